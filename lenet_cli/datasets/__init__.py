@@ -1,0 +1,1 @@
+"""Images and labels, from the files that people have."""

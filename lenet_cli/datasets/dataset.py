@@ -1,0 +1,26 @@
+"""Labelled images in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.weights import Preparation
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    images: NDArray[np.uint8]  # (count, channels, height, width), contiguous
+    labels: NDArray[np.int32]
+    source: str = "arrays"  # for messages
+    class_names: tuple[str, ...] | None = None  # None: each class is called by its number
+    preparation: Preparation = "strokes"
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @property
+    def shape(self) -> Shape:
+        _, channels, height, width = self.images.shape
+        return channels, height, width

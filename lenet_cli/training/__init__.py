@@ -1,0 +1,1 @@
+"""Runs: settings, schedules, the trainer and evaluation."""
