@@ -1,0 +1,1 @@
+"""Where it is computed: a model bound to buffers and kernels."""

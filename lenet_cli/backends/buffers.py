@@ -1,0 +1,79 @@
+"""The fixed arrays that ops are bound to, and the host-side description of a run of steps."""
+
+from dataclasses import dataclass, field
+
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.loss import Loss
+from lenet_cli.model.model import Model, Node
+from lenet_cli.model.optimizer import Optimizer
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a training step does, beside running the model."""
+
+    global_batch: int  # the gradient is the sum over this context's images, divided by this
+    loss: Loss = field(default_factory=Loss)
+    optimizer: Optimizer = field(default_factory=Optimizer)
+    augment: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """All that changes from step to step, a row for each step."""
+
+    indices: Array  # (steps, batch) int32: which images
+    keys: Array  # (steps, batch) uint32: each image's random key
+    coefficients: Array  # (steps, COEFFICIENTS) float32, from Optimizer.coefficients
+    grids: Array = None  # (steps, batch, 2, GRID, GRID) float32, when augmenting
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """A chunk on the device, with the data that it points into. A step reads row `cursor[0]`."""
+
+    images: Array  # (count, channels, height, width) uint8
+    labels: Array  # (count,) int32; None when not training
+    rows: Chunk
+    losses: Array  # (steps, batch): each image's loss
+    cursor: Array  # (1,) int32
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The flat vectors on the device. Contexts share them and own none."""
+
+    model: Model
+    parameters: Array
+    statistics: Array
+    gradient: Array
+    moments: Array  # (Optimizer.moments, parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """The layers that one op runs, with its buffers.
+
+    Activations are (batch, channels, height, width), with the strides that the back end chose.
+    """
+
+    nodes: tuple[Node, ...]
+    state: State
+    feed: Feed
+    training: bool
+    x: Array
+    y: Array
+    dx: Array  # None where no earlier layer needs it
+    dy: Array  # None where no backward pass runs. The op may overwrite it.
+
+    @property
+    def parameters(self) -> list[Array]:
+        return [slot.view(self.state.parameters) for node in self.nodes for slot in node.parameters]
+
+    @property
+    def gradients(self) -> list[Array]:
+        return [slot.view(self.state.gradient) for node in self.nodes for slot in node.parameters]
+
+    @property
+    def statistics(self) -> list[Array]:
+        return [slot.view(self.state.statistics) for node in self.nodes for slot in node.statistics]

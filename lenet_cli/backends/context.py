@@ -1,0 +1,158 @@
+"""A model compiled for one back end and one batch size.
+
+Shapes, buffers and ops are settled here, once. A step only replays them.
+"""
+
+import numpy as np
+
+from lenet_cli.backends import plain
+from lenet_cli.backends.backend import Backend, Reduce
+from lenet_cli.backends.buffers import Chunk, Feed, Recipe, Site, State
+from lenet_cli.backends.matching import Launch, Op, match_ops
+from lenet_cli.backends.memory import bytes_per_image
+from lenet_cli.errors import LenetError
+from lenet_cli.model.distortion import GRID
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.model import Model
+from lenet_cli.model.optimizer import COEFFICIENTS
+
+MAX_CHUNK_STEPS = 256
+MAX_CHUNK_IMAGES = 16384
+_VECTOR_COPIES = 10  # of the parameters: host, device, gradient, two moments, packed, and while saving
+
+
+def largest_batch(backend: Backend, model: Model) -> int:
+    """The most images that fit in memory at once. Refuses a model with room for none."""
+    available = backend.available_bytes()
+    fixed = 4 * _VECTOR_COPIES * model.parameter_count
+    each = bytes_per_image(match_ops(model, backend.patterns))
+    if fixed + each > available:
+        raise LenetError(
+            f"the model is too large for memory: its {model.parameter_count:,} parameters and its buffers "
+            f"need about {(fixed + each) / 1e9:,.1f} GB, and there are {available / 1e9:,.1f} GB; "
+            "use fewer units or smaller images"
+        )
+    return (available - fixed) // each
+
+
+def require_memory(backend: Backend, model: Model, batch: int) -> None:
+    """Call this before allocating anything for the model."""
+    if batch > (largest := largest_batch(backend, model)):
+        raise LenetError(
+            f"--batch_size: a batch of {batch:,} does not fit in memory with this model; "
+            f"use at most {largest:,}"
+        )
+
+
+class TrainingContext:
+    """Runs steps of `batch` images on `state`. `images` and `labels` are host arrays, uploaded once."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        state: State,
+        recipe: Recipe,
+        batch: int,
+        images: Array,
+        labels: Array,
+        reduce: Reduce | None = None,
+    ) -> None:
+        self.backend, self.state = backend, state
+        self.capacity = max(1, min(MAX_CHUNK_STEPS, MAX_CHUNK_IMAGES // batch))  # steps in a chunk
+        self.feed = feed = _allocate_feed(backend, self.capacity, batch, images, labels, recipe.augment)
+        gather, sites, ops = _bind(backend, state, feed, training=True)
+        self.scores = sites[-1].y[:, :, 0, 0]
+        # The step, as named phases for profilers.
+        self.phases: dict[str, list[Launch]] = {"gather": gather}
+        for site, op in zip(sites, ops, strict=True):
+            self.phases[f"{site.nodes[0].name} forward"] = op.forward
+        self.phases["loss"] = backend.loss(feed, recipe, self.scores, sites[-1].dy[:, :, 0, 0])
+        for site, op in zip(sites[::-1], ops[::-1], strict=True):
+            if site.dy is not None:
+                self.phases[f"{site.nodes[0].name} backward"] = op.backward
+        to_gradient = [launch for launches in self.phases.values() for launch in launches]
+        self.phases["update"] = update = backend.update(feed, recipe.optimizer, state)
+        if reduce is None:
+            self._step = [backend.link(to_gradient + update, state, feed)]
+        else:
+            self._step = [
+                backend.link(to_gradient, state, feed),
+                lambda: backend.reduce(state.gradient, reduce),
+                backend.link(update, state, feed),
+            ]
+
+    def train(self, chunk: Chunk) -> Array:
+        """Take up to `capacity` steps and return the (steps, batch) losses.
+
+        Afterwards `state.gradient` and `scores` are those of the last step.
+        """
+        backend, feed, steps = self.backend, self.feed, len(chunk.indices)
+        for name, rows in vars(feed.rows).items():
+            if rows is not None:
+                backend.write(rows[:steps], getattr(chunk, name))
+        backend.write(feed.cursor, np.zeros(1, np.int32))
+        with backend.running():
+            for _ in range(steps):
+                for part in self._step:
+                    part()
+        return backend.read(feed.losses[:steps])
+
+
+class InferenceContext:
+    """Scores host `images` with whatever `state` holds at the time."""
+
+    def __init__(self, backend: Backend, state: State, images: Array) -> None:
+        self.backend, self.classes = backend, state.model.classes
+        room = max(1, largest_batch(backend, state.model) // 8)  # leave most of it to training
+        self.batch = max(1, min(len(images), backend.evaluation_batch, room))
+        self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False)
+        gather, sites, ops = _bind(backend, state, self.feed, training=False)
+        self._scores = sites[-1].y[:, :, 0, 0]
+        self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
+
+    def scores(self) -> Array:
+        """The (images, classes) outputs before softmax."""
+        backend, count = self.backend, len(self.feed.images)
+        scores = np.empty((count, self.classes), backend.dtype)
+        with backend.running():
+            for start in range(0, count, self.batch):
+                # A last, short batch repeats the final image.
+                indices = np.minimum(np.arange(start, start + self.batch, dtype=np.int32), count - 1)
+                backend.write(self.feed.rows.indices[0], indices)
+                self._forward()
+                scores[start : start + self.batch] = backend.read(self._scores)[: count - start]
+        return scores
+
+
+def _allocate_feed(
+    backend: Backend, steps: int, batch: int, images: Array, labels: Array, augment: bool
+) -> Feed:
+    rows = Chunk(
+        indices=backend.zeros((steps, batch), np.int32),
+        keys=backend.zeros((steps, batch), np.uint32),
+        coefficients=backend.zeros((steps, COEFFICIENTS)),
+        grids=backend.zeros((steps, batch, 2, GRID, GRID)) if augment else None,
+    )
+    if labels is not None:
+        labels = backend.upload(labels.astype(np.int32, copy=False))
+    losses, cursor = backend.zeros((steps, batch)), backend.zeros((1,), np.int32)
+    return Feed(backend.upload(images), labels, rows, losses, cursor)
+
+
+def _bind(
+    backend: Backend, state: State, feed: Feed, training: bool
+) -> tuple[list[Launch], list[Site], list[Op]]:
+    batch = feed.losses.shape[1]
+    x, dx = backend.activation(batch, state.model.input_shape), None
+    gather = backend.gather(feed, x)
+    sites, ops = [], []
+    for nodes, pattern in match_ops(state.model, backend.patterns):
+        shape = nodes[-1].output_shape
+        # No gradient flows back past the first layer with parameters.
+        needs_gradient = training and (dx is not None or any(node.parameters for node in nodes))
+        y, dy = backend.activation(batch, shape), backend.activation(batch, shape) if needs_gradient else None
+        site = Site(nodes, state, feed, training, x, y, dx, dy)
+        sites.append(site)
+        ops.append(pattern.bind(backend, site) if pattern else plain.layer(backend.xp, site))
+        x, dx = y, dy
+    return gather, sites, ops

@@ -1,0 +1,50 @@
+"""Choosing the op for each layer: a back end's table of patterns, tried in order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from lenet_cli.backends.buffers import Site
+from lenet_cli.model.layers import Layer
+from lenet_cli.model.model import Model, Node
+
+# One piece of work with all its arguments bound. Backend.link decides what it may be: any back end
+# takes a Plain, and each adds its own kind.
+Launch: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Op:
+    forward: list[Launch]
+    backward: list[Launch] = field(default_factory=list)
+
+
+class Pattern(NamedTuple):
+    """A layer of kind `first`, then any of `optional` in that order, all run by one op."""
+
+    name: str
+    bind: Callable[[Any, Site], Op]  # takes the back end
+    first: type[Layer]
+    optional: tuple[Layer, ...] = ()
+
+
+class Match(NamedTuple):
+    nodes: tuple[Node, ...]
+    pattern: Pattern | None  # None: the layer runs its plain code
+
+    @property
+    def name(self) -> str:
+        return self.pattern.name if self.pattern else "plain"
+
+
+def match_ops(model: Model, patterns: Sequence[Pattern]) -> list[Match]:
+    matches = []
+    remaining = list(model.nodes)
+    while remaining:
+        nodes = [remaining.pop(0)]
+        pattern = next((p for p in patterns if isinstance(nodes[0].layer, p.first)), None)
+        for layer in pattern.optional if pattern else ():
+            if remaining and remaining[0].layer == layer:
+                nodes.append(remaining.pop(0))
+        matches.append(Match(tuple(nodes), pattern))
+    return matches

@@ -1,0 +1,70 @@
+"""The parts of a step as the model's plain array code, for any array module."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from lenet_cli.backends.buffers import Feed, Recipe, Site, State
+from lenet_cli.backends.matching import Op
+from lenet_cli.model.distortion import distort
+from lenet_cli.model.layers.base import Array, Backward, Call
+from lenet_cli.model.optimizer import Optimizer
+
+
+class Plain(NamedTuple):
+    """A launch that runs Python. It allocates, so it cannot be compiled or captured."""
+
+    run: Callable[[], None]
+
+
+def layer(xp: Any, site: Site) -> Op:
+    (node,) = site.nodes
+    parameters, statistics, gradients = site.parameters, site.statistics, site.gradients
+    pending: list[Backward] = []
+
+    def forward() -> None:
+        keys = site.feed.rows.keys[int(site.feed.cursor[0])]
+        call = Call(xp, parameters, statistics, site.training, keys, node.position, site.dx is not None)
+        site.y[...], carry_back = node.layer.forward(site.x, call)
+        if site.dy is not None:
+            pending[:] = [carry_back]
+
+    def backward() -> None:
+        results = pending.pop()(site.dy)
+        for target, result in zip([site.dx, *gradients], results, strict=True):
+            if target is not None:
+                target[...] = result
+
+    return Op([Plain(forward)], [Plain(backward)])
+
+
+def gather(xp: Any, feed: Feed, x: Array) -> Plain:
+    def run() -> None:
+        step = int(feed.cursor[0])
+        images = feed.images[feed.rows.indices[step]].astype(x.dtype) / 255
+        x[...] = images if feed.rows.grids is None else distort(xp, images, feed.rows.grids[step])
+
+    return Plain(run)
+
+
+def loss(xp: Any, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> Plain:
+    def run() -> None:
+        step = int(feed.cursor[0])
+        feed.losses[step], gradient = recipe.loss.measure(xp, scores, feed.labels[feed.rows.indices[step]])
+        d_scores[...] = gradient / recipe.global_batch
+
+    return Plain(run)
+
+
+def update(xp: Any, feed: Feed, optimizer: Optimizer, state: State) -> Plain:
+    slots = state.model.parameters
+
+    def run() -> None:
+        gradient = optimizer.clipped(xp, state.gradient)
+        coefficients = feed.rows.coefficients[int(feed.cursor[0])]
+        for slot in slots:
+            span = slice(slot.start, slot.stop)
+            values, moments = state.parameters[span], state.moments[:, span]
+            optimizer.update(xp, values, gradient[span], moments, coefficients, slot.is_bias)
+        feed.cursor[0] += 1
+
+    return Plain(run)

@@ -1,0 +1,1 @@
+"""What is computed, in plain array code: layers, losses, initialisers and optimizers."""

@@ -1,0 +1,37 @@
+"""Reading `--model`: a name, or layers separated by commas."""
+
+import re
+
+from lenet_cli.errors import LenetError
+from lenet_cli.model.layers import LAYERS, Layer
+
+NAMED_MODELS = {
+    "lenet": "conv20x5,pool2,conv50x5,pool2,dense500,relu",
+    "mlp": "dense512,relu,dense256,relu",
+    "lstm": "bilstm96",
+    "best": "conv32x5same,pool2,bn,relu,conv64x5same,pool2,bn,relu,conv128x3,bn,relu,dense256,bn,relu",
+}
+MAX_LAYERS = 200
+MAX_WORD_LENGTH = 40
+
+
+def parse_layers(text: str) -> tuple[Layer, ...]:
+    """The layers before the class layer, which is implied."""
+    text = text.strip().lower()
+    words = NAMED_MODELS.get(text, text).split(",", MAX_LAYERS)
+    if len(words) > MAX_LAYERS:
+        raise LenetError(f"the model has more than {MAX_LAYERS} layers, which is the limit; use fewer")
+    return tuple(_parse_layer(word.strip()) for word in words)
+
+
+def _parse_layer(word: str) -> Layer:
+    for kind in LAYERS:
+        if len(word) <= MAX_WORD_LENGTH and (match := re.fullmatch(kind.syntax, word, re.ASCII)):
+            try:
+                return kind.from_groups(*match.groups())
+            except ValueError as error:
+                raise LenetError(f"layer '{word}' in the model: {error}") from None
+    raise LenetError(
+        f"unknown layer {word[:MAX_WORD_LENGTH]!r} in the model; give a name ({', '.join(NAMED_MODELS)}) "
+        f"or layers separated by commas, such as {', '.join(kind.examples for kind in LAYERS)}"
+    )

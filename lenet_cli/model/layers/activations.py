@@ -1,0 +1,36 @@
+"""Element-wise non-linearities."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lenet_cli.model.layers.base import Array, Backward, Call, Layer
+
+
+def sigmoid(xp: Any, x: Array) -> Array:
+    return 0.5 + 0.5 * xp.tanh(0.5 * x)  # unlike 1 / (1 + exp(-x)), this cannot overflow
+
+
+@dataclass(frozen=True)
+class ReLU(Layer):
+    prefix = syntax = examples = "relu"
+
+    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+        return call.xp.maximum(x, 0), lambda dy: (dy * (x > 0),)
+
+
+@dataclass(frozen=True)
+class Tanh(Layer):
+    prefix = syntax = examples = "tanh"
+
+    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+        y = call.xp.tanh(x)
+        return y, lambda dy: (dy * (1 - y * y),)
+
+
+@dataclass(frozen=True)
+class Sigmoid(Layer):
+    prefix = syntax = examples = "sigmoid"
+
+    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+        y = sigmoid(call.xp, x)
+        return y, lambda dy: (dy * y * (1 - y),)

@@ -1,0 +1,73 @@
+"""What every layer provides: settings, a shape rule, tensors, and a plain forward and backward."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+
+Array: TypeAlias = Any  # NumPy's or CuPy's
+Shape: TypeAlias = tuple[int, int, int]  # channels, height, width; a vector is (units, 1, 1)
+# Takes the output's gradient. Returns the input's, then one for each parameter.
+Backward: TypeAlias = Callable[[Array], tuple[Array, ...]]
+
+
+class Tensor(NamedTuple):
+    """A parameter or running statistic, as its layer declares it."""
+
+    suffix: str  # follows the layer's name: "" for the weights, ".bias", ...
+    shape: tuple[int, ...]
+    fan_in: int = 0  # 0: not random; every initialiser sets it to `fill`
+    fill: float = 0.0
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a layer needs beside its input."""
+
+    xp: Any  # the array module
+    parameters: Sequence[Array] = ()
+    statistics: Sequence[Array] = ()  # updated in place while training
+    training: bool = False
+    keys: Array = None  # one uint32 for each image, new every step
+    position: int = 0  # in the model, so that two layers draw different numbers from one key
+    needs_input_gradient: bool = True
+
+
+@dataclass(frozen=True)
+class Layer(ABC):
+    """Immutable settings. Activations are (images, channels, height, width)."""
+
+    prefix: ClassVar[str]  # of its name in a model: conv1, conv2, ...
+    syntax: ClassVar[str]  # a regular expression for its word in a model list
+    examples: ClassVar[str]
+
+    @classmethod
+    def from_groups(cls, *groups: str) -> Self:
+        """Build from the groups of `syntax`. ValueError says what is wrong with them."""
+        return cls()
+
+    def __str__(self) -> str:
+        """Its word in a model list."""
+        return self.syntax
+
+    def output_shape(self, shape: Shape) -> Shape:
+        """ValueError says why the input does not fit."""
+        return shape
+
+    def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
+        return ()
+
+    def statistics(self, shape: Shape) -> tuple[Tensor, ...]:
+        return ()
+
+    def flops(self, shape: Shape) -> int:
+        """Of one image's forward products, done densely. A multiply-add counts as two."""
+        return 0
+
+    def scratch(self, shape: Shape) -> int:
+        """Roughly how many values the plain code holds for each image, beside input and output."""
+        return 4 * shape[0] * shape[1] * shape[2]
+
+    @abstractmethod
+    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+        """Return the output, and the function that carries its gradient back."""

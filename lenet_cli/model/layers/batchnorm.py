@@ -1,0 +1,43 @@
+"""Batch normalisation of each channel, with PyTorch's constants and its unbiased running variance."""
+
+from dataclasses import dataclass
+
+from lenet_cli.model.layers.base import Array, Backward, Call, Layer, Shape, Tensor
+
+EPSILON = 1e-5
+MOMENTUM = 0.1  # the newest batch's share of the running statistics
+
+
+@dataclass(frozen=True)
+class BatchNorm(Layer):
+    prefix = examples = "bn"
+    syntax = "bn|batchnorm"
+
+    def __str__(self) -> str:
+        return "bn"
+
+    def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
+        return Tensor("", shape[:1], fill=1.0), Tensor(".bias", shape[:1])
+
+    def statistics(self, shape: Shape) -> tuple[Tensor, ...]:
+        return Tensor(".mean", shape[:1]), Tensor(".variance", shape[:1], fill=1.0)
+
+    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+        scale, bias = (tensor[:, None, None] for tensor in call.parameters)
+        mean, variance = (tensor[:, None, None] for tensor in call.statistics)
+        axes, count = (0, 2, 3), x.size // x.shape[1]
+        if call.training:
+            running_mean, running_variance = mean, variance
+            mean, variance = x.mean(axis=axes)[:, None, None], x.var(axis=axes)[:, None, None]
+            running_mean += MOMENTUM * (mean - running_mean)
+            running_variance += MOMENTUM * (variance * (count / max(count - 1, 1)) - running_variance)
+        inverse_deviation = 1 / call.xp.sqrt(variance + EPSILON)
+        normal = (x - mean) * inverse_deviation
+
+        def backward(dy: Array) -> tuple[Array, ...]:
+            d_scale, d_bias = (dy * normal).sum(axis=axes), dy.sum(axis=axes)
+            if call.training:  # the batch's mean and variance depend on x too
+                dy = dy - (d_bias[:, None, None] + normal * d_scale[:, None, None]) / count
+            return dy * (scale * inverse_deviation), d_scale, d_bias
+
+        return normal * scale + bias, backward

@@ -1,0 +1,81 @@
+"""Convolution with stride 1. As in cuDNN's sample and PyTorch, the kernel is not flipped."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from lenet_cli.model.layers.base import Array, Backward, Call, Layer, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    filters: int
+    size: int
+    same: bool = False
+
+    prefix = "conv"
+    syntax = r"conv(\d+)x(\d+)(same|valid|)"
+    examples = "conv20x5, conv32x3same"
+
+    @classmethod
+    def from_groups(cls, *groups: str) -> Self:
+        layer = cls(int(groups[0]), int(groups[1]), groups[2] == "same")
+        if not (layer.filters and layer.size):
+            raise ValueError("the filter count and the kernel size must be at least 1")
+        if layer.same and layer.size % 2 == 0:
+            raise ValueError("'same' padding needs an odd kernel size, such as 3 or 5")
+        return layer
+
+    def __str__(self) -> str:
+        return f"conv{self.filters}x{self.size}{'same' if self.same else ''}"
+
+    @property
+    def padding(self) -> int:
+        return self.size // 2 if self.same else 0
+
+    def output_shape(self, shape: Shape) -> Shape:
+        _, height, width = shape
+        shrink = self.size - 1 - 2 * self.padding
+        if min(height, width) <= shrink:
+            raise ValueError(
+                f"a {self.size}x{self.size} kernel does not fit a {height}x{width} input; "
+                "remove a pooling layer, or use a smaller kernel, 'same' padding or larger images"
+            )
+        return self.filters, height - shrink, width - shrink
+
+    def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
+        fan_in = shape[0] * self.size**2
+        weights = Tensor("", (self.filters, shape[0], self.size, self.size), fan_in)
+        return weights, Tensor(".bias", (self.filters,), fan_in)
+
+    def flops(self, shape: Shape) -> int:
+        return 2 * math.prod(self.output_shape(shape)) * shape[0] * self.size**2
+
+    def scratch(self, shape: Shape) -> int:
+        return self.flops(shape) // self.filters + 2 * math.prod(self.output_shape(shape))
+
+    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+        xp, (weights, bias), pad = call.xp, call.parameters, self.padding
+        images, channels, height, width = x.shape
+        _, rows, columns = self.output_shape(x.shape[1:])
+        padded = xp.pad(x, ((0, 0), (0, 0), (pad, pad), (pad, pad)))
+        taps = [
+            (..., slice(down, down + rows), slice(right, right + columns))
+            for down in range(self.size)
+            for right in range(self.size)
+        ]
+        patches = xp.stack([padded[tap] for tap in taps], axis=2).reshape(images, -1, rows * columns)
+        matrix = weights.reshape(self.filters, -1)
+        y = matrix @ patches + bias[:, None]
+
+        def backward(dy: Array) -> tuple[Array, ...]:
+            dy = dy.reshape(y.shape)
+            d_weights = xp.tensordot(dy, patches, axes=((0, 2), (0, 2))).reshape(weights.shape)
+            d_padded = xp.zeros_like(padded)
+            if call.needs_input_gradient:
+                d_patches = (matrix.T @ dy).reshape(images, channels, len(taps), rows, columns)
+                for index, tap in enumerate(taps):
+                    d_padded[tap] += d_patches[:, :, index]
+            return d_padded[..., pad : pad + height, pad : pad + width], d_weights, dy.sum(axis=(0, 2))
+
+        return y.reshape(images, self.filters, rows, columns), backward

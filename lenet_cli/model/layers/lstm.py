@@ -1,0 +1,96 @@
+"""An LSTM that reads an image column by column and returns its last hidden state.
+
+The weights are (directions, 4 * units, column + units): gates in PyTorch's order (input, forget, cell,
+output), over the column's values as channel, row, and then the hidden state.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from lenet_cli.model.layers.activations import sigmoid
+from lenet_cli.model.layers.base import Array, Backward, Call, Layer, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class LSTM(Layer):
+    units: int
+    directions: int = 1
+
+    prefix = "lstm"
+    syntax = r"(bi|)lstm(\d+)"
+    examples = "lstm128, bilstm64"
+
+    @classmethod
+    def from_groups(cls, *groups: str) -> Self:
+        if int(groups[1]) < 1:
+            raise ValueError("it needs at least one unit")
+        return cls(int(groups[1]), 2 if groups[0] else 1)
+
+    def __str__(self) -> str:
+        return f"{'bi' if self.directions == 2 else ''}lstm{self.units}"
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return self.directions * self.units, 1, 1
+
+    def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
+        gates, inputs = (self.directions, 4 * self.units), shape[0] * shape[1] + self.units
+        return Tensor("", (*gates, inputs), inputs), Tensor(".bias", gates, inputs)
+
+    def flops(self, shape: Shape) -> int:
+        return 8 * self.directions * self.units * (shape[0] * shape[1] + self.units) * shape[2]
+
+    def scratch(self, shape: Shape) -> int:
+        return self.directions * shape[2] * (16 * self.units + 3 * shape[0] * shape[1])
+
+    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+        xp, (weights, bias) = call.xp, call.parameters
+        columns = x.reshape(len(x), -1, x.shape[3]).transpose(2, 1, 0)
+        orders = (1, -1)[: self.directions]
+        readings = [_read(xp, columns[::order], weights[i], bias[i]) for i, order in enumerate(orders)]
+
+        def backward(dy: Array) -> tuple[Array, ...]:
+            d_hidden = dy.reshape(len(x), self.directions, self.units).transpose(1, 2, 0)
+            results = [carry_back(d) for (_, carry_back), d in zip(readings, d_hidden, strict=True)]
+            d_columns, d_weights, d_bias = zip(*results, strict=True)
+            total: Array = sum(d[::order] for d, order in zip(d_columns, orders, strict=True))
+            return total.transpose(2, 1, 0).reshape(x.shape), xp.stack(d_weights), xp.stack(d_bias)
+
+        return xp.concatenate([hidden for hidden, _ in readings]).T[:, :, None, None], backward
+
+
+def _read(xp: Any, columns: Array, weights: Array, bias: Array) -> tuple[Array, Backward]:
+    """One direction over (time, values, images). With images last, each gate is contiguous."""
+    _, values, images = columns.shape
+    units = len(bias) // 4
+    hidden = cell = xp.zeros((units, images), columns.dtype)
+    history = []
+    for column in columns:
+        inputs = xp.concatenate([column, hidden])
+        gates = (weights @ inputs + bias[:, None]).reshape(4, units, images)
+        admit, keep, emit = (sigmoid(xp, gates[index]) for index in (0, 1, 3))
+        news, old_cell = xp.tanh(gates[2]), cell
+        cell = keep * old_cell + admit * news
+        squashed = xp.tanh(cell)
+        hidden = emit * squashed
+        history.append((inputs, admit, keep, news, emit, old_cell, squashed))
+
+    def backward(d_hidden: Array) -> tuple[Array, ...]:
+        d_columns, d_weights, d_bias, d_cell = (xp.zeros_like(a) for a in (columns, weights, bias, cell))
+        for time in reversed(range(len(history))):
+            inputs, admit, keep, news, emit, old_cell, squashed = history[time]
+            d_cell = d_cell + d_hidden * emit * (1 - squashed * squashed)
+            d_gates = xp.concatenate(
+                [
+                    d_cell * news * admit * (1 - admit),
+                    d_cell * old_cell * keep * (1 - keep),
+                    d_cell * admit * (1 - news * news),
+                    d_hidden * squashed * emit * (1 - emit),
+                ]
+            )
+            d_weights += d_gates @ inputs.T
+            d_bias += d_gates.sum(axis=1)
+            d_inputs = weights.T @ d_gates
+            d_columns[time], d_hidden, d_cell = d_inputs[:values], d_inputs[values:], d_cell * keep
+        return d_columns, d_weights, d_bias
+
+    return hidden, backward

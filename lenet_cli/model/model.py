@@ -1,0 +1,118 @@
+"""A model: layers with their names, shapes and slots in the flat vectors. It holds no values."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Self
+
+from lenet_cli.errors import LenetError
+from lenet_cli.model.layer_list import parse_layers
+from lenet_cli.model.layers import Dense, Layer
+from lenet_cli.model.layers.base import Array, Shape, Tensor
+
+MAX_VALUES = 2**31 - 1  # kernels index a vector with 32 bits
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A named window on a flat vector. Its file is the name plus `.bin`."""
+
+    name: str
+    tensor: Tensor
+    start: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + math.prod(self.tensor.shape)
+
+    @property
+    def is_bias(self) -> bool:
+        return self.tensor.suffix == ".bias"
+
+    def view(self, vector: Array) -> Array:
+        return vector[self.start : self.stop].reshape(self.tensor.shape)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A layer at its place in a model."""
+
+    name: str
+    position: int
+    layer: Layer
+    input_shape: Shape
+    output_shape: Shape
+    parameters: tuple[Slot, ...]
+    statistics: tuple[Slot, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    nodes: tuple[Node, ...]  # the last is the class layer
+
+    @classmethod
+    def build(cls, layer_list: str, input_shape: Shape, classes: int) -> Self:
+        """Lay out a named model or a layer list, followed by the class layer. Allocates nothing."""
+        nodes: list[Node] = []
+        seen: Counter[str] = Counter()
+        parameters: list[Slot] = []
+        statistics: list[Slot] = []
+        shape = input_shape
+        for position, layer in enumerate((*parse_layers(layer_list), Dense(classes))):
+            seen[layer.prefix] += 1
+            name = f"{layer.prefix}{seen[layer.prefix]}"
+            try:
+                output = layer.output_shape(shape)
+            except ValueError as error:
+                raise LenetError(f"{name}: {error}") from None
+            own_parameters = _append_slots(parameters, name, layer.parameters(shape))
+            own_statistics = _append_slots(statistics, name, layer.statistics(shape))
+            if max(math.prod(output), parameters[-1].stop if parameters else 0) > MAX_VALUES:
+                raise LenetError(
+                    f"{name} ({layer}) is too large for memory: it takes the model past {MAX_VALUES:,} "
+                    "values; use fewer units or smaller images"
+                )
+            nodes.append(Node(name, position, layer, shape, output, own_parameters, own_statistics))
+            shape = output
+        return cls(tuple(nodes))
+
+    @property
+    def layer_list(self) -> str:
+        """The text that builds this model again."""
+        return ",".join(str(node.layer) for node in self.nodes[:-1])
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.nodes[0].input_shape
+
+    @property
+    def classes(self) -> int:
+        return self.nodes[-1].output_shape[0]
+
+    @property
+    def parameters(self) -> tuple[Slot, ...]:
+        return tuple(slot for node in self.nodes for slot in node.parameters)
+
+    @property
+    def statistics(self) -> tuple[Slot, ...]:
+        return tuple(slot for node in self.nodes for slot in node.statistics)
+
+    @property
+    def parameter_count(self) -> int:
+        return self.parameters[-1].stop
+
+    @property
+    def statistic_count(self) -> int:
+        return self.statistics[-1].stop if self.statistics else 0
+
+    @property
+    def flops(self) -> int:
+        """Of one image's forward pass."""
+        return sum(node.layer.flops(node.input_shape) for node in self.nodes)
+
+
+def _append_slots(table: list[Slot], name: str, tensors: tuple[Tensor, ...]) -> tuple[Slot, ...]:
+    first = len(table)
+    for tensor in tensors:
+        table.append(Slot(name + tensor.suffix, tensor, table[-1].stop if table else 0))
+    return tuple(table[first:])

@@ -1,0 +1,37 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.buffers import Recipe
+from lenet_cli.backends.context import TrainingContext
+from tests.support.conformance import CASES, assert_conforms, inputs, rows
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_float32_agrees_with_float64(name):
+    assert_conforms(Backend(), CASES[name])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_match_finite_differences(name):
+    case, backend = CASES[name], Backend(np.float64)
+    weights, images, labels, chunk = inputs(case)
+    state = backend.place(weights)
+    recipe = Recipe(case.batch, case.loss, augment=case.augment)
+    context = TrainingContext(backend, state, recipe, case.batch, images, labels)
+    still = replace(rows(chunk, slice(1)), coefficients=np.zeros((1, 3)))
+
+    def loss_at(offset):
+        state.parameters[:] = weights.parameters + offset
+        return context.train(still).mean()
+
+    loss_at(0)
+    gradient, random, nudge = state.gradient.copy(), np.random.default_rng(0), 1e-6
+    for slot in weights.model.parameters:
+        direction = np.zeros_like(gradient)
+        slot.view(direction)[...] = random.normal(size=slot.tensor.shape)
+        direction /= np.linalg.norm(direction)
+        slope = (loss_at(nudge * direction) - loss_at(-nudge * direction)) / (2 * nudge)
+        assert slope == pytest.approx(gradient @ direction, rel=1e-5, abs=2e-9), slot.name

@@ -1,0 +1,127 @@
+"""One list of cases, and the questions that every back end must answer like the float64 reference."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.buffers import Chunk, Recipe
+from lenet_cli.backends.context import InferenceContext, TrainingContext
+from lenet_cli.model.distortion import draw_grids
+from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.loss import Loss
+from lenet_cli.model.model import Model
+from lenet_cli.model.optimizer import Optimizer
+from lenet_cli.model.randomness import image_keys
+
+TOLERANCE = 2e-4
+STEPS = 3
+
+
+@dataclass(frozen=True)
+class Case:
+    layers: str
+    shape: tuple
+    classes: int = 10
+    batch: int = 5
+    loss: Loss = field(default_factory=Loss)
+    optimizer: Optimizer = field(default_factory=Optimizer)
+    augment: bool = False
+
+    @property
+    def model(self):
+        return Model.build(self.layers, self.shape, self.classes)
+
+
+MOMENTUM = Optimizer(momentum=0.9, weight_decay=0.05, bias_rate=2.0)
+NESTEROV = Optimizer(momentum=0.8, nesterov=True, clip_norm=0.1)
+ADAM = Optimizer("adam", weight_decay=0.1, bias_rate=0.5)
+ADAMW = Optimizer("adamw", beta1=0.85, beta2=0.98, weight_decay=0.5, clip_norm=0.5)
+
+CASES = {
+    "lenet": Case("lenet", (1, 28, 28), batch=9),
+    "lenet, odd sides": Case("lenet", (1, 27, 31), classes=13, batch=3),
+    "seven channels": Case("conv7x3,relu,pool2,conv19x5same,relu,pool2,dense33,relu", (3, 13, 16), 3),
+    "unpooled": Case("conv9x2,relu,conv17x5,conv70x3same,relu", (2, 10, 9), batch=2, optimizer=MOMENTUM),
+    "one image": Case("conv1x1,pool2", (1, 3, 2), classes=2, batch=1),
+    "many images": Case("dense131,relu,dense67", (1, 9, 23), classes=47, batch=135, optimizer=NESTEROV),
+    "normalised": Case("conv6x3,pool2,bn,relu,dropout0.3,dense21,bn,dropout0.5,relu", (1, 9, 8), batch=11),
+    "adam, mse": Case("dense12,relu", (1, 4, 5), loss=Loss("mse", 0.1), optimizer=ADAM),
+    "adamw, smoothed": Case("dense12,relu", (1, 4, 5), loss=Loss(smoothing=0.2), optimizer=ADAMW),
+    "distorted": Case("dropout0.1,dense12,relu", (3, 11, 14), augment=True),
+    "other pools": Case("conv5x3,tanh,avgpool2,conv4x2,sigmoid,pool3", (2, 15, 13)),
+    "lstm": Case("lstm7", (2, 5, 6)),
+    "two-way lstm": Case("conv3x3,bilstm5,relu", (1, 7, 9)),
+}
+
+
+def inputs(case):
+    """Weights, images, labels and a chunk. Flat margins give the pooling ties that MNIST is full of."""
+    random = np.random.default_rng(1)
+    weights = initialise(case.model, "fan_in", 2)
+    weights.parameters[:] *= random.uniform(1, 2, weights.parameters.shape)
+    weights.statistics[:] += random.uniform(0, 0.5, weights.statistics.shape)
+    count = 2 * case.batch + 1
+    images = random.integers(0, 256, (count, *case.shape), dtype=np.uint8)
+    images[::2, :, : case.shape[1] // 2] = 0
+    steps = np.arange(STEPS)
+    keys = image_keys(3, steps, np.arange(case.batch))
+    chunk = Chunk(
+        indices=np.stack([random.permutation(count)[: case.batch] for _ in steps]).astype(np.int32),
+        keys=keys,
+        coefficients=case.optimizer.coefficients(steps, 0.02 / (1 + steps)),
+        grids=draw_grids(keys, *case.shape[1:]) if case.augment else None,
+    )
+    return weights, images, random.integers(0, case.classes, count, dtype=np.int32), chunk
+
+
+def rows(chunk, span):
+    return replace(chunk, **{name: value[span] for name, value in vars(chunk).items() if value is not None})
+
+
+def answers(backend, case):
+    """Every tensor that a back end yields for a case, by name."""
+    weights, images, labels, chunk = inputs(case)
+    model = weights.model
+    state = backend.place(weights, case.optimizer.moments)
+    recipe = Recipe(case.batch, case.loss, case.optimizer, case.augment)
+    context = TrainingContext(backend, state, recipe, case.batch, images, labels)
+    inference = InferenceContext(backend, state, images)
+    found = {"scores before training": inference.scores(), "loss": context.train(rows(chunk, slice(1)))}
+    gradient = backend.read(state.gradient)
+    found |= {f"{slot.name} gradient": slot.view(gradient) for slot in model.parameters}
+    found["later losses"] = context.train(rows(chunk, slice(1, None)))
+    change = backend.read(state.parameters) - weights.parameters
+    found |= {f"{slot.name} change": slot.view(change) for slot in model.parameters}
+    found |= {slot.name: slot.view(backend.read(state.statistics)) for slot in model.statistics}
+    found |= {f"moment {index}": moment for index, moment in enumerate(backend.read(state.moments))}
+    return found | {"scores after training": inference.scores()}
+
+
+def assert_conforms(backend, case):
+    expected, found = answers(Backend(np.float64), case), answers(backend, case)
+    for name, tensor in expected.items():
+        scale = np.linalg.norm(tensor)
+        if scale < 1e-12:  # normalisation cancels the bias before it, so only rounding is left to compare
+            assert ".bias" in name
+            scale = np.linalg.norm(expected[name.replace(".bias", "")])
+        error = np.linalg.norm(found[name] - tensor) / scale
+        assert error < TOLERANCE, f"{name} is off by {error:.2g} of its size"
+
+
+class Guarded:
+    """A mix-in for host back ends that puts a poisoned zone on both sides of every buffer."""
+
+    ZONE = 256  # bytes
+
+    def zeros(self, shape, dtype=None):
+        dtype = np.dtype(dtype or self.dtype)
+        whole = super().zeros((math.prod(shape) * dtype.itemsize + 2 * self.ZONE,), np.uint8)
+        whole[: self.ZONE] = whole[-self.ZONE :] = 0xFF  # NaN as floats, so a stray read shows too
+        vars(self).setdefault("guarded", []).append(whole)
+        return whole[self.ZONE : -self.ZONE].view(dtype).reshape(shape)
+
+    def assert_guards_whole(self):
+        for whole in self.guarded:
+            assert (whole[: self.ZONE] == 0xFF).all() and (whole[-self.ZONE :] == 0xFF).all()
