@@ -24,3 +24,13 @@ class Dataset:
     def shape(self) -> Shape:
         _, channels, height, width = self.images.shape
         return channels, height, width
+
+    def class_name(self, label: int) -> str:
+        names = self.class_names or ()
+        return names[label] if label < len(names) else str(label)
+
+
+def describe(shape: Shape) -> str:
+    """An image size for messages, width first."""
+    channels, height, width = shape
+    return f"{width}x{height}" + ("" if channels == 1 else f" with {channels} channels")

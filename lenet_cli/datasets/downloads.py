@@ -1,0 +1,99 @@
+"""The sets that --dataset names: MNIST comes with the package, and the others are fetched once."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from lenet_cli.errors import LenetError
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_IN_WHEEL = _PACKAGE / "data" / "mnist"
+BUNDLED_MNIST = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent / "data" / "mnist"
+
+FILES = (
+    "train-images-idx3-ubyte.gz",
+    "train-labels-idx1-ubyte.gz",
+    "t10k-images-idx3-ubyte.gz",
+    "t10k-labels-idx1-ubyte.gz",
+)
+_TIMEOUT_SECONDS = 10  # of silence from a mirror
+
+log = logging.getLogger(__name__)
+
+
+class Download(NamedTuple):
+    mirrors: tuple[str, ...]
+    sha256: tuple[str, ...]  # of FILES
+
+
+DOWNLOADS = {
+    "fashion": Download(
+        (
+            "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+            "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+        ),
+        (
+            "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+            "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+            "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+            "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+        ),
+    ),
+    "kmnist": Download(
+        ("http://codh.rois.ac.jp/kmnist/dataset/kmnist/", "https://codh.rois.ac.jp/kmnist/dataset/kmnist/"),
+        (
+            "51467d22d8cc72929e2a028a0428f2086b092bb31cfb79c69cc0a90ce135fde4",
+            "e38f9ebcd0f3ebcdec7fc8eabdcdaef93bb0df8ea12bee65224341c8183d8e17",
+            "edd7a857845ad6bb1d0ba43fe7e794d164fe2dce499a1694695a792adfac43c5",
+            "20bb9a0ef54c7db3efc55a92eef5582c109615df22683c380526788f98e42a1c",
+        ),
+    ),
+}
+DATASETS = ("mnist", *DOWNLOADS)
+
+
+def fetch(name: str, training: bool, test: bool) -> Path:
+    """The folder of a named set, with the parts that are asked for in it and verified."""
+    if name == "mnist":
+        log.info("Using the bundled MNIST")
+        return BUNDLED_MNIST
+    if name not in DOWNLOADS:
+        raise LenetError(f"--dataset: there is no set called {name!r}; choose from {', '.join(DATASETS)}")
+    import platformdirs
+
+    folder, (mirrors, checksums) = platformdirs.user_cache_path("lenet-train") / name, DOWNLOADS[name]
+    wanted = [file for file in FILES if (training if file.startswith("train") else test)]
+    for place, file in enumerate(wanted):
+        if failures := _fetch_file(folder / file, checksums[FILES.index(file)], mirrors):
+            raise LenetError(
+                f"--dataset={name}: cannot fetch {file} ({'; '.join(failures)}). Download "
+                f"{', '.join(wanted[place:])} from {mirrors[0]} on another machine, and put them in {folder}"
+            )
+    return folder
+
+
+def _fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...]) -> list[str]:
+    """Nothing once the file is there and right; otherwise, what went wrong at each mirror."""
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)  # it would print its own remarks
+    download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)
+
+    def announce_and_download(url: str, output: str, owner: object) -> None:
+        log.info("Downloading %s to %s", url, path.parent)
+        download(url, output, owner)
+
+    failures = []
+    for mirror in mirrors:
+        try:
+            pooch.retrieve(
+                mirror + path.name, sha256, path.name, path.parent, downloader=announce_and_download
+            )
+            return []
+        except OSError as error:  # which includes those of requests
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            failures.append(f"{mirror}: {f'HTTP {status}' if status else error.strerror or 'no connection'}")
+        except ValueError:
+            failures.append(f"{mirror}: the SHA-256 is wrong")
+    return failures

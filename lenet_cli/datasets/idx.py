@@ -1,0 +1,77 @@
+"""IDX, the format of MNIST: two zero bytes, an element type, a rank, big-endian sizes, then the values."""
+
+import logging
+import math
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from lenet_cli.datasets.files import MAX_BYTES, MAX_IMAGES, open_data, read_values
+from lenet_cli.errors import LenetError
+from lenet_cli.model.layers.base import Array
+
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_RANKS = range(1, 5)
+_QMNIST_COLUMNS = 8
+
+log = logging.getLogger(__name__)
+
+
+def read_idx(path: Path) -> Array:
+    little_endian = LenetError(f"{path}: its header is little-endian; IDX is big-endian, so pack it with '>'")
+    with open_data(path) as stream:
+        magic = stream.read(4)
+        if _is_magic(magic[::-1]):
+            raise little_endian
+        if len(magic) == 4 and not _is_magic(magic):
+            raise LenetError(
+                f"{path} is not IDX, CSV or NumPy data (it starts with the bytes {magic.hex(' ')}); "
+                "check that it is the right file"
+            )
+        if len(magic) < 4 or len(sizes := stream.read(4 * magic[3])) < 4 * magic[3]:
+            raise LenetError(f"{path} is truncated inside its header; download or save it again")
+        shape, swapped = (struct.unpack(f"{order}{magic[3]}I", sizes) for order in "><")
+        if not _is_plausible(shape) and _is_plausible(swapped) and swapped[0] <= 100 * path.stat().st_size:
+            raise little_endian
+        return read_values(stream, path, shape, np.dtype(_TYPES[magic[2]]))
+
+
+def read_idx_images(path: Path) -> Array:
+    images = read_idx(path)
+    if images.ndim == 1 or _is_qmnist_labels(images):
+        raise LenetError(f"{path} holds labels, not images; are the images and labels swapped?")
+    if images.dtype != np.uint8:
+        log.info("%s: the pixels are stored as %s", path, images.dtype.name)
+    if images.ndim == 4:
+        log.info("%s: four dimensions, so the images have colour channels", path)
+    if images.ndim == 3 and path.name.lower().startswith("emnist"):
+        log.info("%s: EMNIST stores its images transposed; they were turned upright", path)
+        if images.shape[1] != images.shape[2]:
+            return images.transpose(0, 2, 1)
+        for start in range(0, len(images), 1024):  # in place, as the largest split is over 500 MB
+            images[start : start + 1024] = images[start : start + 1024].transpose(0, 2, 1).copy()
+    return images
+
+
+def read_idx_labels(path: Path) -> Array:
+    labels = read_idx(path)
+    if labels.ndim > 2:
+        raise LenetError(f"{path} holds images, not labels; are the images and labels swapped?")
+    if _is_qmnist_labels(labels):
+        log.info("%s: took the class from the first of QMNIST's eight columns", path)
+        return labels[:, 0]
+    return labels
+
+
+def _is_magic(magic: bytes) -> bool:
+    return len(magic) == 4 and magic[:2] == b"\0\0" and magic[2] in _TYPES and magic[3] in _RANKS
+
+
+def _is_plausible(shape: tuple[int, ...]) -> bool:
+    return shape[0] <= MAX_IMAGES and math.prod(shape) <= MAX_BYTES
+
+
+def _is_qmnist_labels(values: Array) -> bool:
+    # Eight classes as one-hot rows have the same shape, but nothing above 1.
+    return values.shape[1:] == (_QMNIST_COLUMNS,) and values.dtype.kind == "i" and bool(values.max() > 1)

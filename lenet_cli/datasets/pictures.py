@@ -1,0 +1,71 @@
+"""Picture files as a viewer shows them: upright, opaque, and with 8 bits a channel."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from lenet_cli.datasets.files import open_data
+from lenet_cli.errors import LenetError
+from lenet_cli.model.layers.base import Shape
+
+MAX_PIXELS = 120_000_000
+_FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")  # not EPS, for which Pillow starts a program
+_DETAIL = 512  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
+
+
+def read_picture(path: Path) -> Image.Image:
+    """A picture in mode L or RGB."""
+    too_large = LenetError(f"{path} is past the limit of {MAX_PIXELS:,} pixels; scale it down")
+    with open_data(path) as stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of odd metadata, and of sizes below our limit
+        try:
+            picture = Image.open(stream, formats=_FORMATS)
+            if picture.width * picture.height > MAX_PIXELS:
+                raise too_large
+            picture.draft(None, (_DETAIL, _DETAIL))
+            picture.load()
+            ImageOps.exif_transpose(picture, in_place=True)
+            return _opaque(_eight_bits(picture))
+        except Image.DecompressionBombError:
+            raise too_large from None
+        except UnidentifiedImageError:
+            raise LenetError(f"{path} is not a readable picture; save it as PNG or JPEG") from None
+        except (LenetError, MemoryError):
+            raise
+        except Exception as error:  # Pillow's decoders raise many kinds
+            raise LenetError(f"{path} is a damaged picture ({error}); save it again or remove it") from None
+
+
+def resize(picture: Image.Image, shape: Shape) -> NDArray[np.uint8]:
+    """The whole picture, stretched to C,H,W."""
+    channels, height, width = shape
+    if channels not in (1, 3):
+        raise LenetError(f"the network takes {channels} channels, and a picture has 1 or 3; give arrays")
+    small = picture.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
+    return np.atleast_3d(np.asarray(small.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
+
+
+def _eight_bits(picture: Image.Image) -> Image.Image:
+    if not picture.mode.startswith(("I", "F")):
+        return picture
+    # Pillow's own conversion would clip at 255.
+    values = np.nan_to_num(np.asarray(picture, np.float32))
+    peak = values.max()
+    white = 1 if peak <= 1 else 255 if peak <= 255 else max(65535, peak)
+    return Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
+
+
+def _opaque(picture: Image.Image) -> Image.Image:
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    if not picture.has_transparency_data:
+        return picture if picture.mode == mode else picture.convert(mode)
+    picture = picture.convert("RGBA")
+    alpha = picture.getchannel("A")
+    # White goes behind it, unless all that is drawn is light, and would vanish there.
+    drawn = picture.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 32)))
+    page = Image.new(mode, picture.size, "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black")
+    page.paste(picture.convert(mode), mask=alpha)
+    return page
