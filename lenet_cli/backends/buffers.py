@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.model.layers.base import Array, Layer
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model, Node
 from lenet_cli.model.optimizer import Optimizer
@@ -65,6 +65,9 @@ class Site:
     y: Array
     dx: Array  # None where no earlier layer needs it
     dy: Array  # None where no backward pass runs. The op may overwrite it.
+
+    def has(self, kind: type[Layer]) -> bool:
+        return any(isinstance(node.layer, kind) for node in self.nodes)
 
     @property
     def parameters(self) -> list[Array]:

@@ -1,0 +1,55 @@
+"""A kernel bound to its arguments: the CPU's kind of launch."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ArrayKind:
+    """What compiled code assumes of an array. Its length is free, so one kernel serves any batch."""
+
+    dtype: str
+    inner_shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """`items` pieces of work, split evenly into tasks.
+
+    Each task calls `kernel(first, last, task, *arguments)` for its items. Arguments are contiguous arrays,
+    constants that are compiled in (integers, booleans and Tiles), and tuples of these.
+    """
+
+    kernel: Callable[..., Any]
+    items: int
+    arguments: tuple[Any, ...]
+    # The items are the batch's images, and a task touches no other task's images or scratch. Such
+    # stages follow each other with no barrier; every other stage has one on both sides.
+    by_image: bool = False
+
+    def kinds(self) -> tuple[Any, ...]:
+        """The arguments with each array replaced by its kind: all that the machine code depends on."""
+        return tuple(map(_kind, self.arguments))
+
+    def table(self) -> Any:
+        """The address and the length of each array."""
+        arrays = list(_arrays(self.arguments))
+        assert all(array.flags.c_contiguous for array in arrays)
+        return np.array([(array.ctypes.data, len(array)) for array in arrays], np.int64)
+
+
+def _kind(argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        return ArrayKind(argument.dtype.name, argument.shape[1:])
+    return argument._make(map(_kind, argument)) if hasattr(argument, "_make") else argument
+
+
+def _arrays(argument: Any) -> Iterator[Any]:
+    if isinstance(argument, np.ndarray):
+        yield argument
+    elif isinstance(argument, tuple):
+        for member in argument:
+            yield from _arrays(member)
