@@ -10,7 +10,10 @@ from lenet_cli.errors import LenetError
 
 Part: TypeAlias = Literal["train", "test"]
 
-PICTURE_SUFFIXES = {f".{name}" for name in ["png", "jpg", "jpeg", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff", "webp"]}
+PICTURE_SUFFIXES = {
+    f".{name}"
+    for name in ["png", "jpg", "jpeg", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff", "webp"]
+}
 _SYNONYMS = {
     **dict.fromkeys(("t10k", "testing"), "test"),
     **dict.fromkeys(("x", "image", "imgs"), "images"),

@@ -13,7 +13,7 @@ from lenet_cli.model.layers.base import Shape
 
 MAX_PIXELS = 120_000_000
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")  # not EPS, for which Pillow starts a program
-_DETAIL = 512  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
+_DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 
 
 def read_picture(path: Path) -> Image.Image:

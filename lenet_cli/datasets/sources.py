@@ -58,8 +58,9 @@ def load_data(
         return None, None
     with _as_test_data(not need_training):
         finder = _Finder(sources, need_training, need_test)
-    target = like and _Target("the network's", like.model.input_shape, like.class_names, like.preparation)
-    training = test = None
+    training = test = target = None
+    if like:
+        target = _Target("the network's", like.model.input_shape, like.class_names, like.preparation)
     with ThreadPoolExecutor(1) as pool:
         # zlib lets go of the GIL, so IDX test files are read meanwhile. Their errors wait their turn.
         found = pool.submit(lambda: finder.test() if need_test else None)

@@ -157,29 +157,27 @@ def _is_square(count: int) -> bool:
 
 
 def _looks_like_labels(column: Array) -> bool:
-    """A few small whole numbers, of which none is nearly all. A corner pixel is constant, or varies widely."""
+    """Small whole numbers, of which none is nearly all. A corner pixel is constant, or varies widely."""
     values, counts = np.unique(column, return_counts=True)
     return bool(values[-1] < 64 and not (values % 1).any() and counts.max() < 0.8 * len(column))
 
 
 def _read_body(path: Path, layout: _Layout, rows: Iterator[Row]) -> tuple[Array, Array]:
     # A bytearray grows in place. It holds bytes until a fraction turns up, and floats from then on.
-    store, dtype, labels, count = bytearray(), np.dtype(np.uint8), [], 0
+    store, labels, count = bytearray(), [], 0
+    dtype: type[np.uint8 | np.float32] = np.uint8
     while block := list(itertools.islice(rows, max(1, _BLOCK // layout.width))):
         values = _parse_quickly(layout, block)
         if values is None:
             values = np.array([_parse_carefully(path, layout, row) for row in block])
         pixels = values[:, : len(layout.pixels)]
         if dtype == np.uint8 and pixels.dtype.kind == "f" and (pixels != np.rint(pixels)).any():
-            store, dtype = (
-                bytearray(np.frombuffer(store, dtype).astype(np.float32).data),
-                np.dtype(np.float32),
-            )
+            store, dtype = bytearray(np.frombuffer(store, dtype).astype(np.float32).data), np.float32
         store += pixels.astype(dtype).tobytes()
         labels.append(values[:, -1].astype(np.int32))
         count += len(block)
         require_within_limits(path, count, len(store))
-    images = np.frombuffer(store, dtype).reshape(count, len(layout.pixels))
+    images: Array = np.frombuffer(store, dtype).reshape(count, len(layout.pixels))
     if dtype == np.uint8 and images.max(initial=0) == 1:  # text cannot tell 1 from 1.0
         log.info("%s: every pixel is 0 or 1, so 1 was read as white", path)
         images *= 255
@@ -224,7 +222,7 @@ def _parse_carefully(path: Path, layout: _Layout, row: Row) -> list[float]:
         if not good:
             name = f" ({layout.header[column][:40]!r})" if layout.header else ""
             raise LenetError(
-                f"{path}: row {row[0]:,}, column {column + 1:,}{name} holds {cell[:40]!r}; it must be {wanted}"
+                f"{path}: row {row[0]:,}, column {column + 1:,}{name} holds {cell[:40]!r}; give {wanted}"
             )
         values.append(value)
     return values
