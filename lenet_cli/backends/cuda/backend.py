@@ -1,0 +1,189 @@
+"""The `cuda` back end: memory on the card, the ends of a step, and the step as one graph."""
+
+import gc
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from lenet_cli.backends.backend import Backend, Reduce
+from lenet_cli.backends.buffers import Feed, Recipe, State
+from lenet_cli.backends.cuda import calls
+from lenet_cli.backends.cuda.device import THREADS, Device, Phase, find_gpus
+from lenet_cli.backends.cuda.ops import PATTERNS
+from lenet_cli.backends.matching import Launch
+from lenet_cli.errors import Exit, LenetError
+from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.model import MAX_VALUES
+from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
+
+_log = logging.getLogger(__name__)
+_UPDATE_BLOCKS = 512  # enough to fill a large card; each costs one atomic operation
+
+
+def device_count() -> int:
+    """How many GPUs can be used; 0 where CuPy or the driver cannot."""
+    try:
+        return find_gpus()[1]
+    except LenetError:
+        return 0
+
+
+class CudaBackend(Backend):
+    """With `capture` off, every call of a step is launched from Python instead of replayed."""
+
+    name = "cuda"
+    patterns = PATTERNS
+    evaluation_batch = 1000
+
+    def __init__(self, gpu: int = 0, *, capture: bool = True) -> None:
+        super().__init__()
+        self.device, self.capture = Device(gpu), capture
+        self.xp = self.device.cupy
+        self.graphs = 0  # captured so far
+        self._pinned = np.empty(0, np.float32)
+        self._told_of_plain_code = False
+
+    def describe(self) -> str:
+        return self.device.describe()
+
+    # Memory
+
+    def available_bytes(self) -> int:
+        with self.device.current("cudaMemGetInfo"):
+            return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
+        with self.device.current("allocating memory"):
+            return self.xp.zeros(shape, dtype or self.dtype)
+
+    def activation(self, batch: int, shape: Shape) -> Array:
+        if batch * math.prod(shape) > MAX_VALUES:
+            raise LenetError(
+                f"--batch_size: cuDNN takes at most {MAX_VALUES:,} values in a layer's output; "
+                f"use at most {MAX_VALUES // math.prod(shape):,} with this model",
+                Exit.BAD_GPU,
+            )
+        return super().activation(batch, shape)
+
+    def upload(self, array: Array) -> Array:
+        target = self.zeros(array.shape, array.dtype)
+        self.write(target, array)
+        return target
+
+    def write(self, target: Array, source: Array) -> None:
+        if target.size:
+            with self.device.current("copying to the GPU"):
+                host = np.ascontiguousarray(source, target.dtype)
+                target.set(host)
+                self.device.stream.synchronize()  # the copy is asynchronous, and `host` may change or go
+
+    def read(self, source: Array) -> Array:
+        with self.device.current("reading results"):
+            return source.get()
+
+    def reduce(self, vector: Array, reduce: Reduce) -> None:
+        if not vector.size:
+            return
+        with self.device.current("reading a vector to reduce"):
+            if vector.size > self._pinned.size:
+                memory = self.xp.cuda.alloc_pinned_memory(vector.nbytes)
+                self._pinned = np.frombuffer(memory, np.float32, vector.size)
+            host = self._pinned[: vector.size].reshape(vector.shape)
+            vector.get(out=host)
+        reduce(host)
+        self.write(vector, host)
+
+    # The parts of a step that belong to no layer
+
+    def gather(self, feed: Feed, x: Array) -> list[Launch]:
+        sources = feed.images, feed.rows.indices, feed.rows.grids, feed.cursor
+        return [Phase("gather", [self.device.kernel("gather", x.size, *sources, *x.shape, x)])]
+
+    def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
+        logarithms = self.zeros(scores.shape)
+        sources = logarithms, feed.labels, feed.rows.indices, feed.cursor
+        settings = recipe.loss.kind == "mse", float(recipe.loss.smoothing), float(recipe.global_batch)
+        arguments = *sources, *scores.shape, *settings, feed.losses, d_scores
+        measure = self.device.kernel("measure_loss", len(scores), *arguments)
+        return [Phase("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]
+
+    def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
+        kernel, count = self.device.kernel, state.parameters.size
+        work, squares, is_bias = [], None, None
+        if optimizer.clip_norm:
+            squares = self.zeros((THREADS,))
+            work.append(kernel("sum_squares", THREADS * THREADS, state.gradient, count, squares))
+        if optimizer.bias_rate != 1:
+            flags = np.zeros(count, np.uint8)
+            for slot in state.model.parameters:
+                flags[slot.start : slot.stop] = slot.is_bias
+            is_bias = self.upload(flags)
+        first, second = (state.moments[index] if index < optimizer.moments else None for index in range(2))
+        settings = (
+            *(optimizer.clip_norm, CLIP_EPSILON, optimizer.bias_rate, optimizer.weight_decay),
+            *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2, ADAM_EPSILON),
+        )
+        arguments = (
+            *(state.gradient, squares, is_bias, feed.rows.coefficients, count),
+            *(*map(float, settings), optimizer.kind == "adamw", optimizer.nesterov),
+            *(state.parameters, first, second, feed.cursor, self.zeros((1,), np.uint32)),
+        )
+        work.append(kernel("update", min(count, _UPDATE_BLOCKS * THREADS), *arguments))
+        return [Phase("update", work)]
+
+    # Running
+
+    def link(self, launches: Sequence[Launch], state: State, feed: Feed) -> Callable[[], None]:
+        def run_eagerly() -> None:
+            for launch in launches:
+                with self.device.profiled(launch.name if isinstance(launch, Phase) else "plain code"):
+                    launch.run()
+
+        # The libraries load kernels and allocate on first use, which must not happen in a capture.
+        changed = state.parameters, state.statistics, state.gradient, state.moments, feed.losses, feed.cursor
+        saved = [self.read(array) for array in changed]
+        with self.running():
+            run_eagerly()
+        for array, values in zip(changed, saved, strict=True):
+            self.write(array, values)
+
+        if not all(isinstance(launch, Phase) for launch in launches):
+            if not self._told_of_plain_code:
+                _log.info("Some layers have no tuned GPU op, so steps run without a CUDA graph, more slowly")
+            self._told_of_plain_code = True
+        elif self.capture:
+            try:
+                return self._captured(run_eagerly)
+            except LenetError as error:
+                _log.warning("A CUDA graph could not be captured, so steps run more slowly (%s)", error)
+        return run_eagerly
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with self.device.current("running the model"), self.device.profiled("steps"):
+            yield
+
+    def _captured(self, run: Callable[[], None]) -> Callable[[], None]:
+        stream, collecting = self.device.stream, gc.isenabled()
+        gc.disable()  # destroying an old handle synchronises the card, which would spoil the capture
+        try:
+            with self.device.current("capturing"):
+                stream.begin_capture()
+                try:
+                    run()
+                finally:
+                    graph = stream.end_capture()
+        finally:
+            if collecting:
+                gc.enable()
+        self.graphs += 1
+
+        # A graph holds bare addresses. It is `run` that keeps their arrays alive.
+        def replay(_arrays: object = run) -> None:
+            graph.launch(stream)
+
+        return replay

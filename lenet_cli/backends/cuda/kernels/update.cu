@@ -1,0 +1,42 @@
+// Every optimizer of model/optimizer.py over the flat vectors. Threads stride over the values.
+
+// For clipping. It runs as THREADS blocks, so that each block of the update can finish the sum by itself.
+KERNEL sum_squares(const float* gradient, unsigned count, float* squares) {
+    float sum = 0;
+    for (unsigned i = thread_index(); i < count; i += gridDim.x * THREADS) sum += gradient[i] * gradient[i];
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) squares[blockIdx.x] = sum;
+}
+
+// Adam has both moments, SGD with momentum only the first. coefficients is (steps, 3).
+KERNEL update(const float* gradient, const float* squares, const unsigned char* is_bias,
+              const float* coefficients, unsigned count, float clip_norm, float clip_epsilon, float bias_rate,
+              float decay, float momentum, float first_share, float second_share, float adam_epsilon,
+              unsigned decoupled, unsigned nesterov, float* values, float* first, float* second, int* cursor,
+              unsigned* blocks_done) {
+    const float* row = coefficients + 3 * *cursor;
+    float step_rate = row[0], first_correction = row[1], second_correction = row[2];
+    float shrink = 1;
+    if (squares) shrink = clip_norm / (sqrtf(block_sum(squares[threadIdx.x])) + clip_epsilon);
+    if (shrink > 1) shrink = 1;
+
+    for (unsigned i = thread_index(); i < count; i += gridDim.x * THREADS) {
+        float rate = is_bias && is_bias[i] ? step_rate * bias_rate : step_rate;
+        float value = values[i], slope = gradient[i] * shrink;
+        if (decoupled) value *= 1 - rate * decay;
+        else slope += decay * value;
+        if (second) {
+            float mean = first[i] += first_share * (slope - first[i]);
+            float square = second[i] += second_share * (slope * slope - second[i]);
+            slope = mean * first_correction / (sqrtf(square) * second_correction + adam_epsilon);
+        } else if (first) {
+            float velocity = first[i] = momentum * first[i] + slope;
+            slope = nesterov ? slope + momentum * velocity : velocity;
+        }
+        values[i] = value - rate * slope;
+    }
+
+    // Only the last block to finish knows that all have read the cursor. Its atomicInc wraps to zero.
+    __syncthreads();
+    if (threadIdx.x == 0 && atomicInc(blocks_done, gridDim.x - 1) == gridDim.x - 1) *cursor += 1;
+}

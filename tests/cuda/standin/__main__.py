@@ -1,0 +1,9 @@
+"""`python -m tests.cuda.standin ARGUMENTS` is `lenet-train ARGUMENTS` on the stand-in, which has four GPUs."""
+
+import pytest
+
+from lenet_cli.cli.main import main
+from tests.cuda.standin import install
+
+install(pytest.MonkeyPatch())
+main()

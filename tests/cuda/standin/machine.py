@@ -1,0 +1,107 @@
+"""The rules of a card: which memory is live, which stream may touch it, and what a capture allows."""
+
+import weakref
+from dataclasses import dataclass, field
+
+import numpy as np
+
+POISON = 0xFF  # NaN as a float
+GUARD = 512  # bytes on each side of an allocation, and its alignment
+
+
+class Fault(AssertionError):
+    """A misuse that a real card might let pass, with wrong results."""
+
+
+class CUDARuntimeError(RuntimeError):
+    __module__ = "cupy_backends.cuda.api.runtime"
+
+
+class OutOfMemoryError(MemoryError):
+    __module__ = "cupy.cuda.memory"
+
+
+@dataclass
+class State:
+    gpus: int = 4
+    driver: int = 13000
+    free_bytes: int = 8 << 30
+    device: int = 0
+    stream: object = None  # the current one; None is the null stream
+    capturing: object = None  # a stream
+    allocations: weakref.WeakSet = field(default_factory=weakref.WeakSet)
+    handles: dict = field(default_factory=dict)
+    launched: list = field(default_factory=list)  # the name of all work that ran
+    host_calls: list = field(default_factory=list)  # copies, allocations, waits and graph launches
+    ranges: list = field(default_factory=list)  # NVTX: a name for each push, None for each pop
+
+
+state = State()
+
+
+def require(condition, message):
+    if not condition:
+        raise Fault(message)
+
+
+def host_call(name):
+    """Something that no graph can hold."""
+    state.host_calls.append(name)
+    if state.capturing:
+        state.capturing._recording = None
+        raise CUDARuntimeError(f"cudaErrorStreamCaptureUnsupported: {name} while capturing")
+
+
+class Allocation:
+    def __init__(self, size):
+        host_call("allocation")
+        if size > state.free_bytes:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+        require(state.stream, "an allocation on the null stream")
+        self.stream, whole = state.stream, np.full(size + 3 * GUARD, POISON, np.uint8)
+        start = GUARD + -whole.ctypes.data % GUARD
+        self.bytes, self.guards = whole[start : start + size], (whole[:start], whole[start + size :])
+        self.start = whole.ctypes.data + start
+        state.allocations.add(self)
+
+    def use_on(self, stream):
+        require(stream is self.stream, "memory is used on another stream than its own, so nothing orders it")
+        require(stream.device_id == state.device, "memory is used while another GPU is current")
+
+
+class Pointer:
+    """A device address as queued work holds it: it keeps nothing alive."""
+
+    def __init__(self, address):
+        owners = [each for each in state.allocations if 0 <= (address or 0) - each.start < len(each.bytes)]
+        require(owners, f"{address} is no address in live device memory")
+        self.owner, self.address = weakref.ref(owners[0]), address
+
+    def view(self, *shape, dtype=np.float32):
+        owner, size = self.owner(), int(np.prod(shape)) * np.dtype(dtype).itemsize
+        window = owner.bytes[self.address - owner.start :][:size]
+        require(len(window) == size, "a call reaches past the end of an allocation")
+        return window.view(dtype).reshape(shape)
+
+
+def enqueue(stream, name, pointers, work):
+    """Run `work` now, or record it if the stream is capturing."""
+
+    def run(on):
+        owners = [pointer.owner() for pointer in pointers]
+        require(all(owners), f"{name} uses memory that has been freed")
+        for owner in owners:
+            owner.use_on(on)
+        state.launched.append(name)
+        with np.errstate(all="ignore"):
+            work()
+        whole = all((guard == POISON).all() for owner in owners for guard in owner.guards)
+        require(whole, f"{name} wrote outside its arrays")
+
+    if not state.capturing:
+        return run(stream)
+    require(stream is state.capturing, f"{name} is on another stream, and so escapes the graph")
+    require(name in state.launched, f"{name} is first used in a capture, where it cannot load")
+    if stream._recording is None:
+        raise CUDARuntimeError("cudaErrorStreamCaptureInvalidated")
+    stream._recording.append(run)
