@@ -80,7 +80,7 @@ def choose_preparation(images: NDArray[np.uint8]) -> Preparation:
     height, width = images.shape[2:]
     count = min(len(images), 256, max(1, _BLOCK // images[0].size))
     ink = images[np.linspace(0, len(images) - 1, count).astype(int)].max(1) > 40
-    if not 0 < ink.mean() < 0.4:
+    if not 0 < ink.mean() < 0.45:
         return "resize"
     # A stroke is thin: little of it has ink on all four sides, a tenth of the image away.
     reach = max(2, round(min(height, width) / 10))
@@ -91,7 +91,7 @@ def choose_preparation(images: NDArray[np.uint8]) -> Preparation:
         np.abs(profile @ np.linspace(-0.5, 0.5, profile.shape[1]) / profile.sum(1)).mean()
         for profile in (ink.sum(1), ink.sum(2))
     )
-    return "strokes" if solid < 0.25 and off_centre < 0.1 else "resize"
+    return "strokes" if solid < 0.3 and off_centre < 0.1 else "resize"
 
 
 def _as_numbers(array_like: ArrayLike, source: str, what: str) -> Array:

@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files. Only numbers are read, so nothing is ever unpickled."""
 
 import tokenize
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,6 +53,8 @@ def _open_archive(path: Path) -> Iterator[zipfile.ZipFile]:
                         f"{path} is a zip archive with no arrays in it; unpack it, or if it is a "
                         "spreadsheet, save it as CSV"
                     )
+                if any(info.compress_type > zipfile.ZIP_DEFLATED for info in archive.infolist()):
+                    raise LenetError(f"{path} is not compressed as NumPy does it; save it with numpy.savez")
                 yield archive
         except (zipfile.BadZipFile, RuntimeError, ValueError, EOFError) as error:
             raise LenetError(
@@ -81,7 +84,8 @@ def _read_array(stream: IO[bytes], path: Path) -> Array:
         read_header = (
             npy.read_array_header_1_0 if npy.read_magic(stream)[0] == 1 else npy.read_array_header_2_0
         )
-        shape, fortran_order, dtype = read_header(stream)
+        with warnings.catch_warnings(action="ignore"):  # NumPy remarks on files from Python 2
+            shape, fortran_order, dtype = read_header(stream)
     except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError):
         raise LenetError(f"{path}: the array's header is truncated or damaged; save it again") from None
     if dtype.kind not in "buif":

@@ -90,10 +90,10 @@ class _Finder:
     """Decides which files the flags mean."""
 
     def __init__(self, sources: Sources, need_training: bool, need_test: bool) -> None:
-        self.sources, self.folder = sources, Path(sources.data_dir or ".").expanduser()
+        self.sources, self.folder = sources, _path(sources.data_dir or ".")
         for flag, value in vars(sources).items():
-            if value == "":
-                raise LenetError(f"--{flag} is empty; give it a value, or leave it out")
+            if value == "" or "\0" in str(value):
+                raise LenetError(f"--{flag}: {value!r} names nothing; correct it, or leave the flag out")
         if sources.dataset:
             for flag in ("data_dir", "train_images", "train_labels"):
                 if getattr(sources, flag):
@@ -116,8 +116,14 @@ class _Finder:
         if sources.test_images:
             images = self._search(self._locate(sources.test_images), "test")
             return self._with_labels(images, sources.test_labels, "test")
-        training = self._training_images() if sources.train_images or self.named_folder else None
-        kind = training and ("folder" if training.is_dir() else format_of(training))
+        try:
+            training = self._training_images() if sources.train_images or self.named_folder else None
+            kind = training and ("folder" if training.is_dir() else format_of(training))
+        except LenetError:
+            # A flag file may well name training files that an evaluation does not need.
+            if found := finding.find_idx(self.folder, "test"):
+                return self._with_labels(found, sources.test_labels, "test")
+            raise
         if training and kind == "npz" and has_test_part(training):
             return self._with_labels(training, sources.test_labels, "test")
         source = self._locate(sources.train_images) if sources.train_images else None
@@ -144,7 +150,7 @@ class _Finder:
 
     def _locate(self, name: str) -> Path:
         """A flag's path, which may also be relative to --data_dir."""
-        path = Path(name).expanduser()
+        path = _path(name)
         try:
             return finding.locate(path)
         except LenetError:
@@ -176,10 +182,18 @@ class _Finder:
 
     def _missing(self, part: Part) -> LenetError:
         prefix, other_fix = ("train", "--dataset=mnist") if part == "train" else ("t10k", "--classify=0")
+        others = (
+            ", no CSV or NumPy file and no folder of pictures for each class" if self.named_folder else ""
+        )
         return LenetError(
-            f"no {part} images: there is no {prefix}-images-idx3-ubyte in {self.folder.absolute()}; "
+            f"no {part} images: {self.folder.absolute()} has no {prefix}-images-idx3-ubyte{others}; "
             f"name them with --{part}_images or --data_dir, or use {other_fix}"
         )
+
+
+def _path(name: str) -> Path:
+    """Shells leave the tilde of --flag=~/file alone."""
+    return Path.home() / str(name)[2:] if str(name).startswith("~/") else Path(name)
 
 
 def _read_if_idx(files: _Files | None) -> Dataset | None:

@@ -53,10 +53,17 @@ def read_csv(path: Path) -> tuple[Array, Array | None]:
         if not layout.pixels:
             raise LenetError(f"{path} holds one column, not images; are the images and labels swapped?")
         pixels, labels = _read_body(path, layout, rows)
+    if unused := [layout.header[place][:40] for place in sorted({*range(layout.width)} - {*layout.columns})]:
+        log.info("%s: left out the columns %s", path, unused[:8])
     if layout.label is None:
         return pixels, None
     unnamed = not layout.header or layout.header[layout.label] not in _LABEL_NAMES
-    if unnamed and _looks_like_labels(pixels[:, -1]) and not _looks_like_labels(labels):
+    if (
+        unnamed
+        and layout.label < layout.pixels[-1]
+        and _looks_like_labels(pixels[:, -1])
+        and not _looks_like_labels(labels)
+    ):
         raise LenetError(
             f"{path}: the labels seem to be in the last column; "
             "move them to the first, or add a header that calls their column 'label'"
@@ -88,7 +95,7 @@ def _open_table(path: Path) -> Iterator[tuple[_Layout, Iterator[Row]]]:
 
 
 def _rows(path: Path, text: io.TextIOWrapper) -> Iterator[Row]:
-    """The rows that are not empty, without the empty cells at their ends."""
+    """The rows that are not empty."""
     for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS), ""), 1):
         if len(line) == MAX_ROW_CHARACTERS or number > MAX_IMAGES:
             raise LenetError(
@@ -96,7 +103,7 @@ def _rows(path: Path, text: io.TextIOWrapper) -> Iterator[Row]:
                 f"{MAX_ROW_CHARACTERS:,} characters; use fewer or smaller images"
             )
         if line.lstrip(_DELIMITERS + '"\n\xa0\x1a'):
-            yield number, line.rstrip(_DELIMITERS + "\n")
+            yield number, line.rstrip(" \n")
 
 
 def _cells(path: Path, row: Row, delimiter: str) -> list[str]:
@@ -104,10 +111,12 @@ def _cells(path: Path, row: Row, delimiter: str) -> list[str]:
         cells = next(csv.reader([row[1]], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise LenetError(f"{path}: row {row[0]:,} is not CSV ({error}); check its quotes") from None
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    return [cell.strip() for cell in cells]
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """Without the empty cells at the end."""
+    return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
 
 
 def _find_layout(path: Path, head: list[Row]) -> tuple[_Layout, int]:
@@ -117,30 +126,47 @@ def _find_layout(path: Path, head: list[Row]) -> tuple[_Layout, int]:
         mark for mark in _DELIMITERS if 4 * longest.count(mark) > max(map(longest.count, _DELIMITERS[:-1]))
     ]
     delimiter = next(iter(common), ",")
-    table = [_cells(path, row, delimiter) for row in head]
+    table = [_filled(_cells(path, row, delimiter)) for row in head]
     widest = max(map(len, table), default=0)
     first = next((place for place, cells in enumerate(table) if _is_data(cells, widest)), None)
     if first is None:
         raise LenetError(f"{path} has no rows of numbers at its start; give a CSV, IDX or NumPy file")
     width = Counter(map(len, table[first:])).most_common(1)[0][0]
     above = [cells for cells in table[:first] if 2 * len(cells) > width]
-    header = [name.lstrip("# ").lower() for name in above[-1]] if above else []
-    if header and len(header) != width:
+    header = [name.lstrip("# ").lower() for name in max(above, key=lambda cells: len(set(cells)), default=[])]
+    if header and len(header) < width:
         raise LenetError(
             f"{path}: the header has {len(header):,} cells and row {head[first][0]:,} has {width:,}; "
             "give every column a name"
         )
-    columns = [place for place in range(width) if not header or header[place] not in _ROW_NAMES]
-    label = next((header.index(name) for name in _LABEL_NAMES if name in header), None)
-    if label is None and columns and (len(columns) == 1 or not _is_square(len(columns))):
-        label = columns[0]
-    pixels = [place for place in columns if place != label]
-    if not columns or not _is_square(len(pixels)):
+    width = max(width, len(header))
+    label, pixels = _choose_columns(header, width)
+    if not _is_square(len(pixels)) or (label is None and not pixels):
         raise LenetError(
             f"{path}: row {head[first][0]:,} has {width:,} cells, which is not a label and a square image "
             "(785 for 28x28); remove other columns, or save other shapes as .npz"
         )
     return _Layout(delimiter, width, header, label, pixels), first
+
+
+def _choose_columns(header: list[str], width: int) -> tuple[int | None, list[int]]:
+    """The label's column and the pixels'."""
+    label = next((header.index(name) for name in _LABEL_NAMES if name in header), None)
+    rest = [
+        place for place in range(width) if place != label and not (header and header[place] in _ROW_NAMES)
+    ]
+    # Names that differ only in their numbers, such as pixel0 to pixel783, say which the pixels are.
+    stems = {place: re.sub(r"\d+", "0", header[place]) for place in rest if header}
+    commonest = Counter(stems.values()).most_common(1)
+    named = [place for place, stem in stems.items() if stem == commonest[0][0] and "0" in stem]
+    others = sorted(set(rest) - set(named))
+    if len(named) > len(others) and _is_square(len(named)) and (label is not None or len(others) < 2):
+        if commonest[0][0].count("0") == 1:
+            named.sort(key=lambda place: float(re.sub(r"\D", "", header[place])))
+        return others[0] if label is None and others else label, named
+    if label is None and rest and (len(rest) == 1 or not _is_square(len(rest))):
+        return rest[0], rest[1:]
+    return label, rest
 
 
 def _is_data(cells: list[str], widest: int) -> bool:
@@ -185,20 +211,23 @@ def _read_body(path: Path, layout: _Layout, rows: Iterator[Row]) -> tuple[Array,
 
 
 def _parse_quickly(layout: _Layout, block: list[Row]) -> Array | None:
-    """The block's used columns, by NumPy's parser. None if anything is unusual."""
-    lines = [line for _, line in block]
-    if layout.delimiter != ",":
+    """The used columns of a block, by NumPy's parser. None if anything is unusual."""
+    mark, lines = layout.delimiter, [line for _, line in block]
+    if mark == " ":
+        lines = [" ".join(line.split()) for line in lines]
+    if mark != ",":
         lines = [line.replace(",", ".") for line in lines]
-    whole = not any(mark in line for line in lines for mark in ".eEnN")
-    with suppress(ValueError):
-        delimiter = None if layout.delimiter == " " else layout.delimiter
-        values = np.loadtxt(lines, np.int64 if whole else float, None, delimiter, quotechar='"', ndmin=2)
-        if values.shape != (len(block), layout.width):
+    for line in lines:
+        marks = line.count(mark)
+        if not marks - (len(line) - len(line.rstrip(mark))) < layout.width <= marks + 1:
             return None
-        values = values.take(layout.columns, 1)
+    whole = not any(sign in line for line in lines for sign in ".eEnN")  # integers parse faster
+    with suppress(ValueError):
+        dtype = np.int64 if whole else np.float64
+        values = np.loadtxt(lines, dtype, None, mark, usecols=layout.columns, quotechar='"', ndmin=2)
         in_range = values.min() >= 0 and values[:, : len(layout.pixels)].max(initial=0) <= 255
         labels = values[:, len(layout.pixels) :]
-        if in_range and (labels < MAX_CLASSES).all() and not (labels % 1).any():
+        if len(values) == len(block) and in_range and (labels < MAX_CLASSES).all() and not (labels % 1).any():
             return values
     return None
 
@@ -206,10 +235,10 @@ def _parse_quickly(layout: _Layout, block: list[Row]) -> Array | None:
 def _parse_carefully(path: Path, layout: _Layout, row: Row) -> list[float]:
     """One row's used columns, or the message that names its bad cell."""
     cells = _cells(path, row, layout.delimiter)
-    if len(cells) != layout.width:
+    if not len(_filled(cells)) <= layout.width <= len(cells):
         raise LenetError(
-            f"{path}: row {row[0]:,} ends at column {len(cells):,} and the others at {layout.width:,}; "
-            "correct or remove that row"
+            f"{path}: row {row[0]:,} ends at column {len(_filled(cells)):,} and the others at "
+            f"{layout.width:,}; correct or remove that row"
         )
     values = []
     for column in layout.columns:

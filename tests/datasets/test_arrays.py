@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from lenet_cli.datasets.arrays import as_images, from_arrays
+from lenet_cli.datasets.checks import check_data
+from lenet_cli.errors import LenetError
+from tests.datasets.samples import (
+    ANSWERS,
+    DIGITS,
+    IMAGES,
+    LABELS,
+)
+
+
+@pytest.mark.parametrize("shape", [(-1, 784), (-1, 28, 28), (-1, 28, 28, 1), (-1, 1, 28, 28)])
+def test_bytes_are_not_copied(shape):
+    images = as_images(IMAGES.reshape(shape), "x")
+    assert images.shape == (40, 1, 28, 28) and np.shares_memory(images, IMAGES)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_every_byte_survives_as_a_fraction(dtype):
+    assert as_images((np.arange(256) / 255).astype(dtype)[None], "x").ravel().tolist() == list(range(256))
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "cause"),
+    [
+        (IMAGES / 127.5 - 1, LABELS, "from -1 to 1"),
+        (IMAGES / 100, LABELS, "from 0 to 2.55"),
+        (IMAGES * np.nan, LABELS, "nan"),
+        (IMAGES * np.uint16(257), LABELS, "65535"),
+        (np.zeros((2, 15)), [0, 1], "not a set of images"),
+        ([[1], [1, 2]], [0, 1], "one size"),
+        (IMAGES[:2], [0, -1], "image 2 is -1"),
+        (IMAGES[:2], [0.5, 1], "image 1 is 0.5"),
+        (IMAGES[:2], [0, 10_000], "0 to 9,999"),
+        (IMAGES[:2], ["a", "b"], "integers or floats"),
+    ],
+)
+def test_refusals(images, labels, cause):
+    with pytest.raises(LenetError, match=cause):
+        from_arrays(images, labels)
+
+
+def test_only_centred_light_strokes_are_strokes():
+    solid = np.pad(np.full((40, 20, 12), 150), ((0, 0), (4, 4), (8, 8)))
+    cornered = np.pad(IMAGES, ((0, 0), (0, 20), (0, 20)))
+    found = [from_arrays(images, LABELS).preparation for images in (IMAGES, ~IMAGES, solid, cornered)]
+    assert found == ["strokes", "resize", "resize", "resize"]
+
+
+def test_one_class_is_refused():
+    with pytest.raises(LenetError, match="one class"):
+        check_data(from_arrays(IMAGES, np.ones(40)), None)
+
+
+@pytest.mark.parametrize("side", [28, 21])
+def test_warnings(side, caplog):
+    digits = DIGITS[:, :side, :side]
+    training = from_arrays(digits[:300], ANSWERS[:300])
+    check_data(training, from_arrays(digits[300:], ANSWERS[300:]))
+    assert not caplog.messages
+    check_data(training, from_arrays(digits[297:], np.append(ANSWERS[297:-1], 12)))
+    check_data(from_arrays(digits[:50], np.repeat([1, 4], [42, 8])), None)
+    unseen, leaked, imbalanced = caplog.messages
+    assert "never seen in training ('12')" in unseen
+    assert leaked.startswith("3 of the 203 test images")
+    assert "(84%) are of class '1' and 8 of class '4'" in imbalanced

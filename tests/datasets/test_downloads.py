@@ -1,0 +1,58 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+
+from lenet_cli.datasets import downloads
+from tests.datasets.samples import (
+    assert_holds,
+    assert_refused,
+    load,
+    write,
+    write_idx_set,
+)
+
+
+@pytest.fixture
+def use_mirrors(tmp_path, monkeypatch):
+    """Replaces every mirror by folders of a server on loopback."""
+    write_idx_set(lambda name: f"served/good/{name}.gz")
+    for name in downloads.FILES:
+        write(f"served/wrong/{name}", "other bytes")
+    checksums = tuple(
+        hashlib.sha256(Path("served/good", x).read_bytes()).hexdigest() for x in downloads.FILES
+    )
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory="served")) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+
+        def use(*folders):
+            mirrors = tuple(f"http://127.0.0.1:{server.server_port}/{folder}/" for folder in folders)
+            monkeypatch.setattr(downloads, "DOWNLOADS", {"fashion": downloads.Download(mirrors, checksums)})
+
+        use()
+        yield use
+        server.shutdown()
+
+
+def test_the_first_good_mirror_fills_the_cache(use_mirrors):
+    use_mirrors("absent", "wrong", "good")
+    load(training=False, dataset="fashion")
+    assert sorted(path.name[:4] for path in Path("cache/fashion").iterdir()) == ["t10k", "t10k"]
+    write("cache/fashion/train-images-idx3-ubyte.gz", "damaged")
+    assert_holds(load(dataset="fashion")[0])
+    use_mirrors("absent")
+    assert_holds(load(dataset="fashion")[0])
+
+
+def test_failure_says_which_files_to_put_where(use_mirrors):
+    use_mirrors("absent", "wrong")
+    assert_refused(
+        r"HTTP 404.*SHA-256 is wrong.*t10k-labels-idx1-ubyte\.gz.*cache.fashion", dataset="fashion"
+    )
+    assert not list(Path("cache/fashion").iterdir())
+    assert_refused("choose from mnist, fashion, kmnist", dataset="cifar")
