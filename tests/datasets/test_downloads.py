@@ -1,4 +1,5 @@
 import hashlib
+import socket
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -56,3 +57,18 @@ def test_failure_says_which_files_to_put_where(use_mirrors):
     )
     assert not list(Path("cache/fashion").iterdir())
     assert_refused("choose from mnist, fashion, kmnist", dataset="cifar")
+
+
+def test_offline(use_mirrors):
+    with socket.socket() as deaf:  # bound, but not listening
+        deaf.bind(("127.0.0.1", 0))
+        mirrors = (f"http://127.0.0.1:{deaf.getsockname()[1]}/",)
+        downloads.DOWNLOADS["fashion"] = downloads.DOWNLOADS["fashion"]._replace(mirrors=mirrors)
+        assert_refused("no connection.*put them in", dataset="fashion")
+
+
+def test_a_terminal_shows_progress(use_mirrors, capsys, monkeypatch):
+    use_mirrors("good")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    load(dataset="fashion")
+    assert "100%" in capsys.readouterr().err

@@ -11,6 +11,7 @@ from lenet_cli.errors import LenetError
 from tests.datasets.samples import (
     DIGITS,
     IMAGES,
+    LABELS,
     csv_text,
     idx,
     table,
