@@ -56,8 +56,9 @@ def test_conforms(name, machine):
     assert backend.graphs == (2 if tuned else 0)
 
 
-def test_the_last_gpu_conforms():
-    assert_conforms(CudaBackend(device_count() - 1), ALL_CASES["seven channels"])
+def test_the_last_gpu_conforms_after_the_first_was_opened():
+    last, _ = CudaBackend(device_count() - 1), CudaBackend(0)
+    assert_conforms(last, CASES["seven channels"])
 
 
 @pytest.mark.parametrize("case", [CASES["lenet"], EVERYTHING], ids=["lenet", "everything"])

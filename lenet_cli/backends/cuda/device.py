@@ -69,7 +69,8 @@ class Device:
         if not 0 <= gpu < count:
             raise LenetError(f"Invalid GPU ID {gpu} (There are {count} GPUs on this machine)", Exit.BAD_GPU)
         self.gpu, cuda = gpu, self.cupy.cuda
-        with _reporting(f"opening GPU {gpu}"), cuda.Device(gpu):
+        with _reporting(f"opening GPU {gpu}"):
+            cuda.Device(gpu).use()
             self.stream = cuda.Stream(non_blocking=True)
         with self.current(f"opening GPU {gpu}"):
             try:
@@ -102,8 +103,11 @@ class Device:
     @contextmanager
     def current(self, doing: str) -> Iterator[None]:
         """Surrounds all use of CuPy and the libraries, which act on the thread's current card and stream."""
-        with _reporting(doing), self.cupy.cuda.Device(self.gpu), self.stream:
-            yield
+        with _reporting(doing):
+            # The card stays current. Switching back would open GPU 0 too, which another rank may own.
+            self.cupy.cuda.Device(self.gpu).use()
+            with self.stream:
+                yield
 
     @contextmanager
     def profiled(self, name: str) -> Iterator[None]:

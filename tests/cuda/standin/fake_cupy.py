@@ -78,11 +78,8 @@ class Device:
     def __init__(self, device=None):
         self._id = device
 
-    def __enter__(self):
-        self._previous, machine.state.device = machine.state.device, self._id
-
-    def __exit__(self, *_):
-        machine.state.device = self._previous
+    def use(self):
+        machine.state.device = self._id
 
 
 class Graph:

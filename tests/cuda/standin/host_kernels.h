@@ -10,11 +10,12 @@
 
 #define __global__
 #define __device__ static inline
-#define __shared__ static
+#define __shared__ static __attribute__((section("shared_memory")))
 #define __launch_bounds__(threads)
 using std::max;
 using std::min;
 
+extern char __start_shared_memory[], __stop_shared_memory[];  // set by the linker
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
 
 static unsigned atomicInc(unsigned* address, unsigned limit) {
@@ -59,6 +60,7 @@ __attribute__((noinline)) static int resume(unsigned thread) {
 
 static void run_block(unsigned threads, bool backwards) {
     auto nth = [&](unsigned n) { return backwards ? threads - 1 - n : n; };
+    std::fill(__start_shared_memory, __stop_shared_memory, -1);  // NaN
     int line = resume(nth(0));
     if (!line) {  // no barriers, so the other threads need no fibers
         for (unsigned n = 1; n < threads; n++) { threadIdx.x = nth(n); body(); }
@@ -98,7 +100,9 @@ template <typename... Types> static const char* types(void (*)(Types...)) {
     static const char codes[] = {code<Types>..., 0};
     return codes;
 }
-template <typename... Types> static auto places(void (*)(Types...)) { return std::index_sequence_for<Types...>(); }
+template <typename... Types> static auto places(void (*)(Types...)) {
+    return std::index_sequence_for<Types...>();
+}
 
 }  // namespace host
 

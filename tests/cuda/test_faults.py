@@ -1,0 +1,151 @@
+"""Faults planted in the back end, each of which the stand-in must catch."""
+
+import numpy as np
+import pytest
+
+from lenet_cli.backends.cuda import calls, device, ops
+from lenet_cli.backends.cuda.backend import CudaBackend
+from lenet_cli.backends.cuda.device import Device
+from lenet_cli.backends.cuda.libraries import Libraries
+from tests.cuda.standin.machine import Fault
+from tests.support.conformance import Case, assert_conforms
+
+pytestmark = [pytest.mark.without_gpu, pytest.mark.usefixtures("machine")]
+
+# The square layer makes a transposed product a matter of values, not of sizes.
+CASE = Case("conv3x3,pool2,conv2x3same,dense8,dense8,relu", (1, 8, 8))
+
+
+def assert_caught(match, error=Fault):
+    with pytest.raises(error, match=match):
+        assert_conforms(CudaBackend(), CASE)
+
+
+def plant_in_kernels(monkeypatch, right, wrong):
+    source = device.kernel_source()
+    assert right in source
+    monkeypatch.setattr(device, "kernel_source", lambda: source.replace(right, wrong))
+
+
+def plant_in_calls(monkeypatch, name, change):
+    """`change` takes the arguments of a library call and returns others."""
+    call = Libraries.call
+
+    def changed(self, called, *arguments):
+        call(self, called, *(change(*arguments) if called == name else arguments))
+
+    monkeypatch.setattr(Libraries, "call", changed)
+
+
+def test_the_case_passes_with_nothing_planted():
+    assert_conforms(CudaBackend(), CASE)
+
+
+def test_a_transposed_product(monkeypatch):
+    product = calls.product
+
+    def transposed(device, a, b, c, *, turn_a=False, turn_b=False):
+        return product(device, a, b, c, turn_a=turn_a, turn_b=turn_b or b.shape == (8, 8))
+
+    monkeypatch.setattr(calls, "product", transposed)
+    assert_caught("gradient is off", AssertionError)
+
+
+def test_a_rate_frozen_into_the_graph(monkeypatch):
+    """The host passes each step's rate as a scalar: right when it launches every step, wrong in a graph."""
+    plant_in_kernels(
+        monkeypatch, "step_rate = row[0]", "step_rate = clip_norm"
+    )  # which the case leaves unused
+    kernel = Device.kernel
+
+    def with_scalar_rate(self, name, threads, *arguments):
+        if name != "update":
+            return kernel(self, name, threads, *arguments)
+        coefficients, cursor = arguments[3]._values, arguments[-2]._values
+        before, after = arguments[:5], arguments[6:]
+        return lambda: kernel(self, name, threads, *before, coefficients[cursor[0], 0], *after)()
+
+    monkeypatch.setattr(Device, "kernel", with_scalar_rate)
+    assert_conforms(CudaBackend(capture=False), CASE)
+    assert_caught("later losses is off", AssertionError)
+
+
+@pytest.mark.parametrize("narrow", [np.uint32, np.float32])
+def test_a_64_bit_scalar(monkeypatch, narrow):
+    convert = device._kernel_argument
+
+    def widened(value):
+        return value if isinstance(convert(value), narrow) else convert(value)
+
+    monkeypatch.setattr(device, "_kernel_argument", widened)
+    assert_caught("wrong type")
+
+
+@pytest.mark.parametrize("setter", ["cudnnSetStream", "cublasSetStream_v2"])
+def test_a_handle_on_the_wrong_stream(monkeypatch, setter):
+    plant_in_calls(monkeypatch, setter, lambda handle, _: (handle, None))
+    assert_caught("another stream")
+
+
+def test_a_handle_that_leaves_the_stream_for_the_capture(monkeypatch):
+    captured = CudaBackend._captured
+
+    def escaping(self, run):
+        self.device.libraries.call("cudnnSetStream", self.device.cudnn, None)
+        return captured(self, run)
+
+    monkeypatch.setattr(CudaBackend, "_captured", escaping)
+    assert_caught("escapes the graph")
+
+
+def test_swapped_pooling_arguments(monkeypatch):
+    plant_in_calls(monkeypatch, "cudnnPoolingBackward", lambda *a: (*a[:3], *a[5:7], *a[3:5], *a[7:]))
+    assert_caught("conv1 gradient is off", AssertionError)
+
+
+def test_tf32(monkeypatch):
+    plant_in_calls(monkeypatch, "cudnnSetConvolutionMathType", lambda descriptor, _: (descriptor, 0))
+    assert_caught("TF32")
+
+
+def test_a_misaligned_filter(monkeypatch):
+    monkeypatch.setattr(ops, "_ALIGNMENT", 4)
+    assert_caught("misaligned")
+
+
+def test_a_graph_that_outlives_its_arrays(monkeypatch):
+    captured = CudaBackend._captured
+
+    def forgetful(self, run):
+        replay = captured(self, run)
+        replay.__defaults__ = (None,)
+        return replay
+
+    monkeypatch.setattr(CudaBackend, "_captured", forgetful)
+    assert_caught("freed")
+
+
+def test_the_wrong_gpu(monkeypatch):
+    backend, _ = CudaBackend(1), CudaBackend(0)
+    monkeypatch.setattr(Device, "current", lambda self, _: self.stream)
+    with pytest.raises(Fault, match="another GPU"):
+        assert_conforms(backend, CASE)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("if (i >= batch * channels * area) return;\n    float", "float", "wrote outside"),
+        ("= value;\n    __syncthreads();", "= value;", "is off"),
+        (
+            "sum = block_sum(sum);\n    if (threadIdx.x == 0) d_",
+            "if (!threadIdx.x) block_sum(sum), d_",
+            "barriers",
+        ),
+        ("atomicInc(blocks_done, gridDim.x - 1) == gridDim.x - 1", "blockIdx.x == 0", "is off"),
+    ],
+    ids=["overrun", "missing barrier", "divergent barrier", "cursor advanced early"],
+)
+def test_a_fault_in_a_kernel(monkeypatch, right, wrong, message):
+    plant_in_kernels(monkeypatch, right, wrong)
+    assert_caught(message, AssertionError)
