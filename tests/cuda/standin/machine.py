@@ -1,12 +1,14 @@
 """The rules of a card: which memory is live, which stream may touch it, and what a capture allows."""
 
+import itertools
 import weakref
 from dataclasses import dataclass, field
 
 import numpy as np
 
 POISON = 0xFF  # NaN as a float
-GUARD = 512  # bytes on each side of an allocation, and its alignment
+GUARD = 4096  # bytes on each side of an allocation: more than a block of threads can overrun
+_serials = itertools.count()
 
 
 class Fault(AssertionError):
@@ -60,9 +62,19 @@ class Allocation:
         require(state.stream, "an allocation on the null stream")
         self.stream, whole = state.stream, np.full(size + 3 * GUARD, POISON, np.uint8)
         start = GUARD + -whole.ctypes.data % GUARD
-        self.bytes, self.guards = whole[start : start + size], (whole[:start], whole[start + size :])
+        # Each guard is a signalling NaN of its own, so that both arithmetic and copying change it.
+        self._guard = np.full(GUARD // 4, 0x7FA0_0000 + next(_serials) % 2**20, np.uint32).view(np.uint8)
+        self.bytes, self._zones = (
+            whole[start:][:size],
+            (whole[:start][-GUARD:], whole[start + size :][:GUARD]),
+        )
+        for zone in self._zones:
+            zone[:] = self._guard
         self.start = whole.ctypes.data + start
         state.allocations.add(self)
+
+    def is_whole(self):
+        return all(np.array_equal(zone, self._guard) for zone in self._zones)
 
     def use_on(self, stream):
         require(stream is self.stream, "memory is used on another stream than its own, so nothing orders it")
@@ -95,8 +107,7 @@ def enqueue(stream, name, pointers, work):
         state.launched.append(name)
         with np.errstate(all="ignore"):
             work()
-        whole = all((guard == POISON).all() for owner in owners for guard in owner.guards)
-        require(whole, f"{name} wrote outside its arrays")
+        require(all(owner.is_whole() for owner in owners), f"{name} wrote outside its arrays")
 
     if not state.capturing:
         return run(stream)
