@@ -134,3 +134,8 @@ class _Gunzip(io.RawIOBase):
                 return len(block)
             if not packed and not self._member.eof:
                 raise EOFError
+
+
+def user_path(name: str) -> Path:
+    """Shells leave the tilde of --flag=~/file alone."""
+    return Path.home() / str(name)[2:] if str(name).startswith("~/") else Path(name)

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +12,10 @@ from lenet_cli.datasets import finding
 from lenet_cli.datasets.classes import hold_out, relabel
 from lenet_cli.datasets.dataset import Dataset, describe
 from lenet_cli.datasets.downloads import BUNDLED_MNIST, fetch
-from lenet_cli.datasets.files import format_of, naming_failures
+from lenet_cli.datasets.files import format_of, naming_failures, user_path
 from lenet_cli.datasets.finding import Part
 from lenet_cli.datasets.formats import read_set
+from lenet_cli.datasets.idx import read_idx
 from lenet_cli.datasets.numpy_files import has_test_part
 from lenet_cli.datasets.tables import has_labels
 from lenet_cli.errors import Exit, LenetError
@@ -58,6 +59,8 @@ def load_data(
         return None, None
     with _as_test_data(not need_training):
         finder = _Finder(sources, need_training, need_test)
+    if finder.folder == BUNDLED_MNIST and not sources.dataset:
+        log.info("No data flags, and no MNIST files in the working folder: using the bundled MNIST")
     training = test = target = None
     if like:
         target = _Target("the network's", like.model.input_shape, like.class_names, like.preparation)
@@ -86,11 +89,35 @@ def load_data(
     return training, test
 
 
+def unread_size(sources: Sources, part: Part) -> int:
+    """The size of a set that the run does not need, if its IDX labels are at hand; otherwise 0."""
+    with suppress(LenetError):
+        finder = _Finder(sources, need_training=False, need_test=False)
+        files = finder.training() if part == "train" else finder.test()
+        if files and files.labels:
+            return len(read_idx(files.labels))
+    return 0
+
+
+def pinned(sources: Sources) -> Sources:
+    """Flags that name the same files from any working folder."""
+    if sources == Sources() and not finding.has_idx_files(Path()):
+        return Sources(dataset="mnist")
+    paths = {flag: user_path(name) for flag, name in vars(sources).items() if name and flag != "dataset"}
+    # A path that is not here was found in --data_dir, or under a name of its kind.
+    absolute = {
+        flag: str(path.absolute()) for flag, path in paths.items() if path.exists() or not sources.data_dir
+    }
+    if not (sources.data_dir or sources.dataset) and finding.has_idx_files(Path()):
+        absolute["data_dir"] = str(Path.cwd())
+    return replace(sources, **absolute)
+
+
 class _Finder:
     """Decides which files the flags mean."""
 
     def __init__(self, sources: Sources, need_training: bool, need_test: bool) -> None:
-        self.sources, self.folder = sources, _path(sources.data_dir or ".")
+        self.sources, self.folder = sources, user_path(sources.data_dir or ".")
         for flag, value in vars(sources).items():
             if value == "" or "\0" in str(value):
                 raise LenetError(f"--{flag}: {value!r} names nothing; correct it, or leave the flag out")
@@ -100,7 +127,6 @@ class _Finder:
                     raise LenetError(f"--dataset and --{flag} both name the data; leave one out")
             self.folder = fetch(sources.dataset, need_training, need_test and not sources.test_images)
         elif sources == Sources() and not finding.has_idx_files(self.folder):
-            log.info("No data flags, and no MNIST files in the working folder: using the bundled MNIST")
             self.folder = BUNDLED_MNIST
         # Other formats are not looked for in a folder that nobody named.
         self.named_folder = self.folder if sources.data_dir else None
@@ -150,7 +176,7 @@ class _Finder:
 
     def _locate(self, name: str) -> Path:
         """A flag's path, which may also be relative to --data_dir."""
-        path = _path(name)
+        path = user_path(name)
         try:
             return finding.locate(path)
         except LenetError:
@@ -189,11 +215,6 @@ class _Finder:
             f"no {part} images: {self.folder.absolute()} has no {prefix}-images-idx3-ubyte{others}; "
             f"name them with --{part}_images or --data_dir, or use {other_fix}"
         )
-
-
-def _path(name: str) -> Path:
-    """Shells leave the tilde of --flag=~/file alone."""
-    return Path.home() / str(name)[2:] if str(name).startswith("~/") else Path(name)
 
 
 def _read_if_idx(files: _Files | None) -> Dataset | None:

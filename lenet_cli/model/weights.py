@@ -20,6 +20,11 @@ class Weights:
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
     preparation: Preparation = "strokes"
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What each class is called."""
+        return self.class_names or tuple(map(str, range(self.model.classes)))
+
     def tensors(self) -> dict[str, NDArray[np.float32]]:
         """A view of every parameter and running statistic, by slot name."""
         parameters = {slot.name: slot.view(self.parameters) for slot in self.model.parameters}

@@ -1,0 +1,96 @@
+"""The whole state of a run in one safetensors file: three tensors, and JSON in the metadata."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from lenet_cli.errors import LenetError
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.atomic import write_files
+from lenet_cli.storage.description import Description, parse_json, require_format
+
+FORMAT, VERSION = "lenet-train checkpoint", 1
+_TENSORS = ("parameters", "statistics", "moments")
+_DAMAGED = "it is damaged; restore it from a copy, or start the run again"
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    weights: Weights
+    moments: Array  # the optimizer's state
+    step: int  # taken so far
+    options: dict[str, Any]  # flags by name, the seed among them
+    data_fingerprint: str
+
+
+def fingerprint(*arrays: Array) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    weights = checkpoint.weights
+    run = json.dumps(
+        {
+            "format": FORMAT,
+            "version": VERSION,
+            "model": Description.of(weights).to_json(),
+            "step": checkpoint.step,
+            "options": checkpoint.options,
+            "data_fingerprint": checkpoint.data_fingerprint,
+        }
+    )
+    tensors = weights.parameters, weights.statistics, checkpoint.moments
+    metadata = {"run": run, "sha256": _seal(run, *tensors)}
+    write_files({path: safetensors.numpy.save(dict(zip(_TENSORS, tensors, strict=True)), metadata)})
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    try:
+        path.open("rb").close()  # for the system's own words on a missing file or a folder
+        return _load(path)
+    except OSError as error:
+        cause = f"{error.strerror or error}; name a file that --checkpoint wrote"
+    except safetensors.SafetensorError as error:
+        cause = f"it is cut short, damaged or no safetensors file ({error}); name one that --checkpoint wrote"
+    except LenetError as error:
+        cause = str(error)
+    raise LenetError(f"cannot use the checkpoint {path}: {cause}")
+
+
+def _load(path: Path) -> Checkpoint:
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+        run = parse_json(metadata.get("run", "null"))
+        require_format(run, FORMAT, VERSION)
+        if any(file.get_slice(name).get_dtype() != "F32" for name in _TENSORS):
+            raise LenetError(_DAMAGED)
+        parameters, statistics, moments = (file.get_tensor(name) for name in _TENSORS)
+    if metadata.get("sha256") != _seal(metadata["run"], parameters, statistics, moments):
+        raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
+    model, names, preparation = Description.from_json(run.get("model"))
+    step, options, data = run.get("step"), run.get("options"), run.get("data_fingerprint")
+    shapes = parameters.shape, statistics.shape, moments.shape[1:]
+    if (
+        shapes != ((model.parameter_count,), (model.statistic_count,), (model.parameter_count,))
+        or (type(step), type(options), type(data)) != (int, dict, str)
+        or step < 0
+    ):
+        raise LenetError(_DAMAGED)
+    return Checkpoint(
+        Weights(model, parameters, statistics, names, preparation), moments, step, options, data
+    )
+
+
+def _seal(run: str, *tensors: Array) -> str:
+    return fingerprint(np.frombuffer(run.encode(), np.uint8), *tensors)
