@@ -1,3 +1,23 @@
-"""Train small convnets fast."""
+"""Train small convnets fast. Only the names in `__all__` are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lenet_cli.errors import LenetError
+
+if TYPE_CHECKING:
+    from lenet_cli.training.api import train
+    from lenet_cli.training.network import Network
+    from lenet_cli.training.run import Result
 
 __version__ = "0.1.0"
+__all__ = ["LenetError", "Network", "Result", "train"]
+
+_HOMES = {"train": "api", "Network": "network", "Result": "run"}
+
+
+def __getattr__(name: str) -> Any:
+    """Loads NumPy and the rest on first use, which keeps `--help` quick."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"lenet_cli.training.{_HOMES[name]}"), name)

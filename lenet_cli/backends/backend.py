@@ -1,7 +1,8 @@
 """What a back end provides. The defaults are plain NumPy, and a tuned back end overrides its hot spots."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,8 +27,8 @@ class Backend:
     patterns: Sequence[Pattern] = ()
     evaluation_batch = 256
 
-    def __init__(self, dtype: Any = np.float32) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: Any = np.float32, threads: int | None = None) -> None:
+        self.dtype, self.threads = dtype, threads
 
     def describe(self) -> str:
         return f"NumPy {np.__version__}"
@@ -96,5 +97,14 @@ class Backend:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Surrounds every use of what `link` returned."""
-        with np.errstate(all="ignore"):  # the trainer finds divergence in the losses
+        limit = _blas().limit(limits=self.threads) if self.threads else nullcontext()
+        with limit, np.errstate(all="ignore"):  # the trainer finds divergence in the losses
             yield
+
+
+@functools.cache
+def _blas() -> Any:
+    """The threads behind plain code's matrix products."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -31,6 +31,7 @@ def _in_workshop(bind: Callable[[Workshop, Site], Op]) -> Callable[["CpuBackend"
 
 class CpuBackend(Backend):
     name = "cpu"
+    threads: int
     patterns = (
         # A ReLU gives the same result on either side of a max-pool.
         Pattern("conv tiles", _in_workshop(conv.bind), Conv, (ReLU(), MaxPool(2), ReLU())),
@@ -41,8 +42,8 @@ class CpuBackend(Backend):
     )
 
     def __init__(self, threads: int, target: Target | None = None) -> None:
-        super().__init__()
-        self.threads, self.target = threads, target or host_target()
+        super().__init__(threads=threads)
+        self.target = target or host_target()
         self._teams: dict[int, Team] = {}
 
     def describe(self) -> str:

@@ -1,0 +1,96 @@
+"""Holding a back end to the reference on real images, so that a broken stack cannot pass for a run."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lenet_cli.backends import plain
+from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.buffers import Chunk, Recipe
+from lenet_cli.backends.context import InferenceContext, TrainingContext
+from lenet_cli.errors import Exit, LenetError
+from lenet_cli.model.distortion import draw_grids
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.randomness import image_keys
+from lenet_cli.model.weights import Weights
+
+# Rounding alone reads about 1e-6. A near-tie in a pool or a ReLU that falls the other way reads up to 1e-3.
+TOLERANCE = 1e-2
+RATE = 0.01
+
+
+class Trial(NamedTuple):
+    """The first `recipe.global_batch` of `images` make one step, the next ones the next, and so on."""
+
+    weights: Weights
+    recipe: Recipe
+    images: Array
+    labels: Array
+
+    def chunk(self) -> Chunk:
+        batch = self.recipe.global_batch
+        steps = np.arange(len(self.images) // batch)
+        keys = image_keys(0, steps, np.arange(batch))
+        return Chunk(
+            np.arange(keys.size, dtype=np.int32).reshape(keys.shape),
+            keys,
+            self.recipe.optimizer.coefficients(steps, RATE / (1 + steps)),
+            draw_grids(keys, *self.images.shape[2:]) if self.recipe.augment else None,
+        )
+
+    def context(self, backend: Backend) -> TrainingContext:
+        state = backend.place(self.weights, self.recipe.optimizer.moments)
+        return TrainingContext(
+            backend, state, self.recipe, self.recipe.global_batch, self.images, self.labels
+        )
+
+
+def difference(found: Array, expected: Array, floor: float = 1e-30) -> float:
+    """Relative to the expected tensor's own size, or to `floor` if that is larger. A NaN reads infinite."""
+    with np.errstate(all="ignore"):
+        gap = np.linalg.norm(found.astype(np.float64) - expected) / max(np.linalg.norm(expected), floor)
+    return float(gap) if np.isfinite(gap) else np.inf
+
+
+def compare_step(backend: Backend, trial: Trial) -> dict[str, float]:
+    """How far the outputs, the worst gradient and the update of a one-step trial are from the reference's."""
+    reference = Backend()
+    theirs, ours = trial.context(reference), trial.context(backend)
+    expected_losses, losses = theirs.train(trial.chunk()), ours.train(trial.chunk())
+    expected, gradient = theirs.state.gradient.copy(), backend.read(ours.state.gradient)
+    if not np.isfinite(expected).all():
+        return {}  # the weights are at fault, and the trainer will say so
+    # A bias before a normalisation has no gradient but rounding, so no tensor counts as tiny.
+    floor = 1e-3 * float(np.linalg.norm(expected)) + 1e-4
+    slots, before = trial.weights.model.parameters, trial.weights.parameters
+
+    # Adam magnifies rounding in a tiny gradient, so the update is judged on the back end's own gradient.
+    state = reference.place(trial.weights, trial.recipe.optimizer.moments)
+    state.gradient[:], theirs.feed.cursor[0] = gradient, 0
+    with reference.running():
+        plain.update(np, theirs.feed, trial.recipe.optimizer, state).run()
+    change, rounding = backend.read(ours.state.parameters) - before, 1e-4 * float(np.linalg.norm(before))
+    return {
+        "outputs": max(
+            difference(backend.read(ours.scores), theirs.scores), difference(losses, expected_losses, 1)
+        ),
+        "gradients": max(difference(slot.view(gradient), slot.view(expected), floor) for slot in slots),
+        "update": difference(change, state.parameters - before, rounding),
+    }
+
+
+def compare_scores(backend: Backend, weights: Weights, images: Array) -> dict[str, float]:
+    expected, found = (
+        InferenceContext(each, each.place(weights), images).scores() for each in (Backend(), backend)
+    )
+    return {"outputs": difference(found, expected)} if np.isfinite(expected).all() else {}
+
+
+def require_agreement(differences: dict[str, float]) -> None:
+    for name, gap in differences.items():
+        if gap > TOLERANCE:
+            raise LenetError(
+                f"the GPU's {name} and the reference's differ by {gap:.1%}, so its results cannot be trusted; "
+                "run `lenet-train check`, or use --backend=cpu",
+                Exit.BAD_GPU,
+            )

@@ -1,0 +1,47 @@
+"""What a run reports as it goes. It prints nothing itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from lenet_cli.model.layers.base import Array
+
+
+class Reading:
+    """The data is about to be read."""
+
+
+@dataclass(frozen=True)
+class Preparing:
+    training_images: int
+    test_images: int
+    batch_size: int
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Training:
+    first_step: int
+    iterations: int
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    step: int  # taken so far
+    losses: Array  # of each step since the last report
+    rates: Array
+    images_per_second: float
+    validation_error: float | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    iteration_ms: float
+
+
+class Saving:
+    """The weight files are about to be written."""
+
+
+Event: TypeAlias = Reading | Preparing | Training | Progress | Trained | Saving
+Listener: TypeAlias = Callable[[Event], None]

@@ -1,0 +1,29 @@
+"""The loss, rate and validation error of each step, as a CSV file."""
+
+from pathlib import Path
+
+from lenet_cli.storage.atomic import write_files
+from lenet_cli.training.events import Progress
+
+HEADER = "step,loss,rate,validation_error"
+
+
+class History:
+    def __init__(self, path: Path, resumed_at: int) -> None:
+        """A resumed run keeps the file's rows up to its checkpoint."""
+        self._path, self._rows = path, [HEADER]
+        if resumed_at and path.is_file():
+            for row in path.read_text("utf-8", "replace").splitlines():
+                step = row.partition(",")[0]
+                if step.isdecimal() and len(step) < 12 and int(step) <= resumed_at:
+                    self._rows.append(row)
+
+    def add(self, progress: Progress) -> None:
+        steps = range(progress.step - len(progress.losses) + 1, progress.step + 1)
+        for step, loss, rate in zip(steps, progress.losses.tolist(), progress.rates.tolist(), strict=True):
+            self._rows.append(f"{step},{loss:.6g},{rate:.6g},")
+        if progress.validation_error is not None:
+            self._rows[-1] += f"{progress.validation_error:.6g}"
+
+    def save(self) -> None:
+        write_files({self._path: "\n".join([*self._rows, ""]).encode()})

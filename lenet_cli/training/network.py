@@ -1,0 +1,90 @@
+"""A trained network, as the Python API offers it."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lenet_cli.backends.buffers import Recipe
+from lenet_cli.backends.choice import choose_backend
+from lenet_cli.backends.comparison import Trial, compare_scores, require_agreement
+from lenet_cli.backends.context import InferenceContext, require_memory
+from lenet_cli.datasets.arrays import as_images, from_arrays
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.loss import log_softmax
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.checkpoint import load_checkpoint
+from lenet_cli.storage.weight_files import load_weights, save_weights
+from lenet_cli.training.options import checked
+from lenet_cli.training.plan import require_classes, require_shape
+
+FEW_FLOPS = 5e9  # about a thousand LeNet images: NumPy is done before a kernel would be compiled
+
+
+def class_probabilities(
+    weights: Weights, images: Array, backend: str = "auto", gpu: int | None = None, threads: int | None = None
+) -> NDArray[np.float32]:
+    """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
+    if backend == "auto" and gpu is None and len(images) * weights.model.flops < FEW_FLOPS:
+        backend = "reference"
+    chosen = choose_backend(
+        backend,
+        gpu,
+        threads,
+        trial=lambda card: require_agreement(compare_scores(card, weights, images[:16])),
+    )
+    require_memory(chosen, weights.model, 1)
+    scores = InferenceContext(chosen, chosen.place(weights), images).scores()
+    probabilities: NDArray[np.float32] = np.exp(log_softmax(np, scores))
+    return probabilities
+
+
+class Network:
+    """Get one from `train` or `Network.load`. Images are bytes, or floats from 0 to 1."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+
+    def __repr__(self) -> str:
+        return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """From a folder of weight files, or from a checkpoint."""
+        return cls(load_weights(Path(path)) if Path(path).is_dir() else load_checkpoint(Path(path)).weights)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the `.bin` files and `model.json`."""
+        save_weights(self._weights, Path(folder))
+
+    @property
+    def weights(self) -> dict[str, NDArray[np.float32]]:
+        """Each tensor under its file's name, such as `conv1` and `conv1.bias`. Writing to one takes effect."""
+        return self._weights.tensors()
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self._weights.labels
+
+    def probabilities(self, images: ArrayLike, *, backend: str = "auto") -> NDArray[np.float32]:
+        """A row for each image, and a column for each class."""
+        pixels = as_images(images, "arrays")
+        require_shape(self._weights.model, pixels.shape[1:], "arrays")
+        return class_probabilities(self._weights, pixels, **checked({"backend": backend}))
+
+    def gradients(
+        self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
+    ) -> dict[str, NDArray[np.float32]]:
+        """Of one training batch's mean cross-entropy, by the names of `weights`. Nothing changes."""
+        model, batch = self._weights.model, from_arrays(images, labels)
+        require_shape(model, batch.shape, batch.source)
+        require_classes(model, batch)
+        chosen = choose_backend(checked({"backend": backend})["backend"])
+        require_memory(chosen, model, len(batch))
+        trial = Trial(self._weights, Recipe(len(batch)), batch.images, batch.labels)
+        context = trial.context(chosen)
+        context.train(trial.chunk())
+        gradient = chosen.read(context.state.gradient)
+        return {slot.name: slot.view(gradient) for slot in model.parameters}

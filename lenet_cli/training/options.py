@@ -1,0 +1,169 @@
+"""Every flag of a run, once: its name, default, range and help. The API takes the same names as keywords.
+
+This imports nothing heavy, so that `--help` is quick.
+"""
+
+import difflib
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from lenet_cli.errors import LenetError
+from lenet_cli.training.presets import PRESETS
+
+DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"
+INT32 = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Flag:
+    group: str
+    kind: type
+    help: str
+    least: float = -math.inf
+    most: float = INT32
+    below: float = math.inf
+    choices: tuple[str, ...] = ()
+    metavar: str | None = None
+
+    def checked(self, name: str, value: Any) -> Any:
+        """`value` as this flag's own type."""
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
+        if not isinstance(value, accepted) or (isinstance(value, bool) and self.kind is not bool):
+            raise LenetError(
+                f"--{name}: {value!r} has the wrong type; give a value of type {self.kind.__name__}"
+            )
+        if self.choices and value not in self.choices:
+            raise LenetError(f"--{name}: {value!r} is not known; choose from {', '.join(self.choices)}")
+        if self.kind is str and (not value or "\0" in value):
+            raise LenetError(f"--{name}: {value!r} names nothing; correct it, or leave the flag out")
+        if self.kind in (int, float):
+            most = self.most if self.kind is int else 1.7e308
+            if not -most - 1 <= value <= most:
+                limit = f"at most {most:,}" if self.kind is int else "a finite number"
+                raise LenetError(f"--{name}: {value} is out of range; give {limit}")
+            if not self.least <= value < self.below:
+                limit = f"at least {self.least}" + (f" and below {self.below}" * (self.below < math.inf))
+                raise LenetError(f"--{name}: {value} is out of range; give {limit}")
+        return self.kind(value)
+
+
+def _flag(default: Any, group: str, help: str, kind: type | None = None, **limits: Any) -> Any:
+    return field(default=default, metadata={"flag": Flag(group, kind or type(default), help, **limits)})
+
+
+def _path(group: str, help: str, metavar: str = "PATH") -> Any:
+    return _flag(None, group, help, str, metavar=metavar)
+
+
+@dataclass(frozen=True)
+class Options:
+    train_images: str | None = _path(DATA, "Training images: IDX, CSV, .npz, .npy or a folder of classes.")
+    train_labels: str | None = _path(DATA, "Training labels, if they do not come with the images.")
+    test_images: str | None = _path(DATA, "Test images, in the same formats.")
+    test_labels: str | None = _path(DATA, "Test labels, if they do not come with the images.")
+    data_dir: str | None = _path(DATA, "Where to find the data, instead of the working folder.", "DIR")
+    dataset: str | None = _flag(
+        None, DATA, "A known set, fetched once.", str, choices=("mnist", "fashion", "kmnist")
+    )
+
+    preset: str | None = _flag(None, MODEL, "Named flags that any flag overrides.", str, choices=(*PRESETS,))
+    model: str = _flag("lenet", MODEL, "lenet, mlp, lstm, best, or a list: conv20x5,pool2,dense500,relu")
+    init: str = _flag("original", MODEL, "Initial weights.", choices=("original", "fan_in", "xavier", "he"))
+    pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
+
+    iterations: int = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
+    epochs: float | None = _flag(None, SOLVER, "Passes over the data, instead of steps.", float, least=0)
+    batch_size: int = _flag(64, SOLVER, "Images in a step.", least=1)
+    random_seed: int = _flag(-1, SOLVER, "Negative: choose one, and say which.")
+    shuffle: bool = _flag(False, SOLVER, "Take the images in a new order each epoch.")
+    augment: bool = _flag(False, SOLVER, "Distort each training image, affinely and elastically.")
+    validation: int = _flag(0, SOLVER, "Hold out this many training images, and report on them.", least=0)
+    learning_rate: float = _flag(0.01, SOLVER, "The base rate.", least=0)
+    lr_policy: str = _flag(
+        "inv", SOLVER, "How the rate falls.", choices=("inv", "constant", "step", "cosine", "linear")
+    )
+    lr_gamma: float = _flag(0.0001, SOLVER, "inv: rate * (1 + gamma * step) ^ -power.", least=0)
+    lr_power: float = _flag(0.75, SOLVER, "inv: the power.")
+    lr_stages: int = _flag(3, SOLVER, "step: the number of equal stages in the run.", least=1)
+    lr_factor: float = _flag(0.1, SOLVER, "step: multiplies the rate after each stage.", least=0)
+    warmup: float = _flag(0.0, SOLVER, "The share of the run in which the rate rises.", least=0, below=1)
+    optimizer: Literal["sgd", "adam", "adamw"] = _flag(
+        "sgd", SOLVER, "The update rule.", choices=("sgd", "adam", "adamw")
+    )
+    momentum: float = _flag(0.0, SOLVER, "sgd: momentum.", least=0, below=1)
+    nesterov: bool = _flag(False, SOLVER, "sgd: Nesterov's form of momentum.")
+    beta1: float = _flag(0.9, SOLVER, "adam, adamw: decay of the mean gradient.", least=0, below=1)
+    beta2: float = _flag(0.999, SOLVER, "adam, adamw: decay of its mean square.", least=0, below=1)
+    weight_decay: float = _flag(0.0, SOLVER, "An L2 penalty; with adamw, decoupled decay.", least=0)
+    bias_lr_mult: float = _flag(1.0, SOLVER, "Multiplies the rate of biases.", least=0)
+    clip_norm: float = _flag(0.0, SOLVER, "The longest gradient allowed; 0 is no limit.", least=0)
+    loss: Literal["cross_entropy", "mse"] = _flag(
+        "cross_entropy", SOLVER, "What is minimised.", choices=("cross_entropy", "mse")
+    )
+    label_smoothing: float = _flag(0.0, SOLVER, "The target's share for all classes.", least=0, below=1)
+
+    classify: int = _flag(-1, OUTPUT, "Test images to classify; negative is all.")
+    save_data: bool = _flag(False, OUTPUT, "Save the weights to --weights_dir.")
+    weights_dir: str = _flag(".", OUTPUT, "The folder of the .bin files.", metavar="DIR")
+    checkpoint: str | None = _path(OUTPUT, "Keep the whole state of the run here.", "FILE")
+    checkpoint_every: int = _flag(1000, OUTPUT, "Steps between checkpoints.", least=1)
+    resume: str | None = _path(OUTPUT, "Continue from a checkpoint, and keep writing to it.", "FILE")
+    validate_every: int | None = _flag(None, OUTPUT, "Steps between validations; one epoch.", int, least=1)
+    log: str | None = _path(OUTPUT, "Write step, loss, rate and validation error as CSV.", "FILE")
+
+    backend: str = _flag("auto", DEVICE, "What computes.", choices=("auto", "cuda", "cpu", "reference"))
+    gpu: int | None = _flag(None, DEVICE, "The GPU to use. Giving it rules out the CPU.", int)
+    threads: int | None = _flag(None, DEVICE, "CPU threads; all usable cores.", int, least=1, most=1024)
+    sync_every: int = _flag(1, DEVICE, "MPI: average the weights after this many lone steps.", least=1)
+
+
+FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
+# The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
+RECIPE = tuple(name for name, flag in FLAGS.items() if flag.group in (MODEL, SOLVER) and name != "preset")
+SOURCES = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
+
+
+def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given flags, each of its own type and in its range. None means that a flag was not given."""
+    for name in given:
+        if name not in FLAGS:
+            guesses = difflib.get_close_matches(name, FLAGS, 1)
+            raise LenetError(
+                f"unknown option {name!r}; " + (f"try {guesses[0]}" if guesses else "see --help")
+            )
+    return {name: FLAGS[name].checked(name, value) for name, value in given.items() if value is not None}
+
+
+def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked flags on top of their preset's."""
+    if "iterations" in given and "epochs" in given:
+        raise LenetError("--iterations and --epochs both give the length of the run; leave one out")
+    preset = dict(PRESETS.get(given.get("preset", ""), {}))
+    if "iterations" in given or "epochs" in given:
+        preset = {name: value for name, value in preset.items() if name not in ("iterations", "epochs")}
+    return preset | dict(given)
+
+
+def idle_flags(options: Options, given: Mapping[str, Any]) -> list[str]:
+    """A remark for each given flag that the other flags leave with nothing to do."""
+    needs = {
+        ("lr_gamma", "lr_power"): ("--lr_policy=inv", options.lr_policy == "inv"),
+        ("lr_stages", "lr_factor"): ("--lr_policy=step", options.lr_policy == "step"),
+        ("momentum",): ("--optimizer=sgd", options.optimizer == "sgd"),
+        ("nesterov",): ("--optimizer=sgd and --momentum", options.optimizer == "sgd" and options.momentum),
+        ("beta1", "beta2"): ("--optimizer=adam or adamw", options.optimizer != "sgd"),
+        ("validate_every",): ("--validation", options.validation),
+        ("checkpoint_every",): ("--checkpoint", options.checkpoint),
+    }
+    return [
+        f"--{name} has no effect without {requirement}"
+        for names, (requirement, met) in needs.items()
+        for name in names
+        if given.get(name) and not met
+    ]

@@ -1,0 +1,30 @@
+"""Named sets of flags. Their values were chosen on a validation split of MNIST's training images."""
+
+from typing import Any
+
+_FAST = {
+    "epochs": 1.0,
+    "shuffle": True,
+    "init": "fan_in",
+    "optimizer": "adamw",
+    "learning_rate": 3e-3,
+    "beta1": 0.85,
+    "beta2": 0.98,
+    "weight_decay": 0.05,
+    "lr_policy": "linear",
+    "warmup": 0.1,
+    "label_smoothing": 0.1,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": _FAST,
+    # The solver of Caffe's MNIST example. Its rate and its inv policy are our defaults already.
+    "caffe": {
+        "iterations": 10000,
+        "init": "xavier",
+        "momentum": 0.9,
+        "weight_decay": 5e-4,
+        "bias_lr_mult": 2.0,
+    },
+    "best": _FAST | {"model": "best", "epochs": 30.0, "augment": True},
+}

@@ -1,0 +1,147 @@
+"""A whole run, in the original's order: read, prepare, train, save, classify."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.choice import choose_backend
+from lenet_cli.backends.comparison import Trial, compare_scores, compare_step, require_agreement
+from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.files import user_path
+from lenet_cli.datasets.sources import unread_size
+from lenet_cli.errors import LenetError
+from lenet_cli.storage.atomic import require_writable
+from lenet_cli.storage.checkpoint import fingerprint
+from lenet_cli.storage.weight_files import save_weights, weight_paths
+from lenet_cli.training import events
+from lenet_cli.training.evaluation import Examiner
+from lenet_cli.training.network import Network
+from lenet_cli.training.options import RECIPE
+from lenet_cli.training.plan import Plan, make_plan, settle_options, sources_of
+from lenet_cli.training.ranks import Ranks, join_ranks
+from lenet_cli.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+TRIAL_IMAGES = 128  # the reference is slow, so a larger batch is tried in part
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a run gave. Errors are fractions, and None where nothing was classified."""
+
+    network: Network
+    backend: str
+    seed: int
+    iterations: int
+    iteration_ms: float
+    test_errors: int
+    test_images: int
+    test_error: float | None
+    validation_error: float | None
+
+
+def run(
+    flags: Mapping[str, Any],
+    listener: events.Listener = lambda _: None,
+    arrays: tuple[Dataset | None, Dataset | None] | None = None,
+) -> Result:
+    ranks = join_ranks()
+    options, resumed = settle_options(flags, ranks)
+    listener(events.Reading())
+    plan = make_plan(options, resumed, arrays)
+    _require_same_job(plan, ranks)
+    if ranks.rank == 0:
+        outputs = [user_path(path) for path in (options.checkpoint, options.log) if path]
+        if options.save_data:
+            outputs += weight_paths(plan.weights.model, user_path(options.weights_dir))
+        for path in outputs:
+            require_writable(path)
+    training_size, test_size = (
+        len(data) if data else 0 if arrays else unread_size(sources_of(options), part)
+        for data, part in zip((plan.training, plan.test), ("train", "test"), strict=True)
+    )
+    backend = choose_backend(
+        options.backend,
+        options.gpu,
+        options.threads or ranks.cores,
+        local_rank=ranks.local_rank,
+        trial=lambda gpu: _try_out(gpu, plan),
+    )
+    processes = f", on each of {ranks.size} ranks" * (ranks.size > 1)
+    log.info(
+        "Back end: %s (%s)%s. Seed: %d", backend.name, backend.describe(), processes, options.random_seed
+    )
+    listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
+    trainer = Trainer(plan, backend, ranks)
+
+    listener(events.Training(plan.first_step, plan.iterations))
+    iteration_ms = 1e3 * trainer.train(listener)
+    listener(events.Trained(iteration_ms))
+    weights = trainer.weights()
+    if options.save_data and ranks.rank == 0:
+        listener(events.Saving())
+        save_weights(weights, user_path(options.weights_dir))
+
+    errors = count = 0
+    if plan.test and options.classify:
+        if options.classify > test_size:
+            log.warning(
+                "--classify=%d is more than the test set has; using all %d", options.classify, test_size
+            )
+        count = min(options.classify, test_size) if options.classify > 0 else test_size
+        images, labels = plan.test.images[:count], plan.test.labels[:count]
+        errors = Examiner(backend, trainer.state, images, labels, ranks).errors()
+    return Result(
+        Network(weights),
+        backend.name,
+        options.random_seed,
+        plan.iterations,
+        iteration_ms,
+        errors,
+        count,
+        errors / count if count else None,
+        trainer.validation_error,
+    )
+
+
+def _try_out(gpu: Backend, plan: Plan) -> None:
+    if plan.training and plan.sampler:
+        first = plan.sampler.indices(0, 1)[0, :TRIAL_IMAGES]
+        trial = Trial(
+            plan.weights, plan.recipe(len(first)), plan.training.images[first], plan.training.labels[first]
+        )
+        require_agreement(compare_step(gpu, trial))
+    if plan.test:
+        require_agreement(compare_scores(gpu, plan.weights, plan.test.images[:16]))
+
+
+def _require_same_job(plan: Plan, ranks: Ranks) -> None:
+    if ranks.size == 1:
+        return
+    options = plan.options
+    if plan.sampler and options.batch_size < ranks.size:
+        raise LenetError(
+            f"--batch_size: {options.batch_size} images cannot be split over {ranks.size} ranks; "
+            "use a larger batch or fewer ranks"
+        )
+    # Whatever decides when the ranks talk must agree too, or they would wait for each other for ever.
+    rhythm = "classify", "checkpoint_every", "validate_every", "sync_every"
+    flags = repr([bool(options.checkpoint), *(getattr(options, name) for name in (*RECIPE, *rhythm))])
+    digests = {
+        "flags": fingerprint(np.frombuffer(flags.encode(), np.uint8)),
+        "training data": plan.data_fingerprint,
+        "test data": fingerprint(plan.test.images, plan.test.labels) if plan.test else "",
+        "weights to start from": fingerprint(plan.weights.parameters, np.array([plan.first_step])),
+    }
+    mine = [int(digest[:12] or "0", 16) for digest in digests.values()]
+    for what, dissenters in zip(digests, ranks.total(*(ranks.from_first(*mine) != mine)), strict=True):
+        if dissenters:
+            raise LenetError(
+                f"{dissenters:.0f} of the {ranks.size} ranks found different {what} from rank 0's; "
+                "give every rank the same flags and the same files"
+            )

@@ -1,0 +1,47 @@
+"""Which images each step sees."""
+
+import numpy as np
+
+from lenet_cli.errors import LenetError
+from lenet_cli.model.layers.base import Array
+from lenet_cli.training.options import Options
+
+
+class Sampler:
+    """A function of the seed and the step. An epoch leaves out the images that fill no batch."""
+
+    def __init__(self, count: int, options: Options) -> None:
+        self._options = options
+        if options.validation >= count:
+            raise LenetError(
+                f"--validation: {options.validation:,} leaves none of the {count:,} images to train on; "
+                f"try {count // 10:,}"
+            )
+        is_held_out = np.zeros(count, bool)
+        if options.validation:  # the same images for every seed, and from all over a sorted file
+            is_held_out[np.random.RandomState(0).permutation(count)[: options.validation]] = True
+        self.held_out = np.flatnonzero(is_held_out)
+        self._pool = self._order = np.arange(count, dtype=np.int32)[~is_held_out]
+        self._epoch = -1
+        self.steps_per_epoch = len(self._pool) // options.batch_size
+        if not self.steps_per_epoch:
+            raise LenetError(
+                f"--batch_size: {options.batch_size:,} is more than the {len(self._pool):,} training images; "
+                f"the largest batch that fits is --batch_size={len(self._pool)}"
+            )
+
+    def indices(self, start: int, stop: int) -> Array:
+        """A row of the global batch for each step."""
+        size, rows = self._options.batch_size, []
+        while start < stop:
+            epoch, batch = divmod(start, self.steps_per_epoch)
+            if self._options.shuffle and epoch != self._epoch:
+                # RandomState, because NumPy promises never to change its stream.
+                self._order = np.random.RandomState([self._options.random_seed, epoch]).permutation(
+                    self._pool
+                )
+                self._epoch = epoch
+            steps = min(stop - start, self.steps_per_epoch - batch)
+            rows.append(self._order[batch * size : (batch + steps) * size])
+            start += steps
+        return np.concatenate(rows).reshape(-1, size)

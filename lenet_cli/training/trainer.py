@@ -1,0 +1,178 @@
+"""The training loop: it hands the back end chunks of steps, and between them reports, validates and saves."""
+
+import logging
+import signal
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+
+import numpy as np
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.buffers import Chunk
+from lenet_cli.backends.context import TrainingContext, require_memory
+from lenet_cli.datasets.files import user_path
+from lenet_cli.errors import Exit, LenetError
+from lenet_cli.model.distortion import draw_grids
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.randomness import image_keys
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.atomic import signals_deferred
+from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
+from lenet_cli.training.evaluation import Examiner
+from lenet_cli.training.events import Listener, Progress
+from lenet_cli.training.history import History
+from lenet_cli.training.plan import Plan
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.schedule import learning_rates
+
+log = logging.getLogger(__name__)
+
+CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C
+
+
+class Trainer:
+    """Building it allocates and compiles, so that `train` times only steps."""
+
+    def __init__(self, plan: Plan, backend: Backend, ranks: Ranks) -> None:
+        self.plan, self.options, self.backend, self.ranks = plan, plan.options, backend, ranks
+        options, self.step = plan.options, plan.first_step
+        self.validation_error: float | None = None
+        self._share = ranks.share(options.batch_size)
+        self._batch = self._share.stop - self._share.start
+        self._sync_every = options.sync_every if ranks.size > 1 else 1
+        self._alone = self._sync_every > 1  # between syncs, a rank follows its own gradient
+        self._recipe = plan.recipe(self._batch if self._alone else options.batch_size)
+        require_memory(backend, plan.weights.model, self._batch if plan.sampler else 1)
+        self.state = backend.place(plan.weights, self._recipe.optimizer.moments)
+        if plan.resumed:
+            backend.write(self.state.moments, plan.resumed.moments)
+        self._history = History(user_path(options.log), self.step) if options.log and not ranks.rank else None
+        self._validator = None
+        if plan.training and plan.sampler:
+            images, labels, held_out = plan.training.images, plan.training.labels, plan.sampler.held_out
+            reduce = ranks.add_up if ranks.size > 1 and not self._alone else None
+            self.context = TrainingContext(
+                backend, self.state, self._recipe, self._batch, images, labels, reduce
+            )
+            if len(held_out):
+                self._validator = Examiner(backend, self.state, images[held_out], labels[held_out], ranks)
+
+    def weights(self) -> Weights:
+        parameters, statistics = map(self.backend.read, (self.state.parameters, self.state.statistics))
+        return replace(self.plan.weights, parameters=parameters, statistics=statistics)
+
+    def train(self, listener: Listener) -> float:
+        """Take the remaining steps, and return the mean seconds of one."""
+        # A run with something to save, or with other ranks to tell, stops only between chunks.
+        orderly = self.options.checkpoint or self.ranks.size > 1
+        with signals_deferred() if orderly else nullcontext([]) as signals:
+            try:
+                seconds = self._loop(listener, signals)
+                self._save_checkpoint()
+            finally:
+                if self._history:
+                    self._history.save()
+            if signals and self.options.checkpoint:
+                log.warning(
+                    "stopped after step %d; continue with --resume=%s", self.step, self.options.checkpoint
+                )
+        return seconds / max(1, self.step - self.plan.first_step)
+
+    def _loop(self, listener: Listener, signals: list[int]) -> float:
+        options, total, seconds, pace = self.options, self.plan.iterations, 0.0, 1
+        if not self.plan.sampler:
+            return 0.0
+        validate_every = options.validate_every or self.plan.sampler.steps_per_epoch
+        stopping = False
+        while self.step < total and not stopping:
+            validation_due = self._next(validate_every) if self._validator else total
+            checkpoint_due = self._next(options.checkpoint_every) if options.checkpoint else total
+            stop, began = min(self.step + pace, validation_due, checkpoint_due), time.perf_counter()
+            losses, rates = self._take_steps(stop)
+            seconds += (elapsed := time.perf_counter() - began)
+
+            # One exchange tells every rank the losses, and whether any has diverged or been told to stop.
+            broken = not np.isfinite(self.backend.read(self.state.parameters)).all()
+            shared = self.ranks.total(elapsed / self.ranks.size, broken, max(signals, default=0), *losses)
+            elapsed, broken, stopping, losses = shared[0], shared[1], shared[2] > 0, shared[3:]
+            pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.context.capacity))
+            self._require_finite(losses, broken)
+            if stopping or self.step in (validation_due, checkpoint_due):
+                self._merge_ranks()
+            error = None
+            if self._validator and self.step == validation_due:
+                self.validation_error = error = self._validator.errors() / options.validation
+            progress = Progress(self.step, losses, rates, len(losses) * options.batch_size / elapsed, error)
+            listener(progress)
+            if self._history:
+                self._history.add(progress)
+            if self.step == checkpoint_due < total:
+                self._save_checkpoint()
+            if self._history and self.step in (validation_due, checkpoint_due):
+                self._history.save()
+        if stopping and not signals:
+            signals.append(signal.SIGINT)  # another rank was signalled; this one leaves as after Ctrl-C
+        return seconds
+
+    def _next(self, interval: int) -> int:
+        """The next multiple of `interval`, which is rounded up so that it falls on a sync."""
+        interval = -(-interval // self._sync_every) * self._sync_every
+        return min((self.step // interval + 1) * interval, self.plan.iterations)
+
+    def _take_steps(self, stop: int) -> tuple[Array, Array]:
+        """This rank's share of each step's mean loss, and the rates."""
+        rates = learning_rates(self.options, np.arange(self.step, stop), self.plan.iterations)
+        start, losses = self.step, []
+        while self.step < stop:
+            end = min(stop, self._next(1)) if self._alone else stop
+            losses.append(self.context.train(self._chunk(end, rates[self.step - start : end - start])))
+            self.step = end
+            if self._alone and end % self._sync_every == 0:
+                self.backend.reduce(self.state.parameters, self._average)
+        with np.errstate(all="ignore"):
+            return np.concatenate(losses).sum(axis=1, dtype=np.float64) / self.options.batch_size, rates
+
+    def _chunk(self, stop: int, rates: Array) -> Chunk:
+        assert self.plan.sampler
+        steps = np.arange(self.step, stop)
+        keys = image_keys(self.options.random_seed, steps, np.arange(self._share.start, self._share.stop))
+        return Chunk(
+            self.plan.sampler.indices(self.step, stop)[:, self._share],
+            keys,
+            self._recipe.optimizer.coefficients(steps, rates),
+            draw_grids(keys, *self.state.model.input_shape[1:]) if self.options.augment else None,
+        )
+
+    def _require_finite(self, losses: Array, broken: bool) -> None:
+        failures = np.flatnonzero(~np.isfinite(losses))
+        if broken or len(failures):
+            step = self.step - len(losses) + 1 + failures[0] if len(failures) else self.step
+            raise LenetError(
+                f"training diverged at step {step}, and those weights were not saved; try a --learning_rate "
+                f"lower than {self.options.learning_rate:g}",
+                Exit.DIVERGED,
+            )
+
+    def _average(self, vector: Array) -> None:
+        vector *= self._batch / self.options.batch_size
+        self.ranks.add_up(vector)
+
+    def _merge_ranks(self) -> None:
+        """Give every rank the same network."""
+        if self.ranks.size > 1 and self.state.statistics.size:
+            self.backend.reduce(self.state.statistics, self._average)
+        if self._alone and self.step % self._sync_every:
+            self.backend.reduce(self.state.parameters, self._average)
+
+    def _save_checkpoint(self) -> None:
+        if not self.options.checkpoint:
+            return
+        plan, moments = self.plan, self.backend.read(self.state.moments)
+        if self._alone:
+            self._average(moments)
+        if self.ranks.rank == 0:
+            checkpoint = Checkpoint(
+                self.weights(), moments, self.step, plan.stored_options, plan.data_fingerprint
+            )
+            save_checkpoint(checkpoint, user_path(self.options.checkpoint))

@@ -1,0 +1,14 @@
+"""The original's recorded runs: on the stand-in, or with --real-gpu on the card."""
+
+import pytest
+
+from lenet_cli.backends.cuda.backend import CudaBackend
+from tests.support.recorded import RUNS, assert_matches_recording
+
+
+@pytest.mark.usefixtures("machine")
+@pytest.mark.parametrize("name", RUNS)
+def test_matches_the_recording(name):
+    backend = CudaBackend()
+    assert_matches_recording(backend, name)
+    assert backend.graphs
