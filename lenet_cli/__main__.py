@@ -1,0 +1,3 @@
+from lenet_cli.cli.main import main
+
+main()

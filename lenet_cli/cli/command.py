@@ -1,0 +1,77 @@
+"""What all commands share: gflags spellings, grouped help, and options made from the table of flags."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from lenet_cli.cli.gflags import FlagParser
+from lenet_cli.cli.terminal import be_quiet
+from lenet_cli.training.options import FLAGS, OUTPUT, Options
+
+_Callback = TypeVar("_Callback", bound=Callable[..., Any])
+_METAVARS = {int: "N", float: "X", str: "TEXT"}
+
+
+class Option(click.Option):
+    """Its value is None unless it was given, so that presets and checkpoints can fill in the rest."""
+
+    def __init__(self, *args: Any, kind: type, group: str, **settings: Any) -> None:
+        super().__init__(*args, type=kind, **settings)
+        self.kind, self.group = kind, group
+
+
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        kinds = {str(each.name): each.kind for each in self.params if isinstance(each, Option)}
+        takes_words = any(isinstance(each, click.Argument) for each in self.params)
+        parser = FlagParser(kinds | {"help": bool}, takes_words)
+        parser.parse(args)
+        if parser.values.pop("help", False):
+            return super().parse_args(ctx, ["--help"])
+        plain = [f"--{name}={value}" for name, value in parser.values.items()]
+        return super().parse_args(ctx, [*plain, "--", *parser.words])
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for each in self.params:
+            if isinstance(each, Option):
+                value = "" if each.kind is bool else f"={each.metavar or _METAVARS[each.kind]}"
+                groups.setdefault(each.group, []).append((f"--{each.name}{value}", each.help or ""))
+        for title, rows in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(f"\n{self.epilog or ''}")
+
+
+def option(
+    name: str, kind: type, help: str, group: str = OUTPUT, **settings: Any
+) -> Callable[[_Callback], _Callback]:
+    return click.option(f"--{name}", cls=Option, kind=kind, group=group, help=help, **settings)
+
+
+def shared(*names: str) -> Callable[[_Callback], _Callback]:
+    """Options for some of a run's flags. Pass their values through `options.checked`."""
+
+    def decorate(callback: _Callback) -> _Callback:
+        for name in reversed(names):
+            flag, default = FLAGS[name], getattr(Options, name)
+            choices = f" One of {', '.join(flag.choices)}." if flag.choices else ""
+            text = flag.help + choices + ("" if default is None or default is False else f" [{default}]")
+            metavar = "NAME" if flag.choices else flag.metavar
+            callback = option(name, flag.kind, text, flag.group, metavar=metavar)(callback)
+        return callback
+
+    return decorate
+
+
+json_option = option("json", bool, "Print one JSON value in place of the text.")
+quiet_option = option(
+    "quiet",
+    bool,
+    "Keep standard error for warnings and errors.",
+    expose_value=False,
+    callback=lambda _context, _option, quiet: quiet and be_quiet(),
+)

@@ -1,0 +1,65 @@
+"""The entry point: picks the command, and turns every failure into one message and an exit status."""
+
+import importlib
+import io
+import logging
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from lenet_cli.cli.terminal import show_remarks
+from lenet_cli.errors import Exit, LenetError
+from lenet_cli.training.launcher import launched_rank
+
+log = logging.getLogger(__name__)
+
+COMMANDS = ("train", "evaluate", "predict", "export", "info", "check")  # each is a module here
+
+
+class _Stopped(BaseException):
+    """Ctrl-C or SIGTERM. Unlike KeyboardInterrupt, click lets it pass."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__("interrupted" if number == signal.SIGINT else "terminated")
+        self.exit_code = 128 + number
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    raise _Stopped(number)
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = execute(sys.argv[1:])
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit(status)
+
+
+def execute(arguments: list[str]) -> int:
+    named = bool(arguments) and arguments[0] in COMMANDS
+    name = arguments[0] if named else "train"
+    silent = name == "train" and launched_rank() > 0
+    show_remarks(logging.ERROR if silent else logging.INFO)
+    try:
+        command = importlib.import_module(f"lenet_cli.cli.{name}").command
+        program = f"lenet-train {name}" if named else "lenet-train"
+        return int(command.main(arguments[named:], program, standalone_mode=False) or 0)
+    except (LenetError, _Stopped) as error:
+        message, status = str(error), error.exit_code
+    except click.ClickException as error:
+        message, status = f"{error.format_message()} See --help.", Exit.BAD_INPUT
+    except MemoryError:
+        message, status = "out of memory; use a smaller --batch_size, model or data set", Exit.BAD_INPUT
+    except OSError as error:  # what no reader foresaw, or standard output on a full disk
+        message, status = f"{error.filename or 'input or output failed'}: {error.strerror}", Exit.BAD_INPUT
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would fail again as it exits
+    if not silent:
+        log.error("%s", message)
+    return status

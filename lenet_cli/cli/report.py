@@ -1,0 +1,61 @@
+"""A run's events as the original's lines on standard output, and as a progress bar on a terminal."""
+
+import logging
+from typing import Any, Self
+
+import click
+from tqdm import tqdm
+
+from lenet_cli.cli.terminal import is_quiet
+from lenet_cli.training import events
+
+log = logging.getLogger(__name__)
+
+
+class Report:
+    def __init__(self, lines: bool, keep: bool) -> None:
+        self.progress: list[events.Progress] = []  # filled if `keep`
+        self._lines, self._keep = lines, keep
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Reading():
+                self._say("Reading input data")
+            case events.Preparing(training_images, test_images, batch_size, iterations):
+                self._say(f"Done. Training dataset size: {training_images}, Test dataset size: {test_images}")
+                self._say(f"Batch size: {batch_size}, iterations: {iterations}")
+                self._say("Preparing dataset")
+            case events.Training(first_step, iterations):
+                self._say("Training...")
+                hidden = is_quiet() or first_step == iterations or None  # None: unless on a terminal
+                self._bar = tqdm(
+                    total=iterations, initial=first_step, unit="step", leave=False, disable=hidden
+                )
+            case events.Progress():
+                self._advance(event)
+            case events.Trained(iteration_ms):
+                self._bar.close()
+                self._say(f"Iteration time: {iteration_ms:f} ms")
+            case events.Saving():
+                self._say("Saving data to file")
+
+    def _advance(self, progress: events.Progress) -> None:
+        status = f"loss {progress.losses.mean():.4f}, {progress.images_per_second:,.0f} images/s"
+        self._bar.set_postfix_str(status, refresh=False)
+        self._bar.update(len(progress.losses))
+        if progress.validation_error is not None:
+            log.info("Step %d: %.2f%% validation error", progress.step, 100 * progress.validation_error)
+        if self._keep:
+            self.progress.append(progress)
+
+    def _say(self, line: str) -> None:
+        if self._lines:
+            click.echo(line)

@@ -1,0 +1,49 @@
+"""Remarks, warnings and errors on standard error, with users' text made harmless."""
+
+import logging
+import sys
+
+from tqdm import tqdm
+
+_logger = logging.getLogger("lenet_cli")
+_PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
+
+
+def printable(text: object) -> str:
+    """Control characters and undecodable bytes become escapes, so that a name cannot drive the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        text = _PREFIXES.get(record.levelno, "") + printable(record.getMessage())
+        if record.exc_info:
+            text += "\n" + logging.Formatter().formatException(record.exc_info)
+        with tqdm.external_write_mode(sys.stderr, nolock=True):  # steps round a progress bar
+            print(text, file=sys.stderr, flush=True)
+
+
+def show_remarks(level: int) -> None:
+    _logger.handlers, _logger.propagate = [_Handler()], False
+    _logger.setLevel(level)
+
+
+def be_quiet() -> None:
+    _logger.setLevel(max(_logger.level, logging.WARNING))
+
+
+def is_quiet() -> bool:
+    return not _logger.isEnabledFor(logging.INFO)
+
+
+def table(rows: list[list[str]], left: int = 1) -> str:
+    """Columns lined up: the first `left` of them to the left, and the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.ljust(width) if index < left else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    )

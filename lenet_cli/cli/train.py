@@ -1,0 +1,71 @@
+"""`lenet-train`, with no command: train, save and test."""
+
+import json as json_text
+import logging
+from typing import Any
+
+import click
+
+from lenet_cli import __version__
+from lenet_cli.cli.command import Command, json_option, option, quiet_option, shared
+from lenet_cli.training.options import FLAGS, RECIPE
+
+log = logging.getLogger(__name__)
+
+EPILOG = """\
+Other commands, each with its own --help:
+  evaluate  Error, precision, recall and confusions of saved weights.
+  predict   Read pictures and unlabelled files.
+  export    Write ONNX, safetensors or a C header.
+  info      Show a model's shapes, ops and weights.
+  check     Test this machine's back ends.
+
+Flags may be spelled as for gflags: -flag, --flag value, --noflag, --flagfile=FILE,
+--fromenv=a,b, --tryfromenv=a,b and --undefok=a,b.
+
+Examples:
+  lenet-train                                   The original sample's run
+  lenet-train --preset=fast --save_data         Under 1% error in seconds
+  lenet-train --pretrained --iterations=0       Test the saved weights
+  lenet-train --preset=fast --data_dir=photos   Learn from photos/train/<class>/
+  lenet-train --resume=run.safetensors          Continue from --checkpoint
+"""
+
+
+@click.command(cls=Command, epilog=EPILOG)
+@shared(*FLAGS)
+@option("plot", str, "Draw the loss and the validation error as a PNG.", metavar="FILE")
+@json_option
+@quiet_option
+@option("version", bool, "Print the version, and stop.")
+def command(json: bool | None, plot: str | None, version: bool | None, **flags: Any) -> None:
+    """Train a small convnet and report its test error. With no data given, it learns MNIST."""
+    if version:
+        click.echo(f"lenet-train {__version__}")
+        return
+    from lenet_cli.cli.report import Report
+    from lenet_cli.training.ranks import join_ranks
+    from lenet_cli.training.run import run
+
+    ranks = join_ranks()
+    with (
+        ranks.failing_together(),
+        Report(lines=not json and ranks.rank == 0, keep=plot is not None) as report,
+    ):
+        if plot is not None and ranks.rank == 0:
+            from lenet_cli.cli import plots
+
+            picture = plots.prepare(plot)
+        result = run(flags, report.show)
+    if ranks.rank:
+        return
+    if json:
+        click.echo(
+            json_text.dumps({name: value for name, value in vars(result).items() if name != "network"})
+        )
+    elif result.test_error is not None:
+        click.echo(f"Classification result: {result.test_error:.2%} error (used {result.test_images} images)")
+    if plot is not None:
+        plots.draw_curves(report.progress, picture)
+    if all(flags[name] is None for name in (*RECIPE, "preset", "resume") if name != "random_seed"):
+        log.info("These are the original sample's settings, which learn slowly; try --preset=fast")
