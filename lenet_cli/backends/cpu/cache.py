@@ -35,8 +35,7 @@ def entry_points(stages: Sequence[Stage], target: Target) -> list[int]:
     wanted = {name: stage for name, stage in zip(names, stages, strict=True) if name not in _addresses}
     code = {name: _read(folder / name) for name in wanted}
     if missing := [name for name in wanted if not code[name]]:
-        log.info("Compiling %d CPU kernels for this model and processor; later runs reuse them", len(missing))
-        keep = _can_keep(folder)
+        keep = _announce_compiling(folder)
         for name in missing:
             # An exception raised inside one of LLVM's callbacks would be printed and then lost.
             with signals_deferred():
@@ -78,7 +77,9 @@ def _read(path: Path) -> bytes:
 
 
 @functools.cache
-def _can_keep(folder: Path) -> bool:
+def _announce_compiling(folder: Path) -> bool:
+    """Says it once, and returns whether the results can be kept."""
+    log.info("Compiling CPU kernels for this model and processor; it takes some seconds, and only once")
     try:
         require_writable(folder / "kernel")
     except LenetError:

@@ -55,6 +55,11 @@ def spread(like: Vectors, address: Address, steps: Steps) -> Vectors:
     return _declared()
 
 
+def pick(like: Vectors, address: Address, steps: Steps, choices: Address) -> Vectors:
+    """A tile shaped as `like`. Each row has four floats to pick from, and `choices` has one for each column."""
+    return _declared()
+
+
 def store(tile: Vectors, address: Address, steps: Steps) -> None:
     """Write each row, converted if the address holds integers."""
     _declared()

@@ -14,6 +14,11 @@ from lenet_cli.backends.cpu import language
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 FUSED = ("contract", "nsz")  # lets a multiply and an add become one instruction
+_X86_PERMUTES = {
+    4: "llvm.x86.avx.vpermilvar.ps",
+    8: "llvm.x86.avx.vpermilvar.ps.256",
+    16: "llvm.x86.avx512.vpermilvar.ps.512",
+}
 
 
 class TileType(types.Type):  # type: ignore[misc]
@@ -115,6 +120,36 @@ def _spread(context: Any, builder: Any, call: Any, like: Any, address: Any, step
     scalars = [builder.load(row) for row in _row_addresses(builder, call.args[0], address, steps)]
     row = call.args[0].with_rows(1).vector_types()
     return _join(builder, [_broadcast(builder, scalar, vector) for scalar in scalars for vector in row])
+
+
+@_defines(language.pick, lambda like, *_: like)
+def _pick(context: Any, builder: Any, call: Any, like: Any, address: Any, steps: Any, choices: Any) -> Any:
+    tile, four = call.args[0], ir.VectorType(FLOAT, 4).as_pointer()
+    rows = _row_addresses(builder, tile, address, steps)
+    quads = [builder.load(builder.bitcast(row, four), align=4) for row in rows]
+    columns = _vector_addresses(builder, tile.with_rows(1), choices, INT64(0))
+    indices = [builder.load(each, align=4) for each in columns]
+    return _join(builder, [_permute(builder, quad, index, tile.lanes) for quad in quads for index in indices])
+
+
+def _permute(builder: Any, quad: Any, index: Any, lanes: int) -> Any:
+    count = index.type.count
+    if lanes == 4:  # LLVM turns this into the target's table look-up, where it has one
+        result = ir.VectorType(FLOAT, count)(None)
+        for lane in map(INT32, range(count)):
+            chosen = builder.extract_element(quad, builder.extract_element(index, lane))
+            result = builder.insert_element(result, chosen, lane)
+        return result
+
+    def resized(vector: Any, size: int) -> Any:
+        order = [lane % vector.type.count for lane in range(size)]
+        return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, size)(order))
+
+    size = next(size for size in _X86_PERMUTES if size >= count)
+    operands = [resized(quad, size), resized(index, size)]
+    kind = ir.FunctionType(operands[0].type, [each.type for each in operands])
+    permute = cgutils.get_or_insert_function(builder.module, kind, _X86_PERMUTES[size])
+    return resized(builder.call(permute, operands), count)
 
 
 @_defines(language.store, lambda *_: types.none)

@@ -10,8 +10,9 @@ import numpy as np
 
 from lenet_cli.backends.buffers import Site
 from lenet_cli.backends.cpu.language import Tile, Vectors, at, load, spread
-from lenet_cli.backends.cpu.ops import conv_backward, winograd
-from lenet_cli.backends.cpu.ops.layout import copy_into_frame, numbered, pack
+from lenet_cli.backends.cpu.ops import conv_input_gradient, conv_weight_gradient, winograd
+from lenet_cli.backends.cpu.ops.elementwise import mask_by_relu
+from lenet_cli.backends.cpu.ops.layout import PADDING, copy_into_frame, numbered, pack
 from lenet_cli.backends.cpu.ops.windows import Output, finish_window, window_corner, window_count
 from lenet_cli.backends.cpu.workshop import Workshop, channels_last, round_up
 from lenet_cli.backends.matching import Op
@@ -36,7 +37,7 @@ def bind(shop: Workshop, site: Site) -> Op:
     starts = np.minimum(np.arange(0, layer.filters, width), layer.filters - width)
     blocks = numbered(weights)[starts[:, None] + np.arange(width)].transpose(0, 3, 4, 2, 1)
     spare = round_up(width, shop.target.lanes) - width
-    order = np.pad(blocks, [(0, 0)] * 4 + [(0, spare)], constant_values=-1)
+    order = np.pad(blocks, [(0, 0)] * 4 + [(0, spare)], constant_values=PADDING)
     packing, packed = pack(shop, weights, order)  # (block, kernel row, kernel column, channel, filter)
 
     if winograd.pays(layer, site.nodes[0].input_shape):
@@ -44,8 +45,17 @@ def bind(shop: Workshop, site: Site) -> Op:
         prepare = [packing, transforming]
     else:
         product, prepare = shop.by_image(convolve, x, packed, Tile(4, width), width, output), [packing]
-    backward = [] if site.dy is None else conv_backward.bind(shop, site, x, border, output)
-    return Op([*prepare, *framing, product], backward)
+    forward = [*prepare, *framing, product]
+    if site.dy is None:
+        return Op(forward)
+
+    dy = channels_last(site.dy)
+    summing, collecting = conv_weight_gradient.bind(shop, site, x, dy, output)
+    backward = [*mask_by_relu(shop, site), summing]
+    if site.dx is not None:
+        repacking, spreading = conv_input_gradient.bind(shop, site, x, dy, border, output)
+        backward = [repacking, *backward, spreading]
+    return Op(forward, backward + collecting)
 
 
 def convolve(

@@ -1,0 +1,70 @@
+"""Training steps on real MNIST, ours and PyTorch's, as callables that time one step."""
+
+import functools
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from lenet_cli.backends.cpu.backend import CpuBackend
+from lenet_cli.datasets.sources import Sources, load_data
+from lenet_cli.training.plan import make_plan, settle_options
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.trainer import Trainer
+
+
+@functools.cache
+def mnist():
+    return load_data(Sources(dataset="mnist"), need_training=True, need_test=True)
+
+
+def plan_for(data=None, **flags):
+    return make_plan(*settle_options({"random_seed": 1, **flags}, Ranks()), data or mnist())
+
+
+def ours(plan, steps, threads):
+    """The whole trainer, with its sampling and its checks. The weights carry over from round to round."""
+    trainer = Trainer(replace(plan, iterations=steps), CpuBackend(threads), Ranks())
+
+    def run():
+        trainer.step, start = 0, time.perf_counter()
+        trainer.train(lambda _: None)
+        return (time.perf_counter() - start) / steps
+
+    return run
+
+
+def pytorch(plan, steps, compiled):
+    """Channels-last, a fused optimizer, and batches that are sliced and scaled beforehand."""
+    import torch
+
+    from benchmarks.peer import twin
+
+    options, layout = plan.options, torch.channels_last
+    net = twin(plan.weights).to(memory_format=layout)
+    kind = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[options.optimizer]
+    optimizer = kind(net.parameters(), options.learning_rate, weight_decay=options.weight_decay, fused=True)
+    batches = [
+        (
+            (torch.from_numpy(plan.training.images[indices]) / 255).contiguous(memory_format=layout),
+            torch.from_numpy(plan.training.labels[indices].astype(np.int64)),
+        )
+        for indices in plan.sampler.indices(0, steps)
+    ]
+
+    def loss(x, y):
+        return torch.nn.functional.cross_entropy(net(x), y, label_smoothing=options.label_smoothing)
+
+    if compiled:
+        torch.compiler.reset()
+        loss = torch.compile(loss, dynamic=False)
+
+    def run():
+        start = time.perf_counter()
+        for x, y in batches:
+            optimizer.zero_grad()
+            loss(x, y).backward()
+            optimizer.step()
+        return (time.perf_counter() - start) / steps
+
+    return run
