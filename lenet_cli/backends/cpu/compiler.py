@@ -5,6 +5,7 @@ supplies shapes and numbers as constants, so that strides fold away and short lo
 """
 
 import functools
+import gc
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,13 +15,19 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
-from lenet_cli.backends.cpu.language import HELPERS, Tile
-from lenet_cli.backends.cpu.lowering import TileType
+from lenet_cli.backends.cpu.language import CONCURRENT, HELPERS, Matrix, Tile
+from lenet_cli.backends.cpu.lowering import MatrixType, TileType
 from lenet_cli.backends.cpu.stage import ArrayKind
 from lenet_cli.backends.cpu.target import Target
 
 # Kernels allocate nothing and raise nothing, so their code needs neither Numba nor Python to run.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "nsz"}, "forceinline": True}
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "nsz"},
+    "forceinline": True,
+    "no_rewrites": True,
+}
 
 
 def compile_kernel(kernel: Callable[..., Any], kinds: tuple[Any, ...], target: Target, entry: str) -> bytes:
@@ -30,7 +37,9 @@ def compile_kernel(kernel: Callable[..., Any], kinds: tuple[Any, ...], target: T
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     parameters = [str(parameter.type) for parameter in module.get_function(name).arguments]
     defined = [function.name for function in module.functions if not function.is_declaration]
-    wrapper = llvm.parse_assembly(_entry_text(entry, name, parameters, kinds))
+    # Knowing that no two arrays overlap is what lets LLVM vectorise a kernel's plain loops.
+    pointer = "ptr" if kernel in CONCURRENT else "ptr noalias"
+    wrapper = llvm.parse_assembly(_entry_text(entry, name, parameters, kinds, pointer))
     wrapper.triple, wrapper.data_layout = module.triple, module.data_layout
     module.link_in(wrapper)
     for function in defined:
@@ -48,6 +57,8 @@ def _numba_type(kind: Any, lanes: int) -> Any:
         return numba.types.Array(numba.from_dtype(np.dtype(kind.dtype)), 1 + len(kind.inner_shape), "C")
     if isinstance(kind, Tile):
         return TileType(kind.rows, kind.width, lanes)
+    if isinstance(kind, Matrix):
+        return MatrixType(kind)
     if isinstance(kind, tuple):
         return numba.types.BaseTuple.from_types([_numba_type(each, lanes) for each in kind], type(kind))
     return numba.typeof(kind)
@@ -62,34 +73,45 @@ def _lower(kernel: Callable[..., Any], argument_types: tuple[Any, ...]) -> tuple
     dispatcher = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(kernel)
     # Optimising before the shapes are known would take longer and give worse code.
     level, numba.config.OPT = numba.config.OPT, type(numba.config.OPT)(0)
+    collecting = gc.isenabled()
+    gc.disable()  # Numba makes objects by the million
     try:
         dispatcher.compile(signature)
     finally:
+        if collecting:
+            gc.enable()
         numba.config.OPT = level
     return dispatcher.inspect_llvm(signature), dispatcher.overloads[signature].fndesc.llvm_func_name
 
 
-def _entry_text(entry: str, kernel: str, parameters: list[str], kinds: tuple[Any, ...]) -> str:
+def _entry_text(entry: str, kernel: str, parameters: list[str], kinds: tuple[Any, ...], pointer: str) -> str:
     """Numba's functions take a place for the result and one for an exception, then flattened arguments."""
     arrays = itertools.count()
-    values = ["%result", "%exception", "%first", "%last", "%task"]
-    values += _flattened(kinds, arrays)
-    reads = "".join(
-        f"%data{index}.at = getelementptr i64, ptr %table, i64 {2 * index}\n"
-        f"%data{index} = load ptr, ptr %data{index}.at\n"
-        f"%length{index}.at = getelementptr i64, ptr %table, i64 {2 * index + 1}\n"
-        f"%length{index} = load i64, ptr %length{index}.at\n"
-        for index in range(next(arrays))
-    )
+    values = ["%result", "%exception", "%first", "%last", "%task", *_flattened(kinds, arrays)]
     arguments = ", ".join(f"{kind} {value}" for kind, value in zip(parameters, values, strict=True))
+    fields = [
+        field
+        for index in range(next(arrays))
+        for field in ((pointer, f"%data{index}"), ("i64", f"%length{index}"))
+    ]
+    reads = "".join(
+        f"{name}.at = getelementptr i64, ptr %table, i64 {place}\n{name} = load {kind[:3]}, ptr {name}.at\n"
+        for place, (kind, name) in enumerate(fields)
+    )
+    unpacked = ", ".join(["i64 %first, i64 %last, i64 %task", *map(" ".join, fields)])
     return f"""
+        attributes #0 = {{ nounwind noinline "prefer-vector-width"="512" }}
         declare i32 @"{kernel}"({", ".join(parameters)})
-        define i64 @{entry}(ptr %table, i64 %first, i64 %last, i64 %task) nounwind "prefer-vector-width"="512" {{
+        define internal i64 @specialised({unpacked}) #0 {{
             %result = alloca i64
             %exception = alloca ptr
-            {reads}
             call i32 @"{kernel}"({arguments})
             %returned = load i64, ptr %result
+            ret i64 %returned
+        }}
+        define i64 @{entry}(ptr %table, i64 %first, i64 %last, i64 %task) #0 {{
+            {reads}
+            %returned = call i64 @specialised({unpacked})
             ret i64 %returned
         }}"""
 
@@ -101,7 +123,7 @@ def _flattened(kind: Any, arrays: Iterator[int]) -> list[str]:
         # Owner, parent, element count (kernels never ask), element size, data, shape, strides.
         fields = ["null", "null", "poison", size, f"%data{index}", f"%length{index}", *kind.inner_shape]
         return [str(field) for field in (*fields, *strides)]
-    if isinstance(kind, Tile):
+    if isinstance(kind, Tile | Matrix):
         return ["zeroinitializer"]
     if isinstance(kind, tuple):
         return [value for member in kind for value in _flattened(member, arrays)]

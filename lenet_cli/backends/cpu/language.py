@@ -15,12 +15,19 @@ Steps: TypeAlias = int | tuple[int, ...]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 HELPERS: list[Callable[..., Any]] = []
+CONCURRENT: set[Callable[..., Any]] = set()
 
 
 def helper(function: _Function) -> _Function:
     """Mark a function that kernels call."""
     HELPERS.append(function)
     return function
+
+
+def concurrent(kernel: _Function) -> _Function:
+    """Mark a kernel whose arrays other threads change while it reads them."""
+    CONCURRENT.add(kernel)
+    return kernel
 
 
 @dataclass(frozen=True)
@@ -31,12 +38,26 @@ class Tile:
     width: int
 
 
+@dataclass(frozen=True)
+class Matrix:
+    """Constants for `mix`, as factors that are applied one after the other. Their zeros cost nothing."""
+
+    factors: tuple[tuple[tuple[float, ...], ...], ...]
+
+    @property
+    def T(self) -> "Matrix":
+        return Matrix(tuple(tuple(zip(*factor, strict=True)) for factor in reversed(self.factors)))
+
+
 def _declared() -> Any:
     raise NotImplementedError("this runs only inside a compiled kernel")
 
 
 def at(array: Any, *index: int) -> Address:
-    """The address of an element. Missing indices are 0, and the last may run past its axis."""
+    """The address of an element. Missing indices are 0, and the last may run past its axis.
+
+    An address serves as an array of one axis.
+    """
     return _declared()
 
 
@@ -56,7 +77,7 @@ def spread(like: Vectors, address: Address, steps: Steps) -> Vectors:
 
 
 def pick(like: Vectors, address: Address, steps: Steps, choices: Address) -> Vectors:
-    """A tile shaped as `like`. Each row has four floats to pick from, and `choices` has one for each column."""
+    """A tile shaped as `like`. Each row has four floats, and `choices` picks one for each column."""
     return _declared()
 
 
@@ -70,13 +91,18 @@ def rows(tile: Vectors) -> Any:
     return _declared()
 
 
-def stack(*single_rows: Vectors) -> Vectors:
-    return _declared()
+def mix(matrix: Matrix, like: Vectors, source: Address, step: int, target: Address, target_step: int) -> None:
+    """target = matrix @ source, both in memory, with rows as wide as the one-row tile `like`."""
+    _declared()
 
 
 def sums(tile: Vectors) -> Any:
     """A tuple with the sum of each row."""
     return _declared()
+
+
+def any_nonzero(tile: Vectors) -> bool:
+    return bool(_declared())
 
 
 def if_greater(left: Vectors, right: Vectors, then: Vectors, otherwise: Vectors) -> Vectors:

@@ -1,5 +1,6 @@
 """The LLVM code behind each operation in `language.py`."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +43,15 @@ class _TileModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, tile, ir.LiteralStructType(tile.vector_types()))
 
 
+class MatrixType(types.Dummy):  # type: ignore[misc]
+    def __init__(self, matrix: language.Matrix) -> None:
+        self.matrix = matrix
+        super().__init__(f"Matrix{hash(matrix) % 2**64}")
+
+
+register_model(MatrixType)(models.OpaqueModel)
+
+
 def _defines(function: Any, result: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
     """Give `function` a rule for its result's type, and the decorated code generator."""
 
@@ -54,10 +64,11 @@ def _defines(function: Any, result: Callable[..., Any]) -> Callable[[Callable[..
                 kind = result(*kinds)
                 return None if kind is None else kind(*kinds)
 
-        @lower_builtin(function, *signature)
         def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
             value = generate(context, builder, call, *values)
             return context.get_dummy_value() if value is None else value
+
+        lower_builtin(function, *signature)(lower)
 
     signature = (TileType, types.Any) if function.__module__ == "_operator" else (types.VarArg(types.Any),)
     return register
@@ -95,6 +106,8 @@ def _vector_addresses(builder: Any, tile: TileType, address: Any, steps: Any) ->
 
 @_defines(language.at, lambda array, *_: types.CPointer(array.dtype))
 def _at(context: Any, builder: Any, call: Any, array: Any, *index: Any) -> Any:
+    if isinstance(call.args[0], types.CPointer):
+        return builder.gep(array, index, inbounds=True)
     fields = context.make_array(call.args[0])(context, builder, array)
     offset = INT64(0)
     for axis, size in enumerate(cgutils.unpack_tuple(builder, fields.shape)):
@@ -167,9 +180,28 @@ def _rows(context: Any, builder: Any, call: Any, tile: Any) -> Any:
     return cgutils.pack_array(builder, rows)
 
 
-@_defines(language.stack, lambda *rows: rows[0].with_rows(len(rows)))
-def _stack(context: Any, builder: Any, call: Any, *rows: Any) -> Any:
-    return _join(builder, [vector for row in rows for vector in _split(builder, row)])
+@_defines(language.mix, lambda *_: types.none)
+def _mix(context: Any, builder: Any, call: Any, _matrix: Any, _like: Any, *places: Any) -> None:
+    factors, like = call.args[0].matrix.factors, call.args[1]
+    sources = _vector_addresses(builder, like.with_rows(len(factors[0][0])), *places[:2])
+    targets = _vector_addresses(builder, like.with_rows(len(factors[-1])), *places[2:])
+    count = len(like.columns)
+    for column in range(count):  # one at a time, so that few registers are live
+        vectors = [builder.load(each, align=4) for each in sources[column::count]]
+        for factor in factors:
+            vectors = [_weighted_sum(builder, weights, vectors) for weights in factor]
+        for vector, each in zip(vectors, targets[column::count], strict=True):
+            builder.store(vector, each, align=4)
+
+
+def _weighted_sum(builder: Any, weights: tuple[float, ...], vectors: list[Any]) -> Any:
+    total, kind = None, vectors[0].type
+    # Starting from a weight of 1 saves a multiplication.
+    for weight, vector in sorted(zip(weights, vectors, strict=True), key=lambda pair: pair[0] != 1):
+        if weight:
+            term = builder.fmul(vector, kind([weight] * kind.count), flags=FUSED)
+            total = term if total is None else builder.fadd(total, term, flags=FUSED)
+    return total
 
 
 @_defines(
@@ -182,6 +214,17 @@ def _sums(context: Any, builder: Any, call: Any, tile: Any) -> Any:
     reduce = cgutils.get_or_insert_function(builder.module, kind, name)
     totals = [builder.call(reduce, [FLOAT(-0.0), vector], fastmath=("reassoc",)) for vector in vectors]
     return cgutils.pack_array(builder, totals)
+
+
+@_defines(language.any_nonzero, lambda _: types.boolean)
+def _any_nonzero(context: Any, builder: Any, call: Any, tile: Any) -> Any:
+    vectors, count, found = _split(builder, tile), len(call.args[0].columns), cgutils.false_bit
+    for column, (_, size) in enumerate(call.args[0].columns):
+        words = [builder.bitcast(vector, ir.VectorType(INT32, size)) for vector in vectors[column::count]]
+        merged = functools.reduce(builder.or_, words)
+        bits = builder.bitcast(builder.icmp_unsigned("!=", merged, merged.type(None)), ir.IntType(size))
+        found = builder.or_(found, cgutils.is_true(builder, bits))
+    return found
 
 
 @_defines(language.if_greater, lambda left, *_: left)

@@ -20,7 +20,8 @@ class Stage:
     """`items` pieces of work, split evenly into tasks.
 
     Each task calls `kernel(first, last, task, *arguments)` for its items. Arguments are contiguous arrays,
-    constants that are compiled in (integers, booleans and Tiles), and tuples of these.
+    constants that are compiled in (integers, booleans, Tiles and Matrices), and tuples of these. An array
+    that the kernel writes must overlap no other.
     """
 
     kernel: Callable[..., Any]

@@ -8,6 +8,7 @@ it is inside a task. What a task computes does not depend on who runs it, so res
 
 import ctypes
 import itertools
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -16,14 +17,25 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.backends.cpu.cache import entry_points
-from lenet_cli.backends.cpu.language import at, atomic_add, atomic_read, atomic_swap, call, helper, pause
+from lenet_cli.backends.cpu.language import (
+    at,
+    atomic_add,
+    atomic_read,
+    atomic_swap,
+    call,
+    concurrent,
+    helper,
+    pause,
+)
 from lenet_cli.backends.cpu.stage import Stage
 from lenet_cli.backends.cpu.target import Target
 
 # Rows of the control block, each on cache lines of its own. Phases are numbered from the team's birth.
 PHASE, FINISHED_TASKS, LAST_PHASE, PROGRAM, CLAIMS = range(5)
-SPINS = 4000  # about 0.1 ms, before a waiting thread gives its core away
-NAP_SECONDS = 5e-5
+# A thread with nothing to do spins, then offers its core to whoever wants it, and at last naps.
+SPINS = 500
+OFFERS = 200
+NAP_SECONDS = 1e-4
 MAX_STAGES = 4096
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * 3)
 
@@ -67,9 +79,9 @@ class Team:
         for member in range(len(self._helpers) + 1, self.size):
             self._helpers.append(threading.Thread(target=self._help, args=(member,), daemon=True))
             self._helpers[-1].start()
-        spins = SPINS
+        idle_turns = 0
         while self._control[PHASE, 0] < last_phase:
-            spins = self._take_turn(0, spins)
+            idle_turns = self._take_turn(0, idle_turns)
 
     def dismiss(self) -> None:
         self._control[LAST_PHASE, 0] = 0  # abandons a program that Ctrl-C has interrupted
@@ -81,25 +93,29 @@ class Team:
         self._control[:] = 0
 
     def _help(self, member: int) -> None:
-        spins = SPINS
+        idle_turns = 0
         while not self._dismissed:
-            spins = self._take_turn(member, spins)
+            idle_turns = self._take_turn(member, idle_turns)
 
-    def _take_turn(self, member: int, spins: int) -> int:
-        """Work, or nap if there is nothing to do. Returns how long to spin next time."""
-        if self._work(self._address, spins, 0, member):
-            return SPINS
-        if not self._dismissed:
+    def _take_turn(self, member: int, idle_turns: int) -> int:
+        """Work or wait. Returns how many turns in a row have found no work."""
+        if self._work(self._address, SPINS, 0, member):
+            return 0
+        if idle_turns < OFFERS and hasattr(os, "sched_yield"):
+            os.sched_yield()
+        else:
             time.sleep(NAP_SECONDS)
-        return 0
+        return idle_turns + 1
 
 
+@concurrent
 def begin(phases: int, times: int, _: int, control: Any, calls: Any, bounds: Any) -> int:
     """Release the loaded program. It is atomic, so whoever sees the new last phase sees the program too."""
     control[PROGRAM, 0], control[PROGRAM, 1] = control[PHASE, 0], phases
     return atomic_add(at(control, LAST_PHASE), phases * times) + phases * times
 
 
+@concurrent
 def work(spins: int, _: int, member: int, control: Any, calls: Any, bounds: Any) -> int:
     """Run tasks until none has turned up for a while, and return how many.
 
@@ -117,7 +133,7 @@ def work(spins: int, _: int, member: int, control: Any, calls: Any, bounds: Any)
                 claim = at(control, CLAIMS + task)
                 if atomic_read(claim) == phase and atomic_swap(claim, phase, phase + 1):
                     _run_task(phase, task, size, control, calls, bounds)
-                    done, idle, spins = done + 1, 0, SPINS
+                    done, idle = done + 1, 0
             searched = phase
         else:
             idle += 1

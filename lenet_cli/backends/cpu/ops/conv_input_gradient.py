@@ -19,10 +19,8 @@ from lenet_cli.model.layers.base import Array
 MOST_VECTORS = 10  # in a row of sums: enough to hide the latency of a multiply-add
 
 
-def bind(
-    shop: Workshop, site: Site, x: Array, dy: Array, border: int, output: Output
-) -> tuple[Stage, Stage]:
-    """The stage that packs the weights, and the one that fills `dx`. `x` includes its border of zeros."""
+def bind(shop: Workshop, site: Site, x: Array, dy: Array, border: int, output: Output) -> list[Stage]:
+    """`x` includes its border of zeros."""
     weights = site.parameters[0]
     filters, channels, size, _ = weights.shape
     lanes, run = shop.target.lanes, size * channels
@@ -36,11 +34,12 @@ def bind(
     counts = shop.scratch(round_up(places, 16), dtype=np.int32)
     offsets, gains = shop.scratch(places, filters, dtype=np.int32), shop.scratch(places, filters)
     canvas = shop.scratch(round_up(x[0].size + width, 16))  # a padded block may overhang
-    return packing, shop.by_image(
+    spreading = shop.by_image(
         spread_input_gradient,
         *(dy, output, packed, counts, offsets, gains, canvas, channels_last(site.dx)),
         *(size, border, Tile(1, width), width),
     )
+    return [packing, spreading]
 
 
 def spread_input_gradient(

@@ -1,7 +1,8 @@
 """The dense layer with ReLU fused. It reads the weights where they lie, (units, inputs), and packs nothing.
 
-Forward, a tile holds the partial dot products of a few images with a few units. Backward, both products
-have the output's gradient on the left, and skip what a ReLU has zeroed there.
+Forward, a tile holds the partial dot products of a few images with a few units. Backward, it is four rows
+of a gradient times a block of inputs. Skipping the zeros behind a ReLU does not pay: few units are dead for
+a whole batch, and a row on its own needs a load for every multiply-add.
 """
 
 from typing import Any
@@ -9,16 +10,14 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.language import Steps, Tile, Vectors, at, load, store, sums
-from lenet_cli.backends.cpu.ops import sparse_product
+from lenet_cli.backends.cpu.language import Steps, Tile, Vectors, at, load, spread, store, sums
 from lenet_cli.backends.cpu.ops.elementwise import mask_by_relu
-from lenet_cli.backends.cpu.ops.layout import transpose
+from lenet_cli.backends.cpu.ops.layout import collect, numbered, reorder
 from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import CACHE_FLOATS, Workshop, channels_last, round_up
+from lenet_cli.backends.cpu.workshop import Workshop, channels_last
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
 from lenet_cli.model.layers.base import Array
-
 
 
 def bind(shop: Workshop, site: Site) -> Op:
@@ -28,11 +27,11 @@ def bind(shop: Workshop, site: Site) -> Op:
     x, dx = channels_last(site.x), None if site.dx is None else channels_last(site.dx)
     flatten, unflatten = [], []
     if 1 < channels < inputs:  # the weights expect channels first
-        stored, x = x.reshape(batch, -1, channels), shop.zeros((batch, channels, inputs // channels))
-        flatten = [shop.by_image(transpose, stored, x)]
+        order, stored, x = numbered(x[0]).transpose(2, 0, 1), x, shop.zeros((batch, inputs))
+        flatten = [reorder(shop, stored, order, x)]
         if dx is not None:
-            stored, dx = dx.reshape(stored.shape), shop.zeros(x.shape)
-            unflatten = [shop.by_image(transpose, dx, stored)]
+            stored, dx = dx, shop.zeros(x.shape)
+            unflatten = [reorder(shop, dx, order.argsort(axis=None), stored)]
     x = x.reshape(batch, inputs)
 
     tile_images, tile_units = (4, 6) if shop.target.registers >= 32 else (3, 4)
@@ -44,18 +43,35 @@ def bind(shop: Workshop, site: Site) -> Op:
     tiles = -(-batch // tile_images) * -(-units // tile_units)
     shape = Tile(len(pairs), shop.target.lanes), shop.target.lanes, tile_images, tile_units
     operands = x, weights, bias, site.y.reshape(batch, units), site.has(ReLU)
-    forward = [*flatten, Stage(multiply, tiles, (*operands, *shape, image_steps, unit_steps))]
+    forward = [*flatten, Stage(dot_products, tiles, (*operands, *shape, image_steps, unit_steps))]
     if site.dy is None:
         return Op(forward)
 
     dy, (d_weights, d_bias) = site.dy.reshape(batch, units), site.gradients
-    backward = [*mask_by_relu(shop, site), *sparse_product.bind(shop, dy.T, x, d_weights, d_bias, shop.tasks)]
+    backward = [
+        *mask_by_relu(shop, site),
+        _product(shop, dy.T, x, d_weights, shop.tasks),
+        collect(shop, dy, numbered(bias), d_bias),
+    ]
     if dx is not None:
-        backward += sparse_product.bind(shop, dy, weights, dx.reshape(x.shape), shop.zeros((batch,)), 1) + unflatten
+        groups = max(1, shop.tasks // 2)  # here tasks mostly split the columns, and so the weights
+        backward += [_product(shop, dy, weights, dx.reshape(x.shape), groups), *unflatten]
     return Op(forward, backward)
 
 
-def multiply(
+def _product(shop: Workshop, left: Array, right: Array, product: Array, groups: int) -> Stage:
+    """product = left @ right, with its rows in `groups`. `left` may be a transposed view."""
+    (height, columns), registers = product.shape, shop.target.registers
+    width = shop.block_width(columns, (registers - 1) // 5)
+    rows = min(height, 4)
+    steps = (left.shape[1], 1) if left.flags.c_contiguous else (1, height)
+    bands, blocks = -(-height // rows), -(-columns // width)
+    groups = min(groups, bands)
+    operands = left.ravel("K"), *steps, right, product, shop.constant([groups], np.int64)
+    return Stage(outer_products, groups * blocks, (*operands, Tile(rows, width), rows, width))
+
+
+def dot_products(
     first: int,
     last: int,
     _: int,
@@ -89,3 +105,31 @@ def multiply(
                 for i in range(whole, inputs):
                     result += values[i] * at(weights, unit + across)[i]
                 results[across] = np.float32(0) if relu and result < 0 else result
+
+
+def outer_products(
+    first: int,
+    last: int,
+    _: int,
+    left: Any,
+    row_step: int,
+    step: int,
+    right: Any,
+    product: Any,
+    groups: Any,
+    zero: Vectors,
+    rows: int,
+    width: int,
+) -> None:
+    """An item is a group of rows and a block of columns, which stays in cache. Edges shift back, as above."""
+    height, columns = product.shape
+    bands = -(-height // rows)
+    for item in range(first, last):
+        group, block = divmod(item, -(-columns // width))
+        start = min(block * width, columns - width)
+        for band in range(bands * group // groups[0], bands * (group + 1) // groups[0]):
+            top, total = min(band * rows, height - rows), zero
+            for index in range(len(right)):
+                factors = spread(zero, at(left, top * row_step + index * step), row_step)
+                total += factors * load(zero, at(right, index, start), 0)
+            store(total, at(product, top, start), columns)

@@ -33,18 +33,27 @@ def collect_elements(
     first: int, last: int, _: int, parts: Any, order: Any, target: Any, part_size: Any
 ) -> None:
     indices, results = at(order, first), at(target, first)
-    for start in range(0, len(parts), part_size[0]):
+    for element in range(last - first):
+        results[element] = (
+            parts[np.uint32(indices[element])] if indices[element] != PADDING else np.float32(0)
+        )
+    for start in range(part_size[0], len(parts), part_size[0]):  # only gradients have more, and no padding
         part = at(parts, start)
         for element in range(last - first):
-            if indices[element] != PADDING:
-                results[element] = part[indices[element]] + (results[element] if start else np.float32(0))
+            results[element] += part[indices[element]]
 
 
-def transpose(first: int, last: int, _: int, source: Any, target: Any) -> None:
+def reorder(shop: Workshop, source: Array, order: Array, target: Array) -> Stage:
+    """Each image of `target` takes the elements of that image of `source` at `order`."""
+    indices = shop.constant(order.ravel(), np.int32)
+    return shop.by_image(reorder_images, source.reshape(-1), indices, target.reshape(-1))
+
+
+def reorder_images(first: int, last: int, _: int, source: Any, order: Any, target: Any) -> None:
     for image in range(first, last):
-        for row in range(target.shape[1]):
-            for column in range(target.shape[2]):
-                target[image, row, column] = source[image, column, row]
+        values, results = at(source, image * len(order)), at(target, image * len(order))
+        for element in range(len(order)):
+            results[element] = values[order[element]]
 
 
 def copy_into_frame(first: int, last: int, _: int, x: Any, framed: Any, border: int) -> None:
@@ -52,5 +61,13 @@ def copy_into_frame(first: int, last: int, _: int, x: Any, framed: Any, border: 
     for image in range(first, last):
         for row in range(x.shape[1]):
             source, target = at(x, image, row), at(framed, image, row + border, border)
+            for element in range(x.shape[2] * x.shape[3]):
+                target[element] = source[element]
+
+
+def copy_out_of_frame(first: int, last: int, _: int, framed: Any, x: Any, border: int) -> None:
+    for image in range(first, last):
+        for row in range(x.shape[1]):
+            source, target = at(framed, image, row + border, border), at(x, image, row)
             for element in range(x.shape[2] * x.shape[3]):
                 target[element] = source[element]

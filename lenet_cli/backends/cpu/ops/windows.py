@@ -2,7 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from lenet_cli.backends.cpu.language import Vectors, at, blank, helper, if_greater, load, rows, store
+from lenet_cli.backends.cpu.language import (
+    Tile,
+    Vectors,
+    any_nonzero,
+    at,
+    blank,
+    helper,
+    if_greater,
+    load,
+    rows,
+    store,
+)
 
 
 class Output(NamedTuple):
@@ -11,6 +22,11 @@ class Output(NamedTuple):
     bias: Any
     pooled: bool
     relu: bool
+
+
+class Probe(NamedTuple):
+    looks: bool
+    tile: Vectors
 
 
 @helper
@@ -31,6 +47,18 @@ def window_corner(output: Output, window: int) -> tuple[int, int]:
     if output.pooled:
         return top, left
     return min(top, max(output.y.shape[1] - 2, 0)), min(left, max(output.y.shape[2] - 2, 0))
+
+
+def ink_probe(x: Any, side: int) -> Probe:
+    """For square patches of `x`. Only a picture's few channels are often blank, and quick to look at."""
+    width = min(side, x.shape[2]) * x.shape[3]
+    return Probe(True, Tile(min(side, x.shape[1]), width)) if width <= 24 else Probe(False, Tile(1, 1))
+
+
+@helper
+def has_ink(x: Any, image: int, top: int, left: int, probe: Probe) -> bool:
+    """False only for a patch of zeros, as over a third of MNIST's are."""
+    return not probe.looks or any_nonzero(load(probe.tile, at(x, image, top, left), x.shape[2] * x.shape[3]))
 
 
 @helper
