@@ -11,6 +11,11 @@ from lenet_cli.errors import Exit, LenetError
 log = logging.getLogger(__name__)
 
 
+def require_consistent(name: str, gpu: int | None) -> None:
+    if gpu is not None and name not in ("auto", "cuda"):
+        raise LenetError(f"--gpu and --backend={name} contradict each other; leave one out")
+
+
 def choose_backend(
     name: str = "auto",
     gpu: int | None = None,
@@ -20,8 +25,7 @@ def choose_backend(
     trial: Callable[[Backend], None] = lambda _: None,
 ) -> Backend:
     """`gpu` is None unless the user asked for one. A GPU is taken only if `trial` raises nothing on it."""
-    if gpu is not None and name not in ("auto", "cuda"):
-        raise LenetError(f"--gpu and --backend={name} contradict each other; leave one out")
+    require_consistent(name, gpu)
     demanded = name == "cuda" or gpu is not None
     if demanded or (name == "auto" and suitable_extra()):
         from lenet_cli.backends.cuda.backend import CudaBackend, device_count

@@ -27,12 +27,12 @@ class Trial(NamedTuple):
     images: Array
     labels: Array
 
-    def chunk(self) -> Chunk:
+    def chunk(self, repeats: int = 1) -> Chunk:
         batch = self.recipe.global_batch
-        steps = np.arange(len(self.images) // batch)
+        steps = np.arange(repeats * len(self.images) // batch)
         keys = image_keys(0, steps, np.arange(batch))
         return Chunk(
-            np.arange(keys.size, dtype=np.int32).reshape(keys.shape),
+            np.arange(keys.size, dtype=np.int32).reshape(keys.shape) % len(self.images),
             keys,
             self.recipe.optimizer.coefficients(steps, RATE / (1 + steps)),
             draw_grids(keys, *self.images.shape[2:]) if self.recipe.augment else None,
@@ -48,7 +48,8 @@ class Trial(NamedTuple):
 def difference(found: Array, expected: Array, floor: float = 1e-30) -> float:
     """Relative to the expected tensor's own size, or to `floor` if that is larger. A NaN reads infinite."""
     with np.errstate(all="ignore"):
-        gap = np.linalg.norm(found.astype(np.float64) - expected) / max(np.linalg.norm(expected), floor)
+        scale = max(float(np.linalg.norm(expected)), floor)
+        gap = np.linalg.norm(found.astype(np.float64) - expected) / scale
     return float(gap) if np.isfinite(gap) else np.inf
 
 
@@ -90,7 +91,7 @@ def require_agreement(differences: dict[str, float]) -> None:
     for name, gap in differences.items():
         if gap > TOLERANCE:
             raise LenetError(
-                f"the GPU's {name} and the reference's differ by {gap:.1%}, so its results cannot be trusted; "
+                f"the GPU is off from the reference by {gap:.1%} in its {name}, and cannot be trusted; "
                 "run `lenet-train check`, or use --backend=cpu",
                 Exit.BAD_GPU,
             )

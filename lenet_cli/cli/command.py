@@ -1,5 +1,6 @@
 """What all commands share: gflags spellings, grouped help, and options made from the table of flags."""
 
+import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,7 +18,8 @@ class Option(click.Option):
     """Its value is None unless it was given, so that presets and checkpoints can fill in the rest."""
 
     def __init__(self, *args: Any, kind: type, group: str, **settings: Any) -> None:
-        super().__init__(*args, type=kind, **settings)
+        settings["type"] = kind
+        super().__init__(*args, **settings)
         self.kind, self.group = kind, group
 
 
@@ -67,11 +69,15 @@ def shared(*names: str) -> Callable[[_Callback], _Callback]:
     return decorate
 
 
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
 json_option = option("json", bool, "Print one JSON value in place of the text.")
 quiet_option = option(
     "quiet",
     bool,
     "Keep standard error for warnings and errors.",
     expose_value=False,
-    callback=lambda _context, _option, quiet: quiet and be_quiet(),
+    callback=lambda _context, _option, quiet: be_quiet() if quiet else None,
 )

@@ -143,7 +143,7 @@ def _read_text(path: str, place: str) -> str:
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise LenetError(
-            f"{place}--flagfile: cannot read {_quoted(path)}: {cause}; name a text file with a flag on each line"
+            f"{place}--flagfile: cannot read {_quoted(path)}: {cause}; name a file with a flag on each line"
         ) from None
 
 

@@ -1,9 +1,8 @@
-"""Remarks, warnings and errors on standard error, with users' text made harmless."""
+"""Text for a terminal: remarks on standard error, tables, and users' names made harmless."""
 
 import logging
 import sys
-
-from tqdm import tqdm
+from contextlib import nullcontext
 
 _logger = logging.getLogger("lenet_cli")
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
@@ -19,7 +18,8 @@ class _Handler(logging.Handler):
         text = _PREFIXES.get(record.levelno, "") + printable(record.getMessage())
         if record.exc_info:
             text += "\n" + logging.Formatter().formatException(record.exc_info)
-        with tqdm.external_write_mode(sys.stderr, nolock=True):  # steps round a progress bar
+        bars = sys.modules.get("tqdm")  # a line steps round a progress bar, if there can be one
+        with bars.tqdm.external_write_mode(sys.stderr, nolock=True) if bars else nullcontext():
             print(text, file=sys.stderr, flush=True)
 
 
@@ -34,6 +34,10 @@ def be_quiet() -> None:
 
 def is_quiet() -> bool:
     return not _logger.isEnabledFor(logging.INFO)
+
+
+def result_line(errors: int, images: int, title: str = "Classification result") -> str:
+    return f"{title}: {errors / images:.2%} error (used {images} images)"
 
 
 def table(rows: list[list[str]], left: int = 1) -> str:

@@ -1,13 +1,13 @@
 """`lenet-train`, with no command: train, save and test."""
 
-import json as json_text
 import logging
 from typing import Any
 
 import click
 
 from lenet_cli import __version__
-from lenet_cli.cli.command import Command, json_option, option, quiet_option, shared
+from lenet_cli.cli.command import Command, json_option, option, print_json, quiet_option, shared
+from lenet_cli.cli.terminal import result_line
 from lenet_cli.training.options import FLAGS, RECIPE
 
 log = logging.getLogger(__name__)
@@ -60,11 +60,9 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     if ranks.rank:
         return
     if json:
-        click.echo(
-            json_text.dumps({name: value for name, value in vars(result).items() if name != "network"})
-        )
-    elif result.test_error is not None:
-        click.echo(f"Classification result: {result.test_error:.2%} error (used {result.test_images} images)")
+        print_json({name: value for name, value in vars(result).items() if name != "network"})
+    elif result.test_images:
+        click.echo(result_line(result.test_errors, result.test_images))
     if plot is not None:
         plots.draw_curves(report.progress, picture)
     if all(flags[name] is None for name in (*RECIPE, "preset", "resume") if name != "random_seed"):

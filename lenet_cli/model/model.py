@@ -81,6 +81,9 @@ class Model:
         """The text that builds this model again."""
         return ",".join(str(node.layer) for node in self.nodes[:-1])
 
+    def has_layers(self, layer_list: str) -> bool:
+        return parse_layers(layer_list) == tuple(node.layer for node in self.nodes[:-1])
+
     @property
     def input_shape(self) -> Shape:
         return self.nodes[0].input_shape

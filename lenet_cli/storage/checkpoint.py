@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
     except LenetError as error:
         cause = str(error)
     raise LenetError(f"cannot use the checkpoint {path}: {cause}")
+
+
+def is_checkpoint(path: Path) -> bool:
+    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
+        return FORMAT in (file.metadata() or {}).get("run", "")
+    return False
 
 
 def _load(path: Path) -> Checkpoint:

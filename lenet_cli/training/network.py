@@ -24,9 +24,14 @@ FEW_FLOPS = 5e9  # about a thousand LeNet images: NumPy is done before a kernel 
 
 
 def class_probabilities(
-    weights: Weights, images: Array, backend: str = "auto", gpu: int | None = None, threads: int | None = None
+    weights: Weights,
+    images: Array,
+    backend: str | None = None,
+    gpu: int | None = None,
+    threads: int | None = None,
 ) -> NDArray[np.float32]:
     """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
+    backend = backend or "auto"
     if backend == "auto" and gpu is None and len(images) * weights.model.flops < FEW_FLOPS:
         backend = "reference"
     chosen = choose_backend(
@@ -61,7 +66,7 @@ class Network:
 
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:
-        """Each tensor under its file's name, such as `conv1` and `conv1.bias`. Writing to one takes effect."""
+        """Each tensor under its file's name, such as `conv1.bias`. Writing to one takes effect."""
         return self._weights.tensors()
 
     @property

@@ -127,6 +127,7 @@ FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Op
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, flag in FLAGS.items() if flag.group in (MODEL, SOLVER) and name != "preset")
 SOURCES = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
+HARDWARE = ("backend", "gpu", "threads")
 
 
 def checked(given: Mapping[str, Any]) -> dict[str, Any]:

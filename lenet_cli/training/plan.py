@@ -100,8 +100,8 @@ def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict
             same, name = same and name == was, was
         if not same:
             raise LenetError(
-                f"the flags contradict {file}, whose run has --{name}={stored.get(name)}; a resumed run keeps "
-                "its recipe, so give --resume alone, or start a new run from saved weights with --pretrained"
+                f"the flags contradict {file}, whose run has --{name}={stored.get(name)}; give --resume "
+                "alone, or start a new run from saved weights with --pretrained"
             )
     if any(name in given for name in SOURCES if not name.startswith("test_")):  # the data has moved
         stored = {name: value for name, value in stored.items() if name not in SOURCES}
@@ -111,12 +111,15 @@ def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict
 
 
 def make_plan(
-    options: Options, resumed: Checkpoint | None, arrays: tuple[Dataset | None, Dataset | None] | None
+    options: Options,
+    resumed: Checkpoint | None = None,
+    arrays: tuple[Dataset | None, Dataset | None] | None = None,
+    weights: Weights | None = None,
 ) -> Plan:
-    """`arrays` are a training set and a test set that take the place of files."""
+    """`arrays` are a training set and a test set, and `weights` a network, that take the place of files."""
     length = options.iterations if options.epochs is None else options.epochs
-    folder, weights = user_path(options.weights_dir), resumed.weights if resumed else None
-    if not resumed and options.pretrained and is_described(folder):
+    folder, weights = user_path(options.weights_dir), resumed.weights if resumed else weights
+    if not weights and options.pretrained and is_described(folder):
         weights = _described_weights(folder, options)
     training, test = arrays or load_data(
         sources_of(options), need_training=length > 0, need_test=options.classify != 0, like=weights
@@ -151,7 +154,7 @@ def make_plan(
 def _described_weights(folder: Path, options: Options) -> Weights:
     weights = load_weights(folder)
     stored = weights.model.layer_list
-    if options.model != Options.model and parse_layers(options.model) != parse_layers(stored):
+    if options.model != Options.model and not weights.model.has_layers(options.model):
         raise LenetError(
             f"--model={options.model} contradicts the weights in {folder}, which are {stored}; "
             "leave --model out, or give that list"

@@ -61,10 +61,10 @@ def run(
             outputs += weight_paths(plan.weights.model, user_path(options.weights_dir))
         for path in outputs:
             require_writable(path)
-    training_size, test_size = (
-        len(data) if data else 0 if arrays else unread_size(sources_of(options), part)
-        for data, part in zip((plan.training, plan.test), ("train", "test"), strict=True)
-    )
+    training_size, test_size = len(plan.training or ()), len(plan.test or ())
+    if not arrays:  # the original reports both sizes, whatever it uses
+        training_size = training_size or unread_size(sources_of(options), "train")
+        test_size = test_size or unread_size(sources_of(options), "test")
     backend = choose_backend(
         options.backend,
         options.gpu,

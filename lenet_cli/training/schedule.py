@@ -1,5 +1,7 @@
 """The learning rate of each step."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lenet_cli.model.layers.base import Array
@@ -12,7 +14,7 @@ def learning_rates(options: Options, steps: Array, total: int) -> Array:
     since = np.maximum(steps - rising, 0)
     progress = since / (total - rising)
     with np.errstate(over="ignore", invalid="ignore"):  # a huge rate is tried, and diverges
-        shares = {
+        shares: dict[str, Callable[[], Array]] = {
             "inv": lambda: (1 + options.lr_gamma * since) ** -options.lr_power,
             "constant": lambda: 1.0,
             "step": lambda: options.lr_factor ** (since * options.lr_stages // (total - rising)),

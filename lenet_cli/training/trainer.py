@@ -3,7 +3,7 @@
 import logging
 import signal
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -66,7 +66,8 @@ class Trainer:
         """Take the remaining steps, and return the mean seconds of one."""
         # A run with something to save, or with other ranks to tell, stops only between chunks.
         orderly = self.options.checkpoint or self.ranks.size > 1
-        with signals_deferred() if orderly else nullcontext([]) as signals:
+        with ExitStack() as stack:
+            signals = stack.enter_context(signals_deferred()) if orderly else []
             try:
                 seconds = self._loop(listener, signals)
                 self._save_checkpoint()

@@ -29,7 +29,10 @@ def bind(shop: Workshop, site: Site) -> Op:
         for a in (site.x, site.y, site.dx, site.dy)
     )
     (scale, bias), table = site.parameters, shop.zeros((5, channels))
-    sums, count = shop.scratch(2, channels, dtype=np.float64), shop.constant([x.size // channels], np.int64)
+    sums, count = (
+        shop.scratch(2, channels, dtype=np.float64),
+        shop.constant([site.x.size // channels], np.int64),
+    )
     forward = [
         Stage(settle_forward, channels, (sums, count, scale, *site.statistics, table, site.training)),
         shop.by_image(normalise, x, table, bias, y, site.has(ReLU)),

@@ -79,7 +79,8 @@ def bind(
         return forward, []
 
     d_weights, d_bias = site.gradients
-    backward, flipped, dx, cropping = [], kernels, x, []
+    backward: list[Stage] = []
+    flipped, dx, cropping = kernels, x, []  # stand-ins, for a first layer
     if site.dx is not None:
         backward, flipped = transformed_kernels(numbered(weights).transpose(0, 2, 3, 1), channels)
         dx = shop.zeros(x.shape) if border else channels_last(site.dx)

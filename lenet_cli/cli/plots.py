@@ -1,0 +1,135 @@
+"""The pictures behind `--plot`."""
+
+import io
+import logging
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lenet_cli.cli.terminal import printable
+from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.files import user_path
+from lenet_cli.errors import LenetError, import_extra
+from lenet_cli.model.layers import Conv, Dense
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.atomic import require_writable, write_files
+from lenet_cli.training.confusion import Confusion
+from lenet_cli.training.events import Progress
+
+log = logging.getLogger(__name__)
+
+GALLERY = (5, 4)  # rows and columns of small images
+MOST_TICKS = 30
+
+
+def prepare(name: str) -> Path:
+    """Fail before the work, if the picture could not be made after it."""
+    path = user_path(name)
+    if path.suffix.lower() != ".png":
+        raise LenetError(f"--plot: {name!r} is no PNG; end the name in .png")
+    import_extra("matplotlib", "plot", "--plot")
+    require_writable(path)
+    return path
+
+
+def draw_curves(progress: list[Progress], path: Path) -> None:
+    if not progress:
+        log.warning("--plot: no steps were taken, so there are no curves to draw")
+        return
+    losses = np.concatenate([each.losses for each in progress])
+    steps = np.arange(-len(losses), 0) + progress[-1].step + 1
+    validated = [
+        (each.step, 100 * each.validation_error) for each in progress if each.validation_error is not None
+    ]
+
+    def draw(figure: Any) -> None:
+        loss, rate, *error = figure.subplots(1, 2 + bool(validated))
+        span = max(1, len(losses) // 50)
+        loss.semilogy(steps, losses, color="C0", alpha=0.25)
+        loss.semilogy(
+            steps[span // 2 :][: len(steps) - span + 1], np.convolve(losses, np.ones(span) / span, "valid")
+        )
+        loss.set(title="Training loss", xlabel="step")
+        rate.plot(steps, np.concatenate([each.rates for each in progress]))
+        rate.set(title="Learning rate", xlabel="step")
+        for axes in error:
+            axes.plot(*zip(*validated, strict=True), marker="o")
+            axes.set(title="Validation error, %", xlabel="step", ylim=(0, None))
+
+    _save(draw, (12, 3.6), path)
+
+
+def draw_evaluation(
+    weights: Weights, test: Dataset, probabilities: Array, confusion: Confusion, path: Path
+) -> None:
+    names = [printable(name)[:14].replace("$", r"\$") for name in confusion.names]  # text, never a formula
+    answers, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    wrong = np.flatnonzero(answers != test.labels)
+    worst = wrong[np.argsort(-confidence[wrong])][: np.prod(GALLERY)]
+    mistakes = [
+        (test.images[i] / 255, f"{names[test.labels[i]]} as {names[answers[i]]}, {confidence[i]:.0%}")
+        for i in worst
+    ]
+
+    def draw(figure: Any) -> None:
+        left, middle, right = figure.subfigures(1, 3, width_ratios=(5, 4, 3))
+        left.suptitle(f"Confusion: {len(wrong) / len(test):.2%} error")
+        _draw_matrix(left.subplots(), confusion.counts, names)
+        _draw_gallery(middle, "Most confident mistakes" if mistakes else "No mistakes", mistakes, "gray")
+        _draw_gallery(right, "First layer's filters", [(each, "") for each in _filters(weights)], "RdBu_r")
+
+    _save(draw, (13, 5.4), path)
+
+
+def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:
+    shades = np.log1p(counts) / np.log1p(counts.max())  # or the diagonal would hide every mistake
+    axes.imshow(shades, cmap="Blues")
+    axes.set(xlabel="answer", ylabel="true class")
+    if len(names) <= MOST_TICKS:
+        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
+        axes.set_yticks(range(len(names)), names)
+        for row, column in np.argwhere(counts):
+            colour = "white" if shades[row, column] > 0.6 else "black"
+            size = min(9, 120 / len(names))
+            axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)
+
+
+def _filters(weights: Weights) -> Array:
+    """The first layer with weights, as images from 0 to 1 in which a half is zero."""
+    node = next(node for node in weights.model.nodes if node.parameters and node.parameters[0].tensor.fan_in)
+    values = node.parameters[0].view(weights.parameters)
+    if isinstance(node.layer, Dense):
+        values = values.reshape(-1, *node.input_shape)
+    elif not isinstance(node.layer, Conv):
+        values = values[:, None]
+    values = values[: np.prod(GALLERY)]
+    return 0.5 + values / (2 * np.abs(values).max() + 1e-30)
+
+
+def _draw_gallery(figure: Any, title: str, images: list[tuple[Array, str]], colours: str) -> None:
+    figure.suptitle(title)
+    for index, (image, caption) in enumerate(images):
+        axes = figure.add_subplot(*GALLERY, index + 1)
+        axes.imshow(
+            image.transpose(1, 2, 0) if len(image) == 3 else image.mean(axis=0), colours, vmin=0, vmax=1
+        )
+        axes.set_title(caption, size=8)
+        axes.set_axis_off()
+
+
+def _save(draw: Callable[[Any], None], inches: tuple[float, float], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    picture = io.BytesIO()
+    with matplotlib.rc_context({"text.usetex": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(inches, layout="constrained")
+        draw(figure)
+        figure.savefig(picture, format="png", dpi=90)
+    write_files({path: picture.getvalue()})
+    log.info("Wrote %s", path)

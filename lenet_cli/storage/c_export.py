@@ -1,0 +1,108 @@
+"""A network as a C99 header: shapes, weights, and one image with each layer's output to test a port on."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from lenet_cli.model.layers.base import Array, Call
+from lenet_cli.model.loss import log_softmax
+from lenet_cli.model.model import Slot
+from lenet_cli.model.weights import Weights
+
+_PREAMBLE = """\
+/* Written by lenet-train. Layers: {layers}, then the class layer and softmax.
+ *
+ * Arrays are row-major. Activations are [channel][row][column], and a dense layer reads them in that order.
+ * Convolution weights are [filter][channel][row][column], not flipped; dense weights are [unit][input].
+ * The network's input is a pixel divided by 255.{rounding}
+ */
+#ifndef {guard}
+#define {guard}
+
+#include <stdint.h>
+"""
+_ROUNDING = """
+ * A weight is its int8 value times the scale of its filter or unit. The expected outputs are those of
+ * the rounded weights, in floating point."""
+
+
+def rounded(weights: Weights) -> Weights:
+    """The network that an int8 header describes."""
+    parameters = weights.parameters.copy()
+    for slot in filter(_is_rounded, weights.model.parameters):
+        integers, scales = _quantise(slot, weights)
+        slot.view(parameters)[...] = (integers * scales[:, None]).reshape(slot.tensor.shape)
+    return replace(weights, parameters=parameters)
+
+
+def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool) -> bytes:
+    """`name` becomes the prefix of every identifier."""
+    prefix = re.sub(r"^(?![a-z])", "net_", re.sub(r"[^a-z0-9]+", "_", name.lower()))
+    model, macro = weights.model, prefix.upper()
+    tensors = (rounded(weights) if int8 else weights).tensors()
+
+    def define(**numbers: int) -> str:
+        return "".join(f"#define {macro}_{key.upper()} {number}\n" for key, number in numbers.items())
+
+    def shape(of: str, sides: tuple[int, ...]) -> str:
+        return define(
+            **{f"{of}_{axis}": n for axis, n in zip(("channels", "height", "width"), sides, strict=True)}
+        )
+
+    names = ", ".join(map(_string, weights.labels))
+    parts = [
+        _PREAMBLE.format(layers=model.layer_list, rounding=_ROUNDING * int8, guard=f"{macro}_WEIGHTS_H"),
+        shape("input", model.input_shape) + define(classes=model.classes, test_label=label),
+        f"static const char *const {prefix}_class_names[{model.classes}] = {{{names}}};\n",
+        _array(f"{prefix}_test_image", image),
+    ]
+    x = image[None].astype(np.float32) / 255
+    for node in model.nodes:
+        settings = {f"{node.name}_{key}": int(n) for key, n in vars(node.layer).items() if isinstance(n, int)}
+        parts.append(
+            f"/* {node.name}: {node.layer} */\n{define(**settings)}{shape(node.name, node.output_shape)}"
+        )
+        for slot in node.parameters + node.statistics:
+            identifier = f"{prefix}_{node.name}_{slot.tensor.suffix[1:] or 'weight'}"
+            if int8 and _is_rounded(slot):
+                integers, scales = _quantise(slot, weights)
+                parts.append(_array(identifier, integers.reshape(slot.tensor.shape)))
+                parts.append(_array(f"{prefix}_{node.name}_scale", scales))
+            else:
+                parts.append(_array(identifier, tensors[slot.name]))
+        parameters, statistics = (
+            [tensors[slot.name] for slot in slots] for slots in (node.parameters, node.statistics)
+        )
+        x, _ = node.layer.forward(x, Call(np, parameters, statistics))
+        parts.append(_array(f"{prefix}_{node.name}_expected", x[0]))
+    parts.append(_array(f"{prefix}_probabilities_expected", np.exp(log_softmax(np, x[:, :, 0, 0]))[0]))
+    return "\n".join([*parts, "#endif\n"]).encode()
+
+
+def _is_rounded(slot: Slot) -> bool:
+    return bool(slot.tensor.fan_in) and not slot.is_bias
+
+
+def _quantise(slot: Slot, weights: Weights) -> tuple[Array, Array]:
+    """Symmetrically, with a scale for each filter or unit."""
+    rows = slot.view(weights.parameters).reshape(-1, slot.tensor.fan_in)
+    scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.finfo(np.float32).tiny)
+    return np.rint(rows / scales[:, None]).astype(np.int8), scales
+
+
+def _array(name: str, values: Array) -> str:
+    is_float = values.dtype == np.float32
+    kind, per_line = ("float", 6) if is_float else (f"{values.dtype}_t", 20)
+    items = [f"{value:.8e}f" if is_float else str(value) for value in values.ravel().tolist()]
+    lines = (", ".join(items[start : start + per_line]) for start in range(0, len(items), per_line))
+    size = " * ".join(map(str, values.shape))
+    return f"static const {kind} {name}[{size}] = {{\n    " + ",\n    ".join(lines) + "\n};\n"
+
+
+def _string(text: str) -> str:
+    """Octal escapes for whatever could end the string, start a trigraph or depend on an encoding."""
+    data = text.encode(errors="replace")
+    return (
+        '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data) + '"'
+    )

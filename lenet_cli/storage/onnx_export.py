@@ -1,0 +1,101 @@
+"""A network as an ONNX graph: `images` (N, C, H, W) from 0 to 1 in, `probabilities` (N, classes) out."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from lenet_cli import __version__
+from lenet_cli.errors import LenetError, import_extra
+from lenet_cli.model import layers
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.layers.batchnorm import EPSILON
+from lenet_cli.model.model import Node
+from lenet_cli.model.weights import Weights
+
+OPSET, IR_VERSION = 17, 8  # old enough for the runtimes that people have
+_ELEMENTWISE = {
+    layers.ReLU: "Relu",
+    layers.Tanh: "Tanh",
+    layers.Sigmoid: "Sigmoid",
+    layers.Dropout: "Identity",
+}
+
+
+class _Chain:
+    """A graph in which each operator takes the output of the one before."""
+
+    def __init__(self) -> None:
+        self.onnx: Any = import_extra("onnx", "onnx", "exporting ONNX")
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.last = "images"
+
+    def add(
+        self, operator: str, *constants: Array, output: str = "", skip: int = 0, **attributes: Any
+    ) -> None:
+        """`skip` is how many of the operator's first outputs are not wanted."""
+        output = output or f"{operator.lower()}_{len(self.nodes)}"
+        names = [f"{output}_{index}" for index in range(len(constants))]
+        self.constants += map(self.onnx.numpy_helper.from_array, constants, names)
+        node = self.onnx.helper.make_node(operator, [self.last, *names], [""] * skip + [output], **attributes)
+        self.nodes.append(node)
+        self.last = output
+
+    def reshape(self, *sides: int) -> None:
+        """Keeps the first axis."""
+        self.add("Reshape", np.array([0, *sides], np.int64))
+
+
+def to_onnx(weights: Weights) -> bytes:
+    chain, model, tensors = _Chain(), weights.model, weights.tensors()
+    is_flat = False
+    for node in model.nodes:
+        if is_flat and isinstance(node.layer, layers.Conv | layers.MaxPool | layers.AveragePool):
+            chain.reshape(*node.input_shape)
+            is_flat = False
+        _add_layer(chain, node, [tensors[slot.name] for slot in node.parameters + node.statistics])
+        is_flat |= isinstance(node.layer, layers.Dense | layers.LSTM)
+    chain.add("Softmax", output="probabilities")
+
+    helper, single = chain.onnx.helper, chain.onnx.TensorProto.FLOAT
+    images = helper.make_tensor_value_info("images", single, ["N", *model.input_shape])
+    probabilities = helper.make_tensor_value_info("probabilities", single, ["N", model.classes])
+    exported = helper.make_model(
+        helper.make_graph(chain.nodes, "network", [images], [probabilities], chain.constants),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="lenet-train",
+        producer_version=__version__,
+    )
+    helper.set_model_props(exported, {"class_names": json.dumps(weights.labels)})
+    return bytes(exported.SerializeToString())
+
+
+def _add_layer(chain: _Chain, node: Node, tensors: list[Array]) -> None:
+    match layer := node.layer:
+        case layers.Conv():
+            chain.add("Conv", *tensors, output=node.name, pads=[layer.padding] * 4)
+        case layers.MaxPool() | layers.AveragePool():
+            window = [layer.size] * 2
+            chain.add(type(layer).__name__, output=node.name, kernel_shape=window, strides=window)
+        case layers.Dense():
+            chain.add("Flatten")
+            chain.add("Gemm", *tensors, output=node.name, transB=1)
+        case layers.BatchNorm():
+            chain.add("BatchNormalization", *tensors, output=node.name, epsilon=EPSILON)
+        case layers.LSTM():
+            # ONNX orders the gates input, output, forget, cell, and has a second bias.
+            gates = np.arange(4 * layer.units).reshape(4, -1)[[0, 3, 1, 2]].ravel()
+            matrix, bias = (tensor[:, gates] for tensor in tensors)
+            operands = *np.split(matrix, [-layer.units], axis=2), np.hstack([bias, np.zeros_like(bias)])
+            direction = "bidirectional" if layer.directions == 2 else "forward"
+            chain.reshape(-1, node.input_shape[2])
+            chain.add("Transpose", perm=[2, 0, 1])
+            chain.add("LSTM", *operands, skip=1, hidden_size=layer.units, direction=direction)
+            chain.add("Transpose", perm=[1, 0, 2])
+            chain.add("Flatten", output=node.name)
+        case _ if type(layer) in _ELEMENTWISE:
+            chain.add(_ELEMENTWISE[type(layer)], output=node.name)
+        case _:
+            raise LenetError(f"{node.name} has no ONNX form; export .safetensors or .h instead")

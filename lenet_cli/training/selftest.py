@@ -1,0 +1,91 @@
+"""The self-test behind `lenet-train check`: a back end against the reference, on LeNet and real digits."""
+
+import functools
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.buffers import Recipe
+from lenet_cli.backends.choice import choose_backend
+from lenet_cli.backends.comparison import TOLERANCE, Trial, compare_step, difference
+from lenet_cli.backends.cuda.backend import CudaBackend
+from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.downloads import BUNDLED_MNIST
+from lenet_cli.datasets.formats import read_set
+from lenet_cli.errors import LenetError
+from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.layers.base import Array
+from lenet_cli.model.model import Model
+
+BATCH, STEPS = 64, 5
+TIMING_SECONDS = 0.3
+# What may differ, as a share of a tensor's size. A near-tie in a pool moves a gradient, but not an output.
+LIMITS = {"outputs": 1e-4, "gradients": TOLERANCE, "update": TOLERANCE, "run": TOLERANCE, "graph": 1e-6}
+
+
+@dataclass
+class Verdict:
+    backend: str
+    status: Literal["passed", "failed", "missing"]
+    detail: str  # the device and versions, or what went wrong
+    differences: dict[str, float] = field(default_factory=dict)
+    step_ms: float | None = None
+
+
+def examine(name: str, gpu: int | None = None, threads: int | None = None) -> Verdict:
+    try:
+        backend = choose_backend(name, gpu, threads)
+    except LenetError as error:
+        return Verdict(name, "missing", str(error))
+    try:
+        return _examine(backend, gpu)
+    except LenetError as error:
+        return Verdict(name, "failed", f"{backend.describe()}: {error}")
+
+
+def _examine(backend: Backend, gpu: int | None) -> Verdict:
+    trial = _trial(STEPS)
+    differences = compare_step(backend, _trial(1))
+    context = trial.context(backend)
+    context.train(trial.chunk())
+    change = backend.read(context.state.parameters) - trial.weights.parameters
+    differences["run"] = difference(change, _expected_change())
+    detail = backend.describe()
+    if isinstance(backend, CudaBackend):
+        if backend.graphs:
+            differences["graph"] = difference(change, _change(CudaBackend(gpu or 0, capture=False)))
+        else:
+            detail += "; no graph could be captured, so steps run eagerly"
+
+    steps, start = 0, time.perf_counter()
+    while not steps or time.perf_counter() - start < TIMING_SECONDS:
+        repeats = max(1, min(steps, context.capacity) // STEPS)  # ever longer chunks, as in training
+        steps += len(context.train(trial.chunk(repeats)))
+    step_ms = 1e3 * (time.perf_counter() - start) / steps
+    passed = all(gap <= LIMITS[name] for name, gap in differences.items())
+    return Verdict(backend.name, "passed" if passed else "failed", detail, differences, step_ms)
+
+
+@functools.cache
+def _digits() -> Dataset:
+    files = (BUNDLED_MNIST / f"t10k-{name}-ubyte.gz" for name in ("images-idx3", "labels-idx1"))
+    return read_set(next(files), next(files), "test")
+
+
+def _trial(steps: int) -> Trial:
+    digits = _digits()
+    weights = initialise(Model.build("lenet", digits.shape, 10), "xavier", 1)
+    return Trial(weights, Recipe(BATCH), digits.images[: steps * BATCH], digits.labels[: steps * BATCH])
+
+
+def _change(backend: Backend) -> Array:
+    trial = _trial(STEPS)
+    context = trial.context(backend)
+    context.train(trial.chunk())
+    return backend.read(context.state.parameters) - trial.weights.parameters
+
+
+@functools.cache
+def _expected_change() -> Array:
+    return _change(Backend(float))
