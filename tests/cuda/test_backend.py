@@ -10,7 +10,8 @@ from lenet_cli.backends.cuda import device, libraries, probe
 from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 from lenet_cli.backends.plain import Plain
 from lenet_cli.errors import Exit, LenetError, install_command
-from tests.cuda.standin import fake_libraries
+from tests.cuda.standin import fake_cupy, fake_libraries
+from tests.cuda.standin.machine import CUDARuntimeError
 from tests.cuda.test_conformance import training
 from tests.support.conformance import CASES, STEPS, assert_conforms
 
@@ -71,6 +72,16 @@ def test_describe():
     line = CudaBackend(1).describe()
     assert line.startswith("GPU 1: Stand-in (sm_90), driver for CUDA 13.0, CuPy stand-in, cuDNN 9.")
     assert line.endswith("cuBLAS 13.1.2")
+
+
+def test_a_card_that_has_faulted_can_still_be_named(monkeypatch):
+    def faulted(_):
+        raise CUDARuntimeError("cudaErrorIllegalAddress")
+
+    backend = CudaBackend()
+    monkeypatch.setattr(fake_cupy.Device, "use", faulted)
+    assert "cudaErrorIllegalAddress" in refusal(lambda: backend.zeros((1,)))
+    assert backend.describe().startswith("GPU 0: Stand-in")
 
 
 @pytest.mark.parametrize("gpu", [-1, 4, 2**70])

@@ -2,8 +2,10 @@
 
 import ctypes
 import inspect
+import os
 import re
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 from types import SimpleNamespace
@@ -126,6 +128,15 @@ def test_cudnn_is_found_without_the_pathfinder(monkeypatch):
 
     monkeypatch.setattr("cuda.pathfinder.load_nvidia_dynamic_lib", unknown)
     assert libraries.load("cudnn")._name.endswith("nvidia/cudnn/lib/libcudnn.so.9")
+
+
+def test_another_cudnn_on_the_library_path_is_not_mixed_in(tmp_path):
+    parts = [file.name for file in Path(libraries.load("cudnn")._name).parent.glob("libcudnn_*")]
+    parts.remove("libcudnn_adv.so.9")  # recurrent layers, which we never call
+    for name in parts:
+        (tmp_path / name).write_text("opening this would fail")
+    code = f"from {libraries.__name__} import *; load('cudnn'); [ctypes.CDLL(name) for name in {parts}]"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"LD_LIBRARY_PATH": tmp_path}, check=True)
 
 
 def parameter_names(function):

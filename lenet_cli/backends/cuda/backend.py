@@ -48,7 +48,7 @@ class CudaBackend(Backend):
         self._told_of_plain_code = False
 
     def describe(self) -> str:
-        return self.device.describe()
+        return self.device.description
 
     # Memory
 

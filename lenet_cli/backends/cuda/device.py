@@ -87,12 +87,12 @@ class Device:
             libraries.call("cublasSetStream_v2", self.cublas, self.stream.ptr)
             libraries.call("cublasSetWorkspace_v2", self.cublas, workspace, workspace.size)
             self._workspace = self.cupy.empty((1,), np.uint8)
+            self.description = self._describe()  # now, because a card that has faulted answers nothing
 
-    def describe(self) -> str:
+    def _describe(self) -> str:
         runtime, cublas = self.cupy.cuda.runtime, ctypes.c_int()
-        with self.current("describing the GPU"):
-            card, driver = runtime.getDeviceProperties(self.gpu), runtime.driverGetVersion()
-            self.libraries.call("cublasGetVersion_v2", self.cublas, ctypes.byref(cublas))
+        card, driver = runtime.getDeviceProperties(self.gpu), runtime.driverGetVersion()
+        self.libraries.call("cublasGetVersion_v2", self.cublas, ctypes.byref(cublas))
         versions = self.libraries.functions["cudnnGetVersion"](), cublas.value
         cudnn_text, cublas_text = (f"{v // 10000}.{v // 100 % 100}.{v % 100}" for v in versions)
         return (

@@ -76,6 +76,9 @@ PROTOTYPES = {
 }
 TYPES = {"i": ctypes.c_int, "z": ctypes.c_size_t, "p": ctypes.c_void_p, "s": ctypes.c_char_p, "v": None}
 
+_CUDNN_PARTS = "graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled"
+_NEWER_CUDNN_PARTS = "engines_tensor_ir", "ext"
+
 
 class AlgorithmRecord(ctypes.Structure):
     """cudnnConvolutionFwdAlgoPerf_t, and its two twins for the gradients."""
@@ -112,8 +115,12 @@ def load(name: str) -> ctypes.CDLL:
     except (RuntimeError, ValueError):  # older pathfinders do not know cuDNN
         path = next(filter(Path.exists, wheels), path)
     library = ctypes.CDLL(str(path))
-    for part in ("graph", "ops", "cnn"):  # cuDNN would abort the process on finding one missing
-        ctypes.CDLL(str(path.with_name(path.name.replace("libcudnn", f"libcudnn_{part}"))))
+    # cuDNN opens its parts by name, so it would take another version's from LD_LIBRARY_PATH, and it would
+    # abort the process on finding one missing.
+    for part in (*_CUDNN_PARTS, *_NEWER_CUDNN_PARTS):
+        file = path.with_name(path.name.replace("libcudnn", f"libcudnn_{part}"))
+        if part in _CUDNN_PARTS or file.exists():
+            ctypes.CDLL(str(file))
     return library
 
 
