@@ -1,6 +1,7 @@
 """A LeNet step on the GPU: ours, PyTorch eager, and PyTorch under a CUDA graph, all in true float32.
 
 Run it as `python -m benchmarks.gpu`. Each contender gathers its batches from uint8 images on the card.
+It must run with only NumPy and the GPU libraries, so it cannot share steps.py, which needs the CPU back end.
 """
 
 import statistics

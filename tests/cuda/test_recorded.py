@@ -3,12 +3,13 @@
 import pytest
 
 from lenet_cli.backends.cuda.backend import CudaBackend
-from tests.support.recorded import RUNS, assert_matches_recording
+
+recorded = pytest.importorskip("tests.support.recorded")  # --real-gpu may have only the GPU libraries
 
 
 @pytest.mark.usefixtures("machine")
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", recorded.RUNS)
 def test_matches_the_recording(name):
     backend = CudaBackend()
-    assert_matches_recording(backend, name)
+    recorded.assert_matches_recording(backend, name)
     assert backend.graphs
