@@ -92,7 +92,7 @@ def command(
         print_json([_as_json(answer) for answer in answers])
     if output is not None and answers:
         write_files({user_path(output): _submission(answers)})
-        log.info("Wrote %d answers to %s", len(answers), output)
+        log.info("Wrote %s", output)
     return status
 
 

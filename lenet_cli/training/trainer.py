@@ -28,6 +28,7 @@ from lenet_cli.training.schedule import learning_rates
 
 log = logging.getLogger(__name__)
 
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C
 
 
@@ -95,8 +96,9 @@ class Trainer:
 
             # One exchange tells every rank the losses, and whether any has diverged or been told to stop.
             broken = not np.isfinite(self.backend.read(self.state.parameters)).all()
-            shared = self.ranks.total(elapsed / self.ranks.size, broken, max(signals, default=0), *losses)
-            elapsed, broken, stopping, losses = shared[0], shared[1], shared[2] > 0, shared[3:]
+            stops = [number in signals for number in _STOPS]
+            shared = self.ranks.total(elapsed / self.ranks.size, broken, *stops, *losses)
+            elapsed, broken, stopping, losses = shared[0], shared[1], shared[2:4].any(), shared[4:]
             pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.context.capacity))
             self._require_finite(losses, broken)
             if stopping or self.step in (validation_due, checkpoint_due):
@@ -112,8 +114,8 @@ class Trainer:
                 self._save_checkpoint()
             if self._history and self.step in (validation_due, checkpoint_due):
                 self._history.save()
-        if stopping and not signals:
-            signals.append(signal.SIGINT)  # another rank was signalled; this one leaves as after Ctrl-C
+        if stopping and not signals:  # another rank was signalled, and this one leaves in the same way
+            signals.append(_STOPS[shared[2:4].argmax()])
         return seconds
 
     def _next(self, interval: int) -> int:

@@ -1,0 +1,176 @@
+import errno
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lenet_cli
+from lenet_cli.backends import backend, choice
+from lenet_cli.cli.main import COMMANDS
+from tests.support.commands import COMMAND, PLAIN, ROOT, SMALL, TINY, files_in, tiny, write_idx
+
+LENET = (*PLAIN, "--iterations=1", "--batch_size=4", "--classify=5")
+
+
+def test_the_lines_of_the_original(cli):
+    assert re.fullmatch(
+        r"Reading input data\nDone. Training dataset size: 500, Test dataset size: 200\n"
+        r"Batch size: 4, iterations: 1\nPreparing dataset\nTraining\.\.\.\nIteration time: \d+\.\d{6} ms\n"
+        r"Saving data to file\nClassification result: \d+\.\d\d% error \(used 5 images\)\n",
+        cli(*LENET, "--save_data").out,
+    )
+
+
+def test_json_is_all_that_is_printed_and_quiet_is_quiet(cli):
+    outcome = cli(*SMALL, "--json", "--quiet")
+    result = outcome.json
+    assert (result["backend"], result["seed"], result["iterations"], outcome.err) == ("reference", 1, 6, "")
+    assert (
+        result["test_error"] == result["test_errors"] / result["test_images"] and result["iteration_ms"] > 0
+    )
+
+
+def test_a_random_seed_is_told_and_repeats_the_run(cli):
+    seed = re.search(r"Seed: (\d+)", cli(*SMALL, "--random_seed=-1", "--save_data", "--weights_dir=a").err)[1]
+    cli(*SMALL, f"--random_seed={seed}", "--save_data", "--weights_dir=b")
+    assert files_in("a") == files_in("b")
+
+
+def test_each_part_needs_only_its_own_files(cli):
+    write_idx("train", "train", *tiny())
+    write_idx("test", "t10k", *tiny("t10k"))
+    assert cli(*SMALL, "--data_dir=train").refused(3, "--classify=0")
+    assert "Classification" not in cli(*SMALL, "--data_dir=train", "--classify=0", "--save_data").out
+    outcome = cli(*PLAIN, "--data_dir=test", "--pretrained", "--iterations=0", "--classify=999")
+    assert "Iteration time: 0.000000 ms" in outcome.out and "used 200 images" in outcome.out
+    assert "using all 200" in outcome.err
+    assert "Training dataset size: 500," in cli(*PLAIN, "--pretrained", "--iterations=0").out
+
+
+def test_bare_files_load_as_lenet_with_their_own_class_count(cli):
+    images, labels = tiny()
+    write_idx("data", "train", images[:, :27, :26], labels + 3)
+    write_idx("data", "t10k", images[:9, :27, :26], labels[:9])
+    cli(*LENET, "--data_dir=data", "--save_data")
+    assert Path("ip2.bias.bin").stat().st_size == 4 * 13
+    Path("model.json").unlink()
+    before = files_in(".")
+    assert cli(*LENET, "--data_dir=data", "--pretrained", "--iterations=0", "--save_data").status == 0
+    assert before.items() < files_in(".").items()
+    assert cli(*LENET, "--pretrained").refused(1, "28x28", "26x27")
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda path: path.unlink(), ["No such file"]),
+        (lambda path: path.write_bytes(bytes(196)), ["196 bytes", "needs 200"]),
+        (lambda path: path.write_bytes(bytes(204)), ["204 bytes", "needs 200"]),
+        (lambda path: np.full(50, np.nan, "<f4").tofile(path), ["NaN"]),
+    ],
+)
+def test_bad_weight_files_are_refused_and_left_alone(cli, damage, words):
+    cli(*LENET, "--save_data")
+    damage(Path("conv2.bias.bin"))
+    before = files_in(".")
+    assert cli(*LENET, "--pretrained", "--save_data").refused(1, "conv2.bias.bin", *words)
+    assert files_in(".") == before
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "words"),
+    [
+        (["--batch_size=501"], 1, "--batch_size=500"),
+        (["--validation=500"], 1, "--validation"),
+        (["--epochs=1"], 1, "leave one out"),
+        (["--train_images=absent"], 1, "absent"),
+        (["--model=dense2000000,dense10"], 1, "too large for memory"),
+        (["--optimizer=lion"], 1, "sgd, adam, adamw"),
+        (["--gpu=0"], 1, "contradict"),
+        (["--plot=curves.pdf"], 1, ".png"),
+        (["--save_data", "--weights_dir=taken/weights"], 2, "taken"),
+        (["--checkpoint=."], 2, "it is a folder"),
+        (["--test_images=taken"], 3, "taken"),
+        (["--backend=auto", "--gpu=99"], 4, ""),
+    ],
+)
+def test_refusals_come_before_training(cli, flags, status, words, monkeypatch):
+    monkeypatch.setattr(backend, "available_host_bytes", lambda: 8 << 30)
+    Path("taken").touch()
+    outcome = cli(*SMALL, *flags)
+    assert outcome.refused(status, words) and "Training..." not in outcome.out
+
+
+def test_a_batch_beyond_memory_is_refused(cli, monkeypatch):
+    monkeypatch.setattr(backend, "available_host_bytes", lambda: 50 << 20)
+    assert cli(*PLAIN, "--batch_size=500").refused(1, "--batch_size", "does not fit in memory")
+
+
+def test_auto_says_how_to_use_a_card_that_lacks_the_extra(cli, monkeypatch):
+    monkeypatch.setattr(choice, "suitable_extra", lambda: "cuda12")
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    outcome = cli(TINY, "--iterations=0", "--classify=0", "--json")
+    assert outcome.json["backend"] == "cpu" and re.search(r"using the CPU.*pip install", outcome.err)
+    assert cli(*SMALL, "--backend=cuda").refused(4, "pip install")
+
+
+@pytest.mark.parametrize("name", ["reference", "cpu"])
+@pytest.mark.parametrize("rate", ["1e6", "1e300"])
+def test_a_diverged_run_keeps_the_old_files(cli, name, rate):
+    cli(*LENET, "--save_data", "--checkpoint=run")
+    before = files_in(".")
+    flags = (
+        "--iterations=99",
+        f"--learning_rate={rate}",
+        f"--backend={name}",
+        "--save_data",
+        "--checkpoint=run",
+    )
+    assert cli(*LENET, *flags).refused(5, "diverged", "--learning_rate")
+    assert files_in(".") == before
+
+
+@pytest.mark.parametrize(("flag", "successes"), [("--save_data", 3), ("--checkpoint=run", 0)])
+def test_a_full_disk_keeps_the_old_files(cli, monkeypatch, flag, successes):
+    cli(*SMALL, flag)
+    before, allowed = files_in("."), iter(range(successes))
+
+    def fill_up(_):
+        if next(allowed, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fill_up)
+    assert cli(*SMALL, flag, "--random_seed=2").refused(2, "No space left")
+    assert files_in(".") == before
+
+
+def test_ctrl_c_is_exit_130_without_a_traceback():
+    command = [*COMMAND, TINY, "--backend=cpu", "--iterations=10000000", "--save_data"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    assert "Training...\n" in iter(process.stdout.readline, "")
+    process.send_signal(signal.SIGINT)
+    errors = process.communicate(timeout=30)[1]
+    assert (process.returncode, errors.splitlines()[-1], files_in(".")) == (130, "error: interrupted", {})
+
+
+def test_help_imports_nothing_heavy():
+    command = [COMMAND[0], "-X", "importtime", *COMMAND[1:], "-h"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Examples:" in done.stdout and "numpy" not in done.stderr
+
+
+def test_version(cli):
+    assert cli("--version").out == f"lenet-train {lenet_cli.__version__}\n"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_and_flag_is_documented(cli, command):
+    manual = (ROOT / "docs" / "flags.md").read_text()
+    flags = re.findall(r"^  (--\w+)", cli(command, "--help").out, re.MULTILINE)
+    assert flags and f"`{command}" in manual
+    assert [flag for flag in flags if not re.search(rf"`{flag}\b", manual)] == []

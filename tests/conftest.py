@@ -1,0 +1,30 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+
+# Keeps the user's own cache clean, and is shared by workers and child processes.
+os.environ.setdefault("LENET_KERNEL_CACHE", str(Path(__file__).parent.parent / ".kernel_cache"))
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.getLogger("lenet_cli"), "propagate", True)
+    monkeypatch.setattr(logging.getLogger("lenet_cli"), "handlers", [])
+    caplog.set_level(logging.INFO, "lenet_cli")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process."""
+    from lenet_cli.cli.main import execute
+    from tests.support.commands import Outcome
+
+    def run(*arguments):
+        capsys.readouterr()
+        return Outcome(execute([str(each) for each in arguments]), *capsys.readouterr())
+
+    return run

@@ -1,0 +1,65 @@
+"""Layers, losses and optimizers beside PyTorch's. It runs where `make bench` has installed that."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.storage.torch_export import to_safetensors
+from lenet_cli.training.network import class_probabilities
+from tests.support.commands import ROOT
+from tests.support.conformance import CASES, answers, inputs
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.augment])
+def test_three_steps(name):
+    from benchmarks.peer import twin
+
+    case = CASES[name]
+    case = replace(case, layers=",".join(word for word in case.layers.split(",") if "dropout" not in word))
+    weights, images, labels, chunk = inputs(case)
+    net, rule, x = twin(weights).double(), case.optimizer, torch.from_numpy(images).double() / 255
+    trained = {key: value for key, value in net.named_parameters() if value.requires_grad}
+    groups = [
+        {"params": [p for key, p in trained.items() if ("bias" in key) == bias]} for bias in (False, True)
+    ]
+    if rule.kind == "sgd":
+        optimizer = torch.optim.SGD(
+            groups, 1, rule.momentum, weight_decay=rule.weight_decay, nesterov=rule.nesterov
+        )
+    else:
+        kind = torch.optim.Adam if rule.kind == "adam" else torch.optim.AdamW
+        optimizer = kind(groups, 1, (rule.beta1, rule.beta2), weight_decay=rule.weight_decay)
+    for indices, rate in zip(chunk.indices, chunk.coefficients[:, 0].tolist(), strict=True):
+        groups[0]["lr"], groups[1]["lr"] = rate, rate * rule.bias_rate
+        scores, y, smoothing = net(x[indices]), torch.from_numpy(labels[indices]).long(), case.loss.smoothing
+        target = (
+            torch.nn.functional.one_hot(y, case.classes).double() * (1 - smoothing) + smoothing / case.classes
+        )
+        loss = torch.nn.functional.cross_entropy(scores, y, label_smoothing=smoothing)
+        if case.loss.kind == "mse":
+            loss = torch.nn.functional.mse_loss(scores.softmax(1), target) * case.classes
+        optimizer.zero_grad()
+        loss.backward()
+        if rule.clip_norm:
+            torch.nn.utils.clip_grad_norm_(trained.values(), rule.clip_norm)
+        optimizer.step()
+    ours = answers(Backend(np.float64), case)["scores after training"]
+    np.testing.assert_allclose(ours, net.eval()(x).detach().numpy(), atol=1e-6, rtol=1e-6)
+
+
+def test_the_module_in_the_docs_loads_the_export():
+    weights, images, _, _ = inputs(CASES["lenet"])
+    Path("lenet.safetensors").write_bytes(to_safetensors(weights))
+    names = {}
+    exec(
+        re.search(r"```python\n(import torch.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)[1],
+        names,
+    )
+    found = names["net"](torch.from_numpy(images) / 255).softmax(1).detach().numpy()
+    np.testing.assert_allclose(found, class_probabilities(weights, images), atol=1e-5)

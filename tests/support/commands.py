@@ -1,0 +1,76 @@
+"""Running the command, and the small jobs that tests give it."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent.parent
+COMMAND = [sys.executable, "-m", "lenet_cli"]
+TINY = f"--data_dir={ROOT / 'data' / 'tiny'}"
+PLAIN = (TINY, "--backend=reference", "--random_seed=1")
+SMALL = (*PLAIN, "--model=dense16,relu", "--init=he", "--iterations=6")
+# Every source of state and of randomness at once.
+EVERYTHING = {
+    "model": "dense24,bn,relu,dropout0.2",
+    "init": "he",
+    "optimizer": "adam",
+    "learning_rate": 0.002,
+    "lr_policy": "cosine",
+    "warmup": 0.1,
+    "shuffle": True,
+    "augment": True,
+    "random_seed": 5,
+    "data_dir": str(ROOT / "data" / "tiny"),
+}
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, status, *words):
+        """There is one error message, and it has all these words."""
+        errors = [line for line in self.err.splitlines() if line.startswith("error: ")]
+        assert (self.status, len(errors)) == (status, 1), self.err
+        assert "Traceback" not in self.err
+        for word in words:
+            assert word in errors[0]
+        return True
+
+
+def as_flags(options):
+    return [f"--{name}={value}" for name, value in options.items()]
+
+
+def write_idx(folder, prefix, images, labels):
+    Path(folder).mkdir(exist_ok=True)
+    for name, values in (("images-idx3", images), ("labels-idx1", labels)):
+        values = np.asarray(values, np.uint8)
+        header = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes()
+        Path(folder, f"{prefix}-{name}-ubyte").write_bytes(header + values.tobytes())
+
+
+def tiny(prefix="train"):
+    folder = ROOT / "data" / "tiny"
+    images = np.fromfile(folder / f"{prefix}-images-idx3-ubyte", np.uint8, offset=16).reshape(-1, 28, 28)
+    return images, np.fromfile(folder / f"{prefix}-labels-idx1-ubyte", np.uint8, offset=8)
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+def wait_for(path, process):
+    while not Path(path).exists():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)

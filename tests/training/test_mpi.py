@@ -1,0 +1,135 @@
+"""Real ranks under mpiexec."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lenet_cli
+from lenet_cli.backends.cores import usable_cores
+from lenet_cli.storage.checkpoint import load_checkpoint
+from tests.support.commands import COMMAND, EVERYTHING, SMALL, Outcome, as_flags, tiny, wait_for, write_idx
+from tests.support.recorded import RUNS, assert_weights_match
+
+MPIEXEC = str(Path(sys.executable).with_name("mpiexec"))
+ENDLESS = (*SMALL, "--iterations=100000000", "--checkpoint=run", "--checkpoint_every=20")
+
+
+def start(ranks, *arguments):
+    command = [MPIEXEC, "-n", str(ranks), *COMMAND, *arguments]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=150)
+    finally:
+        process.kill()
+    return Outcome(process.returncode, out, err)
+
+
+def rank_processes():
+    """Of the job that runs in this test's folder, by rank."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            rank = re.search(rb"\0PMI_RANK=(\d+)", b"\0" + (process / "environ").read_bytes())
+            if rank and (process / "cwd").resolve() == Path.cwd():
+                found[int(rank[1])] = int(process.name)
+        except OSError:
+            continue
+    return found
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_gradients_match_one_process(ranks):
+    # After one step, the momentum is the gradient, clipped after the sum.
+    flags = EVERYTHING | {"model": "conv20x5,pool2,conv50x5,pool2,dense500,relu,dropout0.3", "iterations": 1}
+    flags |= {"optimizer": "sgd", "momentum": 0.5, "clip_norm": 0.5, "backend": "cpu"}
+    alone = lenet_cli.train(**flags, checkpoint="alone")
+    together = finish(start(ranks, *as_flags(flags), "--checkpoint=together", "--json"))
+    assert together.json["test_errors"] == alone.test_errors and together.err.count("Back end") == 1
+    expected, found = (load_checkpoint(Path(name)) for name in ("alone", "together"))
+    for slot in expected.weights.model.parameters:
+        ours, theirs = slot.view(found.moments[0]), slot.view(expected.moments[0])
+        assert np.linalg.norm(ours - theirs) < 1e-5 * np.linalg.norm(theirs), slot.name
+
+
+@pytest.mark.parametrize(("ranks", "name"), [(2, "seed1"), (3, "seed7")])
+def test_the_recorded_runs_hold(ranks, name):
+    outcome = finish(start(ranks, *as_flags(RUNS[name]), "--save_data", "--backend=cpu", "--classify=100"))
+    assert outcome.status == 0 and len(outcome.out.splitlines()) == 8
+    assert_weights_match(lenet_cli.Network.load(".").weights, name)
+
+
+def test_lone_steps_are_averaged_on_a_sync():
+    images, labels = tiny()
+    flags = {"model": "dense16,bn,relu", "init": "he", "iterations": 4, "momentum": 0.5, "random_seed": 1}
+    flags |= {"backend": "reference", "classify": 0}
+    place = np.arange(36).reshape(4, 9)
+    for name, part in (("first", place[:, :4].ravel()), ("second", place[:, 4:].ravel())):
+        lenet_cli.train((images[part], labels[part]), batch_size=len(part) // 4, checkpoint=name, **flags)
+    job = start(2, SMALL[0], *as_flags(flags), "--batch_size=9", "--sync_every=4", "--checkpoint=both")
+    assert finish(job).status == 0
+    first, second, both = (load_checkpoint(Path(name)) for name in ("first", "second", "both"))
+    np.testing.assert_allclose(both.moments, (4 * first.moments + 5 * second.moments) / 9, atol=1e-5)
+    for name, tensor in both.weights.tensors().items():
+        mean = (4 * first.weights.tensors()[name] + 5 * second.weights.tensors()[name]) / 9
+        np.testing.assert_allclose(tensor, mean, atol=1e-5)
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_to_one_rank_checkpoints_them_all(number, status):
+    job = start(2, *ENDLESS)
+    wait_for("run", job)
+    os.kill(rank_processes()[1], number)
+    outcome = finish(job)
+    assert outcome.status == status, outcome.err
+    assert f"stopped after step {load_checkpoint(Path('run')).step};" in outcome.err
+
+
+def test_a_killed_rank_ends_the_job_and_other_ranks_resume_it():
+    flags = (*SMALL, "--iterations=1500", "--checkpoint_every=20", "--json")
+    job = start(2, *flags, "--checkpoint=run")
+    wait_for("run", job)
+    os.kill(rank_processes()[1], signal.SIGKILL)
+    assert finish(job).status != 0 and load_checkpoint(Path("run")).step < 1500
+    resumed = lenet_cli.train(resume="run", backend="reference", checkpoint_every=2000)
+    assert resumed.test_error < 0.3 and load_checkpoint(Path("run")).step == 1500
+
+
+def test_a_failure_of_every_rank_is_told_once():
+    assert finish(start(2, *SMALL, "--learning_rate=1e30")).refused(5, "diverged")
+    assert finish(start(2, "--bogus")).refused(1, "--bogus")
+    assert finish(start(2, *SMALL, "--batch_size=1")).refused(1, "2 ranks")
+
+
+def test_a_failure_of_one_rank_stops_them_all():
+    outcome = finish(start(1, *SMALL, ":", "-n", "1", *COMMAND, *SMALL, "--data_dir=absent"))
+    assert outcome.refused(1, "rank 1", "absent")
+
+
+def test_different_data_stops_them_all():
+    images, labels = tiny()
+    write_idx("other", "train", images[::-1], labels[::-1])
+    write_idx("other", "t10k", *tiny("t10k"))
+    outcome = finish(start(1, *SMALL, ":", "-n", "1", *COMMAND, *SMALL, "--data_dir=other"))
+    assert outcome.refused(1, "different training data")
+
+
+def test_ranks_share_the_seed_and_the_cores():
+    outcome = finish(start(2, SMALL[0], "--iterations=0", "--classify=0", "--backend=cpu", "--json"))
+    assert f"Seed: {json.loads(outcome.out)['seed']}" in outcome.err
+    assert f" {max(1, usable_cores() // 2)} thread" in outcome.err
+
+
+def test_a_launcher_without_the_extra_gets_the_install_command():
+    Path("mpi4py.py").write_text("raise ImportError('not installed')")
+    assert finish(start(2, *SMALL, "--save_data")).refused(1, "pip install", "[mpi]")
+    assert not list(Path().glob("*.bin"))

@@ -1,0 +1,121 @@
+import json
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import lenet_cli
+from lenet_cli.storage import checkpoint as format_
+from lenet_cli.storage.checkpoint import load_checkpoint
+from lenet_cli.training import trainer
+from lenet_cli.training.events import Progress
+from lenet_cli.training.run import run
+from tests.support.commands import COMMAND, EVERYTHING, ROOT, SMALL, as_flags, tiny, wait_for, write_idx
+
+
+class Cut(Exception):
+    pass
+
+
+def assert_same_bits(first, second):
+    first, second = load_checkpoint(Path(first)), load_checkpoint(Path(second))
+    assert first.step == second.step and np.array_equal(first.moments, second.moments)
+    for name, tensor in first.weights.tensors().items():
+        assert np.array_equal(tensor, second.weights.tensors()[name]), name
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_resuming_and_chunking_change_no_bit(backend, monkeypatch):
+    flags = EVERYTHING | {"backend": backend, "iterations": 25, "validation": 50, "validate_every": 5}
+    run(flags | {"checkpoint": "whole", "log": "whole.csv"})
+
+    def cut(event):
+        if isinstance(event, Progress) and event.step == 13:
+            raise Cut
+
+    monkeypatch.setattr(trainer, "CHUNK_SECONDS", 0)
+    with pytest.raises(Cut):
+        run(flags | {"checkpoint": "broken", "checkpoint_every": 9, "log": "broken.csv"}, cut)
+    assert load_checkpoint(Path("broken")).step == 9
+    lenet_cli.train(resume="broken", backend=backend, log="broken.csv")
+    assert_same_bits("whole", "broken")
+    assert Path("whole.csv").read_text() == Path("broken.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
+)
+def test_a_run_survives_a_signal(cli, number, status):
+    flags = [*as_flags(EVERYTHING), "--backend=cpu", "--iterations=2500", "--checkpoint_every=50"]
+    process = subprocess.Popen([*COMMAND, *flags, "--checkpoint=broken"], stderr=subprocess.PIPE, text=True)
+    wait_for("broken", process)
+    process.send_signal(number)
+    errors = process.communicate()[1]
+    step = load_checkpoint(Path("broken")).step
+    assert process.returncode == status and "Traceback" not in errors and 0 < step < 2500
+    assert number == signal.SIGKILL or f"stopped after step {step}; continue with --resume=broken" in errors
+    assert cli("--resume=broken", "--backend=cpu").status == 0
+    assert cli(*flags, "--checkpoint=whole", "--checkpoint_every=5000").status == 0
+    assert_same_bits("whole", "broken")
+
+
+@pytest.mark.parametrize(
+    "flag", ["--learning_rate=0.5", "--preset=fast", "--epochs=3", "--model=mlp", "--random_seed=2"]
+)
+def test_a_contradiction_is_refused(cli, flag):
+    cli(*SMALL, "--checkpoint=run")
+    assert cli("--resume=run", flag).refused(1, "contradict")
+
+
+def test_the_same_flags_are_no_contradiction(cli):
+    first = cli(*SMALL, "--checkpoint=run", "--json").json
+    assert cli(*SMALL, "--resume=run", "--json").json["test_errors"] == first["test_errors"]
+
+
+def test_data_is_found_from_another_folder_and_may_move_but_not_change(cli, monkeypatch):
+    shutil.copytree(ROOT / "data" / "tiny", "first")
+    monkeypatch.chdir("first")
+    cli(*SMALL[1:], "--checkpoint=../run")
+    monkeypatch.chdir("..")
+    assert cli("--resume=run", "--backend=reference", "--json").json["test_images"] == 200
+    Path("first").rename("second")
+    assert cli("--resume=run", "--backend=reference", "--data_dir=second").status == 0
+    images, labels = tiny()
+    images[7, 3, 3] += 1
+    write_idx("second", "train", images, labels)
+    assert cli("--resume=run").refused(1, "different data")
+
+
+def test_damaged_and_foreign_files_are_refused(cli, monkeypatch):
+    cli(*SMALL, "--checkpoint=run")
+    whole = Path("run").read_bytes()
+    versions = {
+        whole[: len(whole) // 2]: "cut short",
+        whole[:-1] + bytes([whole[-1] ^ 1]): "checksum",
+        whole.replace(rb"\"step\": 6", rb"\"step\": 5"): "checksum",
+        b"": "no safetensors file",
+        b"\x80\x04 a pickle": "no safetensors file",
+        safetensors.numpy.save({"weight": np.zeros(3)}): "not a lenet-train checkpoint",
+    }
+    for content, words in versions.items():
+        Path("bad").write_bytes(content)
+        assert cli("--resume=bad").refused(1, "bad", words)
+        assert Path("bad").read_bytes() == content
+    assert cli("--resume=absent").refused(1, "absent", "No such file")
+    with monkeypatch.context() as future:
+        future.setattr(format_, "VERSION", 2)
+        cli(*SMALL, "--checkpoint=newer")
+    assert cli("--resume=newer").refused(1, "version 2", "upgrade")
+
+
+def test_a_checkpoint_of_version_1_resumes(cli):
+    shutil.copy(ROOT / "tests" / "fixtures" / "checkpoint_v1.safetensors", "run")
+    assert load_checkpoint(Path("run")).step == 20
+    expected = json.loads((ROOT / "tests" / "fixtures" / "checkpoint_v1.json").read_text())
+    result = lenet_cli.train(resume="run", data_dir=EVERYTHING["data_dir"], backend="reference")
+    assert (result.iterations, result.seed) == (40, 5)
+    np.testing.assert_allclose(result.network.weights["ip2.bias"], expected["final ip2.bias"], atol=1e-5)
