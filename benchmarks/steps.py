@@ -1,8 +1,13 @@
 """Training steps on real MNIST, ours and PyTorch's, as callables that time one step."""
 
 import functools
+import json
+import subprocess
+import sys
+import tempfile
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +16,9 @@ from lenet_cli.datasets.sources import Sources, load_data
 from lenet_cli.training.plan import make_plan, settle_options
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.trainer import Trainer
+
+ROOT = Path(__file__).parent.parent
+COMMAND = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "lenet_cli"]
 
 
 @functools.cache
@@ -68,3 +76,10 @@ def pytorch(plan, steps, compiled):
         return (time.perf_counter() - start) / steps
 
     return run
+
+
+def command(*flags, launcher=()):
+    """Runs the whole command in an empty folder, and returns its JSON."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = [*launcher, *COMMAND, "--json", "--quiet", *flags]
+        return json.loads(subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)

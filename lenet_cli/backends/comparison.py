@@ -14,8 +14,9 @@ from lenet_cli.model.layers.base import Array
 from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
 
-# Rounding alone reads about 1e-6. A near-tie in a pool or a ReLU that falls the other way reads up to 1e-3.
-TOLERANCE = 1e-2
+# What may differ, as a share of a tensor's size. Rounding alone reads about 1e-6, but a near-tie in a pool or
+# a ReLU that falls the other way moves a gradient by up to a few percent. It does not move an output.
+LIMITS = {"outputs": 1e-4, "gradients": 5e-2, "update": 1e-2, "run": 5e-2, "graph": 1e-6}
 RATE = 0.01
 
 
@@ -89,9 +90,9 @@ def compare_scores(backend: Backend, weights: Weights, images: Array) -> dict[st
 
 def require_agreement(differences: dict[str, float]) -> None:
     for name, gap in differences.items():
-        if gap > TOLERANCE:
+        if gap > LIMITS[name]:
             raise LenetError(
-                f"the GPU is off from the reference by {gap:.1%} in its {name}, and cannot be trusted; "
+                f"the GPU is off from the reference by {gap:.2%} in its {name}, and cannot be trusted; "
                 "run `lenet-train check`, or use --backend=cpu",
                 Exit.BAD_GPU,
             )

@@ -2,6 +2,7 @@
 
 import math
 import platform
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -13,7 +14,8 @@ from lenet_cli.errors import Exit, LenetError
 from lenet_cli.training.options import HARDWARE, checked
 
 EPILOG = """\
-Exit status: 0 if all is well, 4 if a GPU was asked for and none can be used, 6 on a mismatch.
+Exit status: 0 if all is well, 4 if a GPU was asked for and none can be used,
+6 on a mismatch or a card that is present and unusable.
 
 Examples:
   lenet-train check
@@ -27,22 +29,25 @@ Examples:
 @quiet_option
 def command(json: bool | None, **flags: Any) -> None:
     """Hold each back end, or the one named, to the reference, and time a step. It needs no network."""
-    from importlib.metadata import version
+    from importlib.metadata import PackageNotFoundError, version
 
     from lenet_cli.backends.choice import require_consistent
-    from lenet_cli.training.selftest import LIMITS, examine
+    from lenet_cli.backends.comparison import LIMITS
+    from lenet_cli.training.selftest import examine
 
     given = checked(flags)
     name, gpu = given.get("backend", "auto"), given.get("gpu")
     require_consistent(name, gpu)
     names = ["cuda"] if gpu is not None else ["reference", "cpu", "cuda"] if name == "auto" else [name]
     versions = {"lenet-train": __version__, "python": platform.python_version()}
-    versions |= {package: version(package) for package in ("numpy", "numba", "llvmlite")}
+    for package in ("numpy", "numba", "llvmlite"):
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
     if not json:
         click.echo(", ".join(f"{package} {number}" for package, number in versions.items()))
     verdicts = []
     for each in names:
-        verdicts.append(verdict := examine(each, gpu, given.get("threads")))
+        verdicts.append(verdict := examine(each, gpu, given.get("threads"), unasked=len(names) > 1))
         if json:
             continue
         click.echo(f"\n{verdict.backend}: {verdict.status} ({printable(verdict.detail)})")

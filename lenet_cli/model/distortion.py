@@ -14,11 +14,11 @@ from lenet_cli.model.randomness import draw
 
 GRID = 5
 # Half-widths of uniform distributions. Shifts are shares of the image's side.
-ROTATION = 0.2  # radians
-STRETCH = 0.12
-SHEAR = 0.12
-SHIFT = 0.06
-ELASTIC_SHIFT = 0.05
+ROTATION = 0.12  # radians
+STRETCH = 0.072
+SHEAR = 0.072
+SHIFT = 0.036
+ELASTIC_SHIFT = 0.035
 _STREAM = np.full(1, 0xFFFF, np.uint32)  # dropout's streams are its positions in the model
 
 

@@ -9,7 +9,7 @@ NAMED_MODELS = {
     "lenet": "conv20x5,pool2,conv50x5,pool2,dense500,relu",
     "mlp": "dense512,relu,dense256,relu",
     "lstm": "bilstm96",
-    "best": "conv32x5same,pool2,bn,relu,conv64x5same,pool2,bn,relu,conv128x3,bn,relu,dense256,bn,relu",
+    "best": "conv32x5,pool2,bn,relu,conv64x5same,bn,relu,conv64x5,pool2,bn,relu,dense256,bn,relu",
 }
 MAX_LAYERS = 200
 MAX_WORD_LENGTH = 40

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from lenet_cli.errors import LenetError
 from lenet_cli.model.layers.base import Array
@@ -40,6 +38,8 @@ def fingerprint(*arrays: Array) -> str:
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    import safetensors.numpy
+
     weights = checkpoint.weights
     run = json.dumps(
         {
@@ -57,12 +57,14 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
+    from safetensors import SafetensorError
+
     try:
         path.open("rb").close()  # for the system's own words on a missing file or a folder
         return _load(path)
     except OSError as error:
         cause = f"{error.strerror or error}; name a file that --checkpoint wrote"
-    except safetensors.SafetensorError as error:
+    except SafetensorError as error:
         cause = f"it is cut short, damaged or no safetensors file ({error}); name one that --checkpoint wrote"
     except LenetError as error:
         cause = str(error)
@@ -70,13 +72,17 @@ def load_checkpoint(path: Path) -> Checkpoint:
 
 
 def is_checkpoint(path: Path) -> bool:
-    with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
+    from safetensors import SafetensorError, safe_open
+
+    with suppress(OSError, SafetensorError), safe_open(path, "numpy") as file:
         return FORMAT in (file.metadata() or {}).get("run", "")
     return False
 
 
 def _load(path: Path) -> Checkpoint:
-    with safetensors.safe_open(path, "numpy") as file:
+    from safetensors import safe_open
+
+    with safe_open(path, "numpy") as file:
         metadata = file.metadata() or {}
         run = parse_json(metadata.get("run", "null"))
         require_format(run, FORMAT, VERSION)

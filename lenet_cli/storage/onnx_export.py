@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from lenet_cli import __version__
 from lenet_cli.errors import LenetError, import_extra
 from lenet_cli.model import layers
 from lenet_cli.model.layers.base import Array
@@ -66,7 +65,6 @@ def to_onnx(weights: Weights) -> bytes:
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="lenet-train",
-        producer_version=__version__,
     )
     helper.set_model_props(exported, {"class_names": json.dumps(weights.labels)})
     return bytes(exported.SerializeToString())

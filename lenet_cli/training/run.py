@@ -10,10 +10,11 @@ import numpy as np
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import Trial, compare_scores, compare_step, require_agreement
+from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.files import user_path
 from lenet_cli.datasets.sources import unread_size
-from lenet_cli.errors import LenetError
+from lenet_cli.errors import Exit, LenetError
 from lenet_cli.storage.atomic import require_writable
 from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.weight_files import save_weights, weight_paths
@@ -27,7 +28,7 @@ from lenet_cli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-TRIAL_IMAGES = 128  # the reference is slow, so a larger batch is tried in part
+TRIAL_IMAGES = 512  # the reference is slow, so a larger batch is tried in part
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,9 @@ def run(
         options.gpu,
         options.threads or ranks.cores,
         local_rank=ranks.local_rank,
-        trial=lambda gpu: _try_out(gpu, plan),
+        trial=lambda gpu: _try_out(gpu, plan, -(-options.batch_size // ranks.size)),
     )
+    _require_same_backend(backend, ranks)
     processes = f", on each of {ranks.size} ranks" * (ranks.size > 1)
     log.info(
         "Back end: %s (%s)%s. Seed: %d", backend.name, backend.describe(), processes, options.random_seed
@@ -109,9 +111,21 @@ def run(
     )
 
 
-def _try_out(gpu: Backend, plan: Plan) -> None:
+def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
+    """Only rank 0 is heard, so another's falling back to the CPU would go unnoticed."""
+    with_gpu = ranks.total(backend.name == "cuda")[0]
+    if 0 < with_gpu < ranks.size:
+        raise LenetError(
+            f"only {with_gpu:.0f} of the {ranks.size} ranks can use a GPU; "
+            "run with --backend=cuda to see why, or with --backend=cpu",
+            Exit.BAD_GPU,
+        )
+
+
+def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
+    require_memory(gpu, plan.weights.model, batch if plan.sampler else 1)
     if plan.training and plan.sampler:
-        first = plan.sampler.indices(0, 1)[0, :TRIAL_IMAGES]
+        first = plan.sampler.indices(0, 1)[0, : min(batch, TRIAL_IMAGES)]
         trial = Trial(
             plan.weights, plan.recipe(len(first)), plan.training.images[first], plan.training.labels[first]
         )

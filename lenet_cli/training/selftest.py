@@ -8,8 +8,9 @@ from typing import Literal
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.choice import choose_backend
-from lenet_cli.backends.comparison import TOLERANCE, Trial, compare_step, difference
+from lenet_cli.backends.comparison import LIMITS, Trial, compare_step, difference
 from lenet_cli.backends.cuda.backend import CudaBackend
+from lenet_cli.backends.cuda.probe import suitable_extra
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
 from lenet_cli.datasets.formats import read_set
@@ -20,8 +21,6 @@ from lenet_cli.model.model import Model
 
 BATCH, STEPS = 64, 5
 TIMING_SECONDS = 0.3
-# What may differ, as a share of a tensor's size. A near-tie in a pool moves a gradient, but not an output.
-LIMITS = {"outputs": 1e-4, "gradients": TOLERANCE, "update": TOLERANCE, "run": TOLERANCE, "graph": 1e-6}
 
 
 @dataclass
@@ -33,11 +32,15 @@ class Verdict:
     step_ms: float | None = None
 
 
-def examine(name: str, gpu: int | None = None, threads: int | None = None) -> Verdict:
+def examine(name: str, gpu: int | None = None, threads: int | None = None, unasked: bool = False) -> Verdict:
+    """`unasked`: the user did not name this back end."""
     try:
         backend = choose_backend(name, gpu, threads)
     except LenetError as error:
-        return Verdict(name, "missing", str(error))
+        # A card that is there and cannot be used is what an admin wants to hear of.
+        return Verdict(
+            name, "failed" if name == "cuda" and unasked and suitable_extra() else "missing", str(error)
+        )
     try:
         return _examine(backend, gpu)
     except LenetError as error:

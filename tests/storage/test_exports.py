@@ -88,7 +88,8 @@ def test_any_names_and_layers_make_valid_c():
     Path("x.h").write_bytes(
         to_header(replace(weights, class_names=(name, "")), "2 my-net", images[0], 0, True)
     )
-    source = '#include <stdio.h>\n#include "x.h"\nint main(void) { return !printf("%s", net_2_my_net_class_names[0]); }'
+    source = '#include <stdio.h>\n#include "x.h"\n'
+    source += 'int main(void) { return !printf("%s", net_2_my_net_class_names[0]); }'
     assert run_c(source) == name
 
 

@@ -1,0 +1,92 @@
+"""Where a step's time goes on one thread, beside the multiply-add peak of that thread, and its serial part."""
+
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks import steps
+from lenet_cli.backends.cpu.backend import CpuBackend
+from lenet_cli.backends.cpu.language import Tile, at, load, store
+from lenet_cli.backends.cpu.ops import winograd
+from lenet_cli.backends.cpu.ops.toom_cook import SIDE
+from lenet_cli.backends.cpu.stage import Stage
+from lenet_cli.backends.cpu.team import Program, Team
+from lenet_cli.model.layers import Conv
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.trainer import Trainer
+
+ROUNDS, CHAINS, SPINS = 150, 12, 100_000
+
+
+def multiply_add(first, last, _, values, zero, lanes):
+    factor, total = load(zero, at(values), 0), load(zero, at(values), lanes)
+    for _ in range(first, last):
+        total = total * factor + factor
+    store(total, at(values), lanes)
+
+
+def timed(team, program):
+    start = time.perf_counter()
+    team.run(program)
+    return time.perf_counter() - start
+
+
+def flops_done(node, backward):
+    """Of one image, after what Winograd and the pool's sparsity save. Blank patches are counted."""
+    layer, flops = node.layer, node.layer.flops(node.input_shape)
+    if isinstance(layer, Conv) and winograd.pays(layer, node.input_shape):
+        flops *= ((SIDE + layer.size - 1) / (SIDE * layer.size)) ** 2
+    elif isinstance(layer, Conv) and backward:
+        flops /= 4
+    return flops * (2 if backward and node.position else 1)
+
+
+def profile(plan):
+    backend = CpuBackend(1)
+    trainer = Trainer(replace(plan, iterations=50), backend, Ranks())
+    trainer.train(lambda _: None)
+    team, lanes, context = Team(1, backend.target), backend.target.lanes, trainer.context
+    peak = Stage(multiply_add, SPINS, (backend.zeros((CHAINS * lanes,)), Tile(CHAINS, lanes), lanes))
+    programs = {
+        name: Program(stages, backend.target) for name, stages in (context.phases | {"": [peak]}).items()
+    }
+    rounds = []
+    for index in range(ROUNDS):
+        context.feed.cursor[0] = index % 8
+        rounds.append([timed(team, program) for program in programs.values()])
+    seconds = dict(zip(programs, np.median(rounds, axis=0), strict=True))
+    peak_rate = 2 * CHAINS * lanes * SPINS / seconds.pop("")
+    print(
+        f"{backend.describe()}; peak {peak_rate / 1e9:.0f} GFLOP/s\n{'op':18}{'ms':>7}{'of step':>9}{'of peak':>9}"
+    )
+    nodes, total, floor = {node.name: node for node in plan.weights.model.nodes}, sum(seconds.values()), 0
+    for name, taken in seconds.items():
+        node = nodes.get(name.split()[0])
+        at_peak = plan.options.batch_size * flops_done(node, "backward" in name) / peak_rate if node else 0
+        floor += at_peak
+        print(
+            f"{name:18}{1e3 * taken:7.2f}{taken / total:9.0%}"
+            + (f"{at_peak / taken:9.0%}" if at_peak else "")
+        )
+    print(f"{'all':18}{1e3 * total:7.2f}{1:9.0%}{floor / total:9.0%}")
+    return total
+
+
+def serial_seconds(plan):
+    """What a step takes when no stage has any item: Python, barriers, sampling and the divergence check."""
+    backend = CpuBackend(2)
+    link = backend.link
+    backend.link = lambda stages, *rest: link([replace(stage, items=0) for stage in stages], *rest)
+    trainer = Trainer(replace(plan, iterations=2000), backend, Ranks())
+    trainer.context.capacity = 40  # about the chunk that real steps get
+    start = time.perf_counter()
+    trainer.train(lambda _: None)
+    return (time.perf_counter() - start) / 2000
+
+
+if __name__ == "__main__":
+    plan = steps.plan_for(model=sys.argv[1] if sys.argv[1:] else "lenet")
+    step, serial = profile(plan), serial_seconds(plan)
+    print(f"Serial part: {1e3 * serial:.3f} ms, {serial / step:.1%} of the one-thread step")

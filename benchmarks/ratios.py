@@ -1,0 +1,78 @@
+"""Ours beside the fastest of each peer's settings, on the same cores and the same MNIST."""
+
+import subprocess
+import sys
+
+import onnxruntime
+import torch
+
+from benchmarks import steps
+from benchmarks.peer import twin
+from benchmarks.timing import alternate, fastest, milliseconds, ratio
+from lenet_cli.backends.cores import usable_cores
+from lenet_cli.datasets.downloads import BUNDLED_MNIST
+from lenet_cli.storage.onnx_export import to_onnx
+from lenet_cli.training.network import class_probabilities
+
+CORES = usable_cores()
+ADAMW = {"optimizer": "adamw", "init": "fan_in", "learning_rate": 1e-3, "weight_decay": 0.05}
+STEPS = {  # flags, and steps in one of PyTorch's rounds
+    "LeNet step, SGD, batch 64": ({}, 30),
+    "The same, batch 8": ({"batch_size": 8}, 80),
+    "The same, batch 512": ({"batch_size": 512}, 4),
+    "The same, batch 64, AdamW": (ADAMW, 25),
+    "A step of `best`": (ADAMW | {"model": "best"}, 10),
+}
+
+
+def report(title, contenders, rounds):
+    seconds = alternate(contenders, rounds)
+    peer = fastest(seconds, [name for name in seconds if name != "ours"])
+    times = f"ours {milliseconds(seconds['ours'])}, {peer} {milliseconds(seconds[peer])}"
+    print(f"{title:28}{ratio(seconds[peer], seconds['ours']):26}{times}")
+
+
+def classifiers():
+    weights, images = steps.plan_for(init="fan_in").weights, steps.mnist()[1].images
+    net = twin(weights).to(memory_format=torch.channels_last).eval()
+    floats = images.astype("float32") / 255
+    tensor = torch.from_numpy(floats).contiguous(memory_format=torch.channels_last)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = CORES
+    runtime = onnxruntime.InferenceSession(to_onnx(weights), settings, ["CPUExecutionProvider"])
+
+    @torch.inference_mode()
+    def in_pytorch(size):
+        return [net(batch).softmax(1) for batch in tensor.split(size)]
+
+    def in_onnx(size):
+        return [runtime.run(None, {"images": floats[at : at + size]}) for at in range(0, len(floats), size)]
+
+    contenders = {"ours": lambda: class_probabilities(weights, images, "cpu")}
+    for size in (50, 250):
+        contenders[f"PyTorch by {size}"] = lambda size=size: in_pytorch(size)
+        contenders[f"ONNX Runtime by {size}"] = lambda size=size: in_onnx(size)
+    return contenders
+
+
+def main():
+    torch.set_num_threads(CORES)
+    for title, (flags, count) in STEPS.items():
+        plan = steps.plan_for(**flags)
+        contenders = {
+            "ours": steps.ours(plan, 4 * count, CORES),
+            "PyTorch eager": steps.pytorch(plan, count, compiled=False),
+            "PyTorch compiled": steps.pytorch(plan, count, compiled=True),
+        }
+        report(title, contenders, 9)
+    report("Classifying 10,000 images", classifiers(), 5)
+    script = [sys.executable, steps.ROOT / "benchmarks" / "pytorch_job.py", BUNDLED_MNIST]
+    commands = {
+        "ours": lambda: steps.command("--backend=cpu"),
+        "PyTorch": lambda: subprocess.run(script, check=True, stdout=subprocess.DEVNULL),
+    }
+    report("The whole default command", commands, 3)
+
+
+if __name__ == "__main__":
+    main()
