@@ -1,4 +1,4 @@
-"""Where a step's time goes on one thread, beside the multiply-add peak of that thread, and its serial part."""
+"""Each op's time on one thread, beside that thread's multiply-add peak; and the serial part of a step."""
 
 import sys
 import time
@@ -58,9 +58,8 @@ def profile(plan):
         rounds.append([timed(team, program) for program in programs.values()])
     seconds = dict(zip(programs, np.median(rounds, axis=0), strict=True))
     peak_rate = 2 * CHAINS * lanes * SPINS / seconds.pop("")
-    print(
-        f"{backend.describe()}; peak {peak_rate / 1e9:.0f} GFLOP/s\n{'op':18}{'ms':>7}{'of step':>9}{'of peak':>9}"
-    )
+    print(f"{backend.describe()}; peak {peak_rate / 1e9:.0f} GFLOP/s")
+    print(f"{'op':18}{'ms':>7}{'of step':>9}{'of peak':>9}")
     nodes, total, floor = {node.name: node for node in plan.weights.model.nodes}, sum(seconds.values()), 0
     for name, taken in seconds.items():
         node = nodes.get(name.split()[0])

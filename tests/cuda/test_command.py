@@ -86,7 +86,6 @@ def test_training_agrees_with_the_reference(train):
 
 
 def test_the_self_test_passes(program):
-    pytest.importorskip("numba")  # it reports the version
     report = json.loads(run(program, "check", "--backend=cuda", "--json").stdout)
     (verdict,) = report["backends"]
     assert (report["passed"], verdict["backend"], verdict["status"]) == (True, "cuda", "passed")

@@ -3,8 +3,7 @@
 import pytest
 
 from lenet_cli.backends.cuda.backend import CudaBackend
-
-recorded = pytest.importorskip("tests.support.recorded")  # --real-gpu may have only the GPU libraries
+from tests.support import recorded
 
 
 @pytest.mark.usefixtures("machine")

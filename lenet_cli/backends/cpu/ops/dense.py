@@ -1,6 +1,6 @@
 """The dense layer with ReLU fused. It reads the weights where they lie, (units, inputs), and packs nothing.
 
-Forward, a tile holds the partial dot products of a few images with a few units. Backward, it is four rows
+Forward, a tile holds the partial dot products of a few images with a few units. Backward, it is some rows
 of a gradient times a block of inputs. Skipping the zeros behind a ReLU does not pay: few units are dead for
 a whole batch, and a row on its own needs a load for every multiply-add.
 """
@@ -62,8 +62,7 @@ def bind(shop: Workshop, site: Site) -> Op:
 def _product(shop: Workshop, left: Array, right: Array, product: Array, groups: int) -> Stage:
     """product = left @ right, with its rows in `groups`. `left` may be a transposed view."""
     (height, columns), registers = product.shape, shop.target.registers
-    width = shop.block_width(columns, (registers - 1) // 5)
-    rows = min(height, 4)
+    rows, width = min(height, registers // 4), shop.block_width(columns, 3)
     steps = (left.shape[1], 1) if left.flags.c_contiguous else (1, height)
     bands, blocks = -(-height // rows), -(-columns // width)
     groups = min(groups, bands)
