@@ -79,7 +79,7 @@ def serial_seconds(plan):
     link = backend.link
     backend.link = lambda stages, *rest: link([replace(stage, items=0) for stage in stages], *rest)
     trainer = Trainer(replace(plan, iterations=2000), backend, Ranks())
-    trainer.context.capacity = 40  # about the chunk that real steps get
+    trainer.longest_chunk = 40  # about the chunk that real steps get
     start = time.perf_counter()
     trainer.train(lambda _: None)
     return (time.perf_counter() - start) / 2000

@@ -12,6 +12,7 @@ from lenet_cli.backends.buffers import Feed, Recipe, State
 from lenet_cli.backends.matching import Launch, Pattern
 from lenet_cli.backends.memory import available_host_bytes
 from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
 
@@ -37,6 +38,10 @@ class Backend:
 
     def available_bytes(self) -> int:
         return available_host_bytes()
+
+    def private_bytes(self, model: Model) -> int:
+        """What the ops allocate whatever the batch."""
+        return 0
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
         """Every buffer comes from here."""

@@ -21,10 +21,15 @@ MAX_CHUNK_IMAGES = 16384
 _VECTOR_COPIES = 10  # of the parameters: host, device, gradient, two moments, packed, and while saving
 
 
+def chunk_capacity(batch: int) -> int:
+    """The most steps that a context takes at once."""
+    return max(1, min(MAX_CHUNK_STEPS, MAX_CHUNK_IMAGES // batch))
+
+
 def largest_batch(backend: Backend, model: Model) -> int:
     """The most images that fit in memory at once. Refuses a model with room for none."""
     available = backend.available_bytes()
-    fixed = 4 * _VECTOR_COPIES * model.parameter_count
+    fixed = 4 * _VECTOR_COPIES * model.parameter_count + backend.private_bytes(model)
     each = bytes_per_image(match_ops(model, backend.patterns))
     if fixed + each > available:
         raise LenetError(
@@ -58,7 +63,7 @@ class TrainingContext:
         reduce: Reduce | None = None,
     ) -> None:
         self.backend, self.state = backend, state
-        self.capacity = max(1, min(MAX_CHUNK_STEPS, MAX_CHUNK_IMAGES // batch))  # steps in a chunk
+        self.capacity = chunk_capacity(batch)
         self.feed = feed = _allocate_feed(backend, self.capacity, batch, images, labels, recipe.augment)
         gather, sites, ops = _bind(backend, state, feed, training=True)
         self.scores = sites[-1].y[:, :, 0, 0]

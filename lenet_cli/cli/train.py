@@ -52,18 +52,19 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
         ranks.failing_together(),
         Report(lines=not json and ranks.rank == 0, keep=plot is not None) as report,
     ):
+        pictures = []
         if plot is not None and ranks.rank == 0:
             from lenet_cli.cli import plots
 
-            picture = plots.prepare(plot)
-        result = run(flags, report.show)
+            pictures.append(plots.prepare(plot))
+        result = run(flags, report.show, extra_outputs=pictures)
     if ranks.rank:
         return
     if json:
         print_json({name: value for name, value in vars(result).items() if name != "network"})
     elif result.test_images:
         click.echo(result_line(result.test_errors, result.test_images))
-    if plot is not None:
+    for picture in pictures:
         plots.draw_curves(report.progress, picture)
     if all(flags[name] is None for name in (*RECIPE, "preset", "resume") if name != "random_seed"):
         log.info("These are the original sample's settings, which learn slowly; try --preset=fast")

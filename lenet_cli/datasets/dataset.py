@@ -1,6 +1,7 @@
 """Labelled images in memory."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ class Dataset:
     source: str = "arrays"  # for messages
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
     preparation: Preparation = "strokes"
+    files: tuple[Path, ...] = ()  # that it was read from
 
     def __len__(self) -> int:
         return len(self.images)

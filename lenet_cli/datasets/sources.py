@@ -80,6 +80,10 @@ def load_data(
                 elif training:
                     training, test = hold_out(training)
                 else:
+                    log.info(
+                        "there is no test set, so the held-out part of the training set is used; "
+                        "a run with --classify=0 has trained on that part too"
+                    )
                     test = _fit(hold_out(_read(finder.training(), "test", target))[1], "test", target)
     for name, dataset in (("Training", training), ("Test", test)):
         if dataset:
@@ -219,12 +223,12 @@ class _Finder:
 
 def _read_if_idx(files: _Files | None) -> Dataset | None:
     is_idx = files and not files.images.is_dir() and format_of(files.images) == "idx"
-    return read_set(*files, "test") if files and is_idx else None
+    return _read(files, "test", None) if files and is_idx else None
 
 
 def _read(files: _Files, part: Part, target: _Target | None) -> Dataset:
     if not files.images.is_dir():
-        return read_set(*files, part)
+        return replace(read_set(*files, part), files=tuple(filter(None, files)))
     if files.labels:
         raise LenetError(f"{files.images} is labelled by the names of its folders; leave {files.labels} out")
     from lenet_cli.datasets.folders import read_folders

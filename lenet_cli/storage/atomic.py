@@ -56,6 +56,7 @@ def signals_deferred() -> Iterator[list[int]]:
     previous = {
         number: signal.signal(number, lambda number, _frame: arrived.append(number))
         for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) not in (signal.SIG_IGN, None)
     }
     try:
         yield arrived

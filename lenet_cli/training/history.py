@@ -1,10 +1,16 @@
 """The loss, rate and validation error of each step, as a CSV file."""
 
+import logging
+import time
 from pathlib import Path
 
+from lenet_cli.errors import LenetError
 from lenet_cli.storage.atomic import write_files
 from lenet_cli.training.events import Progress
 
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 10
 HEADER = "step,loss,rate,validation_error"
 
 
@@ -12,6 +18,7 @@ class History:
     def __init__(self, path: Path, resumed_at: int) -> None:
         """A resumed run keeps the file's rows up to its checkpoint."""
         self._path, self._rows = path, [HEADER]
+        self._saved_at = time.monotonic()
         if resumed_at and path.is_file():
             for row in path.read_text("utf-8", "replace").splitlines():
                 step = row.partition(",")[0]
@@ -24,6 +31,12 @@ class History:
             self._rows.append(f"{step},{loss:.6g},{rate:.6g},")
         if progress.validation_error is not None:
             self._rows[-1] += f"{progress.validation_error:.6g}"
+        if time.monotonic() - self._saved_at > REFRESH_SECONDS:
+            self.save()
 
     def save(self) -> None:
-        write_files({self._path: "\n".join([*self._rows, ""]).encode()})
+        try:
+            write_files({self._path: "\n".join([*self._rows, ""]).encode()})
+        except LenetError as error:  # the weights matter more than their log
+            log.warning("%s", error)
+        self._saved_at = time.monotonic()

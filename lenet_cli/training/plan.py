@@ -62,6 +62,9 @@ class Plan:
     @cached_property
     def stored_options(self) -> dict[str, Any]:
         kept = {name: getattr(self.options, name) for name in (*RECIPE, *_REMEMBERED)}
+        kept["model"] = self.weights.model.layer_list
+        if self.resumed:
+            kept["classify"] = self.resumed.options.get("classify", kept["classify"])
         return kept | vars(pinned(sources_of(self.options)))
 
 
@@ -121,8 +124,10 @@ def make_plan(
     folder, weights = user_path(options.weights_dir), resumed.weights if resumed else weights
     if not weights and options.pretrained and is_described(folder):
         weights = _described_weights(folder, options)
+    # A run that had a test part held out must have it held out again, to train on the same images.
+    need_test = bool(options.classify or (resumed and resumed.options.get("classify")))
     training, test = arrays or load_data(
-        sources_of(options), need_training=length > 0, need_test=options.classify != 0, like=weights
+        sources_of(options), need_training=length > 0, need_test=need_test, like=weights
     )
     if length and not training:
         raise LenetError("there are no images to train on; give them, or use iterations=0")

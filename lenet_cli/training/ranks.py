@@ -90,7 +90,7 @@ class MpiRanks(Ranks):
             if len(failed) < self.size:
                 if self.rank == min(failed):
                     log.error(
-                        "rank %d: %s", self.rank, error or type(error).__name__, exc_info=_is_bug(error)
+                        "rank %d: %s", self.rank, str(error) or type(error).__name__, exc_info=_is_bug(error)
                     )
                 else:
                     time.sleep(GRACE_SECONDS)

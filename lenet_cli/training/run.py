@@ -1,8 +1,9 @@
 """A whole run, in the original's order: read, prepare, train, save, classify."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,13 @@ from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.files import user_path
 from lenet_cli.datasets.sources import unread_size
 from lenet_cli.errors import Exit, LenetError
-from lenet_cli.storage.atomic import require_writable
 from lenet_cli.storage.checkpoint import fingerprint
-from lenet_cli.storage.weight_files import save_weights, weight_paths
+from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.training import events
 from lenet_cli.training.evaluation import Examiner
 from lenet_cli.training.network import Network
 from lenet_cli.training.options import RECIPE
+from lenet_cli.training.outputs import check_outputs
 from lenet_cli.training.plan import Plan, make_plan, settle_options, sources_of
 from lenet_cli.training.ranks import Ranks, join_ranks
 from lenet_cli.training.trainer import Trainer
@@ -50,18 +51,16 @@ def run(
     flags: Mapping[str, Any],
     listener: events.Listener = lambda _: None,
     arrays: tuple[Dataset | None, Dataset | None] | None = None,
+    extra_outputs: Sequence[Path] = (),
 ) -> Result:
+    """`extra_outputs` are files that the caller will write, to be checked with our own."""
     ranks = join_ranks()
     options, resumed = settle_options(flags, ranks)
     listener(events.Reading())
     plan = make_plan(options, resumed, arrays)
     _require_same_job(plan, ranks)
     if ranks.rank == 0:
-        outputs = [user_path(path) for path in (options.checkpoint, options.log) if path]
-        if options.save_data:
-            outputs += weight_paths(plan.weights.model, user_path(options.weights_dir))
-        for path in outputs:
-            require_writable(path)
+        check_outputs(plan, extra_outputs)
     training_size, test_size = len(plan.training or ()), len(plan.test or ())
     if not arrays:  # the original reports both sizes, whatever it uses
         training_size = training_size or unread_size(sources_of(options), "train")

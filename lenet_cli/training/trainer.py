@@ -1,6 +1,7 @@
 """The training loop: it hands the back end chunks of steps, and between them reports, validates and saves."""
 
 import logging
+import shlex
 import signal
 import time
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ import numpy as np
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk
-from lenet_cli.backends.context import TrainingContext, require_memory
+from lenet_cli.backends.context import TrainingContext, chunk_capacity, require_memory
 from lenet_cli.datasets.files import user_path
 from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.distortion import draw_grids
@@ -22,6 +23,7 @@ from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
 from lenet_cli.training.evaluation import Examiner
 from lenet_cli.training.events import Listener, Progress
 from lenet_cli.training.history import History
+from lenet_cli.training.options import Options
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.schedule import learning_rates
@@ -41,6 +43,8 @@ class Trainer:
         self.validation_error: float | None = None
         self._share = ranks.share(options.batch_size)
         self._batch = self._share.stop - self._share.start
+        # The ranks must cut their chunks alike, so the largest share decides.
+        self.longest_chunk = chunk_capacity(-(-options.batch_size // ranks.size))
         self._sync_every = options.sync_every if ranks.size > 1 else 1
         self._alone = self._sync_every > 1  # between syncs, a rank follows its own gradient
         self._recipe = plan.recipe(self._batch if self._alone else options.batch_size)
@@ -75,11 +79,22 @@ class Trainer:
             finally:
                 if self._history:
                     self._history.save()
+            self.ranks.total(0)  # a rank that left now would end the job while rank 0 is writing
             if signals and self.options.checkpoint:
-                log.warning(
-                    "stopped after step %d; continue with --resume=%s", self.step, self.options.checkpoint
-                )
+                log.warning("stopped after step %d; continue with %s", self.step, self._resume_flags())
+        if self.step < self.plan.iterations:  # the caller's own signal handler has not ended the run
+            raise LenetError(f"a signal stopped the run after step {self.step}", Exit.INTERRUPTED)
         return seconds / max(1, self.step - self.plan.first_step)
+
+    def _resume_flags(self) -> str:
+        """A checkpoint stores no path to write to, so those are given again."""
+        outputs = {name: getattr(self.options, name) for name in ("save_data", "weights_dir", "log")}
+        flags = [
+            f"--{name}" + f"={value}" * (value is not True)
+            for name, value in outputs.items()
+            if value != getattr(Options, name)
+        ]
+        return shlex.join([f"--resume={self.options.checkpoint}", *flags])
 
     def _loop(self, listener: Listener, signals: list[int]) -> float:
         options, total, seconds, pace = self.options, self.plan.iterations, 0.0, 1
@@ -99,7 +114,7 @@ class Trainer:
             stops = [number in signals for number in _STOPS]
             shared = self.ranks.total(elapsed / self.ranks.size, broken, *stops, *losses)
             elapsed, broken, stopping, losses = shared[0], shared[1], shared[2:4].any(), shared[4:]
-            pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.context.capacity))
+            pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.longest_chunk))
             self._require_finite(losses, broken)
             if stopping or self.step in (validation_due, checkpoint_due):
                 self._merge_ranks()
@@ -112,8 +127,8 @@ class Trainer:
                 self._history.add(progress)
             if self.step == checkpoint_due < total:
                 self._save_checkpoint()
-            if self._history and self.step in (validation_due, checkpoint_due):
-                self._history.save()
+                if self._history:
+                    self._history.save()
         if stopping and not signals:  # another rank was signalled, and this one leaves in the same way
             signals.append(_STOPS[shared[2:4].argmax()])
         return seconds

@@ -133,3 +133,10 @@ def test_a_launcher_without_the_extra_gets_the_install_command():
     Path("mpi4py.py").write_text("raise ImportError('not installed')")
     assert finish(start(2, *SMALL, "--save_data")).refused(1, "pip install", "[mpi]")
     assert not list(Path().glob("*.bin"))
+
+
+def test_ranks_with_uneven_shares_cut_their_chunks_alike():
+    random = np.random.default_rng(0)
+    write_idx("wide", "train", random.integers(0, 256, (2100, 2, 2)), np.arange(2100) % 3)
+    flags = "--data_dir=wide", "--classify=0", "--model=dense4", "--batch_size=2049", "--iterations=60"
+    assert finish(start(2, *SMALL, *flags)).status == 0

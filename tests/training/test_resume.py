@@ -14,7 +14,17 @@ from lenet_cli.storage.checkpoint import load_checkpoint
 from lenet_cli.training import trainer
 from lenet_cli.training.events import Progress
 from lenet_cli.training.run import run
-from tests.support.commands import COMMAND, EVERYTHING, ROOT, SMALL, as_flags, tiny, wait_for, write_idx
+from tests.support.commands import (
+    COMMAND,
+    EVERYTHING,
+    ROOT,
+    SMALL,
+    as_flags,
+    files_in,
+    tiny,
+    wait_for,
+    write_idx,
+)
 
 
 class Cut(Exception):
@@ -119,3 +129,41 @@ def test_a_checkpoint_of_version_1_resumes(cli):
     result = lenet_cli.train(resume="run", data_dir=EVERYTHING["data_dir"], backend="reference")
     assert (result.iterations, result.seed) == (40, 5)
     np.testing.assert_allclose(result.network.weights["ip2.bias"], expected["final ip2.bias"], atol=1e-5)
+
+
+def test_outputs_replace_no_data_and_no_checkpoint_by_accident(cli):
+    np.savez("set.npz", x=tiny()[0], y=tiny()[1])
+    flags = *SMALL[1:], "--train_images=set.npz"
+    cli(*flags, "--checkpoint=run")
+    before = files_in(".")
+    for outputs in (
+        ["--log=set.npz"],
+        ["--log=run"],
+        ["--log=a.png", "--plot=a.png"],
+        ["--save_data", "--log=ip1.bin"],
+    ):
+        assert cli(*flags, *outputs).refused(1, "choose another name")
+    assert cli(*flags, "--iterations=0", "--checkpoint=run").refused(1, "evaluate --checkpoint=run")
+    assert files_in(".") == before
+    assert "holds an earlier run" in cli(*flags, "--checkpoint=run").err
+
+
+def test_a_held_out_part_stays_held_out_on_resuming(cli):
+    np.savez("set.npz", x=tiny()[0], y=tiny()[1])
+    first = cli(*SMALL[1:], "--train_images=set.npz", "--checkpoint=run", "--json").json
+    assert cli("--resume=run", "--backend=reference", "--classify=0").status == 0
+    assert cli("--resume=run", "--backend=reference", "--json").json["test_errors"] == first["test_errors"]
+
+
+def test_a_run_that_a_signal_cut_short_is_no_result():
+    def interrupt(event):
+        if isinstance(event, Progress):
+            signal.raise_signal(signal.SIGTERM)
+
+    flags = {"backend": "reference", "iterations": 5000, "checkpoint": "run"}
+    previous = signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        with pytest.raises(lenet_cli.LenetError, match="stopped the run after step"):
+            run(EVERYTHING | flags, interrupt)
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -19,6 +19,7 @@ from lenet_cli.backends.cpu.workshop import Workshop
 from lenet_cli.backends.matching import Launch, Op, Pattern
 from lenet_cli.model.layers import BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU
 from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 
 CACHE_LINE = 64
@@ -52,6 +53,15 @@ class CpuBackend(Backend):
     def workshop(self, feed: Feed) -> Workshop:
         batch = feed.losses.shape[1]
         return Workshop(self.target, self.zeros, batch, max(1, min(self.threads, batch // IMAGES_PER_THREAD)))
+
+    def private_bytes(self, model: Model) -> int:
+        """Packed and transformed kernels, their index tables, and each thread's sums of their gradient."""
+        kernels = sum(
+            node.parameters[0].stop - node.parameters[0].start
+            for node in model.nodes
+            if isinstance(node.layer, Conv)
+        )
+        return 4 * kernels * (16 + 5 * self.threads)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
         dtype = np.dtype(dtype or self.dtype)

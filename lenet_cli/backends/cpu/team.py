@@ -12,6 +12,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class Team:
         self._address = self._table.ctypes.data
         self._loaded: Program | None = None
         self._helpers: list[threading.Thread] = []
-        self._dismissed = False
+        self._dismissed: threading.Event | None = None  # of the helpers that are out now
 
     def run(self, program: Program, times: int = 1) -> None:
         """Returns when all is done. The helpers stay alert for the next program until `dismiss`."""
@@ -76,25 +77,31 @@ class Team:
             self._bounds[: len(program.bounds)] = program.bounds
             self._loaded = program
         last_phase = self._begin(self._address, len(program.bounds) - 1, times, 0)
-        for member in range(len(self._helpers) + 1, self.size):
-            self._helpers.append(threading.Thread(target=self._help, args=(member,), daemon=True))
-            self._helpers[-1].start()
+        if self._dismissed is None:
+            self._dismissed = threading.Event()
+            with suppress(RuntimeError):  # at the system's limit on threads, the others take over the tasks
+                for member in range(1, self.size):
+                    self._helpers.append(
+                        threading.Thread(target=self._help, args=(member, self._dismissed), daemon=True)
+                    )
+                    self._helpers[-1].start()
         idle_turns = 0
         while self._control[PHASE, 0] < last_phase:
             idle_turns = self._take_turn(0, idle_turns)
 
     def dismiss(self) -> None:
         self._control[LAST_PHASE, 0] = 0  # abandons a program that Ctrl-C has interrupted
-        self._dismissed = True
+        if self._dismissed is not None:
+            self._dismissed.set()
         while self._helpers:
             if (thread := self._helpers.pop()).is_alive():
                 thread.join()
-        self._dismissed = False
+        self._dismissed = None
         self._control[:] = 0
 
-    def _help(self, member: int) -> None:
+    def _help(self, member: int, dismissed: threading.Event) -> None:
         idle_turns = 0
-        while not self._dismissed:
+        while not dismissed.is_set():
             idle_turns = self._take_turn(member, idle_turns)
 
     def _take_turn(self, member: int, idle_turns: int) -> int:

@@ -86,7 +86,7 @@ def dot_products(
     image_steps: Steps,
     unit_steps: Steps,
 ) -> None:
-    """A tile at an edge shifts back over its neighbour, and stores the same values there."""
+    """At an edge a tile shifts back over its neighbour, maybe another task's. Both store the same bits."""
     batch, inputs, units = len(x), x.shape[1], y.shape[1]
     whole = inputs - inputs % lanes
     for tile in range(first, last):
