@@ -82,10 +82,17 @@ def compare_step(backend: Backend, trial: Trial) -> dict[str, float]:
 
 
 def compare_scores(backend: Backend, weights: Weights, images: Array) -> dict[str, float]:
-    expected, found = (
-        InferenceContext(each, each.place(weights), images).scores() for each in (Backend(), backend)
-    )
-    return {"outputs": difference(found, expected)} if np.isfinite(expected).all() else {}
+    def scores(each: Backend) -> Array:
+        return InferenceContext(each, each.place(weights), images).scores()
+
+    expected = scores(Backend())
+    try:
+        found = scores(backend)
+    except LenetError as error:
+        if error.exit_code != Exit.DIVERGED:
+            raise
+        return {"outputs": np.inf}  # the weights are sound, since the reference took them
+    return {"outputs": difference(found, expected)}
 
 
 def require_agreement(differences: dict[str, float]) -> None:

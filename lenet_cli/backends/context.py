@@ -10,7 +10,7 @@ from lenet_cli.backends.backend import Backend, Reduce
 from lenet_cli.backends.buffers import Chunk, Feed, Recipe, Site, State
 from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
-from lenet_cli.errors import LenetError
+from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.distortion import GRID
 from lenet_cli.model.layers.base import Array
 from lenet_cli.model.model import Model
@@ -126,6 +126,11 @@ class InferenceContext:
                 backend.write(self.feed.rows.indices[0], indices)
                 self._forward()
                 scores[start : start + self.batch] = backend.read(self._scores)[: count - start]
+        if not np.isfinite(scores).all():
+            raise LenetError(
+                "the network's outputs overflow, as after diverging; train it with a lower --learning_rate",
+                Exit.DIVERGED,
+            )
         return scores
 
 

@@ -1,7 +1,7 @@
 """`lenet-train export`: a saved network in another program's format."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,9 @@ from lenet_cli.cli.stored import load_stored, load_test_set, stored_options
 from lenet_cli.cli.terminal import result_line
 from lenet_cli.errors import LenetError
 from lenet_cli.training.options import HARDWARE, SOURCES, checked
+
+if TYPE_CHECKING:
+    from lenet_cli.model.weights import Weights
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +52,18 @@ def command(out: str, int8: bool | None, **flags: Any) -> None:
     elif suffix == ".onnx":
         from lenet_cli.storage.onnx_export import to_onnx
 
-        content = to_onnx(load_stored(given))
+        content = to_onnx(_weights(given))
     else:
         from lenet_cli.storage.torch_export import to_safetensors
 
-        content = to_safetensors(load_stored(given))
+        content = to_safetensors(_weights(given))
     write_files({path: content})
     log.info("Wrote %s", out)
+
+
+def _weights(given: dict[str, Any]) -> "Weights":
+    """Data flags tell bare files their image size."""
+    return load_test_set(given)[0] if given.keys() & set(SOURCES) else load_stored(given)
 
 
 def _header(given: dict[str, Any], name: str, int8: bool) -> bytes:

@@ -68,9 +68,7 @@ class FlagParser:
         bare = word.lstrip("-\N{EN DASH}\N{EM DASH}")
         if bare.partition("=")[0].replace("-", "_") in self._kinds and not word.startswith("-"):
             return f"{_quoted(word)} is not a flag; write {_quoted('--' + bare)}"
-        return (
-            f"unexpected word {_quoted(word)}; flags look like --iterations=5, and --help lists the commands"
-        )
+        return f"unexpected word {_quoted(word)}; a command comes first, and flags look like --iterations=5"
 
     def _take_flag(self, word: str, following: Iterator[str], place: str) -> None:
         spelled, equals, text = word[2 if word.startswith("--") else 1 :].partition("=")

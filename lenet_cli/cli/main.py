@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -31,7 +32,19 @@ def _stop(number: int, _frame: object) -> NoReturn:
     raise _Stopped(number)
 
 
+def _on_lost_exception(lost: "sys.UnraisableHookArgs") -> None:
+    """A signal may land in one of LLVM's callbacks while compiling, where Python would print it and go on."""
+    if not isinstance(lost.exc_value, _Stopped):
+        sys.__unraisablehook__(lost)
+        return
+    log.error("%s", lost.exc_value)
+    os._exit(lost.exc_value.exit_code)
+
+
 def main() -> NoReturn:
+    sys.unraisablehook = _on_lost_exception
+    if sys.stderr is None:  # closed by the caller
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -58,7 +71,7 @@ def execute(arguments: list[str]) -> int:
     except MemoryError:
         message, status = "out of memory; use a smaller --batch_size, model or data set", Exit.BAD_INPUT
     except OSError as error:  # what no reader foresaw, or standard output on a full disk
-        message, status = f"{error.filename or 'input or output failed'}: {error.strerror}", Exit.BAD_INPUT
+        message, status = f"{error.filename or 'standard output'}: {error.strerror}", Exit.BAD_INPUT
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would fail again as it exits
     if not silent:
         log.error("%s", message)

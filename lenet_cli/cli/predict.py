@@ -59,6 +59,7 @@ def command(
     from lenet_cli.datasets.files import user_path
     from lenet_cli.datasets.unlabelled import read_unlabelled
     from lenet_cli.storage.atomic import require_writable, write_files
+    from lenet_cli.storage.checkpoint import is_checkpoint
     from lenet_cli.training.network import class_probabilities
 
     if not files:
@@ -66,8 +67,10 @@ def command(
     given = checked(flags)
     weights = load_stored(given)
     if output is not None:
-        if user_path(output).resolve() in (user_path(file).resolve() for file in files):
-            raise LenetError(f"--output: {output} is also a file to read; choose another name")
+        if is_checkpoint(user_path(output)) or user_path(output).suffix in (".bin", ".json"):
+            raise LenetError(
+                f"--output: {output} may be part of a saved network; choose a name such as answers.csv"
+            )
         require_writable(user_path(output))
     inputs, status = [], 0
     for item in read_unlabelled(files, weights.model.input_shape, weights.preparation, raw=bool(raw)):
@@ -76,6 +79,8 @@ def command(
             status = Exit.BAD_INPUT
         else:
             inputs.append(item)
+    if output is not None and user_path(output).resolve() in {item.path.resolve() for item in inputs}:
+        raise LenetError(f"--output: {output} is also a file to read; choose another name")
     answers = []
     if inputs:
         images = np.concatenate([item.images for item in inputs])

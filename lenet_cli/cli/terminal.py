@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 _logger = logging.getLogger("lenet_cli")
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
@@ -19,7 +19,8 @@ class _Handler(logging.Handler):
         if record.exc_info:
             text += "\n" + logging.Formatter().formatException(record.exc_info)
         bars = sys.modules.get("tqdm")  # a line steps round a progress bar, if there can be one
-        with bars.tqdm.external_write_mode(sys.stderr, nolock=True) if bars else nullcontext():
+        clear = bars.tqdm.external_write_mode(sys.stderr, nolock=True) if bars else nullcontext()
+        with suppress(OSError), clear:  # a full log disk need not cost the run
             print(text, file=sys.stderr, flush=True)
 
 

@@ -49,7 +49,7 @@ def hold_out(dataset: Dataset) -> tuple[Dataset, Dataset]:
     for start in range(0, len(kept), _BLOCK):  # closing the gaps in place needs no second copy
         block = kept[start : start + _BLOCK]
         images[start : start + len(block)] = images[block]
-    return replace(dataset, images=images[: len(kept)], labels=labels[kept]), test
+    return replace(dataset, images=images[: len(kept)], labels=labels[kept], held_out=True), test
 
 
 def relabel(dataset: Dataset, names: tuple[str, ...] | None, allow_new: bool) -> Dataset:

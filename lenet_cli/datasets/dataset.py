@@ -17,6 +17,7 @@ class Dataset:
     source: str = "arrays"  # for messages
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
     preparation: Preparation = "strokes"
+    held_out: bool = False  # whether a part was taken out of it for testing
     files: tuple[Path, ...] = ()  # that it was read from
 
     def __len__(self) -> int:

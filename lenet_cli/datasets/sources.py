@@ -24,6 +24,11 @@ from lenet_cli.model.weights import Preparation, Weights
 
 log = logging.getLogger(__name__)
 
+_NOT_HELD_OUT = (
+    "the network's training held no part out, so if it saw this data the result means nothing; "
+    "name a test set with --test_images"
+)
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -52,9 +57,17 @@ class _Target(NamedTuple):
 
 
 def load_data(
-    sources: Sources, *, need_training: bool, need_test: bool, like: Weights | None = None
+    sources: Sources,
+    *,
+    need_training: bool,
+    need_test: bool,
+    like: Weights | None = None,
+    resuming: bool = False,
 ) -> tuple[Dataset | None, Dataset | None]:
-    """The training set and the test set, each None unless needed. `like` is a network they must fit."""
+    """The training set and the test set, each None unless needed. `like` is a network they must fit.
+
+    When `resuming` its training, a part is held out exactly if one was before.
+    """
     if not (need_training or need_test):
         return None, None
     with _as_test_data(not need_training):
@@ -73,18 +86,22 @@ def load_data(
             target = _Target(
                 "the training images", training.shape, training.class_names, training.preparation
             )
+        if training and resuming and like and like.held_out:
+            training, test = hold_out(training)
         if need_test:
             with _as_test_data():
                 if files := found.result():
                     test = _fit(early.result() or _read(files, "test", target), "test", target)
-                elif training:
-                    training, test = hold_out(training)
-                else:
-                    log.info(
-                        "there is no test set, so the held-out part of the training set is used; "
-                        "a run with --classify=0 has trained on that part too"
-                    )
+                elif not training:
                     test = _fit(hold_out(_read(finder.training(), "test", target))[1], "test", target)
+                    if like and not like.held_out:
+                        log.warning(_NOT_HELD_OUT)
+                elif not resuming:
+                    training, test = hold_out(training)
+                elif not test:
+                    raise LenetError(
+                        "this run held no test images out; name some with --test_images, or use --classify=0"
+                    )
     for name, dataset in (("Training", training), ("Test", test)):
         if dataset:
             log.info(

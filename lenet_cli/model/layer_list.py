@@ -5,6 +5,7 @@ import re
 from lenet_cli.errors import LenetError
 from lenet_cli.model.layers import LAYERS, Layer
 
+DEFAULT_MODEL = "lenet"
 NAMED_MODELS = {
     "lenet": "conv20x5,pool2,conv50x5,pool2,dense500,relu",
     "mlp": "dense512,relu,dense256,relu",

@@ -19,6 +19,7 @@ class Weights:
     statistics: NDArray[np.float32]
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
     preparation: Preparation = "strokes"
+    held_out: bool = False  # whether a part of its training data was kept back as the test set
 
     @property
     def labels(self) -> tuple[str, ...]:

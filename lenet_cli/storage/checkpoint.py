@@ -91,7 +91,8 @@ def _load(path: Path) -> Checkpoint:
         parameters, statistics, moments = (file.get_tensor(name) for name in _TENSORS)
     if metadata.get("sha256") != _seal(metadata["run"], parameters, statistics, moments):
         raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
-    model, names, preparation = Description.from_json(run.get("model"))
+    description = Description.from_json(run.get("model"))
+    model = description.model
     step, options, data = run.get("step"), run.get("options"), run.get("data_fingerprint")
     shapes = parameters.shape, statistics.shape, moments.shape[1:]
     if (
@@ -100,9 +101,7 @@ def _load(path: Path) -> Checkpoint:
         or step < 0
     ):
         raise LenetError(_DAMAGED)
-    return Checkpoint(
-        Weights(model, parameters, statistics, names, preparation), moments, step, options, data
-    )
+    return Checkpoint(description.with_values(parameters, statistics), moments, step, options, data)
 
 
 def _seal(run: str, *tensors: Array) -> str:

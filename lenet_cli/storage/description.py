@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.errors import LenetError
+from lenet_cli.model.layers.base import Array
 from lenet_cli.model.model import MAX_VALUES, Model
 from lenet_cli.model.weights import Preparation, Weights
 
@@ -17,10 +18,14 @@ class Description(NamedTuple):
     model: Model
     class_names: tuple[str, ...] | None = None
     preparation: Preparation = "strokes"
+    held_out: bool = False
 
     @classmethod
     def of(cls, weights: Weights) -> Self:
-        return cls(weights.model, weights.class_names, weights.preparation)
+        return cls(weights.model, weights.class_names, weights.preparation, weights.held_out)
+
+    def with_values(self, parameters: Array, statistics: Array) -> Weights:
+        return Weights(self.model, parameters, statistics, self.class_names, self.preparation, self.held_out)
 
     def to_json(self) -> dict[str, Any]:
         model = self.model
@@ -32,6 +37,7 @@ class Description(NamedTuple):
             "classes": model.classes,
             "class_names": self.class_names,
             "preparation": self.preparation,
+            "held_out": self.held_out,
             "layout": LAYOUT,
             "tensors": {slot.name: slot.tensor.shape for slot in model.parameters + model.statistics},
         }
@@ -52,11 +58,13 @@ class Description(NamedTuple):
             "class_names": names is None
             or (isinstance(names, list) and len(names) == classes and all(isinstance(n, str) for n in names)),
             "preparation": preparation in ("strokes", "resize"),
+            "held_out": isinstance(fields.get("held_out", False), bool),
         }
         for name, holds in rules.items():
             if not holds:
                 raise LenetError(f'its "{name}" is missing or wrong; restore the file, or save it again')
-        return cls(Model.build(layers, tuple(shape), classes), names and tuple(names), preparation)
+        model = Model.build(layers, tuple(shape), classes)
+        return cls(model, names and tuple(names), preparation, fields.get("held_out", False))
 
 
 def parse_json(text: str | bytes) -> Any:

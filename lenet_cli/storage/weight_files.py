@@ -2,17 +2,18 @@
 
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
-from lenet_cli.errors import LenetError
+from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.layers.base import Array, Shape
 from lenet_cli.model.model import Model, Slot
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.atomic import write_files
-from lenet_cli.storage.description import MAX_JSON_BYTES, Description, parse_json
+from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, parse_json
 
 DESCRIPTION = "model.json"
 MNIST_SHAPE = (1, 28, 28)
@@ -22,7 +23,20 @@ def weight_paths(model: Model, folder: Path) -> list[Path]:
     return [*(_path(folder, slot) for slot in model.parameters + model.statistics), folder / DESCRIPTION]
 
 
+def require_own_description(folder: Path) -> None:
+    """TensorFlow.js, for one, has a model.json too, and saving must not replace it."""
+    path = folder / DESCRIPTION
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(4096).replace(b"\0", b"")  # an editor may have made it UTF-16
+        if start and FORMAT.encode() not in start:
+            raise LenetError(
+                f"{path} is another program's, and saving would replace it; choose another --weights_dir",
+                Exit.UNWRITABLE,
+            )
+
+
 def save_weights(weights: Weights, folder: Path) -> None:
+    require_own_description(folder)
     contents = [tensor.astype("<f4").tobytes() for tensor in weights.tensors().values()]
     fields = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in Description.of(weights).to_json().items())
     contents.append(("{\n" + ",\n".join(fields) + "\n}\n").encode())
@@ -37,9 +51,10 @@ def load_weights(folder: Path, layer_list: str = "lenet", input_shape: Shape = M
     """Without a `model.json`, the files are taken for `layer_list` on images of `input_shape`."""
     try:
         if is_described(folder):
-            model, names, preparation = _read_description(folder / DESCRIPTION)
+            description = _read_description(folder / DESCRIPTION)
         else:
-            model, names, preparation = Description(_guess_model(folder, layer_list, input_shape))
+            description = Description(_guess_model(folder, layer_list, input_shape))
+        model = description.model
         for slot in model.parameters + model.statistics:  # before allocating what the description promises
             _require_size(folder, slot, model)
         vectors = _read(folder, model.parameters), _read(folder, model.statistics)
@@ -48,7 +63,7 @@ def load_weights(folder: Path, layer_list: str = "lenet", input_shape: Shape = M
             f"cannot read {error.filename}: {error.strerror}; save weights with --save_data, "
             "or name their folder with --weights_dir"
         ) from None
-    return Weights(model, *vectors, names, preparation)
+    return description.with_values(*vectors)
 
 
 def _path(folder: Path, slot: Slot) -> Path:
@@ -78,9 +93,15 @@ def _require_size(folder: Path, slot: Slot, model: Model) -> None:
     path, expected = _path(folder, slot), 4 * (slot.stop - slot.start)
     if (size := path.stat().st_size) != expected:
         _, height, width = model.input_shape
+        doubt = (
+            f"or {DESCRIPTION} is from another model; restore the one, or delete the other"
+            if is_described(folder)
+            else "or from another model or image size; restore it, or describe the files by running "
+            "--pretrained --iterations=0 --save_data with their data and --model"
+        )
         raise LenetError(
-            f"{path} has {size} bytes, and {slot.name} needs {expected} for {width}x{height} images; "
-            "it is damaged or from another model, so restore it or save the weights again"
+            f"{path} has {size} bytes, and {slot.name} needs {expected} for {width}x{height} images: "
+            f"it is damaged, {doubt}"
         )
 
 

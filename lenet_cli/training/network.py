@@ -1,7 +1,6 @@
 """A trained network, as the Python API offers it."""
 
 import os
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import Trial, compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory
 from lenet_cli.datasets.arrays import as_images, from_arrays
+from lenet_cli.datasets.files import user_path
 from lenet_cli.model.layers.base import Array
 from lenet_cli.model.loss import log_softmax
 from lenet_cli.model.weights import Weights
@@ -58,11 +58,12 @@ class Network:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """From a folder of weight files, or from a checkpoint."""
-        return cls(load_weights(Path(path)) if Path(path).is_dir() else load_checkpoint(Path(path)).weights)
+        place = user_path(os.fspath(path))
+        return cls(load_weights(place) if place.is_dir() else load_checkpoint(place).weights)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the `.bin` files and `model.json`."""
-        save_weights(self._weights, Path(folder))
+        save_weights(self._weights, user_path(os.fspath(folder)))
 
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:
@@ -86,7 +87,7 @@ class Network:
         model, batch = self._weights.model, from_arrays(images, labels)
         require_shape(model, batch.shape, batch.source)
         require_classes(model, batch)
-        chosen = choose_backend(checked({"backend": backend})["backend"])
+        chosen = choose_backend(checked({"backend": backend}).get("backend", "reference"))
         require_memory(chosen, model, len(batch))
         trial = Trial(self._weights, Recipe(len(batch)), batch.images, batch.labels)
         context = trial.context(chosen)

@@ -33,6 +33,8 @@ class Flag:
         """`value` as this flag's own type."""
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        elif getattr(value, "shape", None) == ():  # a NumPy scalar
+            value = value.item()
         accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
         if not isinstance(value, accepted) or (isinstance(value, bool) and self.kind is not bool):
             raise LenetError(
@@ -73,7 +75,9 @@ class Options:
     )
 
     preset: str | None = _flag(None, MODEL, "Named flags that any flag overrides.", str, choices=(*PRESETS,))
-    model: str = _flag("lenet", MODEL, "lenet, mlp, lstm, best, or a list: conv20x5,pool2,dense500,relu")
+    model: str | None = _flag(
+        None, MODEL, "lenet (the default), mlp, lstm, best, or a list: conv20x5,pool2,dense500,relu", str
+    )
     init: str = _flag("original", MODEL, "Initial weights.", choices=("original", "fan_in", "xavier", "he"))
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
 
@@ -127,6 +131,7 @@ FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Op
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, flag in FLAGS.items() if flag.group in (MODEL, SOLVER) and name != "preset")
 SOURCES = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
+LENGTHS = ("iterations", "epochs")
 HARDWARE = ("backend", "gpu", "threads")
 
 
@@ -147,7 +152,7 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
         raise LenetError("--iterations and --epochs both give the length of the run; leave one out")
     preset = dict(PRESETS.get(given.get("preset", ""), {}))
     if "iterations" in given or "epochs" in given:
-        preset = {name: value for name, value in preset.items() if name not in ("iterations", "epochs")}
+        preset = {name: value for name, value in preset.items() if name not in LENGTHS}
     return preset | dict(given)
 
 

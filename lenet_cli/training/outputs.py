@@ -8,7 +8,7 @@ from lenet_cli.datasets.files import user_path
 from lenet_cli.errors import LenetError
 from lenet_cli.storage.atomic import require_writable
 from lenet_cli.storage.checkpoint import is_checkpoint
-from lenet_cli.storage.weight_files import weight_paths
+from lenet_cli.storage.weight_files import require_own_description, weight_paths
 from lenet_cli.training.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,17 @@ def check_outputs(plan: Plan, extra: Sequence[Path]) -> None:
             )
         taken.add(path.resolve())
         require_writable(path)
-    for path in weight_files if options.save_data else ():
-        require_writable(path)
+    if options.save_data:
+        require_own_description(user_path(options.weights_dir))
+        for path in weight_files:
+            require_writable(path)
 
     resumed = user_path(options.resume).resolve() if options.resume else None
-    if checkpoint and checkpoint.resolve() != resumed and is_checkpoint(checkpoint):
+    if checkpoint and checkpoint.resolve() != resumed and checkpoint.exists() and checkpoint.stat().st_size:
+        if not is_checkpoint(checkpoint):
+            raise LenetError(
+                f"--checkpoint: {checkpoint} is some other file; delete it, or choose another name"
+            )
         if not plan.iterations:
             raise LenetError(
                 f"--checkpoint would replace {checkpoint} with a run of no steps; "

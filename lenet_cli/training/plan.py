@@ -17,14 +17,23 @@ from lenet_cli.datasets.files import user_path
 from lenet_cli.datasets.sources import Sources, load_data, pinned
 from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.layer_list import parse_layers
+from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, fingerprint, load_checkpoint
 from lenet_cli.storage.weight_files import MNIST_SHAPE, is_described, load_weights
-from lenet_cli.training.options import INT32, RECIPE, SOURCES, Options, checked, idle_flags, with_preset
+from lenet_cli.training.options import (
+    INT32,
+    LENGTHS,
+    RECIPE,
+    SOURCES,
+    Options,
+    checked,
+    idle_flags,
+    with_preset,
+)
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.sampling import Sampler
 
@@ -63,8 +72,6 @@ class Plan:
     def stored_options(self) -> dict[str, Any]:
         kept = {name: getattr(self.options, name) for name in (*RECIPE, *_REMEMBERED)}
         kept["model"] = self.weights.model.layer_list
-        if self.resumed:
-            kept["classify"] = self.resumed.options.get("classify", kept["classify"])
         return kept | vars(pinned(sources_of(self.options)))
 
 
@@ -75,9 +82,11 @@ def sources_of(options: Options) -> Sources:
 def settle_options(flags: Mapping[str, Any], ranks: Ranks) -> tuple[Options, Checkpoint | None]:
     given = checked(flags)
     values, resumed = with_preset(given), None
-    parse_layers(values.get("model", "lenet"))  # a typing error need not wait for the data
+    parse_layers(values.get("model", DEFAULT_MODEL))  # a typing error need not wait for the data
     if "resume" in given:
         resumed = load_checkpoint(user_path(given["resume"]))
+        # A preset's length is only a default, which the run may have replaced.
+        values = {name: value for name, value in values.items() if name in given or name not in LENGTHS}
         values = {"checkpoint": given["resume"]} | _continued(
             checked(resumed.options), values, given["resume"]
         )
@@ -97,8 +106,8 @@ def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict
             continue
         same = given[name] == stored.get(name)
         if name == "model":
-            same = parse_layers(given[name]) == parse_layers(stored.get(name, "lenet"))
-        elif name in ("iterations", "epochs"):
+            same = parse_layers(given[name]) == parse_layers(stored.get(name, DEFAULT_MODEL))
+        elif name in LENGTHS:
             was = "epochs" if "epochs" in stored else "iterations"
             same, name = same and name == was, was
         if not same:
@@ -124,21 +133,27 @@ def make_plan(
     folder, weights = user_path(options.weights_dir), resumed.weights if resumed else weights
     if not weights and options.pretrained and is_described(folder):
         weights = _described_weights(folder, options)
-    # A run that had a test part held out must have it held out again, to train on the same images.
-    need_test = bool(options.classify or (resumed and resumed.options.get("classify")))
+    # New weights that are only saved still take their size from the data, if any is named.
+    shape_only = not (options.classify or options.pretrained or weights) and sources_of(options) != Sources()
     training, test = arrays or load_data(
-        sources_of(options), need_training=length > 0, need_test=need_test, like=weights
+        sources_of(options),
+        need_training=length > 0 or shape_only,
+        need_test=options.classify != 0,
+        like=weights,
+        resuming=resumed is not None,
     )
     if length and not training:
         raise LenetError("there are no images to train on; give them, or use iterations=0")
     check_data(training, test)
     data = training or test
     if weights is None and options.pretrained:
-        weights = load_weights(folder, options.model, data.shape if data else MNIST_SHAPE)
+        weights = load_weights(folder, options.model or DEFAULT_MODEL, data.shape if data else MNIST_SHAPE)
         if training:
             weights = replace(weights, preparation=training.preparation)
     weights = weights or _initial_weights(options, data)
     _require_fit(weights.model, training, test)
+    if training and length:
+        weights = replace(weights, held_out=training.held_out)
 
     sampler, iterations = None, 0
     if training and length:
@@ -159,7 +174,7 @@ def make_plan(
 def _described_weights(folder: Path, options: Options) -> Weights:
     weights = load_weights(folder)
     stored = weights.model.layer_list
-    if options.model != Options.model and not weights.model.has_layers(options.model):
+    if options.model and not weights.model.has_layers(options.model):
         raise LenetError(
             f"--model={options.model} contradicts the weights in {folder}, which are {stored}; "
             "leave --model out, or give that list"
@@ -171,7 +186,7 @@ def _initial_weights(options: Options, data: Dataset | None) -> Weights:
     classes = MIN_CLASSES
     if data:
         classes = len(data.class_names) if data.class_names else max(classes, int(data.labels.max()) + 1)
-    model = Model.build(options.model, data.shape if data else MNIST_SHAPE, classes)
+    model = Model.build(options.model or DEFAULT_MODEL, data.shape if data else MNIST_SHAPE, classes)
     largest_batch(Backend(), model)  # refuses a model that memory cannot hold
     weights = initialise(model, options.init, options.random_seed)
     return replace(weights, class_names=data.class_names, preparation=data.preparation) if data else weights

@@ -31,6 +31,7 @@ from lenet_cli.training.schedule import learning_rates
 log = logging.getLogger(__name__)
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
+RUNAWAY = 1e12  # a weight that is still finite, but would overflow the next step
 CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C
 
 
@@ -100,6 +101,8 @@ class Trainer:
         options, total, seconds, pace = self.options, self.plan.iterations, 0.0, 1
         if not self.plan.sampler:
             return 0.0
+        if self._validator and self.step == total:  # resumed after the end
+            self.validation_error = self._validator.errors() / options.validation
         validate_every = options.validate_every or self.plan.sampler.steps_per_epoch
         stopping = False
         while self.step < total and not stopping:
@@ -110,7 +113,7 @@ class Trainer:
             seconds += (elapsed := time.perf_counter() - began)
 
             # One exchange tells every rank the losses, and whether any has diverged or been told to stop.
-            broken = not np.isfinite(self.backend.read(self.state.parameters)).all()
+            broken = not np.abs(self.backend.read(self.state.parameters)).max() < RUNAWAY
             stops = [number in signals for number in _STOPS]
             shared = self.ranks.total(elapsed / self.ranks.size, broken, *stops, *losses)
             elapsed, broken, stopping, losses = shared[0], shared[1], shared[2:4].any(), shared[4:]

@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import re
 import signal
@@ -174,3 +175,31 @@ def test_every_command_and_flag_is_documented(cli, command):
     flags = re.findall(r"^  (--\w+)", cli(command, "--help").out, re.MULTILINE)
     assert flags and f"`{command}" in manual
     assert [flag for flag in flags if not re.search(rf"`{flag}\b", manual)] == []
+
+
+def test_other_peoples_files_are_not_replaced(cli):
+    Path("model.json").write_text('{"modelTopology": {}}')
+    Path("notes.txt").write_text("keep me")
+    before = files_in(".")
+    assert cli(*SMALL, "--save_data").refused(2, "model.json", "another program")
+    assert cli(*SMALL, "--checkpoint=notes.txt").refused(1, "some other file")
+    assert files_in(".") == before
+
+
+def test_divergence_on_the_last_step_saves_nothing(cli):
+    assert cli(*SMALL, "--iterations=1", "--learning_rate=1e25", "--save_data").refused(5, "diverged")
+    assert files_in(".") == {}
+
+
+def test_weights_that_overflow_give_no_answers(cli):
+    cli(*SMALL, "--save_data")
+    for name in ("ip1.bin", "ip2.bin"):
+        (np.fromfile(name, "<f4") * np.float32(1e30)).tofile(name)
+    assert cli("evaluate", TINY, "--json").refused(5, "overflow")
+
+
+def test_a_closed_standard_error_does_not_spoil_the_json():
+    done = subprocess.run(
+        ["sh", "-c", '"$@" 2>&-', "sh", *COMMAND, *SMALL, "--json"], capture_output=True, check=True
+    )
+    assert json.loads(done.stdout)["iterations"] == 6

@@ -152,7 +152,10 @@ def test_a_held_out_part_stays_held_out_on_resuming(cli):
     np.savez("set.npz", x=tiny()[0], y=tiny()[1])
     first = cli(*SMALL[1:], "--train_images=set.npz", "--checkpoint=run", "--json").json
     assert cli("--resume=run", "--backend=reference", "--classify=0").status == 0
-    assert cli("--resume=run", "--backend=reference", "--json").json["test_errors"] == first["test_errors"]
+    assert (
+        cli("--resume=run", "--backend=reference", "--classify=-1", "--json").json["test_errors"]
+        == first["test_errors"]
+    )
 
 
 def test_a_run_that_a_signal_cut_short_is_no_result():
@@ -167,3 +170,27 @@ def test_a_run_that_a_signal_cut_short_is_no_result():
             run(EVERYTHING | flags, interrupt)
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def test_a_part_that_was_trained_on_is_not_passed_off_as_held_out(cli):
+    np.savez("set.npz", x=tiny()[0], y=tiny()[1])
+    for classify in (0, -1):
+        cli(
+            *SMALL[1:],
+            "--train_images=set.npz",
+            f"--classify={classify}",
+            "--save_data",
+            f"--checkpoint=c{classify}",
+        )
+        assert ("means nothing" in cli("evaluate", "--train_images=set.npz").err) == (classify == 0)
+    assert cli("--resume=c0", "--classify=-1").refused(3, "--test_images")
+    write_idx("new", "t10k", *tiny("t10k"))
+    flags = "--backend=reference", "--test_images=new/t10k-images-idx3-ubyte", "--json"
+    assert cli("--resume=c-1", *flags).json["test_images"] == 200
+
+
+def test_a_pretrained_run_stores_its_true_model(cli):
+    cli(*SMALL, "--save_data")
+    assert cli(*SMALL, "--pretrained", "--model=lenet").refused(1, "contradicts")
+    cli(*SMALL[:3], "--pretrained", "--preset=fast", "--iterations=2", "--checkpoint=run")
+    assert cli("--resume=run", "--model=dense16,relu", "--preset=fast", "--backend=reference").status == 0

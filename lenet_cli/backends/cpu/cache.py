@@ -19,7 +19,7 @@ import platformdirs
 from lenet_cli.backends.cpu.stage import Stage
 from lenet_cli.backends.cpu.target import Target
 from lenet_cli.errors import LenetError
-from lenet_cli.storage.atomic import require_writable, signals_deferred, write_files
+from lenet_cli.storage.atomic import require_writable, write_files
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +36,10 @@ def entry_points(stages: Sequence[Stage], target: Target) -> list[int]:
     code = {name: _read(folder / name) for name in wanted}
     if missing := [name for name in wanted if not code[name]]:
         keep = _announce_compiling(folder)
-        for name in missing:
-            # An exception raised inside one of LLVM's callbacks would be printed and then lost.
-            with signals_deferred():
-                from lenet_cli.backends.cpu.compiler import compile_kernel
+        from lenet_cli.backends.cpu.compiler import compile_kernel
 
-                code[name] = compile_kernel(wanted[name].kernel, wanted[name].kinds(), target, name)
+        for name in missing:
+            code[name] = compile_kernel(wanted[name].kernel, wanted[name].kinds(), target, name)
             if keep:
                 with suppress(LenetError):  # a full disk costs only another compile
                     write_files({folder / name: hashlib.sha256(code[name]).digest() + code[name]})
