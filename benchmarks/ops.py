@@ -11,8 +11,9 @@ from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.backends.cpu.language import Tile, at, load, store
 from lenet_cli.backends.cpu.ops import winograd
 from lenet_cli.backends.cpu.ops.toom_cook import SIDE
+from lenet_cli.backends.cpu.program import Program
 from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.team import Program, Team
+from lenet_cli.backends.cpu.team import Team
 from lenet_cli.model.layers import Conv
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.trainer import Trainer
@@ -50,7 +51,7 @@ def profile(plan):
     team, lanes, context = Team(1, backend.target), backend.target.lanes, trainer.context
     peak = Stage(multiply_add, SPINS, (backend.zeros((CHAINS * lanes,)), Tile(CHAINS, lanes), lanes))
     programs = {
-        name: Program(stages, backend.target) for name, stages in (context.phases | {"": [peak]}).items()
+        name: Program(stages, backend.target, 1) for name, stages in (context.phases | {"": [peak]}).items()
     }
     rounds = []
     for index in range(ROUNDS):

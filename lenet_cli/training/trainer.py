@@ -105,6 +105,7 @@ class Trainer:
             self.validation_error = self._validator.errors() / options.validation
         validate_every = options.validate_every or self.plan.sampler.steps_per_epoch
         stopping = False
+        self.ranks.total(0)  # waiting for a rank that is still compiling is no part of a step
         while self.step < total and not stopping:
             validation_due = self._next(validate_every) if self._validator else total
             checkpoint_due = self._next(options.checkpoint_every) if options.checkpoint else total

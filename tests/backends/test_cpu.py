@@ -12,9 +12,10 @@ from lenet_cli.backends.cpu import cache
 from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.backends.cpu.compiler import compile_kernel
 from lenet_cli.backends.cpu.ops.toom_cook import POINTS, SIDE, transforms
+from lenet_cli.backends.cpu.program import Program
 from lenet_cli.backends.cpu.stage import Stage
 from lenet_cli.backends.cpu.target import OVERRIDE, Target, host_target, usable_targets
-from lenet_cli.backends.cpu.team import Program, Team
+from lenet_cli.backends.cpu.team import Team
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.errors import LenetError
 from lenet_cli.model.model import Model
@@ -63,6 +64,12 @@ def test_the_same_threads_give_the_same_bits():
     assert_conforms(CpuBackend(7), case)
 
 
+def test_normalisation_gives_the_same_bits_too():
+    case = Case(CASES["normalised"].layers, (1, 9, 8), batch=67, optimizer=CASES["many images"].optimizer)
+    first, *others = (answers(CpuBackend(3), case)["scores after training"] for _ in range(6))
+    assert all(np.array_equal(first, other) for other in others)
+
+
 def test_a_small_batch_gets_few_threads():
     backend = CpuBackend(64)
     answers(backend, CASES["lenet"])
@@ -106,7 +113,7 @@ def doubled():
     cache._addresses.clear()
     cache._engine.cache_clear()
     values, target = np.arange(5.0), host_target()
-    Team(1, target).run(Program([Stage(double, 5, (values,))], target))
+    Team(1, target).run(Program([Stage(double, 5, (values,))], target, 1))
     return values.tolist()
 
 

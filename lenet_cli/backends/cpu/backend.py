@@ -12,9 +12,10 @@ import numpy as np
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Feed, Recipe, Site, State
 from lenet_cli.backends.cpu.ops import batchnorm, conv, dense, elementwise, gather, loss, pool, update
+from lenet_cli.backends.cpu.program import Program
 from lenet_cli.backends.cpu.stage import Stage
 from lenet_cli.backends.cpu.target import Target, host_target
-from lenet_cli.backends.cpu.team import Program, Team
+from lenet_cli.backends.cpu.team import Team
 from lenet_cli.backends.cpu.workshop import Workshop
 from lenet_cli.backends.matching import Launch, Op, Pattern
 from lenet_cli.model.layers import BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU
@@ -90,7 +91,9 @@ class CpuBackend(Backend):
         parts: list[Callable[[], None]] = []
         for compiled, group in itertools.groupby(launches, lambda launch: isinstance(launch, Stage)):
             if compiled:
-                parts.append(functools.partial(self._teams[size].run, Program(list(group), self.target)))
+                parts.append(
+                    functools.partial(self._teams[size].run, Program(list(group), self.target, size))
+                )
             else:
                 parts += [launch.run for launch in group]
 

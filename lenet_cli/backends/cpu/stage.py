@@ -17,19 +17,22 @@ class ArrayKind:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """`items` pieces of work, split evenly into tasks.
+    """`items` units of work, cut into pieces that threads run as `kernel(first, last, task, *arguments)`.
 
-    Each task calls `kernel(first, last, task, *arguments)` for its items. Arguments are contiguous arrays,
-    constants that are compiled in (integers, booleans, Tiles and Matrices), and tuples of these. An array
-    that the kernel writes must overlap no other.
+    No two pieces that run at once have the same `task`, so it picks their scratch. Arguments are contiguous
+    arrays, constants that are compiled in (integers, booleans, Tiles and Matrices), and tuples of these. An
+    array that the kernel writes must overlap no other.
     """
 
     kernel: Callable[..., Any]
     items: int
     arguments: tuple[Any, ...]
-    # The items are the batch's images, and a task touches no other task's images or scratch. Such
-    # stages follow each other with no barrier; every other stage has one on both sides.
+    # The items are the batch's images, and a piece touches no other's. Such stages follow each other with
+    # no barrier.
     by_image: bool = False
+    # It leaves a sum for each `task`. It is cut into one piece for each, so that rounding is always the same.
+    keeps_sums: bool = False
+    can_wait: bool = False  # only the update needs its result
 
     def kinds(self) -> tuple[Any, ...]:
         """The arguments with each array replaced by its kind: all that the machine code depends on."""

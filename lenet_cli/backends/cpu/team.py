@@ -1,17 +1,14 @@
-"""Threads that run a list of stages together, in compiled code.
+"""Threads that run a program together, in compiled code.
 
-Stages are grouped into phases with a barrier between them, and each phase has one task for each thread.
-A thread claims its own task first, so that data stays in its cache, and then any that nobody has begun.
-The barrier counts finished tasks, not arriving threads: one that has lost its core holds up nobody unless
-it is inside a task. What a task computes does not depend on who runs it, so results repeat bit for bit.
+A thread takes its own jobs first, so that data stays in its cache, and then any that nobody has begun. The
+barrier counts finished jobs, not arriving threads: one that has lost its core holds up nobody unless it is
+inside a job. What a job computes does not depend on who runs it, so results repeat bit for bit.
 """
 
 import ctypes
-import itertools
 import os
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,40 +25,29 @@ from lenet_cli.backends.cpu.language import (
     helper,
     pause,
 )
+from lenet_cli.backends.cpu.program import ARGUMENTS, ENTRY, FIRST_JOB, ITEMS, PIECES, PINNED, Program
 from lenet_cli.backends.cpu.stage import Stage
 from lenet_cli.backends.cpu.target import Target
 
 # Rows of the control block, each on cache lines of its own. Phases are numbered from the team's birth.
-PHASE, FINISHED_TASKS, LAST_PHASE, PROGRAM, CLAIMS = range(5)
+PHASE, FINISHED_JOBS, LAST_PHASE, PROGRAM, CLAIMS = range(5)
 # A thread with nothing to do spins, then offers its core to whoever wants it, and at last naps.
 SPINS = 500
 OFFERS = 200
 NAP_SECONDS = 1e-4
 MAX_STAGES = 4096
+MAX_JOBS = 1 << 12  # a claim is the phase times this, plus the next job in that thread's queue
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * 3)
-
-
-class Program:
-    """Stages as the tables that `work` reads."""
-
-    def __init__(self, stages: Sequence[Stage], target: Target) -> None:
-        self._stages = stages  # keeps the arrays alive
-        self._tables = [stage.table() for stage in stages]
-        columns = (
-            entry_points(stages, target),
-            [table.ctypes.data for table in self._tables],
-            [stage.items for stage in stages],
-        )
-        self.calls = np.array(columns, np.int64).T
-        joined = [before.by_image and after.by_image for before, after in itertools.pairwise(stages)]
-        self.bounds = np.flatnonzero([True, *np.logical_not(joined), True])
 
 
 class Team:
     def __init__(self, size: int, target: Target) -> None:
         self.size = size
         self._control = np.zeros((CLAIMS + size, 16), np.int64)
-        self._calls, self._bounds = np.zeros((MAX_STAGES, 3), np.int64), np.zeros(MAX_STAGES, np.int64)
+        self._calls, self._bounds = (
+            np.zeros((MAX_STAGES, PINNED + 1), np.int64),
+            np.zeros(MAX_STAGES, np.int64),
+        )
         stages = [Stage(kernel, 1, (self._control, self._calls, self._bounds)) for kernel in (work, begin)]
         self._work, self._begin = map(_ENTRY, entry_points(stages, target))
         self._table = stages[0].table()
@@ -79,7 +65,7 @@ class Team:
         last_phase = self._begin(self._address, len(program.bounds) - 1, times, 0)
         if self._dismissed is None:
             self._dismissed = threading.Event()
-            with suppress(RuntimeError):  # at the system's limit on threads, the others take over the tasks
+            with suppress(RuntimeError):  # at the system's limit on threads, the others take over the jobs
                 for member in range(1, self.size):
                     self._helpers.append(
                         threading.Thread(target=self._help, args=(member, self._dismissed), daemon=True)
@@ -124,24 +110,18 @@ def begin(phases: int, times: int, _: int, control: Any, calls: Any, bounds: Any
 
 @concurrent
 def work(spins: int, _: int, member: int, control: Any, calls: Any, bounds: Any) -> int:
-    """Run tasks until none has turned up for a while, and return how many.
+    """Run jobs until none has turned up for a while, and return how many.
 
     Member 0 is the caller's thread. It returns after each phase, so that Python can see a Ctrl-C.
     """
-    size, done, idle, searched = len(control) - CLAIMS, 0, 0, -1
+    done, idle, searched = 0, 0, -1
     while idle <= spins:
         phase = atomic_read(at(control, PHASE))
         running = phase < atomic_read(at(control, LAST_PHASE))
         if member == 0 and (not running or (done and phase != searched)):
             return 1
         if running and phase != searched:
-            for turn in range(size):
-                task = (member + turn) % size
-                claim = at(control, CLAIMS + task)
-                if atomic_read(claim) == phase and atomic_swap(claim, phase, phase + 1):
-                    _run_task(phase, task, size, control, calls, bounds)
-                    done, idle = done + 1, 0
-            searched = phase
+            done, idle, searched = done + _take_jobs(phase, member, control, calls, bounds), 0, phase
         else:
             idle += 1
             pause()
@@ -149,12 +129,34 @@ def work(spins: int, _: int, member: int, control: Any, calls: Any, bounds: Any)
 
 
 @helper
-def _run_task(phase: int, task: int, size: int, control: Any, calls: Any, bounds: Any) -> None:
-    place = (phase - control[PROGRAM, 0]) % control[PROGRAM, 1]
-    for stage in range(bounds[place], bounds[place + 1]):
-        items = calls[stage, 2]
-        first, last = items * task // size, items * (task + 1) // size
-        if first < last:
-            call(calls[stage, 0], calls[stage, 1], first, last, task)
-    if atomic_add(at(control, FINISHED_TASKS), 1) + 1 == (phase + 1) * size:
+def _take_jobs(phase: int, member: int, control: Any, calls: Any, bounds: Any) -> int:
+    """A thread that is late may read the next program's tables, but then all its claims fail."""
+    size, place = len(control) - CLAIMS, (phase - control[PROGRAM, 0]) % control[PROGRAM, 1]
+    first_stage, last_stage = bounds[place], bounds[place + 1]
+    jobs, taken = calls[last_stage - 1, FIRST_JOB] + calls[last_stage - 1, PIECES], 0
+    for turn in range(size):
+        owner = (member + turn) % size
+        claim = at(control, CLAIMS + owner)
+        while True:
+            next_job = atomic_read(claim)
+            if next_job // MAX_JOBS != phase:
+                break
+            job = next_job % MAX_JOBS
+            if atomic_swap(claim, next_job, next_job + 1 if job + 1 < jobs else (phase + 1) * MAX_JOBS):
+                for stage in range(first_stage, last_stage):
+                    _run_piece(at(calls, stage), job, owner, member, size)
+                taken += 1
+    if taken and atomic_add(at(control, FINISHED_JOBS), taken) + taken == size * jobs:
+        control[FINISHED_JOBS, 0] = 0
         atomic_add(at(control, PHASE), 1)
+    return taken
+
+
+@helper
+def _run_piece(stage: Any, job: int, owner: int, member: int, size: int) -> None:
+    items, pieces, piece = stage[ITEMS], stage[PIECES], job - stage[FIRST_JOB]
+    if 0 <= piece < pieces:
+        piece += owner * pieces
+        first, last = items * piece // (size * pieces), items * (piece + 1) // (size * pieces)
+        if first < last:
+            call(stage[ENTRY], stage[ARGUMENTS], first, last, owner if stage[PINNED] else member)

@@ -29,8 +29,8 @@ class Workshop:
     batch: int
     tasks: int
 
-    def by_image(self, kernel: Callable[..., Any], *arguments: Any) -> Stage:
-        return Stage(kernel, self.batch, arguments, by_image=True)
+    def by_image(self, kernel: Callable[..., Any], *arguments: Any, keeps_sums: bool = False) -> Stage:
+        return Stage(kernel, self.batch, arguments, by_image=True, keeps_sums=keeps_sums)
 
     def scratch(self, *shape: int, dtype: Any = np.float32) -> Array:
         """An array of `shape` for each task."""

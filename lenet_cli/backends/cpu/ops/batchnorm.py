@@ -41,12 +41,12 @@ def bind(shop: Workshop, site: Site) -> Op:
         return Op(forward)
     backward = [
         *mask_by_relu(shop, site),
-        shop.by_image(sum_products, dy, x, sums),
+        shop.by_image(sum_products, dy, x, sums, keeps_sums=True),
         Stage(settle_backward, channels, (sums, count, table, *site.gradients)),
     ]
     if dx is not None:
         backward.append(shop.by_image(carry_back, x, dy, table, dx))
-    return Op([shop.by_image(sum_products, x, x, sums), *forward], backward)
+    return Op([shop.by_image(sum_products, x, x, sums, keeps_sums=True), *forward], backward)
 
 
 def sum_products(first: int, last: int, task: int, a: Any, b: Any, sums: Any) -> None:

@@ -38,7 +38,9 @@ def bind(shop: Workshop, site: Site, x: Array, dy: Array, output: Output) -> lis
         shop.scratch(band, vectors * lanes, dtype=np.int32),
     )
     tiles = ink_probe(x, size + output.pooled), Tile(taps, width), width
-    summing = shop.by_image(sum_weight_gradient, x, dy, output, candidates, *lists, sums, bias_sums, *tiles)
+    summing = shop.by_image(
+        sum_weight_gradient, x, dy, output, candidates, *lists, sums, bias_sums, *tiles, keeps_sums=True
+    )
 
     (block, lane), (tap_block, tap) = _blocked(filters, width), _blocked(run, taps)
     order = numbered(sums[0])[block[:, None], :, tap_block, tap, lane[:, None]]  # filter, tap, kernel row

@@ -5,6 +5,7 @@ of a gradient times a block of inputs. Skipping the zeros behind a ReLU does not
 a whole batch, and a row on its own needs a load for every multiply-add.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,8 @@ def bind(shop: Workshop, site: Site) -> Op:
         return Op(forward)
 
     dy, (d_weights, d_bias) = site.dy.reshape(batch, units), site.gradients
-    backward = [
-        *mask_by_relu(shop, site),
-        _product(shop, dy.T, x, d_weights, shop.tasks),
-        collect(shop, dy, numbered(bias), d_bias),
-    ]
+    to_parameters = _product(shop, dy.T, x, d_weights, shop.tasks), collect(shop, dy, numbered(bias), d_bias)
+    backward = [*mask_by_relu(shop, site), *(replace(stage, can_wait=True) for stage in to_parameters)]
     if dx is not None:
         groups = max(1, shop.tasks // 2)  # here tasks mostly split the columns, and so the weights
         backward += [_product(shop, dy, weights, dx.reshape(x.shape), groups), *unflatten]

@@ -35,7 +35,9 @@ def bind(shop: Workshop, feed: Feed, optimizer: Optimizer, state: State) -> list
         Stage(advance, 1, (feed.cursor,)),
     ]
     if optimizer.clip_norm:
-        stages.insert(0, Stage(sum_squares, size, (state.gradient, squares, Tile(1, lanes), lanes)))
+        stages.insert(
+            0, Stage(sum_squares, size, (state.gradient, squares, Tile(1, lanes), lanes), keeps_sums=True)
+        )
     return stages
 
 

@@ -91,7 +91,7 @@ def bind(
     to_inputs = site.dx is not None, flipped, matrices.input.T, shop.scratch(span, span, channels.length), dx
     return forward, [
         *backward,
-        shop.by_image(carry_back, *tiles, *to_weights, *to_inputs),
+        shop.by_image(carry_back, *tiles, *to_weights, *to_inputs, keeps_sums=True),
         *cropping,
         collect(shop, taps, numbered(taps[0]).transpose(3, 0, 1, 2), d_weights),
         collect(shop, bias_sums, numbered(d_bias), d_bias),
