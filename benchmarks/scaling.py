@@ -82,13 +82,13 @@ def ranks():
     if not mpiexec:
         print("There is no mpiexec, so ranks are not timed.")
         return
-    flags = "--backend=cpu", "--threads=1", "--batch_size=256", "--iterations=60", "--classify=0"
+    flags = "--backend=cpu", "--threads=1", "--batch_size=256", "--iterations=100", "--classify=0"
     launchers = {count: (mpiexec, "-n", str(count)) for count in (1, 2)}
     contenders = {
         count: lambda launcher=launcher: steps.command(*flags, launcher=launcher)["iteration_ms"] / 1e3
         for count, launcher in launchers.items()
     }
-    seconds = alternate(contenders, 7)
+    seconds = alternate(contenders, 11)
     report("Speed of two ranks over one, a thread each, batch 256", seconds, 1, 2)
     reduced = subprocess.check_output([*launchers[2], sys.executable, "-c", ALL_REDUCE], text=True).strip()
     each = 1e3 * statistics.median(seconds[1]) / 256

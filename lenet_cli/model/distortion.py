@@ -22,10 +22,10 @@ ELASTIC_SHIFT = 0.035
 _STREAM = np.full(1, 0xFFFF, np.uint32)  # dropout's streams are its positions in the model
 
 
-def draw_grids(keys: Array, height: int, width: int) -> Array:
+def draw_grids(keys: Array, height: int, width: int, strength: float = 1.0) -> Array:
     """A random grid for each key."""
     words = draw(draw(keys, _STREAM)[..., None], np.arange(6 + 2 * GRID**2, dtype=np.uint32))
-    units = words.view(np.int32).astype(np.float32) * np.float32(2**-31)  # from -1 to 1
+    units = words.view(np.int32).astype(np.float32) * np.float32(strength * 2**-31)  # within +-strength
     turn, tall, wide, slant, down, right = (units[..., index, None, None] for index in range(6))
     knots = np.linspace(-0.5, 0.5, GRID, dtype=np.float32)
     rows = knots[:, None] * (height - 1) * (1 + STRETCH * tall)

@@ -87,6 +87,7 @@ class Options:
     random_seed: int = _flag(-1, SOLVER, "Negative: choose one, and say which.")
     shuffle: bool = _flag(False, SOLVER, "Take the images in a new order each epoch.")
     augment: bool = _flag(False, SOLVER, "Distort each training image, affinely and elastically.")
+    augment_strength: float = _flag(1.0, SOLVER, "Multiplies every distortion.", least=0, below=10)
     validation: int = _flag(0, SOLVER, "Hold out this many training images, and report on them.", least=0)
     learning_rate: float = _flag(0.01, SOLVER, "The base rate.", least=0)
     lr_policy: str = _flag(
@@ -164,6 +165,7 @@ def idle_flags(options: Options, given: Mapping[str, Any]) -> list[str]:
         ("momentum",): ("--optimizer=sgd", options.optimizer == "sgd"),
         ("nesterov",): ("--optimizer=sgd and --momentum", options.optimizer == "sgd" and options.momentum),
         ("beta1", "beta2"): ("--optimizer=adam or adamw", options.optimizer != "sgd"),
+        ("augment_strength",): ("--augment", options.augment),
         ("validate_every",): ("--validation", options.validation),
         ("checkpoint_every",): ("--checkpoint", options.checkpoint),
     }

@@ -26,5 +26,5 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 5e-4,
         "bias_lr_mult": 2.0,
     },
-    "best": _FAST | {"model": "best", "epochs": 30.0, "augment": True},
+    "best": _FAST | {"model": "best", "epochs": 50.0, "augment": True, "augment_strength": 1.3},
 }

@@ -157,13 +157,13 @@ class Trainer:
 
     def _chunk(self, stop: int, rates: Array) -> Chunk:
         assert self.plan.sampler
-        steps = np.arange(self.step, stop)
+        steps, (_, height, width) = np.arange(self.step, stop), self.state.model.input_shape
         keys = image_keys(self.options.random_seed, steps, np.arange(self._share.start, self._share.stop))
         return Chunk(
             self.plan.sampler.indices(self.step, stop)[:, self._share],
             keys,
             self._recipe.optimizer.coefficients(steps, rates),
-            draw_grids(keys, *self.state.model.input_shape[1:]) if self.options.augment else None,
+            draw_grids(keys, height, width, self.options.augment_strength) if self.options.augment else None,
         )
 
     def _require_finite(self, losses: Array, broken: bool) -> None:

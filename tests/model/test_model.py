@@ -86,3 +86,10 @@ def test_distortions_are_centred_on_the_identity():
     identity = np.stack(np.meshgrid(np.linspace(0, 27, GRID), np.linspace(0, 19, GRID), indexing="ij"))
     assert np.abs(grids.mean(axis=(0, 1)) - identity).max() < 0.2
     assert grids.std(axis=(0, 1)).min() > 0.4
+
+
+def test_strength_scales_the_distortion():
+    keys = image_keys(1, np.arange(50), np.arange(64))
+    none, usual, double = (draw_grids(keys, 28, 28, strength).std(axis=(0, 1)) for strength in (0, 1, 2))
+    assert none.max() < 1e-3
+    np.testing.assert_allclose(double, 2 * usual, rtol=0.05)
