@@ -135,7 +135,7 @@ class TestRefusals:
 
     def test_a_fault_stops_the_run_before_training(self, tmp_path):
         result = run(FAULTY, *SMALL, "--backend=cuda", "--save_data", f"--weights_dir={tmp_path}", status=4)
-        assert "off from the reference by 100.0% in its gradients" in result.stderr
+        assert "off from the reference by 100.00% in its gradients" in result.stderr
         assert "Training" not in result.stdout
         assert not list(tmp_path.iterdir())
 

@@ -7,6 +7,7 @@ from lenet_cli.backends.cuda import calls, device, ops
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.cuda.device import Device
 from lenet_cli.backends.cuda.libraries import Libraries
+from lenet_cli.errors import LenetError
 from tests.cuda.standin.machine import Fault
 from tests.support.conformance import Case, assert_conforms
 
@@ -136,7 +137,7 @@ def test_the_wrong_gpu(monkeypatch):
     ("right", "wrong", "message"),
     [
         ("if (i >= batch * channels * area) return;\n    float", "float", "wrote outside"),
-        ("= value;\n    __syncthreads();", "= value;", "is off"),
+        ("= value;\n    __syncthreads();", "= value;", "outputs overflow"),  # it reads poisoned memory
         (
             "sum = block_sum(sum);\n    if (threadIdx.x == 0) d_",
             "if (!threadIdx.x) block_sum(sum), d_",
@@ -148,4 +149,4 @@ def test_the_wrong_gpu(monkeypatch):
 )
 def test_a_fault_in_a_kernel(monkeypatch, right, wrong, message):
     plant_in_kernels(monkeypatch, right, wrong)
-    assert_caught(message, AssertionError)
+    assert_caught(message, LenetError if "overflow" in message else AssertionError)
