@@ -1,4 +1,4 @@
-"""Named sets of flags. Their values were chosen on a validation split of MNIST's training images."""
+"""Named sets of flags. docs/training.md says how their values were chosen."""
 
 from typing import Any
 
