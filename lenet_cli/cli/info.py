@@ -54,7 +54,7 @@ def command(json: bool | None, **flags: Any) -> None:
             "name": node.name,
             "layer": str(node.layer),
             "output_shape": node.output_shape,
-            "parameters": sum(slot.stop - slot.start for slot in node.parameters),
+            "parameters": sum(slot.size for slot in node.parameters),
             "flops": node.layer.flops(node.input_shape),
             "ops": {backend: names[node.name] for backend, names in ops.items()},
         }

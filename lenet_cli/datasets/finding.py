@@ -39,6 +39,13 @@ def is_hidden(path: Path) -> bool:
     return path.name.startswith(".") or path.name == "__MACOSX"
 
 
+def names_images(path: Path, *other_endings: str) -> bool:
+    """Whether the name is that of a table or an array, and not one of labels or answers."""
+    name = words(path.name)
+    is_data = name[-1] in ("csv", "tsv", "npy", "npz", *other_endings)
+    return is_data and not {"labels", "submission"} & set(name)
+
+
 def entries(folder: Path) -> list[Path]:
     """What is visible in `folder`, in natural order. Nothing, if it is no folder."""
     with naming_failures(folder):
@@ -136,12 +143,7 @@ def _idx_places(folder: Path) -> list[Path]:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    names = {path: words(path.name) for path in entries(folder) if path.is_file()}
-    return [
-        path
-        for path, name in names.items()
-        if name[-1] in ("csv", "tsv", "npy", "npz") and not {"labels", "submission"} & set(name)
-    ]
+    return [path for path in entries(folder) if path.is_file() and names_images(path)]
 
 
 def _preference(path: Path) -> tuple[bool, ...]:

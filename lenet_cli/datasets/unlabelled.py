@@ -13,7 +13,7 @@ from PIL import Image
 from lenet_cli.datasets.arrays import as_images, choose_preparation
 from lenet_cli.datasets.dataset import describe
 from lenet_cli.datasets.files import format_of, naming_failures
-from lenet_cli.datasets.finding import PICTURE_SUFFIXES, walk, words
+from lenet_cli.datasets.finding import PICTURE_SUFFIXES, names_images, walk
 from lenet_cli.datasets.formats import read_images
 from lenet_cli.datasets.photos import BLANK, prepare
 from lenet_cli.datasets.pictures import read_picture
@@ -66,9 +66,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _may_hold_images(path: Path) -> bool:
-    name = words(path.name)
-    is_data = name[-1] in ("idx", "csv", "tsv", "npy", "npz") and not {"labels", "submission"} & set(name)
-    return is_data or path.suffix.lower() in PICTURE_SUFFIXES
+    return names_images(path, "idx") or path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def _read(path: Path, shape: Shape, preparation: Preparation) -> Unlabelled:

@@ -22,8 +22,12 @@ class Slot:
     start: int
 
     @property
+    def size(self) -> int:
+        return math.prod(self.tensor.shape)
+
+    @property
     def stop(self) -> int:
-        return self.start + math.prod(self.tensor.shape)
+        return self.start + self.size
 
     @property
     def is_bias(self) -> bool:

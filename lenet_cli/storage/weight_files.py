@@ -90,7 +90,7 @@ def _guess_model(folder: Path, layer_list: str, input_shape: Shape) -> Model:
 
 
 def _require_size(folder: Path, slot: Slot, model: Model) -> None:
-    path, expected = _path(folder, slot), 4 * (slot.stop - slot.start)
+    path, expected = _path(folder, slot), 4 * slot.size
     if (size := path.stat().st_size) != expected:
         _, height, width = model.input_shape
         doubt = (

@@ -28,6 +28,7 @@ from lenet_cli.training.options import (
     INT32,
     LENGTHS,
     RECIPE,
+    RHYTHM,
     SOURCES,
     Options,
     checked,
@@ -41,7 +42,7 @@ log = logging.getLogger(__name__)
 
 MIN_CLASSES = 10  # as in the original, so that its files keep their sizes
 # Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
-_REMEMBERED = (*SOURCES, "classify", "checkpoint_every", "validate_every", "sync_every")
+_REMEMBERED = (*SOURCES, *RHYTHM)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,7 @@ from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.training import events
 from lenet_cli.training.evaluation import Examiner
 from lenet_cli.training.network import Network
-from lenet_cli.training.options import RECIPE
+from lenet_cli.training.options import RECIPE, RHYTHM
 from lenet_cli.training.outputs import check_outputs
 from lenet_cli.training.plan import Plan, make_plan, settle_options, sources_of
 from lenet_cli.training.ranks import Ranks, join_ranks
@@ -143,8 +143,7 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
             "use a larger batch or fewer ranks"
         )
     # Whatever decides when the ranks talk must agree too, or they would wait for each other for ever.
-    rhythm = "classify", "checkpoint_every", "validate_every", "sync_every"
-    flags = repr([bool(options.checkpoint), *(getattr(options, name) for name in (*RECIPE, *rhythm))])
+    flags = repr([bool(options.checkpoint), *(getattr(options, name) for name in (*RECIPE, *RHYTHM))])
     digests = {
         "flags": fingerprint(np.frombuffer(flags.encode(), np.uint8)),
         "training data": plan.data_fingerprint,

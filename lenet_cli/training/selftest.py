@@ -9,6 +9,7 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import LIMITS, Trial, compare_step, difference
+from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.cuda.probe import suitable_extra
 from lenet_cli.datasets.dataset import Dataset
@@ -51,13 +52,13 @@ def _examine(backend: Backend, gpu: int | None) -> Verdict:
     trial = _trial(STEPS)
     differences = compare_step(backend, _trial(1))
     context = trial.context(backend)
-    context.train(trial.chunk())
-    change = backend.read(context.state.parameters) - trial.weights.parameters
+    change = _change(trial, context)
     differences["run"] = difference(change, _expected_change())
     detail = backend.describe()
     if isinstance(backend, CudaBackend):
         if backend.graphs:
-            differences["graph"] = difference(change, _change(CudaBackend(gpu or 0, capture=False)))
+            eager = trial.context(CudaBackend(gpu or 0, capture=False))
+            differences["graph"] = difference(change, _change(trial, eager))
         else:
             detail += "; no graph could be captured, so steps run eagerly"
 
@@ -82,13 +83,12 @@ def _trial(steps: int) -> Trial:
     return Trial(weights, Recipe(BATCH), digits.images[: steps * BATCH], digits.labels[: steps * BATCH])
 
 
-def _change(backend: Backend) -> Array:
-    trial = _trial(STEPS)
-    context = trial.context(backend)
+def _change(trial: Trial, context: TrainingContext) -> Array:
     context.train(trial.chunk())
-    return backend.read(context.state.parameters) - trial.weights.parameters
+    return context.backend.read(context.state.parameters) - trial.weights.parameters
 
 
 @functools.cache
 def _expected_change() -> Array:
-    return _change(Backend(float))
+    trial = _trial(STEPS)
+    return _change(trial, trial.context(Backend(float)))

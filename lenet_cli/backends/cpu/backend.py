@@ -57,11 +57,7 @@ class CpuBackend(Backend):
 
     def private_bytes(self, model: Model) -> int:
         """Packed and transformed kernels, their index tables, and each thread's sums of their gradient."""
-        kernels = sum(
-            node.parameters[0].stop - node.parameters[0].start
-            for node in model.nodes
-            if isinstance(node.layer, Conv)
-        )
+        kernels = sum(node.parameters[0].size for node in model.nodes if isinstance(node.layer, Conv))
         return 4 * kernels * (16 + 5 * self.threads)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:

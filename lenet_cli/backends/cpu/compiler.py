@@ -5,7 +5,6 @@ supplies shapes and numbers as constants, so that strides fold away and short lo
 """
 
 import functools
-import gc
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,6 +18,7 @@ from lenet_cli.backends.cpu.language import CONCURRENT, HELPERS, Matrix, Tile
 from lenet_cli.backends.cpu.lowering import MatrixType, TileType
 from lenet_cli.backends.cpu.stage import ArrayKind
 from lenet_cli.backends.cpu.target import Target
+from lenet_cli.backends.garbage import collection_paused
 
 # Kernels allocate nothing and raise nothing, so their code needs neither Numba nor Python to run.
 _OPTIONS = {
@@ -73,13 +73,10 @@ def _lower(kernel: Callable[..., Any], argument_types: tuple[Any, ...]) -> tuple
     dispatcher = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(kernel)
     # Optimising before the shapes are known would take longer and give worse code.
     level, numba.config.OPT = numba.config.OPT, type(numba.config.OPT)(0)
-    collecting = gc.isenabled()
-    gc.disable()  # Numba makes objects by the million
     try:
-        dispatcher.compile(signature)
+        with collection_paused():  # Numba makes objects by the million
+            dispatcher.compile(signature)
     finally:
-        if collecting:
-            gc.enable()
         numba.config.OPT = level
     return dispatcher.inspect_llvm(signature), dispatcher.overloads[signature].fndesc.llvm_func_name
 

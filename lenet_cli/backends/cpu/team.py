@@ -56,13 +56,13 @@ class Team:
         self._helpers: list[threading.Thread] = []
         self._dismissed: threading.Event | None = None  # of the helpers that are out now
 
-    def run(self, program: Program, times: int = 1) -> None:
+    def run(self, program: Program) -> None:
         """Returns when all is done. The helpers stay alert for the next program until `dismiss`."""
         if program is not self._loaded:
             self._calls[: len(program.calls)] = program.calls
             self._bounds[: len(program.bounds)] = program.bounds
             self._loaded = program
-        last_phase = self._begin(self._address, len(program.bounds) - 1, times, 0)
+        last_phase = self._begin(self._address, len(program.bounds) - 1, 0, 0)
         if self._dismissed is None:
             self._dismissed = threading.Event()
             with suppress(RuntimeError):  # at the system's limit on threads, the others take over the jobs
@@ -102,10 +102,10 @@ class Team:
 
 
 @concurrent
-def begin(phases: int, times: int, _: int, control: Any, calls: Any, bounds: Any) -> int:
+def begin(phases: int, _last: int, _task: int, control: Any, calls: Any, bounds: Any) -> int:
     """Release the loaded program. It is atomic, so whoever sees the new last phase sees the program too."""
     control[PROGRAM, 0], control[PROGRAM, 1] = control[PHASE, 0], phases
-    return atomic_add(at(control, LAST_PHASE), phases * times) + phases * times
+    return atomic_add(at(control, LAST_PHASE), phases) + phases
 
 
 @concurrent

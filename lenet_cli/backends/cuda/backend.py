@@ -1,6 +1,5 @@
 """The `cuda` back end: memory on the card, the ends of a step, and the step as one graph."""
 
-import gc
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ from lenet_cli.backends.buffers import Feed, Recipe, State
 from lenet_cli.backends.cuda import calls
 from lenet_cli.backends.cuda.device import THREADS, Device, Phase, find_gpus
 from lenet_cli.backends.cuda.ops import PATTERNS
+from lenet_cli.backends.garbage import collection_paused
 from lenet_cli.backends.matching import Launch
 from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.layers.base import Array, Shape
@@ -168,18 +168,14 @@ class CudaBackend(Backend):
             yield
 
     def _captured(self, run: Callable[[], None]) -> Callable[[], None]:
-        stream, collecting = self.device.stream, gc.isenabled()
-        gc.disable()  # destroying an old handle synchronises the card, which would spoil the capture
-        try:
-            with self.device.current("capturing"):
-                stream.begin_capture()
-                try:
-                    run()
-                finally:
-                    graph = stream.end_capture()
-        finally:
-            if collecting:
-                gc.enable()
+        stream = self.device.stream
+        # Destroying an old handle synchronises the card, which would spoil the capture.
+        with collection_paused(), self.device.current("capturing"):
+            stream.begin_capture()
+            try:
+                run()
+            finally:
+                graph = stream.end_capture()
         self.graphs += 1
 
         # A graph holds bare addresses. It is `run` that keeps their arrays alive.

@@ -21,6 +21,7 @@ from lenet_cli.backends.cpu.ops.windows import (
     ink_probe,
     window_corner,
     window_count,
+    window_width,
 )
 from lenet_cli.backends.cpu.stage import Stage
 from lenet_cli.backends.cpu.workshop import Workshop, channels_last, round_up
@@ -51,8 +52,7 @@ def _bind_direct(
 ) -> tuple[list[Stage], list[Stage]]:
     weights = site.parameters[0]
     size = weights.shape[2]
-    # Each row of a tile needs its vectors, and the block of weights one set more.
-    width = shop.block_width(len(weights), min(4, (shop.target.registers - 1) // 5))
+    width = window_width(shop, len(weights))
     starts = np.minimum(np.arange(0, len(weights), width), len(weights) - width)
     blocks = numbered(weights)[starts[:, None] + np.arange(width)].transpose(0, 3, 4, 2, 1)
     spare = round_up(width, shop.target.lanes) - width

@@ -14,6 +14,7 @@ from lenet_cli.backends.cpu.language import (
     rows,
     store,
 )
+from lenet_cli.backends.cpu.workshop import Workshop
 
 
 class Output(NamedTuple):
@@ -27,6 +28,11 @@ class Output(NamedTuple):
 class Probe(NamedTuple):
     looks: bool
     tile: Vectors
+
+
+def window_width(shop: Workshop, filters: int) -> int:
+    """Filters in a block. Each of a window's four places needs its vectors, and the weights one set more."""
+    return shop.block_width(filters, min(4, (shop.target.registers - 1) // 5))
 
 
 @helper

@@ -25,7 +25,7 @@ from lenet_cli.backends.cpu.language import (
 )
 from lenet_cli.backends.cpu.ops.layout import collect, copy_out_of_frame, numbered, pack
 from lenet_cli.backends.cpu.ops.toom_cook import POINTS, SIDE, transforms
-from lenet_cli.backends.cpu.ops.windows import Output, finish_window
+from lenet_cli.backends.cpu.ops.windows import Output, finish_window, window_width
 from lenet_cli.backends.cpu.stage import Stage
 from lenet_cli.backends.cpu.workshop import Workshop, channels_last, round_up
 from lenet_cli.model.layers import Conv
@@ -100,7 +100,7 @@ def bind(
 
 def _axis(shop: Workshop, length: int, span: int) -> Axis:
     lanes, registers = shop.target.lanes, shop.target.registers
-    width = shop.block_width(length, min(4, (registers - 1) // 5))
+    width = window_width(shop, length)
     rows = 8 if -(-width // lanes) * 9 < registers else 4
     pitch = round_up(round_up(length, width), max(lanes, 8))
     buffers = shop.scratch(span, span, round_up(width, lanes)), shop.scratch(span * span, GROUP * pitch + 16)
@@ -138,9 +138,7 @@ def convolve(
     for group in range(first * tiles, last * tiles, GROUP):
         members = min(GROUP, last * tiles - group)
         for member in range(members):
-            image, top, left, _, _ = _locate(output, group + member)
-            patch = _patch(x, image, top, left)
-            _transform(from_inputs, span, span, channels, task, patch, _slot(channels, task, member, span))
+            _transform_inputs(x, output, group, member, from_inputs, span, channels, task)
         for position in range(span * span):
             _multiply_group(channels, filters, task, position, members, at(kernels, position))
         for member in range(members):
@@ -188,9 +186,7 @@ def carry_back(
     for group in range(first * tiles, last * tiles, GROUP):
         members = min(GROUP, last * tiles - group)
         for member in range(members):
-            image, top, left, _, _ = _locate(output, group + member)
-            patch = _patch(x, image, top, left)
-            _transform(from_inputs, span, span, channels, task, patch, _slot(channels, task, member, span))
+            _transform_inputs(x, output, group, member, from_inputs, span, channels, task)
             _unpool(output, dy, group + member, cells, bias_sums, task)
             source = at(cells, task), SIDE * pitch, pitch
             _transform(from_outputs, SIDE, span, filters, task, source, _slot(filters, task, member, span))
@@ -265,6 +261,15 @@ def _transform(
                 at(target[0], row * target[1] + start),
                 target[2],
             )
+
+
+@helper
+def _transform_inputs(
+    x: Any, output: Output, group: int, member: int, matrix: Matrix, span: int, channels: Axis, task: int
+) -> None:
+    image, top, left, _, _ = _locate(output, group + member)
+    patch = _patch(x, image, top, left)
+    _transform(matrix, span, span, channels, task, patch, _slot(channels, task, member, span))
 
 
 @helper
