@@ -1,1 +1,1 @@
-"""The tuned CPU back end: Numba kernels on explicit vector tiles, run by a team of threads."""
+"""The CPU back end: kernels in a small subset of Python, their compiler, and the threads that run them."""

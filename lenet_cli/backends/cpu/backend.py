@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,24 +12,26 @@ import numpy as np
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Feed, Recipe, Site, State
+from lenet_cli.backends.cpu.compiler.cache import failures_explained
+from lenet_cli.backends.cpu.compiler.target import Target, host_target
 from lenet_cli.backends.cpu.ops import batchnorm, conv, dense, elementwise, gather, loss, pool, update
-from lenet_cli.backends.cpu.program import Program
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.target import Target, host_target
-from lenet_cli.backends.cpu.team import Team
-from lenet_cli.backends.cpu.workshop import Workshop
+from lenet_cli.backends.cpu.ops.resources import Resources
+from lenet_cli.backends.cpu.runtime.program import Program, interpret_stages
+from lenet_cli.backends.cpu.runtime.stage import Stage
+from lenet_cli.backends.cpu.runtime.team import Team
 from lenet_cli.backends.matching import Launch, Op, Pattern
 from lenet_cli.model.layers import BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU
 from lenet_cli.model.layers.base import Array, Shape
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 
+INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
 CACHE_LINE = 64
 IMAGES_PER_THREAD = 4  # with fewer, barriers and moving weights between cores eat the gain
 
 
-def _in_workshop(bind: Callable[[Workshop, Site], Op]) -> Callable[["CpuBackend", Site], Op]:
-    return lambda backend, site: bind(backend.workshop(site.feed), site)
+def _with_resources(bind: Callable[[Resources, Site], Op]) -> Callable[["CpuBackend", Site], Op]:
+    return lambda backend, site: bind(backend.resources(site.feed), site)
 
 
 class CpuBackend(Backend):
@@ -36,24 +39,26 @@ class CpuBackend(Backend):
     threads: int
     patterns = (
         # A ReLU gives the same result on either side of a max-pool.
-        Pattern("conv tiles", _in_workshop(conv.bind), Conv, (ReLU(), MaxPool(2), ReLU())),
-        Pattern("dense tiles", _in_workshop(dense.bind), Dense, (ReLU(),)),
-        Pattern("bn kernel", _in_workshop(batchnorm.bind), BatchNorm, (ReLU(),)),
-        Pattern("pool kernel", _in_workshop(pool.bind), MaxPool),
-        Pattern("dropout kernel", _in_workshop(elementwise.bind_dropout), Dropout),
+        Pattern("conv tiles", _with_resources(conv.bind), Conv, (ReLU(), MaxPool(2), ReLU())),
+        Pattern("dense tiles", _with_resources(dense.bind), Dense, (ReLU(),)),
+        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (ReLU(),)),
+        Pattern("pool kernel", _with_resources(pool.bind), MaxPool),
+        Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout),
     )
 
     def __init__(self, threads: int, target: Target | None = None) -> None:
         super().__init__(threads=threads)
-        self.target = target or host_target()
+        with failures_explained():
+            self.target = target or host_target()
+        self._interpreted = os.environ.get(INTERPRET, "0") not in ("", "0")
         self._teams: dict[int, Team] = {}
 
     def describe(self) -> str:
-        return f"{self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}" + ", interpreted" * self._interpreted
 
-    def workshop(self, feed: Feed) -> Workshop:
+    def resources(self, feed: Feed) -> Resources:
         batch = feed.losses.shape[1]
-        return Workshop(self.target, self.zeros, batch, max(1, min(self.threads, batch // IMAGES_PER_THREAD)))
+        return Resources(self.target.unit, self.zeros, batch, max(1, min(self.threads, batch // IMAGES_PER_THREAD)))
 
     def private_bytes(self, model: Model) -> int:
         """Packed and transformed kernels, their index tables, and each thread's sums of their gradient."""
@@ -72,24 +77,19 @@ class CpuBackend(Backend):
         return self.zeros((batch, height, width, channels)).transpose(0, 3, 1, 2)
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
-        return gather.bind(self.workshop(feed), feed, x)
+        return gather.bind(self.resources(feed), feed, x)
 
     def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
-        return loss.bind(self.workshop(feed), feed, recipe, scores, d_scores)
+        return loss.bind(self.resources(feed), feed, recipe, scores, d_scores)
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
-        return update.bind(self.workshop(feed), feed, optimizer, state)
+        return update.bind(self.resources(feed), feed, optimizer, state)
 
     def link(self, launches: Sequence[Launch], state: State, feed: Feed) -> Callable[[], None]:
-        size = self.workshop(feed).tasks
-        if size not in self._teams:
-            self._teams[size] = Team(size, self.target)
         parts: list[Callable[[], None]] = []
-        for compiled, group in itertools.groupby(launches, lambda launch: isinstance(launch, Stage)):
-            if compiled:
-                parts.append(
-                    functools.partial(self._teams[size].run, Program(list(group), self.target, size))
-                )
+        for are_stages, group in itertools.groupby(launches, lambda launch: isinstance(launch, Stage)):
+            if are_stages:
+                parts.append(self._link_stages(list(group), self.resources(feed).tasks))
             else:
                 parts += [launch.run for launch in group]
 
@@ -98,6 +98,13 @@ class CpuBackend(Backend):
                 part()
 
         return run
+
+    def _link_stages(self, stages: list[Stage], threads: int) -> Callable[[], None]:
+        if self._interpreted:
+            return functools.partial(interpret_stages, stages, threads)
+        if threads not in self._teams:
+            self._teams[threads] = Team(threads, self.target)
+        return functools.partial(self._teams[threads].run, Program(stages, self.target, threads))
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -1,119 +1,143 @@
 """Batch normalisation with ReLU fused.
 
-Each pass needs two sums for each channel over the whole batch. Tasks sum their own images in float64, one
+Each pass needs two sums for each channel over the whole batch. Each image is summed by itself, one
 small stage turns the sums into coefficients, and what is left is linear in each element.
 """
 
-import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.language import at
-from lenet_cli.backends.cpu.ops.elementwise import mask_by_relu
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import Workshop, channels_last
+from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, zeros
+from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
+from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
+from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
 from lenet_cli.model.layers.batchnorm import EPSILON, MOMENTUM
 
-# Rows of the coefficient table. y = (x - MEAN) * GAIN + bias; dx = dy * GAIN - (x - MEAN) * SLOPE - SHIFT.
-MEAN, INVERSE_DEVIATION, GAIN, SLOPE, SHIFT = range(5)
+
+class Coefficients(NamedTuple):
+    """Each is (channels,). y = (x - mean) * gain + bias; dx = dy * gain - (x - mean) * tilt - shift."""
+
+    bias: Floats
+    mean: Floats
+    inverse_deviation: Floats
+    gain: Floats
+    tilt: Floats
+    shift: Floats
 
 
-def bind(shop: Workshop, site: Site) -> Op:
-    batch, channels = site.x.shape[:2]
+class Normalisation(NamedTuple):
+    x: Floats  # (images, places, channels)
+    sums: Doubles  # (images, 2, channels)
+    coefficients: Coefficients
+    relu: bool
+    lanes: int
+
+
+def bind(resources: Resources, site: Site) -> Op:
+    (batch, channels), lanes = site.x.shape[:2], resources.unit.lanes
     x, y, dx, dy = (
-        None if a is None else channels_last(a).reshape(batch, -1, channels)
-        for a in (site.x, site.y, site.dx, site.dy)
+        None if array is None else channels_last(array).reshape(batch, -1, channels)
+        for array in (site.x, site.y, site.dx, site.dy)
     )
-    (scale, bias), table = site.parameters, shop.zeros((5, channels))
-    sums, count = (
-        shop.scratch(2, channels, dtype=np.float64),
-        shop.constant([site.x.size // channels], np.int64),
-    )
+    (scale, bias), sums = site.parameters, resources.zeros((batch, 2, channels), np.float64)
+    coefficients = Coefficients(bias, *resources.zeros((5, channels)))
+    norm, grain = Normalisation(x, sums, coefficients, site.has(ReLU), lanes), max(1, 4096 // x[0].size)
     forward = [
-        Stage(settle_forward, channels, (sums, count, scale, *site.statistics, table, site.training)),
-        shop.by_image(normalise, x, table, bias, y, site.has(ReLU)),
+        Stage(settle_forward, channels, (norm, scale, *site.statistics, site.training), grain=2 * lanes),
+        resources.by_image(normalise, norm, y, grain=grain),
     ]
     if not site.training:
         return Op(forward)
     backward = [
-        *mask_by_relu(shop, site),
-        shop.by_image(sum_products, dy, x, sums, keeps_sums=True),
-        Stage(settle_backward, channels, (sums, count, table, *site.gradients)),
+        resources.by_image(sum_gradients, norm, dy, grain=grain),
+        Stage(settle_backward, channels, (norm, *site.gradients), grain=2 * lanes),
     ]
     if dx is not None:
-        backward.append(shop.by_image(carry_back, x, dy, table, dx))
-    return Op([shop.by_image(sum_products, x, x, sums, keeps_sums=True), *forward], backward)
+        backward.append(resources.by_image(input_gradient, norm, dy, dx, grain=grain))
+    return Op([resources.by_image(sum_inputs, norm, grain=grain), *forward], backward)
 
 
-def sum_products(first: int, last: int, task: int, a: Any, b: Any, sums: Any) -> None:
-    """The sums of `a` and of `a * b`."""
-    plain, product, channels = at(sums, task, 0), at(sums, task, 1), a.shape[2]
-    for channel in range(channels):
-        plain[channel] = product[channel] = 0
-    for place in range((last - first) * a.shape[1]):
-        left, right = at(a, first, place), at(b, first, place)
-        for channel in range(channels):
-            plain[channel] += left[channel]
-            product[channel] += np.float64(left[channel]) * right[channel]
+def sum_inputs(piece: Piece, norm: Normalisation) -> None:
+    """Each image's sums of x and of x * x."""
+    _, places, channels = norm.x.shape
+    for image in range(piece.first, piece.last):
+        for part in blocks(channels, 2 * norm.lanes):
+            plain, squares = zeros(norm.sums[image, :, part].shape, np.float64)
+            for place in range(places):
+                values = norm.x[image, place, part].astype(np.float64)
+                plain, squares = plain + values, squares + values * values
+            norm.sums[image, 0, part], norm.sums[image, 1, part] = plain, squares
 
 
-def settle_forward(
-    first: int,
-    last: int,
-    _: int,
-    sums: Any,
-    count: Any,
-    scale: Any,
-    means: Any,
-    variances: Any,
-    table: Any,
-    training: bool,
-) -> None:
-    for channel in range(first, last):
-        mean, variance = np.float64(means[channel]), np.float64(variances[channel])
-        if training:
-            mean = variance = np.float64(0)
-            for task in range(len(sums)):
-                mean += sums[task, 0, channel] / count[0]
-                variance += sums[task, 1, channel] / count[0]
-            variance = abs(variance - mean * mean)  # rounding can take a constant channel's below zero
-            means[channel] += MOMENTUM * (mean - means[channel])
-            variances[channel] += MOMENTUM * (variance * count[0] / max(count[0] - 1, 1) - variances[channel])
-        table[MEAN, channel] = mean
-        table[INVERSE_DEVIATION, channel] = 1 / math.sqrt(variance + EPSILON)
-        table[GAIN, channel] = scale[channel] * table[INVERSE_DEVIATION, channel]
+def settle_forward(piece: Piece, norm: Normalisation, scale: Floats, means: Floats, variances: Floats, training: bool) -> None:
+    """The items are channels, and so is the one axis of each array. `means` and `variances` are running."""
+    count, table = len(norm.x) * norm.x.shape[1], norm.coefficients
+    for part in blocks(norm.x.shape[2], norm.lanes):
+        if piece.first <= part.start < piece.last:
+            mean, variance = means[part].astype(np.float64), variances[part].astype(np.float64)
+            if training:
+                mean, mean_square = _over_batch(norm.sums[:, :, part]) / count
+                variance = abs(mean_square - mean * mean)  # rounding can take a constant channel's below zero
+                means[part] += MOMENTUM * (mean - means[part])
+                variances[part] += MOMENTUM * (variance * (count / max(count - 1, 1)) - variances[part])
+            table.mean[part], table.inverse_deviation[part] = mean, 1 / np.sqrt(variance + EPSILON)
+            table.gain[part] = scale[part] * table.inverse_deviation[part]
 
 
-def normalise(first: int, last: int, _: int, x: Any, table: Any, bias: Any, y: Any, relu: bool) -> None:
-    for place in range((last - first) * x.shape[1]):
-        source, target = at(x, first, place), at(y, first, place)
-        for channel in range(x.shape[2]):
-            value = (source[channel] - table[MEAN, channel]) * table[GAIN, channel] + bias[channel]
-            target[channel] = np.float32(0) if relu and value < 0 else value
+def normalise(piece: Piece, norm: Normalisation, y: Floats) -> None:
+    _, places, channels = y.shape
+    for image in range(piece.first, piece.last):
+        for place in range(places):
+            for part in blocks(channels, 2 * norm.lanes):
+                y[image, place, part] = rectified(_normalised(norm, image, place, part), norm.relu)
 
 
-def settle_backward(
-    first: int, last: int, _: int, sums: Any, count: Any, table: Any, d_scale: Any, d_bias: Any
-) -> None:
-    for channel in range(first, last):
-        plain = product = 0.0
-        for task in range(len(sums)):
-            plain += sums[task, 0, channel]
-            product += sums[task, 1, channel]
-        inverse_deviation, share = table[INVERSE_DEVIATION, channel], table[GAIN, channel] / count[0]
-        d_scale[channel] = (product - table[MEAN, channel] * plain) * inverse_deviation
-        d_bias[channel] = plain
-        table[SLOPE, channel] = share * d_scale[channel] * inverse_deviation
-        table[SHIFT, channel] = share * plain
+def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
+    """Carry `dy` back through the ReLU in place, and take each image's sums of dy and of dy * (x - mean)."""
+    _, places, channels = dy.shape
+    for image in range(piece.first, piece.last):
+        for part in blocks(channels, 2 * norm.lanes):
+            plain, products = zeros(norm.sums[image, :, part].shape)
+            for place in range(places):
+                gradient = behind_relu(dy[image, place, part], _normalised(norm, image, place, part), norm.relu)
+                plain, products = plain + gradient, products + gradient * _centred(norm, image, place, part)
+                dy[image, place, part] = gradient
+            norm.sums[image, 0, part], norm.sums[image, 1, part] = plain, products
 
 
-def carry_back(first: int, last: int, _: int, x: Any, dy: Any, table: Any, dx: Any) -> None:
-    for place in range((last - first) * x.shape[1]):
-        inputs, gradient, target = at(x, first, place), at(dy, first, place), at(dx, first, place)
-        for channel in range(x.shape[2]):
-            through_batch = (inputs[channel] - table[MEAN, channel]) * table[SLOPE, channel]
-            target[channel] = gradient[channel] * table[GAIN, channel] - through_batch - table[SHIFT, channel]
+def settle_backward(piece: Piece, norm: Normalisation, d_scale: Floats, d_bias: Floats) -> None:
+    count, table = len(norm.x) * norm.x.shape[1], norm.coefficients
+    for part in blocks(norm.x.shape[2], norm.lanes):
+        if piece.first <= part.start < piece.last:
+            plain, products = _over_batch(norm.sums[:, :, part])
+            d_bias[part], d_scale[part] = plain, products * table.inverse_deviation[part]
+            table.tilt[part] = table.gain[part] / count * d_scale[part] * table.inverse_deviation[part]
+            table.shift[part] = table.gain[part] / count * plain
+
+
+def input_gradient(piece: Piece, norm: Normalisation, dy: Floats, dx: Floats) -> None:
+    (_, places, channels), table = dy.shape, norm.coefficients
+    for image in range(piece.first, piece.last):
+        for place in range(places):
+            for part in blocks(channels, 2 * norm.lanes):
+                through_batch = _centred(norm, image, place, part) * table.tilt[part] + table.shift[part]
+                dx[image, place, part] = dy[image, place, part] * table.gain[part] - through_batch
+
+
+def _centred(norm: Normalisation, image: int, place: int, part: slice) -> Tile:
+    return norm.x[image, place, part] - norm.coefficients.mean[part]
+
+
+def _normalised(norm: Normalisation, image: int, place: int, part: slice) -> Tile:
+    return _centred(norm, image, place, part) * norm.coefficients.gain[part] + norm.coefficients.bias[part]
+
+
+def _over_batch(sums: Doubles) -> Tile:
+    total = zeros(sums.shape[1:], np.float64)
+    for image in range(len(sums)):
+        total += sums[image]
+    return total

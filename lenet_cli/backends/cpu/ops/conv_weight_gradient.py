@@ -1,123 +1,122 @@
-"""A convolution's weight and bias gradients. Each task sums over its own images, and the sums are then added.
+"""A direct convolution's weight and bias gradients. Each task sums over its images; then the sums are added.
 
-A tile is a few taps of the kernel times a block of filters. Behind a pool, each filter saw only the input
-at its winning place. So the four candidates of every tap are stored side by side, and one shuffle gives
-each filter its own: a shuffle and a multiply-add in place of four multiply-adds.
+Behind a pool, each filter saw only the patch at its winning place, so three quarters of the products are
+zero. There the taps run along the vectors, and each filter adds its own winner's patch.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.language import Tile, Vectors, at, load, pick, spread, store
-from lenet_cli.backends.cpu.ops.layout import collect, numbered
-from lenet_cli.backends.cpu.ops.windows import Output, Probe, has_ink, ink_probe
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import CACHE_FLOATS, Workshop, round_up
-from lenet_cli.model.layers.base import Array
+from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, VectorUnit, blocks, stack, unrolled
+from lenet_cli.backends.cpu.ops.conv_output import Output, cell_gradient
+from lenet_cli.backends.cpu.ops.layout import adding_up, clear
+from lenet_cli.backends.cpu.ops.matmul import matmul
+from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources, channels_last
+from lenet_cli.backends.cpu.runtime.stage import Stage
 
 
-def bind(shop: Workshop, site: Site, x: Array, dy: Array, output: Output) -> list[Stage]:
-    """`x` includes its border of zeros."""
-    d_weights, d_bias = site.gradients
+class Sums(NamedTuple):
+    weights: Floats  # (tasks, filters, taps) with pooling; without, (tasks, kernel row, its taps, filters)
+    bias: Floats  # (tasks, filters)
+
+
+class Queue(NamedTuple):
+    """Windows that wait to be summed."""
+
+    gradients: Floats  # (tasks, windows, filters)
+    winners: Integers  # (tasks, windows, filters): where in `patches` each filter's winner starts
+    patches: Floats  # (tasks, windows, 4 places, taps)
+
+
+def bind(resources: Resources, site: Site, patches: Floats, inked: Integers | None, output: Output) -> list[Stage]:
+    """`patches` is (images, rows, columns, kernel row, kernel column and channel)."""
+    (d_weights, d_bias), dy = site.gradients, channels_last(site.dy)
     filters, channels, size, _ = d_weights.shape
-    lanes, registers, run = shop.target.lanes, shop.target.registers, size * channels
-    width = shop.block_width(filters, registers // 8)
-    vectors = -(-width // lanes)
-    # Beside the sums, registers hold the gradients, the winners and two values in passing.
-    most_taps = min(run, (registers - 2) // vectors - 2, 10)
-    taps = min(range(most_taps, most_taps // 2, -1), key=lambda count: round_up(run, count))
-    sums = shop.scratch(-(-filters // width), size, -(-run // taps), taps, vectors * lanes)
-    bias_sums = shop.scratch(round_up(filters, 16))
-    candidates = shop.scratch(*x.shape[1:], 4)
-    band = max(8, CACHE_FLOATS // (4 * vectors * lanes))  # cells whose gradients stay in cache together
-    lists = (
-        shop.scratch(band, dtype=np.int32),
-        shop.scratch(band, vectors * lanes),
-        shop.scratch(band, vectors * lanes, dtype=np.int32),
-    )
-    tiles = ink_probe(x, size + output.pooled), Tile(taps, width), width
-    summing = shop.by_image(
-        sum_weight_gradient, x, dy, output, candidates, *lists, sums, bias_sums, *tiles, keeps_sums=True
-    )
-
-    (block, lane), (tap_block, tap) = _blocked(filters, width), _blocked(run, taps)
-    order = numbered(sums[0])[block[:, None], :, tap_block, tap, lane[:, None]]  # filter, tap, kernel row
-    order = order.reshape(filters, size, channels, size).transpose(0, 2, 3, 1)
-    return [
-        summing,
-        collect(shop, sums, order, d_weights),
-        collect(shop, bias_sums, numbered(d_bias), d_bias),
-    ]
+    width, taps = resources.padded(filters), size * size * channels
+    if output.winners is None:
+        sums = Sums(resources.per_task(size, size * channels, width), resources.per_task(width))
+        parts = sums.weights.reshape(-1, size, size, channels, width)[..., :filters].transpose(0, 4, 3, 1, 2)
+        arguments = patches, output, dy, resources.per_task(dy.shape[2], width), sums, resources.unit
+        summing = resources.by_image(sum_all_patches, *arguments, keeps_sums=True)
+    else:
+        sums = Sums(resources.per_task(filters, resources.padded(taps)), resources.per_task(width))
+        parts = sums.weights[..., :taps].reshape(-1, filters, size, size, channels).transpose(0, 1, 4, 2, 3)
+        windows = max(16, FIRST_LEVEL_CACHE // (4 * resources.padded(taps) + 2 * width))
+        queue = Queue(
+            resources.per_task(windows, width),
+            resources.per_task(windows, width, dtype=np.uint32),
+            resources.per_task(windows, 4, resources.padded(taps)),
+        )
+        summing = resources.by_image(sum_winning_patches, patches, inked, output, dy, queue, sums, resources.unit, keeps_sums=True)
+    return [summing, adding_up(resources, parts, d_weights), adding_up(resources, sums.bias[:, :filters], d_bias)]
 
 
-def _blocked(total: int, width: int) -> tuple[Array, Array]:
-    """Each index's block, and its place there. The last block is shifted back to end at `total`."""
-    blocks = np.arange(total) // width
-    return blocks, np.arange(total) - np.minimum(blocks * width, total - width)
-
-
-def sum_weight_gradient(
-    first: int,
-    last: int,
-    task: int,
-    x: Any,
-    dy: Any,
+def sum_all_patches(
+    piece: Piece,
+    patches: Floats,
     output: Output,
-    candidates: Any,
-    offsets: Any,
-    gains: Any,
-    winners: Any,
-    sums: Any,
-    bias_sums: Any,
-    probe: Probe,
-    zero: Vectors,
-    width: int,
+    dy: Floats,
+    lines: Floats,  # (tasks, columns, filters): one row of dy, carried back through the ReLU
+    sums: Sums,
+    unit: VectorUnit,
 ) -> None:
-    _, blocks, size, tap_blocks, taps, pitch = sums.shape
-    (_, rows, columns, filters), band = dy.shape, gains.shape[1]
-    channels, line, bias_sum = x.shape[3], x.shape[2] * x.shape[3], at(bias_sums, task)
-    stride = 2 if output.pooled else 1
-    for f in range(filters):
-        bias_sum[f] = 0
-    for image in range(first, last):
-        for cell in range(rows * columns):
-            gradient = at(dy, image, 0, cell)
-            for f in range(filters):
-                bias_sum[f] += gradient[f]
-        if output.pooled:
-            inputs, quads = at(x, image), at(candidates, task)
-            for i in range((x.shape[1] - 1) * line - channels):
-                quads[4 * i], quads[4 * i + 1] = inputs[i], inputs[i + channels]
-                quads[4 * i + 2], quads[4 * i + 3] = inputs[i + line], inputs[i + line + channels]
+    (_, rows, columns, filters), line = dy.shape, lines[piece.task]
+    clear(sums.weights[piece.task], unit.lanes)
+    clear(sums.bias[piece.task], unit.lanes)
+    for image in range(piece.first, piece.last):
+        for row in range(rows):
+            for part in blocks(filters, 4 * unit.lanes):
+                bias_sum = sums.bias[piece.task, part].copy()
+                for column in range(columns):
+                    line[column, part] = cell_gradient(output, dy, image, row, column, part)
+                    bias_sum += line[column, part]
+                sums.bias[piece.task, part] = bias_sum
+            for down in range(patches.shape[3]):
+                matmul(patches[image, row, :, down].T, line, sums.weights[piece.task, down], unit, accumulate=True)
 
-        for band_start in range(0, rows * columns, band):
-            for block in range(blocks):
-                start, count = min(block * width, filters - width), 0
-                # List the cells that saw any ink, with aligned copies of what every tap will read.
-                for cell in range(band_start, min(band_start + band, rows * columns)):
-                    top, left = stride * (cell // columns), stride * (cell % columns)
-                    gradient, winner = (
-                        at(dy, image, 0, cell, start),
-                        at(output.winners, image, 0, cell, start),
-                    )
-                    for f in range(width):
-                        at(gains, task, count)[f], at(winners, task, count)[f] = gradient[f], winner[f]
-                    at(offsets, task)[count] = top * line + left * channels
-                    count += has_ink(x, image, top, left, probe)
-                for down in range(size):
-                    for tap_block in range(tap_blocks):
-                        tap = down * line + min(tap_block * taps, size * channels - taps)
-                        so_far = at(sums, task, block, down, tap_block)
-                        total = load(zero, so_far, pitch) if image > first or band_start else zero
-                        for entry in range(count):
-                            place = at(offsets, task)[entry] + tap
-                            if output.pooled:
-                                seen = pick(
-                                    zero, at(candidates, task, 0, 0, place), 4, at(winners, task, entry)
-                                )
-                            else:
-                                seen = spread(zero, at(x, image, 0, 0, place), 1)
-                            total += seen * load(zero, at(gains, task, entry), 0)
-                        store(total, so_far, pitch)
+
+def sum_winning_patches(piece: Piece, patches: Floats, inked: Integers | None, output: Output, dy: Floats, queue: Queue, sums: Sums, unit: VectorUnit) -> None:
+    _, rows, columns, filters = dy.shape
+    clear(sums.weights[piece.task], unit.lanes)
+    clear(sums.bias[piece.task], unit.lanes)
+    count = 0
+    for image in range(piece.first, piece.last):
+        for row in range(rows):
+            for column in range(columns):
+                for part in blocks(filters, 4 * unit.lanes):
+                    gradient = cell_gradient(output, dy, image, row, column, part)
+                    sums.bias[piece.task, part] += gradient
+                    queue.gradients[piece.task, count, part] = gradient
+                    queue.winners[piece.task, count, part] = output.winners[image, row, column, part].astype(np.uint32) * queue.patches.shape[3]
+                if inked is None or inked[image, row, 2 * column]:
+                    seen = patches[image, 2 * row : 2 * row + 2, 2 * column : 2 * column + 2]
+                    _flatten_patches(seen, queue.patches[piece.task, count], unit.lanes)
+                    count += 1
+                is_last = image == piece.last - 1 and row == rows - 1 and column == columns - 1
+                if is_last or count == queue.patches.shape[1]:
+                    _sum_queue(queue, piece.task, count, sums.weights[piece.task], unit)
+                    count = 0
+
+
+def _flatten_patches(seen: Floats, flat: Floats, lanes: int) -> None:
+    """From (2, 2, kernel row, its taps) to (4, taps)."""
+    _, _, size, run = seen.shape
+    for down in range(size):
+        for part in blocks(run, lanes):
+            for place in unrolled(4):
+                flat[place, down * run :][part] = seen[place // 2, place % 2, down, part]
+
+
+def _sum_queue(queue: Queue, task: int, count: int, sums: Floats, unit: VectorUnit) -> None:
+    filters, taps = sums.shape
+    for run in blocks(taps, 4 * unit.lanes):
+        width = sums[0, run].shape[0]
+        for block in blocks(filters, min(6, 12 * unit.lanes // width)):
+            total = sums[block, run].copy()
+            for window in range(count):
+                patches = queue.patches[task, window].reshape(-1)[run.start :]
+                winning = stack([patches[start : start + width] for start in queue.winners[task, window, block]])
+                total += queue.gradients[task, window, block, None] * winning
+            sums[block, run] = total

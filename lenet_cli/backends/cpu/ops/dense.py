@@ -1,132 +1,121 @@
-"""The dense layer with ReLU fused. It reads the weights where they lie, (units, inputs), and packs nothing.
+"""The dense layer with ReLU fused: three matrix products, all by one kernel.
 
-Forward, a tile holds the partial dot products of a few images with a few units. Backward, it is some rows
-of a gradient times a block of inputs. Skipping the zeros behind a ReLU does not pay: few units are dead for
-a whole batch, and a row on its own needs a load for every multiply-add.
+The kernel copies a narrow panel of the right matrix to where it stays in the first-level cache, and runs
+down the left matrix in tiles. Skipping the zeros behind a ReLU does not pay: few units are dead for a whole
+batch, and a row on its own needs a load for every multiply-add.
 """
 
-from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.language import Steps, Tile, Vectors, at, load, spread, store, sums
-from lenet_cli.backends.cpu.ops.elementwise import mask_by_relu
-from lenet_cli.backends.cpu.ops.layout import collect, numbered, reorder
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import Workshop, channels_last
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, prefetch, zeros
+from lenet_cli.backends.cpu.ops.elementwise import flat, rectified, relu_backward
+from lenet_cli.backends.cpu.ops.layout import adding_up, copying
+from lenet_cli.backends.cpu.ops.matmul import add_products
+from lenet_cli.backends.cpu.ops.resources import (
+    CACHE_LINE,
+    FIRST_LEVEL_CACHE,
+    Resources,
+    ceil_divide,
+    round_up,
+)
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
-from lenet_cli.model.layers.base import Array
 
 
-def bind(shop: Workshop, site: Site) -> Op:
-    weights, bias = site.parameters
-    batch, channels = site.x.shape[:2]
-    units, inputs = weights.shape
-    x, dx = channels_last(site.x), None if site.dx is None else channels_last(site.dx)
+class Product(NamedTuple):
+    """out = relu(left @ right + bias)."""
+
+    left: Floats  # (rows, depth); or (depth, rows), if `transposed`
+    right: Floats  # (depth, columns)
+    out: Floats  # (rows, columns)
+    transposed: bool = False
+    bias: Floats | None = None  # (columns,)
+    relu: bool = False
+
+
+class Tiling(NamedTuple):
+    panels: Floats  # (tasks, some of the depth, the width of a tile)
+    height: int  # of a tile
+    groups: np.int64  # of rows. An item is one group in one block of columns.
+    lanes: int
+
+
+def bind(resources: Resources, site: Site) -> Op:
+    (weights, bias), (batch, channels) = site.parameters, site.x.shape[:2]
+    x, dx, y = flat(site.x), None if site.dx is None else flat(site.dx), flat(site.y)
     flatten, unflatten = [], []
-    if 1 < channels < inputs:  # the weights expect channels first
-        order, stored, x = numbered(x[0]).transpose(2, 0, 1), x, shop.zeros((batch, inputs))
-        flatten = [reorder(shop, stored, order, x)]
+    if 1 < channels < x.shape[1]:  # the weights expect channels first
+        x, planes = resources.zeros(x.shape), (batch, channels, -1)
+        flatten = [copying(resources, site.x.reshape(planes), x.reshape(planes), Role.BY_IMAGE)]
         if dx is not None:
-            stored, dx = dx, shop.zeros(x.shape)
-            unflatten = [reorder(shop, dx, order.argsort(axis=None), stored)]
-    x = x.reshape(batch, inputs)
-
-    tile_images, tile_units = (4, 6) if shop.target.registers >= 32 else (3, 4)
-    tile_images, tile_units = min(tile_images, batch), min(tile_units, units)
-    pairs = list(np.ndindex(tile_images, tile_units))
-    image_steps, unit_steps = (
-        tuple(inputs * index for index in column) for column in zip(*pairs, strict=True)
-    )
-    tiles = -(-batch // tile_images) * -(-units // tile_units)
-    shape = Tile(len(pairs), shop.target.lanes), shop.target.lanes, tile_images, tile_units
-    operands = x, weights, bias, site.y.reshape(batch, units), site.has(ReLU)
-    forward = [*flatten, Stage(dot_products, tiles, (*operands, *shape, image_steps, unit_steps))]
+            stored, dx = dx.reshape(batch, -1, channels), resources.zeros(x.shape)
+            unflatten = [copying(resources, dx.reshape(planes).swapaxes(1, 2), stored, Role.BY_IMAGE)]
+    forward = [*flatten, _stage(resources, Product(x, weights.T, y, bias=bias, relu=site.has(ReLU)))]
     if site.dy is None:
         return Op(forward)
 
-    dy, (d_weights, d_bias) = site.dy.reshape(batch, units), site.gradients
-    to_parameters = _product(shop, dy.T, x, d_weights, shop.tasks), collect(shop, dy, numbered(bias), d_bias)
-    backward = [*mask_by_relu(shop, site), *(replace(stage, can_wait=True) for stage in to_parameters)]
+    dy, (d_weights, d_bias) = flat(site.dy), site.gradients
+    backward = [resources.by_image(relu_backward, y, dy, resources.unit.lanes, grain=8)] * site.has(ReLU)
+    backward += [
+        _stage(resources, Product(dy, x, d_weights, transposed=True), Role.GRADIENT),
+        adding_up(resources, dy, d_bias),
+    ]
     if dx is not None:
-        groups = max(1, shop.tasks // 2)  # here tasks mostly split the columns, and so the weights
-        backward += [_product(shop, dy, weights, dx.reshape(x.shape), groups), *unflatten]
+        backward += [_stage(resources, Product(dy, weights, dx)), *unflatten]
     return Op(forward, backward)
 
 
-def _product(shop: Workshop, left: Array, right: Array, product: Array, groups: int) -> Stage:
-    """product = left @ right, with its rows in `groups`. `left` may be a transposed view."""
-    (height, columns), registers = product.shape, shop.target.registers
-    rows, width = min(height, registers // 4), shop.block_width(columns, 3)
-    steps = (left.shape[1], 1) if left.flags.c_contiguous else (1, height)
-    bands, blocks = -(-height // rows), -(-columns // width)
-    groups = min(groups, bands)
-    operands = left.ravel("K"), *steps, right, product, shop.constant([groups], np.int64)
-    return Stage(outer_products, groups * blocks, (*operands, Tile(rows, width), rows, width))
+def _stage(resources: Resources, product: Product, role: Role = Role.IN_TURN) -> Stage:
+    (lanes, registers), (rows, columns) = resources.unit, product.out.shape
+    width, height = min(3 * lanes, resources.padded(columns)), registers // 4
+    panels = resources.per_task(FIRST_LEVEL_CACHE // width // 8 * 8, width)
+    column_blocks = ceil_divide(columns, width)
+    groups = min(ceil_divide(resources.tasks, column_blocks), ceil_divide(rows, height))
+    return Stage(multiply, groups * column_blocks, (product, Tiling(panels, height, np.int64(groups), lanes)), role)
 
 
-def dot_products(
-    first: int,
-    last: int,
-    _: int,
-    x: Any,
-    weights: Any,
-    bias: Any,
-    y: Any,
-    relu: bool,
-    zero: Vectors,
-    lanes: int,
-    tile_images: int,
-    tile_units: int,
-    image_steps: Steps,
-    unit_steps: Steps,
-) -> None:
-    """At an edge a tile shifts back over its neighbour, maybe another task's. Both store the same bits."""
-    batch, inputs, units = len(x), x.shape[1], y.shape[1]
-    whole = inputs - inputs % lanes
-    for tile in range(first, last):
-        unit_block, image_block = divmod(tile, -(-batch // tile_images))
-        image = min(image_block * tile_images, batch - tile_images)
-        unit = min(unit_block * tile_units, units - tile_units)
-        total = zero
-        for i in range(0, whole, lanes):
-            total += load(zero, at(x, image, i), image_steps) * load(zero, at(weights, unit, i), unit_steps)
-        products = sums(total)
-        for down in range(tile_images):
-            values, results = at(x, image + down), at(y, image + down, unit)
-            for across in range(tile_units):
-                result = products[down * tile_units + across] + at(bias, unit)[across]
-                for i in range(whole, inputs):
-                    result += values[i] * at(weights, unit + across)[i]
-                results[across] = np.float32(0) if relu and result < 0 else result
+def multiply(piece: Piece, product: Product, tiling: Tiling) -> None:
+    (rows, columns), width, groups = product.out.shape, tiling.panels.shape[2], int(tiling.groups)
+    group_size = round_up(ceil_divide(rows, groups), tiling.height)
+    for block in blocks(columns, width):
+        item = block.start // width * groups
+        for group in range(max(piece.first - item, 0), min(piece.last - item, groups)):
+            first, last = min(group * group_size, rows), min((group + 1) * group_size, rows)
+            _multiply_block(product, tiling, tiling.panels[piece.task], first, last, block)
 
 
-def outer_products(
-    first: int,
-    last: int,
-    _: int,
-    left: Any,
-    row_step: int,
-    step: int,
-    right: Any,
-    product: Any,
-    groups: Any,
-    zero: Vectors,
-    rows: int,
-    width: int,
-) -> None:
-    """An item is a group of rows and a block of columns, which stays in cache. Edges shift back, as above."""
-    height, columns = product.shape
-    bands = -(-height // rows)
-    for item in range(first, last):
-        group, block = divmod(item, -(-columns // width))
-        start = min(block * width, columns - width)
-        for band in range(bands * group // groups[0], bands * (group + 1) // groups[0]):
-            top, total = min(band * rows, height - rows), zero
-            for index in range(len(right)):
-                factors = spread(zero, at(left, top * row_step + index * step), row_step)
-                total += factors * load(zero, at(right, index, start), 0)
-            store(total, at(product, top, start), columns)
+def _multiply_block(product: Product, tiling: Tiling, buffer: Floats, first: int, last: int, block: slice) -> None:
+    depth, whole = len(product.right), last - (last - first) % tiling.height
+    for start in range(0, depth, len(buffer)):
+        count = min(len(buffer), depth - start)
+        right = product.right[start : start + count, block]
+        panel = buffer[:count, : round_up(right.shape[1], tiling.lanes)]
+        _pack(right, panel[:, : right.shape[1]])
+        for top in range(first, whole, tiling.height):
+            _multiply_tile(product, panel, start, top, tiling.height, block)
+        for top in range(whole, last):
+            _multiply_tile(product, panel, start, top, 1, block)
+
+
+def _pack(right: Floats, panel: Floats) -> None:
+    """Four rows at a time, which is how the compiler transposes best."""
+    whole = len(right) - len(right) % 4
+    for row in range(0, whole, 4):
+        panel[row : row + 4] = right[row : row + 4]
+    for row in range(whole, len(right)):
+        panel[row] = right[row]
+
+
+def _multiply_tile(product: Product, panel: Floats, start: int, top: int, height: int, block: slice) -> None:
+    """Add one panel's share, which begins at `start` along the depth."""
+    left, out = product.left.T if product.transposed else product.left, product.out[top : top + height, block]
+    total = add_products(zeros((height, panel.shape[1])), left[top : top + height, start:], panel)[:, : out.shape[1]]
+    if start:
+        total += out
+    elif product.bias is not None:
+        total += product.bias[block]
+    out[:] = rectified(total, product.relu) if start + len(panel) == len(product.right) else total

@@ -1,82 +1,71 @@
-"""ReLU and dropout. Their loops are simple enough for LLVM to vectorise."""
+"""ReLU and dropout."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.language import at, helper
-from lenet_cli.backends.cpu.ops.layout import numbered
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import Workshop, channels_last
+from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, Tile, blocks, where
+from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.matching import Op
-from lenet_cli.model.layers import Dropout, ReLU
+from lenet_cli.model.layers import Dropout
 from lenet_cli.model.layers.base import Array
+from lenet_cli.model.randomness import draw
 
 
-def _flat(activation: Array) -> Array:
-    return channels_last(activation).reshape(-1)
+class Mask(NamedTuple):
+    """Drawing it again for the backward pass is cheaper than storing it."""
+
+    keys: Integers  # (steps * batch,): each image's
+    cursor: Integers  # (1,): the step
+    counters: Integers  # (values,): each value's place in an image whose channels come first
+    position: np.uint32  # of the layer
+    threshold: np.uint32
+    gain: np.float32
 
 
-def mask_by_relu(shop: Workshop, site: Site) -> list[Stage]:
-    """Carry `dy` back through an op's fused ReLU, in place."""
-    if not site.has(ReLU):
-        return []
-    size = shop.constant([site.y[0].size], np.int64)
-    return [shop.by_image(zero_where_dead, _flat(site.y), _flat(site.dy), size)]
+def flat(activation: Array) -> Array:
+    """(images, values), in the order of memory."""
+    return channels_last(activation).reshape(len(activation), -1)
 
 
-def zero_where_dead(first: int, last: int, _: int, y: Any, dy: Any, size: Any) -> None:
-    outputs, gradient = at(y, first * size[0]), at(dy, first * size[0])
-    for element in range((last - first) * size[0]):
-        gradient[element] = gradient[element] if outputs[element] > 0 else np.float32(0)
+def rectified(values: Tile, relu: bool) -> Tile:
+    """A NaN passes through, so that divergence shows."""
+    return where(values < 0, 0, values) if relu else values
 
 
-def bind_dropout(shop: Workshop, site: Site) -> Op:
-    node = site.nodes[0]
+def behind_relu(dy: Floats, y: Floats, relu: bool) -> Tile:
+    """The gradient of a ReLU's input, from that of its output `y`.
+
+    With `where`, LLVM would update `dy` by a masked store, which is very slow on AMD's processors.
+    """
+    return dy * (y > 0) if relu else dy.copy()
+
+
+def relu_backward(piece: Piece, y: Floats, dy: Floats, lanes: int) -> None:
+    """In place. Both are (images, values)."""
+    for image in range(piece.first, piece.last):
+        for part in blocks(y.shape[1], lanes):
+            dy[image, part] = behind_relu(dy[image, part], y[image, part], True)
+
+
+def bind_dropout(resources: Resources, site: Site) -> Op:
+    node, lanes = site.nodes[0], resources.unit.lanes
     assert isinstance(node.layer, Dropout)
     layer = node.layer if site.training else Dropout(0.0)
-    counters = shop.constant(_flat(numbered(site.x[:1])), np.uint32)  # elements count channels first
-    words = shop.constant([node.position, layer.threshold, shop.batch], np.uint32)
-    settings = (
-        site.feed.rows.keys.ravel(),
-        site.feed.cursor,
-        counters,
-        words,
-        shop.constant([1 / (1 - layer.rate)]),
-    )
-    forward = [shop.by_image(drop, _flat(site.x), _flat(site.y), *settings)]
+    counters = resources.constant(flat(np.arange(site.x[0].size).reshape(1, *node.input_shape))[0], np.uint32)
+    numbers = np.uint32(node.position), np.uint32(layer.threshold), np.float32(1 / (1 - layer.rate))
+    mask = Mask(site.feed.rows.keys.ravel(), site.feed.cursor, counters, *numbers)
+    forward = [resources.by_image(drop, flat(site.x), flat(site.y), mask, lanes)]
     if site.dx is None:
         return Op(forward)
-    return Op(forward, [shop.by_image(drop, _flat(site.dy), _flat(site.dx), *settings)])
+    return Op(forward, [resources.by_image(drop, flat(site.dy), flat(site.dx), mask, lanes)])
 
 
-def drop(
-    first: int,
-    last: int,
-    _: int,
-    x: Any,
-    y: Any,
-    keys: Any,
-    cursor: Any,
-    counters: Any,
-    words: Any,
-    gain: Any,
-) -> None:
-    """Drawing the mask again for the backward pass is cheaper than storing it."""
-    position, threshold, batch, size, scale = words[0], words[1], words[2], len(counters), gain[0]
-    for image in range(first, last):
-        key = _draw(keys[cursor[0] * batch + image], position)
-        source, target = at(x, image * size), at(y, image * size)
-        for element in range(size):
-            survives = _draw(key, counters[element]) >= threshold
-            target[element] = source[element] * scale if survives else np.float32(0)
-
-
-@helper
-def _draw(key: Any, counter: Any) -> Any:
-    """`randomness.draw`, for single words. Numba widens every result to 64 bits unless it is told not to."""
-    word = np.uint32(key + counter * np.uint32(0x9E3779B9))
-    word = np.uint32((word ^ (word >> np.uint32(16))) * np.uint32(0x85EBCA6B))
-    word = np.uint32((word ^ (word >> np.uint32(13))) * np.uint32(0xC2B2AE35))
-    return np.uint32(word ^ (word >> np.uint32(16)))
+def drop(piece: Piece, x: Floats, y: Floats, mask: Mask, lanes: int) -> None:
+    """Both are (images, values)."""
+    for image in range(piece.first, piece.last):
+        key = draw(mask.keys[mask.cursor[0] * len(x) + image], mask.position)
+        for part in blocks(x.shape[1], lanes):
+            survives = draw(key, mask.counters[part]) >= mask.threshold
+            y[image, part] = where(survives, x[image, part] * mask.gain, 0)

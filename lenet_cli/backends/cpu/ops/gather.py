@@ -1,80 +1,90 @@
 """The step's images, from bytes to channels-last floats, distorted on the way if asked."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Feed
-from lenet_cli.backends.cpu.language import at
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import Workshop, channels_last
+from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, Tile, blocks, where, zeros
+from lenet_cli.backends.cpu.ops.matmul import add_products
+from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
+from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.model.distortion import GRID, knot_weights
 from lenet_cli.model.layers.base import Array
 
 
-def bind(shop: Workshop, feed: Feed, x: Array) -> list[Stage]:
-    x, source = channels_last(x), (feed.images, feed.rows.indices.ravel(), feed.cursor)
+class Source(NamedTuple):
+    images: Integers  # (all images, channels, rows, columns) bytes
+    indices: Integers  # (steps * batch,): which image is where
+    cursor: Integers  # (1,): the step
+
+
+class Distortion(NamedTuple):
+    grids: Floats  # (steps * batch, 2, GRID, GRID): each knot's source row, and then its column
+    cursor: Integers  # (1,): the step
+    down: Floats  # (rows, GRID): each knot's share in each row
+    across: Floats  # (GRID, columns)
+
+
+def bind(resources: Resources, feed: Feed, x: Array) -> list[Stage]:
+    x, lanes = channels_last(x), resources.unit.lanes
+    source = Source(feed.images, feed.rows.indices.ravel(), feed.cursor)
     if feed.rows.grids is None:
-        return [shop.by_image(scale_images, *source, x)]
-    upright, grids = shop.zeros(x.shape), feed.rows.grids.reshape(-1, 2, GRID, GRID)
-    down, across = (shop.constant(knot_weights(side).T) for side in x.shape[1:3])
-    lines, sources = shop.scratch(2, GRID, x.shape[2]), shop.scratch(2, x.shape[1] * x.shape[2])
+        return [resources.by_image(scale_images, source, x, lanes)]
+    upright = resources.zeros(x.shape)
+    down, across = resources.constant(knot_weights(x.shape[1])), resources.constant(knot_weights(x.shape[2]).T)
+    distortion = Distortion(feed.rows.grids.reshape(-1, 2, GRID, GRID), feed.cursor, down, across)
     return [
-        shop.by_image(scale_images, *source, upright),
-        shop.by_image(distort_images, upright, grids, feed.cursor, down, across, lines, sources, x),
+        resources.by_image(scale_images, source, upright, lanes),
+        resources.by_image(distort_images, upright, distortion, x, lanes),
     ]
 
 
-def scale_images(first: int, last: int, _: int, images: Any, indices: Any, cursor: Any, x: Any) -> None:
+def scale_images(piece: Piece, source: Source, x: Floats, lanes: int) -> None:
+    """`x` is (images, rows, columns, channels)."""
     channels = x.shape[3]
-    for image in range(first, last):
+    for image in range(piece.first, piece.last):
+        planes = source.images[source.indices[source.cursor[0] * len(x) + image]].reshape(channels, -1)
+        pixels = x[image].reshape(-1, channels)
         for channel in range(channels):
-            source, target = at(images, indices[cursor[0] * len(x) + image], channel), at(x, image)
-            for pixel in range(x.shape[1] * x.shape[2]):
-                target[pixel * channels + channel] = np.float32(source[pixel]) / np.float32(255)
+            for part in blocks(len(pixels), lanes):
+                pixels[part, channel] = planes[channel, part].astype(np.float32) / 255
 
 
-def distort_images(
-    first: int,
-    last: int,
-    task: int,
-    upright: Any,
-    grids: Any,
-    cursor: Any,
-    down: Any,
-    across: Any,
-    lines: Any,
-    sources: Any,
-    x: Any,
-) -> None:
-    _, height, width, channels = x.shape
-    for image in range(first, last):
-        for axis in range(2):  # interpolate the knots across, and then down
-            edge = np.float32(x.shape[1 + axis] - 1)
-            for line in range(GRID):
-                knots = at(grids, cursor[0] * len(x) + image, axis, line)
-                for column in range(width):
-                    value = np.float32(0)
-                    for knot in range(GRID):
-                        value += knots[knot] * across[knot, column]
-                    lines[task, axis, line, column] = value
+def distort_images(piece: Piece, upright: Floats, distortion: Distortion, x: Floats, lanes: int) -> None:
+    """Both are (images, rows, columns, channels). The knots are interpolated across, and then down."""
+    _, height, width, _ = x.shape
+    for image in range(piece.first, piece.last):
+        grids = distortion.grids[distortion.cursor[0] * len(x) + image]
+        for part in blocks(width, lanes):
+            across = distortion.across[:GRID, part]
+            lines = [add_products(zeros(across.shape), grid, across) for grid in grids]
             for row in range(height):
-                for column in range(width):
-                    value = np.float32(0)
-                    for line in range(GRID):
-                        value += down[line, row] * lines[task, axis, line, column]
-                    value = value if value > 0 else np.float32(0)
-                    at(sources, task, axis)[row * width + column] = value if value < edge else edge
+                rows, columns = [_interpolate(each, distortion.down[row]) for each in lines]
+                _sample(upright[image], _clamp(rows, height - 1), _clamp(columns, width - 1), x[image, row, part])
 
-        pixels, target = at(upright, image), at(x, image)
-        for pixel in range(height * width):
-            source_row, source_column = sources[task, 0, pixel], sources[task, 1, pixel]
-            top, left = np.int32(source_row), np.int32(source_column)
-            lower, later = source_row - np.float32(top), source_column - np.float32(left)
-            below, beside = width * channels if top < height - 1 else 0, channels if left < width - 1 else 0
-            for channel in range(channels):
-                corner = (top * width + left) * channels + channel
-                a, b = pixels[corner], pixels[corner + beside]
-                c, d = pixels[corner + below], pixels[corner + below + beside]
-                upper = a + (b - a) * later
-                target[pixel * channels + channel] = upper + (c + (d - c) * later - upper) * lower
+
+def _interpolate(lines: Tile, shares: Floats) -> Tile:
+    total = 0
+    for line, share in zip(lines, shares, strict=True):
+        total += share * line
+    return total
+
+
+def _clamp(places: Tile, last: int) -> Tile:
+    return where(places > 0, where(places < last, places, last), 0)
+
+
+def _sample(image: Floats, rows: Tile, columns: Tile, pixels: Floats) -> None:
+    """Bilinearly, at each of these places."""
+    height, width, channels = image.shape
+    top, left = rows.astype(np.int32), columns.astype(np.int32)
+    down, right = rows - top.astype(np.float32), columns - left.astype(np.float32)
+    corner = (top * width + left) * channels
+    below = corner + (top < height - 1).astype(np.int32) * (width * channels)
+    beside = (left < width - 1).astype(np.int32) * channels
+    for channel in range(channels):
+        values = image.reshape(-1)[channel:]
+        upper = values[corner] + (values[corner + beside] - values[corner]) * right
+        lower = values[below] + (values[below + beside] - values[below]) * right
+        pixels[:, channel] = upper + (lower - upper) * down

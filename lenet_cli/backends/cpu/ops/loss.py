@@ -1,58 +1,79 @@
-"""Softmax, the loss and its gradient in one pass over each image's scores."""
+"""Softmax, the loss and its gradient, one image at a time."""
 
-import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Feed, Recipe
-from lenet_cli.backends.cpu.language import at
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import Workshop
+from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, blocks
+from lenet_cli.backends.cpu.ops.elementary import exp, log
+from lenet_cli.backends.cpu.ops.resources import Resources
+from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.model.layers.base import Array
 
 NEGLIGIBLE = 1e-20  # smaller gradients become zero, before they turn into slow denormals further back
 
 
-def bind(shop: Workshop, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Stage]:
-    settings = shop.constant([recipe.loss.smoothing, 1 / recipe.global_batch], np.float64)
-    source = feed.labels, feed.rows.indices.ravel(), feed.cursor
-    squared = recipe.loss.kind == "mse"
-    return [shop.by_image(measure_loss, scores, *source, settings, squared, feed.losses.ravel(), d_scores)]
+class Targets(NamedTuple):
+    labels: Integers  # (all images,)
+    indices: Integers  # (steps * batch,): which image is where
+    cursor: Integers  # (1,): the step
+
+
+class Settings(NamedTuple):
+    squared: bool  # the mean squared error, and not cross-entropy
+    smoothing: np.float64
+    scale: np.float64  # of the gradient
+    lanes: int
+
+
+def bind(resources: Resources, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Stage]:
+    targets = Targets(feed.labels, feed.rows.indices.ravel(), feed.cursor)
+    smoothing, scale = np.float64(recipe.loss.smoothing), np.float64(1 / recipe.global_batch)
+    settings = Settings(recipe.loss.kind == "mse", smoothing, scale, resources.unit.lanes)
+    return [resources.by_image(measure_loss, scores, targets, settings, feed.losses.ravel(), d_scores, grain=4)]
 
 
 def measure_loss(
-    first: int,
-    last: int,
-    _: int,
-    scores: Any,
-    labels: Any,
-    indices: Any,
-    cursor: Any,
-    settings: Any,
-    squared: bool,
-    losses: Any,
-    d_scores: Any,
+    piece: Piece,
+    scores: Floats,  # (images, classes)
+    targets: Targets,
+    settings: Settings,
+    losses: Floats,  # (steps * batch,)
+    d_scores: Floats,  # (images, classes)
 ) -> None:
-    classes, smoothing, scale = scores.shape[1], settings[0], settings[1]
-    for image in range(first, last):
-        place = cursor[0] * len(scores) + image
-        score, result, label = at(scores, image), at(d_scores, image), labels[indices[place]]
-        largest, total, loss, expected_miss = score[0], 0.0, 0.0, 0.0
+    classes = scores.shape[1]
+    for image in range(piece.first, piece.last):
+        place = targets.cursor[0] * len(scores) + image
+        label, powers = targets.labels[targets.indices[place]], d_scores[image]
+        largest, total = _exponentiate(scores[image], powers, settings.lanes)
+        log_total, inverse_total = log(total), 1 / total
+
+        loss, expected_miss = np.float64(0), np.float64(0)
         for k in range(classes):
-            largest = score[k] if score[k] > largest else largest
-        for k in range(classes):
-            result[k] = math.exp(score[k] - largest)
-            total += result[k]
-        log_total = math.log(total)
-        for k in range(classes):
-            target = (k == label) * (1 - smoothing) + smoothing / classes
-            miss = result[k] / total - target
-            loss += miss * miss if squared else target * (log_total - (score[k] - largest))
-            expected_miss += miss * result[k] / total
-        for k in range(classes):
-            probability = result[k] / total
-            miss = probability - ((k == label) * (1 - smoothing) + smoothing / classes)
-            gradient = 2 * probability * (miss - expected_miss) if squared else miss
-            result[k] = np.float32(0) if abs(gradient) < NEGLIGIBLE else np.float32(gradient * scale)
+            probability, target = powers[k] * inverse_total, _target(k == label, classes, settings)
+            miss = probability - target
+            loss += miss * miss if settings.squared else target * (log_total - (scores[image, k] - largest))
+            expected_miss += miss * probability
         losses[place] = loss
+
+        for k in range(classes):
+            probability = powers[k] * inverse_total
+            miss = probability - _target(k == label, classes, settings)
+            gradient = 2 * probability * (miss - expected_miss) if settings.squared else miss
+            d_scores[image, k] = np.float64(0) if abs(gradient) < NEGLIGIBLE else gradient * settings.scale
+
+
+def _exponentiate(scores: Floats, powers: Floats, lanes: int) -> tuple[np.float32, np.float64]:
+    """powers = exp(scores - their largest). Returns that largest, and the sum of the powers."""
+    largest, total = scores[0], np.float64(0)
+    for k in range(1, len(scores)):
+        largest = max(largest, scores[k])
+    for part in blocks(len(scores), lanes):
+        powers[part] = exp(scores[part] - largest)
+        total += powers[part].astype(np.float64).sum()
+    return largest, total
+
+
+def _target(is_label: bool, classes: int, settings: Settings) -> np.float64:
+    return is_label * (1 - settings.smoothing) + settings.smoothing / classes

@@ -1,46 +1,55 @@
 """Max-pooling on its own, for the pools that no convolution has fused."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.language import at
-from lenet_cli.backends.cpu.workshop import Workshop, channels_last
+from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, blocks, where, zeros
+from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import MaxPool
 
 
-def bind(shop: Workshop, site: Site) -> Op:
-    layer = site.nodes[0].layer
+class Pooling(NamedTuple):
+    winners: Integers  # like y: which of a window's places, in reading order, was the first maximum
+    size: int
+    lanes: int
+
+
+def bind(resources: Resources, site: Site) -> Op:
+    layer, y = site.nodes[0].layer, channels_last(site.y)
     assert isinstance(layer, MaxPool)
-    y = channels_last(site.y)
-    winners = shop.zeros(y.shape, np.int32)
-    forward = [shop.by_image(find_maxima, channels_last(site.x), y, winners, layer.size)]
+    pooling = Pooling(resources.zeros(y.shape, np.int32), layer.size, resources.unit.lanes)
+    forward = [resources.by_image(find_maxima, channels_last(site.x), y, pooling)]
     if site.dx is None:
         return Op(forward)
-    dy, dx = channels_last(site.dy), channels_last(site.dx)
-    return Op(forward, [shop.by_image(credit_winners, dy, winners, dx, layer.size)])
+    return Op(forward, [resources.by_image(credit_winners, channels_last(site.dy), channels_last(site.dx), pooling)])
 
 
-def find_maxima(first: int, last: int, _: int, x: Any, y: Any, winners: Any, size: int) -> None:
-    for image in range(first, last):
-        for row, column in np.ndindex(y.shape[1], y.shape[2]):
-            best, winner = at(y, image, row, column), at(winners, image, row, column)
-            for place in range(size * size):
-                values = at(x, image, row * size + place // size, column * size + place % size)
-                for channel in range(y.shape[3]):
-                    wins = place == 0 or values[channel] > best[channel]
-                    best[channel] = values[channel] if wins else best[channel]
-                    winner[channel] = place if wins else winner[channel]
+def find_maxima(piece: Piece, x: Floats, y: Floats, pooling: Pooling) -> None:
+    """Both are (images, rows, columns, channels)."""
+    (_, rows, columns, channels), size = y.shape, pooling.size
+    for image in range(piece.first, piece.last):
+        for cell in range(rows * columns):
+            row, column = divmod(cell, columns)
+            for part in blocks(channels, pooling.lanes):
+                window = x[image, row * size : row * size + size, column * size : column * size + size, part]
+                best, winner = window[0, 0].copy(), zeros(window.shape[2:], np.int32)
+                for place in range(1, size * size):
+                    values = window[place // size, place % size]
+                    best, winner = where(values > best, values, best), where(values > best, place, winner)
+                y[image, row, column, part], pooling.winners[image, row, column, part] = best, winner
 
 
-def credit_winners(first: int, last: int, _: int, dy: Any, winners: Any, dx: Any, size: int) -> None:
+def credit_winners(piece: Piece, dy: Floats, dx: Floats, pooling: Pooling) -> None:
     """Rows and columns that fill no window keep the zeros that they were allocated with."""
-    for image in range(first, last):
-        for row, column in np.ndindex(dy.shape[1], dy.shape[2]):
-            gradient, winner = at(dy, image, row, column), at(winners, image, row, column)
-            for place in range(size * size):
-                target = at(dx, image, row * size + place // size, column * size + place % size)
-                for channel in range(dy.shape[3]):
-                    target[channel] = gradient[channel] if winner[channel] == place else np.float32(0)
+    (_, rows, columns, channels), size = dy.shape, pooling.size
+    for image in range(piece.first, piece.last):
+        for cell in range(rows * columns):
+            row, column = divmod(cell, columns)
+            for part in blocks(channels, pooling.lanes):
+                window = dx[image, row * size : row * size + size, column * size : column * size + size, part]
+                for place in range(size * size):
+                    won = pooling.winners[image, row, column, part] == np.int32(place)
+                    window[place // size, place % size] = where(won, dy[image, row, column, part], 0)

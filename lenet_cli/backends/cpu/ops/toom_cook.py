@@ -1,20 +1,21 @@
-"""The matrices of Winograd's convolution F(4, size), derived by polynomial interpolation.
+"""The matrices of Winograd's convolution F(side, size), derived by polynomial interpolation.
 
 In one dimension, outputs = OUTPUT.T @ ((KERNEL @ taps) * (INPUT @ inputs)). In two, each matrix is applied
 along both axes. The points come in pairs of opposite sign, which halves the work of applying them.
 """
 
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.polynomial import polynomial
 
-from lenet_cli.backends.cpu.language import Matrix
+from lenet_cli.backends.cpu.compiler.language import Tile
 from lenet_cli.model.layers.base import Array
 
-SIDE = 4  # of a tile of outputs
-POINTS = {3: (0, 1, -1, 2, -2), 5: (0, 1, -1, 2, -2, 0.5, -0.5)}  # by kernel size; infinity comes last
+# Factors that are applied one after the other. They are compiled in, so their zeros cost nothing.
+Matrix: TypeAlias = tuple[tuple[tuple[float, ...], ...], ...]
+
+POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity. With more, rounding errors would grow too large.
 
 
 class Transforms(NamedTuple):
@@ -25,20 +26,34 @@ class Transforms(NamedTuple):
     output: Matrix
 
 
+def apply(matrix: Matrix, vectors: Tile) -> list[Tile]:
+    """matrix @ vectors, in a kernel."""
+    rows = [vector.copy() for vector in vectors]
+    for factor in matrix:
+        rows = [_weighted_sum(_terms(weights), rows) for weights in factor]
+    return rows
+
+
 @functools.cache
-def transforms(size: int) -> Transforms:
-    points = np.array(POINTS[size], float)
+def transposed(matrix: Matrix) -> Matrix:
+    return tuple(tuple(zip(*factor, strict=True)) for factor in reversed(matrix))
+
+
+@functools.cache
+def transforms(side: int, size: int) -> Transforms:
+    """For `side` outputs of a kernel of `size` taps. Together they span an even number of inputs."""
+    points = np.array(POINTS[: side + size - 2], float)
     others = [np.delete(points, index) for index in range(len(points))]
-    inputs = [np.append(polynomial.polyfromroots(roots), 0) for roots in others]
+    inputs = [np.append(np.poly(roots)[::-1], 0) for roots in others]
     scales = [1 / np.prod(point - roots) for point, roots in zip(points, others, strict=True)]
 
     def powers(count: int) -> Array:
         return np.vstack([points[:, None] ** np.arange(count), np.eye(count)[-1]])
 
     return Transforms(
-        _factored(np.vstack([*inputs, polynomial.polyfromroots(points)])),
+        _factored(np.vstack([*inputs, np.poly(points)[::-1]])),
         _factored(powers(size) * np.array([*scales, 1])[:, None]),
-        _factored(powers(SIDE)),
+        _factored(powers(side)),
     )
 
 
@@ -48,4 +63,17 @@ def _factored(matrix: Array) -> Matrix:
     for row in range(1, len(matrix) - 1, 2):
         butterfly[row : row + 2, row : row + 2] = [[1, 1], [1, -1]]
     parts = (np.linalg.inv(butterfly) @ matrix).round(12) + 0.0
-    return Matrix(tuple(tuple(map(tuple, factor.tolist())) for factor in (parts, butterfly)))
+    return tuple(tuple(map(tuple, factor.tolist())) for factor in (parts, butterfly))
+
+
+def _weighted_sum(terms: list[tuple[int, float]], rows: list[Tile]) -> Tile:
+    total = rows[terms[0][0]] * terms[0][1]
+    for index, weight in terms[1:]:
+        total += rows[index] * weight
+    return total
+
+
+@functools.cache
+def _terms(weights: tuple[float, ...]) -> list[tuple[int, float]]:
+    """The weights that are not zero, with their places. Starting from a 1 saves a multiplication."""
+    return sorted([term for term in enumerate(weights) if term[1]], key=lambda term: term[1] != 1)

@@ -1,109 +1,133 @@
-"""The optimizer's step in one pass over the flat vectors."""
+"""The optimizer's step, in one pass over the flat vectors."""
 
-import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Feed, State
-from lenet_cli.backends.cpu.language import Tile, Vectors, at, helper, load, sums
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import Workshop
+from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Integers, Piece, Tile, where, zeros
+from lenet_cli.backends.cpu.ops.resources import Resources
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
 
-NEGLIGIBLE = np.float32(1e-30)  # state that decays below this becomes zero, since denormals are slow
+NEGLIGIBLE = 1e-30  # state that decays below this becomes zero, since denormals are slow
+GRAIN = 16384
 
 
-def bind(shop: Workshop, feed: Feed, optimizer: Optimizer, state: State) -> list[Stage]:
-    size, lanes = len(state.parameters), shop.target.lanes
-    slots = shop.constant(
-        [(slot.start, slot.stop, slot.is_bias) for slot in state.model.parameters], np.int64
+class Vectors(NamedTuple):
+    """Each is (parameters,), or None where the optimizer does not keep it."""
+
+    parameters: Floats
+    gradient: Floats
+    mean: Floats  # of the gradient; for SGD, the velocity
+    square: Floats  # the mean of its square
+
+
+class Schedule(NamedTuple):
+    coefficients: Floats  # (steps, 3), as from Optimizer.coefficients
+    cursor: Integers  # (1,): the step
+    slots: Integers  # (slots, 3): where each tensor starts and stops, and whether it is a bias
+
+
+class Settings(NamedTuple):
+    kind: str
+    nesterov: bool
+    momentum: np.float32
+    mean_share: np.float32  # 1 - beta1
+    square_share: np.float32  # 1 - beta2
+    weight_decay: np.float32
+    bias_rate: np.float32
+    clip_norm: np.float32
+
+
+class Factors(NamedTuple):
+    """What is the same for every value of a tensor in one step."""
+
+    rate: np.float32
+    mean_correction: np.float32
+    square_correction: np.float32
+    clipping: np.float32
+
+
+def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -> list[Stage]:
+    size, lanes = len(state.parameters), resources.unit.lanes
+    vectors = Vectors(state.parameters, state.gradient, *[*state.moments, None, None][:2])
+    slots = resources.constant([(s.start, s.stop, s.is_bias) for s in state.model.parameters], np.int64)
+    numbers = (
+        *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2),
+        *(optimizer.weight_decay, optimizer.bias_rate, optimizer.clip_norm),
     )
-    settings = shop.constant(
-        [
-            *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2),
-            *(optimizer.weight_decay, optimizer.bias_rate, optimizer.clip_norm),
-        ]
-    )
-    squares = shop.scratch(8, dtype=np.float64)
-    vectors = state.parameters, state.gradient, state.moments.ravel()
-    choices = optimizer.moments, optimizer.nesterov, optimizer.kind == "adamw"
-    stages = [
-        Stage(
-            step, size, (*vectors, slots, feed.rows.coefficients, feed.cursor, settings, squares, *choices)
-        ),
+    with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
+        settings = Settings(optimizer.kind, optimizer.nesterov, *map(np.float32, numbers))
+    schedule, squares = Schedule(feed.rows.coefficients, feed.cursor, slots), resources.per_task(dtype=np.float64)
+    measuring = Stage(sum_squares, size, (state.gradient, squares, lanes), Role.UPDATES, keeps_sums=True)
+    return [
+        *([measuring] if optimizer.clip_norm else []),
+        Stage(update, size, (vectors, schedule, settings, squares, lanes), Role.UPDATES, GRAIN),
         Stage(advance, 1, (feed.cursor,)),
     ]
-    if optimizer.clip_norm:
-        stages.insert(
-            0, Stage(sum_squares, size, (state.gradient, squares, Tile(1, lanes), lanes), keeps_sums=True)
-        )
-    return stages
 
 
-def sum_squares(
-    first: int, last: int, task: int, gradient: Any, squares: Any, zero: Vectors, lanes: int
-) -> None:
-    whole, total = last - (last - first) % lanes, zero
-    for index in range(first, whole, lanes):
-        values = load(zero, at(gradient, index), 0)
-        total += values * values
-    squares[task, 0] = sums(total)[0]
-    for index in range(whole, last):
-        squares[task, 0] += gradient[index] * gradient[index]
+def sum_squares(piece: Piece, gradient: Floats, squares: Doubles, lanes: int) -> None:
+    """`squares` is (tasks,)."""
+    whole, totals = piece.last - (piece.last - piece.first) % lanes, zeros((lanes,))
+    for index in range(piece.first, whole, lanes):
+        values = gradient[index : index + lanes]
+        totals += values * values
+    squares[piece.task] = totals.sum()
+    for index in range(whole, piece.last):
+        squares[piece.task] += gradient[index] * gradient[index]
 
 
-def step(
-    first: int,
-    last: int,
-    _: int,
-    parameters: Any,
-    gradient: Any,
-    moments: Any,
-    slots: Any,
-    coefficients: Any,
-    cursor: Any,
-    settings: Any,
-    squares: Any,
-    moment_count: int,
-    nesterov: bool,
-    decoupled: bool,
-) -> None:
-    momentum, mean_share, square_share = settings[0], settings[1], settings[2]
-    decay, bias_rate, clip_norm = settings[3], settings[4], settings[5]
-    row = at(coefficients, cursor[0])
-    first_correction, second_correction = row[1], row[2]
-    scale, squared_length = np.float32(1), 0.0
-    if clip_norm:
-        for task in range(len(squares)):
-            squared_length += squares[task, 0]
-        scale = np.float32(min(clip_norm / (math.sqrt(squared_length) + CLIP_EPSILON), 1.0))
-    for slot in range(len(slots)):
-        start, stop = max(first, slots[slot, 0]), min(last, slots[slot, 1])
-        rate = row[0] * bias_rate if slots[slot, 2] else row[0]
-        values, slopes = at(parameters, start), at(gradient, start)
-        mean, square = at(moments, start), at(moments, len(parameters) + start)
-        for i in range(stop - start):
-            value, slope = values[i], slopes[i] * scale
-            if decoupled:
-                value -= rate * decay * value
-            else:
-                slope += decay * value
-            if moment_count == 2:
-                mean[i] = new_mean = _flushed(mean[i] + mean_share * (slope - mean[i]))
-                square[i] = new_square = _flushed(square[i] + square_share * (slope * slope - square[i]))
-                spread = math.sqrt(new_square) * second_correction + np.float32(ADAM_EPSILON)
-                slope = new_mean * first_correction / spread
-            elif moment_count == 1:
-                mean[i] = velocity = _flushed(momentum * mean[i] + slope)
-                slope = slope + momentum * velocity if nesterov else velocity
-            values[i] = _flushed(value - rate * slope)
+def update(piece: Piece, vectors: Vectors, schedule: Schedule, settings: Settings, squares: Doubles, lanes: int) -> None:
+    rate, mean_correction, square_correction = schedule.coefficients[schedule.cursor[0]]
+    clipping = _clipping(squares, settings.clip_norm) if settings.clip_norm else np.float32(1)
+    for slot in range(len(schedule.slots)):
+        start, stop, is_bias = schedule.slots[slot]
+        first, last = max(piece.first, int(start)), min(piece.last, int(stop))
+        factors = Factors(rate * settings.bias_rate if is_bias else rate, mean_correction, square_correction, clipping)
+        whole = last - max(last - first, 0) % lanes
+        for index in range(first, whole, lanes):
+            _step(vectors, index, lanes, settings, factors)
+        for index in range(whole, last):
+            _step(vectors, index, 1, settings, factors)
 
 
-def advance(first: int, last: int, _: int, cursor: Any) -> None:
+def advance(_: Piece, cursor: Integers) -> None:
     cursor[0] += 1
 
 
-@helper
-def _flushed(value: Any) -> Any:
-    return np.float32(0) if abs(value) < NEGLIGIBLE else value
+def _clipping(squares: Doubles, clip_norm: np.float32) -> np.float32:
+    total = np.float64(0)
+    for task in range(len(squares)):
+        total += squares[task]
+    return np.float32(min(clip_norm / (np.sqrt(total) + CLIP_EPSILON), np.float64(1)))
+
+
+def _step(vectors: Vectors, start: int, count: int, settings: Settings, factors: Factors) -> None:
+    values = vectors.parameters[start : start + count].copy()
+    gradient = vectors.gradient[start : start + count] * factors.clipping
+    if settings.kind == "adamw":
+        values -= factors.rate * settings.weight_decay * values
+    else:
+        gradient += settings.weight_decay * values
+    if settings.kind != "sgd":
+        mean = _blend(vectors.mean[start : start + count], gradient, settings.mean_share)
+        square = _blend(vectors.square[start : start + count], gradient * gradient, settings.square_share)
+        gradient = mean * factors.mean_correction / (np.sqrt(square) * factors.square_correction + ADAM_EPSILON)
+    elif vectors.mean is not None:
+        velocity = _flushed(settings.momentum * vectors.mean[start : start + count] + gradient)
+        vectors.mean[start : start + count] = velocity
+        gradient = gradient + settings.momentum * velocity if settings.nesterov else velocity
+    vectors.parameters[start : start + count] = _flushed(values - factors.rate * gradient)
+
+
+def _blend(average: Floats, newest: Tile, share: np.float32) -> Tile:
+    """Move a running average, and return it."""
+    moved = _flushed(average + share * (newest - average))
+    average[:] = moved
+    return moved
+
+
+def _flushed(values: Tile) -> Tile:
+    return where(abs(values) < NEGLIGIBLE, 0, values)

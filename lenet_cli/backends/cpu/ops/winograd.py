@@ -6,322 +6,175 @@ the 64 positions that is one small matrix product, tiles x channels x filters, a
 Tiles are taken a group at a time, so that what lies between the transforms stays in cache.
 """
 
-from typing import Any, NamedTuple
-
-import numpy as np
+import math
+from typing import NamedTuple
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.language import (
-    Address,
-    Matrix,
-    Tile,
-    Vectors,
-    at,
-    helper,
-    load,
-    mix,
-    spread,
-    store,
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, prefetch
+from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling
+from lenet_cli.backends.cpu.ops.layout import adding_up, clear
+from lenet_cli.backends.cpu.ops.matmul import matmul
+from lenet_cli.backends.cpu.ops.resources import CACHE_LINE, Resources, ceil_divide, channels_last
+from lenet_cli.backends.cpu.ops.toom_cook import Transforms, transforms
+from lenet_cli.backends.cpu.ops.winograd_transforms import (
+    Band,
+    gather_input_gradient,
+    gather_kernel_gradient,
+    gather_outputs,
+    transform_inputs,
+    transform_kernels,
+    transform_output_gradient,
 )
-from lenet_cli.backends.cpu.ops.layout import collect, copy_out_of_frame, numbered, pack
-from lenet_cli.backends.cpu.ops.toom_cook import POINTS, SIDE, transforms
-from lenet_cli.backends.cpu.ops.windows import Output, finish_window, window_width
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.workshop import Workshop, channels_last, round_up
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import Conv
-from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.layers.base import Shape
 
+SIDES = {3: (4, 6), 5: (4,)}  # of a tile's outputs, by the kernel's size
 GROUP = 16  # tiles that share one pass over the transformed kernels
-MIN_CHANNELS = 8  # with fewer, the transforms cost more than they save
+MIN_CHANNELS = 4  # with fewer, the transforms cost more than they save
+FETCH=1
+
+class Tiling(NamedTuple):
+    side: int
+    down: int  # bands in an image
+    across: int  # tiles in a band
+    border: int
+    matrices: Transforms
+    unit: VectorUnit
 
 
-class Axis(NamedTuple):
-    """The channels or the filters, as the axis that runs along vectors."""
+class Buffers(NamedTuple):
+    """Channels and filters are padded to whole vectors."""
 
-    length: int
-    pitch: int  # of a row in our own buffers: whole blocks and whole vectors
-    width: int  # of a block
-    rows: int  # of a product's tile
-    tile: Vectors
-    one_row: Vectors
-    halfway: Any  # for each task, a block between the two passes of a transform
-    group: Any  # for each task, (positions, GROUP * pitch) and a spare cache line against aliasing
+    halfway: Floats  # (tasks, span, columns with the border, channels)
+    inputs: Floats  # (tasks, span, span, a group's tiles, channels), and then their gradient
+    products: Floats  # (tasks, span, span, a group's tiles, filters), or their gradient
+
+
+class Gradients(NamedTuple):
+    dy: Floats  # (images, rows, columns, filters)
+    kernel_sums: Floats  # (tasks, span, span, channels, filters)
+    bias_sums: Floats  # (tasks, filters)
+    # These are None where no earlier layer needs a gradient.
+    dx: Floats | None = None  # (images, rows, columns, channels)
+    kernels: Floats | None = None  # (span, span, filters, channels)
+    halfway: Floats | None = None  # as in Buffers
 
 
 def pays(layer: Conv, shape: Shape) -> bool:
     filters, *sides = layer.output_shape(shape)
-    return layer.size in POINTS and min(shape[0], filters) >= MIN_CHANNELS and min(sides) >= SIDE
+    return layer.size in SIDES and min(shape[0], filters) >= MIN_CHANNELS and min(sides) >= 3
 
 
-def bind(
-    shop: Workshop, site: Site, x: Array, border: int, output: Output
-) -> tuple[list[Stage], list[Stage]]:
-    """The forward and the backward stages. `x` includes its border of zeros."""
-    weights = site.parameters[0]
-    size = weights.shape[2]
-    span, matrices = SIDE + size - 1, transforms(size)
-    filters, channels = (_axis(shop, length, span) for length in weights.shape[:2])
+def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
+    weights, x, lanes = site.parameters[0], channels_last(site.x), resources.unit.lanes
+    filters, channels, size, _ = weights.shape
+    sides = sides_before_pooling(output)
+    side = min(SIDES[size], key=lambda side: math.prod(ceil_divide(each, side) * (side + size - 1) for each in sides))
+    span, matrices = side + size - 1, transforms(side, size)
+    down, across = (ceil_divide(each, side) for each in sides)
+    tiling = Tiling(side, down, across, border, matrices, resources.unit)
+    bands = ceil_divide(GROUP, across)
 
-    def transformed_kernels(order: Array, axis: Axis) -> tuple[list[Stage], Array]:
-        packing, packed = pack(shop, weights, order)
-        kernels = shop.zeros((span * span, len(order), axis.pitch))
-        return [
-            packing,
-            Stage(transform_kernels, len(order), (packed, kernels, matrices.kernel, axis)),
-        ], kernels
+    def spaced(count: int, *shape: int) -> Floats:
+        """For each task. A spare cache line keeps these `count` from falling on the same cache sets."""
+        return resources.per_task(count, math.prod(shape) + CACHE_LINE)[..., :-CACHE_LINE].reshape(-1, count, *shape)
 
-    forward, kernels = transformed_kernels(numbered(weights).transpose(1, 2, 3, 0), filters)
-    cells, axes = shop.scratch(SIDE, SIDE, filters.pitch), (span, channels, filters)
-    window = Tile(4, filters.width)
-    tiles = x, output, cells, *axes, matrices.input
-    forward.append(shop.by_image(convolve, *tiles, matrices.output.T, kernels, window))
+    def in_domain(rows, columns):
+        return spaced(span * span, rows, resources.padded(columns)).reshape(-1, span, span, rows, resources.padded(columns))
+
+    def transformed(view: Floats) -> tuple[Stage, Floats]:
+        kernels = in_domain(len(view), view.shape[3])[0]
+        return Stage(transform_kernels, len(view), (view, kernels, matrices.kernel, lanes), Role.PREPARES, 2), kernels
+
+    halfway = span, side * across + size - 1, resources.padded(channels)
+    buffers = Buffers(resources.per_task(*halfway), *(spaced(bands * across, span, span, resources.padded(n)) for n in (channels, filters)))
+    preparing, kernels = transformed(weights.transpose(1, 2, 3, 0))
+    forward = [preparing, resources.by_image(convolve, x, kernels, output, tiling, buffers, grain=max(1, bands // down))]
     if site.dy is None:
-        return forward, []
+        return Op(forward)
 
     d_weights, d_bias = site.gradients
-    backward: list[Stage] = []
-    flipped, dx, cropping = kernels, x, []  # stand-ins, for a first layer
+    gradients = Gradients(channels_last(site.dy), in_domain(channels, filters), resources.per_task(resources.padded(filters)))
     if site.dx is not None:
-        backward, flipped = transformed_kernels(numbered(weights).transpose(0, 2, 3, 1), channels)
-        dx = shop.zeros(x.shape) if border else channels_last(site.dx)
-        cropping = [shop.by_image(copy_out_of_frame, dx, channels_last(site.dx), border)] if border else []
-    sums = shop.scratch(span * span, round_up(channels.length, filters.rows), filters.pitch)
-    taps, bias_sums = shop.scratch(channels.length, size, size, filters.length), shop.scratch(filters.pitch)
-    to_weights = channels_last(site.dy), matrices.output, matrices.kernel.T, sums, taps, bias_sums
-    to_inputs = site.dx is not None, flipped, matrices.input.T, shop.scratch(span, span, channels.length), dx
-    return forward, [
-        *backward,
-        shop.by_image(carry_back, *tiles, *to_weights, *to_inputs, keeps_sums=True),
-        *cropping,
-        collect(shop, taps, numbered(taps[0]).transpose(3, 0, 1, 2), d_weights),
-        collect(shop, bias_sums, numbered(d_bias), d_bias),
-    ]
-
-
-def _axis(shop: Workshop, length: int, span: int) -> Axis:
-    lanes, registers = shop.target.lanes, shop.target.registers
-    width = window_width(shop, length)
-    rows = 8 if -(-width // lanes) * 9 < registers else 4
-    pitch = round_up(round_up(length, width), max(lanes, 8))
-    buffers = shop.scratch(span, span, round_up(width, lanes)), shop.scratch(span * span, GROUP * pitch + 16)
-    return Axis(length, pitch, width, rows, Tile(rows, width), Tile(1, width), *buffers)
-
-
-def transform_kernels(
-    first: int, last: int, task: int, packed: Any, kernels: Any, matrix: Matrix, axis: Axis
-) -> None:
-    size, span, step = packed.shape[1], axis.halfway.shape[1], kernels.shape[1] * axis.pitch
-    for row in range(first, last):
-        source, target = (
-            (at(packed, row), size * axis.length, axis.length),
-            (at(kernels, 0, row), span * step, step),
-        )
-        _transform(matrix, size, span, axis, task, source, target)
+        preparing, kernels = transformed(weights.transpose(0, 2, 3, 1))
+        forward.append(preparing)
+        gradients = gradients._replace(dx=channels_last(site.dx), kernels=kernels, halfway=resources.per_task(*halfway))
+    gathering = gradients.kernel_sums, d_weights.transpose(1, 2, 3, 0), matrices.kernel, lanes
+    return Op(
+        forward,
+        [
+            resources.by_image(carry_back, x, output, gradients, tiling, buffers, keeps_sums=True),
+            Stage(gather_kernel_gradient, channels, gathering, Role.GRADIENT),
+            adding_up(resources, gradients.bias_sums[:, :filters], d_bias),
+        ],
+    )
 
 
 def convolve(
-    first: int,
-    last: int,
-    task: int,
-    x: Any,
+    piece: Piece,
+    x: Floats,  # (images, rows, columns, channels)
+    kernels: Floats,  # (span, span, channels, filters)
     output: Output,
-    cells: Any,
-    span: int,
-    channels: Axis,
-    filters: Axis,
-    from_inputs: Matrix,
-    to_outputs: Matrix,
-    kernels: Any,
-    window: Vectors,
+    tiling: Tiling,
+    buffers: Buffers,
 ) -> None:
-    pitch, tiles = filters.pitch, _tile_count(output)
-    for group in range(first * tiles, last * tiles, GROUP):
-        members = min(GROUP, last * tiles - group)
-        for member in range(members):
-            _transform_inputs(x, output, group, member, from_inputs, span, channels, task)
-        for position in range(span * span):
-            _multiply_group(channels, filters, task, position, members, at(kernels, position))
-        for member in range(members):
-            image, top, left, _, _ = _locate(output, group + member)
-            target = at(cells, task), SIDE * pitch, pitch
-            _transform(to_outputs, span, SIDE, filters, task, _slot(filters, task, member, span), target)
-            for corner in range(4):
-                down, right = 2 * (corner >> 1), 2 * (corner & 1)
-                for block in range(0, filters.length, filters.width):
-                    start = min(block, filters.length - filters.width)
-                    places = (0, pitch, SIDE * pitch, (SIDE + 1) * pitch)
-                    total = load(window, at(cells, task, down, right, start), places)
-                    finish_window(output, total, image, top + down, left + right, start)
+    halfway, inputs, products = [buffer[piece.task] for buffer in buffers]
+    span, lanes, group = inputs.shape[1], tiling.unit.lanes, len(inputs) // tiling.across
+    for start in range(piece.first * tiling.down, piece.last * tiling.down, group):
+        count = min(group, piece.last * tiling.down - start)
+        for slot in range(count):
+            transform_inputs(x, tiling.border, _band(tiling, inputs, start, slot), halfway, tiling.matrices.input, lanes)
+        for row in range(span):
+            for column in range(span):
+                _fetch_next(x, tiling, start + group, group, row * span + column, span * span)
+                matmul(inputs[:, row, column], kernels[row, column], products[:, row, column], tiling.unit, used=count * tiling.across, ahead=_size(kernels))
+        for slot in range(count):
+            gather_outputs(_band(tiling, products, start, slot), output, tiling.matrices.output, lanes)
 
 
-def carry_back(
-    first: int,
-    last: int,
-    task: int,
-    x: Any,
-    output: Output,
-    cells: Any,
-    span: int,
-    channels: Axis,
-    filters: Axis,
-    from_inputs: Matrix,
-    dy: Any,
-    from_outputs: Matrix,
-    to_kernels: Matrix,
-    sums: Any,
-    taps: Any,
-    bias_sums: Any,
-    needs_dx: bool,
-    flipped: Any,
-    to_inputs: Matrix,
-    patches: Any,
-    dx: Any,
-) -> None:
+def carry_back(piece: Piece, x: Floats, output: Output, gradients: Gradients, tiling: Tiling, buffers: Buffers) -> None:
     """Each task sums the weight gradient of its own images. Transforming `x` again beats storing it."""
-    pitch, tiles, size, zero = filters.pitch, _tile_count(output), taps.shape[2], filters.tile
-    for f in range(filters.length):
-        bias_sums[task, f] = 0
-    for element in range((last - first) * x.shape[1] * x.shape[2] * x.shape[3] if needs_dx else 0):
-        at(dx, first)[element] = 0
-    for group in range(first * tiles, last * tiles, GROUP):
-        members = min(GROUP, last * tiles - group)
-        for member in range(members):
-            _transform_inputs(x, output, group, member, from_inputs, span, channels, task)
-            _unpool(output, dy, group + member, cells, bias_sums, task)
-            source = at(cells, task), SIDE * pitch, pitch
-            _transform(from_outputs, SIDE, span, filters, task, source, _slot(filters, task, member, span))
-
-        for position in range(span * span):
-            for start in range(0, filters.length, filters.width):
-                for channel in range(0, channels.length, filters.rows):
-                    so_far = at(sums, task, position, channel, start)
-                    total = load(zero, so_far, pitch) if group > first * tiles else zero
-                    for member in range(members):
-                        inputs = at(channels.group, task, position, member * channels.pitch + channel)
-                        gradient = at(filters.group, task, position, member * pitch + start)
-                        total += spread(zero, inputs, 1) * load(zero, gradient, 0)
-                    store(total, so_far, pitch)
-            if needs_dx:  # the inputs at this position have served, and their gradient takes their place
-                _multiply_group(filters, channels, task, position, members, at(flipped, position))
-
-        for member in range(members if needs_dx else 0):
-            image, top, left, _, _ = _locate(output, group + member)
-            patch = _patch(patches, task, 0, 0)
-            _transform(to_inputs, span, span, channels, task, _slot(channels, task, member, span), patch)
-            for row in range(span):
-                addend, line = at(patches, task, row), at(dx, image, top + row, left)
-                for element in range(span * channels.length):
-                    line[element] += addend[element]
-
-    step = sums.shape[2] * pitch
-    for channel in range(channels.length):
-        target = at(taps, task, channel), size * filters.length, filters.length
-        _transform(
-            to_kernels, span, size, filters, task, (at(sums, task, 0, channel), span * step, step), target
-        )
+    halfway, inputs, products = [buffer[piece.task] for buffer in buffers]
+    span, lanes, group = inputs.shape[1], tiling.unit.lanes, len(inputs) // tiling.across
+    sums, bias_sum, matrices = gradients.kernel_sums[piece.task], gradients.bias_sums[piece.task], tiling.matrices
+    clear(bias_sum, lanes)
+    for start in range(piece.first * tiling.down, piece.last * tiling.down, group):
+        count = min(group, piece.last * tiling.down - start)
+        for slot in range(count):
+            transform_inputs(x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes)
+            transform_output_gradient(output, gradients.dy, _band(tiling, products, start, slot), bias_sum, matrices.output, lanes)
+        for row in range(span):
+            for column in range(span):
+                _fetch_next(x, tiling, start + group, group, row * span + column, span * span)
+                _fetch_next(gradients.dy, tiling, start + group, group, row * span + column, span * span)
+                if FETCH == 2 and gradients.dx is not None:
+                    _fetch_next(gradients.dx, tiling, start, group, row * span + column, span * span)
+                seen, d_products = inputs[:, row, column], products[:, row, column]
+                used, begun = count * tiling.across, start > piece.first * tiling.down
+                matmul(seen[:used, : x.shape[3]].T, d_products[:used], sums[row, column], tiling.unit, accumulate=begun)
+                if gradients.kernels is not None:  # the inputs have served, and their gradient takes their place
+                    matmul(d_products, gradients.kernels[row, column], seen, tiling.unit, used=count * tiling.across, ahead=_size(gradients.kernels))
+        if gradients.dx is not None and gradients.halfway is not None:
+            for slot in range(count):
+                band = _band(tiling, inputs, start, slot)
+                gather_input_gradient(gradients.dx, tiling.border, band, gradients.halfway[piece.task], matrices.input, lanes)
 
 
-Grid = tuple[Address, int, int]  # a square of vectors: its corner, and its steps down and to the right
+def _band(tiling: Tiling, group: Floats, start: int, slot: int) -> Band:
+    image, row = divmod(start + slot, tiling.down)
+    return Band(image, row, tiling.side, group[slot * tiling.across : slot * tiling.across + tiling.across])
 
 
-@helper
-def _patch(array: Any, image: int, top: int, left: int) -> Grid:
-    return at(array, image, top, left), array.shape[2] * array.shape[3], array.shape[3]
+def _fetch_next(array, tiling, start, bands, share, shares):
+    if FETCH:
+        size = array.shape[1] * array.shape[2] * array.shape[3]
+        lines = ceil_divide(size * bands, tiling.down * shares * CACHE_LINE)
+        for line in range(lines):
+            prefetch(array, size * start // tiling.down + (share * lines + line) * CACHE_LINE)
 
 
-@helper
-def _slot(axis: Axis, task: int, member: int, span: int) -> Grid:
-    return at(axis.group, task, 0, member * axis.pitch), span * axis.group.shape[2], axis.group.shape[2]
-
-
-@helper
-def _transform(
-    matrix: Matrix, before: int, after: int, axis: Axis, task: int, source: Grid, target: Grid
-) -> None:
-    """Apply `matrix` along both axes of a grid, whose side changes from `before` to `after`."""
-    halfway, pitch = axis.halfway, axis.halfway.shape[3]
-    for block in range(0, axis.length, axis.width):
-        start = min(block, axis.length - axis.width)
-        for column in range(before):
-            values = at(source[0], column * source[2] + start)
-            mix(
-                matrix,
-                axis.one_row,
-                values,
-                source[1],
-                at(halfway, task, 0, column),
-                halfway.shape[2] * pitch,
-            )
-        for row in range(after):
-            mix(
-                matrix,
-                axis.one_row,
-                at(halfway, task, row),
-                pitch,
-                at(target[0], row * target[1] + start),
-                target[2],
-            )
-
-
-@helper
-def _transform_inputs(
-    x: Any, output: Output, group: int, member: int, matrix: Matrix, span: int, channels: Axis, task: int
-) -> None:
-    image, top, left, _, _ = _locate(output, group + member)
-    patch = _patch(x, image, top, left)
-    _transform(matrix, span, span, channels, task, patch, _slot(channels, task, member, span))
-
-
-@helper
-def _multiply_group(
-    source: Axis, target: Axis, task: int, position: int, members: int, kernels: Address
-) -> None:
-    zero = target.tile
-    for start in range(0, target.length, target.width):
-        for member in range(0, members, target.rows):
-            total = zero
-            for index in range(source.length):
-                factors = at(source.group, task, position, member * source.pitch + index)
-                row = at(kernels, index * target.pitch + start)
-                total += spread(zero, factors, source.pitch) * load(zero, row, 0)
-            store(total, at(target.group, task, position, member * target.pitch + start), target.pitch)
-
-
-@helper
-def _sides(output: Output) -> tuple[int, int]:
-    """Of the outputs that are used, before pooling."""
-    scale = 2 if output.pooled else 1
-    return scale * output.y.shape[1], scale * output.y.shape[2]
-
-
-@helper
-def _tile_count(output: Output) -> int:
-    rows, columns = _sides(output)
-    return -(-rows // SIDE) * -(-columns // SIDE)
-
-
-@helper
-def _locate(output: Output, tile: int) -> tuple[int, int, int, int, int]:
-    """A tile's image and corner, and the rows and columns that it repeats by shifting back at an edge."""
-    rows, columns = _sides(output)
-    image, place = divmod(tile, _tile_count(output))
-    down, across = divmod(place, -(-columns // SIDE))
-    top, left = min(SIDE * down, rows - SIDE), min(SIDE * across, columns - SIDE)
-    return image, top, left, SIDE * down - top, SIDE * across - left
-
-
-@helper
-def _unpool(output: Output, dy: Any, tile: int, cells: Any, bias_sums: Any, task: int) -> None:
-    """The gradient of a tile's outputs: zero where a pool chose another, or where the tile repeats one."""
-    image, top, left, repeated_rows, repeated_columns = _locate(output, tile)
-    shift, bias_sum = 1 if output.pooled else 0, at(bias_sums, task)
-    for cell in range(SIDE * SIDE):
-        row, column = divmod(cell, SIDE)
-        place = (image, (top + row) >> shift, (left + column) >> shift)
-        gradient, winners, target = at(dy, *place), at(output.winners, *place), at(cells, task, 0, cell)
-        counts = row >= repeated_rows and column >= repeated_columns
-        for f in range(dy.shape[3]):
-            won = (winners[f] == np.int32(2 * (row & 1) + (column & 1))) | (not output.pooled)
-            value = gradient[f]
-            target[f] = value = value if won & counts else np.float32(0)
-            bias_sum[f] += value
+def _size(kernels: Floats) -> int:
+    """The floats from one position to the next."""
+    return kernels.shape[2] * kernels.shape[3] + CACHE_LINE

@@ -1,0 +1,136 @@
+"""Convolution as it is defined, for few channels and unusual kernels: the op, and its forward kernel.
+
+A tile is some neighbouring outputs times a block of filters. The input gradient is the same kernel again,
+run on the output's gradient with the weights flipped.
+"""
+
+import numpy as np
+
+from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, Tile, VectorUnit, blocks, unrolled, zeros
+from lenet_cli.backends.cpu.ops import conv_weight_gradient
+from lenet_cli.backends.cpu.ops.conv_output import Output, activated, store_window, window_gradient
+from lenet_cli.backends.cpu.ops.layout import copying
+from lenet_cli.backends.cpu.ops.matmul import tile_height, tile_width
+from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, round_up
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.backends.matching import Op
+
+
+
+def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
+    weights, x, lanes = site.parameters[0], channels_last(site.x), resources.unit.lanes
+    size, forward, inked = weights.shape[2], [], None
+    if border:
+        x, inside = _framed(resources, x.shape, border)
+        forward.append(copying(resources, channels_last(site.x), inside, Role.BY_IMAGE))
+    if output.winners is not None and x.shape[3] == 1:
+        inked = resources.zeros((*output.y.shape[:2], 2 * output.y.shape[2]), np.int32)
+        forward.append(resources.by_image(find_ink, x[..., 0], inked, size + 1, lanes))
+    forward += _convolving(resources, x, weights, output, inked)
+    if site.dy is None:
+        return Op(forward)
+
+    dy = channels_last(site.dy)
+    backward = conv_weight_gradient.bind(resources, site, _patches(x, size), inked, output)
+    if site.dx is not None:
+        _, inside = framed = _framed(resources, (len(dy), x.shape[1] - size + 1, x.shape[2] - size + 1, len(weights)), size - 1 - border)
+        flipped, dx = weights[:, :, ::-1, ::-1].swapaxes(0, 1), Output(channels_last(site.dx), None, None, False)
+        backward += [resources.by_image(unpool, output, dy, inside, lanes), *_convolving(resources, framed[0], flipped, dx)]
+    return Op(forward, backward)
+
+
+def _framed(resources: Resources, shape: tuple[int, ...], border: int) -> tuple[Floats, Floats]:
+    """An activation with a border of zeros, and its inside."""
+    images, rows, columns, channels = shape
+    whole = resources.zeros((images, rows + 2 * border, columns + 2 * border, channels))
+    return whole, whole[:, border : border + rows, border : border + columns]
+
+
+def _patches(x: Floats, size: int) -> Floats:
+    """A view of what each output sees: (images, rows, columns, kernel row, kernel column and channel)."""
+    images, rows, columns, channels = x.shape
+    lines = x.reshape(images, rows, columns * channels)
+    return np.lib.stride_tricks.sliding_window_view(lines, (size, size * channels), (1, 2))[:, :, ::channels]  # type: ignore[call-overload,no-any-return]
+
+
+def _convolving(resources: Resources, x: Floats, weights: Floats, output: Output, inked: Integers | None = None) -> list[Stage]:
+    filters, channels, size, _ = weights.shape
+    packed = resources.zeros((size, size, channels, resources.padded(filters)))
+    arguments = _patches(x, size), packed.reshape(size, size * channels, -1), output, resources.unit
+    return [
+        copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES),
+        resources.by_image(convolve, *arguments) if output.winners is None else resources.by_image(convolve_and_pool, *arguments, inked),
+    ]
+
+
+def find_ink(piece: Piece, x: Floats, inked: Integers, side: int, lanes: int) -> None:
+    """Mark the squares of a grey image that are not all zero. Over a third of MNIST's are.
+
+    `inked` is (images, rows of windows, columns): a window's square starts at twice its row and column.
+    """
+    _, rows, columns = inked.shape
+    for image in range(piece.first, piece.last):
+        for part in blocks(columns - 1, lanes):
+            for row in range(rows):
+                square = x[image, 2 * row : 2 * row + side, part.start :]
+                found = zeros(inked[image, row, part].shape, np.int32)
+                for down in range(side):
+                    for right in unrolled(side):
+                        found |= square[down, right : right + len(found)].copy().view(np.int32)
+                inked[image, row, part] = found
+
+
+def convolve(piece: Piece, patches: Floats, kernels: Floats, output: Output, unit: VectorUnit) -> None:
+    """`kernels` is (kernel row, kernel column and channel, filters in whole vectors)."""
+    _, rows, columns, filters = output.y.shape
+    for image in range(piece.first, piece.last):
+        for row in range(rows):
+            for block in blocks(filters, tile_width(unit, columns, filters)):
+                line = output.y[image, row, :, block]
+                for run in blocks(columns, tile_height(unit, columns, line.shape[1])):
+                    sums = _sums(patches[image, row : row + 1, run], kernels, block, line.shape[1], unit.lanes)
+                    line[run] = activated(output, sums[0], block)
+
+
+def convolve_and_pool(piece: Piece, patches: Floats, kernels: Floats, output: Output, unit: VectorUnit, inked: Integers | None) -> None:
+    _, rows, columns, filters = output.y.shape
+    for image in range(piece.first, piece.last):
+        for block in blocks(filters, _window_width(unit, filters)):
+            width = output.y[image, 0, 0, block].shape[0]
+            for row in range(rows):
+                for column in range(columns):
+                    if inked is None or inked[image, row, 2 * column]:
+                        seen = patches[image, 2 * row : 2 * row + 2, 2 * column : 2 * column + 2]
+                        (a, b), (c, d) = _sums(seen, kernels, block, width, unit.lanes)
+                        store_window(output, [a, b, c, d], image, row, column, block)
+                    else:
+                        store_window(output, [zeros((width,))] * 4, image, row, column, block)
+
+
+def _window_width(unit: VectorUnit, filters: int) -> int:
+    """Each of a window's four places needs its vectors, and the weights one set more."""
+    vectors = ceil_divide(filters, unit.lanes)
+    return unit.lanes * ceil_divide(vectors, ceil_divide(vectors, (unit.registers - 1) // 5))
+
+
+def _sums(patches: Floats, kernels: Floats, block: slice, width: int, lanes: int) -> Tile:
+    """(rows, columns, width): these patches times a block of filters."""
+    rows, columns, size, run = patches.shape
+    weights = kernels[:, :, block.start : block.start + round_up(width, lanes)]
+    total = zeros((rows, columns, weights.shape[2]))
+    for down in range(size):
+        for tap in range(run):
+            total += patches[:, :, down, tap, None] * weights[down, tap]
+    return total[:, :, :width]
+
+
+def unpool(piece: Piece, output: Output, dy: Floats, d_sums: Floats, lanes: int) -> None:
+    """The gradient of every sum. `d_sums` is (images, rows, columns, filters), before pooling."""
+    _, rows, columns, filters = d_sums.shape
+    for image in range(piece.first, piece.last):
+        for row in range(ceil_divide(rows, 2)):
+            for column in range(ceil_divide(columns, 2)):
+                for part in blocks(filters, lanes):
+                    window = window_gradient(output, dy, image, row, column, part)
+                    store_window(Output(d_sums, None, None, False), window, image, row, column, part)

@@ -1,0 +1,39 @@
+"""exp and log, written out. The system's own differ in their last bits, which would spoil exact resuming."""
+
+import math
+
+import numpy as np
+
+from lenet_cli.backends.cpu.compiler.language import Tile, where
+
+LN2 = math.log(2)
+LN2_HIGH = round(LN2 * 2**12) / 2**12  # so short that its product with any exponent is exact
+ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
+EXP_SERIES = tuple(1 / math.factorial(power) for power in range(7, -1, -1))
+ATANH_SERIES = tuple(1 / power for power in range(21, 0, -2))
+SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+
+
+def exp(x: Tile) -> Tile:
+    """Of float32, as 2^n * e^r with a small r. It is 0 below -87, and stops growing at 88."""
+    clamped = where(x < -87, -87, where(x > 88, 88, x))
+    rounded = clamped * (1 / LN2) + ROUNDER
+    n = rounded - ROUNDER
+    r = clamped - n * LN2_HIGH - n * (LN2 - LN2_HIGH)
+    power_of_two = ((rounded.view(np.int32) + 127) << 23).view(np.float32)
+    return where(x < -87, 0, _polynomial(EXP_SERIES, r) * power_of_two)
+
+
+def log(x: np.float64) -> Tile:
+    """Of a positive, normal float64, as n * log(2) + log(m) with m near 1. A NaN passes through."""
+    n = (x.view(np.int64) - SQRT_HALF_BITS) >> 52
+    m = (x.view(np.int64) - (n << 52)).view(np.float64)
+    s = (m - 1) / (m + 1)
+    return where(x > 0, n * LN2 + 2 * s * _polynomial(ATANH_SERIES, s * s), x)
+
+
+def _polynomial(coefficients: tuple[float, ...], x: Tile) -> Tile:
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total

@@ -1,0 +1,60 @@
+"""What an op has to work with while it is being bound: memory, the vector unit, and the number of tasks."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lenet_cli.backends.cpu.compiler.arguments import Kernel
+from lenet_cli.backends.cpu.compiler.language import VectorUnit
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.model.layers.base import Array
+
+CACHE_LINE = 16  # floats
+FIRST_LEVEL_CACHE = 5 * 1024  # the floats that a kernel may count on keeping there
+
+
+def ceil_divide(number: int, divisor: int) -> int:
+    return (number + divisor - 1) // divisor
+
+
+def round_up(number: int, multiple: int) -> int:
+    return ceil_divide(number, multiple) * multiple
+
+
+def even_size(total: int, most: int) -> int:
+    """The size that cuts `total` into the fewest blocks of at most `most`, as evenly as it can."""
+    return ceil_divide(total, ceil_divide(total, most))
+
+
+def channels_last(activation: Array) -> Array:
+    """An activation as it lies in memory: (images, rows, columns, channels)."""
+    return activation.transpose(0, 2, 3, 1)
+
+
+@dataclass(frozen=True)
+class Resources:
+    unit: VectorUnit
+    zeros: Callable[..., Array]
+    batch: int
+    tasks: int
+
+    def by_image(self, kernel: Kernel, *arguments: Any, grain: int = 1, keeps_sums: bool = False) -> Stage:
+        return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, grain, keeps_sums)
+
+    def per_task(self, *shape: int, dtype: Any = np.float32) -> Array:
+        """(tasks, *shape), with a gap after each task's part, so that no two cores share a cache line."""
+        size = math.prod(shape)
+        spaced = self.zeros((self.tasks, round_up(size, CACHE_LINE) + 4 * CACHE_LINE), dtype)
+        return spaced[:, :size].reshape(self.tasks, *shape)
+
+    def constant(self, values: Any, dtype: Any = np.float32) -> Array:
+        array = self.zeros(np.shape(values), dtype)
+        array[...] = values
+        return array
+
+    def padded(self, floats: int) -> int:
+        """Rounded up to whole vectors."""
+        return round_up(floats, self.unit.lanes)

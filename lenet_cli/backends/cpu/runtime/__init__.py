@@ -1,0 +1,1 @@
+"""Running compiled kernels on a team of threads."""
