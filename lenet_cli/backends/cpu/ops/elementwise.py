@@ -42,13 +42,6 @@ def behind_relu(dy: Floats, y: Floats, relu: bool) -> Tile:
     return dy * (y > 0) if relu else dy.copy()
 
 
-def relu_backward(piece: Piece, y: Floats, dy: Floats, lanes: int) -> None:
-    """In place. Both are (images, values)."""
-    for image in range(piece.first, piece.last):
-        for part in blocks(y.shape[1], lanes):
-            dy[image, part] = behind_relu(dy[image, part], y[image, part], True)
-
-
 def bind_dropout(resources: Resources, site: Site) -> Op:
     node, lanes = site.nodes[0], resources.unit.lanes
     assert isinstance(node.layer, Dropout)

@@ -13,6 +13,7 @@ from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.model.layers.base import Array
 
 CACHE_LINE = 16  # floats
+NARROWEST_GAP, WIDEST_GAP = 1 << 10, 1 << 15  # in elements
 FIRST_LEVEL_CACHE = 5 * 1024  # the floats that a kernel may count on keeping there
 
 
@@ -45,10 +46,11 @@ class Resources:
         return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, grain, keeps_sums)
 
     def per_task(self, *shape: int, dtype: Any = np.float32) -> Array:
-        """(tasks, *shape), with a gap after each task's part, so that no two cores share a cache line."""
-        size = math.prod(shape)
-        spaced = self.zeros((self.tasks, round_up(size, CACHE_LINE) + 4 * CACHE_LINE), dtype)
-        return spaced[:, :size].reshape(self.tasks, *shape)
+        """(tasks, *shape), with gaps: a core reads several strides ahead, into its neighbour's cache lines."""
+        size = round_up(math.prod(shape), CACHE_LINE)
+        gap = min(max(size, NARROWEST_GAP), WIDEST_GAP) if self.tasks > 1 else 0
+        spaced = self.zeros((gap + self.tasks * (size + gap),), dtype)[gap:].reshape(self.tasks, -1)
+        return spaced[:, : math.prod(shape)].reshape(self.tasks, *shape)
 
     def constant(self, values: Any, dtype: Any = np.float32) -> Array:
         array = self.zeros(np.shape(values), dtype)

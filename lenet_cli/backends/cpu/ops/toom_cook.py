@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from lenet_cli.backends.cpu.compiler.language import Tile
+from lenet_cli.backends.cpu.compiler.language import Tile, stack
 from lenet_cli.model.layers.base import Array
 
 # Factors that are applied one after the other. They are compiled in, so their zeros cost nothing.
@@ -26,12 +26,12 @@ class Transforms(NamedTuple):
     output: Matrix
 
 
-def apply(matrix: Matrix, vectors: Tile) -> list[Tile]:
+def apply(matrix: Matrix, vectors: Tile) -> Tile:
     """matrix @ vectors, in a kernel."""
-    rows = [vector.copy() for vector in vectors]
+    rows = vectors.copy()
     for factor in matrix:
         rows = [_weighted_sum(_terms(weights), rows) for weights in factor]
-    return rows
+    return stack(rows)
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
 
 NEGLIGIBLE = 1e-30  # state that decays below this becomes zero, since denormals are slow
-GRAIN = 16384
+GRAIN = 1 << 16
 
 
 class Vectors(NamedTuple):

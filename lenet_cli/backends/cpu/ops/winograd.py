@@ -1,8 +1,8 @@
 """3x3 and 5x5 convolutions of many channels, forward and backward, in Winograd's domain.
 
-A tile is 4x4 outputs. For a 5x5 kernel, its 8x8 inputs and the kernel are each transformed to 64 values,
-and the outputs are a transform of their products: 64 multiplications a channel in place of 400. At each of
-the 64 positions that is one small matrix product, tiles x channels x filters, and each gradient is another.
+For a 5x5 kernel a tile is 4x4 outputs. Its 8x8 inputs and the kernel are each transformed to 64 values, and
+the outputs are a transform of their products: 64 multiplications a channel in place of 400. At each of the
+64 positions that is one small matrix product, tiles x channels x filters, and each gradient is another.
 Tiles are taken a group at a time, so that what lies between the transforms stays in cache.
 """
 
@@ -33,33 +33,39 @@ from lenet_cli.model.layers.base import Shape
 SIDES = {3: (4, 6), 5: (4,)}  # of a tile's outputs, by the kernel's size
 GROUP = 16  # tiles that share one pass over the transformed kernels
 MIN_CHANNELS = 4  # with fewer, the transforms cost more than they save
-FETCH=1
+
 
 class Tiling(NamedTuple):
     side: int
+    span: int  # the side of a tile's inputs, and of all that is in the domain
     down: int  # bands in an image
     across: int  # tiles in a band
+    group: int  # bands in a group
     border: int
     matrices: Transforms
     unit: VectorUnit
 
 
 class Buffers(NamedTuple):
-    """Channels and filters are padded to whole vectors."""
+    """Here and below, a last axis of channels or filters is padded to whole vectors."""
 
     halfway: Floats  # (tasks, span, columns with the border, channels)
-    inputs: Floats  # (tasks, span, span, a group's tiles, channels), and then their gradient
-    products: Floats  # (tasks, span, span, a group's tiles, filters), or their gradient
+    inputs: Floats  # (tasks, a group's tiles, span, span, channels), and then their gradient
+    products: Floats  # (tasks, a group's tiles, span, span, filters), or their gradient
 
 
-class Gradients(NamedTuple):
-    dy: Floats  # (images, rows, columns, filters)
-    kernel_sums: Floats  # (tasks, span, span, channels, filters)
-    bias_sums: Floats  # (tasks, filters)
-    # These are None where no earlier layer needs a gradient.
-    dx: Floats | None = None  # (images, rows, columns, channels)
-    kernels: Floats | None = None  # (span, span, filters, channels)
-    halfway: Floats | None = None  # as in Buffers
+class ToWeights(NamedTuple):
+    """Each task sums the gradient of its own images."""
+
+    sums: Floats  # (tasks, span * span, channels, filters)
+    taps: Floats  # (tasks, channels, size, size, filters): the sums, out of the domain
+    bias: Floats  # (tasks, filters)
+
+
+class ToInputs(NamedTuple):
+    kernels: Floats  # (span * span, filters, channels)
+    halfway: Floats  # as in Buffers
+    dx: Floats  # like x
 
 
 def pays(layer: Conv, shape: Shape) -> bool:
@@ -67,99 +73,114 @@ def pays(layer: Conv, shape: Shape) -> bool:
     return layer.size in SIDES and min(shape[0], filters) >= MIN_CHANNELS and min(sides) >= 3
 
 
+def tile_side(size: int, rows: int, columns: int) -> int:
+    """The one that needs the fewest products for so many outputs."""
+    return min(SIDES[size], key=lambda side: ceil_divide(rows, side) * ceil_divide(columns, side) * (side + size - 1) ** 2)
+
+
 def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
-    weights, x, lanes = site.parameters[0], channels_last(site.x), resources.unit.lanes
-    filters, channels, size, _ = weights.shape
-    sides = sides_before_pooling(output)
-    side = min(SIDES[size], key=lambda side: math.prod(ceil_divide(each, side) * (side + size - 1) for each in sides))
-    span, matrices = side + size - 1, transforms(side, size)
-    down, across = (ceil_divide(each, side) for each in sides)
-    tiling = Tiling(side, down, across, border, matrices, resources.unit)
-    bands = ceil_divide(GROUP, across)
-
-    def spaced(count: int, *shape: int) -> Floats:
-        """For each task. A spare cache line keeps these `count` from falling on the same cache sets."""
-        return resources.per_task(count, math.prod(shape) + CACHE_LINE)[..., :-CACHE_LINE].reshape(-1, count, *shape)
-
-    def in_domain(rows, columns):
-        return spaced(span * span, rows, resources.padded(columns)).reshape(-1, span, span, rows, resources.padded(columns))
-
-    def transformed(view: Floats) -> tuple[Stage, Floats]:
-        kernels = in_domain(len(view), view.shape[3])[0]
-        return Stage(transform_kernels, len(view), (view, kernels, matrices.kernel, lanes), Role.PREPARES, 2), kernels
-
+    weights, x = site.parameters[0], channels_last(site.x)
+    (filters, channels, size, _), sides = weights.shape, sides_before_pooling(output)
+    side = tile_side(size, *sides)
+    span, (down, across) = side + size - 1, (ceil_divide(each, side) for each in sides)
+    tiling = Tiling(side, span, down, across, ceil_divide(GROUP, across), border, transforms(side, size), resources.unit)
     halfway = span, side * across + size - 1, resources.padded(channels)
-    buffers = Buffers(resources.per_task(*halfway), *(spaced(bands * across, span, span, resources.padded(n)) for n in (channels, filters)))
-    preparing, kernels = transformed(weights.transpose(1, 2, 3, 0))
-    forward = [preparing, resources.by_image(convolve, x, kernels, output, tiling, buffers, grain=max(1, bands // down))]
+    groups = (_spaced(resources, tiling.group * across, span, span, n) for n in (channels, filters))
+    buffers = Buffers(resources.per_task(*halfway), *groups)
+
+    preparing, kernels = _transformed(resources, tiling, weights.transpose(1, 2, 3, 0))
+    grain = max(1, tiling.group // down)
+    forward = [preparing, resources.by_image(convolve, x, kernels, output, tiling, buffers, grain=grain)]
     if site.dy is None:
         return Op(forward)
 
-    d_weights, d_bias = site.gradients
-    gradients = Gradients(channels_last(site.dy), in_domain(channels, filters), resources.per_task(resources.padded(filters)))
+    to_inputs = None
     if site.dx is not None:
-        preparing, kernels = transformed(weights.transpose(0, 2, 3, 1))
+        preparing, kernels = _transformed(resources, tiling, weights.transpose(0, 2, 3, 1))
         forward.append(preparing)
-        gradients = gradients._replace(dx=channels_last(site.dx), kernels=kernels, halfway=resources.per_task(*halfway))
-    gathering = gradients.kernel_sums, d_weights.transpose(1, 2, 3, 0), matrices.kernel, lanes
-    return Op(
-        forward,
-        [
-            resources.by_image(carry_back, x, output, gradients, tiling, buffers, keeps_sums=True),
-            Stage(gather_kernel_gradient, channels, gathering, Role.GRADIENT),
-            adding_up(resources, gradients.bias_sums[:, :filters], d_bias),
-        ],
+        to_inputs = ToInputs(kernels, resources.per_task(*halfway), channels_last(site.dx))
+    to_weights = ToWeights(
+        _spaced(resources, span * span, channels, filters),
+        resources.per_task(channels, size, size, resources.padded(filters)),
+        resources.per_task(resources.padded(filters)),
     )
+    (d_weights, d_bias), dy = site.gradients, channels_last(site.dy)
+    parts = to_weights.taps.reshape(resources.tasks, channels * size * size, -1)[..., :filters].swapaxes(1, 2)
+    backward = [
+        resources.by_image(carry_back, x, output, dy, to_weights, to_inputs, tiling, buffers, keeps_sums=True),
+        adding_up(resources, parts, d_weights.reshape(filters, -1)),
+        adding_up(resources, to_weights.bias[:, :filters], d_bias),
+    ]
+    return Op(forward, backward)
+
+
+def _spaced(resources: Resources, count: int, *shape: int, shared: bool = False) -> Floats:
+    """(tasks, count, *shape). A spare cache line keeps the `count` from falling on the same cache sets."""
+    shape = *shape[:-1], resources.padded(shape[-1])
+    lines = count, math.prod(shape) + CACHE_LINE
+    memory = resources.zeros(lines) if shared else resources.per_task(*lines)
+    return memory[..., :-CACHE_LINE].reshape(*memory.shape[:-1], *shape)
+
+
+def _transformed(resources: Resources, tiling: Tiling, weights: Floats) -> tuple[Stage, Floats]:
+    kernels = _spaced(resources, tiling.span**2, len(weights), weights.shape[3], shared=True)
+    arguments = weights, kernels, tiling.matrices.kernel, resources.unit.lanes
+    return Stage(transform_kernels, len(weights), arguments, Role.PREPARES, ceil_divide(len(weights), resources.tasks)), kernels
 
 
 def convolve(
     piece: Piece,
     x: Floats,  # (images, rows, columns, channels)
-    kernels: Floats,  # (span, span, channels, filters)
+    kernels: Floats,  # (span * span, channels, filters)
     output: Output,
     tiling: Tiling,
     buffers: Buffers,
 ) -> None:
     halfway, inputs, products = [buffer[piece.task] for buffer in buffers]
-    span, lanes, group = inputs.shape[1], tiling.unit.lanes, len(inputs) // tiling.across
-    for start in range(piece.first * tiling.down, piece.last * tiling.down, group):
-        count = min(group, piece.last * tiling.down - start)
-        for slot in range(count):
-            transform_inputs(x, tiling.border, _band(tiling, inputs, start, slot), halfway, tiling.matrices.input, lanes)
-        for row in range(span):
-            for column in range(span):
-                _fetch_next(x, tiling, start + group, group, row * span + column, span * span)
-                matmul(inputs[:, row, column], kernels[row, column], products[:, row, column], tiling.unit, used=count * tiling.across, ahead=_size(kernels))
-        for slot in range(count):
-            gather_outputs(_band(tiling, products, start, slot), output, tiling.matrices.output, lanes)
-
-
-def carry_back(piece: Piece, x: Floats, output: Output, gradients: Gradients, tiling: Tiling, buffers: Buffers) -> None:
-    """Each task sums the weight gradient of its own images. Transforming `x` again beats storing it."""
-    halfway, inputs, products = [buffer[piece.task] for buffer in buffers]
-    span, lanes, group = inputs.shape[1], tiling.unit.lanes, len(inputs) // tiling.across
-    sums, bias_sum, matrices = gradients.kernel_sums[piece.task], gradients.bias_sums[piece.task], tiling.matrices
-    clear(bias_sum, lanes)
-    for start in range(piece.first * tiling.down, piece.last * tiling.down, group):
-        count = min(group, piece.last * tiling.down - start)
+    matrices, lanes = tiling.matrices, tiling.unit.lanes
+    for start in range(piece.first * tiling.down, piece.last * tiling.down, tiling.group):
+        count = min(tiling.group, piece.last * tiling.down - start)
         for slot in range(count):
             transform_inputs(x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes)
-            transform_output_gradient(output, gradients.dy, _band(tiling, products, start, slot), bias_sum, matrices.output, lanes)
-        for row in range(span):
-            for column in range(span):
-                _fetch_next(x, tiling, start + group, group, row * span + column, span * span)
-                _fetch_next(gradients.dy, tiling, start + group, group, row * span + column, span * span)
-                if FETCH == 2 and gradients.dx is not None:
-                    _fetch_next(gradients.dx, tiling, start, group, row * span + column, span * span)
-                seen, d_products = inputs[:, row, column], products[:, row, column]
-                used, begun = count * tiling.across, start > piece.first * tiling.down
-                matmul(seen[:used, : x.shape[3]].T, d_products[:used], sums[row, column], tiling.unit, accumulate=begun)
-                if gradients.kernels is not None:  # the inputs have served, and their gradient takes their place
-                    matmul(d_products, gradients.kernels[row, column], seen, tiling.unit, used=count * tiling.across, ahead=_size(gradients.kernels))
-        if gradients.dx is not None and gradients.halfway is not None:
+        for position in range(tiling.span**2):
+            _fetch_next_group(x, tiling, start, position)
+            _multiply(tiling, inputs, kernels, products, position, count)
+        for slot in range(count):
+            gather_outputs(_band(tiling, products, start, slot), output, matrices.output, lanes)
+
+
+def carry_back(
+    piece: Piece,
+    x: Floats,
+    output: Output,
+    dy: Floats,  # like output.y
+    to_weights: ToWeights,
+    to_inputs: ToInputs | None,
+    tiling: Tiling,
+    buffers: Buffers,
+) -> None:
+    """Transforming `x` again beats storing it."""
+    halfway, inputs, d_products = [buffer[piece.task] for buffer in buffers]
+    sums, taps, bias_sum = [buffer[piece.task] for buffer in to_weights]
+    matrices, lanes = tiling.matrices, tiling.unit.lanes
+    clear(bias_sum, lanes)
+    for start in range(piece.first * tiling.down, piece.last * tiling.down, tiling.group):
+        count, is_first = min(tiling.group, piece.last * tiling.down - start), start == piece.first * tiling.down
+        for slot in range(count):
+            transform_inputs(x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes)
+            transform_output_gradient(output, dy, _band(tiling, d_products, start, slot), bias_sum, matrices.output, lanes)
+        for position in range(tiling.span**2):
+            _fetch_next_group(x, tiling, start, position)
+            _fetch_next_group(dy, tiling, start, position)
+            seen, gradient = [_at(group[: count * tiling.across], position) for group in (inputs, d_products)]
+            matmul(seen.T, gradient, sums[position], tiling.unit, accumulate=not is_first)
+            if to_inputs is not None:  # the inputs have served, and their gradient takes their place
+                _multiply(tiling, d_products, to_inputs.kernels, inputs, position, count)
+        if to_inputs is not None:
             for slot in range(count):
                 band = _band(tiling, inputs, start, slot)
-                gather_input_gradient(gradients.dx, tiling.border, band, gradients.halfway[piece.task], matrices.input, lanes)
+                gather_input_gradient(to_inputs.dx, tiling.border, band, to_inputs.halfway[piece.task], matrices.input, lanes)
+    gather_kernel_gradient(sums, taps, matrices.kernel, lanes)
 
 
 def _band(tiling: Tiling, group: Floats, start: int, slot: int) -> Band:
@@ -167,14 +188,20 @@ def _band(tiling: Tiling, group: Floats, start: int, slot: int) -> Band:
     return Band(image, row, tiling.side, group[slot * tiling.across : slot * tiling.across + tiling.across])
 
 
-def _fetch_next(array, tiling, start, bands, share, shares):
-    if FETCH:
-        size = array.shape[1] * array.shape[2] * array.shape[3]
-        lines = ceil_divide(size * bands, tiling.down * shares * CACHE_LINE)
-        for line in range(lines):
-            prefetch(array, size * start // tiling.down + (share * lines + line) * CACHE_LINE)
+def _at(group: Floats, position: int) -> Floats:
+    """(tiles, channels or filters)."""
+    return group[:, position // group.shape[1], position % group.shape[1]]
 
 
-def _size(kernels: Floats) -> int:
-    """The floats from one position to the next."""
-    return kernels.shape[2] * kernels.shape[3] + CACHE_LINE
+def _multiply(tiling: Tiling, group: Floats, kernels: Floats, results: Floats, position: int, bands: int) -> None:
+    to_next_position = kernels.shape[1] * kernels.shape[2] + CACHE_LINE
+    matmul(_at(group, position), kernels[position], _at(results, position), tiling.unit, used=bands * tiling.across, ahead=to_next_position)
+
+
+def _fetch_next_group(activation: Floats, tiling: Tiling, start: int, position: int) -> None:
+    """A little at each position, so that memory works while the products are taken."""
+    _, rows, columns, channels = activation.shape
+    band = rows * columns * channels // tiling.down
+    lines = ceil_divide(band * tiling.group, tiling.span**2 * CACHE_LINE)
+    for line in range(position * lines, (position + 1) * lines):
+        prefetch(activation, (start + tiling.group) * band + line * CACHE_LINE)

@@ -20,31 +20,34 @@ class Band(NamedTuple):
     tiles: Floats  # (tiles across, span, span, channels or filters), in Winograd's domain
 
 
-def transform_kernels(piece: Piece, weights: Floats, kernels: Floats, matrix: Matrix, lanes: int) -> None:
-    """From (channels, size, size, filters) to (span, span, channels, filters), or with those two swapped."""
-    (_, size, _, filters), span = weights.shape, kernels.shape[1]
-    for item in range(piece.first, piece.last):
-        for part in blocks(filters, lanes):
-            halfway = scratch((span, size, lanes))[:, :, : weights[item, 0, 0, part].shape[0]]
-            for column in range(size):
-                halfway[:, column] = stack(apply(matrix, weights[item, :, column, part]))
-            for row in range(span):
-                kernels[row, :, item, part] = stack(apply(matrix, halfway[row]))
-
-
-def gather_kernel_gradient(piece: Piece, sums: Floats, d_weights: Floats, matrix: Matrix, lanes: int) -> None:
-    """From (tasks, span, span, channels, filters), added up, to (channels, size, size, filters)."""
-    (_, size, _, filters), span = d_weights.shape, sums.shape[1]
+def transform_kernels(
+    piece: Piece,
+    weights: Floats,  # (channels, size, size, filters); or with channels and filters swapped, here and below
+    kernels: Floats,  # (span * span, channels, filters)
+    matrix: Matrix,
+    lanes: int,
+) -> None:
+    (_, size, _, filters), span = weights.shape, len(matrix[-1])
     for channel in range(piece.first, piece.last):
         for part in blocks(filters, lanes):
-            halfway = scratch((span, size, lanes))[:, :, : d_weights[channel, 0, 0, part].shape[0]]
-            for row in range(span):
-                total = sums[0, row, :, channel, part].copy()
-                for task in range(1, len(sums)):
-                    total += sums[task, row, :, channel, part]
-                halfway[row] = stack(apply(transposed(matrix), total))
+            taps = weights[channel, :, :, part]
+            halfway = scratch((span, size, lanes))[:, :, : taps.shape[2]]
             for column in range(size):
-                d_weights[channel, :, column, part] = stack(apply(transposed(matrix), halfway[:, column]))
+                halfway[:, column] = apply(matrix, taps[:, column])
+            for row in range(span):
+                kernels[row * span : row * span + span, channel, part] = apply(matrix, halfway[row])
+
+
+def gather_kernel_gradient(sums: Floats, taps: Floats, matrix: Matrix, lanes: int) -> None:
+    """From (span * span, channels, filters) to (channels, size, size, filters)."""
+    (channels, size, _, filters), span = taps.shape, len(matrix[-1])
+    halfway = scratch((span, size, lanes))
+    for channel in range(channels):
+        for part in blocks(filters, lanes):
+            for row in range(span):
+                halfway[row] = apply(transposed(matrix), sums[row * span : row * span + span, channel, part])
+            for column in range(size):
+                taps[channel, :, column, part] = apply(transposed(matrix), halfway[:, column])
 
 
 def transform_inputs(x: Floats, border: int, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
@@ -57,11 +60,11 @@ def transform_inputs(x: Floats, border: int, band: Band, halfway: Floats, matrix
     for column in range(min(width, halfway.shape[1] - border)):
         for part in blocks(channels, lanes):
             values = [line[column, part] * weight for line, weight in zip(lines, present, strict=True)]
-            halfway[:, border + column, part] = stack(apply(matrix, values))
+            halfway[:, border + column, part] = apply(matrix, stack(values))
     for row in range(span):
         for tile in range(len(band.tiles)):
             for part in blocks(halfway.shape[2], lanes):
-                band.tiles[tile, row, :, part] = stack(apply(matrix, halfway[row, band.side * tile : band.side * tile + span, part]))
+                band.tiles[tile, row, :, part] = apply(matrix, halfway[row, band.side * tile : band.side * tile + span, part])
 
 
 def gather_input_gradient(dx: Floats, border: int, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
@@ -73,9 +76,9 @@ def gather_input_gradient(dx: Floats, border: int, band: Band, halfway: Floats, 
             carried = zeros((overlap, lanes))
             for tile in range(across):
                 values = apply(transposed(matrix), band.tiles[tile, row, :, part])
-                added = [values[column] + carried[column] for column in range(overlap)]
-                halfway[row, band.side * tile : band.side * tile + band.side, part] = stack(added + values[overlap:band.side])
-                carried = stack(values[band.side:])
+                joined = [values[at] + carried[at] if at < overlap else values[at] for at in range(band.side)]
+                halfway[row, band.side * tile : band.side * tile + band.side, part] = stack(joined)
+                carried = values[band.side :]
             halfway[row, band.side * across :, part] = carried
     for column in range(min(width, halfway.shape[1] - border)):
         for part in blocks(channels, lanes):
@@ -93,7 +96,7 @@ def gather_outputs(band: Band, output: Output, matrix: Matrix, lanes: int) -> No
             width = output.y[0, 0, 0, part].shape[0]
             products, halfway = band.tiles[tile, :, :, part.start : part.start + lanes], scratch((span, band.side, lanes))
             for row in range(span):
-                halfway[row] = stack(apply(transposed(matrix), products[row]))
+                halfway[row] = apply(transposed(matrix), products[row])
             for pair in range(pairs):
                 left, right = [apply(transposed(matrix), halfway[:, 2 * pair + side]) for side in range(2)]
                 for half in unrolled(pairs):
@@ -113,7 +116,7 @@ def transform_output_gradient(output: Output, dy: Floats, band: Band, bias_sum: 
                 windows = [window_gradient(output, dy, band.image, row, pairs * tile + pair, part) for pair in range(pairs)]
                 for down in unrolled(2):
                     line = [windows[column // 2][2 * down + column % 2] for column in range(band.side)]
-                    halfway[2 * half + down] = stack(apply(matrix, line))
+                    halfway[2 * half + down] = apply(matrix, stack(line))
             for column in range(span):
-                gradients[:, column] = stack(apply(matrix, halfway[:, column]))
+                gradients[:, column] = apply(matrix, halfway[:, column])
             bias_sum[part] += gradients[1, 1]  # at the point 1, a polynomial is the sum of its coefficients

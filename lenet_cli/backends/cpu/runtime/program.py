@@ -19,7 +19,7 @@ Chain = list[Stage]
 
 # The columns of a stage's row. Its pieces belong to the jobs from FIRST_JOB on.
 COLUMNS = ENTRY_POINT, TABLE, ITEMS, GRAIN, FIRST_JOB, PIECES, PINNED = tuple(range(7))
-MOST_PIECES = 32  # of one chain, for one thread
+MOST_PIECES = 16  # of one chain, for one thread
 
 
 class Program:
