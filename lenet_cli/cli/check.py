@@ -40,7 +40,7 @@ def command(json: bool | None, **flags: Any) -> None:
     require_consistent(name, gpu)
     names = ["cuda"] if gpu is not None else ["reference", "cpu", "cuda"] if name == "auto" else [name]
     versions = {"lenet-train": __version__, "python": platform.python_version()}
-    for package in ("numpy", "numba", "llvmlite"):
+    for package in ("numpy", "llvmlite"):
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     if not json:

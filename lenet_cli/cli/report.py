@@ -1,10 +1,10 @@
 """A run's events as the original's lines on standard output, and as a progress bar on a terminal."""
 
 import logging
+import sys
 from typing import Any, Self
 
 import click
-from tqdm import tqdm
 
 from lenet_cli.cli.terminal import is_quiet
 from lenet_cli.training import events
@@ -22,6 +22,9 @@ class Report:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._close_bar()
+
+    def _close_bar(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
@@ -35,22 +38,23 @@ class Report:
                 self._say("Preparing dataset")
             case events.Training(first_step, iterations):
                 self._say("Training...")
-                hidden = is_quiet() or first_step == iterations or None  # None: unless on a terminal
-                self._bar = tqdm(
-                    total=iterations, initial=first_step, unit="step", leave=False, disable=hidden
-                )
+                if sys.stderr.isatty() and not is_quiet() and first_step < iterations:
+                    from tqdm import tqdm
+
+                    self._bar = tqdm(total=iterations, initial=first_step, unit="step", leave=False)
             case events.Progress():
                 self._advance(event)
             case events.Trained(iteration_ms):
-                self._bar.close()
+                self._close_bar()
                 self._say(f"Iteration time: {iteration_ms:f} ms")
             case events.Saving():
                 self._say("Saving data to file")
 
     def _advance(self, progress: events.Progress) -> None:
-        status = f"loss {progress.losses.mean():.4f}, {progress.images_per_second:,.0f} images/s"
-        self._bar.set_postfix_str(status, refresh=False)
-        self._bar.update(len(progress.losses))
+        if self._bar is not None:
+            status = f"loss {progress.losses.mean():.4f}, {progress.images_per_second:,.0f} images/s"
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update(len(progress.losses))
         if progress.validation_error is not None:
             log.info("Step %d: %.2f%% validation error", progress.step, 100 * progress.validation_error)
         if self._keep:

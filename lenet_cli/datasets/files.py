@@ -13,6 +13,11 @@ import numpy as np
 from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.layers.base import Array
 
+try:
+    from zlib_ng import zlib_ng as inflater  # as zlib, at twice the speed
+except ImportError:  # `make test-gpu` runs with no installation
+    inflater = zlib  # type: ignore[misc]
+
 Format: TypeAlias = Literal["idx", "npy", "npz", "csv", "picture"]
 
 MAX_IMAGES = 10_000_000
@@ -72,7 +77,7 @@ def naming_failures(path: Path) -> Iterator[None]:
         raise LenetError(f"cannot read {error.filename or path}: {cause}; check the path") from None
     except EOFError:
         raise LenetError(f"{path}: the gzip data is truncated; download it again", Exit.TRUNCATED) from None
-    except zlib.error as error:
+    except (zlib.error, inflater.error) as error:
         raise LenetError(f"{path}: the gzip data is damaged ({error}); download it again") from None
     except MemoryError:
         raise LenetError(f"{path} does not fit in memory; use a part of it") from None
@@ -112,7 +117,7 @@ class _Gunzip(io.RawIOBase):
     """As gzip.GzipFile, which before Python 3.12 feeds zlib so little at a time that it is much slower."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._member, self._packed = file, zlib.decompressobj(31), b""
+        self._file, self._member, self._packed = file, inflater.decompressobj(31), b""
 
     def readable(self) -> bool:
         return True
@@ -126,7 +131,7 @@ class _Gunzip(io.RawIOBase):
                 self._packed = packed = packed.lstrip(b"\0")  # padding may follow a member
                 if not packed:
                     continue
-                self._member = zlib.decompressobj(31)
+                self._member = inflater.decompressobj(31)
             block = self._member.decompress(packed, len(buffer))
             self._packed = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
             if block:

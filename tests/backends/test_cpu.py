@@ -1,157 +1,152 @@
-import logging
 import os
-import subprocess
-from pathlib import Path
+import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from lenet_cli.backends.buffers import Recipe
-from lenet_cli.backends.context import TrainingContext
-from lenet_cli.backends.cpu import cache
-from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.backends.cpu.compiler import compile_kernel
-from lenet_cli.backends.cpu.ops.toom_cook import POINTS, SIDE, transforms
-from lenet_cli.backends.cpu.program import Program
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.target import OVERRIDE, Target, host_target, usable_targets
-from lenet_cli.backends.cpu.team import Team
+from lenet_cli.backends.cpu import backend as cpu
+from lenet_cli.backends.cpu.compiler.arguments import interpret
+from lenet_cli.backends.cpu.compiler.language import Piece
+from lenet_cli.backends.cpu.ops import winograd
+from lenet_cli.backends.cpu.ops.toom_cook import transforms, transposed
+from lenet_cli.backends.cpu.runtime import team
+from lenet_cli.backends.cpu.runtime.program import Program, phases_of
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.errors import LenetError
 from lenet_cli.model.model import Model
 from lenet_cli.training.presets import PRESETS
-from tests.support.commands import COMMAND, TINY
-from tests.support.conformance import CASES, Case, Guarded, answers, assert_conforms, inputs
+from tests.support.conformance import CASES, NESTEROV, Case, Guarded, answers, assert_conforms
+from tests.support.kernels import HOST, WIDTHS
 
-# Between them: both kinds of convolution with edges and borders, and dense layers with remainders.
-NARROW_CASES = {"avx2": ["lenet, odd sides"], "sse": ["wide kernels"]}
+# Between them: every kernel that depends on the width, with edges, borders and remainders.
+AT_EVERY_WIDTH = ["lenet, odd sides", "wide kernels", "normalised"]
+SWEEP = [
+    Case("conv8x3,pool2,conv9x5same,pool2,bn,relu,conv8x3same", (1, 14, 14), batch=67),
+    Case("dense950,relu", (1, 3, 3), batch=67, optimizer=replace(NESTEROV, clip_norm=5)),
+    Case("dense9,dense950,relu", (1, 3, 3), batch=67),  # at 3 and 7 threads, its dx comes in parts
+]
 
 
-class GuardedCpu(Guarded, CpuBackend):
-    pass
+class Watched(Guarded, cpu.CpuBackend):
+    """Notes the kernels that each size of team has run."""
+
+    def _link_stages(self, stages, threads):
+        vars(self).setdefault("kernels", {}).setdefault(threads, set()).update(each.kernel for each in stages)
+        return super()._link_stages(stages, threads)
 
 
-def assert_conforms_within_its_buffers(case, threads, target=None):
-    backend = GuardedCpu(threads, target)
+@pytest.fixture
+def even_small_batches_are_shared(monkeypatch):
+    monkeypatch.setattr(cpu, "IMAGES_PER_THREAD", 1)
+
+
+def conforming(case, threads, target=None):
+    backend = Watched(threads, target)
     assert_conforms(backend, case)
     backend.assert_guards_whole()
+    assert min(backend.kernels) == min(threads, case.batch)
+    return backend
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_conforms(name):
-    assert_conforms_within_its_buffers(CASES[name], 2)
+def test_conforms_on_two_threads(name, even_small_batches_are_shared):
+    conforming(CASES[name], 2)
 
 
-@pytest.mark.parametrize("target", usable_targets()[1:], ids=lambda target: target.name)
-def test_conforms_on_narrower_vectors(target):
-    for name in CASES if os.environ.get("LENET_TEST_ALL_WIDTHS") else NARROW_CASES[target.name]:
-        assert_conforms_within_its_buffers(CASES[name], 2, target)
+@pytest.mark.parametrize("name", CASES)
+def test_conforms_when_interpreted_with_its_bounds_checked(name, even_small_batches_are_shared, monkeypatch):
+    monkeypatch.setenv(cpu.INTERPRET, "1")
+    case = replace(CASES[name], batch=min(CASES[name].batch, 1 if "lenet" in name else 9))
+    if name != "lenet":  # its odd twin takes the same paths
+        assert "interpreted" in conforming(case, 2).describe()
+
+
+@pytest.mark.parametrize("name", CASES if os.environ.get("LENET_TEST_ALL_WIDTHS") else AT_EVERY_WIDTH)
+@pytest.mark.parametrize("width", [name for name in WIDTHS if name != HOST.name])
+def test_conforms_at_other_vector_widths(width, name, even_small_batches_are_shared):
+    conforming(CASES[name], 2, WIDTHS[width])
 
 
 @pytest.mark.parametrize("threads", [1, 3, 7, 16])
 def test_conforms_on_any_number_of_threads(threads):
-    assert_conforms_within_its_buffers(Case("lenet", (1, 16, 16), batch=67), threads)
-    assert_conforms_within_its_buffers(Case(CASES["normalised"].layers, (1, 9, 8), batch=67), threads)
-    assert_conforms_within_its_buffers(CASES["many images"], threads)
+    kernels = set().union(*(conforming(case, threads).kernels[threads] for case in SWEEP))
+    assert winograd.carry_back in kernels
 
 
-def test_the_same_threads_give_the_same_bits():
-    case = Case("lenet", (1, 28, 28), batch=29)
-    first, *others = (answers(CpuBackend(7), case) for _ in range(4))
+def random_case(seed):
+    generator = random.Random(seed)
+    while True:
+        words = []
+        for _ in range(generator.randint(1, 3)):
+            size = generator.choice([1, 2, 3, 3, 3, 4, 5, 5, 7])
+            words += [f"conv{generator.choice([1, 3, 4, 7, 8, 17, 33])}x{size}" + "same" * (size % 2) * generator.randrange(2)]
+            words += generator.choice([[], ["relu"], ["pool2"], ["relu", "pool2"], ["pool2", "relu"], ["pool3"]])
+        words += generator.choice([[], [f"dense{generator.randint(20, 60)}", "relu"]])
+        shape = generator.choice([1, 1, 3, 5]), generator.randint(1, 21), generator.randint(1, 21)
+        case = Case(",".join(words), shape, generator.randint(2, 30), generator.randint(3, 19))
+        try:
+            if all(np.any(tensor) for tensor in answers(cpu.Backend(np.float64), case).values()):
+                return case
+        except LenetError:  # a kernel does not fit
+            continue
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LENET_TEST_MODELS", 6))))
+def test_a_random_model_conforms(seed, even_small_batches_are_shared):
+    conforming(random_case(seed), 1 + seed % 3, list(WIDTHS.values())[seed % len(WIDTHS)])
+
+
+@pytest.mark.parametrize("case", SWEEP, ids=lambda case: case.layers)
+def test_the_same_threads_give_the_same_bits(case):
+    first, *others = (answers(cpu.CpuBackend(7), case) for _ in range(4))
     for other in others:
         for name, tensor in first.items():
             assert np.array_equal(tensor, other[name]), name
-    assert_conforms(CpuBackend(7), case)
-
-
-def test_normalisation_gives_the_same_bits_too():
-    case = Case(CASES["normalised"].layers, (1, 9, 8), batch=67, optimizer=CASES["many images"].optimizer)
-    first, *others = (answers(CpuBackend(3), case)["scores after training"] for _ in range(6))
-    assert all(np.array_equal(first, other) for other in others)
 
 
 def test_a_small_batch_gets_few_threads():
-    backend = CpuBackend(64)
-    answers(backend, CASES["lenet"])
-    assert max(backend._teams) == 4  # for the 19 images that are scored; the batch of 9 gets 2
+    backend = Watched(64)
+    answers(backend, Case("dense12,relu", (1, 4, 5), batch=9))
+    assert set(backend.kernels) == {2, 4}  # for the batch, and for the 19 images that are scored
 
 
-def test_kernels_compile_for_neon():
-    target = Target("neon", 4, 32, "aarch64-unknown-linux-gnu", "generic")
-    backend, case = CpuBackend(1, target), Case("conv9x3,pool2", (1, 6, 6))
-    backend.link = lambda *_: None
-    weights, images, labels, _ = inputs(case)
-    context = TrainingContext(backend, backend.place(weights), Recipe(5), 5, images, labels)
-    for stage in context.phases["conv1 forward"] + context.phases["conv1 backward"]:
-        code = compile_kernel(stage.kernel, stage.kinds(), target, "entry")
-        assert code[:4] == b"\x7fELF" and code[18] == 183  # the machine number of AArch64
-
-
-@pytest.mark.parametrize("size", POINTS)
-def test_winograd_matrices_correlate(size):
+@pytest.mark.parametrize(("side", "size"), [(side, size) for size, sides in winograd.SIDES.items() for side in sides])
+def test_winograd_matrices_correlate(side, size):
     def dense(matrix):
-        return np.array(matrix.factors[1]) @ np.array(matrix.factors[0])
+        return np.array(matrix[1]) @ np.array(matrix[0])
 
-    random, matrices = np.random.default_rng(0), transforms(size)
-    signal, taps = random.normal(size=SIDE + size - 1), random.normal(size=size)
+    generator, matrices = np.random.default_rng(0), transforms(side, size)
+    signal, taps = generator.normal(size=side + size - 1), generator.normal(size=size)
     products = (dense(matrices.kernel) @ taps) * (dense(matrices.input) @ signal)
-    np.testing.assert_allclose(dense(matrices.output.T) @ products, np.correlate(signal, taps), atol=1e-8)
+    np.testing.assert_allclose(dense(transposed(matrices.output)) @ products, np.correlate(signal, taps), atol=1e-8)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_presets_run_on_tuned_ops_alone(preset):
     model = Model.build(PRESETS[preset].get("model", "lenet"), (1, 28, 28), 10)
-    assert all(match.pattern for match in match_ops(model, CpuBackend.patterns))
+    assert all(match.pattern for match in match_ops(model, cpu.CpuBackend.patterns))
 
 
-def double(first, last, _, values):
-    for index in range(first, last):
+def test_a_gradient_waits_for_a_later_pinned_phase_and_never_past_the_update():
+    roles = {"i": Role.BY_IMAGE, "t": Role.IN_TURN, "p": Role.PREPARES, "g": Role.GRADIENT, "u": Role.UPDATES}
+    names = ["i1", "p1", "i2", "t1", "g1", "i3", "g2", "p2", "i4*", "g3", "i5", "u1*", "u2", "t2"]
+    stages = [Stage(name, 1, (), roles[name[0]], keeps_sums="*" in name) for name in names]
+    phases = ["|".join(" ".join(each.kernel for each in chain) for chain in phase) for phase in phases_of(stages)]
+    assert phases == ["p1|p2", "i1 i2", "t1", "i3 i4* i5|g1", "g2|g3", "u1*", "u2", "t2"]
+
+
+def double(piece, values):
+    for index in range(piece.first, piece.last):
         values[index] *= 2
 
 
-def doubled():
-    cache._addresses.clear()
-    cache._engine.cache_clear()
-    values, target = np.arange(5.0), host_target()
-    Team(1, target).run(Program([Stage(double, 5, (values,))], target, 1))
-    return values.tolist()
-
-
-@pytest.fixture
-def own_cache(monkeypatch):
-    """Leaves the kernels that other tests have loaded alone."""
-    monkeypatch.setenv(cache.OVERRIDE, str(Path("kernels").absolute()))
-    monkeypatch.setattr(cache, "_addresses", {})
-    monkeypatch.setattr(cache, "_engine", cache.functools.cache(cache._engine.__wrapped__))
-
-
-def test_a_damaged_cache_is_rebuilt(own_cache, caplog):
-    assert doubled() == [0, 2, 4, 6, 8]
-    assert "Compiling" in caplog.text
-    (file,) = Path("kernels").glob("double_*")
-    whole = file.read_bytes()
-    file.write_bytes(whole[:-40] + bytes(40))
-    assert doubled() == [0, 2, 4, 6, 8]
-    assert file.read_bytes() == whole
-
-
-def test_an_unwritable_cache_is_a_warning(own_cache, caplog):
-    Path("kernels").touch()
-    assert doubled() == [0, 2, 4, 6, 8]
-    assert any(
-        record.levelno == logging.WARNING and cache.OVERRIDE in record.message for record in caplog.records
-    )
-
-
-def test_a_warm_run_never_imports_numba_or_mpi():
-    command = [COMMAND[0], "-X", "importtime", *COMMAND[1:], TINY, "--iterations=1", "--backend=cpu"]
-    imports = [subprocess.run(command, capture_output=True, text=True, check=True).stderr for _ in range(2)][
-        1
-    ]
-    assert "llvmlite" in imports and "numba" not in imports and "mpi4py" not in imports
-
-
-def test_an_unknown_vector_unit_is_refused(monkeypatch):
-    monkeypatch.setenv(OVERRIDE, "mmx")
-    with pytest.raises(LenetError, match=usable_targets()[0].name):
-        host_target()
+def test_the_scheduler_runs_as_ordinary_python_too():
+    values, idle = np.arange(50.0), team.Team(3, HOST)
+    program = Program([Stage(double, 50, (values,), grain=4), Stage(double, 7, (values,))], HOST, 3)
+    idle._board.calls[:2], idle._board.bounds[:3] = program.calls, program.bounds
+    interpret(team.begin, Piece(0, 2, 0), (idle._board,))
+    outcomes = [interpret(team.work, Piece(0, 5, 0), (idle._board,)) for _ in range(2)]
+    assert outcomes == [team.BUSY, team.FINISHED]
+    assert values.tolist() == [index * (4 if index < 7 else 2) for index in range(50)]

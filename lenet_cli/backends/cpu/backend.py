@@ -61,9 +61,9 @@ class CpuBackend(Backend):
         return Resources(self.target.unit, self.zeros, batch, max(1, min(self.threads, batch // IMAGES_PER_THREAD)))
 
     def private_bytes(self, model: Model) -> int:
-        """Packed and transformed kernels, their index tables, and each thread's sums of their gradient."""
+        """Transformed kernels, and each thread's sums of their gradient."""
         kernels = sum(node.parameters[0].size for node in model.nodes if isinstance(node.layer, Conv))
-        return 4 * kernels * (16 + 5 * self.threads)
+        return 4 * kernels * (22 + 9 * self.threads)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
         dtype = np.dtype(dtype or self.dtype)

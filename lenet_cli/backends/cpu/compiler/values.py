@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -34,8 +34,11 @@ class Value:
     def __str__(self) -> str:
         return self.element.__name__ + (str(list(self.shape)) if self.shape else "")
 
-    def __bool__(self) -> bool:
-        raise TypeError("this must be known when the kernel is compiled")
+    def _not_yet_known(self, *_: object) -> NoReturn:
+        """Python would otherwise answer for the object, and not for the number that it stands for."""
+        raise TypeError("this must be a constant, and is known only at run time")
+
+    __bool__ = __eq__ = __hash__ = __index__ = _not_yet_known
 
 
 def is_number(value: Any) -> bool:
@@ -70,7 +73,7 @@ def literal(number: Any) -> Value:
     if type(number) not in LLVM_TYPES:
         raise TypeError(f"a number is needed here, and not {type(number).__name__}")
     is_float = kind_of(type(number)) == "f"
-    if not is_float and not -(2**63) <= number < 2**63:
+    if not is_float and not -(2**63) <= int(number) < 2**63:
         raise OverflowError(f"{number} does not fit in 64 bits")
     return Value(type(number), (), (f"0x{struct.pack('>d', number).hex()}" if is_float else str(int(number)),))
 

@@ -22,14 +22,14 @@ def bind(resources: Resources, site: Site) -> Op:
     if reorders := 1 < channels < x.shape[1]:  # the weights expect channels first
         x, planes = resources.zeros(x.shape), site.x.reshape(batch, channels, -1)
         forward.append(copying(resources, planes, x.reshape(planes.shape), Role.BY_IMAGE))
-    forward.append(multiplying(resources, Product(x, weights.T, y[None], bias=bias, relu=site.has(ReLU))))
+    forward.append(multiplying(resources, Product(x, weights.T, y[:, None], bias=bias, relu=site.has(ReLU))))
     if site.dy is None:
         return Op(forward)
 
     dy, (d_weights, d_bias), width = flat(site.dy), site.gradients, 4 * resources.unit.lanes
     backward = [
         Stage(carry_through_relu, len(bias), (y, dy, d_bias, site.has(ReLU), width), Role.IN_TURN if site.has(ReLU) else Role.GRADIENT, width),
-        multiplying(resources, Product(dy, x, d_weights[None], transposed=True), Role.GRADIENT, split_rows=True),
+        multiplying(resources, Product(dy, x, d_weights[:, None], transposed=True), Role.GRADIENT, split_rows=True),
     ]
     if site.dx is None:
         return Op(forward, backward)
@@ -37,9 +37,9 @@ def bind(resources: Resources, site: Site) -> Op:
     # Split by units, dx comes in parts. That pays while they are small beside the weights.
     parts = resources.tasks if 2 * batch * resources.tasks <= len(weights) else 1
     if parts == 1 and not reorders:
-        return Op(forward, [*backward, multiplying(resources, Product(dy, weights, flat(site.dx)[None]))])
+        return Op(forward, [*backward, multiplying(resources, Product(dy, weights, flat(site.dx)[:, None]))])
     d_parts, dx = resources.zeros((parts, *x.shape)), site.dx.reshape(batch, channels, -1) if reorders else flat(site.dx)
-    backward.append(multiplying(resources, Product(dy, weights, d_parts)))
+    backward.append(multiplying(resources, Product(dy, weights, d_parts.swapaxes(0, 1))))
     return Op(forward, [*backward, adding_up(resources, d_parts.reshape(parts, *dx.shape), dx, Role.BY_IMAGE)])
 
 

@@ -16,12 +16,13 @@ def adding_up(resources: Resources, parts: Floats, total: Floats, role: Role = R
     if total.ndim == 1:
         parts, total = parts[:, None], total[None]
     grain = 1 if role is Role.BY_IMAGE else max(1, _GRAIN_FLOATS // total[0].size)
-    return Stage(add_up, len(total), (parts, total, resources.unit.lanes), role, grain)
+    return Stage(add_up, len(total), (parts.swapaxes(0, 1), total, resources.unit.lanes), role, grain)
 
 
 def add_up(piece: Piece, parts: Floats, total: Floats, lanes: int) -> None:
+    """`parts` is (items, parts, ...), and `total` is (items, ...)."""
     for item in range(piece.first, piece.last):
-        _add_up(parts[:, item], total[item], lanes)
+        _add_up(parts[item], total[item], lanes)
 
 
 def _add_up(parts: Floats, total: Floats, lanes: int) -> None:

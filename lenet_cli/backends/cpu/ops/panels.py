@@ -16,11 +16,11 @@ from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
 
 class Product(NamedTuple):
-    """out.sum(axis=0) = relu(left @ right + bias). With a bias or a ReLU, `out` has one part."""
+    """out.sum(axis=1) = relu(left @ right + bias). With a bias or a ReLU, `out` has one part."""
 
     left: Floats  # (rows, depth); or (depth, rows), if `transposed`
     right: Floats  # (depth, columns)
-    out: Floats  # (parts, rows, columns): each part is the sum over its share of the depth
+    out: Floats  # (rows, parts, columns): each part is the sum over its share of the depth
     transposed: bool = False
     bias: Floats | None = None  # (columns,)
     relu: bool = False
@@ -40,7 +40,7 @@ class Span(NamedTuple):
 
 def multiplying(resources: Resources, product: Product, role: Role = Role.IN_TURN, split_rows: bool = False) -> Stage:
     """Threads split the parts, if there are several, and else the columns, unless told to `split_rows`."""
-    (lanes, registers), (parts, rows, columns) = resources.unit, product.out.shape
+    (lanes, registers), (rows, parts, columns) = resources.unit, product.out.shape
     width, height = min(3 * lanes, resources.padded(columns)), registers // 4
     items = parts * ceil_divide(columns, width)
     row_shares = min(resources.tasks if split_rows else ceil_divide(2 * resources.tasks, items), ceil_divide(rows, 2 * height))
@@ -49,7 +49,7 @@ def multiplying(resources: Resources, product: Product, role: Role = Role.IN_TUR
 
 
 def multiply(piece: Piece, product: Product, tiling: Tiling) -> None:
-    (parts, height, columns), width = product.out.shape, tiling.panels.shape[2]
+    (height, parts, columns), width = product.out.shape, tiling.panels.shape[2]
     across = ceil_divide(columns, width)
     for share in range(piece.first // across, ceil_divide(piece.last, across)):
         row_share, part = divmod(share, parts)
@@ -66,7 +66,7 @@ def _share(total: int, index: int, count: int, multiple: int) -> Span:
 
 
 def _multiply_block(product: Product, tiling: Tiling, buffer: Floats, part: int, rows: Span, depth: Span, block: slice) -> None:
-    left, out = product.left.T if product.transposed else product.left, product.out[part, :, block]
+    left, out = product.left.T if product.transposed else product.left, product.out[:, part, block]
     whole = rows.last - (rows.last - rows.first) % tiling.height
     for start in range(depth.first, depth.last, len(buffer)):
         count = min(len(buffer), depth.last - start)

@@ -62,25 +62,24 @@ def interpret_stages(stages: Sequence[Stage], threads: int) -> None:
 
 def phases_of(stages: Sequence[Stage]) -> list[list[Chain]]:
     phases = [[[stage] for stage in stages if stage.role is Role.PREPARES]]
-    waiting: list[Chain] = []
-    open_chain = None
+    chain: Chain = []  # the latest
+    ready: list[Chain] = []  # gradients that wait, from before that chain
+    recent: list[Chain] = []  # and those that need it
     for stage in stages:
+        if stage.role is Role.PREPARES:
+            continue
         if stage.role is Role.GRADIENT:
-            waiting.append([stage])
-        elif stage.role is Role.BY_IMAGE and open_chain:
-            open_chain.append(stage)
-        elif stage.role is not Role.PREPARES:
+            recent.append([stage])
+            continue
+        if not (chain and stage.role is chain[0].role is Role.BY_IMAGE):
+            chain, ready, recent = [], ready + recent, []
             if stage.role is Role.UPDATES:
-                phases.append(waiting)
-                waiting = []
-            phases.append([[stage]])
-            open_chain = phases[-1][0] if stage.role is Role.BY_IMAGE else None
-            ready = len(waiting)
-        # A pinned chain cannot be cut finely, so the gradients that wait from earlier phases even it out.
-        if stage.keeps_sums and open_chain:
-            phases[-1] += waiting[:ready]
-            waiting, ready = waiting[ready:], 0
-    return [chains for chains in (*phases, waiting) if chains]
+                phases, ready = [*phases, ready], []
+            phases.append([chain])
+        chain.append(stage)
+        if stage.keeps_sums:  # its chain cannot be cut finely, so the gradients even it out
+            phases[-1], ready = phases[-1] + ready, []
+    return [chains for chains in (*phases, ready + recent) if chains]
 
 
 def _is_pinned(chain: Chain) -> bool:
