@@ -52,8 +52,13 @@ $(BIN)/python:
 	$(BIN)/python $(PIP) -e .
 	@touch $@
 
-.venv/with-peers: .venv/with-dev
+.venv/with-torch: .venv/with-dev
 	$(BIN)/python $(PIP) torch==2.13.0
+	@touch $@
+
+# Numba is for the earlier release that benchmarks/release.py times.
+.venv/with-peers: .venv/with-torch
+	$(BIN)/python $(PIP) 'numba==0.68.*'
 	@touch $@
 
 .venv/with-%: pyproject.toml | $(BIN)/python

@@ -5,10 +5,18 @@ import subprocess
 import sys
 
 from lenet_cli.backends.cores import usable_cores
+from lenet_cli.backends.cpu.compiler.target import host_target
 
-PARTS = ("ratios", "scaling", "ops", "footprint", "gpu")
+PARTS = ("ratios", "avx2", "scaling", "release", "ops", "footprint", "gpu")
 # PyTorch is fastest when glibc keeps its heap between steps.
 KEEP_HEAP = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "1000000000")
+HELD_TO_AVX2 = {
+    "LENET_VECTOR_UNIT": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+VARIANTS = {"ratios": ("ratios", KEEP_HEAP), "avx2": ("ratios", KEEP_HEAP | HELD_TO_AVX2)}
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
@@ -17,10 +25,13 @@ print(
     flush=True,
 )
 failures = 0
-for part in sys.argv[1:] or PARTS:
+for part in sys.argv[1:] or [part for part in PARTS if part != "avx2" or host_target().name == "avx512"]:
     print(f"\n== {part}", flush=True)
-    environment = os.environ | (KEEP_HEAP if part == "ratios" else {})
+    module, settings = VARIANTS.get(part, (part, {}))
+    environment = (
+        os.environ | settings | {"PYTHONDONTWRITEBYTECODE": ""}
+    )  # an installed package has byte code
     failures += (
-        subprocess.run([sys.executable, "-u", "-m", f"benchmarks.{part}"], env=environment).returncode != 0
+        subprocess.run([sys.executable, "-u", "-m", f"benchmarks.{module}"], env=environment).returncode != 0
     )
 sys.exit(failures)

@@ -8,24 +8,23 @@ import numpy as np
 
 from benchmarks import steps
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.backends.cpu.language import Tile, at, load, store
 from lenet_cli.backends.cpu.ops import winograd
-from lenet_cli.backends.cpu.ops.toom_cook import SIDE
-from lenet_cli.backends.cpu.program import Program
-from lenet_cli.backends.cpu.stage import Stage
-from lenet_cli.backends.cpu.team import Team
-from lenet_cli.model.layers import Conv
+from lenet_cli.backends.cpu.runtime.program import Program
+from lenet_cli.backends.cpu.runtime.stage import Stage
+from lenet_cli.backends.cpu.runtime.team import Team
+from lenet_cli.backends.matching import match_ops
+from lenet_cli.model.layers import Conv, MaxPool
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.trainer import Trainer
 
 ROUNDS, CHAINS, SPINS = 150, 12, 100_000
 
 
-def multiply_add(first, last, _, values, zero, lanes):
-    factor, total = load(zero, at(values), 0), load(zero, at(values), lanes)
-    for _ in range(first, last):
+def multiply_add(piece, values):
+    factor, total = values[0].copy(), values[:CHAINS].copy()
+    for _ in range(piece.first, piece.last):
         total = total * factor + factor
-    store(total, at(values), lanes)
+    values[:CHAINS] = total
 
 
 def timed(team, program):
@@ -34,13 +33,19 @@ def timed(team, program):
     return time.perf_counter() - start
 
 
-def flops_done(node, backward):
-    """Of one image, after what Winograd and the pool's sparsity save. Blank patches are counted."""
+def flops_done(nodes, backward):
+    """Of one image in one op, after what Winograd and a pool save. Blank patches are counted."""
+    node, pooled = nodes[0], any(isinstance(each.layer, MaxPool) for each in nodes)
     layer, flops = node.layer, node.layer.flops(node.input_shape)
     if isinstance(layer, Conv) and winograd.pays(layer, node.input_shape):
-        flops *= ((SIDE + layer.size - 1) / (SIDE * layer.size)) ** 2
-    elif isinstance(layer, Conv) and backward:
-        flops /= 4
+        filters, *sides = node.output_shape
+        sides = [side - side % 2 * pooled for side in sides]
+        products = min(
+            winograd.product_count(side, layer.size, *sides) for side in winograd.SIDES[layer.size]
+        )
+        flops = 2 * products * filters * node.input_shape[0]
+    elif isinstance(layer, Conv) and backward and pooled:
+        return flops / 4 + flops * bool(node.position)
     return flops * (2 if backward and node.position else 1)
 
 
@@ -48,8 +53,8 @@ def profile(plan):
     backend = CpuBackend(1)
     trainer = Trainer(replace(plan, iterations=50), backend, Ranks())
     trainer.train(lambda _: None)
-    team, lanes, context = Team(1, backend.target), backend.target.lanes, trainer.context
-    peak = Stage(multiply_add, SPINS, (backend.zeros((CHAINS * lanes,)), Tile(CHAINS, lanes), lanes))
+    team, lanes, context = Team(1, backend.target), backend.target.unit.lanes, trainer.context
+    peak = Stage(multiply_add, SPINS, (backend.zeros((CHAINS, lanes)),))
     programs = {
         name: Program(stages, backend.target, 1) for name, stages in (context.phases | {"": [peak]}).items()
     }
@@ -61,10 +66,11 @@ def profile(plan):
     peak_rate = 2 * CHAINS * lanes * SPINS / seconds.pop("")
     print(f"{backend.describe()}; peak {peak_rate / 1e9:.0f} GFLOP/s")
     print(f"{'op':18}{'ms':>7}{'of step':>9}{'of peak':>9}")
-    nodes, total, floor = {node.name: node for node in plan.weights.model.nodes}, sum(seconds.values()), 0
+    ops = {nodes[0].name: nodes for nodes, _ in match_ops(plan.weights.model, backend.patterns)}
+    total, floor = sum(seconds.values()), 0
     for name, taken in seconds.items():
-        node = nodes.get(name.split()[0])
-        at_peak = plan.options.batch_size * flops_done(node, "backward" in name) / peak_rate if node else 0
+        nodes = ops.get(name.split()[0])
+        at_peak = plan.options.batch_size * flops_done(nodes, "backward" in name) / peak_rate if nodes else 0
         floor += at_peak
         print(
             f"{name:18}{1e3 * taken:7.2f}{taken / total:9.0%}"
@@ -87,6 +93,7 @@ def serial_seconds(plan):
 
 
 if __name__ == "__main__":
-    plan = steps.plan_for(model=sys.argv[1] if sys.argv[1:] else "lenet")
+    model = sys.argv[1] if sys.argv[1:] else "lenet"
+    plan = steps.cifar_sized_plan() if model == "cifar" else steps.plan_for(model=model)
     step, serial = profile(plan), serial_seconds(plan)
     print(f"Serial part: {1e3 * serial:.3f} ms, {serial / step:.1%} of the one-thread step")

@@ -10,6 +10,7 @@ from benchmarks import steps
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 FASHION_MODEL = "conv32x3same,pool2,bn,relu,conv64x3same,pool2,bn,relu,dropout0.2,dense128,bn,relu"
 ROWS = {  # flags, the number of seeds, and MPI ranks
+    "sprint": ("--preset=sprint", 5, 1),
     "fast": ("--preset=fast", 3, 1),
     "caffe": ("--preset=caffe", 3, 1),
     "augment": ("--preset=fast --epochs=15 --augment", 3, 1),

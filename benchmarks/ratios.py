@@ -1,4 +1,4 @@
-"""Ours beside the fastest of each peer's settings, on the same cores and the same MNIST."""
+"""Ours beside the fastest of each peer's settings, on the same cores and the same data."""
 
 import subprocess
 import sys
@@ -10,18 +10,19 @@ from benchmarks import steps
 from benchmarks.peer import twin
 from benchmarks.timing import alternate, fastest, milliseconds, ratio
 from lenet_cli.backends.cores import usable_cores
+from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
 from lenet_cli.storage.onnx_export import to_onnx
 from lenet_cli.training.network import class_probabilities
 
 CORES = usable_cores()
-ADAMW = {"optimizer": "adamw", "init": "fan_in", "learning_rate": 1e-3, "weight_decay": 0.05}
-STEPS = {  # flags, and steps in one of PyTorch's rounds
-    "LeNet step, SGD, batch 64": ({}, 30),
-    "The same, batch 8": ({"batch_size": 8}, 80),
-    "The same, batch 512": ({"batch_size": 512}, 4),
-    "The same, batch 64, AdamW": (ADAMW, 25),
-    "A step of `best`": (ADAMW | {"model": "best"}, 10),
+STEPS = {  # a plan, and the steps in one of PyTorch's rounds
+    "LeNet step, SGD, batch 64": (steps.plan_for, 30),
+    "The same, batch 8": (lambda: steps.plan_for(batch_size=8), 80),
+    "The same, batch 512": (lambda: steps.plan_for(batch_size=512), 4),
+    "The same, batch 64, AdamW": (lambda: steps.plan_for(**steps.ADAMW), 25),
+    "A step of `best`": (lambda: steps.plan_for(model="best", **steps.ADAMW), 10),
+    "A CIFAR-sized step": (steps.cifar_sized_plan, 4),
 }
 
 
@@ -57,15 +58,16 @@ def classifiers():
 
 def main():
     torch.set_num_threads(CORES)
-    for title, (flags, count) in STEPS.items():
-        plan = steps.plan_for(**flags)
+    print(f"Ours: {CpuBackend(CORES).describe()}. PyTorch: {torch.backends.cpu.get_cpu_capability()}.")
+    for title, (make_plan, count) in STEPS.items():
+        plan = make_plan()
         contenders = {
             "ours": steps.ours(plan, 4 * count, CORES),
             "PyTorch eager": steps.pytorch(plan, count, compiled=False),
             "PyTorch compiled": steps.pytorch(plan, count, compiled=True),
         }
-        report(title, contenders, 9)
-    report("Classifying 10,000 images", classifiers(), 5)
+        report(title, contenders, 15)
+    report("Classifying 10,000 images", classifiers(), 7)
     script = [sys.executable, steps.ROOT / "benchmarks" / "pytorch_job.py", BUNDLED_MNIST]
     commands = {
         "ours": lambda: steps.command("--backend=cpu"),

@@ -63,15 +63,16 @@ def threads():
     one, two = steps.ours(plan, 60, 1), steps.ours(plan, 100, 2)
     contenders = {
         "one": one,
+        "apart": side_by_side([one, steps.ours(plan, 60, 1)]),
         "two": two,
         "augmented": steps.ours(steps.plan_for(augment=True), 100, 2),
         "tenfold": steps.ours(steps.plan_for((tenfold, test), shuffle=True), 100, 2),
-        "apart": side_by_side([one, steps.ours(plan, 60, 1)]),
         "disturbed": beside_a_busy_core(two),
     }
-    seconds = alternate(contenders, 11)
+    seconds = alternate(contenders, 31)
     report("Speed of two threads over one", seconds, "one", "two")
     report("Speed of two unconnected runs over one", seconds, "one", "apart")
+    report("Speed of two threads over that of two unconnected runs", seconds, "apart", "two")
     report("Time of two threads beside a busy core, over one's alone", seconds, "disturbed", "one")
     report("Time with --augment over without", seconds, "augmented", "two")
     report("Time with ten times the data, shuffled", seconds, "tenfold", "two")

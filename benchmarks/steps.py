@@ -1,4 +1,4 @@
-"""Training steps on real MNIST, ours and PyTorch's, as callables that time one step."""
+"""Training steps, ours and PyTorch's, as callables that time one step."""
 
 import functools
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.backends.cpu.backend import CpuBackend
+from lenet_cli.datasets.arrays import from_arrays
 from lenet_cli.datasets.sources import Sources, load_data
 from lenet_cli.training.plan import make_plan, settle_options
 from lenet_cli.training.ranks import Ranks
@@ -19,6 +20,11 @@ from lenet_cli.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 COMMAND = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "lenet_cli"]
+ADAMW = {"optimizer": "adamw", "init": "fan_in", "learning_rate": 1e-3, "weight_decay": 0.05}
+CIFAR_CHAIN = (
+    "conv24x2,relu,conv32x3same,pool2,bn,relu,conv32x3same,bn,relu,conv64x3same,pool2,bn,relu,"
+    "conv64x3same,bn,relu,conv64x3same,pool2,bn,relu,conv64x3same,bn,relu,pool3"
+)
 
 
 @functools.cache
@@ -28,6 +34,13 @@ def mnist():
 
 def plan_for(data=None, **flags):
     return make_plan(*settle_options({"random_seed": 1, **flags}, Ranks()), data or mnist())
+
+
+def cifar_sized_plan():
+    """On noise, since no op of this model looks at the pixels to save work."""
+    random = np.random.default_rng(0)
+    training = from_arrays(random.integers(0, 256, (5000, 3, 32, 32), np.uint8), random.integers(0, 10, 5000))
+    return plan_for((training, None), model=CIFAR_CHAIN, batch_size=100, **ADAMW)
 
 
 def ours(plan, steps, threads):

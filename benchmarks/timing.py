@@ -31,3 +31,7 @@ def ratio(slower, faster):
 
 def milliseconds(times):
     return f"{1e3 * statistics.median(times):.2f} ms"
+
+
+def whole_seconds(times):
+    return f"{statistics.median(times):.2f} s"

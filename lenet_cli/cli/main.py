@@ -1,5 +1,6 @@
 """The entry point: picks the command, and turns every failure into one message and an exit status."""
 
+import gc
 import importlib
 import io
 import logging
@@ -52,6 +53,7 @@ def main() -> NoReturn:
     status = execute(sys.argv[1:])
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    gc.freeze()  # spares the collector a last search of every module, which takes tens of milliseconds
     sys.exit(status)
 
 

@@ -81,8 +81,13 @@ def random_case(seed):
         words = []
         for _ in range(generator.randint(1, 3)):
             size = generator.choice([1, 2, 3, 3, 3, 4, 5, 5, 7])
-            words += [f"conv{generator.choice([1, 3, 4, 7, 8, 17, 33])}x{size}" + "same" * (size % 2) * generator.randrange(2)]
-            words += generator.choice([[], ["relu"], ["pool2"], ["relu", "pool2"], ["pool2", "relu"], ["pool3"]])
+            words += [
+                f"conv{generator.choice([1, 3, 4, 7, 8, 17, 33])}x{size}"
+                + "same" * (size % 2) * generator.randrange(2)
+            ]
+            words += generator.choice(
+                [[], ["relu"], ["pool2"], ["relu", "pool2"], ["pool2", "relu"], ["pool3"]]
+            )
         words += generator.choice([[], [f"dense{generator.randint(20, 60)}", "relu"]])
         shape = generator.choice([1, 1, 3, 5]), generator.randint(1, 21), generator.randint(1, 21)
         case = Case(",".join(words), shape, generator.randint(2, 30), generator.randint(3, 19))
@@ -112,7 +117,9 @@ def test_a_small_batch_gets_few_threads():
     assert set(backend.kernels) == {2, 4}  # for the batch, and for the 19 images that are scored
 
 
-@pytest.mark.parametrize(("side", "size"), [(side, size) for size, sides in winograd.SIDES.items() for side in sides])
+@pytest.mark.parametrize(
+    ("side", "size"), [(side, size) for size, sides in winograd.SIDES.items() for side in sides]
+)
 def test_winograd_matrices_correlate(side, size):
     def dense(matrix):
         return np.array(matrix[1]) @ np.array(matrix[0])
@@ -120,7 +127,9 @@ def test_winograd_matrices_correlate(side, size):
     generator, matrices = np.random.default_rng(0), transforms(side, size)
     signal, taps = generator.normal(size=side + size - 1), generator.normal(size=size)
     products = (dense(matrices.kernel) @ taps) * (dense(matrices.input) @ signal)
-    np.testing.assert_allclose(dense(transposed(matrices.output)) @ products, np.correlate(signal, taps), atol=1e-8)
+    np.testing.assert_allclose(
+        dense(transposed(matrices.output)) @ products, np.correlate(signal, taps), atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -133,7 +142,9 @@ def test_a_gradient_waits_for_a_later_pinned_phase_and_never_past_the_update():
     roles = {"i": Role.BY_IMAGE, "t": Role.IN_TURN, "p": Role.PREPARES, "g": Role.GRADIENT, "u": Role.UPDATES}
     names = ["i1", "p1", "i2", "t1", "g1", "i3", "g2", "p2", "i4*", "g3", "i5", "u1*", "u2", "t2"]
     stages = [Stage(name, 1, (), roles[name[0]], keeps_sums="*" in name) for name in names]
-    phases = ["|".join(" ".join(each.kernel for each in chain) for chain in phase) for phase in phases_of(stages)]
+    phases = [
+        "|".join(" ".join(each.kernel for each in chain) for chain in phase) for phase in phases_of(stages)
+    ]
     assert phases == ["p1|p2", "i1 i2", "t1", "i3 i4* i5|g1", "g2|g3", "u1*", "u2", "t2"]
 
 

@@ -1,4 +1,4 @@
-"""Layers, losses and optimizers beside PyTorch's. It runs where `make bench` has installed that."""
+"""Layers, losses and optimizers beside PyTorch's. It runs once `make .venv/with-torch` has installed that."""
 
 import re
 from dataclasses import replace

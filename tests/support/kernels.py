@@ -44,7 +44,8 @@ def run_compiled(kernel, piece, arguments, target=HOST):
 def assert_agree(kernel, *arguments, items=1, target=HOST, rtol=0):
     """Both ways leave the same in every array, and return the same. Returns the interpreter's arguments."""
     expected, found = (
-        map_members(lambda each: each.copy("K") if isinstance(each, np.ndarray) else each, arguments) for _ in "ab"
+        map_members(lambda each: each.copy("K") if isinstance(each, np.ndarray) else each, arguments)
+        for _ in "ab"
     )
     piece = Piece(0, items, 0)
     assert run_compiled(kernel, piece, found, target) == (interpret(kernel, piece, expected) or 0)

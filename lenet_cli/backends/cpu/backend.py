@@ -54,11 +54,16 @@ class CpuBackend(Backend):
         self._teams: dict[int, Team] = {}
 
     def describe(self) -> str:
-        return f"{self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}" + ", interpreted" * self._interpreted
+        return (
+            f"{self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}"
+            + ", interpreted" * self._interpreted
+        )
 
     def resources(self, feed: Feed) -> Resources:
         batch = feed.losses.shape[1]
-        return Resources(self.target.unit, self.zeros, batch, max(1, min(self.threads, batch // IMAGES_PER_THREAD)))
+        return Resources(
+            self.target.unit, self.zeros, batch, max(1, min(self.threads, batch // IMAGES_PER_THREAD))
+        )
 
     def private_bytes(self, model: Model) -> int:
         """Transformed kernels, and each thread's sums of their gradient."""

@@ -132,7 +132,11 @@ def test_without_llvmlite_the_reference_still_runs():
         return subprocess.run([*COMMAND, *flags], capture_output=True, text=True)
 
     failure = run(TINY, "--backend=cpu")
-    assert failure.returncode == 1 and "--backend=reference" in failure.stderr and "Traceback" not in failure.stderr
+    assert (
+        failure.returncode == 1
+        and "--backend=reference" in failure.stderr
+        and "Traceback" not in failure.stderr
+    )
     assert run(TINY, "--backend=reference", "--iterations=1").returncode == run("info").returncode == 0
 
 
@@ -159,6 +163,17 @@ def test_threads_can_train_at_once_and_cold_and_warm_runs_give_the_same_bits():
 
 
 def test_a_warm_run_imports_neither_the_front_end_nor_mpi():
-    command = [COMMAND[0], "-X", "importtime", *COMMAND[1:], TINY, "--iterations=1", "--backend=cpu", "--model=dense3"]
-    cold, warm = (subprocess.run(command, capture_output=True, text=True, check=True).stderr for _ in range(2))
+    command = [
+        COMMAND[0],
+        "-X",
+        "importtime",
+        *COMMAND[1:],
+        TINY,
+        "--iterations=1",
+        "--backend=cpu",
+        "--model=dense3",
+    ]
+    cold, warm = (
+        subprocess.run(command, capture_output=True, text=True, check=True).stderr for _ in range(2)
+    )
     assert "frontend" in cold and "frontend" not in warm and "mpi4py" not in warm and "tqdm" not in warm

@@ -55,7 +55,9 @@ class Expressions:
     def term(self, depth, tiles):
         while True:
             text = self.random.choice(self._forms(depth, tiles) if depth else self._leaves(tiles))
-            names = {"np": np, "where": where} | {name: each.view(Memory) for name, each in self.arrays.items()}
+            names = {"np": np, "where": where} | {
+                name: each.view(Memory) for name, each in self.arrays.items()
+            }
             try:
                 with np.errstate(all="ignore"):
                     values = [eval(text, names | {"i": i}) for i in range(ROWS)]
@@ -67,7 +69,12 @@ class Expressions:
 
     def _leaves(self, tiles):
         array, start, width = self.random.choice(NAMES), self.random.randrange(3), self.width
-        numbers = [f"{array}[i, {start}]"] * 4 + ["(i - 5)", "(i * 0.25)", "(i > 3)", *self.random.sample(LITERALS, 2)]
+        numbers = [f"{array}[i, {start}]"] * 4 + [
+            "(i - 5)",
+            "(i * 0.25)",
+            "(i > 3)",
+            *self.random.sample(LITERALS, 2),
+        ]
         views = [
             f"{array}[i, {start} : {start} + {width}]",
             f"{array}[i // 2 : i // 2 + 4, :{width}]",
@@ -105,12 +112,17 @@ class Expressions:
 def test_expressions(seed):
     writer = Expressions(seed)
     terms = [writer.term(3, tiles=index % 2) for index in range(30)]
-    results = [np.zeros((ROWS, *np.shape(t.sample)), "uint8" if t.kind == "b" else np.asarray(t.sample).dtype) for t in terms]
+    results = [
+        np.zeros((ROWS, *np.shape(t.sample)), "uint8" if t.kind == "b" else np.asarray(t.sample).dtype)
+        for t in terms
+    ]
     lines = [f"def kernel(piece, {', '.join(NAMES)}, {', '.join(f'out{n}' for n in range(len(terms)))}):"]
     lines += ["    for i in range(piece.first, piece.last):"]
     lines += [f"        out{n}[i] = {term}" for n, term in enumerate(terms)]
     target = list(WIDTHS.values())[seed % len(WIDTHS)]
-    assert_agree(module_of("\n".join(lines)).kernel, *writer.arrays.values(), *results, items=ROWS, target=target)
+    assert_agree(
+        module_of("\n".join(lines)).kernel, *writer.arrays.values(), *results, items=ROWS, target=target
+    )
 
 
 class Statements:
@@ -121,10 +133,16 @@ class Statements:
 
     def integer(self, counters):
         a, b = (self.random.choice(["p", "q", "int(word)", *counters, "3", "-5"]) for _ in "ab")
-        return self.random.choice([a, f"({a} - {b})", f"({a} // 3 * ({b} % 7))", f"min({a}, {b})", f"({a} % -4)"])
+        return self.random.choice(
+            [a, f"({a} - {b})", f"({a} // 3 * ({b} % 7))", f"min({a}, {b})", f"({a} % -4)"]
+        )
 
     def block(self, depth, counters):
-        return [f"    {line}" for _ in range(self.random.randint(1, 4)) for line in self.statement(depth, counters)]
+        return [
+            f"    {line}"
+            for _ in range(self.random.randint(1, 4))
+            for line in self.statement(depth, counters)
+        ]
 
     def statement(self, depth, counters):
         a, b = self.integer(counters), self.integer(counters)
@@ -152,8 +170,15 @@ class Statements:
                 [f"if not {a} == {b}:", *inner, "else:", *self.block(depth - 1, counters)],
                 [f"for {name} in range({a} % 5 - 2, {b} % 4):", *counted],
                 [f"for {name} in range({a} % 6, -1, -2):", *counted],
-                [f"for {name} in {self.random.choice(['range', 'unrolled'])}({self.random.randrange(3)}):", *counted],
-                [f"for part{name} in blocks({self.random.randint(1, 20)}, 8):", f"    memory[part{name}] += word", *inner],
+                [
+                    f"for {name} in {self.random.choice(['range', 'unrolled'])}({self.random.randrange(3)}):",
+                    *counted,
+                ],
+                [
+                    f"for part{name} in blocks({self.random.randint(1, 20)}, 8):",
+                    f"    memory[part{name}] += word",
+                    *inner,
+                ],
                 [f"{name} = {a} % 9", f"while {name} > 1:", f"    {name} //= 2", *counted],
             ]
         )

@@ -116,7 +116,9 @@ def test_a_source_that_has_changed_since_its_import_is_refused():
         run_compiled(module.kernel, Piece(0, 1, 0), ())
 
 
-@pytest.mark.parametrize("index", ["i - 2", "i + 3", "i : i + 4", "i - 2 :", "0, i - 2", "0, stack([i, -i])", "None, 4"])
+@pytest.mark.parametrize(
+    "index", ["i - 2", "i + 3", "i : i + 4", "i - 2 :", "0, i - 2", "0, stack([i, -i])", "None, 4"]
+)
 @pytest.mark.parametrize("line", ["x[{}].sum()", "x[{}] = 0", "x[:4].copy()[{}]"])
 def test_the_interpreter_checks_bounds(line, index):
     kernel = module_of(f"def kernel(piece, x):\n    i = piece.last\n    {line.format(index)}\n").kernel

@@ -31,7 +31,9 @@ def assembly_of_a_step(target):
     backend.link = lambda *_: None
     recipe = Recipe(5, optimizer=ADAMW, augment=True)
     phases = TrainingContext(backend, backend.place(weights, 2), recipe, 5, images, labels).phases
-    return "".join(assembly(each.kernel, each.arguments, target) for stages in phases.values() for each in stages)
+    return "".join(
+        assembly(each.kernel, each.arguments, target) for stages in phases.values() for each in stages
+    )
 
 
 def test_an_arm_core_gets_no_sve_whatever_its_name_promises():
@@ -43,14 +45,22 @@ def test_an_arm_core_gets_no_sve_whatever_its_name_promises():
 def test_kernels_call_no_library_which_could_differ_from_run_to_run():
     code = assembly_of_a_step(targets_for(WINDOWS, "skylake-avx512", AVX512)[0])
     assert re.search(r"vfmadd\d+ps\s+%zmm", code)
-    assert set(re.findall(r"(?:callq?\s+|movabsq\s+\$)([A-Za-z_][\w@]*)", code)) <= {"__chkstk", *re.findall(r"^([\w@]+):", code, re.M)}
+    assert set(re.findall(r"(?:callq?\s+|movabsq\s+\$)([A-Za-z_][\w@]*)", code)) <= {
+        "__chkstk",
+        *re.findall(r"^([\w@]+):", code, re.M),
+    }
 
 
 @pytest.mark.parametrize("has_atomics", [False, True])
 def test_an_arm_thread_waits_and_acquires_with_the_instructions_that_the_host_has(has_atomics):
     (target,) = targets_for(ARM, "cortex-a76", {"lse": has_atomics})
     code = assembly(work, (Team(2, host_target())._board,), target)
-    assert "isb" in code and "ldar" in code and ("casal" in code) == has_atomics and not re.search(r"\sbl\s", code)
+    assert (
+        "isb" in code
+        and "ldar" in code
+        and ("casal" in code) == has_atomics
+        and not re.search(r"\sbl\s", code)
+    )
 
 
 def test_x86_offers_each_unit_that_the_system_has_on():

@@ -78,7 +78,11 @@ def unary(code: Builder, function: Operator, value: Any) -> Any:
         return binary(code, operator.xor, value, ~element(0))
     if kind_of(element) != "f":
         negated = _apply(code, "sub", element, 0, value)
-        return negated if function is operator.neg else select(code, binary(code, operator.lt, value, 0), negated, value)
+        return (
+            negated
+            if function is operator.neg
+            else select(code, binary(code, operator.lt, value, 0), negated, value)
+        )
 
     def instruction(width: int, vector: str) -> str:
         kind, name = llvm_type(element, width), "sqrt" if function is np.sqrt else "fabs"
@@ -100,9 +104,13 @@ def select(code: Builder, condition: Any, then: Value, otherwise: Any) -> Value:
     return each_vector(code, then.element, instruction, *operands)
 
 
-def _apply(code: Builder, name: str, element: type, left: Any, right: Any, result: type | None = None) -> Value:
+def _apply(
+    code: Builder, name: str, element: type, left: Any, right: Any, result: type | None = None
+) -> Value:
     operands = convert(code, left, element), convert(code, right, element)
-    return each_vector(code, result or element, lambda n, a, b: f"{name} {llvm_type(element, n)} {a}, {b}", *operands)
+    return each_vector(
+        code, result or element, lambda n, a, b: f"{name} {llvm_type(element, n)} {a}, {b}", *operands
+    )
 
 
 def _compared_as(left: Any, right: Any) -> type:
@@ -142,5 +150,9 @@ def _shift(code: Builder, function: Operator, element: type, left: Any, count: A
     bits = 8 * np.dtype(element).itemsize
     inside = _apply(code, "icmp ult", element, count, bits, bool)
     if function is operator.rshift and kind_of(element) == "i":
-        return _apply(code, "ashr", element, left, select(code, inside, convert(code, count, element), bits - 1))
-    return select(code, inside, _apply(code, "shl" if function is operator.lshift else "lshr", element, left, count), 0)
+        return _apply(
+            code, "ashr", element, left, select(code, inside, convert(code, count, element), bits - 1)
+        )
+    return select(
+        code, inside, _apply(code, "shl" if function is operator.lshift else "lshr", element, left, count), 0
+    )

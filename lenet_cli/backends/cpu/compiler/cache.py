@@ -104,7 +104,11 @@ def _kernel_digest(kernel: Kernel) -> str:
     facts = []
     for function in functions:  # which grows meanwhile
         names, defaults = _names_in(function.__code__), inspect.signature(function).parameters.values()
-        reached = [function.__code__, *map(function.__globals__.get, names), *(each.default for each in defaults)]
+        reached = [
+            function.__code__,
+            *map(function.__globals__.get, names),
+            *(each.default for each in defaults),
+        ]
         facts.append([describe(value, names) for value in reached])
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 

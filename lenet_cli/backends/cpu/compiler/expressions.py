@@ -77,7 +77,9 @@ class Expressions(ABC):
             case ast.BoolOp(sign, operands):
                 return self._short_circuit(sign, operands, self.evaluate)
             case ast.IfExp(test, then, otherwise):
-                return self._choose(self.condition(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise))
+                return self._choose(
+                    self.condition(test), lambda: self.evaluate(then), lambda: self.evaluate(otherwise)
+                )
             case ast.ListComp(item, [ast.comprehension(target, sequence, [], 0)]):
                 outer, items = dict(self.names), []
                 for member in members(self.code, self.evaluate(sequence)):
@@ -135,7 +137,9 @@ class Expressions(ABC):
             return self.join(self.fork(test, then, otherwise))
         return then() if test else otherwise()
 
-    def _short_circuit(self, sign: ast.boolop, operands: list[ast.expr], evaluate: Callable[[ast.expr], Any]) -> Any:
+    def _short_circuit(
+        self, sign: ast.boolop, operands: list[ast.expr], evaluate: Callable[[ast.expr], Any]
+    ) -> Any:
         first = evaluate(operands[0])
         if len(operands) == 1:
             return first
@@ -147,7 +151,9 @@ class Expressions(ABC):
         first = self.operate(signs[0], left, right)
         if len(signs) == 1:
             return first
-        return self._choose(self._truth(first), lambda: self._compare(right, signs[1:], others[1:]), lambda: first)
+        return self._choose(
+            self._truth(first), lambda: self._compare(right, signs[1:], others[1:]), lambda: first
+        )
 
     def _evaluate_all(self, nodes: list[ast.expr]) -> list[Any]:
         values = []

@@ -44,7 +44,9 @@ def translate(kernel: Kernel, signature: tuple[Any, ...], target: Target, name: 
     piece: Any = [Value(int, (), (f"%{field}",)) for field in language.Piece._fields]
     result = _inline(code, kernel, [language.Piece(*piece), *map_members(receive, signature)], {})
     code.perform(f"ret i64 {convert(code, 0 if result is None else result, int).vectors[0]}")
-    return code.module(f"define i64 @{name}(i64 %table, i64 %first, i64 %last, i64 %task) {target.attributes}")
+    return code.module(
+        f"define i64 @{name}(i64 %table, i64 %first, i64 %last, i64 %task) {target.attributes}"
+    )
 
 
 def _inline(code: Builder, function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -90,8 +92,18 @@ class _Statements(Expressions):
                 return
             try:
                 self._execute(statement)
-            except (ArithmeticError, AttributeError, LookupError, NameError, SyntaxError, TypeError, ValueError) as error:
-                raise CompileError(f"{self.function.__code__.co_filename}:{statement.lineno}: {error}") from error
+            except (
+                ArithmeticError,
+                AttributeError,
+                LookupError,
+                NameError,
+                SyntaxError,
+                TypeError,
+                ValueError,
+            ) as error:
+                raise CompileError(
+                    f"{self.function.__code__.co_filename}:{statement.lineno}: {error}"
+                ) from error
             self.code.flush()
 
     def _execute(self, statement: ast.stmt) -> None:
@@ -203,7 +215,9 @@ class _Statements(Expressions):
         code.begin(head)
         for name in carried:
             if is_number(value := self.names[name]):
-                self.names[name] = merge(code, [(value if isinstance(value, Value) else literal(value), before)])
+                self.names[name] = merge(
+                    code, [(value if isinstance(value, Value) else literal(value), before)]
+                )
         at_head = dict(self.names)
         code.branch(convert(code, test(), bool).vectors[0], inside, end)
         code.begin(inside)

@@ -81,7 +81,9 @@ def _transpose(code: Builder, array: Array, *axes: int) -> Array:
     if isinstance(array, Value):
         return rearrange(code, array, lambda numbers: numbers.transpose(*axes))
     order = np.empty(range(len(array.shape))).transpose(*axes).shape
-    return replace(array, shape=tuple(array.shape[i] for i in order), strides=tuple(array.strides[i] for i in order))
+    return replace(
+        array, shape=tuple(array.shape[i] for i in order), strides=tuple(array.strides[i] for i in order)
+    )
 
 
 def _reshape(code: Builder, array: Array, *shape: int) -> Array:
@@ -128,7 +130,9 @@ def _sum(code: Builder, array: Array, axis: int | None = None) -> Value:
 
 def _prefetch(code: Builder, array: View, offset: Any) -> None:
     reading_data = ("i32", 0), ("i32", 2), ("i32", 1)  # into the second-level cache
-    code.perform(code.intrinsic("void", "prefetch.p0", ("ptr", address_of(code, array, offset)), *reading_data))
+    code.perform(
+        code.intrinsic("void", "prefetch.p0", ("ptr", address_of(code, array, offset)), *reading_data)
+    )
 
 
 def _word(code: Builder, number: Any) -> str:
@@ -146,11 +150,15 @@ def _atomic_read(code: Builder, cell: View) -> Value:
 
 
 def _atomic_add(code: Builder, cell: View, amount: Any) -> Value:
-    return Value(int, (), (code.perform(f"atomicrmw add {_cell(cell)}, {_word(code, amount)} acq_rel", True),))
+    return Value(
+        int, (), (code.perform(f"atomicrmw add {_cell(cell)}, {_word(code, amount)} acq_rel", True),)
+    )
 
 
 def _atomic_swap(code: Builder, cell: View, expected: Any, new: Any) -> Value:
-    outcome = code.perform(f"cmpxchg {_cell(cell)}, {_word(code, expected)}, {_word(code, new)} acq_rel acquire", True)
+    outcome = code.perform(
+        f"cmpxchg {_cell(cell)}, {_word(code, expected)}, {_word(code, new)} acq_rel acquire", True
+    )
     return Value(bool, (), (code.compute(f"extractvalue {{i64, i1}} {outcome}, 1"),))
 
 
@@ -184,7 +192,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     language.call: _call,
     language.pause: _pause,
     language.prefetch: _prefetch,
-    language.scratch: lambda code, shape: contiguous(np.float32, code.allocate(4 * math.prod(constant(shape))), shape),
+    language.scratch: lambda code, shape: contiguous(
+        np.float32, code.allocate(4 * math.prod(constant(shape))), shape
+    ),
     language.stack: _stack,
     language.unrolled: lambda _, count: language.unrolled(count),
     language.where: _where,

@@ -66,7 +66,9 @@ def layout(code: Builder, shape: tuple[int, ...]) -> list[tuple[int, int]]:
     if not 0 < size <= MAX_TILE:
         raise ValueError(f"a tile has 1 to {MAX_TILE} elements, and its shape would be {shape}; use blocks")
     width = shape[-1] if shape else 1
-    return [(row + at, min(lanes, width - at)) for row in range(0, size, width) for at in range(0, width, lanes)]
+    return [
+        (row + at, min(lanes, width - at)) for row in range(0, size, width) for at in range(0, width, lanes)
+    ]
 
 
 def literal(number: Any) -> Value:
@@ -75,13 +77,17 @@ def literal(number: Any) -> Value:
     is_float = kind_of(type(number)) == "f"
     if not is_float and not -(2**63) <= int(number) < 2**63:
         raise OverflowError(f"{number} does not fit in 64 bits")
-    return Value(type(number), (), (f"0x{struct.pack('>d', number).hex()}" if is_float else str(int(number)),))
+    return Value(
+        type(number), (), (f"0x{struct.pack('>d', number).hex()}" if is_float else str(int(number)),)
+    )
 
 
 def each_vector(code: Builder, element: type, instruction: Callable[..., str], *operands: Value) -> Value:
     """Broadcast the operands, and compute `instruction(width, *their vectors)` for each of the result's."""
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-    columns = zip(layout(code, shape), *(broadcast(code, each, shape).vectors for each in operands), strict=True)
+    columns = zip(
+        layout(code, shape), *(broadcast(code, each, shape).vectors for each in operands), strict=True
+    )
     return Value(element, shape, tuple(code.compute(instruction(width, *v)) for (_, width), *v in columns))
 
 
@@ -94,7 +100,9 @@ def convert(code: Builder, value: Any, element: type) -> Value:
         return replace(value, element=element)
     if kind_of(element) == "b":
         test = "fcmp une" if kind_of(source) == "f" else "icmp ne"
-        return each_vector(code, element, lambda n, v: f"{test} {llvm_type(source, n)} {v}, zeroinitializer", value)
+        return each_vector(
+            code, element, lambda n, v: f"{test} {llvm_type(source, n)} {v}, zeroinitializer", value
+        )
     widens, signed = np.dtype(element).itemsize >= np.dtype(source).itemsize, kind_of(source) == "i"
     match kind_of(source), kind_of(element):
         case "f", "f":
@@ -132,12 +140,18 @@ def rearrange(code: Builder, value: Value, move: Callable[[Any], Any]) -> Value:
         if (wanted[0], width) in whole and wanted == list(range(wanted[0], wanted[0] + width)):
             vectors.append(whole[wanted[0], width])
         else:
-            vectors.append(join(code, value.element, [extract(code, value.element, *homes[i]) for i in wanted]))
+            vectors.append(
+                join(code, value.element, [extract(code, value.element, *homes[i]) for i in wanted])
+            )
     return Value(value.element, order.shape, tuple(vectors))
 
 
 def extract(code: Builder, element: type, vector: str, width: int, lane: int) -> str:
-    return vector if width == 1 else code.compute(f"extractelement {llvm_type(element, width)} {vector}, i32 {lane}")
+    return (
+        vector
+        if width == 1
+        else code.compute(f"extractelement {llvm_type(element, width)} {vector}, i32 {lane}")
+    )
 
 
 def join(code: Builder, element: type, numbers: Sequence[str]) -> str:
@@ -148,7 +162,9 @@ def join(code: Builder, element: type, numbers: Sequence[str]) -> str:
     for lane, number in enumerate(numbers[:1] if same else numbers):
         vector = code.compute(f"insertelement {kind} {vector}, {llvm_type(element)} {number}, i32 {lane}")
     if same:
-        return code.compute(f"shufflevector {kind} {vector}, {kind} poison, <{len(numbers)} x i32> zeroinitializer")
+        return code.compute(
+            f"shufflevector {kind} {vector}, {kind} poison, <{len(numbers)} x i32> zeroinitializer"
+        )
     return vector
 
 

@@ -82,12 +82,16 @@ def subscript(code: Builder, array: View | Value, key: Any) -> View | Value:
             if index.stop is not None:
                 _check(index.stop)
             start = 0 if index.start is None else index.start
-            index = Span(start, binary(code, operator.sub, length if index.stop is None else index.stop, start))
+            index = Span(
+                start, binary(code, operator.sub, length if index.stop is None else index.stop, start)
+            )
         start, count = (index.start, index.length) if isinstance(index, Span) else (index, 1)
         _check(start)
         if isinstance(index, Span):
             kept.append((count, stride))
-        offset = binary(code, operator.mul, convert(code, start, int) if isinstance(start, Value) else int(start), stride)
+        offset = binary(
+            code, operator.mul, convert(code, start, int) if isinstance(start, Value) else int(start), stride
+        )
         if isinstance(offset, Value) and offset.shape:
             lanes = offset if lanes is None else binary(code, operator.add, lanes, offset)
         else:
@@ -139,7 +143,11 @@ def load(code: Builder, value: Any) -> Any:
     """A view's elements in registers. Anything else passes through."""
     if not isinstance(value, View):
         return value
-    if value.strides[:-1] == (1,) and constant(value.shape)[0] == 4 and value.shape[1] % code.target.unit.lanes == 0:
+    if (
+        value.strides[:-1] == (1,)
+        and constant(value.shape)[0] == 4
+        and value.shape[1] % code.target.unit.lanes == 0
+    ):
         return _load_transposed(code, value)
     vectors = [
         _read(code, value, offsets[0], len(offsets))

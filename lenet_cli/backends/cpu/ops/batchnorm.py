@@ -73,7 +73,9 @@ def sum_inputs(piece: Piece, norm: Normalisation) -> None:
             norm.sums[image, 0, part], norm.sums[image, 1, part] = plain, squares
 
 
-def settle_forward(piece: Piece, norm: Normalisation, scale: Floats, means: Floats, variances: Floats, training: bool) -> None:
+def settle_forward(
+    piece: Piece, norm: Normalisation, scale: Floats, means: Floats, variances: Floats, training: bool
+) -> None:
     """The items are channels, and so is the one axis of each array. `means` and `variances` are running."""
     count, table = len(norm.x) * norm.x.shape[1], norm.coefficients
     for part in blocks(norm.x.shape[2], norm.lanes):
@@ -103,7 +105,9 @@ def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
         for part in blocks(channels, 2 * norm.lanes):
             plain, products = zeros(norm.sums[image, :, part].shape)
             for place in range(places):
-                gradient = behind_relu(dy[image, place, part], _normalised(norm, image, place, part), norm.relu)
+                gradient = behind_relu(
+                    dy[image, place, part], _normalised(norm, image, place, part), norm.relu
+                )
                 plain, products = plain + gradient, products + gradient * _centred(norm, image, place, part)
                 dy[image, place, part] = gradient
             norm.sums[image, 0, part], norm.sums[image, 1, part] = plain, products

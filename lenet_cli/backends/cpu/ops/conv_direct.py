@@ -7,7 +7,16 @@ run on the output's gradient with the weights flipped.
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, Tile, VectorUnit, blocks, unrolled, zeros
+from lenet_cli.backends.cpu.compiler.language import (
+    Floats,
+    Integers,
+    Piece,
+    Tile,
+    VectorUnit,
+    blocks,
+    unrolled,
+    zeros,
+)
 from lenet_cli.backends.cpu.ops import conv_weight_gradient
 from lenet_cli.backends.cpu.ops.conv_output import Output, activated, store_window, window_gradient
 from lenet_cli.backends.cpu.ops.layout import copying
@@ -15,7 +24,6 @@ from lenet_cli.backends.cpu.ops.matmul import tile_height, tile_width
 from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, round_up
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
-
 
 
 def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
@@ -34,9 +42,19 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     dy = channels_last(site.dy)
     backward = conv_weight_gradient.bind(resources, site, _patches(x, size), inked, output)
     if site.dx is not None:
-        _, inside = framed = _framed(resources, (len(dy), x.shape[1] - size + 1, x.shape[2] - size + 1, len(weights)), size - 1 - border)
-        flipped, dx = weights[:, :, ::-1, ::-1].swapaxes(0, 1), Output(channels_last(site.dx), None, None, False)
-        backward += [resources.by_image(unpool, output, dy, inside, lanes), *_convolving(resources, framed[0], flipped, dx)]
+        _, inside = framed = _framed(
+            resources,
+            (len(dy), x.shape[1] - size + 1, x.shape[2] - size + 1, len(weights)),
+            size - 1 - border,
+        )
+        flipped, dx = (
+            weights[:, :, ::-1, ::-1].swapaxes(0, 1),
+            Output(channels_last(site.dx), None, None, False),
+        )
+        backward += [
+            resources.by_image(unpool, output, dy, inside, lanes),
+            *_convolving(resources, framed[0], flipped, dx),
+        ]
     return Op(forward, backward)
 
 
@@ -54,13 +72,17 @@ def _patches(x: Floats, size: int) -> Floats:
     return np.lib.stride_tricks.sliding_window_view(lines, (size, size * channels), (1, 2))[:, :, ::channels]  # type: ignore[call-overload,no-any-return]
 
 
-def _convolving(resources: Resources, x: Floats, weights: Floats, output: Output, inked: Integers | None = None) -> list[Stage]:
+def _convolving(
+    resources: Resources, x: Floats, weights: Floats, output: Output, inked: Integers | None = None
+) -> list[Stage]:
     filters, channels, size, _ = weights.shape
     packed = resources.zeros((size, size, channels, resources.padded(filters)))
     arguments = _patches(x, size), packed.reshape(size, size * channels, -1), output, resources.unit
     return [
         copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES),
-        resources.by_image(convolve, *arguments) if output.winners is None else resources.by_image(convolve_and_pool, *arguments, inked),
+        resources.by_image(convolve, *arguments)
+        if output.winners is None
+        else resources.by_image(convolve_and_pool, *arguments, inked),
     ]
 
 
@@ -89,11 +111,15 @@ def convolve(piece: Piece, patches: Floats, kernels: Floats, output: Output, uni
             for block in blocks(filters, tile_width(unit, columns, filters)):
                 line = output.y[image, row, :, block]
                 for run in blocks(columns, tile_height(unit, columns, line.shape[1])):
-                    sums = _sums(patches[image, row : row + 1, run], kernels, block, line.shape[1], unit.lanes)
+                    sums = _sums(
+                        patches[image, row : row + 1, run], kernels, block, line.shape[1], unit.lanes
+                    )
                     line[run] = activated(output, sums[0], block)
 
 
-def convolve_and_pool(piece: Piece, patches: Floats, kernels: Floats, output: Output, unit: VectorUnit, inked: Integers | None) -> None:
+def convolve_and_pool(
+    piece: Piece, patches: Floats, kernels: Floats, output: Output, unit: VectorUnit, inked: Integers | None
+) -> None:
     _, rows, columns, filters = output.y.shape
     for image in range(piece.first, piece.last):
         for block in blocks(filters, _window_width(unit, filters)):

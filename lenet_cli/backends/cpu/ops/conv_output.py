@@ -29,7 +29,9 @@ def activated(output: Output, sums: Tile, filters: slice) -> Tile:
     return rectified(sums if output.bias is None else sums + output.bias[filters], output.relu)
 
 
-def store_window(output: Output, window: list[Tile], image: int, row: int, column: int, filters: slice) -> None:
+def store_window(
+    output: Output, window: list[Tile], image: int, row: int, column: int, filters: slice
+) -> None:
     """`row` and `column` count windows. Whatever lies outside the output is dropped."""
     _, rows, columns, _ = output.y.shape
     if output.winners is None:
@@ -50,14 +52,18 @@ def cell_gradient(output: Output, dy: Floats, image: int, row: int, column: int,
     return behind_relu(dy[image, row, column, filters], output.y[image, row, column, filters], output.relu)
 
 
-def window_gradient(output: Output, dy: Floats, image: int, row: int, column: int, filters: slice) -> list[Tile]:
+def window_gradient(
+    output: Output, dy: Floats, image: int, row: int, column: int, filters: slice
+) -> list[Tile]:
     """Of a window's sums. It is zero outside the output, and where the pool chose another place."""
     _, rows, columns, _ = dy.shape
     nothing = zeros(dy[image, 0, 0, filters].shape)
     if output.winners is None:
         cells = [(2 * row + place // 2, 2 * column + place % 2) for place in range(4)]
         return [
-            cell_gradient(output, dy, image, down, across, filters) if down < rows and across < columns else nothing
+            cell_gradient(output, dy, image, down, across, filters)
+            if down < rows and across < columns
+            else nothing
             for down, across in cells
         ]
     gradient, winner = nothing, zeros(nothing.shape, np.int32)

@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_cli.backends.buffers import Site
-from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, VectorUnit, blocks, stack, unrolled
+from lenet_cli.backends.cpu.compiler.language import (
+    Floats,
+    Integers,
+    Piece,
+    VectorUnit,
+    blocks,
+    stack,
+    unrolled,
+)
 from lenet_cli.backends.cpu.ops.conv_output import Output, cell_gradient
 from lenet_cli.backends.cpu.ops.layout import adding_up, clear
 from lenet_cli.backends.cpu.ops.matmul import matmul
@@ -30,7 +38,9 @@ class Queue(NamedTuple):
     patches: Floats  # (tasks, windows, 4 places, taps)
 
 
-def bind(resources: Resources, site: Site, patches: Floats, inked: Integers | None, output: Output) -> list[Stage]:
+def bind(
+    resources: Resources, site: Site, patches: Floats, inked: Integers | None, output: Output
+) -> list[Stage]:
     """`patches` is (images, rows, columns, kernel row, kernel column and channel)."""
     (d_weights, d_bias), dy = site.gradients, channels_last(site.dy)
     filters, channels, size, _ = d_weights.shape
@@ -49,8 +59,14 @@ def bind(resources: Resources, site: Site, patches: Floats, inked: Integers | No
             resources.per_task(windows, width, dtype=np.uint32),
             resources.per_task(windows, 4, resources.padded(taps)),
         )
-        summing = resources.by_image(sum_winning_patches, patches, inked, output, dy, queue, sums, resources.unit, keeps_sums=True)
-    return [summing, adding_up(resources, parts, d_weights), adding_up(resources, sums.bias[:, :filters], d_bias)]
+        summing = resources.by_image(
+            sum_winning_patches, patches, inked, output, dy, queue, sums, resources.unit, keeps_sums=True
+        )
+    return [
+        summing,
+        adding_up(resources, parts, d_weights),
+        adding_up(resources, sums.bias[:, :filters], d_bias),
+    ]
 
 
 def sum_all_patches(
@@ -74,10 +90,25 @@ def sum_all_patches(
                     bias_sum += line[column, part]
                 sums.bias[piece.task, part] = bias_sum
             for down in range(patches.shape[3]):
-                matmul(patches[image, row, :, down].T, line, sums.weights[piece.task, down], unit, accumulate=True)
+                matmul(
+                    patches[image, row, :, down].T,
+                    line,
+                    sums.weights[piece.task, down],
+                    unit,
+                    accumulate=True,
+                )
 
 
-def sum_winning_patches(piece: Piece, patches: Floats, inked: Integers | None, output: Output, dy: Floats, queue: Queue, sums: Sums, unit: VectorUnit) -> None:
+def sum_winning_patches(
+    piece: Piece,
+    patches: Floats,
+    inked: Integers | None,
+    output: Output,
+    dy: Floats,
+    queue: Queue,
+    sums: Sums,
+    unit: VectorUnit,
+) -> None:
     _, rows, columns, filters = dy.shape
     clear(sums.weights[piece.task], unit.lanes)
     clear(sums.bias[piece.task], unit.lanes)
@@ -89,7 +120,9 @@ def sum_winning_patches(piece: Piece, patches: Floats, inked: Integers | None, o
                     gradient = cell_gradient(output, dy, image, row, column, part)
                     sums.bias[piece.task, part] += gradient
                     queue.gradients[piece.task, count, part] = gradient
-                    queue.winners[piece.task, count, part] = output.winners[image, row, column, part].astype(np.uint32) * queue.patches.shape[3]
+                    queue.winners[piece.task, count, part] = (
+                        output.winners[image, row, column, part].astype(np.uint32) * queue.patches.shape[3]
+                    )
                 if inked is None or inked[image, row, 2 * column]:
                     seen = patches[image, 2 * row : 2 * row + 2, 2 * column : 2 * column + 2]
                     _flatten_patches(seen, queue.patches[piece.task, count], unit.lanes)
@@ -117,6 +150,8 @@ def _sum_queue(queue: Queue, task: int, count: int, sums: Floats, unit: VectorUn
             total = sums[block, run].copy()
             for window in range(count):
                 patches = queue.patches[task, window].reshape(-1)[run.start :]
-                winning = stack([patches[start : start + width] for start in queue.winners[task, window, block]])
+                winning = stack(
+                    [patches[start : start + width] for start in queue.winners[task, window, block]]
+                )
                 total += queue.gradients[task, window, block, None] * winning
             sums[block, run] = total

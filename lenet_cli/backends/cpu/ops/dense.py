@@ -28,8 +28,16 @@ def bind(resources: Resources, site: Site) -> Op:
 
     dy, (d_weights, d_bias), width = flat(site.dy), site.gradients, 4 * resources.unit.lanes
     backward = [
-        Stage(carry_through_relu, len(bias), (y, dy, d_bias, site.has(ReLU), width), Role.IN_TURN if site.has(ReLU) else Role.GRADIENT, width),
-        multiplying(resources, Product(dy, x, d_weights[:, None], transposed=True), Role.GRADIENT, split_rows=True),
+        Stage(
+            carry_through_relu,
+            len(bias),
+            (y, dy, d_bias, site.has(ReLU), width),
+            Role.IN_TURN if site.has(ReLU) else Role.GRADIENT,
+            width,
+        ),
+        multiplying(
+            resources, Product(dy, x, d_weights[:, None], transposed=True), Role.GRADIENT, split_rows=True
+        ),
     ]
     if site.dx is None:
         return Op(forward, backward)
@@ -38,9 +46,14 @@ def bind(resources: Resources, site: Site) -> Op:
     parts = resources.tasks if 2 * batch * resources.tasks <= len(weights) else 1
     if parts == 1 and not reorders:
         return Op(forward, [*backward, multiplying(resources, Product(dy, weights, flat(site.dx)[:, None]))])
-    d_parts, dx = resources.zeros((parts, *x.shape)), site.dx.reshape(batch, channels, -1) if reorders else flat(site.dx)
+    d_parts, dx = (
+        resources.zeros((parts, *x.shape)),
+        site.dx.reshape(batch, channels, -1) if reorders else flat(site.dx),
+    )
     backward.append(multiplying(resources, Product(dy, weights, d_parts.swapaxes(0, 1))))
-    return Op(forward, [*backward, adding_up(resources, d_parts.reshape(parts, *dx.shape), dx, Role.BY_IMAGE)])
+    return Op(
+        forward, [*backward, adding_up(resources, d_parts.reshape(parts, *dx.shape), dx, Role.BY_IMAGE)]
+    )
 
 
 def carry_through_relu(piece: Piece, y: Floats, dy: Floats, d_bias: Floats, relu: bool, width: int) -> None:

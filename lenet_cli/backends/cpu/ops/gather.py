@@ -32,7 +32,10 @@ def bind(resources: Resources, feed: Feed, x: Array) -> list[Stage]:
     if feed.rows.grids is None:
         return [resources.by_image(scale_images, source, x, lanes)]
     upright = resources.zeros(x.shape)
-    down, across = resources.constant(knot_weights(x.shape[1])), resources.constant(knot_weights(x.shape[2]).T)
+    down, across = (
+        resources.constant(knot_weights(x.shape[1])),
+        resources.constant(knot_weights(x.shape[2]).T),
+    )
     distortion = Distortion(feed.rows.grids.reshape(-1, 2, GRID, GRID), feed.cursor, down, across)
     return [
         resources.by_image(scale_images, source, upright, lanes),
@@ -61,7 +64,9 @@ def distort_images(piece: Piece, upright: Floats, distortion: Distortion, x: Flo
             lines = [add_products(zeros(across.shape), grid, across) for grid in grids]
             for row in range(height):
                 rows, columns = [_interpolate(each, distortion.down[row]) for each in lines]
-                _sample(upright[image], _clamp(rows, height - 1), _clamp(columns, width - 1), x[image, row, part])
+                _sample(
+                    upright[image], _clamp(rows, height - 1), _clamp(columns, width - 1), x[image, row, part]
+                )
 
 
 def _interpolate(lines: Tile, shares: Floats) -> Tile:

@@ -31,7 +31,9 @@ def bind(resources: Resources, feed: Feed, recipe: Recipe, scores: Array, d_scor
     targets = Targets(feed.labels, feed.rows.indices.ravel(), feed.cursor)
     smoothing, scale = np.float64(recipe.loss.smoothing), np.float64(1 / recipe.global_batch)
     settings = Settings(recipe.loss.kind == "mse", smoothing, scale, resources.unit.lanes)
-    return [resources.by_image(measure_loss, scores, targets, settings, feed.losses.ravel(), d_scores, grain=4)]
+    return [
+        resources.by_image(measure_loss, scores, targets, settings, feed.losses.ravel(), d_scores, grain=4)
+    ]
 
 
 def measure_loss(

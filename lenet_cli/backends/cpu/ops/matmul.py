@@ -20,7 +20,16 @@ def add_products(total: Tile, left: Floats, right: Floats, ahead: int = 0) -> Ti
     return total
 
 
-def matmul(left: Floats, right: Floats, out: Floats, unit: VectorUnit, *, accumulate: bool = False, used: int | None = None, ahead: int = 0) -> None:
+def matmul(
+    left: Floats,
+    right: Floats,
+    out: Floats,
+    unit: VectorUnit,
+    *,
+    accumulate: bool = False,
+    used: int | None = None,
+    ahead: int = 0,
+) -> None:
     """out = left @ right, or out += left @ right. The shape of `out` is a constant.
 
     If only the first rows are `used`, the others may be skipped.

@@ -38,13 +38,20 @@ class Span(NamedTuple):
     last: int
 
 
-def multiplying(resources: Resources, product: Product, role: Role = Role.IN_TURN, split_rows: bool = False) -> Stage:
+def multiplying(
+    resources: Resources, product: Product, role: Role = Role.IN_TURN, split_rows: bool = False
+) -> Stage:
     """Threads split the parts, if there are several, and else the columns, unless told to `split_rows`."""
     (lanes, registers), (rows, parts, columns) = resources.unit, product.out.shape
     width, height = min(3 * lanes, resources.padded(columns)), registers // 4
     items = parts * ceil_divide(columns, width)
-    row_shares = min(resources.tasks if split_rows else ceil_divide(2 * resources.tasks, items), ceil_divide(rows, 2 * height))
-    tiling = Tiling(resources.per_task(FIRST_LEVEL_CACHE // width // 8 * 8, width), height, np.int64(row_shares), lanes)
+    row_shares = min(
+        resources.tasks if split_rows else ceil_divide(2 * resources.tasks, items),
+        ceil_divide(rows, 2 * height),
+    )
+    tiling = Tiling(
+        resources.per_task(FIRST_LEVEL_CACHE // width // 8 * 8, width), height, np.int64(row_shares), lanes
+    )
     return Stage(multiply, row_shares * items, (product, tiling), role)
 
 
@@ -65,7 +72,9 @@ def _share(total: int, index: int, count: int, multiple: int) -> Span:
     return Span(min(index * size, total), min((index + 1) * size, total))
 
 
-def _multiply_block(product: Product, tiling: Tiling, buffer: Floats, part: int, rows: Span, depth: Span, block: slice) -> None:
+def _multiply_block(
+    product: Product, tiling: Tiling, buffer: Floats, part: int, rows: Span, depth: Span, block: slice
+) -> None:
     left, out = product.left.T if product.transposed else product.left, product.out[:, part, block]
     whole = rows.last - (rows.last - rows.first) % tiling.height
     for start in range(depth.first, depth.last, len(buffer)):
@@ -80,7 +89,9 @@ def _multiply_block(product: Product, tiling: Tiling, buffer: Floats, part: int,
                     total += out[top : top + height]
                 elif product.bias is not None:
                     total += product.bias[block]
-                out[top : top + height] = rectified(total, product.relu) if start + count == depth.last else total
+                out[top : top + height] = (
+                    rectified(total, product.relu) if start + count == depth.last else total
+                )
 
 
 def _pack(right: Floats, panel: Floats) -> None:

@@ -24,7 +24,9 @@ def bind(resources: Resources, site: Site) -> Op:
     forward = [resources.by_image(find_maxima, channels_last(site.x), y, pooling)]
     if site.dx is None:
         return Op(forward)
-    return Op(forward, [resources.by_image(credit_winners, channels_last(site.dy), channels_last(site.dx), pooling)])
+    return Op(
+        forward, [resources.by_image(credit_winners, channels_last(site.dy), channels_last(site.dx), pooling)]
+    )
 
 
 def find_maxima(piece: Piece, x: Floats, y: Floats, pooling: Pooling) -> None:

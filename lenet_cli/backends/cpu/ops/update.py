@@ -59,7 +59,10 @@ def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -
     )
     with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
         settings = Settings(optimizer.kind, optimizer.nesterov, *map(np.float32, numbers))
-    schedule, squares = Schedule(feed.rows.coefficients, feed.cursor, slots), resources.per_task(dtype=np.float64)
+    schedule, squares = (
+        Schedule(feed.rows.coefficients, feed.cursor, slots),
+        resources.per_task(dtype=np.float64),
+    )
     measuring = Stage(sum_squares, size, (state.gradient, squares, lanes), Role.UPDATES, keeps_sums=True)
     return [
         *([measuring] if optimizer.clip_norm else []),
@@ -79,13 +82,17 @@ def sum_squares(piece: Piece, gradient: Floats, squares: Doubles, lanes: int) ->
         squares[piece.task] += gradient[index] * gradient[index]
 
 
-def update(piece: Piece, vectors: Vectors, schedule: Schedule, settings: Settings, squares: Doubles, lanes: int) -> None:
+def update(
+    piece: Piece, vectors: Vectors, schedule: Schedule, settings: Settings, squares: Doubles, lanes: int
+) -> None:
     rate, mean_correction, square_correction = schedule.coefficients[schedule.cursor[0]]
     clipping = _clipping(squares, settings.clip_norm) if settings.clip_norm else np.float32(1)
     for slot in range(len(schedule.slots)):
         start, stop, is_bias = schedule.slots[slot]
         first, last = max(piece.first, int(start)), min(piece.last, int(stop))
-        factors = Factors(rate * settings.bias_rate if is_bias else rate, mean_correction, square_correction, clipping)
+        factors = Factors(
+            rate * settings.bias_rate if is_bias else rate, mean_correction, square_correction, clipping
+        )
         whole = last - max(last - first, 0) % lanes
         for index in range(first, whole, lanes):
             _step(vectors, index, lanes, settings, factors)
@@ -114,7 +121,9 @@ def _step(vectors: Vectors, start: int, count: int, settings: Settings, factors:
     if settings.kind != "sgd":
         mean = _blend(vectors.mean[start : start + count], gradient, settings.mean_share)
         square = _blend(vectors.square[start : start + count], gradient * gradient, settings.square_share)
-        gradient = mean * factors.mean_correction / (np.sqrt(square) * factors.square_correction + ADAM_EPSILON)
+        gradient = (
+            mean * factors.mean_correction / (np.sqrt(square) * factors.square_correction + ADAM_EPSILON)
+        )
     elif vectors.mean is not None:
         velocity = _flushed(settings.momentum * vectors.mean[start : start + count] + gradient)
         vectors.mean[start : start + count] = velocity

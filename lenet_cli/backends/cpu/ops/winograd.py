@@ -73,17 +73,19 @@ def pays(layer: Conv, shape: Shape) -> bool:
     return layer.size in SIDES and min(shape[0], filters) >= MIN_CHANNELS and min(sides) >= 3
 
 
-def tile_side(size: int, rows: int, columns: int) -> int:
-    """The one that needs the fewest products for so many outputs."""
-    return min(SIDES[size], key=lambda side: ceil_divide(rows, side) * ceil_divide(columns, side) * (side + size - 1) ** 2)
+def product_count(side: int, size: int, rows: int, columns: int) -> int:
+    """For each channel and filter, when tiles of this side cover so many outputs."""
+    return ceil_divide(rows, side) * ceil_divide(columns, side) * (side + size - 1) ** 2
 
 
 def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     weights, x = site.parameters[0], channels_last(site.x)
     (filters, channels, size, _), sides = weights.shape, sides_before_pooling(output)
-    side = tile_side(size, *sides)
+    side = min(SIDES[size], key=lambda side: product_count(side, size, *sides))
     span, (down, across) = side + size - 1, (ceil_divide(each, side) for each in sides)
-    tiling = Tiling(side, span, down, across, ceil_divide(GROUP, across), border, transforms(side, size), resources.unit)
+    tiling = Tiling(
+        side, span, down, across, ceil_divide(GROUP, across), border, transforms(side, size), resources.unit
+    )
     halfway = span, side * across + size - 1, resources.padded(channels)
     groups = (_spaced(resources, tiling.group * across, span, span, n) for n in (channels, filters))
     buffers = Buffers(resources.per_task(*halfway), *groups)
@@ -107,7 +109,9 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     (d_weights, d_bias), dy = site.gradients, channels_last(site.dy)
     parts = to_weights.taps.reshape(resources.tasks, channels * size * size, -1)[..., :filters].swapaxes(1, 2)
     backward = [
-        resources.by_image(carry_back, x, output, dy, to_weights, to_inputs, tiling, buffers, keeps_sums=True),
+        resources.by_image(
+            carry_back, x, output, dy, to_weights, to_inputs, tiling, buffers, keeps_sums=True
+        ),
         adding_up(resources, parts, d_weights.reshape(filters, -1)),
         adding_up(resources, to_weights.bias[:, :filters], d_bias),
     ]
@@ -125,7 +129,9 @@ def _spaced(resources: Resources, count: int, *shape: int, shared: bool = False)
 def _transformed(resources: Resources, tiling: Tiling, weights: Floats) -> tuple[Stage, Floats]:
     kernels = _spaced(resources, tiling.span**2, len(weights), weights.shape[3], shared=True)
     arguments = weights, kernels, tiling.matrices.kernel, resources.unit.lanes
-    return Stage(transform_kernels, len(weights), arguments, Role.PREPARES, ceil_divide(len(weights), resources.tasks)), kernels
+    return Stage(
+        transform_kernels, len(weights), arguments, Role.PREPARES, ceil_divide(len(weights), resources.tasks)
+    ), kernels
 
 
 def convolve(
@@ -141,7 +147,9 @@ def convolve(
     for start in range(piece.first * tiling.down, piece.last * tiling.down, tiling.group):
         count = min(tiling.group, piece.last * tiling.down - start)
         for slot in range(count):
-            transform_inputs(x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes)
+            transform_inputs(
+                x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes
+            )
         for position in range(tiling.span**2):
             _fetch_next_group(x, tiling, start, position)
             _multiply(tiling, inputs, kernels, products, position, count)
@@ -165,10 +173,17 @@ def carry_back(
     matrices, lanes = tiling.matrices, tiling.unit.lanes
     clear(bias_sum, lanes)
     for start in range(piece.first * tiling.down, piece.last * tiling.down, tiling.group):
-        count, is_first = min(tiling.group, piece.last * tiling.down - start), start == piece.first * tiling.down
+        count, is_first = (
+            min(tiling.group, piece.last * tiling.down - start),
+            start == piece.first * tiling.down,
+        )
         for slot in range(count):
-            transform_inputs(x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes)
-            transform_output_gradient(output, dy, _band(tiling, d_products, start, slot), bias_sum, matrices.output, lanes)
+            transform_inputs(
+                x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes
+            )
+            transform_output_gradient(
+                output, dy, _band(tiling, d_products, start, slot), bias_sum, matrices.output, lanes
+            )
         for position in range(tiling.span**2):
             _fetch_next_group(x, tiling, start, position)
             _fetch_next_group(dy, tiling, start, position)
@@ -179,7 +194,9 @@ def carry_back(
         if to_inputs is not None:
             for slot in range(count):
                 band = _band(tiling, inputs, start, slot)
-                gather_input_gradient(to_inputs.dx, tiling.border, band, to_inputs.halfway[piece.task], matrices.input, lanes)
+                gather_input_gradient(
+                    to_inputs.dx, tiling.border, band, to_inputs.halfway[piece.task], matrices.input, lanes
+                )
     gather_kernel_gradient(sums, taps, matrices.kernel, lanes)
 
 
@@ -193,9 +210,18 @@ def _at(group: Floats, position: int) -> Floats:
     return group[:, position // group.shape[1], position % group.shape[1]]
 
 
-def _multiply(tiling: Tiling, group: Floats, kernels: Floats, results: Floats, position: int, bands: int) -> None:
+def _multiply(
+    tiling: Tiling, group: Floats, kernels: Floats, results: Floats, position: int, bands: int
+) -> None:
     to_next_position = kernels.shape[1] * kernels.shape[2] + CACHE_LINE
-    matmul(_at(group, position), kernels[position], _at(results, position), tiling.unit, used=bands * tiling.across, ahead=to_next_position)
+    matmul(
+        _at(group, position),
+        kernels[position],
+        _at(results, position),
+        tiling.unit,
+        used=bands * tiling.across,
+        ahead=to_next_position,
+    )
 
 
 def _fetch_next_group(activation: Floats, tiling: Tiling, start: int, position: int) -> None:

@@ -64,10 +64,14 @@ def transform_inputs(x: Floats, border: int, band: Band, halfway: Floats, matrix
     for row in range(span):
         for tile in range(len(band.tiles)):
             for part in blocks(halfway.shape[2], lanes):
-                band.tiles[tile, row, :, part] = apply(matrix, halfway[row, band.side * tile : band.side * tile + span, part])
+                band.tiles[tile, row, :, part] = apply(
+                    matrix, halfway[row, band.side * tile : band.side * tile + span, part]
+                )
 
 
-def gather_input_gradient(dx: Floats, border: int, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
+def gather_input_gradient(
+    dx: Floats, border: int, band: Band, halfway: Floats, matrix: Matrix, lanes: int
+) -> None:
     """The transpose of `transform_inputs`: where tiles overlap, their gradients add."""
     (_, height, width, channels), span, across = dx.shape, len(halfway), len(band.tiles)
     overlap = span - band.side
@@ -94,17 +98,27 @@ def gather_outputs(band: Band, output: Output, matrix: Matrix, lanes: int) -> No
     for tile in range(across):
         for part in blocks(output.y.shape[3], lanes):
             width = output.y[0, 0, 0, part].shape[0]
-            products, halfway = band.tiles[tile, :, :, part.start : part.start + lanes], scratch((span, band.side, lanes))
+            products, halfway = (
+                band.tiles[tile, :, :, part.start : part.start + lanes],
+                scratch((span, band.side, lanes)),
+            )
             for row in range(span):
                 halfway[row] = apply(transposed(matrix), products[row])
             for pair in range(pairs):
                 left, right = [apply(transposed(matrix), halfway[:, 2 * pair + side]) for side in range(2)]
                 for half in unrolled(pairs):
-                    window = [each[:width] for each in (left[2 * half], right[2 * half], left[2 * half + 1], right[2 * half + 1])]
-                    store_window(output, window, band.image, pairs * band.row + half, pairs * tile + pair, part)
+                    window = [
+                        each[:width]
+                        for each in (left[2 * half], right[2 * half], left[2 * half + 1], right[2 * half + 1])
+                    ]
+                    store_window(
+                        output, window, band.image, pairs * band.row + half, pairs * tile + pair, part
+                    )
 
 
-def transform_output_gradient(output: Output, dy: Floats, band: Band, bias_sum: Floats, matrix: Matrix, lanes: int) -> None:
+def transform_output_gradient(
+    output: Output, dy: Floats, band: Band, bias_sum: Floats, matrix: Matrix, lanes: int
+) -> None:
     """The transpose of `gather_outputs`."""
     (across, span, _, _), pairs = band.tiles.shape, band.side // 2
     for tile in range(across):
@@ -113,7 +127,10 @@ def transform_output_gradient(output: Output, dy: Floats, band: Band, bias_sum: 
             halfway = scratch((band.side, span, lanes))[:, :, : gradients.shape[2]]
             for half in range(pairs):
                 row = pairs * band.row + half
-                windows = [window_gradient(output, dy, band.image, row, pairs * tile + pair, part) for pair in range(pairs)]
+                windows = [
+                    window_gradient(output, dy, band.image, row, pairs * tile + pair, part)
+                    for pair in range(pairs)
+                ]
                 for down in unrolled(2):
                     line = [windows[column // 2][2 * down + column % 2] for column in range(band.side)]
                     halfway[2 * half + down] = apply(matrix, stack(line))

@@ -153,7 +153,9 @@ def _take_jobs(board: Board, phase: int, member: int) -> int:
         claim = atomic_read(board.claims[owner])
         while claim // MAX_JOBS == phase:
             job = claim % MAX_JOBS
-            if atomic_swap(board.claims[owner], claim, claim + 1 if job + 1 < jobs else (phase + 1) * MAX_JOBS):
+            if atomic_swap(
+                board.claims[owner], claim, claim + 1 if job + 1 < jobs else (phase + 1) * MAX_JOBS
+            ):
                 for stage in range(first_stage, last_stage):
                     _run_piece(board.calls[stage], job, owner, member, size)
                 taken += 1
