@@ -28,6 +28,10 @@ def command(source, kernels, *flags, cold=False):
     return run
 
 
+def report(title, above, below):
+    print(f"{title:48}{ratio(above, below):26}{whole_seconds(above)} and {whole_seconds(below)}")
+
+
 def compare(folder):
     sides = {"now": (steps.ROOT, folder / "now.kernels"), "then": (folder / EARLIER, folder / "then.kernels")}
     runs = {
@@ -39,18 +43,14 @@ def compare(folder):
     now, then = (
         [a - b for a, b in zip(seconds[name, True], seconds[name, False], strict=True)] for name in sides
     )
-    print(
-        f"What a first run adds, over {EARLIER}'s: {ratio(now, then)}; {whole_seconds(now)} and {whole_seconds(then)}"
-    )
+    report(f"What a first run adds, over {EARLIER}'s", now, then)
 
     presets = {
         "now": command(*sides["now"], "--preset=sprint"),
         "then": command(*sides["then"], "--preset=fast"),
     }
     now, then = alternate(presets, 11).values()
-    print(
-        f"Speed of sprint over {EARLIER}'s fast: {ratio(then, now)}; {whole_seconds(now)} and {whole_seconds(then)}"
-    )
+    report(f"Time of {EARLIER}'s fast, over sprint's", then, now)
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def naming_failures(path: Path) -> Iterator[None]:
         raise LenetError(f"cannot read {error.filename or path}: {cause}; check the path") from None
     except EOFError:
         raise LenetError(f"{path}: the gzip data is truncated; download it again", Exit.TRUNCATED) from None
-    except (zlib.error, inflater.error) as error:
+    except (zlib.error, inflater.error) as error:  # type: ignore[misc]
         raise LenetError(f"{path}: the gzip data is damaged ({error}); download it again") from None
     except MemoryError:
         raise LenetError(f"{path} does not fit in memory; use a part of it") from None

@@ -48,6 +48,7 @@ class CpuBackend(Backend):
 
     def __init__(self, threads: int, target: Target | None = None) -> None:
         super().__init__(threads=threads)
+        self.evaluation_batch = max(128, 4 * IMAGES_PER_THREAD * threads)  # small enough to stay in cache
         with failures_explained():
             self.target = target or host_target()
         self._interpreted = os.environ.get(INTERPRET, "0") not in ("", "0")

@@ -21,10 +21,10 @@ class Memory(np.ndarray[Any, Any]):
             return self
         return array.view(Registers) if array.ndim else array[()]
 
-    def copy(self, *_: Any) -> Any:  # type: ignore[override]
+    def copy(self, *_: Any) -> Any:
         return self.astype(self.dtype)
 
-    def astype(self, dtype: Any, *_: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *_: Any) -> Any:
         return np.array(self, dtype, order="C").view(Registers)
 
 

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from lenet_cli.backends.cpu.compiler.arithmetic import binary, unary
 from lenet_cli.backends.cpu.compiler.builder import Builder
 from lenet_cli.backends.cpu.compiler.primitives import FUNCTIONS, METHODS, members, require_same_type
@@ -20,12 +22,26 @@ from lenet_cli.backends.cpu.compiler.values import Value, literal, merge
 from lenet_cli.backends.cpu.compiler.views import Span, View, load, subscript
 
 OPERATORS: dict[type, Callable[..., Any]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow},
-    **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.LShift: operator.lshift, ast.RShift: operator.rshift},
-    **{ast.USub: operator.neg, ast.Invert: operator.invert, ast.Eq: operator.eq, ast.NotEq: operator.ne},
-    **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 
 
@@ -175,6 +191,8 @@ class Expressions(ABC):
         if isinstance(owner, View | Value):
             if name == "shape":
                 return owner.shape
+            if name == "strides" and isinstance(owner, View):
+                return tuple(stride * np.dtype(owner.element).itemsize for stride in owner.strides)
             if name == "T":
                 return METHODS["transpose"](self.code, owner)
             if name in METHODS:

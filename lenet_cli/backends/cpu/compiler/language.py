@@ -58,7 +58,7 @@ def stack(rows: Sequence[Tile]) -> Tile:
 
 def where(condition: Tile, then: Tile, otherwise: Tile) -> Tile:
     """Choose, element by element."""
-    chosen = np.where(condition, then, otherwise)
+    chosen: Any = np.where(condition, then, otherwise)
     return chosen.view(Registers) if chosen.ndim else chosen[()]
 
 

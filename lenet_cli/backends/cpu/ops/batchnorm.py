@@ -15,6 +15,7 @@ from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
+from lenet_cli.model.layers.base import Array
 from lenet_cli.model.layers.batchnorm import EPSILON, MOMENTUM
 
 
@@ -39,25 +40,28 @@ class Normalisation(NamedTuple):
 
 def bind(resources: Resources, site: Site) -> Op:
     (batch, channels), lanes = site.x.shape[:2], resources.unit.lanes
-    x, y, dx, dy = (
-        None if array is None else channels_last(array).reshape(batch, -1, channels)
-        for array in (site.x, site.y, site.dx, site.dy)
-    )
+
+    def by_place(activation: Array) -> Array:
+        return channels_last(activation).reshape(batch, -1, channels)
+
+    x = by_place(site.x)
     (scale, bias), sums = site.parameters, resources.zeros((batch, 2, channels), np.float64)
     coefficients = Coefficients(bias, *resources.zeros((5, channels)))
     norm, grain = Normalisation(x, sums, coefficients, site.has(ReLU), lanes), max(1, 4096 // x[0].size)
     forward = [
         Stage(settle_forward, channels, (norm, scale, *site.statistics, site.training), grain=2 * lanes),
-        resources.by_image(normalise, norm, y, grain=grain),
+        resources.by_image(normalise, norm, by_place(site.y), grain=grain),
     ]
     if not site.training:
         return Op(forward)
     backward = [
-        resources.by_image(sum_gradients, norm, dy, grain=grain),
+        resources.by_image(sum_gradients, norm, by_place(site.dy), grain=grain),
         Stage(settle_backward, channels, (norm, *site.gradients), grain=2 * lanes),
     ]
-    if dx is not None:
-        backward.append(resources.by_image(input_gradient, norm, dy, dx, grain=grain))
+    if site.dx is not None:
+        backward.append(
+            resources.by_image(input_gradient, norm, by_place(site.dy), by_place(site.dx), grain=grain)
+        )
     return Op([resources.by_image(sum_inputs, norm, grain=grain), *forward], backward)
 
 

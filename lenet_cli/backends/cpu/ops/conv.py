@@ -13,6 +13,11 @@ from lenet_cli.model.layers import Conv, MaxPool, ReLU
 def bind(resources: Resources, site: Site) -> Op:
     layer, y = site.nodes[0].layer, channels_last(site.y)
     assert isinstance(layer, Conv)
-    winners = resources.zeros(y.shape, np.uint8) if site.has(MaxPool) else None
+    winners = resources.zeros(y.shape, np.uint8) if site.has(MaxPool) and site.dy is not None else None
     algorithm = winograd.bind if winograd.pays(layer, site.nodes[0].input_shape) else conv_direct.bind
-    return algorithm(resources, site, layer.padding, Output(y, winners, site.parameters[1], site.has(ReLU)))
+    return algorithm(
+        resources,
+        site,
+        layer.padding,
+        Output(y, site.parameters[1], site.has(ReLU), site.has(MaxPool), winners),
+    )

@@ -32,7 +32,7 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     if border:
         x, inside = _framed(resources, x.shape, border)
         forward.append(copying(resources, channels_last(site.x), inside, Role.BY_IMAGE))
-    if output.winners is not None and x.shape[3] == 1:
+    if output.pooled and x.shape[3] == 1:
         inked = resources.zeros((*output.y.shape[:2], 2 * output.y.shape[2]), np.int32)
         forward.append(resources.by_image(find_ink, x[..., 0], inked, size + 1, lanes))
     forward += _convolving(resources, x, weights, output, inked)
@@ -49,7 +49,7 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
         )
         flipped, dx = (
             weights[:, :, ::-1, ::-1].swapaxes(0, 1),
-            Output(channels_last(site.dx), None, None, False),
+            Output(channels_last(site.dx)),
         )
         backward += [
             resources.by_image(unpool, output, dy, inside, lanes),
@@ -69,7 +69,7 @@ def _patches(x: Floats, size: int) -> Floats:
     """A view of what each output sees: (images, rows, columns, kernel row, kernel column and channel)."""
     images, rows, columns, channels = x.shape
     lines = x.reshape(images, rows, columns * channels)
-    return np.lib.stride_tricks.sliding_window_view(lines, (size, size * channels), (1, 2))[:, :, ::channels]  # type: ignore[call-overload,no-any-return]
+    return np.lib.stride_tricks.sliding_window_view(lines, (size, size * channels), (1, 2))[:, :, ::channels]
 
 
 def _convolving(
@@ -81,7 +81,7 @@ def _convolving(
     return [
         copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES),
         resources.by_image(convolve, *arguments)
-        if output.winners is None
+        if not output.pooled
         else resources.by_image(convolve_and_pool, *arguments, inked),
     ]
 
@@ -159,4 +159,4 @@ def unpool(piece: Piece, output: Output, dy: Floats, d_sums: Floats, lanes: int)
             for column in range(ceil_divide(columns, 2)):
                 for part in blocks(filters, lanes):
                     window = window_gradient(output, dy, image, row, column, part)
-                    store_window(Output(d_sums, None, None, False), window, image, row, column, part)
+                    store_window(Output(d_sums), window, image, row, column, part)

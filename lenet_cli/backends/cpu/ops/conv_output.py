@@ -8,20 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Tile, unrolled, where, zeros
+from lenet_cli.backends.cpu.compiler.language import Floats, Tile, unrolled, where, zeros
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
+from lenet_cli.model.layers.base import Array
 
 
 class Output(NamedTuple):
     y: Floats  # (images, rows, columns, filters)
-    winners: Integers | None  # like y: the place of each window's first maximum. None without pooling.
-    bias: Floats | None  # (filters,)
-    relu: bool
+    bias: Floats | None = None  # (filters,)
+    relu: bool = False
+    pooled: bool = False
+    winners: Array = None  # like y, in bytes: the place of each window's first maximum, for going back
 
 
 def sides_before_pooling(output: Output) -> tuple[int, int]:
     """Of the sums that are used."""
-    scale = 1 if output.winners is None else 2
+    scale = 2 if output.pooled else 1
     return scale * output.y.shape[1], scale * output.y.shape[2]
 
 
@@ -34,7 +36,7 @@ def store_window(
 ) -> None:
     """`row` and `column` count windows. Whatever lies outside the output is dropped."""
     _, rows, columns, _ = output.y.shape
-    if output.winners is None:
+    if not output.pooled:
         for place in unrolled(4):
             down, across = 2 * row + place // 2, 2 * column + place % 2
             if down < rows and across < columns:
@@ -42,8 +44,9 @@ def store_window(
     elif row < rows and column < columns:
         a, b, c, d = window
         upper, lower = where(b > a, b, a), where(d > c, d, c)
-        winner = where(lower > upper, where(d > c, np.float32(3), 2), where(b > a, np.float32(1), 0))
-        output.winners[image, row, column, filters] = winner
+        if output.winners is not None:
+            winner = where(lower > upper, where(d > c, np.float32(3), 2), where(b > a, np.float32(1), 0))
+            output.winners[image, row, column, filters] = winner
         output.y[image, row, column, filters] = activated(output, where(lower > upper, lower, upper), filters)
 
 
@@ -58,7 +61,7 @@ def window_gradient(
     """Of a window's sums. It is zero outside the output, and where the pool chose another place."""
     _, rows, columns, _ = dy.shape
     nothing = zeros(dy[image, 0, 0, filters].shape)
-    if output.winners is None:
+    if not output.pooled:
         cells = [(2 * row + place // 2, 2 * column + place % 2) for place in range(4)]
         return [
             cell_gradient(output, dy, image, down, across, filters)

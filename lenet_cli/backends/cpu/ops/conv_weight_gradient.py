@@ -45,7 +45,7 @@ def bind(
     (d_weights, d_bias), dy = site.gradients, channels_last(site.dy)
     filters, channels, size, _ = d_weights.shape
     width, taps = resources.padded(filters), size * size * channels
-    if output.winners is None:
+    if not output.pooled:
         sums = Sums(resources.per_task(size, size * channels, width), resources.per_task(width))
         parts = sums.weights.reshape(-1, size, size, channels, width)[..., :filters].transpose(0, 4, 3, 1, 2)
         arguments = patches, output, dy, resources.per_task(dy.shape[2], width), sums, resources.unit
@@ -109,28 +109,38 @@ def sum_winning_patches(
     sums: Sums,
     unit: VectorUnit,
 ) -> None:
-    _, rows, columns, filters = dy.shape
-    clear(sums.weights[piece.task], unit.lanes)
-    clear(sums.bias[piece.task], unit.lanes)
+    _, rows, columns, _ = dy.shape
+    queue, sums = Queue(*[each[piece.task] for each in queue]), Sums(*[each[piece.task] for each in sums])
+    clear(sums.weights, unit.lanes)
+    clear(sums.bias, unit.lanes)
     count = 0
-    for image in range(piece.first, piece.last):
-        for row in range(rows):
-            for column in range(columns):
-                for part in blocks(filters, 4 * unit.lanes):
-                    gradient = cell_gradient(output, dy, image, row, column, part)
-                    sums.bias[piece.task, part] += gradient
-                    queue.gradients[piece.task, count, part] = gradient
-                    queue.winners[piece.task, count, part] = (
-                        output.winners[image, row, column, part].astype(np.uint32) * queue.patches.shape[3]
-                    )
-                if inked is None or inked[image, row, 2 * column]:
-                    seen = patches[image, 2 * row : 2 * row + 2, 2 * column : 2 * column + 2]
-                    _flatten_patches(seen, queue.patches[piece.task, count], unit.lanes)
-                    count += 1
-                is_last = image == piece.last - 1 and row == rows - 1 and column == columns - 1
-                if is_last or count == queue.patches.shape[1]:
-                    _sum_queue(queue, piece.task, count, sums.weights[piece.task], unit)
-                    count = 0
+    for line in range(piece.first * rows, piece.last * rows):
+        image, row = divmod(line, rows)
+        for column in range(columns):
+            _enter_gradient(output, dy, (image, row, column), queue, count, sums.bias, unit.lanes)
+            if inked is None or inked[image, row, 2 * column]:  # or else the next window takes its place
+                seen = patches[image, 2 * row : 2 * row + 2, 2 * column : 2 * column + 2]
+                _flatten_patches(seen, queue.patches[count], unit.lanes)
+                count += 1
+            if count == len(queue.patches) or (line + 1 == piece.last * rows and column + 1 == columns):
+                _sum_queue(queue, count, sums.weights, unit)
+                count = 0
+
+
+def _enter_gradient(
+    output: Output,
+    dy: Floats,
+    cell: tuple[int, int, int],
+    queue: Queue,
+    slot: int,
+    bias_sum: Floats,
+    lanes: int,
+) -> None:
+    for part in blocks(dy.shape[3], 4 * lanes):
+        gradient = cell_gradient(output, dy, *cell, part)
+        bias_sum[part] += gradient
+        queue.gradients[slot, part] = gradient
+        queue.winners[slot, part] = output.winners[cell][part].astype(np.uint32) * queue.patches.shape[2]
 
 
 def _flatten_patches(seen: Floats, flat: Floats, lanes: int) -> None:
@@ -142,16 +152,14 @@ def _flatten_patches(seen: Floats, flat: Floats, lanes: int) -> None:
                 flat[place, down * run :][part] = seen[place // 2, place % 2, down, part]
 
 
-def _sum_queue(queue: Queue, task: int, count: int, sums: Floats, unit: VectorUnit) -> None:
+def _sum_queue(queue: Queue, count: int, sums: Floats, unit: VectorUnit) -> None:
     filters, taps = sums.shape
     for run in blocks(taps, 4 * unit.lanes):
         width = sums[0, run].shape[0]
         for block in blocks(filters, min(6, 12 * unit.lanes // width)):
             total = sums[block, run].copy()
             for window in range(count):
-                patches = queue.patches[task, window].reshape(-1)[run.start :]
-                winning = stack(
-                    [patches[start : start + width] for start in queue.winners[task, window, block]]
-                )
-                total += queue.gradients[task, window, block, None] * winning
+                patches = queue.patches[window].reshape(-1)[run.start :]
+                winning = stack([patches[start : start + width] for start in queue.winners[window, block]])
+                total += queue.gradients[window, block, None] * winning
             sums[block, run] = total

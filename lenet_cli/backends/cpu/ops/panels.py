@@ -8,11 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, zeros
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, prefetch, unrolled, zeros
 from lenet_cli.backends.cpu.ops.elementwise import rectified
 from lenet_cli.backends.cpu.ops.matmul import add_products
-from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources, ceil_divide, round_up
+from lenet_cli.backends.cpu.ops.resources import (
+    CACHE_LINE,
+    FIRST_LEVEL_CACHE,
+    Resources,
+    ceil_divide,
+    round_up,
+)
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+
+FETCHING_TILES = 16  # of each panel
 
 
 class Product(NamedTuple):
@@ -33,7 +41,7 @@ class Tiling(NamedTuple):
     lanes: int
 
 
-class Span(NamedTuple):
+class Share(NamedTuple):
     first: int
     last: int
 
@@ -67,31 +75,44 @@ def multiply(piece: Piece, product: Product, tiling: Tiling) -> None:
                 _multiply_block(product, tiling, tiling.panels[piece.task], part, rows, depth, block)
 
 
-def _share(total: int, index: int, count: int, multiple: int) -> Span:
+def _share(total: int, index: int, count: int, multiple: int) -> Share:
     size = round_up(ceil_divide(total, count), multiple)
-    return Span(min(index * size, total), min((index + 1) * size, total))
+    return Share(min(index * size, total), min((index + 1) * size, total))
 
 
 def _multiply_block(
-    product: Product, tiling: Tiling, buffer: Floats, part: int, rows: Span, depth: Span, block: slice
+    product: Product, tiling: Tiling, buffer: Floats, part: int, rows: Share, depth: Share, block: slice
 ) -> None:
-    left, out = product.left.T if product.transposed else product.left, product.out[:, part, block]
+    left = product.left.T if product.transposed else product.left
+    right, out = product.right[:, block], product.out[:, part, block]
     whole = rows.last - (rows.last - rows.first) % tiling.height
     for start in range(depth.first, depth.last, len(buffer)):
         count = min(len(buffer), depth.last - start)
         panel = buffer[:count, : round_up(out.shape[1], tiling.lanes)]
-        _pack(product.right[start : start + count, block], panel[:, : out.shape[1]])
-        for height, tops in ((tiling.height, Span(rows.first, whole)), (1, Span(whole, rows.last))):
+        _pack(right[start : start + count], panel[:, : out.shape[1]])
+        for height, tops in ((tiling.height, Share(rows.first, whole)), (1, Share(whole, rows.last))):
             for top in range(tops.first, tops.last, height):
+                place = out[top : top + height]
+                _fetch_for_next_block(right, place, start, count, (top - rows.first) // tiling.height)
                 total = add_products(zeros((height, panel.shape[1])), left[top : top + height, start:], panel)
                 total = total[:, : out.shape[1]]
                 if start > depth.first:
-                    total += out[top : top + height]
+                    total += place
                 elif product.bias is not None:
                     total += product.bias[block]
-                out[top : top + height] = (
-                    rectified(total, product.relu) if start + count == depth.last else total
-                )
+                place[:] = rectified(total, product.relu) if start + count == depth.last else total
+
+
+def _fetch_for_next_block(right: Floats, place: Floats, start: int, count: int, tile: int) -> None:
+    """Its results beside `place`; and a share of its weights, if they follow this block's in memory."""
+    depth, width = right.shape
+    for row in place:
+        for offset in unrolled(ceil_divide(width, CACHE_LINE)):
+            prefetch(row, width + (offset + 1) * CACHE_LINE - 1)
+    if right.strides[0] < right.strides[1] and tile < FETCHING_TILES:
+        first, share = (depth + start) * width, count * width // FETCHING_TILES
+        for offset in range(first + tile * share, first + (tile + 1) * share, CACHE_LINE):
+            prefetch(right, offset)
 
 
 def _pack(right: Floats, panel: Floats) -> None:

@@ -46,7 +46,7 @@ class Resources:
         return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, grain, keeps_sums)
 
     def per_task(self, *shape: int, dtype: Any = np.float32) -> Array:
-        """(tasks, *shape), with gaps: a core reads several strides ahead, into its neighbour's cache lines."""
+        """(tasks, *shape), with gaps: a core reads ahead, and would take its neighbour's cache lines."""
         size = round_up(math.prod(shape), CACHE_LINE)
         gap = min(max(size, NARROWEST_GAP), WIDEST_GAP) if self.tasks > 1 else 0
         spaced = self.zeros((gap + self.tasks * (size + gap),), dtype)[gap:].reshape(self.tasks, -1)

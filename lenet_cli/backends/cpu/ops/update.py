@@ -8,6 +8,7 @@ from lenet_cli.backends.buffers import Feed, State
 from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Integers, Piece, Tile, where, zeros
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.model.layers.base import Array
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
 
 NEGLIGIBLE = 1e-30  # state that decays below this becomes zero, since denormals are slow
@@ -19,8 +20,8 @@ class Vectors(NamedTuple):
 
     parameters: Floats
     gradient: Floats
-    mean: Floats  # of the gradient; for SGD, the velocity
-    square: Floats  # the mean of its square
+    mean: Array = None  # of the gradient; for SGD, the velocity
+    square: Array = None  # the mean of its square
 
 
 class Schedule(NamedTuple):
@@ -51,7 +52,7 @@ class Factors(NamedTuple):
 
 def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -> list[Stage]:
     size, lanes = len(state.parameters), resources.unit.lanes
-    vectors = Vectors(state.parameters, state.gradient, *[*state.moments, None, None][:2])
+    vectors = Vectors(state.parameters, state.gradient, *state.moments)
     slots = resources.constant([(s.start, s.stop, s.is_bias) for s in state.model.parameters], np.int64)
     numbers = (
         *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2),

@@ -28,7 +28,7 @@ from lenet_cli.backends.cpu.ops.winograd_transforms import (
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import Conv
-from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.layers.base import Array, Shape
 
 SIDES = {3: (4, 6), 5: (4,)}  # of a tile's outputs, by the kernel's size
 GROUP = 16  # tiles that share one pass over the transformed kernels
@@ -118,7 +118,7 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     return Op(forward, backward)
 
 
-def _spaced(resources: Resources, count: int, *shape: int, shared: bool = False) -> Floats:
+def _spaced(resources: Resources, count: int, *shape: int, shared: bool = False) -> Array:
     """(tasks, count, *shape). A spare cache line keeps the `count` from falling on the same cache sets."""
     shape = *shape[:-1], resources.padded(shape[-1])
     lines = count, math.prod(shape) + CACHE_LINE
