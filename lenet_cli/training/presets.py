@@ -18,6 +18,21 @@ _FAST = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": _FAST,
+    "sprint": {
+        "model": "conv16x4,pool2,bn,relu,conv32x5,pool2,bn,relu,dense96,bn,relu",
+        "iterations": 420,
+        "batch_size": 48,
+        "shuffle": True,
+        "init": "fan_in",
+        "optimizer": "adamw",
+        "learning_rate": 0.015,
+        "beta1": 0.7,
+        "beta2": 0.92,
+        "weight_decay": 0.02,
+        "lr_policy": "linear",
+        "warmup": 0.08,
+        "label_smoothing": 0.18,
+    },
     # The solver of Caffe's MNIST example. Its rate and its inv policy are our defaults already.
     "caffe": {
         "iterations": 10000,

@@ -158,6 +158,6 @@ def test_the_scheduler_runs_as_ordinary_python_too():
     program = Program([Stage(double, 50, (values,), grain=4), Stage(double, 7, (values,))], HOST, 3)
     idle._board.calls[:2], idle._board.bounds[:3] = program.calls, program.bounds
     interpret(team.begin, Piece(0, 2, 0), (idle._board,))
-    outcomes = [interpret(team.work, Piece(0, 5, 0), (idle._board,)) for _ in range(2)]
+    outcomes = [interpret(team.work, Piece(1, 5, 0), (idle._board,)) for _ in range(2)]
     assert outcomes == [team.BUSY, team.FINISHED]
     assert values.tolist() == [index * (4 if index < 7 else 2) for index in range(50)]

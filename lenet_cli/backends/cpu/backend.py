@@ -26,7 +26,7 @@ from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 
 INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
-CACHE_LINE = 64
+ALIGNMENT = 64  # bytes: a cache line
 IMAGES_PER_THREAD = 4  # with fewer, barriers and moving weights between cores eat the gain
 
 
@@ -55,16 +55,13 @@ class CpuBackend(Backend):
         self._teams: dict[int, Team] = {}
 
     def describe(self) -> str:
-        return (
-            f"{self.target.name}, {self.threads} thread{'s' * (self.threads > 1)}"
-            + ", interpreted" * self._interpreted
-        )
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.target.name}, {'interpreted' if self._interpreted else threads}"
 
     def resources(self, feed: Feed) -> Resources:
         batch = feed.losses.shape[1]
-        return Resources(
-            self.target.unit, self.zeros, batch, max(1, min(self.threads, batch // IMAGES_PER_THREAD))
-        )
+        tasks = max(1, min(self.threads, batch // IMAGES_PER_THREAD))
+        return Resources(self.target.unit, self.zeros, batch, tasks)
 
     def private_bytes(self, model: Model) -> int:
         """Transformed kernels, and each thread's sums of their gradient."""
@@ -74,8 +71,8 @@ class CpuBackend(Backend):
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
         dtype = np.dtype(dtype or self.dtype)
         size = math.prod(shape) * dtype.itemsize
-        memory = np.zeros(size + CACHE_LINE, np.uint8)
-        start = -memory.ctypes.data % CACHE_LINE
+        memory = np.zeros(size + ALIGNMENT, np.uint8)
+        start = -memory.ctypes.data % ALIGNMENT
         return memory[start : start + size].view(dtype).reshape(shape)
 
     def activation(self, batch: int, shape: Shape) -> Array:

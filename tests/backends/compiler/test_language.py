@@ -1,6 +1,7 @@
 """The language's corners by example, what it refuses, and what the interpreter catches."""
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from lenet_cli.backends.cpu.compiler.arguments import interpret
 from lenet_cli.backends.cpu.compiler.frontend import CompileError
 from lenet_cli.backends.cpu.compiler.language import Piece, blocks, stack
 from lenet_cli.backends.cpu.ops.elementary import exp, log
+from tests.support.commands import ROOT
 from tests.support.kernels import WIDTHS, assert_agree, module_of, run_compiled
 
 EVERY_WIDTH = pytest.mark.parametrize("target", WIDTHS.values(), ids=WIDTHS)
@@ -124,3 +126,12 @@ def test_the_interpreter_checks_bounds(line, index):
     kernel = module_of(f"def kernel(piece, x):\n    i = piece.last\n    {line.format(index)}\n").kernel
     with pytest.raises(IndexError, match="outside axis"):
         interpret(kernel, Piece(0, 1, 0), (np.zeros((4, 4), np.float32),))
+
+
+def test_the_example_in_the_docs():
+    kernel = module_of(
+        re.search(r"```python\n(.*?)```", (ROOT / "docs/kernels.md").read_text(), re.S)[1]
+    ).leaky_relu
+    x = np.linspace(-5, 5, 22, dtype=np.float32).reshape(2, 11)
+    _, y, _ = assert_agree(kernel, x, np.zeros_like(x), 8, items=2)
+    assert np.array_equal(y, np.maximum(x, 0.01 * x))

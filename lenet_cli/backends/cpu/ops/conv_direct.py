@@ -21,7 +21,7 @@ from lenet_cli.backends.cpu.ops import conv_weight_gradient
 from lenet_cli.backends.cpu.ops.conv_output import Output, activated, store_window, window_gradient
 from lenet_cli.backends.cpu.ops.layout import copying
 from lenet_cli.backends.cpu.ops.matmul import tile_height, tile_width
-from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, round_up
+from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, even_size, round_up
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 
@@ -39,23 +39,20 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     if site.dy is None:
         return Op(forward)
 
-    dy = channels_last(site.dy)
     backward = conv_weight_gradient.bind(resources, site, _patches(x, size), inked, output)
     if site.dx is not None:
-        _, inside = framed = _framed(
-            resources,
-            (len(dy), x.shape[1] - size + 1, x.shape[2] - size + 1, len(weights)),
-            size - 1 - border,
-        )
-        flipped, dx = (
-            weights[:, :, ::-1, ::-1].swapaxes(0, 1),
-            Output(channels_last(site.dx)),
-        )
-        backward += [
-            resources.by_image(unpool, output, dy, inside, lanes),
-            *_convolving(resources, framed[0], flipped, dx),
-        ]
+        backward += _to_inputs(resources, site, border, output)
     return Op(forward, backward)
+
+
+def _to_inputs(resources: Resources, site: Site, border: int, output: Output) -> list[Stage]:
+    weights, (filters, rows, columns) = site.parameters[0], site.nodes[0].output_shape
+    framed, d_sums = _framed(
+        resources, (resources.batch, rows, columns, filters), weights.shape[2] - 1 - border
+    )
+    unpooling = resources.by_image(unpool, output, channels_last(site.dy), d_sums, resources.unit.lanes)
+    flipped = weights[:, :, ::-1, ::-1].swapaxes(0, 1)
+    return [unpooling, *_convolving(resources, framed, flipped, Output(channels_last(site.dx)))]
 
 
 def _framed(resources: Resources, shape: tuple[int, ...], border: int) -> tuple[Floats, Floats]:
@@ -78,12 +75,10 @@ def _convolving(
     filters, channels, size, _ = weights.shape
     packed = resources.zeros((size, size, channels, resources.padded(filters)))
     arguments = _patches(x, size), packed.reshape(size, size * channels, -1), output, resources.unit
-    return [
-        copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES),
-        resources.by_image(convolve, *arguments)
-        if not output.pooled
-        else resources.by_image(convolve_and_pool, *arguments, inked),
-    ]
+    packing = copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES)
+    if output.pooled:
+        return [packing, resources.by_image(convolve_and_pool, *arguments, inked)]
+    return [packing, resources.by_image(convolve, *arguments)]
 
 
 def find_ink(piece: Piece, x: Floats, inked: Integers, side: int, lanes: int) -> None:
@@ -103,23 +98,29 @@ def find_ink(piece: Piece, x: Floats, inked: Integers, side: int, lanes: int) ->
                 inked[image, row, part] = found
 
 
-def convolve(piece: Piece, patches: Floats, kernels: Floats, output: Output, unit: VectorUnit) -> None:
-    """`kernels` is (kernel row, kernel column and channel, filters in whole vectors)."""
+def convolve(
+    piece: Piece,
+    patches: Floats,  # (images, rows, columns, kernel row, kernel column and channel)
+    kernels: Floats,  # (kernel row, kernel column and channel, filters in whole vectors)
+    output: Output,
+    unit: VectorUnit,
+) -> None:
     _, rows, columns, filters = output.y.shape
     for image in range(piece.first, piece.last):
         for row in range(rows):
             for block in blocks(filters, tile_width(unit, columns, filters)):
                 line = output.y[image, row, :, block]
                 for run in blocks(columns, tile_height(unit, columns, line.shape[1])):
-                    sums = _sums(
-                        patches[image, row : row + 1, run], kernels, block, line.shape[1], unit.lanes
+                    seen = patches[image, row : row + 1, run]
+                    line[run] = activated(
+                        output, _sums(seen, kernels, block, line.shape[1], unit.lanes)[0], block
                     )
-                    line[run] = activated(output, sums[0], block)
 
 
 def convolve_and_pool(
     piece: Piece, patches: Floats, kernels: Floats, output: Output, unit: VectorUnit, inked: Integers | None
 ) -> None:
+    """As `convolve`, with one pooling window as the tile. `inked` is from `find_ink`."""
     _, rows, columns, filters = output.y.shape
     for image in range(piece.first, piece.last):
         for block in blocks(filters, _window_width(unit, filters)):
@@ -137,7 +138,7 @@ def convolve_and_pool(
 def _window_width(unit: VectorUnit, filters: int) -> int:
     """Each of a window's four places needs its vectors, and the weights one set more."""
     vectors = ceil_divide(filters, unit.lanes)
-    return unit.lanes * ceil_divide(vectors, ceil_divide(vectors, (unit.registers - 1) // 5))
+    return unit.lanes * even_size(vectors, (unit.registers - 1) // 5)
 
 
 def _sums(patches: Floats, kernels: Floats, block: slice, width: int, lanes: int) -> Tile:

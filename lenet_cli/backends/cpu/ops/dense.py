@@ -17,43 +17,43 @@ from lenet_cli.model.layers import ReLU
 
 
 def bind(resources: Resources, site: Site) -> Op:
-    (weights, bias), (batch, channels) = site.parameters, site.x.shape[:2]
+    (weights, bias), relu = site.parameters, site.has(ReLU)
     x, y, forward = flat(site.x), flat(site.y), []
-    if reorders := 1 < channels < x.shape[1]:  # the weights expect channels first
-        x, planes = resources.zeros(x.shape), site.x.reshape(batch, channels, -1)
+    if _needs_reordering(site):
+        x, planes = resources.zeros(x.shape), site.x.reshape(*site.x.shape[:2], -1)
         forward.append(copying(resources, planes, x.reshape(planes.shape), Role.BY_IMAGE))
-    forward.append(multiplying(resources, Product(x, weights.T, y[:, None], bias=bias, relu=site.has(ReLU))))
+    forward.append(multiplying(resources, Product(x, weights.T, y[:, None], bias=bias, relu=relu)))
     if site.dy is None:
         return Op(forward)
 
     dy, (d_weights, d_bias), width = flat(site.dy), site.gradients, 4 * resources.unit.lanes
+    role = Role.IN_TURN if relu else Role.GRADIENT
+    to_weights = Product(dy, x, d_weights[:, None], transposed=True)
     backward = [
-        Stage(
-            carry_through_relu,
-            len(bias),
-            (y, dy, d_bias, site.has(ReLU), width),
-            Role.IN_TURN if site.has(ReLU) else Role.GRADIENT,
-            width,
-        ),
-        multiplying(
-            resources, Product(dy, x, d_weights[:, None], transposed=True), Role.GRADIENT, split_rows=True
-        ),
+        Stage(carry_through_relu, len(bias), (y, dy, d_bias, relu, width), role, width),
+        multiplying(resources, to_weights, Role.GRADIENT, split_rows=True),
     ]
-    if site.dx is None:
-        return Op(forward, backward)
+    return Op(forward, backward if site.dx is None else backward + _to_inputs(resources, site))
 
-    # Split by units, dx comes in parts. That pays while they are small beside the weights.
-    parts = resources.tasks if 2 * batch * resources.tasks <= len(weights) else 1
-    if parts == 1 and not reorders:
-        return Op(forward, [*backward, multiplying(resources, Product(dy, weights, flat(site.dx)[:, None]))])
-    d_parts, dx = (
-        resources.zeros((parts, *x.shape)),
-        site.dx.reshape(batch, channels, -1) if reorders else flat(site.dx),
-    )
-    backward.append(multiplying(resources, Product(dy, weights, d_parts.swapaxes(0, 1))))
-    return Op(
-        forward, [*backward, adding_up(resources, d_parts.reshape(parts, *dx.shape), dx, Role.BY_IMAGE)]
-    )
+
+def _needs_reordering(site: Site) -> bool:
+    """Activations lie channels-last, and the weights expect channels first."""
+    channels, rows, columns = site.nodes[0].input_shape
+    return channels > 1 and rows * columns > 1
+
+
+def _to_inputs(resources: Resources, site: Site) -> list[Stage]:
+    """Split by units, dx comes in parts. That pays while they are small beside the weights."""
+    weights, dy, dx = site.parameters[0], flat(site.dy), flat(site.dx)
+    count = resources.tasks if 2 * resources.batch * resources.tasks <= len(weights) else 1
+    if count == 1 and not _needs_reordering(site):
+        return [multiplying(resources, Product(dy, weights, dx[:, None]))]
+    parts = resources.zeros((count, *dx.shape))
+    total = site.dx.reshape(*site.dx.shape[:2], -1) if _needs_reordering(site) else dx
+    return [
+        multiplying(resources, Product(dy, weights, parts.swapaxes(0, 1))),
+        adding_up(resources, parts.reshape(count, *total.shape), total, Role.BY_IMAGE),
+    ]
 
 
 def carry_through_relu(piece: Piece, y: Floats, dy: Floats, d_bias: Floats, relu: bool, width: int) -> None:

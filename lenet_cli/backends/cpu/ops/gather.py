@@ -32,10 +32,8 @@ def bind(resources: Resources, feed: Feed, x: Array) -> list[Stage]:
     if feed.rows.grids is None:
         return [resources.by_image(scale_images, source, x, lanes)]
     upright = resources.zeros(x.shape)
-    down, across = (
-        resources.constant(knot_weights(x.shape[1])),
-        resources.constant(knot_weights(x.shape[2]).T),
-    )
+    down = resources.constant(knot_weights(x.shape[1]))
+    across = resources.constant(knot_weights(x.shape[2]).T)
     distortion = Distortion(feed.rows.grids.reshape(-1, 2, GRID, GRID), feed.cursor, down, across)
     return [
         resources.by_image(scale_images, source, upright, lanes),

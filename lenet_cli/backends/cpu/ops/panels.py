@@ -20,6 +20,7 @@ from lenet_cli.backends.cpu.ops.resources import (
 )
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
+SMALL = 8192  # a right matrix of so few floats is not worth a barrier: each thread multiplies its own images
 FETCHING_TILES = 16  # of each panel
 
 
@@ -60,6 +61,8 @@ def multiplying(
     tiling = Tiling(
         resources.per_task(FIRST_LEVEL_CACHE // width // 8 * 8, width), height, np.int64(row_shares), lanes
     )
+    if role is Role.IN_TURN and parts == 1 and product.right.size <= SMALL:
+        return resources.by_image(multiply_rows, product, tiling, grain=4 * height)
     return Stage(multiply, row_shares * items, (product, tiling), role)
 
 
@@ -73,6 +76,13 @@ def multiply(piece: Piece, product: Product, tiling: Tiling) -> None:
         for block in blocks(columns, width):
             if piece.first <= share * across + block.start // width < piece.last:
                 _multiply_block(product, tiling, tiling.panels[piece.task], part, rows, depth, block)
+
+
+def multiply_rows(piece: Piece, product: Product, tiling: Tiling) -> None:
+    """Here the items are rows."""
+    rows, depth = Share(piece.first, piece.last), Share(0, len(product.right))
+    for block in blocks(product.out.shape[2], tiling.panels.shape[2]):
+        _multiply_block(product, tiling, tiling.panels[piece.task], 0, rows, depth, block)
 
 
 def _share(total: int, index: int, count: int, multiple: int) -> Share:

@@ -12,7 +12,7 @@ from lenet_cli.model.layers.base import Array
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
 
 NEGLIGIBLE = 1e-30  # state that decays below this becomes zero, since denormals are slow
-GRAIN = 1 << 16
+GRAIN = 8192
 
 
 class Vectors(NamedTuple):
@@ -60,10 +60,8 @@ def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -
     )
     with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
         settings = Settings(optimizer.kind, optimizer.nesterov, *map(np.float32, numbers))
-    schedule, squares = (
-        Schedule(feed.rows.coefficients, feed.cursor, slots),
-        resources.per_task(dtype=np.float64),
-    )
+    schedule = Schedule(feed.rows.coefficients, feed.cursor, slots)
+    squares = resources.per_task(dtype=np.float64)
     measuring = Stage(sum_squares, size, (state.gradient, squares, lanes), Role.UPDATES, keeps_sums=True)
     return [
         *([measuring] if optimizer.clip_norm else []),
@@ -122,9 +120,8 @@ def _step(vectors: Vectors, start: int, count: int, settings: Settings, factors:
     if settings.kind != "sgd":
         mean = _blend(vectors.mean[start : start + count], gradient, settings.mean_share)
         square = _blend(vectors.square[start : start + count], gradient * gradient, settings.square_share)
-        gradient = (
-            mean * factors.mean_correction / (np.sqrt(square) * factors.square_correction + ADAM_EPSILON)
-        )
+        deviation = np.sqrt(square) * factors.square_correction + ADAM_EPSILON
+        gradient = mean * factors.mean_correction / deviation
     elif vectors.mean is not None:
         velocity = _flushed(settings.momentum * vectors.mean[start : start + count] + gradient)
         vectors.mean[start : start + count] = velocity

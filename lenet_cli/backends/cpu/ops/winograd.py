@@ -80,42 +80,52 @@ def product_count(side: int, size: int, rows: int, columns: int) -> int:
 
 def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     weights, x = site.parameters[0], channels_last(site.x)
-    (filters, channels, size, _), sides = weights.shape, sides_before_pooling(output)
-    side = min(SIDES[size], key=lambda side: product_count(side, size, *sides))
-    span, (down, across) = side + size - 1, (ceil_divide(each, side) for each in sides)
-    tiling = Tiling(
-        side, span, down, across, ceil_divide(GROUP, across), border, transforms(side, size), resources.unit
+    filters, channels, size, _ = weights.shape
+    tiling = _tiling(size, border, output, resources.unit)
+    tiles, span = tiling.group * tiling.across, tiling.span
+    buffers = Buffers(
+        resources.per_task(span, tiling.side * tiling.across + size - 1, resources.padded(channels)),
+        _spaced(resources, tiles, span, span, channels),
+        _spaced(resources, tiles, span, span, filters),
     )
-    halfway = span, side * across + size - 1, resources.padded(channels)
-    groups = (_spaced(resources, tiling.group * across, span, span, n) for n in (channels, filters))
-    buffers = Buffers(resources.per_task(*halfway), *groups)
-
     preparing, kernels = _transformed(resources, tiling, weights.transpose(1, 2, 3, 0))
-    grain = max(1, tiling.group // down)
+    grain = max(1, tiling.group // tiling.down)
     forward = [preparing, resources.by_image(convolve, x, kernels, output, tiling, buffers, grain=grain)]
-    if site.dy is None:
-        return Op(forward)
+    return Op(forward, [] if site.dy is None else _backward(resources, site, output, tiling, buffers))
 
-    to_inputs = None
+
+def _tiling(size: int, border: int, output: Output, unit: VectorUnit) -> Tiling:
+    sides = sides_before_pooling(output)
+    side = min(SIDES[size], key=lambda side: product_count(side, size, *sides))
+    down, across = (ceil_divide(each, side) for each in sides)
+    return Tiling(
+        side, side + size - 1, down, across, ceil_divide(GROUP, across), border, transforms(side, size), unit
+    )
+
+
+def _backward(
+    resources: Resources, site: Site, output: Output, tiling: Tiling, buffers: Buffers
+) -> list[Stage]:
+    (d_weights, d_bias), x, dy = site.gradients, channels_last(site.x), channels_last(site.dy)
+    (filters, channels, size, _), stages, to_inputs = d_weights.shape, [], None
     if site.dx is not None:
-        preparing, kernels = _transformed(resources, tiling, weights.transpose(0, 2, 3, 1))
-        forward.append(preparing)
-        to_inputs = ToInputs(kernels, resources.per_task(*halfway), channels_last(site.dx))
+        preparing, kernels = _transformed(resources, tiling, site.parameters[0].transpose(0, 2, 3, 1))
+        stages.append(preparing)
+        to_inputs = ToInputs(kernels, resources.per_task(*buffers.halfway.shape[1:]), channels_last(site.dx))
     to_weights = ToWeights(
-        _spaced(resources, span * span, channels, filters),
+        _spaced(resources, tiling.span**2, channels, filters),
         resources.per_task(channels, size, size, resources.padded(filters)),
         resources.per_task(resources.padded(filters)),
     )
-    (d_weights, d_bias), dy = site.gradients, channels_last(site.dy)
     parts = to_weights.taps.reshape(resources.tasks, channels * size * size, -1)[..., :filters].swapaxes(1, 2)
-    backward = [
+    return [
+        *stages,
         resources.by_image(
             carry_back, x, output, dy, to_weights, to_inputs, tiling, buffers, keeps_sums=True
         ),
         adding_up(resources, parts, d_weights.reshape(filters, -1)),
         adding_up(resources, to_weights.bias[:, :filters], d_bias),
     ]
-    return Op(forward, backward)
 
 
 def _spaced(resources: Resources, count: int, *shape: int, shared: bool = False) -> Array:
@@ -129,9 +139,8 @@ def _spaced(resources: Resources, count: int, *shape: int, shared: bool = False)
 def _transformed(resources: Resources, tiling: Tiling, weights: Floats) -> tuple[Stage, Floats]:
     kernels = _spaced(resources, tiling.span**2, len(weights), weights.shape[3], shared=True)
     arguments = weights, kernels, tiling.matrices.kernel, resources.unit.lanes
-    return Stage(
-        transform_kernels, len(weights), arguments, Role.PREPARES, ceil_divide(len(weights), resources.tasks)
-    ), kernels
+    share = ceil_divide(len(weights), resources.tasks)
+    return Stage(transform_kernels, len(weights), arguments, Role.PREPARES, share), kernels
 
 
 def convolve(
@@ -147,9 +156,7 @@ def convolve(
     for start in range(piece.first * tiling.down, piece.last * tiling.down, tiling.group):
         count = min(tiling.group, piece.last * tiling.down - start)
         for slot in range(count):
-            transform_inputs(
-                x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes
-            )
+            transform_inputs(x, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes)
         for position in range(tiling.span**2):
             _fetch_next_group(x, tiling, start, position)
             _multiply(tiling, inputs, kernels, products, position, count)
@@ -170,39 +177,35 @@ def carry_back(
     """Transforming `x` again beats storing it."""
     halfway, inputs, d_products = [buffer[piece.task] for buffer in buffers]
     sums, taps, bias_sum = [buffer[piece.task] for buffer in to_weights]
-    matrices, lanes = tiling.matrices, tiling.unit.lanes
+    (from_inputs, from_kernels, from_outputs), lanes = tiling.matrices, tiling.unit.lanes
+    first, last = piece.first * tiling.down, piece.last * tiling.down
     clear(bias_sum, lanes)
-    for start in range(piece.first * tiling.down, piece.last * tiling.down, tiling.group):
-        count, is_first = (
-            min(tiling.group, piece.last * tiling.down - start),
-            start == piece.first * tiling.down,
-        )
+    for start in range(first, last, tiling.group):
+        count = min(tiling.group, last - start)
         for slot in range(count):
-            transform_inputs(
-                x, tiling.border, _band(tiling, inputs, start, slot), halfway, matrices.input, lanes
-            )
-            transform_output_gradient(
-                output, dy, _band(tiling, d_products, start, slot), bias_sum, matrices.output, lanes
-            )
+            band, d_band = _band(tiling, inputs, start, slot), _band(tiling, d_products, start, slot)
+            transform_inputs(x, band, halfway, from_inputs, lanes)
+            transform_output_gradient(output, dy, d_band, bias_sum, from_outputs, lanes)
+
         for position in range(tiling.span**2):
             _fetch_next_group(x, tiling, start, position)
             _fetch_next_group(dy, tiling, start, position)
             seen, gradient = [_at(group[: count * tiling.across], position) for group in (inputs, d_products)]
-            matmul(seen.T, gradient, sums[position], tiling.unit, accumulate=not is_first)
+            matmul(seen.T, gradient, sums[position], tiling.unit, accumulate=start > first)
             if to_inputs is not None:  # the inputs have served, and their gradient takes their place
                 _multiply(tiling, d_products, to_inputs.kernels, inputs, position, count)
+
         if to_inputs is not None:
             for slot in range(count):
                 band = _band(tiling, inputs, start, slot)
-                gather_input_gradient(
-                    to_inputs.dx, tiling.border, band, to_inputs.halfway[piece.task], matrices.input, lanes
-                )
-    gather_kernel_gradient(sums, taps, matrices.kernel, lanes)
+                gather_input_gradient(to_inputs.dx, band, to_inputs.halfway[piece.task], from_inputs, lanes)
+    gather_kernel_gradient(sums, taps, from_kernels, lanes)
 
 
 def _band(tiling: Tiling, group: Floats, start: int, slot: int) -> Band:
-    image, row = divmod(start + slot, tiling.down)
-    return Band(image, row, tiling.side, group[slot * tiling.across : slot * tiling.across + tiling.across])
+    """`start` counts bands through the whole batch."""
+    (image, row), first = divmod(start + slot, tiling.down), slot * tiling.across
+    return Band(image, row, tiling.side, tiling.border, group[first : first + tiling.across])
 
 
 def _at(group: Floats, position: int) -> Floats:
@@ -213,15 +216,9 @@ def _at(group: Floats, position: int) -> Floats:
 def _multiply(
     tiling: Tiling, group: Floats, kernels: Floats, results: Floats, position: int, bands: int
 ) -> None:
+    left, out = _at(group, position), _at(results, position)
     to_next_position = kernels.shape[1] * kernels.shape[2] + CACHE_LINE
-    matmul(
-        _at(group, position),
-        kernels[position],
-        _at(results, position),
-        tiling.unit,
-        used=bands * tiling.across,
-        ahead=to_next_position,
-    )
+    matmul(left, kernels[position], out, tiling.unit, used=bands * tiling.across, ahead=to_next_position)
 
 
 def _fetch_next_group(activation: Floats, tiling: Tiling, start: int, position: int) -> None:

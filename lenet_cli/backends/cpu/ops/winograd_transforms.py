@@ -17,6 +17,7 @@ class Band(NamedTuple):
     image: int
     row: int  # of tiles
     side: int  # of a tile's outputs
+    border: int  # of zeros around the input
     tiles: Floats  # (tiles across, span, span, channels or filters), in Winograd's domain
 
 
@@ -50,90 +51,95 @@ def gather_kernel_gradient(sums: Floats, taps: Floats, matrix: Matrix, lanes: in
                 taps[channel, :, column, part] = apply(transposed(matrix), halfway[:, column])
 
 
-def transform_inputs(x: Floats, border: int, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
+def transform_inputs(x: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
     """`halfway` is (span, columns with the border, channels). Its columns outside the image stay zero."""
-    (_, height, width, channels), span = x.shape, len(halfway)
-    tops = [band.side * band.row + down - border for down in range(span)]
-    lines = [x[band.image, min(max(top, 0), height - 1)] for top in tops]
-    overhangs = border or (height - span) % band.side
-    present = [np.float32(0 <= top < height if overhangs else 1) for top in tops]
-    for column in range(min(width, halfway.shape[1] - border)):
-        for part in blocks(channels, lanes):
-            values = [line[column, part] * weight for line, weight in zip(lines, present, strict=True)]
-            halfway[:, border + column, part] = apply(matrix, stack(values))
+    _inputs_down_columns(x[band.image], band, halfway, matrix, lanes)
+    span, _, channels = halfway.shape
     for row in range(span):
         for tile in range(len(band.tiles)):
-            for part in blocks(halfway.shape[2], lanes):
-                band.tiles[tile, row, :, part] = apply(
-                    matrix, halfway[row, band.side * tile : band.side * tile + span, part]
-                )
+            left = band.side * tile
+            for part in blocks(channels, lanes):
+                band.tiles[tile, row, :, part] = apply(matrix, halfway[row, left : left + span, part])
 
 
-def gather_input_gradient(
-    dx: Floats, border: int, band: Band, halfway: Floats, matrix: Matrix, lanes: int
-) -> None:
+def _inputs_down_columns(image: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
+    """A row outside the image is read from its edge, and multiplied by zero."""
+    (height, width, channels), span = image.shape, len(halfway)
+    rows = [band.side * band.row + down - band.border for down in range(span)]
+    lines = [image[min(max(row, 0), height - 1)] for row in rows]
+    may_overhang = band.border or (height - span) % band.side
+    weights = [np.float32(0 <= row < height if may_overhang else 1) for row in rows]
+    for column in range(min(width, halfway.shape[1] - band.border)):
+        for part in blocks(channels, lanes):
+            values = stack([line[column, part] * weight for line, weight in zip(lines, weights, strict=True)])
+            halfway[:, band.border + column, part] = apply(matrix, values)
+
+
+def gather_input_gradient(dx: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
     """The transpose of `transform_inputs`: where tiles overlap, their gradients add."""
-    (_, height, width, channels), span, across = dx.shape, len(halfway), len(band.tiles)
+    span, _, channels = halfway.shape
     overlap = span - band.side
     for row in range(span):
-        for part in blocks(halfway.shape[2], lanes):
-            carried = zeros((overlap, lanes))
-            for tile in range(across):
-                values = apply(transposed(matrix), band.tiles[tile, row, :, part])
-                joined = [values[at] + carried[at] if at < overlap else values[at] for at in range(band.side)]
-                halfway[row, band.side * tile : band.side * tile + band.side, part] = stack(joined)
-                carried = values[band.side :]
-            halfway[row, band.side * across :, part] = carried
-    for column in range(min(width, halfway.shape[1] - border)):
         for part in blocks(channels, lanes):
-            for down, value in enumerate(apply(transposed(matrix), halfway[:, border + column, part])):
-                top = band.side * band.row + down - border
-                if 0 <= top < height:
-                    cell = dx[band.image, top, column, part]
+            carried = zeros((overlap, lanes))
+            for tile in range(len(band.tiles)):
+                left, values = band.side * tile, apply(transposed(matrix), band.tiles[tile, row, :, part])
+                joined = [values[at] + carried[at] if at < overlap else values[at] for at in range(band.side)]
+                halfway[row, left : left + band.side, part], carried = stack(joined), values[band.side :]
+            halfway[row, band.side * len(band.tiles) :, part] = carried
+    _gradient_down_columns(dx[band.image], band, halfway, matrix, lanes)
+
+
+def _gradient_down_columns(image: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
+    """The rows that the band above has written are added to."""
+    (height, width, channels), overlap = image.shape, len(halfway) - band.side
+    for column in range(min(width, halfway.shape[1] - band.border)):
+        for part in blocks(channels, lanes):
+            for down, value in enumerate(apply(transposed(matrix), halfway[:, band.border + column, part])):
+                row = band.side * band.row + down - band.border
+                if 0 <= row < height:
+                    cell = image[row, column, part]
                     cell[:] = cell + value if down < overlap and band.row else value
 
 
 def gather_outputs(band: Band, output: Output, matrix: Matrix, lanes: int) -> None:
-    (across, span, _, _), pairs = band.tiles.shape, band.side // 2
+    across, span, _, _ = band.tiles.shape
+    halfway = scratch((span, band.side, lanes))
     for tile in range(across):
         for part in blocks(output.y.shape[3], lanes):
-            width = output.y[0, 0, 0, part].shape[0]
-            products, halfway = (
-                band.tiles[tile, :, :, part.start : part.start + lanes],
-                scratch((span, band.side, lanes)),
-            )
+            products = band.tiles[tile, :, :, part.start : part.start + lanes]
             for row in range(span):
                 halfway[row] = apply(transposed(matrix), products[row])
-            for pair in range(pairs):
-                left, right = [apply(transposed(matrix), halfway[:, 2 * pair + side]) for side in range(2)]
-                for half in unrolled(pairs):
-                    window = [
-                        each[:width]
-                        for each in (left[2 * half], right[2 * half], left[2 * half + 1], right[2 * half + 1])
-                    ]
-                    store_window(
-                        output, window, band.image, pairs * band.row + half, pairs * tile + pair, part
-                    )
+            _outputs_down_columns(halfway, band, tile, part, output, matrix)
+
+
+def _outputs_down_columns(
+    halfway: Floats, band: Band, tile: int, part: slice, output: Output, matrix: Matrix
+) -> None:
+    """Two columns at a time, which make a column of windows."""
+    windows, width = band.side // 2, len(output.y[0, 0, 0, part])
+    for across in range(windows):
+        left, right = [apply(transposed(matrix), halfway[:, 2 * across + i])[:, :width] for i in range(2)]
+        for down in unrolled(windows):
+            window = [left[2 * down], right[2 * down], left[2 * down + 1], right[2 * down + 1]]
+            store_window(output, window, band.image, windows * band.row + down, windows * tile + across, part)
 
 
 def transform_output_gradient(
     output: Output, dy: Floats, band: Band, bias_sum: Floats, matrix: Matrix, lanes: int
 ) -> None:
-    """The transpose of `gather_outputs`."""
-    (across, span, _, _), pairs = band.tiles.shape, band.side // 2
+    """The transpose of `gather_outputs`. It also adds the band's gradients to `bias_sum`."""
+    (across, span, _, _), windows = band.tiles.shape, band.side // 2
     for tile in range(across):
         for part in blocks(dy.shape[3], lanes):
             gradients = band.tiles[tile, :, :, part]
             halfway = scratch((band.side, span, lanes))[:, :, : gradients.shape[2]]
-            for half in range(pairs):
-                row = pairs * band.row + half
-                windows = [
-                    window_gradient(output, dy, band.image, row, pairs * tile + pair, part)
-                    for pair in range(pairs)
-                ]
-                for down in unrolled(2):
-                    line = [windows[column // 2][2 * down + column % 2] for column in range(band.side)]
-                    halfway[2 * half + down] = apply(matrix, stack(line))
+            for down in range(windows):
+                row, first = windows * band.row + down, windows * tile
+                line = [window_gradient(output, dy, band.image, row, first + i, part) for i in range(windows)]
+                for half in unrolled(2):
+                    cells = [line[column // 2][2 * half + column % 2] for column in range(band.side)]
+                    halfway[2 * down + half] = apply(matrix, stack(cells))
             for column in range(span):
                 gradients[:, column] = apply(matrix, halfway[:, column])
             bias_sum[part] += gradients[1, 1]  # at the point 1, a polynomial is the sum of its coefficients

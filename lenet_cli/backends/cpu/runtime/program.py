@@ -26,6 +26,7 @@ class Program:
     """`calls` has a row for each stage, and the rows of phase p start at `bounds[p]`."""
 
     def __init__(self, stages: Sequence[Stage], target: Target, threads: int) -> None:
+        self.is_brief = False  # when it last ran
         self._tables = {stage: table_of(stage.arguments) for stage in stages}  # keeps the arrays alive, too
         kernels = [(stage.kernel, signature_of(stage.arguments)) for stage in stages]
         entries = dict(zip(stages, entry_points(kernels, target), strict=True))

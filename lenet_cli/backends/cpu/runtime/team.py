@@ -43,6 +43,7 @@ from lenet_cli.backends.cpu.runtime.program import (
 SPINS = 500
 OFFERS = 200
 NAP_SECONDS = 1e-4
+BRIEF_SECONDS = 0.1  # Ctrl-C can wait for a program that takes less
 MAX_STAGES = 4096
 MAX_JOBS = 1 << 20  # in one thread's queue
 IDLE, BUSY, FINISHED = range(3)  # what `work` returns
@@ -89,9 +90,10 @@ class Team:
                         threading.Thread(target=self._help, args=(member, self._dismissed), daemon=True)
                     )
                     self._helpers[-1].start()
-        idle_turns = 0
-        while (outcome := self._work(self._address, 0, SPINS, 0)) != FINISHED:
+        idle_turns, began = 0, time.perf_counter()
+        while (outcome := self._work(self._address, not program.is_brief, SPINS, 0)) != FINISHED:
             idle_turns = 0 if outcome == BUSY else _rest(idle_turns)
+        program.is_brief = time.perf_counter() - began < BRIEF_SECONDS
 
     def dismiss(self) -> None:
         self._board.last_phase[0] = 0  # abandons a program that Ctrl-C has interrupted
@@ -126,14 +128,14 @@ def begin(phases: Piece, board: Board) -> None:
 def work(spins: Piece, board: Board) -> int:
     """Run jobs until none has turned up for `spins.last` turns of the loop.
 
-    Task 0 is the caller's thread. It returns after each phase, so that Python can see a Ctrl-C. It learns
-    here that the program has finished, by an atomic read, so that it also sees all the results.
+    Task 0 is the caller's thread. If `spins.first` is set it returns after each phase, so that Python can see
+    a Ctrl-C. It learns that the program has finished by an atomic read, and so sees all the results too.
     """
     member, outcome, idle, searched = spins.task, IDLE, 0, -1
     while idle <= spins.last:
         phase = atomic_read(board.phase)
         running = phase < atomic_read(board.last_phase)
-        if member == 0 and (not running or (outcome == BUSY and phase != searched)):
+        if member == 0 and (not running or (spins.first and outcome == BUSY and phase != searched)):
             outcome, idle = BUSY if running else FINISHED, spins.last + 1
         elif running and phase != searched:
             outcome, idle, searched = BUSY if _take_jobs(board, phase, member) else outcome, 0, phase
