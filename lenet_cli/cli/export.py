@@ -35,8 +35,8 @@ Examples:
 def command(out: str, int8: bool | None, **flags: Any) -> None:
     """Write the network to OUT, whose suffix is .onnx, .safetensors or .h."""
     from lenet_cli.datasets.files import user_path
-    from lenet_cli.storage.atomic import require_writable, write_files
     from lenet_cli.storage.checkpoint import is_checkpoint
+    from lenet_cli.system.atomic import require_writable, write_files
 
     given, path = checked(flags), user_path(out)
     suffix = path.suffix.lower()

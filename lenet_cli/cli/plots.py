@@ -16,7 +16,7 @@ from lenet_cli.errors import LenetError, import_extra
 from lenet_cli.model.layers import Conv, Dense
 from lenet_cli.model.layers.base import Array
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.atomic import require_writable, write_files
+from lenet_cli.system.atomic import require_writable, write_files
 from lenet_cli.training.confusion import Confusion
 from lenet_cli.training.events import Progress
 

@@ -58,8 +58,8 @@ def command(
 
     from lenet_cli.datasets.files import user_path
     from lenet_cli.datasets.unlabelled import read_unlabelled
-    from lenet_cli.storage.atomic import require_writable, write_files
     from lenet_cli.storage.checkpoint import is_checkpoint
+    from lenet_cli.system.atomic import require_writable, write_files
     from lenet_cli.training.network import class_probabilities
 
     if not files:

@@ -18,8 +18,8 @@ from lenet_cli.model.distortion import draw_grids
 from lenet_cli.model.layers.base import Array
 from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.atomic import signals_deferred
 from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
+from lenet_cli.system.atomic import signals_deferred
 from lenet_cli.training.evaluation import Examiner
 from lenet_cli.training.events import Listener, Progress
 from lenet_cli.training.history import History

@@ -20,7 +20,7 @@ import platformdirs
 from lenet_cli.backends.cpu.compiler.arguments import Kernel
 from lenet_cli.backends.cpu.compiler.target import Target
 from lenet_cli.errors import LenetError
-from lenet_cli.storage.atomic import require_writable, write_files
+from lenet_cli.system.atomic import require_writable, write_files
 
 log = logging.getLogger(__name__)
 
