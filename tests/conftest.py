@@ -6,6 +6,7 @@ import pytest
 
 # Keeps the user's own cache clean, and is shared by workers and child processes.
 os.environ.setdefault("LENET_KERNEL_CACHE", str(Path(__file__).parent.parent / ".kernel_cache"))
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parent.parent / ".kernel_cache")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

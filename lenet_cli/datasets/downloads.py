@@ -53,6 +53,12 @@ DOWNLOADS = {
 DATASETS = ("mnist", *DOWNLOADS)
 
 
+def cache_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("lenet-train")
+
+
 def fetch(name: str, training: bool, test: bool) -> Path:
     """The folder of a named set, with the parts that are asked for in it and verified."""
     if name == "mnist":
@@ -60,9 +66,7 @@ def fetch(name: str, training: bool, test: bool) -> Path:
         return BUNDLED_MNIST
     if name not in DOWNLOADS:
         raise LenetError(f"--dataset: there is no set called {name!r}; choose from {', '.join(DATASETS)}")
-    import platformdirs
-
-    folder, (mirrors, checksums) = platformdirs.user_cache_path("lenet-train") / name, DOWNLOADS[name]
+    folder, (mirrors, checksums) = cache_folder() / name, DOWNLOADS[name]
     wanted = [file for file in FILES if (training if file.startswith("train") else test)]
     for place, file in enumerate(wanted):
         if failures := _fetch_file(folder / file, checksums[FILES.index(file)], mirrors):

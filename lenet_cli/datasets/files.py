@@ -14,9 +14,11 @@ from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.layers.base import Array
 
 try:
-    from zlib_ng import zlib_ng as inflater  # as zlib, at twice the speed
+    from zlib_ng import zlib_ng
+
+    inflater: Any = zlib_ng  # as zlib, at twice the speed
 except ImportError:  # `make test-gpu` runs with no installation
-    inflater = zlib  # type: ignore[misc]
+    inflater = zlib
 
 Format: TypeAlias = Literal["idx", "npy", "npz", "csv", "picture"]
 
@@ -77,7 +79,7 @@ def naming_failures(path: Path) -> Iterator[None]:
         raise LenetError(f"cannot read {error.filename or path}: {cause}; check the path") from None
     except EOFError:
         raise LenetError(f"{path}: the gzip data is truncated; download it again", Exit.TRUNCATED) from None
-    except (zlib.error, inflater.error) as error:  # type: ignore[misc]
+    except (zlib.error, inflater.error) as error:
         raise LenetError(f"{path}: the gzip data is damaged ({error}); download it again") from None
     except MemoryError:
         raise LenetError(f"{path} does not fit in memory; use a part of it") from None

@@ -20,7 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fast": _FAST,
     "sprint": {
         "model": "conv16x4,pool2,bn,relu,conv32x5,pool2,bn,relu,dense96,bn,relu",
-        "iterations": 420,
+        "iterations": 560,
         "batch_size": 48,
         "shuffle": True,
         "init": "fan_in",

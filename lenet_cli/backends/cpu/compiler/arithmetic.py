@@ -72,7 +72,8 @@ def unary(code: Builder, function: Operator, value: Any) -> Any:
     """`function` is negation, inversion, `abs` or NumPy's `sqrt`."""
     if not isinstance(value, Value):
         return function(value)
-    element = type(function(sample(value)))
+    with np.errstate(over="ignore"):  # of negating an unsigned sample
+        element = type(function(sample(value)))
     value = convert(code, value, element)
     if function is operator.invert:
         return binary(code, operator.xor, value, ~element(0))

@@ -1,0 +1,32 @@
+import gzip
+from pathlib import Path
+
+import pytest
+
+from lenet_cli.datasets.downloads import BUNDLED_MNIST, FILES
+from lenet_cli.datasets.idx import read_idx_images
+
+PACKED, COPY = BUNDLED_MNIST / FILES[0], Path("cache/mnist/train-images-idx3-ubyte")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: Path("cache").absolute())
+
+
+def test_the_copy_is_made_once_and_again_when_it_is_damaged():
+    whole = gzip.decompress(PACKED.read_bytes())
+    for damaged in (None, whole[:-1] + b"\1", b""):
+        if damaged is not None:
+            COPY.write_bytes(damaged)
+        assert read_idx_images(PACKED).tobytes() == whole[16:] and COPY.read_bytes() == whole
+    made = COPY.stat().st_ino
+    read_idx_images(PACKED)
+    assert COPY.stat().st_ino == made
+
+
+def test_no_other_file_is_copied_and_an_unwritable_cache_is_mentioned(caplog):
+    read_idx_images(BUNDLED_MNIST / FILES[2])
+    assert not Path("cache").exists()
+    Path("cache").touch()
+    assert len(read_idx_images(PACKED)) == 60000 and "no copy can be kept" in caplog.text
