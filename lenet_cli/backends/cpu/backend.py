@@ -15,7 +15,7 @@ from lenet_cli.backends.buffers import Feed, Recipe, Site, State
 from lenet_cli.backends.cpu.compiler.cache import failures_explained
 from lenet_cli.backends.cpu.compiler.target import Target, host_target
 from lenet_cli.backends.cpu.ops import batchnorm, conv, dense, elementwise, gather, loss, pool, update
-from lenet_cli.backends.cpu.ops.resources import Resources
+from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources
 from lenet_cli.backends.cpu.runtime.program import Program, interpret_stages
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.cpu.runtime.team import Team
@@ -64,9 +64,11 @@ class CpuBackend(Backend):
         return Resources(self.target.unit, self.zeros, batch, tasks)
 
     def private_bytes(self, model: Model) -> int:
-        """Transformed kernels, and each thread's sums of their gradient."""
-        kernels = sum(node.parameters[0].size for node in model.nodes if isinstance(node.layer, Conv))
-        return 4 * kernels * (22 + 9 * self.threads)
+        """Transformed kernels; and for each thread, sums of their gradient, queued patches and panels."""
+        kernels = [node.parameters[0] for node in model.nodes if isinstance(node.layer, Conv)]
+        weights, taps = sum(slot.size for slot in kernels), sum(slot.tensor.fan_in for slot in kernels)
+        panels = 6 * FIRST_LEVEL_CACHE * sum(isinstance(node.layer, Dense) for node in model.nodes)
+        return 4 * (22 * weights + self.threads * (9 * weights + 64 * taps + panels))
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
         dtype = np.dtype(dtype or self.dtype)

@@ -17,15 +17,24 @@ from tests.support.kernels import HOST, module_of
 
 KERNELS = Path("kernels")
 SCALING = """
-    import types
+    import functools, types
     FACTOR, settings = 2, types.ModuleType("settings")
-    settings.OFFSET = 0
+    settings.inner = types.ModuleType("inner")
+    settings.inner.OFFSET = 0
+
+    class Rule:
+        def shift(self):
+            return 0.0
+
+    @functools.cache
+    def shift():
+        return Rule().shift()
 
     def scaled(value, sign=1):
         return sum_of([value * FACTOR * sign for _ in range(1)])
 
     def sum_of(values):
-        return values[0] + settings.OFFSET
+        return values[0] + settings.inner.OFFSET + shift()
 
     def scale(piece, values, extra):
         for index in range(piece.first, piece.last):
@@ -57,6 +66,7 @@ def in_a_new_process(source=SCALING, values=None, extra=0, target=HOST):
     [
         ("= 2,", "= 3,", [0, 3, 6]),
         ("OFFSET = 0", "OFFSET = 1", [1, 3, 5]),
+        ("return 0.0", "return 2.0", [2, 4, 6]),
         ("sign=1", "sign=-1", [0, -2, -4]),
         ("values[0] +", "-values[0] +", [0, -2, -4]),
         ("* sign", "* sign * 2", [0, 4, 8]),

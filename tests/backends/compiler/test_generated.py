@@ -99,7 +99,7 @@ class Expressions:
         if a.kind != "f" or name.startswith("float"):  # a float may not fit in an integer
             forms += [f"np.{name}({a})" if a.is_number else f"{a}.astype(np.{name})"] * 2
         if not a.is_number:
-            return [*forms, f"{a}.any()", f"{a}[0]" if np.ndim(a.sample) == 1 else f"{a}[0, 0]"]
+            return [*forms, f"{a}[0]" if np.ndim(a.sample) == 1 else f"{a}[0, 0]"]
         forms.append(f"(not {a})")
         if b.is_number and c.is_number:
             forms.append(f"(1 if {a} < {b} <= {c} or {b} and {c} else -2)")
@@ -157,6 +157,8 @@ class Statements:
                     [f"memory[{a} % 9 : {a} % 9 + 11] -= tile"],
                     [f"memory[{a} % 9 : {a} % 9 + 11] = memory[{b} % 9 : {b} % 9 + 11]"],
                     [f"memory[{a} % 20] += memory[{b} % 20] + mixed(memory, {a})"],
+                    ["for at, each in enumerate(memory[:3]): memory[at + 1] += each"],
+                    ["word = max(tile) - min(memory[2:6])", "memory[1], memory[0] = memory[:2]"],
                     ["tile = older + memory[:11] * mixed(memory, q)"],
                     ["tile = (memory[:11] + 1) * mixed(memory, q)"],
                 ]

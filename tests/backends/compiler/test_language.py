@@ -48,7 +48,7 @@ def move_about(piece, x, transposed, scattered, sums):
         transposed[rows] = x[:, rows].T[:, :32]
     scattered[:3, 1] = stack([x[0, 0], x[1, 1], x[2, 2]])
     scattered[:3, 2:] = x[:5, :3].copy().T[:, 1:] + x[:2].copy().reshape(4, 4)[1]
-    sums[:8] = x[:32].T.sum(axis=-1) + x[:3, :7].sum()
+    sums[:8] = stack([column.sum() for column in x[:32].T]) + x[:3, :7].sum()
 
 
 @EVERY_WIDTH
@@ -99,6 +99,7 @@ REFUSED = {
     "for i in range(piece.last): total += x[0, 0]": "`total` enters this loop as int and becomes float32",
     "for i in range(piece.last): x = x[1:]": "`x` changes in this loop",
     "for i in range(0, 9, piece.last): total += 1": "step of a range",
+    "kernel(piece, x)": "recursion",
     "x[0, 0] = missing": "`missing` has no value",
 }
 

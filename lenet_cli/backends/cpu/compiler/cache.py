@@ -96,9 +96,13 @@ def _kernel_digest(kernel: Kernel) -> str:
         if isinstance(value, CodeType):
             return value.co_code, value.co_names, value.co_varnames, [*map(describe, value.co_consts)]
         if isinstance(value, ModuleType):
-            return value.__name__, value is np or [describe(vars(value).get(name)) for name in names]
+            others = tuple(name for name in names if name not in vars(value))  # for `package.module.NAME`
+            return value.__name__, value is np or [describe(vars(value).get(name), others) for name in names]
         if isinstance(value, type):
-            return value, getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
+            members = (inspect.unwrap(getattr(each, "fget", each)) for each in vars(value).values())
+            methods = [each for each in members if isinstance(each, FunctionType)]
+            own = [describe(each) for each in methods if each.__module__ == value.__module__]
+            return value, own, getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
         return (value.dtype, value.tolist()) if isinstance(value, np.ndarray) else value
 
     facts = []

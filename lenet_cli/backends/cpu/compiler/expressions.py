@@ -122,7 +122,7 @@ class Expressions(ABC):
             case ast.Name(name):
                 self.names[name] = value
             case ast.Tuple(targets):
-                for each, member in zip(targets, members(self.code, value), strict=True):
+                for each, member in zip(targets, list(members(self.code, value)), strict=True):
                     self.assign(each, member)
             case _:
                 raise SyntaxError(f"kernels cannot assign to `{ast.unparse(target)}`")
@@ -172,7 +172,7 @@ class Expressions(ABC):
         )
 
     def _evaluate_all(self, nodes: list[ast.expr]) -> list[Any]:
-        values = []
+        values: list[Any] = []
         for node in nodes:
             starred = isinstance(node, ast.Starred) and node.value
             values += members(self.code, self.evaluate(starred)) if starred else [self.evaluate(node)]

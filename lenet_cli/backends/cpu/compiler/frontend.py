@@ -97,6 +97,7 @@ class _Statements(Expressions):
                 AttributeError,
                 LookupError,
                 NameError,
+                RecursionError,
                 SyntaxError,
                 TypeError,
                 ValueError,

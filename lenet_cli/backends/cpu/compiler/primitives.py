@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,22 +37,23 @@ def require_same_type(*values: Any) -> None:
         raise TypeError(f"this may be {' or '.join(dict.fromkeys(types))}; convert one to the other's type")
 
 
-def members(code: Builder, sequence: Any) -> list[Any]:
-    """What iterating over it gives."""
+def members(code: Builder, sequence: Any) -> Iterator[Any]:
+    """What iterating over it gives. As in Python, an element of memory is read when its turn comes."""
     if not isinstance(sequence, Array):
-        return list(sequence)
-    rows = [subscript(code, sequence, index) for index in range(constant(sequence.shape)[0])]
-    return [row if row.shape else load(code, row) for row in rows]
+        return (member for member in sequence)
+    rows = (subscript(code, sequence, index) for index in range(constant(sequence.shape)[0]))
+    return (row if row.shape else load(code, row) for row in rows)
 
 
 def _number(code: Builder, value: Any, element: type) -> Any:
     """int(), np.float32() and their like."""
     if isinstance(value, Array) and value.shape:
-        raise TypeError("this is no single number; an array has `astype` and `any`")
+        raise TypeError("this is no single number; an array has `astype`")
     return convert(code, value, element) if isinstance(value, Value) else element(value)
 
 
-def _extreme(beats: Callable[..., Any], code: Builder, best: Any, *others: Any) -> Any:
+def _extreme(beats: Callable[..., Any], code: Builder, *operands: Any) -> Any:
+    best, *others = members(code, operands[0]) if len(operands) == 1 else operands
     for other in others:
         wins = _number(code, binary(code, beats, other, best), bool)
         if isinstance(wins, Value):
@@ -101,31 +102,18 @@ def _reinterpret(code: Builder, value: Array, element: type) -> Value:
     return cast(code, "bitcast", value, element)
 
 
-def _reduce(code: Builder, function: Callable[..., Any], tile: Value) -> Value:
-    """Add or `or` whole vectors where they are equally wide, and then the lanes of each result."""
-    by_width: dict[int, list[Value]] = {}
-    for (_, width), vector in zip(layout(code, tile.shape), tile.vectors, strict=True):
-        by_width.setdefault(width, []).append(Value(tile.element, (width,), (vector,)))
-    combine, scalar, numbers = functools.partial(binary, code, function), llvm_type(tile.element), []
-    for width, vectors in by_width.items():
-        (vector,) = functools.reduce(combine, vectors).vectors
-        suffix, operand = intrinsic_suffix(tile.element, width), (llvm_type(tile.element, width), vector)
-        if width > 1 and function is operator.add:
-            name = f"vector.reduce.fadd.{suffix}"
-            vector = code.compute(code.intrinsic(scalar, name, (scalar, "-0.0"), operand, flags="reassoc"))
-        elif width > 1:
-            vector = code.compute(code.intrinsic(scalar, f"vector.reduce.or.{suffix}", operand))
-        numbers.append(Value(tile.element, (), (vector,)))
-    return functools.reduce(combine, numbers)
-
-
-def _sum(code: Builder, array: Array, axis: int | None = None) -> Value:
+def _sum(code: Builder, array: Array) -> Any:
     tile: Value = load(code, array)
-    if kind_of(tile.element) != "f" or axis not in (None, -1):
-        raise TypeError("`sum` takes floats, and adds up all of them or the last axis")
-    if axis is None or len(tile.shape) == 1:
-        return _reduce(code, operator.add, tile)
-    return _stack(code, [_sum(code, row, axis) for row in members(code, tile)])
+    if kind_of(tile.element) != "f":
+        raise TypeError("`sum` takes floats")
+    scalar, totals = llvm_type(tile.element), []
+    for (_, width), vector in zip(layout(code, tile.shape), tile.vectors, strict=True):
+        if width > 1:
+            name = f"vector.reduce.fadd.{intrinsic_suffix(tile.element, width)}"
+            operands = (scalar, "-0.0"), (llvm_type(tile.element, width), vector)
+            vector = code.compute(code.intrinsic(scalar, name, *operands, flags="reassoc"))
+        totals.append(Value(tile.element, (), (vector,)))
+    return functools.reduce(functools.partial(binary, code, operator.add), totals)
 
 
 def _prefetch(code: Builder, array: View, offset: Any) -> None:
@@ -179,16 +167,16 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{element: functools.partial(_number, element=element) for element in LLVM_TYPES},
     abs: lambda code, value: unary(code, abs, load(code, value)),
     divmod: lambda code, a, b: (binary(code, operator.floordiv, a, b), binary(code, operator.mod, a, b)),
-    enumerate: lambda code, sequence: list(enumerate(members(code, sequence))),
+    enumerate: lambda code, sequence: enumerate(members(code, sequence)),
     len: lambda _, sequence: sequence.shape[0] if isinstance(sequence, Array) else len(sequence),
     max: functools.partial(_extreme, operator.gt),
     min: functools.partial(_extreme, operator.lt),
-    zip: lambda code, *sequences, strict: list(zip(*(members(code, s) for s in sequences), strict=strict)),
+    zip: lambda code, *sequences, strict=False: zip(*(members(code, s) for s in sequences), strict=strict),
     np.sqrt: lambda code, value: unary(code, np.sqrt, load(code, value)),
     language.atomic_add: _atomic_add,
     language.atomic_read: _atomic_read,
     language.atomic_swap: _atomic_swap,
-    language.blocks: lambda _, length, size: list(language.blocks(length, size)),
+    language.blocks: lambda _, length, size: language.blocks(length, size),
     language.call: _call,
     language.pause: _pause,
     language.prefetch: _prefetch,
@@ -201,7 +189,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     language.zeros: lambda code, shape, dtype=np.float32: broadcast(code, literal(dtype(0)), constant(shape)),
 }
 METHODS: dict[str, Callable[..., Any]] = {
-    "any": lambda code, array: _reduce(code, operator.or_, convert(code, load(code, array), np.bool)),
     "astype": lambda code, array, element: convert(code, load(code, array), np.dtype(element).type),
     "copy": load,
     "reshape": _reshape,

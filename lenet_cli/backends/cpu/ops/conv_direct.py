@@ -1,7 +1,6 @@
 """Convolution as it is defined, for few channels and unusual kernels: the op, and its forward kernel.
 
-A tile is some neighbouring outputs times a block of filters. The input gradient is the same kernel again,
-run on the output's gradient with the weights flipped.
+A tile is some neighbouring outputs times a block of filters.
 """
 
 import numpy as np
@@ -17,8 +16,8 @@ from lenet_cli.backends.cpu.compiler.language import (
     unrolled,
     zeros,
 )
-from lenet_cli.backends.cpu.ops import conv_weight_gradient
-from lenet_cli.backends.cpu.ops.conv_output import Output, activated, store_window, window_gradient
+from lenet_cli.backends.cpu.ops import conv_input_gradient, conv_weight_gradient
+from lenet_cli.backends.cpu.ops.conv_output import Output, activated, store_window
 from lenet_cli.backends.cpu.ops.layout import copying
 from lenet_cli.backends.cpu.ops.matmul import tile_height, tile_width
 from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, even_size, round_up
@@ -30,7 +29,7 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     weights, x, lanes = site.parameters[0], channels_last(site.x), resources.unit.lanes
     size, forward, inked = weights.shape[2], [], None
     if border:
-        x, inside = _framed(resources, x.shape, border)
+        x, inside = resources.framed(x.shape, border)
         forward.append(copying(resources, channels_last(site.x), inside, Role.BY_IMAGE))
     if output.pooled and x.shape[3] == 1:
         inked = resources.zeros((*output.y.shape[:2], 2 * output.y.shape[2]), np.int32)
@@ -41,25 +40,8 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
 
     backward = conv_weight_gradient.bind(resources, site, _patches(x, size), inked, output)
     if site.dx is not None:
-        backward += _to_inputs(resources, site, border, output)
+        backward += conv_input_gradient.bind(resources, site, border, output)
     return Op(forward, backward)
-
-
-def _to_inputs(resources: Resources, site: Site, border: int, output: Output) -> list[Stage]:
-    weights, (filters, rows, columns) = site.parameters[0], site.nodes[0].output_shape
-    framed, d_sums = _framed(
-        resources, (resources.batch, rows, columns, filters), weights.shape[2] - 1 - border
-    )
-    unpooling = resources.by_image(unpool, output, channels_last(site.dy), d_sums, resources.unit.lanes)
-    flipped = weights[:, :, ::-1, ::-1].swapaxes(0, 1)
-    return [unpooling, *_convolving(resources, framed, flipped, Output(channels_last(site.dx)))]
-
-
-def _framed(resources: Resources, shape: tuple[int, ...], border: int) -> tuple[Floats, Floats]:
-    """An activation with a border of zeros, and its inside."""
-    images, rows, columns, channels = shape
-    whole = resources.zeros((images, rows + 2 * border, columns + 2 * border, channels))
-    return whole, whole[:, border : border + rows, border : border + columns]
 
 
 def _patches(x: Floats, size: int) -> Floats:
@@ -70,7 +52,7 @@ def _patches(x: Floats, size: int) -> Floats:
 
 
 def _convolving(
-    resources: Resources, x: Floats, weights: Floats, output: Output, inked: Integers | None = None
+    resources: Resources, x: Floats, weights: Floats, output: Output, inked: Integers | None
 ) -> list[Stage]:
     filters, channels, size, _ = weights.shape
     packed = resources.zeros((size, size, channels, resources.padded(filters)))
@@ -150,14 +132,3 @@ def _sums(patches: Floats, kernels: Floats, block: slice, width: int, lanes: int
         for tap in range(run):
             total += patches[:, :, down, tap, None] * weights[down, tap]
     return total[:, :, :width]
-
-
-def unpool(piece: Piece, output: Output, dy: Floats, d_sums: Floats, lanes: int) -> None:
-    """The gradient of every sum. `d_sums` is (images, rows, columns, filters), before pooling."""
-    _, rows, columns, filters = d_sums.shape
-    for image in range(piece.first, piece.last):
-        for row in range(ceil_divide(rows, 2)):
-            for column in range(ceil_divide(columns, 2)):
-                for part in blocks(filters, lanes):
-                    window = window_gradient(output, dy, image, row, column, part)
-                    store_window(Output(d_sums), window, image, row, column, part)

@@ -15,10 +15,10 @@ from lenet_cli.model.layers.base import Array
 
 class Output(NamedTuple):
     y: Floats  # (images, rows, columns, filters)
-    bias: Floats | None = None  # (filters,)
-    relu: bool = False
-    pooled: bool = False
-    winners: Array = None  # like y, in bytes: the place of each window's first maximum, for going back
+    bias: Floats  # (filters,)
+    relu: bool
+    pooled: bool
+    winners: Array  # like y, in bytes: the place of each window's first maximum, or None if not training
 
 
 def sides_before_pooling(output: Output) -> tuple[int, int]:
@@ -28,7 +28,7 @@ def sides_before_pooling(output: Output) -> tuple[int, int]:
 
 
 def activated(output: Output, sums: Tile, filters: slice) -> Tile:
-    return rectified(sums if output.bias is None else sums + output.bias[filters], output.relu)
+    return rectified(sums + output.bias[filters], output.relu)
 
 
 def store_window(

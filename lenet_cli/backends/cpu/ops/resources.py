@@ -52,6 +52,12 @@ class Resources:
         spaced = self.zeros((gap + self.tasks * (size + gap),), dtype)[gap:].reshape(self.tasks, -1)
         return spaced[:, : math.prod(shape)].reshape(self.tasks, *shape)
 
+    def framed(self, shape: tuple[int, ...], border: int) -> tuple[Array, Array]:
+        """A channels-last activation with a border of zeros, and its inside."""
+        images, rows, columns, channels = shape
+        whole = self.zeros((images, rows + 2 * border, columns + 2 * border, channels))
+        return whole, whole[:, border : border + rows, border : border + columns]
+
     def constant(self, values: Any, dtype: Any = np.float32) -> Array:
         array = self.zeros(np.shape(values), dtype)
         array[...] = values

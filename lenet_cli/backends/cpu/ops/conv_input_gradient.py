@@ -1,0 +1,71 @@
+"""A direct convolution's input gradient.
+
+For one row of outputs and one row of the kernel, a matrix product gives the gradient of each output's run of
+inputs. Neighbouring runs overlap, and are added up.
+"""
+
+from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks, stack
+from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling, window_gradient
+from lenet_cli.backends.cpu.ops.layout import clear, copying
+from lenet_cli.backends.cpu.ops.matmul import matmul
+from lenet_cli.backends.cpu.ops.resources import Resources, channels_last, round_up
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+
+
+def bind(resources: Resources, site: Site, border: int, output: Output) -> list[Stage]:
+    weights, dx = site.parameters[0], channels_last(site.dx)
+    (filters, channels, size, _), (_, columns) = weights.shape, sides_before_pooling(output)
+    kernels = resources.zeros((size, filters, resources.padded(size * channels)))
+    taps = kernels[..., : size * channels].reshape(size, filters, size, channels)
+    framed, inside = resources.framed(dx.shape, border) if border else (dx, dx)
+    buffers = (
+        resources.per_task(2, round_up(columns, 2), filters),
+        resources.per_task(columns, kernels.shape[2]),
+    )
+    stages = [
+        copying(resources, weights.transpose(2, 0, 3, 1), taps, Role.PREPARES),
+        resources.by_image(
+            spread_gradient, output, channels_last(site.dy), kernels, *buffers, framed, size, resources.unit
+        ),
+    ]
+    return [*stages, copying(resources, inside, dx, Role.BY_IMAGE)] if border else stages
+
+
+def spread_gradient(
+    piece: Piece,
+    output: Output,
+    dy: Floats,  # like output.y
+    kernels: Floats,  # (kernel row, filters, kernel column and channel in whole vectors)
+    d_sums: Floats,  # (tasks, 2, columns, filters): two rows of the gradient, before pooling
+    runs: Floats,  # (tasks, columns, kernel column and channel in whole vectors)
+    dx: Floats,  # (images, rows, columns, channels), with the border
+    size: int,
+    unit: VectorUnit,
+) -> None:
+    rows, _ = sides_before_pooling(output)
+    for image in range(piece.first, piece.last):
+        clear(dx[image], unit.lanes)
+        for row in range(rows):
+            if row % 2 == 0:
+                _unpool(output, dy, image, row // 2, d_sums[piece.task], unit.lanes)
+            for down in range(size):
+                matmul(d_sums[piece.task, row % 2], kernels[down], runs[piece.task], unit)
+                _add_runs(runs[piece.task], dx[image, row + down], size, unit.lanes)
+
+
+def _unpool(output: Output, dy: Floats, image: int, row: int, d_sums: Floats, lanes: int) -> None:
+    """One row of windows."""
+    _, columns, filters = d_sums.shape
+    for column in range(0, columns, 2):
+        for part in blocks(filters, lanes):
+            a, b, c, d = window_gradient(output, dy, image, row, column // 2, part)
+            d_sums[:, column : column + 2, part] = stack([stack([a, b]), stack([c, d])])
+
+
+def _add_runs(runs: Floats, line: Floats, size: int, lanes: int) -> None:
+    """`line` is (columns, channels). A column's run starts at that column."""
+    for column in range(len(runs)):
+        run = line[column : column + size].reshape(-1)
+        for part in blocks(len(run), lanes):
+            run[part] += runs[column, part]
