@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.datasets.files import MAX_BYTES, MAX_IMAGES, open_data, read_values
-from lenet_cli.datasets.unpacked import quickest_copy
+from lenet_cli.datasets.unpacked import unpacked_images
 from lenet_cli.errors import LenetError
 from lenet_cli.model.layers.base import Array
 
@@ -39,7 +39,9 @@ def read_idx(path: Path) -> Array:
 
 
 def read_idx_images(path: Path) -> Array:
-    images = read_idx(quickest_copy(path))
+    if (images := unpacked_images(path)) is not None:
+        return images
+    images = read_idx(path)
     if images.ndim == 1 or _is_qmnist_labels(images):
         raise LenetError(f"{path} holds labels, not images; are the images and labels swapped?")
     if images.dtype != np.uint8:

@@ -10,6 +10,7 @@ import numpy as np
 from lenet_cli.datasets.downloads import BUNDLED_MNIST, FILES, cache_folder
 from lenet_cli.datasets.files import inflater, naming_failures, open_data
 from lenet_cli.errors import LenetError
+from lenet_cli.model.layers.base import Array
 from lenet_cli.system.atomic import require_writable, write_files
 
 log = logging.getLogger(__name__)
@@ -17,32 +18,30 @@ log = logging.getLogger(__name__)
 MOST_BYTES = 47_100_000  # a little more than it holds, so that the reader reaches and checks its end
 
 
-def quickest_copy(path: Path) -> Path:
-    """A file with the same content. Users' own files are never copied."""
+def unpacked_images(path: Path) -> Array | None:
+    """None for any other file, and where no copy can be kept."""
     if path != BUNDLED_MNIST / FILES[0]:
-        return path
+        return None
     with naming_failures(path), path.open("rb") as packed:
         packed.seek(-8, os.SEEK_END)
         checksum = int.from_bytes(packed.read(4), "little")  # gzip ends with its content's CRC and size
     try:
         copy = cache_folder() / "mnist" / path.stem
-        if _checksum_of(copy) == checksum:
-            return copy
+        if (images := _mapped(copy, checksum)) is not None:
+            return images
         require_writable(copy)
     except (LenetError, ImportError) as error:
         log.info("MNIST is unpacked on every run, because no copy can be kept: %s", error)
-        return path
-    with open_data(path) as stream:
-        content = stream.read(MOST_BYTES)
-    if inflater.crc32(content) == checksum:
-        with suppress(LenetError):  # a full disk costs only more unpacking
-            write_files({copy: content})
-            return copy
-    return path  # if it is damaged, its reader will say so
-
-
-def _checksum_of(path: Path) -> int | None:
-    try:
-        return int(inflater.crc32(np.memmap(path, mode="r")))
-    except (OSError, ValueError):  # it is absent, or empty
         return None
+    with open_data(path) as stream, suppress(LenetError):  # a full disk costs only more unpacking
+        write_files({copy: stream.read(MOST_BYTES)})
+    return _mapped(copy, checksum)
+
+
+def _mapped(copy: Path, checksum: int) -> Array | None:
+    """None if it is absent or damaged. Changes to the array never reach the file."""
+    with suppress(OSError, ValueError):
+        content = np.asarray(np.memmap(copy, mode="c"))
+        if inflater.crc32(content) == checksum:
+            return content[16:].reshape(content[4:16].view(">u4"))
+    return None
