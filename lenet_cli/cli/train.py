@@ -26,6 +26,7 @@ Flags may be spelled as for gflags: -flag, --flag value, --noflag, --flagfile=FI
 Examples:
   lenet-train                                   The original sample's run
   lenet-train --preset=fast --save_data         Under 1% error in seconds
+  lenet-train --preset=sprint                   Under 1% in about a second
   lenet-train --pretrained --iterations=0       Test the saved weights
   lenet-train --preset=fast --data_dir=photos   Learn from photos/train/<class>/
   lenet-train --resume=run.safetensors          Continue from --checkpoint
