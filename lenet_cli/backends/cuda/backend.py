@@ -12,8 +12,8 @@ from lenet_cli.backends.backend import Backend, Reduce
 from lenet_cli.backends.buffers import Feed, Recipe, State
 from lenet_cli.backends.cuda import calls
 from lenet_cli.backends.cuda.device import THREADS, Device, Phase, find_gpus
+from lenet_cli.backends.cuda.garbage import collection_paused
 from lenet_cli.backends.cuda.ops import PATTERNS
-from lenet_cli.backends.garbage import collection_paused
 from lenet_cli.backends.matching import Launch
 from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.layers.base import Array, Shape
