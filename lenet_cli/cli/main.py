@@ -44,9 +44,8 @@ def _on_lost_exception(lost: "sys.UnraisableHookArgs") -> None:
 
 def main() -> NoReturn:
     gc.set_threshold(100_000)  # imports make many objects and little garbage
-    os.environ.setdefault(
-        "OPENBLAS_THREAD_TIMEOUT", "20"
-    )  # its idle threads spin for 2^this cycles, on our cores
+    # OpenBLAS's idle threads spin on our cores, for two to the power of this many cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     sys.unraisablehook = _on_lost_exception
     if sys.stderr is None:  # closed by the caller
         sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115

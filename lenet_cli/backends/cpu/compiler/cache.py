@@ -15,10 +15,10 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-import platformdirs
 
 from lenet_cli.backends.cpu.compiler.arguments import Kernel
 from lenet_cli.backends.cpu.compiler.target import Target
+from lenet_cli.datasets.downloads import cache_folder
 from lenet_cli.errors import LenetError
 from lenet_cli.system.atomic import require_writable, write_files
 
@@ -54,7 +54,7 @@ def entry_points(kernels: Sequence[tuple[Kernel, Any]], target: Target) -> list[
 
         names = [_name(kernel, signature, target, machine.VERSIONS) for kernel, signature in kernels]
         wanted = {name: each for name, each in zip(names, kernels, strict=True) if name not in _addresses}
-        folder = Path(os.environ.get(OVERRIDE) or platformdirs.user_cache_path("lenet-train") / "kernels")
+        folder = Path(os.environ.get(OVERRIDE) or cache_folder() / "kernels")
         objects = {name: _read(folder / name) for name in wanted}
         if missing := [name for name in wanted if not objects[name]]:
             from lenet_cli.backends.cpu.compiler.frontend import translate
