@@ -4,8 +4,8 @@ import os
 import subprocess
 import sys
 
-from lenet_cli.backends.cores import usable_cores
 from lenet_cli.backends.cpu.compiler.target import host_target
+from lenet_cli.system.cores import usable_cores
 
 PARTS = ("ratios", "avx2", "scaling", "release", "ops", "footprint", "gpu")
 # PyTorch is fastest when glibc keeps its heap between steps.

@@ -12,9 +12,9 @@ from benchmarks.timing import alternate, ratio
 from lenet_cli.backends.buffers import Chunk, Recipe
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend
-from lenet_cli.errors import LenetError
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
+from lenet_cli.system.errors import LenetError
 
 BATCH, STEPS, RATE = 64, 256, 0.01
 OURS = "lenet-train"

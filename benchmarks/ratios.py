@@ -9,11 +9,11 @@ import torch
 from benchmarks import steps
 from benchmarks.peer import twin
 from benchmarks.timing import alternate, fastest, milliseconds, ratio
-from lenet_cli.backends.cores import usable_cores
 from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
-from lenet_cli.storage.onnx_export import to_onnx
-from lenet_cli.training.network import class_probabilities
+from lenet_cli.exports.onnx_graph import to_onnx
+from lenet_cli.inference.scoring import class_probabilities
+from lenet_cli.system.cores import usable_cores
 
 CORES = usable_cores()
 STEPS = {  # a plan, and the steps in one of PyTorch's rounds

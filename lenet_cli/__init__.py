@@ -3,21 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 
 if TYPE_CHECKING:
+    from lenet_cli.inference.network import Network
     from lenet_cli.training.api import train
-    from lenet_cli.training.network import Network
     from lenet_cli.training.run import Result
 
 __version__ = "0.1.0"
 __all__ = ["LenetError", "Network", "Result", "train"]
 
-_HOMES = {"train": "api", "Network": "network", "Result": "run"}
+_HOMES = {"train": "training.api", "Network": "inference.network", "Result": "training.run"}
 
 
 def __getattr__(name: str) -> Any:
     """Loads NumPy and the rest on first use, which keeps `--help` quick."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"lenet_cli.training.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"lenet_cli.{_HOMES[name]}"), name)

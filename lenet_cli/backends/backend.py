@@ -11,10 +11,11 @@ from lenet_cli.backends import plain
 from lenet_cli.backends.buffers import Feed, Recipe, State
 from lenet_cli.backends.matching import Launch, Pattern
 from lenet_cli.backends.memory import available_host_bytes
-from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
 
 # Sums a host vector over all ranks, in place.
 Reduce: TypeAlias = Callable[[Array], None]

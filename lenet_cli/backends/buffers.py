@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from lenet_cli.model.layers.base import Array, Layer
+from lenet_cli.model.layers.base import Layer
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model, Node
 from lenet_cli.model.optimizer import Optimizer
+from lenet_cli.system.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,16 @@ import logging
 from collections.abc import Callable
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.cores import usable_cores
 from lenet_cli.backends.cuda.probe import suitable_extra
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.system.cores import usable_cores
+from lenet_cli.system.errors import Exit, LenetError
 
 log = logging.getLogger(__name__)
 
 
 def require_consistent(name: str, gpu: int | None) -> None:
+    if name not in ("auto", "cuda", "cpu", "reference"):
+        raise LenetError(f"--backend: {name!r} is not known; choose from auto, cuda, cpu, reference")
     if gpu is not None and name not in ("auto", "cuda"):
         raise LenetError(f"--gpu and --backend={name} contradict each other; leave one out")
 

@@ -8,11 +8,11 @@ from lenet_cli.backends import plain
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk, Recipe
 from lenet_cli.backends.context import InferenceContext, TrainingContext
-from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.distortion import draw_grids
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
 
 # What may differ, as a share of a tensor's size. Rounding alone reads about 1e-6, but a near-tie in a pool or
 # a ReLU that falls the other way moves a gradient by up to a few percent. It does not move an output.

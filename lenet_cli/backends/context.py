@@ -10,11 +10,11 @@ from lenet_cli.backends.backend import Backend, Reduce
 from lenet_cli.backends.buffers import Chunk, Feed, Recipe, Site, State
 from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
-from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.distortion import GRID
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import COEFFICIENTS
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
 
 MAX_CHUNK_STEPS = 256
 MAX_CHUNK_IMAGES = 16384

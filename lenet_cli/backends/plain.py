@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from lenet_cli.backends.buffers import Feed, Recipe, Site, State
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.distortion import distort
-from lenet_cli.model.layers.base import Array, Backward, Call
+from lenet_cli.model.layers.base import Backward, Call
 from lenet_cli.model.optimizer import Optimizer
+from lenet_cli.system.arrays import Array
 
 
 class Plain(NamedTuple):

@@ -10,7 +10,7 @@ import click
 from lenet_cli import __version__
 from lenet_cli.cli.command import Command, json_option, print_json, quiet_option, shared
 from lenet_cli.cli.terminal import printable
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.options import HARDWARE, checked
 
 EPILOG = """\
@@ -33,7 +33,7 @@ def command(json: bool | None, **flags: Any) -> None:
 
     from lenet_cli.backends.choice import require_consistent
     from lenet_cli.backends.comparison import LIMITS
-    from lenet_cli.training.selftest import examine
+    from lenet_cli.inference.selftest import examine
 
     given = checked(flags)
     name, gpu = given.get("backend", "auto"), given.get("gpu")

@@ -26,8 +26,8 @@ Examples:
 def command(json: bool | None, plot: str | None, **flags: Any) -> None:
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
-    from lenet_cli.training.confusion import Confusion
-    from lenet_cli.training.network import class_probabilities
+    from lenet_cli.inference.confusion import Confusion
+    from lenet_cli.inference.scoring import class_probabilities
 
     given = checked(flags)
     picture = None if plot is None else plots.prepare(plot)

@@ -8,7 +8,7 @@ import click
 from lenet_cli.cli.command import Command, option, quiet_option, shared
 from lenet_cli.cli.stored import load_stored, load_test_set, stored_options
 from lenet_cli.cli.terminal import result_line
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import HARDWARE, SOURCES, checked
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ Examples:
 @shared(*SOURCES, *HARDWARE)
 def command(out: str, int8: bool | None, **flags: Any) -> None:
     """Write the network to OUT, whose suffix is .onnx, .safetensors or .h."""
-    from lenet_cli.datasets.files import user_path
     from lenet_cli.storage.checkpoint import is_checkpoint
     from lenet_cli.system.atomic import require_writable, write_files
+    from lenet_cli.system.paths import user_path
 
     given, path = checked(flags), user_path(out)
     suffix = path.suffix.lower()
@@ -50,11 +50,11 @@ def command(out: str, int8: bool | None, **flags: Any) -> None:
     if suffix == ".h":
         content = _header(given, path.stem, bool(int8))
     elif suffix == ".onnx":
-        from lenet_cli.storage.onnx_export import to_onnx
+        from lenet_cli.exports.onnx_graph import to_onnx
 
         content = to_onnx(_weights(given))
     else:
-        from lenet_cli.storage.torch_export import to_safetensors
+        from lenet_cli.exports.torch_tensors import to_safetensors
 
         content = to_safetensors(_weights(given))
     write_files({path: content})
@@ -67,8 +67,8 @@ def _weights(given: dict[str, Any]) -> "Weights":
 
 
 def _header(given: dict[str, Any], name: str, int8: bool) -> bytes:
-    from lenet_cli.storage.c_export import rounded, to_header
-    from lenet_cli.training.network import class_probabilities
+    from lenet_cli.exports.c_header import rounded, to_header
+    from lenet_cli.inference.scoring import class_probabilities
 
     weights, test = load_test_set(given)
     if int8:

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 
 MAX_FILE_BYTES = 1 << 20
 MAX_READS = 100  # of flag files and variables; more means that one includes itself

@@ -7,7 +7,7 @@ import click
 from lenet_cli.cli.command import Command, json_option, print_json, quiet_option, shared
 from lenet_cli.cli.stored import load_stored, stored_options
 from lenet_cli.cli.terminal import table
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import checked, with_preset
 
 EPILOG = """\

@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from lenet_cli.cli.terminal import show_remarks
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.launcher import launched_rank
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,13 @@ import numpy as np
 
 from lenet_cli.cli.terminal import printable
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.datasets.files import user_path
-from lenet_cli.errors import LenetError, import_extra
+from lenet_cli.inference.confusion import Confusion
 from lenet_cli.model.layers import Conv, Dense
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import require_writable, write_files
-from lenet_cli.training.confusion import Confusion
+from lenet_cli.system.errors import LenetError, import_extra
+from lenet_cli.system.paths import user_path
 from lenet_cli.training.events import Progress
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,11 @@ import click
 from lenet_cli.cli.command import Command, json_option, option, print_json, quiet_option, shared
 from lenet_cli.cli.stored import load_stored, stored_options
 from lenet_cli.cli.terminal import printable
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.options import DATA, HARDWARE, checked
 
 if TYPE_CHECKING:
-    from lenet_cli.datasets.unlabelled import Unlabelled
+    from lenet_cli.inference.unlabelled import Unlabelled
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +56,11 @@ def command(
     """Classify pictures (PNG, JPEG, PGM), folders of them, and IDX, NumPy or unlabelled CSV files."""
     import numpy as np
 
-    from lenet_cli.datasets.files import user_path
-    from lenet_cli.datasets.unlabelled import read_unlabelled
+    from lenet_cli.inference.scoring import class_probabilities
+    from lenet_cli.inference.unlabelled import read_unlabelled
     from lenet_cli.storage.checkpoint import is_checkpoint
     from lenet_cli.system.atomic import require_writable, write_files
-    from lenet_cli.training.network import class_probabilities
+    from lenet_cli.system.paths import user_path
 
     if not files:
         raise LenetError("predict needs something to read; try: lenet-train predict digit.png")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from lenet_cli.cli.command import option
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import MODEL, SOURCES, Options, checked
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ def stored_options(callback: Callable[..., Any]) -> Callable[..., Any]:
 
 def load_stored(given: dict[str, Any], layer_list: str = "lenet") -> "Weights":
     """`given` are checked flags. `layer_list` is what bare `.bin` files are taken for."""
-    from lenet_cli.datasets.files import user_path
     from lenet_cli.storage.weight_files import load_weights
+    from lenet_cli.system.paths import user_path
 
     if checkpoint := _checkpoint(given):
         return checkpoint.weights
@@ -31,8 +31,8 @@ def load_stored(given: dict[str, Any], layer_list: str = "lenet") -> "Weights":
 
 
 def _checkpoint(given: dict[str, Any]) -> "Checkpoint | None":
-    from lenet_cli.datasets.files import user_path
     from lenet_cli.storage.checkpoint import load_checkpoint
+    from lenet_cli.system.paths import user_path
 
     if "checkpoint" in given and "weights_dir" in given:
         raise LenetError("--weights_dir and --checkpoint both name the network; leave one out")

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.weights import Preparation
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 MAX_CLASSES = 10_000
 _BLOCK = 1 << 20  # values converted at a time, so that a huge set needs no huge temporaries

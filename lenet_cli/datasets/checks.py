@@ -1,13 +1,15 @@
 """Noticing data on which a result would mean nothing."""
 
 import logging
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.errors import LenetError
+from lenet_cli.datasets.dataset import Dataset, describe
+from lenet_cli.model.model import Model
 from lenet_cli.model.randomness import draw
+from lenet_cli.system.errors import Exit, LenetError
 
 _HEAVY_IMBALANCE = 5  # the largest class over the smallest
 _BLOCK = 1 << 20  # bytes of images handled at a time
@@ -66,3 +68,20 @@ def _fingerprints(images: NDArray[np.uint8]) -> NDArray[np.uint64]:
     blocks = (rows[start : start + step] for start in range(0, len(rows), step))
     whole_words = (np.pad(block, ((0, 0), (0, padding))) if padding else block for block in blocks)
     return np.concatenate([block.view(np.uint64) @ factors for block in whole_words])
+
+
+def require_shape(model: Model, shape: Any, source: str, exit_code: int = Exit.BAD_INPUT) -> None:
+    if shape != model.input_shape:
+        raise LenetError(
+            f"{source}: the images are {describe(shape)}, and the network takes "
+            f"{describe(model.input_shape)}; give images of that size",
+            exit_code,
+        )
+
+
+def require_classes(model: Model, data: Dataset) -> None:
+    if (largest := int(data.labels.max())) >= model.classes:
+        raise LenetError(
+            f"{data.source}: label {largest} is beyond the network's {model.classes} classes; "
+            "correct the labels, or train a new network"
+        )

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.errors import LenetError
 from lenet_cli.model.randomness import draw
+from lenet_cli.system.errors import LenetError
 
 _HELD_OUT = 10  # one image in this many
 _BLOCK = 1024  # images moved at a time

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import cache_folder
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _IN_WHEEL = _PACKAGE / "data" / "mnist"
@@ -51,12 +52,6 @@ DOWNLOADS = {
     ),
 }
 DATASETS = ("mnist", *DOWNLOADS)
-
-
-def cache_folder() -> Path:
-    import platformdirs
-
-    return platformdirs.user_cache_path("lenet-train")
 
 
 def fetch(name: str, training: bool, test: bool) -> Path:

@@ -10,8 +10,8 @@ from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 
-from lenet_cli.errors import Exit, LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
 
 try:
     from zlib_ng import zlib_ng
@@ -141,8 +141,3 @@ class _Gunzip(io.RawIOBase):
                 return len(block)
             if not packed and not self._member.eof:
                 raise EOFError
-
-
-def user_path(name: str) -> Path:
-    """Shells leave the tilde of --flag=~/file alone."""
-    return Path.home() / str(name)[2:] if str(name).startswith("~/") else Path(name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from lenet_cli.datasets.files import naming_failures
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 
 Part: TypeAlias = Literal["train", "test"]
 

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from lenet_cli.datasets.arrays import choose_preparation, from_arrays
 from lenet_cli.datasets.classes import fixed_order, ranks_in_class
 from lenet_cli.datasets.dataset import Dataset, describe
-from lenet_cli.datasets.files import naming_failures, require_within_limits
+from lenet_cli.datasets.files import naming_failures, open_data, require_within_limits
 from lenet_cli.datasets.finding import PICTURE_SUFFIXES, entries, walk
-from lenet_cli.datasets.pictures import read_picture, resize
-from lenet_cli.errors import LenetError
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.pictures.decoding import decode, resize
+from lenet_cli.system.errors import LenetError
 
 MAX_SIDE = 128  # of pictures that keep their size
 _USUAL_SIDE = 28
@@ -37,7 +38,7 @@ def read_folders(folder: Path, shape: Shape | None, strokes: bool) -> Dataset:
         paths = [listed[place] for place in order]
         images = _read_pictures(folder, paths, shape)
         if strokes and shape and choose_preparation(images) != "strokes":
-            from lenet_cli.datasets.photos import prepare
+            from lenet_cli.pictures.preparing import prepare
 
             log.info("%s: making the pictures look like the network's, light strokes on black", folder)
             for image, path in zip(images, paths, strict=True):
@@ -94,3 +95,8 @@ def _choose_size(paths: list[Path]) -> tuple[int, int]:
 def _allocate(folder: Path, count: int, shape: Shape) -> NDArray[np.uint8]:
     require_within_limits(folder, count, count * shape[0] * shape[1] * shape[2])
     return np.empty((count, *shape), np.uint8)
+
+
+def read_picture(path: Path) -> Image.Image:
+    with open_data(path) as stream:
+        return decode(stream, path)

@@ -12,15 +12,16 @@ from lenet_cli.datasets import finding
 from lenet_cli.datasets.classes import hold_out, relabel
 from lenet_cli.datasets.dataset import Dataset, describe
 from lenet_cli.datasets.downloads import BUNDLED_MNIST, fetch
-from lenet_cli.datasets.files import format_of, naming_failures, user_path
+from lenet_cli.datasets.files import format_of, naming_failures
 from lenet_cli.datasets.finding import Part
 from lenet_cli.datasets.formats import read_set
-from lenet_cli.datasets.idx import read_idx
-from lenet_cli.datasets.numpy_files import has_test_part
-from lenet_cli.datasets.tables import has_labels
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.datasets.formats.idx import read_idx
+from lenet_cli.datasets.formats.numpy_files import has_test_part
+from lenet_cli.datasets.formats.tables import has_labels
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.weights import Preparation, Weights
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.paths import user_path
 
 log = logging.getLogger(__name__)
 

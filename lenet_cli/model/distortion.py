@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.randomness import draw
+from lenet_cli.system.arrays import Array
 
 GRID = 5
 # Half-widths of uniform distributions. Shifts are shares of the image's side.

@@ -2,8 +2,8 @@
 
 import re
 
-from lenet_cli.errors import LenetError
 from lenet_cli.model.layers import LAYERS, Layer
+from lenet_cli.system.errors import LenetError
 
 DEFAULT_MODEL = "lenet"
 NAMED_MODELS = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 
 def log_softmax(xp: Any, scores: Array) -> Array:

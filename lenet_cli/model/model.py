@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.errors import LenetError
 from lenet_cli.model.layer_list import parse_layers
 from lenet_cli.model.layers import Dense, Layer
-from lenet_cli.model.layers.base import Array, Shape, Tensor
+from lenet_cli.model.layers.base import Shape, Tensor
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 MAX_VALUES = 2**31 - 1  # kernels index a vector with 32 bits
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 ADAM_EPSILON = 1e-8
 CLIP_EPSILON = 1e-6

@@ -5,7 +5,7 @@ Nothing has a state to save or to split, so chunking, resuming and the number of
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 
 def draw(key: Array, counter: Array) -> Array:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, parse_json, require_format
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import write_files
+from lenet_cli.system.errors import LenetError
 
 FORMAT, VERSION = "lenet-train checkpoint", 1
 _TENSORS = ("parameters", "statistics", "moments")

@@ -4,10 +4,10 @@ import json
 from typing import Any, NamedTuple, Self
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.model import MAX_VALUES, Model
 from lenet_cli.model.weights import Preparation, Weights
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 FORMAT, VERSION = "lenet-train model", 1
 MAX_JSON_BYTES = 4 << 20

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
-from lenet_cli.errors import Exit, LenetError
-from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model, Slot
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, parse_json
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import write_files
+from lenet_cli.system.errors import Exit, LenetError
 
 DESCRIPTION = "model.json"
 MNIST_SHAPE = (1, 28, 28)

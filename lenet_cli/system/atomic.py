@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.system.errors import Exit, LenetError
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from lenet_cli.datasets.arrays import from_arrays
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import SOURCES
 from lenet_cli.training.ranks import join_ranks
 from lenet_cli.training.run import Result, run

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 
 class Reading:

@@ -4,8 +4,8 @@ import logging
 import time
 from pathlib import Path
 
-from lenet_cli.errors import LenetError
 from lenet_cli.system.atomic import write_files
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.events import Progress
 
 log = logging.getLogger(__name__)

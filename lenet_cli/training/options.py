@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.presets import PRESETS
 
 DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from lenet_cli.datasets.files import user_path
-from lenet_cli.errors import LenetError
 from lenet_cli.storage.checkpoint import is_checkpoint
 from lenet_cli.storage.weight_files import require_own_description, weight_paths
 from lenet_cli.system.atomic import require_writable
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import user_path
 from lenet_cli.training.plan import Plan
 
 log = logging.getLogger(__name__)

@@ -11,11 +11,9 @@ from typing import Any
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.context import largest_batch
-from lenet_cli.datasets.checks import check_data
-from lenet_cli.datasets.dataset import Dataset, describe
-from lenet_cli.datasets.files import user_path
+from lenet_cli.datasets.checks import check_data, require_classes, require_shape
+from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.sources import Sources, load_data, pinned
-from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
 from lenet_cli.model.loss import Loss
@@ -24,6 +22,8 @@ from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, fingerprint, load_checkpoint
 from lenet_cli.storage.weight_files import MNIST_SHAPE, is_described, load_weights
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.paths import user_path
 from lenet_cli.training.options import (
     INT32,
     LENGTHS,
@@ -199,20 +199,3 @@ def _require_fit(model: Model, training: Dataset | None, test: Dataset | None) -
             require_shape(model, data.images.shape[1:], data.source, exit_code)
     if training:
         require_classes(model, training)
-
-
-def require_shape(model: Model, shape: Any, source: str, exit_code: int = Exit.BAD_INPUT) -> None:
-    if shape != model.input_shape:
-        raise LenetError(
-            f"{source}: the images are {describe(shape)}, and the network takes "
-            f"{describe(model.input_shape)}; give images of that size",
-            exit_code,
-        )
-
-
-def require_classes(model: Model, data: Dataset) -> None:
-    if (largest := int(data.labels.max())) >= model.classes:
-        raise LenetError(
-            f"{data.source}: label {largest} is beyond the network's {model.classes} classes; "
-            "correct the labels, or train a new network"
-        )

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from lenet_cli.backends.cores import usable_cores
-from lenet_cli.errors import Exit, LenetError, import_extra, install_command
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.cores import usable_cores
+from lenet_cli.system.errors import Exit, LenetError, import_extra, install_command
 from lenet_cli.training.launcher import launched_size
 
 log = logging.getLogger(__name__)

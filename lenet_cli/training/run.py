@@ -13,14 +13,14 @@ from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import Trial, compare_scores, compare_step, require_agreement
 from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.datasets.files import user_path
 from lenet_cli.datasets.sources import unread_size
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.inference.network import Network
 from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.weight_files import save_weights
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
-from lenet_cli.training.evaluation import Examiner
-from lenet_cli.training.network import Network
+from lenet_cli.training.evaluator import Examiner
 from lenet_cli.training.options import RECIPE, RHYTHM
 from lenet_cli.training.outputs import check_outputs
 from lenet_cli.training.plan import Plan, make_plan, settle_options, sources_of

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import Options
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 from lenet_cli.training.options import Options
 
 

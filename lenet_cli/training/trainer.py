@@ -12,15 +12,15 @@ import numpy as np
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk
 from lenet_cli.backends.context import TrainingContext, chunk_capacity, require_memory
-from lenet_cli.datasets.files import user_path
-from lenet_cli.errors import Exit, LenetError
 from lenet_cli.model.distortion import draw_grids
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import signals_deferred
-from lenet_cli.training.evaluation import Examiner
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.paths import user_path
+from lenet_cli.training.evaluator import Examiner
 from lenet_cli.training.events import Listener, Progress
 from lenet_cli.training.history import History
 from lenet_cli.training.options import Options

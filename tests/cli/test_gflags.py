@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lenet_cli.cli.gflags import FlagParser
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import FLAGS, Options, checked
 from tests.support.commands import ROOT
 

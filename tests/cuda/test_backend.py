@@ -9,7 +9,7 @@ import pytest
 from lenet_cli.backends.cuda import device, libraries, probe
 from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 from lenet_cli.backends.plain import Plain
-from lenet_cli.errors import Exit, LenetError, install_command
+from lenet_cli.system.errors import Exit, LenetError, install_command
 from tests.cuda.standin import fake_cupy, fake_libraries
 from tests.cuda.standin.machine import CUDARuntimeError
 from tests.cuda.test_conformance import training

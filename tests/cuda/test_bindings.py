@@ -16,7 +16,7 @@ import pytest
 from lenet_cli.backends.cuda import libraries
 from lenet_cli.backends.cuda.device import kernel_source
 from lenet_cli.backends.cuda.libraries import PROTOTYPES, AlgorithmRecord, Libraries
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from tests.cuda.standin import fake_cupy, fake_libraries
 from tests.cuda.standin.host_kernels import kernel_names
 

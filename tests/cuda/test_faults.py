@@ -7,7 +7,7 @@ from lenet_cli.backends.cuda import calls, device, ops
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.cuda.device import Device
 from lenet_cli.backends.cuda.libraries import Libraries
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from tests.cuda.standin.machine import Fault
 from tests.support.conformance import Case, assert_conforms
 

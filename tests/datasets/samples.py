@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from lenet_cli.datasets.sources import Sources, load_data
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 
 TINY = Path(__file__).parents[2] / "data" / "tiny"
 DIGITS = np.fromfile(TINY / "train-images-idx3-ubyte", np.uint8, offset=16).reshape(-1, 28, 28)

@@ -3,7 +3,7 @@ import pytest
 
 from lenet_cli.datasets.arrays import as_images, from_arrays
 from lenet_cli.datasets.checks import check_data
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import (
     ANSWERS,
     DIGITS,

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lenet_cli.datasets.formats import read_set
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import (
     IMAGES,
     LABELS,

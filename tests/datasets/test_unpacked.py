@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from lenet_cli.datasets.downloads import BUNDLED_MNIST, FILES
-from lenet_cli.datasets.idx import read_idx_images
-from lenet_cli.errors import LenetError
+from lenet_cli.datasets.formats.idx import read_idx_images
+from lenet_cli.system.errors import LenetError
 
 PACKED, COPY = BUNDLED_MNIST / FILES[0], Path("cache/mnist/train-images-idx3-ubyte")
 
@@ -35,7 +35,7 @@ def test_no_other_file_is_copied_and_an_unwritable_cache_is_mentioned(caplog):
 
 @pytest.mark.parametrize("offset", [5000, 3_776_800, -8, -4])
 def test_a_damaged_original_is_refused_and_never_copied(monkeypatch, offset):
-    monkeypatch.setattr("lenet_cli.datasets.unpacked.BUNDLED_MNIST", Path())
+    monkeypatch.setattr("lenet_cli.datasets.formats.unpacked.BUNDLED_MNIST", Path())
     packed = bytearray(PACKED.read_bytes())
     packed[offset : offset + 4096 if offset > 0 else None] = bytes(4096 if offset > 0 else -offset)
     Path(FILES[0]).write_bytes(packed)

@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lenet_cli.errors import LenetError
 from lenet_cli.model.distortion import GRID, distort, draw_grids
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layers import Dropout
 from lenet_cli.model.layers.base import Call
 from lenet_cli.model.model import Model
 from lenet_cli.model.randomness import image_keys
+from lenet_cli.system.errors import LenetError
 
 MNIST = (1, 28, 28)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.datasets.sources import Sources, load_data
-from lenet_cli.training.evaluation import Examiner
+from lenet_cli.training.evaluator import Examiner
 from lenet_cli.training.plan import make_plan, settle_options
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.trainer import Trainer

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.backends.cores import usable_cores
 from lenet_cli.storage.checkpoint import load_checkpoint
+from lenet_cli.system.cores import usable_cores
 from tests.support.commands import COMMAND, EVERYTHING, SMALL, Outcome, as_flags, tiny, wait_for, write_idx
 from tests.support.recorded import RUNS, assert_weights_match
 

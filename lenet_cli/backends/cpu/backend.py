@@ -21,9 +21,10 @@ from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.cpu.runtime.team import Team
 from lenet_cli.backends.matching import Launch, Op, Pattern
 from lenet_cli.model.layers import BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU
-from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
+from lenet_cli.system.arrays import Array
 
 INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
 ALIGNMENT = 64  # bytes: a cache line

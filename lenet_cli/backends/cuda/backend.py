@@ -15,10 +15,11 @@ from lenet_cli.backends.cuda.device import THREADS, Device, Phase, find_gpus
 from lenet_cli.backends.cuda.garbage import collection_paused
 from lenet_cli.backends.cuda.ops import PATTERNS
 from lenet_cli.backends.matching import Launch
-from lenet_cli.errors import Exit, LenetError
-from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import MAX_VALUES
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
 
 _log = logging.getLogger(__name__)
 _UPDATE_BLOCKS = 512  # enough to fill a large card; each costs one atomic operation

@@ -8,8 +8,8 @@ from typing import Any
 from lenet_cli.backends.cuda import libraries as nv
 from lenet_cli.backends.cuda.device import Call, Device
 from lenet_cli.backends.cuda.libraries import ONE, ZERO
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 _MAX_WORKSPACE = 256 << 20
 # The deterministic algorithms that we accept; the first is the one to fall back on. Forward, only direct

@@ -11,9 +11,9 @@ import numpy as np
 
 from lenet_cli.backends.cuda.libraries import Libraries, failure
 from lenet_cli.backends.cuda.probe import suitable_extra
-from lenet_cli.errors import Exit, LenetError, install_command
 from lenet_cli.model.distortion import GRID
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError, install_command
 
 THREADS = 256  # in every block
 _CUBLAS_WORKSPACE = 32 << 20  # what NVIDIA advises for Hopper; older cards need less

@@ -6,7 +6,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from lenet_cli.errors import Exit, LenetError
+from lenet_cli.system.errors import Exit, LenetError
 
 CUBLAS_OP_N = 0
 CUBLAS_OP_T = 1

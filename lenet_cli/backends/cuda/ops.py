@@ -1,6 +1,6 @@
 """The layers that have a tuned op, each as the calls of its forward and backward pass."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,15 +10,23 @@ from lenet_cli.backends.cuda import libraries as nv
 from lenet_cli.backends.cuda.device import THREADS, Call, Device, Phase
 from lenet_cli.backends.matching import Op, Pattern
 from lenet_cli.model.layers import AveragePool, BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU, batchnorm
-from lenet_cli.model.layers.base import Array
-
-if TYPE_CHECKING:
-    from lenet_cli.backends.cuda.backend import CudaBackend
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.system.arrays import Array
 
 _ALIGNMENT = 16  # bytes
 
 
-def conv(backend: "CudaBackend", site: Site) -> Op:
+class Card(Protocol):
+    """What ops need of the back end."""
+
+    device: Device
+
+    def zeros(self, shape: tuple[int, ...]) -> Array: ...
+
+    def activation(self, batch: int, shape: Shape) -> Array: ...
+
+
+def conv(backend: Card, site: Site) -> Op:
     """The bias and ReLU commute with a maximum, so they follow the pooling, on a quarter of the values."""
     device, batch, (weights, bias) = backend.device, len(site.x), site.parameters
     layer: Any = site.nodes[0].layer
@@ -49,7 +57,7 @@ def conv(backend: "CudaBackend", site: Site) -> Op:
     return _op(site, forward, backward)
 
 
-def pool(backend: "CudaBackend", site: Site) -> Op:
+def pool(backend: Card, site: Site) -> Op:
     layer: Any = site.nodes[0].layer
     is_max = site.has(MaxPool)
     mode = nv.CUDNN_POOLING_MAX_DETERMINISTIC if is_max else nv.CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
@@ -57,7 +65,7 @@ def pool(backend: "CudaBackend", site: Site) -> Op:
     return _op(site, [pooling.forward()], [] if site.dx is None else [pooling.backward(site.dy, site.dx)])
 
 
-def dense(backend: "CudaBackend", site: Site) -> Op:
+def dense(backend: Card, site: Site) -> Op:
     device, batch, (weights, bias) = backend.device, len(site.x), site.parameters
     x = site.x.reshape(batch, -1)
     forward = [
@@ -76,7 +84,7 @@ def dense(backend: "CudaBackend", site: Site) -> Op:
     return _op(site, forward, backward)
 
 
-def relu(backend: "CudaBackend", site: Site) -> Op:
+def relu(backend: Card, site: Site) -> Op:
     device, count = backend.device, site.x.size
     forward = [_activate(device, site.x, None, True, site.y)]
     if site.dx is None:
@@ -84,7 +92,7 @@ def relu(backend: "CudaBackend", site: Site) -> Op:
     return _op(site, forward, [device.kernel("relu_backward", count, site.y, site.dy, count, site.dx)])
 
 
-def normalise(backend: "CudaBackend", site: Site) -> Op:
+def normalise(backend: Card, site: Site) -> Op:
     device, sizes, has_relu = backend.device, _sizes(site.x), site.has(ReLU)
     (scale, bias), threads = site.parameters, sizes[1] * THREADS
     saved = backend.zeros((sizes[1], 2)) if site.training else None
@@ -98,7 +106,7 @@ def normalise(backend: "CudaBackend", site: Site) -> Op:
     )
 
 
-def dropout(backend: "CudaBackend", site: Site) -> Op:
+def dropout(backend: Card, site: Site) -> Op:
     device, feed, node = backend.device, site.feed, site.nodes[0]
     if not site.training:
         return _op(site, _copy(device, site.x, site.y), [])
@@ -146,6 +154,6 @@ def _copy(device: Device, source: Array, target: Array) -> list[Call]:
     return [] if source is target else [_activate(device, source, None, False, target)]
 
 
-def _aligned(backend: "CudaBackend", slot: Array) -> Array:
+def _aligned(backend: Card, slot: Array) -> Array:
     """A slot may start at any float, and cuDNN's kernels may load four at once. LeNet's need no copy."""
     return backend.zeros(slot.shape) if slot.data.ptr % _ALIGNMENT else slot

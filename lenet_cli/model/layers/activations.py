@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lenet_cli.model.layers.base import Array, Backward, Call, Layer
+from lenet_cli.model.layers.base import Backward, Call, Layer
+from lenet_cli.system.arrays import Array
 
 
 def sigmoid(xp: Any, x: Array) -> Array:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
-Array: TypeAlias = Any  # NumPy's or CuPy's
+from lenet_cli.system.arrays import Array
+
 Shape: TypeAlias = tuple[int, int, int]  # channels, height, width; a vector is (units, 1, 1)
 # Takes the output's gradient. Returns the input's, then one for each parameter.
 Backward: TypeAlias = Callable[[Array], tuple[Array, ...]]

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from lenet_cli.model.layers.base import Array, Backward, Call, Layer, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Call, Layer, Shape, Tensor
+from lenet_cli.system.arrays import Array
 
 EPSILON = 1e-5
 MOMENTUM = 0.1  # the newest batch's share of the running statistics

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Array, Backward, Call, Layer, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Call, Layer, Shape, Tensor
+from lenet_cli.system.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Array, Backward, Call, Layer
+from lenet_cli.model.layers.base import Backward, Call, Layer
 from lenet_cli.model.randomness import draw
+from lenet_cli.system.arrays import Array
 
 
 @dataclass(frozen=True)

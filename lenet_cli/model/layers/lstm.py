@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from lenet_cli.model.layers.activations import sigmoid
-from lenet_cli.model.layers.base import Array, Backward, Call, Layer, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Call, Layer, Shape, Tensor
+from lenet_cli.system.arrays import Array
 
 
 @dataclass(frozen=True)

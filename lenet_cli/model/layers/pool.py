@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Array, Backward, Call, Layer, Shape
+from lenet_cli.model.layers.base import Backward, Call, Layer, Shape
+from lenet_cli.system.arrays import Array
 
 
 @dataclass(frozen=True)

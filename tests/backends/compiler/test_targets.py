@@ -12,7 +12,7 @@ from lenet_cli.backends.cpu.compiler.arguments import signature_of
 from lenet_cli.backends.cpu.compiler.frontend import translate
 from lenet_cli.backends.cpu.compiler.target import OVERRIDE, host_target, targets_for, usable_targets
 from lenet_cli.backends.cpu.runtime.team import Team, work
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 from tests.support.conformance import ADAMW, Case, inputs
 
 AVX2 = dict.fromkeys(["sse2", "avx", "avx2", "fma"], True)

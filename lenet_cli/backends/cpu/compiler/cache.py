@@ -18,9 +18,9 @@ import numpy as np
 
 from lenet_cli.backends.cpu.compiler.arguments import Kernel
 from lenet_cli.backends.cpu.compiler.target import Target
-from lenet_cli.datasets.downloads import cache_folder
-from lenet_cli.errors import LenetError
 from lenet_cli.system.atomic import require_writable, write_files
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from lenet_cli.backends.cpu.compiler.language import VectorUnit
-from lenet_cli.errors import LenetError
+from lenet_cli.system.errors import LenetError
 
 OVERRIDE = "LENET_VECTOR_UNIT"
 

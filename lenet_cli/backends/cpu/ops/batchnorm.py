@@ -15,8 +15,8 @@ from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.layers.batchnorm import EPSILON, MOMENTUM
+from lenet_cli.system.arrays import Array
 
 
 class Coefficients(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from lenet_cli.backends.cpu.compiler.language import Floats, Tile, unrolled, where, zeros
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 
 class Output(NamedTuple):

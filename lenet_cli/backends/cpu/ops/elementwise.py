@@ -9,8 +9,8 @@ from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, Ti
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import Dropout
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.randomness import draw
+from lenet_cli.system.arrays import Array
 
 
 class Mask(NamedTuple):

@@ -10,7 +10,7 @@ from lenet_cli.backends.cpu.ops.matmul import add_products
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.model.distortion import GRID, knot_weights
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 
 class Source(NamedTuple):

@@ -9,7 +9,7 @@ from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, bl
 from lenet_cli.backends.cpu.ops.elementary import exp, log
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.runtime.stage import Stage
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 NEGLIGIBLE = 1e-20  # smaller gradients become zero, before they turn into slow denormals further back
 

@@ -10,7 +10,7 @@ import numpy as np
 from lenet_cli.backends.cpu.compiler.arguments import Kernel
 from lenet_cli.backends.cpu.compiler.language import VectorUnit
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 CACHE_LINE = 16  # floats
 NARROWEST_GAP, WIDEST_GAP = 1 << 10, 1 << 15  # in elements

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from lenet_cli.backends.cpu.compiler.language import Tile, stack
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 # Factors that are applied one after the other. They are compiled in, so their zeros cost nothing.
 Matrix: TypeAlias = tuple[tuple[tuple[float, ...], ...], ...]

@@ -8,8 +8,8 @@ from lenet_cli.backends.buffers import Feed, State
 from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Integers, Piece, Tile, where, zeros
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
+from lenet_cli.system.arrays import Array
 
 NEGLIGIBLE = 1e-30  # state that decays below this becomes zero, since denormals are slow
 GRAIN = 8192

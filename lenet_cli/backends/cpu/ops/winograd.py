@@ -28,7 +28,8 @@ from lenet_cli.backends.cpu.ops.winograd_transforms import (
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import Conv
-from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.system.arrays import Array
 
 SIDES = {3: (4, 6), 5: (4,)}  # of a tile's outputs, by the kernel's size
 GROUP = 16  # tiles that share one pass over the transformed kernels

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.datasets.files import MAX_BYTES, MAX_IMAGES, open_data, read_values
-from lenet_cli.datasets.unpacked import unpacked_images
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.datasets.formats.unpacked import unpacked_images
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _RANKS = range(1, 5)

@@ -17,8 +17,8 @@ import numpy as np
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.datasets.files import MAX_IMAGES, open_data, require_within_limits
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 Row: TypeAlias = tuple[int, str]  # its number, from 1 as in a spreadsheet, and its text
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.datasets.downloads import BUNDLED_MNIST, FILES, cache_folder
+from lenet_cli.datasets.downloads import BUNDLED_MNIST, FILES
 from lenet_cli.datasets.files import inflater, naming_failures, open_data
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import require_writable, write_files
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import cache_folder
 
 log = logging.getLogger(__name__)
 

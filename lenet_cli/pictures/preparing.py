@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.datasets.ink import dilate, find_ink
-from lenet_cli.datasets.marks import isolate_digit
-from lenet_cli.datasets.pictures import resize
-from lenet_cli.model.layers.base import Array, Shape
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.weights import Preparation
+from lenet_cli.pictures.decoding import resize
+from lenet_cli.pictures.ink import dilate, find_ink
+from lenet_cli.pictures.marks import isolate_digit
+from lenet_cli.system.arrays import Array
 
 BLANK = "the image looks blank, so its answer means nothing"
 SEVERAL = "there seem to be several digits, and only one is read; crop the picture to one"

@@ -32,7 +32,7 @@ class LenetError(Exception):
 
 def install_command(extra: str) -> str:
     """The command that adds an extra to the running installation."""
-    checkout = Path(__file__).resolve().parent.parent
+    checkout = Path(__file__).resolve().parents[2]
     editable = (checkout / "pyproject.toml").is_file()
     target = ["-e", f"{checkout}[{extra}]"] if editable else [f"lenet-train[{extra}]"]
     return shlex.join([sys.executable, "-m", "pip", "install", *target])

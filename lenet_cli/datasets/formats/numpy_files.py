@@ -12,8 +12,8 @@ from numpy.lib import format as npy
 
 from lenet_cli.datasets.files import naming_failures, open_data, read_values
 from lenet_cli.datasets.finding import Part, words
-from lenet_cli.errors import Exit, LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
 
 
 def read_npy(path: Path) -> Array:

@@ -14,12 +14,12 @@ from lenet_cli.datasets.arrays import as_images, choose_preparation
 from lenet_cli.datasets.dataset import describe
 from lenet_cli.datasets.files import format_of, naming_failures
 from lenet_cli.datasets.finding import PICTURE_SUFFIXES, names_images, walk
+from lenet_cli.datasets.folders import read_picture
 from lenet_cli.datasets.formats import read_images
-from lenet_cli.datasets.photos import BLANK, prepare
-from lenet_cli.datasets.pictures import read_picture
-from lenet_cli.errors import LenetError
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.weights import Preparation
+from lenet_cli.pictures.preparing import BLANK, prepare
+from lenet_cli.system.errors import LenetError
 
 log = logging.getLogger(__name__)
 

@@ -15,10 +15,10 @@ from lenet_cli.backends.cuda.probe import suitable_extra
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
 from lenet_cli.datasets.formats import read_set
-from lenet_cli.errors import LenetError
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.model import Model
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 BATCH, STEPS = 64, 5
 TIMING_SECONDS = 0.3

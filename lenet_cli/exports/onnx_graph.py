@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from lenet_cli.errors import LenetError, import_extra
 from lenet_cli.model import layers
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Node
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError, import_extra
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes that people have
 _ELEMENTWISE = {

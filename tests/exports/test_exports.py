@@ -9,9 +9,9 @@ import onnxruntime
 import pytest
 import safetensors.numpy
 
-from lenet_cli.storage.c_export import to_header
-from lenet_cli.storage.onnx_export import to_onnx
-from lenet_cli.training.network import class_probabilities
+from lenet_cli.exports.c_header import to_header
+from lenet_cli.exports.onnx_graph import to_onnx
+from lenet_cli.inference.scoring import class_probabilities
 from tests.support.commands import PLAIN, TINY
 from tests.support.conformance import CASES, Case, inputs
 

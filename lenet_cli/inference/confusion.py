@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.model.layers.base import Array
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

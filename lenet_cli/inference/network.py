@@ -8,42 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.choice import choose_backend
-from lenet_cli.backends.comparison import Trial, compare_scores, require_agreement
-from lenet_cli.backends.context import InferenceContext, require_memory
+from lenet_cli.backends.comparison import Trial
+from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.arrays import as_images, from_arrays
-from lenet_cli.datasets.files import user_path
-from lenet_cli.model.layers.base import Array
-from lenet_cli.model.loss import log_softmax
+from lenet_cli.datasets.checks import require_classes, require_shape
+from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import load_checkpoint
 from lenet_cli.storage.weight_files import load_weights, save_weights
-from lenet_cli.training.options import checked
-from lenet_cli.training.plan import require_classes, require_shape
-
-FEW_FLOPS = 5e9  # about a thousand LeNet images: NumPy is done before a kernel would be compiled
-
-
-def class_probabilities(
-    weights: Weights,
-    images: Array,
-    backend: str | None = None,
-    gpu: int | None = None,
-    threads: int | None = None,
-) -> NDArray[np.float32]:
-    """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
-    backend = backend or "auto"
-    if backend == "auto" and gpu is None and len(images) * weights.model.flops < FEW_FLOPS:
-        backend = "reference"
-    chosen = choose_backend(
-        backend,
-        gpu,
-        threads,
-        trial=lambda card: require_agreement(compare_scores(card, weights, images[:16])),
-    )
-    require_memory(chosen, weights.model, 1)
-    scores = InferenceContext(chosen, chosen.place(weights), images).scores()
-    probabilities: NDArray[np.float32] = np.exp(log_softmax(np, scores))
-    return probabilities
+from lenet_cli.system.paths import user_path
 
 
 class Network:
@@ -78,7 +51,7 @@ class Network:
         """A row for each image, and a column for each class."""
         pixels = as_images(images, "arrays")
         require_shape(self._weights.model, pixels.shape[1:], "arrays")
-        return class_probabilities(self._weights, pixels, **checked({"backend": backend}))
+        return class_probabilities(self._weights, pixels, backend)
 
     def gradients(
         self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
@@ -87,7 +60,7 @@ class Network:
         model, batch = self._weights.model, from_arrays(images, labels)
         require_shape(model, batch.shape, batch.source)
         require_classes(model, batch)
-        chosen = choose_backend(checked({"backend": backend}).get("backend", "reference"))
+        chosen = choose_backend(backend or "reference")
         require_memory(chosen, model, len(batch))
         trial = Trial(self._weights, Recipe(len(batch)), batch.images, batch.labels)
         context = trial.context(chosen)

@@ -3,7 +3,7 @@
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import State
 from lenet_cli.backends.context import InferenceContext
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 from lenet_cli.training.ranks import Ranks
 
 

@@ -9,11 +9,11 @@ from lenet_cli.datasets.arrays import from_arrays
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.files import format_of, naming_failures
 from lenet_cli.datasets.finding import Part, words
-from lenet_cli.datasets.idx import read_idx_images, read_idx_labels
-from lenet_cli.datasets.numpy_files import read_npy, read_npz, read_npz_labels
-from lenet_cli.datasets.tables import read_csv, read_csv_labels
-from lenet_cli.errors import LenetError
-from lenet_cli.model.layers.base import Array
+from lenet_cli.datasets.formats.idx import read_idx_images, read_idx_labels
+from lenet_cli.datasets.formats.numpy_files import read_npy, read_npz, read_npz_labels
+from lenet_cli.datasets.formats.tables import read_csv, read_csv_labels
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Array, Call
+from lenet_cli.model.layers.base import Call
 from lenet_cli.model.loss import log_softmax
 from lenet_cli.model.model import Slot
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
 
 _PREAMBLE = """\
 /* Written by lenet-train. Layers: {layers}, then the class layer and softmax.

@@ -2,24 +2,24 @@
 
 import warnings
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from lenet_cli.datasets.files import open_data
-from lenet_cli.errors import LenetError
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.system.errors import LenetError
 
 MAX_PIXELS = 120_000_000
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")  # not EPS, for which Pillow starts a program
 _DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 
 
-def read_picture(path: Path) -> Image.Image:
+def decode(stream: IO[bytes], path: Path) -> Image.Image:
     """A picture in mode L or RGB."""
     too_large = LenetError(f"{path} is past the limit of {MAX_PIXELS:,} pixels; scale it down")
-    with open_data(path) as stream, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of odd metadata, and of sizes below our limit
         try:
             picture = Image.open(stream, formats=_FORMATS)

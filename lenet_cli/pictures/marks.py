@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 _GRID = 160  # marks are traced on at most this many cells a side, which also bridges small gaps
 _SPECK = 0.025  # of the picture's side

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lenet_cli.datasets.photos import BLANK, SEVERAL, prepare
-from lenet_cli.datasets.pictures import read_picture
-from lenet_cli.datasets.unlabelled import read_unlabelled
-from lenet_cli.errors import LenetError
+from lenet_cli.datasets.folders import read_picture
+from lenet_cli.inference.unlabelled import read_unlabelled
+from lenet_cli.pictures.preparing import BLANK, SEVERAL, prepare
+from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import (
     DIGITS,
     IMAGES,

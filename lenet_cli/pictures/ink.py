@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageFilter
 
-from lenet_cli.model.layers.base import Array
+from lenet_cli.system.arrays import Array
 
 _WORKING_SIDE = 640
 _FAINTEST = 8  # the weakest ink that counts, of 255

@@ -1,0 +1,1 @@
+"""Using a trained network: scoring images, evaluating, and the self-test."""

@@ -1,0 +1,1 @@
+"""Decoding and resizing pictures, and finding a digit's ink."""
