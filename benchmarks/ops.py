@@ -56,7 +56,7 @@ def profile(plan):
     team, lanes, context = Team(1, backend.target), backend.target.unit.lanes, trainer.context
     peak = Stage(multiply_add, SPINS, (backend.zeros((CHAINS, lanes)),))
     programs = {
-        name: Program(stages, backend.target, 1) for name, stages in (context.phases | {"": [peak]}).items()
+        name: Program(stages, backend.target, 1) for name, stages in (context.sections | {"": [peak]}).items()
     }
     rounds = []
     for index in range(ROUNDS):

@@ -52,7 +52,7 @@ class State:
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class Operands:
     """The layers that one op runs, with its buffers.
 
     Activations are (batch, channels, height, width), with the strides that the back end chose.

@@ -7,7 +7,7 @@ import numpy as np
 
 from lenet_cli.backends import plain
 from lenet_cli.backends.backend import Backend, Reduce
-from lenet_cli.backends.buffers import Chunk, Feed, Recipe, Site, State
+from lenet_cli.backends.buffers import Chunk, Feed, Operands, Recipe, State
 from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.model.distortion import GRID
@@ -65,18 +65,18 @@ class TrainingContext:
         self.backend, self.state = backend, state
         self.capacity = chunk_capacity(batch)
         self.feed = feed = _allocate_feed(backend, self.capacity, batch, images, labels, recipe.augment)
-        gather, sites, ops = _bind(backend, state, feed, training=True)
-        self.scores = sites[-1].y[:, :, 0, 0]
-        # The step, as named phases for profilers.
-        self.phases: dict[str, list[Launch]] = {"gather": gather}
-        for site, op in zip(sites, ops, strict=True):
-            self.phases[f"{site.nodes[0].name} forward"] = op.forward
-        self.phases["loss"] = backend.loss(feed, recipe, self.scores, sites[-1].dy[:, :, 0, 0])
-        for site, op in zip(sites[::-1], ops[::-1], strict=True):
-            if site.dy is not None:
-                self.phases[f"{site.nodes[0].name} backward"] = op.backward
-        to_gradient = [launch for launches in self.phases.values() for launch in launches]
-        self.phases["update"] = update = backend.update(feed, recipe.optimizer, state)
+        gather, all_operands, ops = _bind(backend, state, feed, training=True)
+        self.scores = all_operands[-1].y[:, :, 0, 0]
+        # The step, as named sections for profilers.
+        self.sections: dict[str, list[Launch]] = {"gather": gather}
+        for operands, op in zip(all_operands, ops, strict=True):
+            self.sections[f"{operands.nodes[0].name} forward"] = op.forward
+        self.sections["loss"] = backend.loss(feed, recipe, self.scores, all_operands[-1].dy[:, :, 0, 0])
+        for operands, op in zip(all_operands[::-1], ops[::-1], strict=True):
+            if operands.dy is not None:
+                self.sections[f"{operands.nodes[0].name} backward"] = op.backward
+        to_gradient = [launch for launches in self.sections.values() for launch in launches]
+        self.sections["update"] = update = backend.update(feed, recipe.optimizer, state)
         if reduce is None:
             self._step = [backend.link(to_gradient + update, state, feed)]
         else:
@@ -111,8 +111,8 @@ class InferenceContext:
         room = max(1, largest_batch(backend, state.model) // 8)  # leave most of it to training
         self.batch = max(1, min(len(images), backend.evaluation_batch, room))
         self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False)
-        gather, sites, ops = _bind(backend, state, self.feed, training=False)
-        self._scores = sites[-1].y[:, :, 0, 0]
+        gather, all_operands, ops = _bind(backend, state, self.feed, training=False)
+        self._scores = all_operands[-1].y[:, :, 0, 0]
         self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
 
     def scores(self) -> Array:
@@ -151,18 +151,18 @@ def _allocate_feed(
 
 def _bind(
     backend: Backend, state: State, feed: Feed, training: bool
-) -> tuple[list[Launch], list[Site], list[Op]]:
+) -> tuple[list[Launch], list[Operands], list[Op]]:
     batch = feed.losses.shape[1]
     x, dx = backend.activation(batch, state.model.input_shape), None
     gather = backend.gather(feed, x)
-    sites, ops = [], []
+    all_operands, ops = [], []
     for nodes, pattern in match_ops(state.model, backend.patterns):
         shape = nodes[-1].output_shape
         # No gradient flows back past the first layer with parameters.
         needs_gradient = training and (dx is not None or any(node.parameters for node in nodes))
         y, dy = backend.activation(batch, shape), backend.activation(batch, shape) if needs_gradient else None
-        site = Site(nodes, state, feed, training, x, y, dx, dy)
-        sites.append(site)
-        ops.append(pattern.bind(backend, site) if pattern else plain.layer(backend.xp, site))
+        operands = Operands(nodes, state, feed, training, x, y, dx, dy)
+        all_operands.append(operands)
+        ops.append(pattern.bind(backend, operands) if pattern else plain.layer(backend.xp, operands))
         x, dx = y, dy
-    return gather, sites, ops
+    return gather, all_operands, ops

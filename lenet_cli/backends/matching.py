@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.model.layers import Layer
 from lenet_cli.model.model import Model, Node
 
@@ -23,7 +23,7 @@ class Pattern(NamedTuple):
     """A layer of kind `first`, then any of `optional` in that order, all run by one op."""
 
     name: str
-    bind: Callable[[Any, Site], Op]  # takes the back end
+    bind: Callable[[Any, Operands], Op]  # takes the back end
     first: type[Layer]
     optional: tuple[Layer, ...] = ()
 

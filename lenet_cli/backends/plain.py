@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lenet_cli.backends.buffers import Feed, Recipe, Site, State
+from lenet_cli.backends.buffers import Feed, Operands, Recipe, State
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.distortion import distort
-from lenet_cli.model.layers.base import Backward, Call
+from lenet_cli.model.layers.base import Backward, LayerContext
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.system.arrays import Array
 
@@ -17,21 +17,23 @@ class Plain(NamedTuple):
     run: Callable[[], None]
 
 
-def layer(xp: Any, site: Site) -> Op:
-    (node,) = site.nodes
-    parameters, statistics, gradients = site.parameters, site.statistics, site.gradients
+def layer(xp: Any, operands: Operands) -> Op:
+    (node,) = operands.nodes
+    parameters, statistics, gradients = operands.parameters, operands.statistics, operands.gradients
     pending: list[Backward] = []
 
     def forward() -> None:
-        keys = site.feed.rows.keys[int(site.feed.cursor[0])]
-        call = Call(xp, parameters, statistics, site.training, keys, node.position, site.dx is not None)
-        site.y[...], carry_back = node.layer.forward(site.x, call)
-        if site.dy is not None:
+        keys = operands.feed.rows.keys[int(operands.feed.cursor[0])]
+        context = LayerContext(
+            xp, parameters, statistics, operands.training, keys, node.position, operands.dx is not None
+        )
+        operands.y[...], carry_back = node.layer.forward(operands.x, context)
+        if operands.dy is not None:
             pending[:] = [carry_back]
 
     def backward() -> None:
-        results = pending.pop()(site.dy)
-        for target, result in zip([site.dx, *gradients], results, strict=True):
+        results = pending.pop()(operands.dy)
+        for target, result in zip([operands.dx, *gradients], results, strict=True):
             if target is not None:
                 target[...] = result
 

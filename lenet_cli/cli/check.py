@@ -33,7 +33,7 @@ def command(json: bool | None, **flags: Any) -> None:
 
     from lenet_cli.backends.choice import require_consistent
     from lenet_cli.backends.comparison import LIMITS
-    from lenet_cli.inference.selftest import examine
+    from lenet_cli.inference.selftest import self_test
 
     given = checked(flags)
     name, gpu = given.get("backend", "auto"), given.get("gpu")
@@ -47,7 +47,7 @@ def command(json: bool | None, **flags: Any) -> None:
         click.echo(", ".join(f"{package} {number}" for package, number in versions.items()))
     verdicts = []
     for each in names:
-        verdicts.append(verdict := examine(each, gpu, given.get("threads"), unasked=len(names) > 1))
+        verdicts.append(verdict := self_test(each, gpu, given.get("threads"), unasked=len(names) > 1))
         if json:
             continue
         click.echo(f"\n{verdict.backend}: {verdict.status} ({printable(verdict.detail)})")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Call
+from lenet_cli.model.layers.base import LayerContext
 from lenet_cli.model.loss import log_softmax
 from lenet_cli.model.model import Slot
 from lenet_cli.model.weights import Weights
@@ -75,7 +75,7 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
         parameters, statistics = (
             [tensors[slot.name] for slot in slots] for slots in (node.parameters, node.statistics)
         )
-        x, _ = node.layer.forward(x, Call(np, parameters, statistics))
+        x, _ = node.layer.forward(x, LayerContext(np, parameters, statistics))
         parts.append(_array(f"{prefix}_{node.name}_expected", x[0]))
     parts.append(_array(f"{prefix}_probabilities_expected", np.exp(log_softmax(np, x[:, :, 0, 0]))[0]))
     return "\n".join([*parts, "#endif\n"]).encode()

@@ -33,7 +33,9 @@ class Verdict:
     step_ms: float | None = None
 
 
-def examine(name: str, gpu: int | None = None, threads: int | None = None, unasked: bool = False) -> Verdict:
+def self_test(
+    name: str, gpu: int | None = None, threads: int | None = None, unasked: bool = False
+) -> Verdict:
     """`unasked`: the user did not name this back end."""
     try:
         backend = choose_backend(name, gpu, threads)
@@ -43,12 +45,12 @@ def examine(name: str, gpu: int | None = None, threads: int | None = None, unask
             name, "failed" if name == "cuda" and unasked and suitable_extra() else "missing", str(error)
         )
     try:
-        return _examine(backend, gpu)
+        return _compare_and_time(backend, gpu)
     except LenetError as error:
         return Verdict(name, "failed", f"{backend.describe()}: {error}")
 
 
-def _examine(backend: Backend, gpu: int | None) -> Verdict:
+def _compare_and_time(backend: Backend, gpu: int | None) -> Verdict:
     trial = _trial(STEPS)
     differences = compare_step(backend, _trial(1))
     context = trial.context(backend)

@@ -7,7 +7,7 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.training.ranks import Ranks
 
 
-class Examiner:
+class Evaluator:
     def __init__(self, backend: Backend, state: State, images: Array, labels: Array, ranks: Ranks) -> None:
         share = ranks.share(len(images))
         self._labels, self._ranks = labels[share], ranks

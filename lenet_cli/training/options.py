@@ -132,7 +132,7 @@ FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Op
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, flag in FLAGS.items() if flag.group in (MODEL, SOLVER) and name != "preset")
 SOURCES = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
-RHYTHM = ("classify", "checkpoint_every", "validate_every", "sync_every")  # what is done when, beside steps
+INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
 LENGTHS = ("iterations", "epochs")
 HARDWARE = ("backend", "gpu", "threads")
 

@@ -26,9 +26,9 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training.options import (
     INT32,
+    INTERVALS,
     LENGTHS,
     RECIPE,
-    RHYTHM,
     SOURCES,
     Options,
     checked,
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 
 MIN_CLASSES = 10  # as in the original, so that its files keep their sizes
 # Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
-_REMEMBERED = (*SOURCES, *RHYTHM)
+_REMEMBERED = (*SOURCES, "classify", *INTERVALS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,8 +20,8 @@ from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
-from lenet_cli.training.evaluator import Examiner
-from lenet_cli.training.options import RECIPE, RHYTHM
+from lenet_cli.training.evaluator import Evaluator
+from lenet_cli.training.options import INTERVALS, RECIPE
 from lenet_cli.training.outputs import check_outputs
 from lenet_cli.training.plan import Plan, make_plan, settle_options, sources_of
 from lenet_cli.training.ranks import Ranks, join_ranks
@@ -96,7 +96,7 @@ def run(
             )
         count = min(options.classify, test_size) if options.classify > 0 else test_size
         images, labels = plan.test.images[:count], plan.test.labels[:count]
-        errors = Examiner(backend, trainer.state, images, labels, ranks).errors()
+        errors = Evaluator(backend, trainer.state, images, labels, ranks).errors()
     return Result(
         Network(weights),
         backend.name,
@@ -143,7 +143,9 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
             "use a larger batch or fewer ranks"
         )
     # Whatever decides when the ranks talk must agree too, or they would wait for each other for ever.
-    flags = repr([bool(options.checkpoint), *(getattr(options, name) for name in (*RECIPE, *RHYTHM))])
+    flags = repr(
+        [bool(options.checkpoint), *(getattr(options, name) for name in (*RECIPE, "classify", *INTERVALS))]
+    )
     digests = {
         "flags": fingerprint(np.frombuffer(flags.encode(), np.uint8)),
         "training data": plan.data_fingerprint,

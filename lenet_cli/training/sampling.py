@@ -17,11 +17,11 @@ class Sampler:
                 f"--validation: {options.validation:,} leaves none of the {count:,} images to train on; "
                 f"try {count // 10:,}"
             )
-        is_held_out = np.zeros(count, bool)
+        is_validation = np.zeros(count, bool)
         if options.validation:  # the same images for every seed, and from all over a sorted file
-            is_held_out[np.random.RandomState(0).permutation(count)[: options.validation]] = True
-        self.held_out = np.flatnonzero(is_held_out)
-        self._pool = self._order = np.arange(count, dtype=np.int32)[~is_held_out]
+            is_validation[np.random.RandomState(0).permutation(count)[: options.validation]] = True
+        self.validation = np.flatnonzero(is_validation)
+        self._pool = self._order = np.arange(count, dtype=np.int32)[~is_validation]
         self._epoch = -1
         self.steps_per_epoch = len(self._pool) // options.batch_size
         if not self.steps_per_epoch:

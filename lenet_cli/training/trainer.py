@@ -20,7 +20,7 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import signals_deferred
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
-from lenet_cli.training.evaluator import Examiner
+from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.events import Listener, Progress
 from lenet_cli.training.history import History
 from lenet_cli.training.options import Options
@@ -56,13 +56,15 @@ class Trainer:
         self._history = History(user_path(options.log), self.step) if options.log and not ranks.rank else None
         self._validator = None
         if plan.training and plan.sampler:
-            images, labels, held_out = plan.training.images, plan.training.labels, plan.sampler.held_out
+            images, labels, validation = plan.training.images, plan.training.labels, plan.sampler.validation
             reduce = ranks.add_up if ranks.size > 1 and not self._alone else None
             self.context = TrainingContext(
                 backend, self.state, self._recipe, self._batch, images, labels, reduce
             )
-            if len(held_out):
-                self._validator = Examiner(backend, self.state, images[held_out], labels[held_out], ranks)
+            if len(validation):
+                self._validator = Evaluator(
+                    backend, self.state, images[validation], labels[validation], ranks
+                )
 
     def weights(self) -> Weights:
         parameters, statistics = map(self.backend.read, (self.state.parameters, self.state.statistics))

@@ -33,5 +33,5 @@ def test_gradients_match_finite_differences(name):
         direction = np.zeros_like(gradient)
         slot.view(direction)[...] = random.normal(size=slot.tensor.shape)
         direction /= np.linalg.norm(direction)
-        slope = (loss_at(nudge * direction) - loss_at(-nudge * direction)) / (2 * nudge)
-        assert slope == pytest.approx(gradient @ direction, rel=1e-5, abs=2e-9), slot.name
+        derivative = (loss_at(nudge * direction) - loss_at(-nudge * direction)) / (2 * nudge)
+        assert derivative == pytest.approx(gradient @ direction, rel=1e-5, abs=2e-9), slot.name

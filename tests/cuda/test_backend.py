@@ -36,9 +36,9 @@ def test_a_chunk_is_one_graph_launch_a_step_and_nothing_between(machine):
     assert len(machine.launched) == 27 * STEPS
 
 
-def test_phases_are_nvtx_ranges(machine):
+def test_sections_are_nvtx_ranges(machine):
     context, _ = training(CudaBackend(capture=False), CASES["lenet"])
-    assert [name for name in machine.ranges if name] == ["steps", *context.phases]
+    assert [name for name in machine.ranges if name] == ["steps", *context.sections]
     assert machine.ranges.count(None) * 2 == len(machine.ranges)
 
 
@@ -47,7 +47,7 @@ def test_a_failed_capture_runs_eagerly_and_says_so(monkeypatch, caplog, culprit)
     backend = CudaBackend()
     array, gather = backend.zeros((1,)), backend.gather
     spoil = array.get if culprit == "copy" else lambda: backend.zeros((1,))
-    monkeypatch.setattr(backend, "gather", lambda *a: [*gather(*a), device.Phase("spoiler", [spoil])])
+    monkeypatch.setattr(backend, "gather", lambda *a: [*gather(*a), device.NamedCalls("spoiler", [spoil])])
     assert_conforms(backend, CASES["seven channels"])
     assert backend.graphs == 0
     assert "could not be captured" in caplog.text

@@ -77,7 +77,7 @@ def test_linking_changes_neither_state_nor_feed():
     state, feed = context.state, context.feed
     arrays = state.parameters, state.statistics, state.gradient, state.moments, feed.losses, feed.cursor
     before = [backend.read(array) for array in arrays]
-    backend.link([launch for phase in context.phases.values() for launch in phase], state, feed)
+    backend.link([launch for section in context.sections.values() for launch in section], state, feed)
     for array, values in zip(arrays, before, strict=True):
         np.testing.assert_array_equal(backend.read(array), values)
 
@@ -86,7 +86,7 @@ def test_a_step_keeps_its_buffers_alive():
     expected, chunk = training(Backend(), EVERYTHING)
     backend = CudaBackend()
     context, _ = training(backend, EVERYTHING)
-    del context.phases, context.scores
+    del context.sections, context.scores
     gc.collect()
     training(backend, EVERYTHING)[0].train(chunk)  # on a card, this would take over any freed memory
     np.testing.assert_allclose(context.train(chunk), expected.train(chunk), rtol=1e-3)

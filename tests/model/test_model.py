@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from lenet_cli.model.distortion import GRID, distort, draw_grids
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layers import Dropout
-from lenet_cli.model.layers.base import Call
+from lenet_cli.model.layers.base import LayerContext
 from lenet_cli.model.model import Model
 from lenet_cli.model.randomness import image_keys
 from lenet_cli.system.errors import LenetError
@@ -67,7 +67,7 @@ def test_initialisers_fill_their_range(name, numerator, has_bias):
 def test_dropout_drops_its_share_anew_for_each_image_and_layer():
     x, keys = np.ones((2, 100, 10, 10)), image_keys(1, np.arange(1), np.arange(2))[0]
     first, second = (
-        Dropout(0.3).forward(x, Call(np, training=True, keys=keys, position=p))[0] for p in (0, 1)
+        Dropout(0.3).forward(x, LayerContext(np, training=True, keys=keys, position=p))[0] for p in (0, 1)
     )
     assert (first == 0).mean() == pytest.approx(0.3, abs=0.01) and first.mean() == pytest.approx(1, abs=0.02)
     for other in (first[1], second[0]):

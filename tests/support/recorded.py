@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.datasets.sources import Sources, load_data
-from lenet_cli.training.evaluator import Examiner
+from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.plan import make_plan, settle_options
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.trainer import Trainer
@@ -52,5 +52,5 @@ def assert_matches_recording(backend, name, classify=False):
     assert_weights_match(trainer.weights().tensors(), name)
     if classify:
         test = mnist()[1]
-        errors = Examiner(backend, trainer.state, test.images, test.labels, Ranks()).errors()
+        errors = Evaluator(backend, trainer.state, test.images, test.labels, Ranks()).errors()
         assert abs(errors / len(test) - TEST_ERRORS[name]) < 0.0015

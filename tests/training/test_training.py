@@ -37,7 +37,7 @@ def test_each_shuffled_epoch_is_a_new_order_without_the_held_out_images():
     sampler = Sampler(50, options)
     first, second = sampler.indices(0, 16).reshape(2, -1).tolist()
     assert first != second and sorted(first) == sorted(second)
-    assert sorted([*first, *sampler.held_out]) == list(range(50))
+    assert sorted([*first, *sampler.validation]) == list(range(50))
     assert Sampler(50, options).indices(9, 11).ravel().tolist() == second[5:15]
 
 

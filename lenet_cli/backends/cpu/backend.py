@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Feed, Recipe, Site, State
+from lenet_cli.backends.buffers import Feed, Operands, Recipe, State
 from lenet_cli.backends.cpu.compiler.cache import failures_explained
 from lenet_cli.backends.cpu.compiler.target import Target, host_target
 from lenet_cli.backends.cpu.ops import batchnorm, conv, dense, elementwise, gather, loss, pool, update
@@ -31,8 +31,8 @@ ALIGNMENT = 64  # bytes: a cache line
 IMAGES_PER_THREAD = 4  # with fewer, barriers and moving weights between cores eat the gain
 
 
-def _with_resources(bind: Callable[[Resources, Site], Op]) -> Callable[["CpuBackend", Site], Op]:
-    return lambda backend, site: bind(backend.resources(site.feed), site)
+def _with_resources(bind: Callable[[Resources, Operands], Op]) -> Callable[["CpuBackend", Operands], Op]:
+    return lambda backend, operands: bind(backend.resources(operands.feed), operands)
 
 
 class CpuBackend(Backend):

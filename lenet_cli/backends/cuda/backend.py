@@ -11,7 +11,7 @@ import numpy as np
 from lenet_cli.backends.backend import Backend, Reduce
 from lenet_cli.backends.buffers import Feed, Recipe, State
 from lenet_cli.backends.cuda import calls
-from lenet_cli.backends.cuda.device import THREADS, Device, Phase, find_gpus
+from lenet_cli.backends.cuda.device import THREADS, Device, NamedCalls, find_gpus
 from lenet_cli.backends.cuda.garbage import collection_paused
 from lenet_cli.backends.cuda.ops import PATTERNS
 from lenet_cli.backends.matching import Launch
@@ -102,7 +102,7 @@ class CudaBackend(Backend):
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
         sources = feed.images, feed.rows.indices, feed.rows.grids, feed.cursor
-        return [Phase("gather", [self.device.kernel("gather", x.size, *sources, *x.shape, x)])]
+        return [NamedCalls("gather", [self.device.kernel("gather", x.size, *sources, *x.shape, x)])]
 
     def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
         logarithms = self.zeros(scores.shape)
@@ -110,7 +110,7 @@ class CudaBackend(Backend):
         settings = recipe.loss.kind == "mse", float(recipe.loss.smoothing), float(recipe.global_batch)
         arguments = *sources, *scores.shape, *settings, feed.losses, d_scores
         measure = self.device.kernel("measure_loss", len(scores), *arguments)
-        return [Phase("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]
+        return [NamedCalls("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
         kernel, count = self.device.kernel, state.parameters.size
@@ -134,14 +134,14 @@ class CudaBackend(Backend):
             *(state.parameters, first, second, feed.cursor, self.zeros((1,), np.uint32)),
         )
         work.append(kernel("update", min(count, _UPDATE_BLOCKS * THREADS), *arguments))
-        return [Phase("update", work)]
+        return [NamedCalls("update", work)]
 
     # Running
 
     def link(self, launches: Sequence[Launch], state: State, feed: Feed) -> Callable[[], None]:
         def run_eagerly() -> None:
             for launch in launches:
-                with self.device.profiled(launch.name if isinstance(launch, Phase) else "plain code"):
+                with self.device.profiled(launch.name if isinstance(launch, NamedCalls) else "plain code"):
                     launch.run()
 
         # The libraries load kernels and allocate on first use, which must not happen in a capture.
@@ -152,7 +152,7 @@ class CudaBackend(Backend):
         for array, values in zip(changed, saved, strict=True):
             self.write(array, values)
 
-        if not all(isinstance(launch, Phase) for launch in launches):
+        if not all(isinstance(launch, NamedCalls) for launch in launches):
             if not self._told_of_plain_code:
                 _log.info("Some layers have no tuned GPU op, so steps run without a CUDA graph, more slowly")
             self._told_of_plain_code = True

@@ -21,7 +21,7 @@ _CUBLAS_WORKSPACE = 32 << 20  # what NVIDIA advises for Hopper; older cards need
 Call: TypeAlias = Callable[[], None]  # queues work on the stream, and can be captured
 
 
-class Phase(NamedTuple):
+class NamedCalls(NamedTuple):
     """This back end's kind of launch: calls, under the name that a profiler shows."""
 
     name: str

@@ -4,10 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cuda import calls
 from lenet_cli.backends.cuda import libraries as nv
-from lenet_cli.backends.cuda.device import THREADS, Call, Device, Phase
+from lenet_cli.backends.cuda.device import THREADS, Call, Device, NamedCalls
 from lenet_cli.backends.matching import Op, Pattern
 from lenet_cli.model.layers import AveragePool, BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU, batchnorm
 from lenet_cli.model.layers.base import Shape
@@ -26,90 +26,110 @@ class Card(Protocol):
     def activation(self, batch: int, shape: Shape) -> Array: ...
 
 
-def conv(backend: Card, site: Site) -> Op:
+def conv(backend: Card, operands: Operands) -> Op:
     """The bias and ReLU commute with a maximum, so they follow the pooling, on a quarter of the values."""
-    device, batch, (weights, bias) = backend.device, len(site.x), site.parameters
-    layer: Any = site.nodes[0].layer
+    device, batch, (weights, bias) = backend.device, len(operands.x), operands.parameters
+    layer: Any = operands.nodes[0].layer
     aligned = _aligned(backend, weights)
-    convolution = calls.Convolution(device, layer.padding, site.x, aligned)
-    pooling, sums, kept = None, site.y, site.y
-    if site.has(MaxPool):
-        sums, kept = backend.activation(batch, site.nodes[0].output_shape), backend.zeros(site.y.shape)
+    convolution = calls.Convolution(device, layer.padding, operands.x, aligned)
+    pooling, sums, kept = None, operands.y, operands.y
+    if operands.has(MaxPool):
+        sums, kept = (
+            backend.activation(batch, operands.nodes[0].output_shape),
+            backend.zeros(operands.y.shape),
+        )
         pooling = calls.Pooling(device, nv.CUDNN_POOLING_MAX_DETERMINISTIC, 2, sums, kept)
     forward = [*_copy(device, weights, aligned), convolution.forward(sums)]
     forward += [pooling.forward()] if pooling else []
-    forward.append(_activate(device, kept, bias, site.has(ReLU), site.y))
-    if site.dy is None:
-        return _op(site, forward, [])
+    forward.append(_activate(device, kept, bias, operands.has(ReLU), operands.y))
+    if operands.dy is None:
+        return _op(operands, forward, [])
 
-    d_weights, d_bias = site.gradients
-    if site.has(ReLU) or d_bias.data.ptr % _ALIGNMENT:
-        backward = [_activate_backward(device, site, d_bias)]
+    d_weights, d_bias = operands.gradients
+    if operands.has(ReLU) or d_bias.data.ptr % _ALIGNMENT:
+        backward = [_activate_backward(device, operands, d_bias)]
     else:
-        backward = [calls.bias_gradient(device, site.dy, d_bias)]
-    d_sums, d_aligned = site.dy, _aligned(backend, d_weights)
+        backward = [calls.bias_gradient(device, operands.dy, d_bias)]
+    d_sums, d_aligned = operands.dy, _aligned(backend, d_weights)
     if pooling:
         d_sums = backend.zeros(sums.shape)
-        backward.append(pooling.backward(site.dy, d_sums))
+        backward.append(pooling.backward(operands.dy, d_sums))
     backward += [convolution.backward_filter(d_sums, d_aligned), *_copy(device, d_aligned, d_weights)]
-    if site.dx is not None:
-        backward.append(convolution.backward_data(d_sums, site.dx))
-    return _op(site, forward, backward)
+    if operands.dx is not None:
+        backward.append(convolution.backward_data(d_sums, operands.dx))
+    return _op(operands, forward, backward)
 
 
-def pool(backend: Card, site: Site) -> Op:
-    layer: Any = site.nodes[0].layer
-    is_max = site.has(MaxPool)
+def pool(backend: Card, operands: Operands) -> Op:
+    layer: Any = operands.nodes[0].layer
+    is_max = operands.has(MaxPool)
     mode = nv.CUDNN_POOLING_MAX_DETERMINISTIC if is_max else nv.CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
-    pooling = calls.Pooling(backend.device, mode, layer.size, site.x, site.y)
-    return _op(site, [pooling.forward()], [] if site.dx is None else [pooling.backward(site.dy, site.dx)])
-
-
-def dense(backend: Card, site: Site) -> Op:
-    device, batch, (weights, bias) = backend.device, len(site.x), site.parameters
-    x = site.x.reshape(batch, -1)
-    forward = [
-        calls.product(device, x, weights, site.y.reshape(batch, -1), turn_b=True),
-        _activate(device, site.y, bias, site.has(ReLU), site.y),
-    ]
-    if site.dy is None:
-        return _op(site, forward, [])
-    dy, (d_weights, d_bias) = site.dy.reshape(batch, -1), site.gradients
-    backward = [
-        _activate_backward(device, site, d_bias),
-        calls.product(device, dy, x, d_weights, turn_a=True),
-    ]
-    if site.dx is not None:
-        backward.append(calls.product(device, dy, weights, site.dx.reshape(batch, -1)))
-    return _op(site, forward, backward)
-
-
-def relu(backend: Card, site: Site) -> Op:
-    device, count = backend.device, site.x.size
-    forward = [_activate(device, site.x, None, True, site.y)]
-    if site.dx is None:
-        return _op(site, forward, [])
-    return _op(site, forward, [device.kernel("relu_backward", count, site.y, site.dy, count, site.dx)])
-
-
-def normalise(backend: Card, site: Site) -> Op:
-    device, sizes, has_relu = backend.device, _sizes(site.x), site.has(ReLU)
-    (scale, bias), threads = site.parameters, sizes[1] * THREADS
-    saved = backend.zeros((sizes[1], 2)) if site.training else None
-    settings = batchnorm.EPSILON, batchnorm.MOMENTUM, has_relu
-    forward = site.x, scale, bias, *sizes, *settings, *site.statistics, saved, site.y
-    backward = site.x, site.y if has_relu else None, site.dy, scale, saved, *sizes, *site.gradients, site.dx
+    pooling = calls.Pooling(backend.device, mode, layer.size, operands.x, operands.y)
     return _op(
-        site,
-        [device.kernel("normalise", threads, *forward)],
-        [] if site.dy is None else [device.kernel("normalise_backward", threads, *backward)],
+        operands,
+        [pooling.forward()],
+        [] if operands.dx is None else [pooling.backward(operands.dy, operands.dx)],
     )
 
 
-def dropout(backend: Card, site: Site) -> Op:
-    device, feed, node = backend.device, site.feed, site.nodes[0]
-    if not site.training:
-        return _op(site, _copy(device, site.x, site.y), [])
+def dense(backend: Card, operands: Operands) -> Op:
+    device, batch, (weights, bias) = backend.device, len(operands.x), operands.parameters
+    x = operands.x.reshape(batch, -1)
+    forward = [
+        calls.product(device, x, weights, operands.y.reshape(batch, -1), turn_b=True),
+        _activate(device, operands.y, bias, operands.has(ReLU), operands.y),
+    ]
+    if operands.dy is None:
+        return _op(operands, forward, [])
+    dy, (d_weights, d_bias) = operands.dy.reshape(batch, -1), operands.gradients
+    backward = [
+        _activate_backward(device, operands, d_bias),
+        calls.product(device, dy, x, d_weights, turn_a=True),
+    ]
+    if operands.dx is not None:
+        backward.append(calls.product(device, dy, weights, operands.dx.reshape(batch, -1)))
+    return _op(operands, forward, backward)
+
+
+def relu(backend: Card, operands: Operands) -> Op:
+    device, count = backend.device, operands.x.size
+    forward = [_activate(device, operands.x, None, True, operands.y)]
+    if operands.dx is None:
+        return _op(operands, forward, [])
+    return _op(
+        operands,
+        forward,
+        [device.kernel("relu_backward", count, operands.y, operands.dy, count, operands.dx)],
+    )
+
+
+def normalise(backend: Card, operands: Operands) -> Op:
+    device, sizes, has_relu = backend.device, _sizes(operands.x), operands.has(ReLU)
+    (scale, bias), threads = operands.parameters, sizes[1] * THREADS
+    saved = backend.zeros((sizes[1], 2)) if operands.training else None
+    settings = batchnorm.EPSILON, batchnorm.MOMENTUM, has_relu
+    forward = operands.x, scale, bias, *sizes, *settings, *operands.statistics, saved, operands.y
+    backward = (
+        operands.x,
+        operands.y if has_relu else None,
+        operands.dy,
+        scale,
+        saved,
+        *sizes,
+        *operands.gradients,
+        operands.dx,
+    )
+    return _op(
+        operands,
+        [device.kernel("normalise", threads, *forward)],
+        [] if operands.dy is None else [device.kernel("normalise_backward", threads, *backward)],
+    )
+
+
+def dropout(backend: Card, operands: Operands) -> Op:
+    device, feed, node = backend.device, operands.feed, operands.nodes[0]
+    if not operands.training:
+        return _op(operands, _copy(device, operands.x, operands.y), [])
     layer: Any = node.layer
     gain = np.float32(1) / np.float32(1 - layer.rate)  # rounded as the plain code rounds it
     mask = feed.rows.keys, feed.cursor, node.position, layer.threshold, gain
@@ -117,7 +137,11 @@ def dropout(backend: Card, site: Site) -> Op:
     def apply(source: Array, target: Array) -> list[Call]:
         return [device.kernel("dropout", source.size, source, *mask, len(source), source[0].size, target)]
 
-    return _op(site, apply(site.x, site.y), [] if site.dx is None else apply(site.dy, site.dx))
+    return _op(
+        operands,
+        apply(operands.x, operands.y),
+        [] if operands.dx is None else apply(operands.dy, operands.dx),
+    )
 
 
 PATTERNS = (
@@ -131,9 +155,9 @@ PATTERNS = (
 )
 
 
-def _op(site: Site, forward: list[Call], backward: list[Call]) -> Op:
-    name = site.nodes[0].name
-    return Op([Phase(f"{name} forward", forward)], [Phase(f"{name} backward", backward)])
+def _op(operands: Operands, forward: list[Call], backward: list[Call]) -> Op:
+    name = operands.nodes[0].name
+    return Op([NamedCalls(f"{name} forward", forward)], [NamedCalls(f"{name} backward", backward)])
 
 
 def _sizes(activation: Array) -> tuple[int, int, int]:
@@ -145,9 +169,11 @@ def _activate(device: Device, x: Array, bias: Array, has_relu: bool, y: Array) -
     return device.kernel("activate", x.size, x, bias, has_relu, *_sizes(x), y)
 
 
-def _activate_backward(device: Device, site: Site, d_bias: Array) -> Call:
-    y = site.y if site.has(ReLU) else None
-    return device.kernel("activate_backward", d_bias.size * THREADS, y, *_sizes(site.y), site.dy, d_bias)
+def _activate_backward(device: Device, operands: Operands, d_bias: Array) -> Call:
+    y = operands.y if operands.has(ReLU) else None
+    return device.kernel(
+        "activate_backward", d_bias.size * THREADS, y, *_sizes(operands.y), operands.dy, d_bias
+    )
 
 
 def _copy(device: Device, source: Array, target: Array) -> list[Call]:

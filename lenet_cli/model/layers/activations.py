@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lenet_cli.model.layers.base import Backward, Call, Layer
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext
 from lenet_cli.system.arrays import Array
 
 
@@ -15,16 +15,16 @@ def sigmoid(xp: Any, x: Array) -> Array:
 class ReLU(Layer):
     prefix = syntax = examples = "relu"
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        return call.xp.maximum(x, 0), lambda dy: (dy * (x > 0),)
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        return context.xp.maximum(x, 0), lambda dy: (dy * (x > 0),)
 
 
 @dataclass(frozen=True)
 class Tanh(Layer):
     prefix = syntax = examples = "tanh"
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        y = call.xp.tanh(x)
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        y = context.xp.tanh(x)
         return y, lambda dy: (dy * (1 - y * y),)
 
 
@@ -32,6 +32,6 @@ class Tanh(Layer):
 class Sigmoid(Layer):
     prefix = syntax = examples = "sigmoid"
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        y = sigmoid(call.xp, x)
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        y = sigmoid(context.xp, x)
         return y, lambda dy: (dy * y * (1 - y),)

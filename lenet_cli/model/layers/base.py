@@ -22,7 +22,7 @@ class Tensor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Call:
+class LayerContext:
     """What a layer needs beside its input."""
 
     xp: Any  # the array module
@@ -70,5 +70,5 @@ class Layer(ABC):
         return 4 * shape[0] * shape[1] * shape[2]
 
     @abstractmethod
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         """Return the output, and the function that carries its gradient back."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lenet_cli.model.layers.base import Backward, Call, Layer, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
 from lenet_cli.system.arrays import Array
 
 EPSILON = 1e-5
@@ -23,21 +23,21 @@ class BatchNorm(Layer):
     def statistics(self, shape: Shape) -> tuple[Tensor, ...]:
         return Tensor(".mean", shape[:1]), Tensor(".variance", shape[:1], fill=1.0)
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        scale, bias = (tensor[:, None, None] for tensor in call.parameters)
-        mean, variance = (tensor[:, None, None] for tensor in call.statistics)
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        scale, bias = (tensor[:, None, None] for tensor in context.parameters)
+        mean, variance = (tensor[:, None, None] for tensor in context.statistics)
         axes, count = (0, 2, 3), x.size // x.shape[1]
-        if call.training:
+        if context.training:
             running_mean, running_variance = mean, variance
             mean, variance = x.mean(axis=axes)[:, None, None], x.var(axis=axes)[:, None, None]
             running_mean += MOMENTUM * (mean - running_mean)
             running_variance += MOMENTUM * (variance * (count / max(count - 1, 1)) - running_variance)
-        inverse_deviation = 1 / call.xp.sqrt(variance + EPSILON)
+        inverse_deviation = 1 / context.xp.sqrt(variance + EPSILON)
         normal = (x - mean) * inverse_deviation
 
         def backward(dy: Array) -> tuple[Array, ...]:
             d_scale, d_bias = (dy * normal).sum(axis=axes), dy.sum(axis=axes)
-            if call.training:  # the batch's mean and variance depend on x too
+            if context.training:  # the batch's mean and variance depend on x too
                 dy = dy - (d_bias[:, None, None] + normal * d_scale[:, None, None]) / count
             return dy * (scale * inverse_deviation), d_scale, d_bias
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Backward, Call, Layer, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
 from lenet_cli.system.arrays import Array
 
 
@@ -55,8 +55,8 @@ class Conv(Layer):
     def scratch(self, shape: Shape) -> int:
         return self.flops(shape) // self.filters + 2 * math.prod(self.output_shape(shape))
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        xp, (weights, bias), pad = call.xp, call.parameters, self.padding
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        xp, (weights, bias), pad = context.xp, context.parameters, self.padding
         images, channels, height, width = x.shape
         _, rows, columns = self.output_shape(x.shape[1:])
         padded = xp.pad(x, ((0, 0), (0, 0), (pad, pad), (pad, pad)))
@@ -73,7 +73,7 @@ class Conv(Layer):
             dy = dy.reshape(y.shape)
             d_weights = xp.tensordot(dy, patches, axes=((0, 2), (0, 2))).reshape(weights.shape)
             d_padded = xp.zeros_like(padded)
-            if call.needs_input_gradient:
+            if context.needs_input_gradient:
                 d_patches = (matrix.T @ dy).reshape(images, channels, len(taps), rows, columns)
                 for index, tap in enumerate(taps):
                     d_padded[tap] += d_patches[:, :, index]

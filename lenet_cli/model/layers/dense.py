@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Backward, Call, Layer, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
 from lenet_cli.system.arrays import Array
 
 
@@ -35,8 +35,8 @@ class Dense(Layer):
     def flops(self, shape: Shape) -> int:
         return 2 * self.units * math.prod(shape)
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        weights, bias = call.parameters
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        weights, bias = context.parameters
         flat = x.reshape(len(x), -1)
 
         def backward(dy: Array) -> tuple[Array, ...]:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Backward, Call, Layer
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext
 from lenet_cli.model.randomness import draw
 from lenet_cli.system.arrays import Array
 
@@ -32,11 +32,11 @@ class Dropout(Layer):
         """An element survives when its word is at least this."""
         return int(self.rate * 2**32)
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        if not call.training:
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        if not context.training:
             return x, lambda dy: (dy,)
-        xp = call.xp
-        keys = draw(call.keys, xp.full(1, call.position, np.uint32))
+        xp = context.xp
+        keys = draw(context.keys, xp.full(1, context.position, np.uint32))
         words = draw(keys[:, None], xp.arange(x[0].size, dtype=np.uint32)).reshape(x.shape)
         gain = (words >= self.threshold).astype(x.dtype) / (1 - self.rate)
         return x * gain, lambda dy: (dy * gain,)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from lenet_cli.model.layers.activations import sigmoid
-from lenet_cli.model.layers.base import Backward, Call, Layer, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
 from lenet_cli.system.arrays import Array
 
 
@@ -43,15 +43,15 @@ class LSTM(Layer):
     def scratch(self, shape: Shape) -> int:
         return self.directions * shape[2] * (16 * self.units + 3 * shape[0] * shape[1])
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        xp, (weights, bias) = call.xp, call.parameters
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        xp, (weights, bias) = context.xp, context.parameters
         columns = x.reshape(len(x), -1, x.shape[3]).transpose(2, 1, 0)
         orders = (1, -1)[: self.directions]
         readings = [_read(xp, columns[::order], weights[i], bias[i]) for i, order in enumerate(orders)]
 
         def backward(dy: Array) -> tuple[Array, ...]:
             d_hidden = dy.reshape(len(x), self.directions, self.units).transpose(1, 2, 0)
-            results = [carry_back(d) for (_, carry_back), d in zip(readings, d_hidden, strict=True)]
+            results = [backward_pass(d) for (_, backward_pass), d in zip(readings, d_hidden, strict=True)]
             d_columns, d_weights, d_bias = zip(*results, strict=True)
             total: Array = sum(d[::order] for d, order in zip(d_columns, orders, strict=True))
             return total.transpose(2, 1, 0).reshape(x.shape), xp.stack(d_weights), xp.stack(d_bias)
@@ -68,30 +68,30 @@ def _read(xp: Any, columns: Array, weights: Array, bias: Array) -> tuple[Array, 
     for column in columns:
         inputs = xp.concatenate([column, hidden])
         gates = (weights @ inputs + bias[:, None]).reshape(4, units, images)
-        admit, keep, emit = (sigmoid(xp, gates[index]) for index in (0, 1, 3))
-        news, old_cell = xp.tanh(gates[2]), cell
-        cell = keep * old_cell + admit * news
-        squashed = xp.tanh(cell)
-        hidden = emit * squashed
-        history.append((inputs, admit, keep, news, emit, old_cell, squashed))
+        input_gate, forget_gate, output_gate = (sigmoid(xp, gates[index]) for index in (0, 1, 3))
+        cell_gate, old_cell = xp.tanh(gates[2]), cell
+        cell = forget_gate * old_cell + input_gate * cell_gate
+        tanh_cell = xp.tanh(cell)
+        hidden = output_gate * tanh_cell
+        history.append((inputs, input_gate, forget_gate, cell_gate, output_gate, old_cell, tanh_cell))
 
     def backward(d_hidden: Array) -> tuple[Array, ...]:
         d_columns, d_weights, d_bias, d_cell = (xp.zeros_like(a) for a in (columns, weights, bias, cell))
         for time in reversed(range(len(history))):
-            inputs, admit, keep, news, emit, old_cell, squashed = history[time]
-            d_cell = d_cell + d_hidden * emit * (1 - squashed * squashed)
+            inputs, input_gate, forget_gate, cell_gate, output_gate, old_cell, tanh_cell = history[time]
+            d_cell = d_cell + d_hidden * output_gate * (1 - tanh_cell * tanh_cell)
             d_gates = xp.concatenate(
                 [
-                    d_cell * news * admit * (1 - admit),
-                    d_cell * old_cell * keep * (1 - keep),
-                    d_cell * admit * (1 - news * news),
-                    d_hidden * squashed * emit * (1 - emit),
+                    d_cell * cell_gate * input_gate * (1 - input_gate),
+                    d_cell * old_cell * forget_gate * (1 - forget_gate),
+                    d_cell * input_gate * (1 - cell_gate * cell_gate),
+                    d_hidden * tanh_cell * output_gate * (1 - output_gate),
                 ]
             )
             d_weights += d_gates @ inputs.T
             d_bias += d_gates.sum(axis=1)
             d_inputs = weights.T @ d_gates
-            d_columns[time], d_hidden, d_cell = d_inputs[:values], d_inputs[values:], d_cell * keep
+            d_columns[time], d_hidden, d_cell = d_inputs[:values], d_inputs[values:], d_cell * forget_gate
         return d_columns, d_weights, d_bias
 
     return hidden, backward

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Backward, Call, Layer, Shape
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape
 from lenet_cli.system.arrays import Array
 
 
@@ -47,12 +47,12 @@ class MaxPool(Pool):
     def __str__(self) -> str:
         return f"pool{self.size}"
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
-        candidates = call.xp.stack(self.places(x))
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        candidates = context.xp.stack(self.places(x))
 
         def backward(dy: Array) -> tuple[Array, ...]:
             winner = candidates.argmax(axis=0)  # a tie credits the first maximum only
-            dx = call.xp.zeros_like(x)
+            dx = context.xp.zeros_like(x)
             for index, place in enumerate(self.places(dx)):
                 place[...] = dy * (winner == index)
             return (dx,)
@@ -68,9 +68,9 @@ class AveragePool(Pool):
     def __str__(self) -> str:
         return f"avgpool{self.size}"
 
-    def forward(self, x: Array, call: Call) -> tuple[Array, Backward]:
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         def backward(dy: Array) -> tuple[Array, ...]:
-            dx = call.xp.zeros_like(x)
+            dx = context.xp.zeros_like(x)
             for place in self.places(dx):
                 place[...] = dy / self.size**2
             return (dx,)

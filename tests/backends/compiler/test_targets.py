@@ -30,9 +30,9 @@ def assembly_of_a_step(target):
     backend, (weights, images, labels, _) = CpuBackend(1, target), inputs(case)
     backend.link = lambda *_: None
     recipe = Recipe(5, optimizer=ADAMW, augment=True)
-    phases = TrainingContext(backend, backend.place(weights, 2), recipe, 5, images, labels).phases
+    sections = TrainingContext(backend, backend.place(weights, 2), recipe, 5, images, labels).sections
     return "".join(
-        assembly(each.kernel, each.arguments, target) for stages in phases.values() for each in stages
+        assembly(each.kernel, each.arguments, target) for stages in sections.values() for each in stages
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, zeros
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
@@ -38,29 +38,33 @@ class Normalisation(NamedTuple):
     lanes: int
 
 
-def bind(resources: Resources, site: Site) -> Op:
-    (batch, channels), lanes = site.x.shape[:2], resources.unit.lanes
+def bind(resources: Resources, operands: Operands) -> Op:
+    (batch, channels), lanes = operands.x.shape[:2], resources.unit.lanes
 
     def by_place(activation: Array) -> Array:
         return channels_last(activation).reshape(batch, -1, channels)
 
-    x = by_place(site.x)
-    (scale, bias), sums = site.parameters, resources.zeros((batch, 2, channels), np.float64)
+    x = by_place(operands.x)
+    (scale, bias), sums = operands.parameters, resources.zeros((batch, 2, channels), np.float64)
     coefficients = Coefficients(bias, *resources.zeros((5, channels)))
-    norm, grain = Normalisation(x, sums, coefficients, site.has(ReLU), lanes), max(1, 4096 // x[0].size)
+    norm, grain = Normalisation(x, sums, coefficients, operands.has(ReLU), lanes), max(1, 4096 // x[0].size)
     forward = [
-        Stage(settle_forward, channels, (norm, scale, *site.statistics, site.training), grain=2 * lanes),
-        resources.by_image(normalise, norm, by_place(site.y), grain=grain),
+        Stage(
+            settle_forward, channels, (norm, scale, *operands.statistics, operands.training), grain=2 * lanes
+        ),
+        resources.by_image(normalise, norm, by_place(operands.y), grain=grain),
     ]
-    if not site.training:
+    if not operands.training:
         return Op(forward)
     backward = [
-        resources.by_image(sum_gradients, norm, by_place(site.dy), grain=grain),
-        Stage(settle_backward, channels, (norm, *site.gradients), grain=2 * lanes),
+        resources.by_image(sum_gradients, norm, by_place(operands.dy), grain=grain),
+        Stage(settle_backward, channels, (norm, *operands.gradients), grain=2 * lanes),
     ]
-    if site.dx is not None:
+    if operands.dx is not None:
         backward.append(
-            resources.by_image(input_gradient, norm, by_place(site.dy), by_place(site.dx), grain=grain)
+            resources.by_image(
+                input_gradient, norm, by_place(operands.dy), by_place(operands.dx), grain=grain
+            )
         )
     return Op([resources.by_image(sum_inputs, norm, grain=grain), *forward], backward)
 

@@ -5,7 +5,7 @@ A tile is some neighbouring outputs times a block of filters.
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import (
     Floats,
     Integers,
@@ -25,22 +25,22 @@ from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 
 
-def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
-    weights, x, lanes = site.parameters[0], channels_last(site.x), resources.unit.lanes
+def bind(resources: Resources, operands: Operands, border: int, output: Output) -> Op:
+    weights, x, lanes = operands.parameters[0], channels_last(operands.x), resources.unit.lanes
     size, forward, inked = weights.shape[2], [], None
     if border:
         x, inside = resources.framed(x.shape, border)
-        forward.append(copying(resources, channels_last(site.x), inside, Role.BY_IMAGE))
+        forward.append(copying(resources, channels_last(operands.x), inside, Role.BY_IMAGE))
     if output.pooled and x.shape[3] == 1:
         inked = resources.zeros((*output.y.shape[:2], 2 * output.y.shape[2]), np.int32)
         forward.append(resources.by_image(find_ink, x[..., 0], inked, size + 1, lanes))
     forward += _convolving(resources, x, weights, output, inked)
-    if site.dy is None:
+    if operands.dy is None:
         return Op(forward)
 
-    backward = conv_weight_gradient.bind(resources, site, _patches(x, size), inked, output)
-    if site.dx is not None:
-        backward += conv_input_gradient.bind(resources, site, border, output)
+    backward = conv_weight_gradient.bind(resources, operands, _patches(x, size), inked, output)
+    if operands.dx is not None:
+        backward += conv_input_gradient.bind(resources, operands, border, output)
     return Op(forward, backward)
 
 

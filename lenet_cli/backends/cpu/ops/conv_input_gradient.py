@@ -4,7 +4,7 @@ For one row of outputs and one row of the kernel, a matrix product gives the gra
 inputs. Neighbouring runs overlap, and are added up.
 """
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks, stack
 from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling, window_gradient
 from lenet_cli.backends.cpu.ops.layout import clear, copying
@@ -13,8 +13,8 @@ from lenet_cli.backends.cpu.ops.resources import Resources, channels_last, round
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
 
-def bind(resources: Resources, site: Site, border: int, output: Output) -> list[Stage]:
-    weights, dx = site.parameters[0], channels_last(site.dx)
+def bind(resources: Resources, operands: Operands, border: int, output: Output) -> list[Stage]:
+    weights, dx = operands.parameters[0], channels_last(operands.dx)
     (filters, channels, size, _), (_, columns) = weights.shape, sides_before_pooling(output)
     kernels = resources.zeros((size, filters, resources.padded(size * channels)))
     taps = kernels[..., : size * channels].reshape(size, filters, size, channels)
@@ -26,13 +26,20 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> list[
     stages = [
         copying(resources, weights.transpose(2, 0, 3, 1), taps, Role.PREPARES),
         resources.by_image(
-            spread_gradient, output, channels_last(site.dy), kernels, *buffers, framed, size, resources.unit
+            scatter_input_gradient,
+            output,
+            channels_last(operands.dy),
+            kernels,
+            *buffers,
+            framed,
+            size,
+            resources.unit,
         ),
     ]
     return [*stages, copying(resources, inside, dx, Role.BY_IMAGE)] if border else stages
 
 
-def spread_gradient(
+def scatter_input_gradient(
     piece: Piece,
     output: Output,
     dy: Floats,  # like output.y

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import (
     Floats,
     Integers,
@@ -39,10 +39,10 @@ class Queue(NamedTuple):
 
 
 def bind(
-    resources: Resources, site: Site, patches: Floats, inked: Integers | None, output: Output
+    resources: Resources, operands: Operands, patches: Floats, inked: Integers | None, output: Output
 ) -> list[Stage]:
     """`patches` is (images, rows, columns, kernel row, kernel column and channel)."""
-    (d_weights, d_bias), dy = site.gradients, channels_last(site.dy)
+    (d_weights, d_bias), dy = operands.gradients, channels_last(operands.dy)
     filters, channels, size, _ = d_weights.shape
     width, taps = resources.padded(filters), size * size * channels
     if not output.pooled:

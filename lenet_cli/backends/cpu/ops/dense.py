@@ -5,7 +5,7 @@ keeps to its own rows of the weights. Skipping the zeros behind a ReLU does not 
 whole batch, and a row on its own needs a load for every multiply-add.
 """
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, zeros
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, flat
 from lenet_cli.backends.cpu.ops.layout import adding_up, copying
@@ -16,40 +16,40 @@ from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
 
 
-def bind(resources: Resources, site: Site) -> Op:
-    (weights, bias), relu = site.parameters, site.has(ReLU)
-    x, y, forward = flat(site.x), flat(site.y), []
-    if _needs_reordering(site):
-        x, planes = resources.zeros(x.shape), site.x.reshape(*site.x.shape[:2], -1)
+def bind(resources: Resources, operands: Operands) -> Op:
+    (weights, bias), relu = operands.parameters, operands.has(ReLU)
+    x, y, forward = flat(operands.x), flat(operands.y), []
+    if _needs_reordering(operands):
+        x, planes = resources.zeros(x.shape), operands.x.reshape(*operands.x.shape[:2], -1)
         forward.append(copying(resources, planes, x.reshape(planes.shape), Role.BY_IMAGE))
     forward.append(multiplying(resources, Product(x, weights.T, y[:, None], bias=bias, relu=relu)))
-    if site.dy is None:
+    if operands.dy is None:
         return Op(forward)
 
-    dy, (d_weights, d_bias), width = flat(site.dy), site.gradients, 4 * resources.unit.lanes
+    dy, (d_weights, d_bias), width = flat(operands.dy), operands.gradients, 4 * resources.unit.lanes
     role = Role.IN_TURN if relu else Role.GRADIENT
     to_weights = Product(dy, x, d_weights[:, None], transposed=True)
     backward = [
         Stage(carry_through_relu, len(bias), (y, dy, d_bias, relu, width), role, width),
         multiplying(resources, to_weights, Role.GRADIENT, split_rows=True),
     ]
-    return Op(forward, backward if site.dx is None else backward + _to_inputs(resources, site))
+    return Op(forward, backward if operands.dx is None else backward + _to_inputs(resources, operands))
 
 
-def _needs_reordering(site: Site) -> bool:
+def _needs_reordering(operands: Operands) -> bool:
     """Activations lie channels-last, and the weights expect channels first."""
-    channels, rows, columns = site.nodes[0].input_shape
+    channels, rows, columns = operands.nodes[0].input_shape
     return channels > 1 and rows * columns > 1
 
 
-def _to_inputs(resources: Resources, site: Site) -> list[Stage]:
+def _to_inputs(resources: Resources, operands: Operands) -> list[Stage]:
     """Split by units, dx comes in parts. That pays while they are small beside the weights."""
-    weights, dy, dx = site.parameters[0], flat(site.dy), flat(site.dx)
+    weights, dy, dx = operands.parameters[0], flat(operands.dy), flat(operands.dx)
     count = resources.tasks if 2 * resources.batch * resources.tasks <= len(weights) else 1
-    if count == 1 and not _needs_reordering(site):
+    if count == 1 and not _needs_reordering(operands):
         return [multiplying(resources, Product(dy, weights, dx[:, None]))]
     parts = resources.zeros((count, *dx.shape))
-    total = site.dx.reshape(*site.dx.shape[:2], -1) if _needs_reordering(site) else dx
+    total = operands.dx.reshape(*operands.dx.shape[:2], -1) if _needs_reordering(operands) else dx
     return [
         multiplying(resources, Product(dy, weights, parts.swapaxes(0, 1))),
         adding_up(resources, parts.reshape(count, *total.shape), total, Role.BY_IMAGE),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, Tile, blocks, where
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.matching import Op
@@ -42,17 +42,19 @@ def behind_relu(dy: Floats, y: Floats, relu: bool) -> Tile:
     return dy * (y > 0) if relu else dy.copy()
 
 
-def bind_dropout(resources: Resources, site: Site) -> Op:
-    node, lanes = site.nodes[0], resources.unit.lanes
+def bind_dropout(resources: Resources, operands: Operands) -> Op:
+    node, lanes = operands.nodes[0], resources.unit.lanes
     assert isinstance(node.layer, Dropout)
-    layer = node.layer if site.training else Dropout(0.0)
-    counters = resources.constant(flat(np.arange(site.x[0].size).reshape(1, *node.input_shape))[0], np.uint32)
+    layer = node.layer if operands.training else Dropout(0.0)
+    counters = resources.constant(
+        flat(np.arange(operands.x[0].size).reshape(1, *node.input_shape))[0], np.uint32
+    )
     numbers = np.uint32(node.position), np.uint32(layer.threshold), np.float32(1 / (1 - layer.rate))
-    mask = Mask(site.feed.rows.keys.ravel(), site.feed.cursor, counters, *numbers)
-    forward = [resources.by_image(drop, flat(site.x), flat(site.y), mask, lanes)]
-    if site.dx is None:
+    mask = Mask(operands.feed.rows.keys.ravel(), operands.feed.cursor, counters, *numbers)
+    forward = [resources.by_image(drop, flat(operands.x), flat(operands.y), mask, lanes)]
+    if operands.dx is None:
         return Op(forward)
-    return Op(forward, [resources.by_image(drop, flat(site.dy), flat(site.dx), mask, lanes)])
+    return Op(forward, [resources.by_image(drop, flat(operands.dy), flat(operands.dx), mask, lanes)])
 
 
 def drop(piece: Piece, x: Floats, y: Floats, mask: Mask, lanes: int) -> None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, blocks, where, zeros
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.matching import Op
@@ -17,15 +17,16 @@ class Pooling(NamedTuple):
     lanes: int
 
 
-def bind(resources: Resources, site: Site) -> Op:
-    layer, y = site.nodes[0].layer, channels_last(site.y)
+def bind(resources: Resources, operands: Operands) -> Op:
+    layer, y = operands.nodes[0].layer, channels_last(operands.y)
     assert isinstance(layer, MaxPool)
     pooling = Pooling(resources.zeros(y.shape, np.int32), layer.size, resources.unit.lanes)
-    forward = [resources.by_image(find_maxima, channels_last(site.x), y, pooling)]
-    if site.dx is None:
+    forward = [resources.by_image(find_maxima, channels_last(operands.x), y, pooling)]
+    if operands.dx is None:
         return Op(forward)
     return Op(
-        forward, [resources.by_image(credit_winners, channels_last(site.dy), channels_last(site.dx), pooling)]
+        forward,
+        [resources.by_image(credit_winners, channels_last(operands.dy), channels_last(operands.dx), pooling)],
     )
 
 

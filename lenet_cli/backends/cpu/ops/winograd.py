@@ -9,7 +9,7 @@ Tiles are taken a group at a time, so that what lies between the transforms stay
 import math
 from typing import NamedTuple
 
-from lenet_cli.backends.buffers import Site
+from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, prefetch
 from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling
 from lenet_cli.backends.cpu.ops.layout import adding_up, clear
@@ -79,8 +79,8 @@ def product_count(side: int, size: int, rows: int, columns: int) -> int:
     return ceil_divide(rows, side) * ceil_divide(columns, side) * (side + size - 1) ** 2
 
 
-def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
-    weights, x = site.parameters[0], channels_last(site.x)
+def bind(resources: Resources, operands: Operands, border: int, output: Output) -> Op:
+    weights, x = operands.parameters[0], channels_last(operands.x)
     filters, channels, size, _ = weights.shape
     tiling = _tiling(size, border, output, resources.unit)
     tiles, span = tiling.group * tiling.across, tiling.span
@@ -92,7 +92,7 @@ def bind(resources: Resources, site: Site, border: int, output: Output) -> Op:
     preparing, kernels = _transformed(resources, tiling, weights.transpose(1, 2, 3, 0))
     grain = max(1, tiling.group // tiling.down)
     forward = [preparing, resources.by_image(convolve, x, kernels, output, tiling, buffers, grain=grain)]
-    return Op(forward, [] if site.dy is None else _backward(resources, site, output, tiling, buffers))
+    return Op(forward, [] if operands.dy is None else _backward(resources, operands, output, tiling, buffers))
 
 
 def _tiling(size: int, border: int, output: Output, unit: VectorUnit) -> Tiling:
@@ -105,14 +105,16 @@ def _tiling(size: int, border: int, output: Output, unit: VectorUnit) -> Tiling:
 
 
 def _backward(
-    resources: Resources, site: Site, output: Output, tiling: Tiling, buffers: Buffers
+    resources: Resources, operands: Operands, output: Output, tiling: Tiling, buffers: Buffers
 ) -> list[Stage]:
-    (d_weights, d_bias), x, dy = site.gradients, channels_last(site.x), channels_last(site.dy)
+    (d_weights, d_bias), x, dy = operands.gradients, channels_last(operands.x), channels_last(operands.dy)
     (filters, channels, size, _), stages, to_inputs = d_weights.shape, [], None
-    if site.dx is not None:
-        preparing, kernels = _transformed(resources, tiling, site.parameters[0].transpose(0, 2, 3, 1))
+    if operands.dx is not None:
+        preparing, kernels = _transformed(resources, tiling, operands.parameters[0].transpose(0, 2, 3, 1))
         stages.append(preparing)
-        to_inputs = ToInputs(kernels, resources.per_task(*buffers.halfway.shape[1:]), channels_last(site.dx))
+        to_inputs = ToInputs(
+            kernels, resources.per_task(*buffers.halfway.shape[1:]), channels_last(operands.dx)
+        )
     to_weights = ToWeights(
         _spaced(resources, tiling.span**2, channels, filters),
         resources.per_task(channels, size, size, resources.padded(filters)),

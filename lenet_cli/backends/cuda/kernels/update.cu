@@ -22,18 +22,18 @@ KERNEL update(const float* gradient, const float* squares, const unsigned char* 
 
     for (unsigned i = thread_index(); i < count; i += gridDim.x * THREADS) {
         float rate = is_bias && is_bias[i] ? step_rate * bias_rate : step_rate;
-        float value = values[i], slope = gradient[i] * shrink;
+        float value = values[i], grad = gradient[i] * shrink;
         if (decoupled) value *= 1 - rate * decay;
-        else slope += decay * value;
+        else grad += decay * value;
         if (second) {
-            float mean = first[i] += first_share * (slope - first[i]);
-            float square = second[i] += second_share * (slope * slope - second[i]);
-            slope = mean * first_correction / (sqrtf(square) * second_correction + adam_epsilon);
+            float mean = first[i] += first_share * (grad - first[i]);
+            float square = second[i] += second_share * (grad * grad - second[i]);
+            grad = mean * first_correction / (sqrtf(square) * second_correction + adam_epsilon);
         } else if (first) {
-            float velocity = first[i] = momentum * first[i] + slope;
-            slope = nesterov ? slope + momentum * velocity : velocity;
+            float velocity = first[i] = momentum * first[i] + grad;
+            grad = nesterov ? grad + momentum * velocity : velocity;
         }
-        values[i] = value - rate * slope;
+        values[i] = value - rate * grad;
     }
 
     // Only the last block to finish knows that all have read the cursor. Its atomicInc wraps to zero.
