@@ -9,6 +9,14 @@ _WORKING_SIDE = 640
 _FAINTEST = 8  # the weakest ink that counts, of 255
 _SLOPES = np.linspace(-0.21, 0.21, 43)  # of ruled lines: up to 12 degrees
 
+# Bold strokes are sought on a thumbnail.
+_THUMBNAIL = 32
+_BOLDEST_REACH = 7  # half the width of the widest blot, in its pixels
+_PAPER_SPREAD, _STROKE_LEVEL = 0.15, 0.4  # distances from the paper's level, as shares of the contrast
+_LEAST_PAPER = 0.4  # of the picture
+_CROWDED = 0.25  # of its middle
+_PAGE_OUTLINE, _PAGE_UNWRITTEN = 0.85, 0.65  # of the least rectangle around a page
+
 
 def find_ink(picture: Image.Image) -> tuple[Array, Array]:
     """How much ink each pixel has, from 0 to about 1, and where it may be only the edge of the page."""
@@ -60,6 +68,8 @@ def close(pixels: Array, reach: int, beyond_frame: Array = "edge") -> Array:
 def _is_dark_on_light(grey: Image.Image) -> bool:
     """Whether the strongest marks that stand out from the local median, which is the paper, are dark."""
     grey = grey.reduce(1 + max(grey.size) // 400)
+    if (dark := _bold_polarity(grey)) is not None:  # among bold strokes, the local median is ink
+        return dark
     median = np.asarray(grey.resize((24, 24), Image.Resampling.BOX).filter(ImageFilter.MedianFilter(13)))
     strengths = []
     for pixels, paper in ((np.asarray(grey), median), (~np.asarray(grey), ~median)):
@@ -69,6 +79,31 @@ def _is_dark_on_light(grey: Image.Image) -> bool:
         papers = (np.minimum(paper, close(pixels, max(grey.size) // part + 1)) for part in (8, 24))
         strengths.append(sum(_strength(np.maximum(paper, pixels) - pixels) for paper in papers))
     return 1.3 * strengths[0] + 4 * _FAINTEST >= strengths[1]  # in doubt, it is ink on paper
+
+
+def _bold_polarity(grey: Image.Image) -> bool | None:
+    """Whether the bold strokes that crowd the middle of even paper are dark; None if there are none."""
+    pixels = np.asarray(grey.resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX), np.float32)
+    darkest, paper, lightest = np.percentile(pixels, (3, 50, 97))
+    contrast = max(paper - darkest, lightest - paper)
+    if contrast < 4 * _FAINTEST or (np.abs(pixels - paper) < _PAPER_SPREAD * contrast).mean() < _LEAST_PAPER:
+        return None
+    dark = bool(paper - darkest > lightest - paper)
+    strokes = (paper - pixels if dark else pixels - paper) > _STROKE_LEVEL * contrast
+    margin = _THUMBNAIL // 4
+    if strokes[margin:-margin, margin:-margin].mean() < _CROWDED:
+        return None
+    too_wide = not dilate(~strokes, _BOLDEST_REACH).all()
+    return None if too_wide or _is_page(strokes) else dark
+
+
+def _is_page(region: Array) -> bool:
+    """Whether it is a rectangle at some angle, whole but for the writing on it, as a page on a table is."""
+    behind = (np.rot90(np.maximum.accumulate(np.rot90(region, turns)), -turns) for turns in range(4))
+    rows, columns = np.nonzero(np.all(list(behind), axis=0))  # the region with its holes filled
+    turned = (columns + 1j * rows) * np.exp(1j * np.linspace(0, np.pi / 2, 30))[:, None]
+    box = ((np.ptp(turned.real, axis=1) + 1) * (np.ptp(turned.imag, axis=1) + 1)).min()
+    return bool(len(rows) >= _PAGE_OUTLINE * box and region.sum() >= _PAGE_UNWRITTEN * box)
 
 
 def _narrowest_window(pixels: Array, dark_ink: bool) -> tuple[int, Array]:

@@ -36,8 +36,8 @@ class _Mark:
 def isolate_digit(ink: Array, at_edge: Array) -> tuple[Array | None, bool]:
     """The ink of the main digit, cropped (None if there is none), and whether there seem to be others."""
     cell = math.ceil(max(ink.shape) / _GRID)
-    mass, edge_mass = _pool(ink, cell), _pool(ink * at_edge, cell)
-    marks = [_Mark(cells, mass[*cells.T].sum()) for cells in _trace(mass > 0)]
+    mass, edge_mass = pool(ink, cell), pool(ink * at_edge, cell)
+    marks = [_Mark(cells, mass[*cells.T].sum()) for cells in trace(mass > 0)]
     marks = [mark for mark in marks if edge_mass[*mark.cells.T].sum() < 0.8 * mark.mass]
     candidates = [mark for mark in marks if mark.size > max(2, _SPECK * max(mass.shape))]
     if not candidates:
@@ -55,12 +55,13 @@ def isolate_digit(ink: Array, at_edge: Array) -> tuple[Array | None, bool]:
     return own[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1], bool(several)
 
 
-def _pool(values: Array, cell: int) -> Array:
+def pool(values: Array, cell: int) -> Array:
+    """The sum over each square of `cell` pixels a side."""
     rows, columns = (np.arange(0, side, cell) for side in values.shape)
     return np.add.reduceat(np.add.reduceat(values, columns, 1), rows, 0)
 
 
-def _trace(mask: Array) -> list[Array]:
+def trace(mask: Array) -> list[Array]:
     """The cells of each connected part."""
     left = set(map(tuple, np.argwhere(mask).tolist()))
     parts = []

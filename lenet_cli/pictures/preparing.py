@@ -9,6 +9,7 @@ from PIL import Image
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.weights import Preparation
 from lenet_cli.pictures.decoding import resize
+from lenet_cli.pictures.frames import find_frame
 from lenet_cli.pictures.ink import dilate, find_ink
 from lenet_cli.pictures.marks import isolate_digit
 from lenet_cli.system.arrays import Array
@@ -20,6 +21,8 @@ SEVERAL = "there seem to be several digits, and only one is read; crop the pictu
 _BOX = 20 / 28
 _STROKE = 0.125
 _FINE = 120  # the side at which strokes are thickened
+# White paper inside a black frame, unlike strokes, takes this much of the image and of its own box.
+_WHITE_CELL_AREA, _WHITE_CELL_FILL = 0.4, 0.82
 
 
 class Prepared(NamedTuple):
@@ -35,7 +38,8 @@ def prepare(picture: Image.Image, shape: Shape, preparation: Preparation) -> Pre
     _, height, width = shape
     if _is_ready(resized.max(0), exact=picture.size == (width, height)):
         return Prepared(resized, None)
-    digit, several = isolate_digit(*find_ink(picture))
+    ink, at_edge = find_ink(picture)
+    digit, several = isolate_digit(ink * ~find_frame(ink > 0), at_edge)
     if digit is None:
         return Prepared(np.zeros(shape, np.uint8), BLANK)
     image = _centre(_fit(digit, round(_BOX * min(height, width))), height, width)
@@ -43,15 +47,21 @@ def prepare(picture: Image.Image, shape: Shape, preparation: Preparation) -> Pre
 
 
 def _is_ready(image: Array, exact: bool) -> bool:
-    """Whether it shows bright strokes on true black, centred and of a fitting size, already."""
+    """Whether it shows bright strokes on true black, centred, unframed and of a fitting size, already."""
     if image.max() < (128 if exact else 200) or np.percentile(image, 40) > 8:
         return False
-    rows, columns = np.nonzero(image > 32)
+    marked = image > 32
+    rows, columns = np.nonzero(marked)
     height, width = np.ptp(rows) + 1, np.ptp(columns) + 1
+    is_white_cell = marked.mean() > _WHITE_CELL_AREA and len(rows) > _WHITE_CELL_FILL * height * width
+    if is_white_cell or find_frame(marked).any():
+        return False
     span = max(height / image.shape[0], width / image.shape[1])
     off_centre = np.abs((_centre_of_mass(image) + 0.5) / image.shape - 0.5).max()
-    if exact:  # KMNIST and EMNIST fill the image, and are not centred by mass
-        return bool(span > 0.55 and off_centre < (0.15 if span > 0.8 else 0.06))
+    if exact:  # KMNIST and EMNIST fill the image, and are centred by their box, not by mass
+        middle = np.array([rows.min() + height / 2, columns.min() + width / 2])
+        fills = span > 0.8 and np.abs(middle / image.shape - 0.5).max() < 0.08
+        return bool(span > 0.55 and off_centre < (0.15 if fills else 0.06))
     return bool(0.6 < span < 0.8 and off_centre < 0.04 and width < 1.3 * height)
 
 
