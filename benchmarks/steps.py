@@ -13,9 +13,9 @@ import numpy as np
 
 from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.datasets.arrays import from_arrays
-from lenet_cli.datasets.sources import Sources, load_data
-from lenet_cli.training.plan import make_plan, settle_options
+from lenet_cli.datasets.dataset import Data
 from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.setup import set_up
 from lenet_cli.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
@@ -29,11 +29,13 @@ CIFAR_CHAIN = (
 
 @functools.cache
 def mnist():
-    return load_data(Sources(dataset="mnist"), need_training=True, need_test=True)
+    plan = set_up({"dataset": "mnist"}, Ranks())
+    return plan.training, plan.test
 
 
 def plan_for(data=None, **flags):
-    return make_plan(*settle_options({"random_seed": 1, **flags}, Ranks()), data or mnist())
+    training, test = data or mnist()
+    return set_up({"random_seed": 1, **flags}, Ranks(), Data(training=training, test=test))
 
 
 def cifar_sized_plan():

@@ -3,6 +3,8 @@
 Shapes, buffers and ops are settled here, once. A step only replays them.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lenet_cli.backends import plain
@@ -107,7 +109,7 @@ class InferenceContext:
     """Scores host `images` with whatever `state` holds at the time."""
 
     def __init__(self, backend: Backend, state: State, images: Array) -> None:
-        self.backend, self.classes = backend, state.model.classes
+        self.backend = backend
         room = max(1, largest_batch(backend, state.model) // 8)  # leave most of it to training
         self.batch = max(1, min(len(images), backend.evaluation_batch, room))
         self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False)
@@ -115,23 +117,26 @@ class InferenceContext:
         self._scores = all_operands[-1].y[:, :, 0, 0]
         self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
 
-    def scores(self) -> Array:
-        """The (images, classes) outputs before softmax."""
+    def batches(self) -> Iterator[tuple[slice, Array]]:
+        """Each batch's place among the images, and its (images, classes) outputs before softmax."""
         backend, count = self.backend, len(self.feed.images)
-        scores = np.empty((count, self.classes), backend.dtype)
         with backend.running():
             for start in range(0, count, self.batch):
                 # A last, short batch repeats the final image.
                 indices = np.minimum(np.arange(start, start + self.batch, dtype=np.int32), count - 1)
                 backend.write(self.feed.rows.indices[0], indices)
                 self._forward()
-                scores[start : start + self.batch] = backend.read(self._scores)[: count - start]
-        if not np.isfinite(scores).all():
-            raise LenetError(
-                "the network's outputs overflow, as after diverging; train it with a lower --learning_rate",
-                Exit.DIVERGED,
-            )
-        return scores
+                scores = backend.read(self._scores)[: count - start]
+                if not np.isfinite(scores).all():
+                    raise LenetError(
+                        "the network's outputs overflow, as after diverging; "
+                        "train it with a lower --learning_rate",
+                        Exit.DIVERGED,
+                    )
+                yield slice(start, start + len(scores)), scores
+
+    def scores(self) -> Array:
+        return np.concatenate([scores for _, scores in self.batches()])
 
 
 def _allocate_feed(

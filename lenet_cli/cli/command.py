@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -29,6 +30,7 @@ class Command(click.Command):
         takes_words = any(isinstance(each, click.Argument) for each in self.params)
         parser = FlagParser(kinds | {"help": bool}, takes_words)
         parser.parse(args)
+        ctx.meta["flag files"] = parser.files
         if parser.values.pop("help", False):
             return super().parse_args(ctx, ["--help"])
         plain = [f"--{name}={value}" for name, value in parser.values.items()]
@@ -67,6 +69,11 @@ def shared(*names: str) -> Callable[[_Callback], _Callback]:
         return callback
 
     return decorate
+
+
+def flag_files() -> list[Path]:
+    """Those that --flagfile named for the running command."""
+    return list(click.get_current_context().meta["flag files"])
 
 
 def print_json(value: object) -> None:

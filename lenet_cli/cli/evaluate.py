@@ -1,13 +1,20 @@
 """`lenet-train evaluate`: where a saved network goes wrong."""
 
-from typing import Any
+import logging
+from json import dumps
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from lenet_cli.cli.command import Command, json_option, option, print_json, quiet_option, shared
-from lenet_cli.cli.stored import load_test_set, stored_options
+from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
+from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import result_line, table
-from lenet_cli.training.options import HARDWARE, SOURCES, checked
+from lenet_cli.training.options import DATA_FLAGS, HARDWARE, checked
+
+if TYPE_CHECKING:
+    from lenet_cli.inference.confusion import Confusion
+
+log = logging.getLogger(__name__)
 
 MOST_COLUMNS = 64  # of a confusion matrix that is still worth printing
 EPILOG = """\
@@ -19,7 +26,7 @@ Examples:
 
 @click.command(cls=Command, epilog=EPILOG)
 @stored_options
-@shared(*SOURCES, *HARDWARE)
+@shared(*DATA_FLAGS, *HARDWARE)
 @option("plot", str, "Draw the matrix, the worst mistakes and the first filters as a PNG.", metavar="FILE")
 @json_option
 @quiet_option
@@ -27,22 +34,41 @@ def command(json: bool | None, plot: str | None, **flags: Any) -> None:
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
     from lenet_cli.inference.confusion import Confusion
-    from lenet_cli.inference.scoring import class_probabilities
+    from lenet_cli.inference.evaluation import is_at_chance, set_up_evaluation
+    from lenet_cli.inference.scoring import best_answers
+    from lenet_cli.storage.outputs import require_free
 
     given = checked(flags)
     picture = None if plot is None else plots.prepare(plot)
-    weights, test = load_test_set(given)
-    probabilities = class_probabilities(weights, test.images, *(given.get(name) for name in HARDWARE))
-    confusion = Confusion.of(weights, test, probabilities.argmax(axis=1))
-    if json:
-        print_json(confusion.summary())
-    else:
-        click.echo(_as_text(confusion.summary()))
+    start = stored_start(given)
+    weights, test, layout = set_up_evaluation(start, data_flags(given, start))
     if picture:
-        plots.draw_evaluation(weights, test, probabilities, confusion, picture)
+        require_free(picture, [*flag_files(), *layout.inputs()])
+    answers, confidence = best_answers(weights, test.images, *(given.get(name) for name in HARDWARE))
+    confusion = Confusion.of(weights, test, answers)
+    if is_at_chance(int((answers != test.labels).sum()), test.labels, weights.model.classes):
+        log.warning(
+            "the result is no better than guessing: the network may be untrained, or for other images or "
+            "classes; name its own data with the data flags"
+        )
+    if picture:
+        plots.draw_evaluation(weights, test, confidence, confusion, picture)
+    if json:
+        _print_json(confusion)
+    else:
+        click.echo(_as_text(confusion))
 
 
-def _as_text(summary: dict[str, Any]) -> str:
+def _print_json(confusion: "Confusion") -> None:
+    """The matrix goes out a row at a time."""
+    click.echo(dumps(confusion.summary()).removesuffix("}") + ', "confusion": [', nl=False)
+    for place, row in enumerate(confusion.rows()):
+        click.echo(", " * bool(place) + dumps(row), nl=False)
+    click.echo("]}")
+
+
+def _as_text(confusion: "Confusion") -> str:
+    summary = confusion.summary()
     names = [row["label"] for row in summary["classes"]]
     classes = [["class", "images", "precision", "recall"]] + [
         [row["label"], str(row["images"])]
@@ -52,5 +78,5 @@ def _as_text(summary: dict[str, Any]) -> str:
     parts = [result_line(summary["test_errors"], summary["test_images"]), table(classes)]
     if len(names) > MOST_COLUMNS:
         return "\n\n".join([*parts, f"The confusion matrix has {len(names)} columns; --json gives it."])
-    rows = [[name, *map(str, counts)] for name, counts in zip(names, summary["confusion"], strict=True)]
+    rows = [[name, *map(str, counts)] for name, counts in zip(names, confusion.rows(), strict=True)]
     return "\n\n".join([*parts, "True class down, answer across:\n" + table([["", *names], *rows])])

@@ -34,6 +34,7 @@ class FlagParser:
     def __init__(self, kinds: Mapping[str, type], takes_words: bool = False) -> None:
         self.values: dict[str, Value] = {}
         self.words: list[str] = []
+        self.files: list[Path] = []  # that were read
         self._kinds, self._takes_words = {**kinds, **_OWN_FLAGS}, takes_words
         self._unknown: dict[str, str] = {}  # name: where it stood
         self._tolerated: set[str] = set()
@@ -103,6 +104,7 @@ class FlagParser:
                 )
             if name == "flagfile":
                 self._take_file(item, place)
+                self.files.append(Path(item).expanduser())
             else:
                 self._take_variable(item, name, place)
 

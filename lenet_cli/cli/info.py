@@ -1,44 +1,68 @@
-"""`lenet-train info`: a model's shapes, cost and ops, and what its weights look like."""
+"""`lenet-train info`: a model's shapes, cost and ops, what its weights look like, and what data holds."""
 
+import logging
 from typing import Any
 
 import click
 
 from lenet_cli.cli.command import Command, json_option, print_json, quiet_option, shared
-from lenet_cli.cli.stored import load_stored, stored_options
-from lenet_cli.cli.terminal import table
+from lenet_cli.cli.stored import data_flags, stored_options, stored_start
+from lenet_cli.cli.terminal import printable, table
 from lenet_cli.system.errors import LenetError
-from lenet_cli.training.options import checked, with_preset
+from lenet_cli.training.options import DATA_FLAGS, checked, with_preset
+
+log = logging.getLogger(__name__)
 
 EPILOG = """\
 Examples:
   lenet-train info                     The weights in this folder, or else LeNet
   lenet-train info --model=best
   lenet-train info --checkpoint=run.safetensors
+  lenet-train info --data_dir=photos   Its splits, classes and unused files
 """
 
 
 @click.command(cls=Command, epilog=EPILOG)
-@shared("preset", "model")
+@shared("preset", "model", *DATA_FLAGS)
 @stored_options
 @json_option
 @quiet_option
 def command(json: bool | None, **flags: Any) -> None:
-    """Show a model or saved weights. A model without weights is laid out for MNIST."""
+    """Show a model, saved weights or data. A model without weights is laid out for the data, or for MNIST."""
     from pathlib import Path
 
     from lenet_cli.backends.cpu.backend import CpuBackend
     from lenet_cli.backends.cuda.backend import CudaBackend
     from lenet_cli.backends.matching import match_ops
-    from lenet_cli.model.model import Model
-    from lenet_cli.storage.weight_files import MNIST_SHAPE, is_described
+    from lenet_cli.datasets.dataset import Data
+    from lenet_cli.datasets.fitting import input_spec
+    from lenet_cli.datasets.summary import summarise
+    from lenet_cli.storage.starting_point import StartingPoint
+    from lenet_cli.storage.weight_files import is_described
+    from lenet_cli.training.plan import build_model
 
-    given, weights = with_preset(checked(flags)), None
-    if "weights_dir" in given or "checkpoint" in given:
-        weights = load_stored(given, given.get("model", "lenet"))
-    elif not given and (is_described(Path()) or Path("conv1.bin").exists()):
-        weights = load_stored(given)
-    model = weights.model if weights else Model.build(given.get("model", "lenet"), MNIST_SHAPE, 10)
+    given, start, data, about_data = with_preset(checked(flags)), StartingPoint(), Data(), None
+    is_here = not given and (is_described(Path()) or Path("conv1.bin").exists())
+    if is_here or "weights_dir" in given or "checkpoint" in given:
+        start = stored_start(given)
+    if given.keys() & set(DATA_FLAGS):
+        data, about_data = summarise(data_flags(given, start), start.spec, start.seen)
+        if not json:
+            click.echo(_data_as_text(about_data) + "\n")
+    weights = start.network(data.shape)
+    try:
+        model = (
+            weights.model
+            if weights
+            else build_model(given.get("model"), input_spec(data, None, None, True), data)
+        )
+    except LenetError as error:
+        if "model" in given:
+            raise
+        log.warning("the default model does not fit the data: %s", error)
+        if json:
+            print_json({"data": about_data})
+        return
     if "model" in given and not model.has_layers(given["model"]):
         raise LenetError(f"--model contradicts the saved network, which is {model.layer_list}; leave it out")
     ops = {
@@ -78,9 +102,20 @@ def command(json: bool | None, **flags: Any) -> None:
         "tensors": tensors,
     }
     if json:
-        print_json(summary)
+        print_json(summary | ({"data": about_data} if about_data else {}))
     else:
         click.echo(_as_text(summary))
+
+
+def _data_as_text(data: dict[str, Any]) -> str:
+    splits = {name: data[name] for name in ("training", "validation", "test") if data[name]}
+    lines = [
+        f"{name.title()}: {split['images']:,} images from {split['source']}" for name, split in splits.items()
+    ]
+    lines += [f"Unused: {name}" for name in data["unused"]]
+    names = dict.fromkeys(name for split in splits.values() for name in split["classes"])
+    rows = [[name, *(f"{split['classes'].get(name, 0):,}" for split in splits.values())] for name in names]
+    return "\n".join(map(printable, lines)) + "\n\n" + table([["class", *splits], *rows])
 
 
 def _as_text(summary: dict[str, Any]) -> str:

@@ -12,7 +12,8 @@ from typing import NoReturn
 
 import click
 
-from lenet_cli.cli.terminal import show_remarks
+from lenet_cli.cli.terminal import abandon_output, show_remarks
+from lenet_cli.system.atomic import STOP_SIGNALS
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.launcher import launched_rank
 
@@ -22,7 +23,7 @@ COMMANDS = ("train", "evaluate", "predict", "export", "info", "check")  # each i
 
 
 class _Stopped(BaseException):
-    """Ctrl-C or SIGTERM. Unlike KeyboardInterrupt, click lets it pass."""
+    """Ctrl-C, SIGTERM or SIGHUP. Unlike KeyboardInterrupt, click lets it pass."""
 
     def __init__(self, number: int) -> None:
         super().__init__("interrupted" if number == signal.SIGINT else "terminated")
@@ -49,12 +50,13 @@ def main() -> NoReturn:
     sys.unraisablehook = _on_lost_exception
     if sys.stderr is None:  # closed by the caller
         sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+    for number in STOP_SIGNALS:
+        if number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, _stop)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = execute(sys.argv[1:])
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     gc.freeze()  # spares the collector a last search of every module, which takes tens of milliseconds
     sys.exit(status)
@@ -77,7 +79,7 @@ def execute(arguments: list[str]) -> int:
         message, status = "out of memory; use a smaller --batch_size, model or data set", Exit.BAD_INPUT
     except OSError as error:  # what no reader foresaw, or standard output on a full disk
         message, status = f"{error.filename or 'standard output'}: {error.strerror}", Exit.BAD_INPUT
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would fail again as it exits
+        abandon_output()
     if not silent:
         log.error("%s", message)
     return status

@@ -15,7 +15,7 @@ from lenet_cli.inference.confusion import Confusion
 from lenet_cli.model.layers import Conv, Dense
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import require_writable, write_files
+from lenet_cli.system.atomic import require_writable, write_file
 from lenet_cli.system.errors import LenetError, import_extra
 from lenet_cli.system.paths import user_path
 from lenet_cli.training.events import Progress
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 GALLERY = (5, 4)  # rows and columns of small images
 MOST_TICKS = 30
+MOST_CELLS = 300  # along a side of the matrix, which has no more pixels than that
 
 
 def prepare(name: str) -> Path:
@@ -64,10 +65,10 @@ def draw_curves(progress: list[Progress], path: Path) -> None:
 
 
 def draw_evaluation(
-    weights: Weights, test: Dataset, probabilities: Array, confusion: Confusion, path: Path
+    weights: Weights, test: Dataset, confidence: Array, confusion: Confusion, path: Path
 ) -> None:
     names = [printable(name)[:14].replace("$", r"\$") for name in confusion.names]  # text, never a formula
-    answers, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+    answers = confusion.answers
     wrong = np.flatnonzero(answers != test.labels)
     worst = wrong[np.argsort(-confidence[wrong])][: np.prod(GALLERY)]
     mistakes = [
@@ -78,7 +79,7 @@ def draw_evaluation(
     def draw(figure: Any) -> None:
         left, middle, right = figure.subfigures(1, 3, width_ratios=(5, 4, 3))
         left.suptitle(f"Confusion: {len(wrong) / len(test):.2%} error")
-        _draw_matrix(left.subplots(), confusion.counts, names)
+        _draw_matrix(left.subplots(), confusion.matrix(MOST_CELLS), names)
         _draw_gallery(middle, "Most confident mistakes" if mistakes else "No mistakes", mistakes, "gray")
         _draw_gallery(right, "First layer's filters", [(each, "") for each in _filters(weights)], "RdBu_r")
 
@@ -87,7 +88,7 @@ def draw_evaluation(
 
 def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:
     shades = np.log1p(counts) / np.log1p(counts.max())  # or the diagonal would hide every mistake
-    axes.imshow(shades, cmap="Blues")
+    axes.imshow(shades, cmap="Blues", extent=(-0.5, len(names) - 0.5, len(names) - 0.5, -0.5))
     axes.set(xlabel="answer", ylabel="true class")
     if len(names) <= MOST_TICKS:
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
@@ -131,5 +132,5 @@ def _save(draw: Callable[[Any], None], inches: tuple[float, float], path: Path) 
         figure = Figure(inches, layout="constrained")
         draw(figure)
         figure.savefig(picture, format="png", dpi=90)
-    write_files({path: picture.getvalue()})
+    write_file(path, picture.getvalue())
     log.info("Wrote %s", path)

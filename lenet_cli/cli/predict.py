@@ -2,13 +2,16 @@
 
 import csv
 import io
+import itertools
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from lenet_cli.cli.command import Command, json_option, option, print_json, quiet_option, shared
+from lenet_cli.cli.command import Command, flag_files, json_option, option, print_json, quiet_option, shared
 from lenet_cli.cli.stored import load_stored, stored_options
 from lenet_cli.cli.terminal import printable
 from lenet_cli.system.errors import Exit, LenetError
@@ -33,7 +36,8 @@ class Answer(NamedTuple):
     place: int | None  # from 1, in a file of many images
     image: Any
     label: str
-    probabilities: Any
+    confidence: float
+    probabilities: list[float] | None  # kept only for --json
 
 
 @click.command(cls=Command, epilog=EPILOG)
@@ -53,64 +57,63 @@ def command(
     json: bool | None,
     **flags: Any,
 ) -> int:
-    """Classify pictures (PNG, JPEG, PGM), folders of them, and IDX, NumPy or unlabelled CSV files."""
+    """Classify pictures, folders and archives of them, and IDX, NumPy, Parquet or unlabelled CSV files."""
     import numpy as np
 
-    from lenet_cli.inference.scoring import class_probabilities
-    from lenet_cli.inference.unlabelled import read_unlabelled
-    from lenet_cli.storage.checkpoint import is_checkpoint
-    from lenet_cli.system.atomic import require_writable, write_files
+    from lenet_cli.inference.scoring import probability_batches
+    from lenet_cli.inference.unlabelled import list_files, read_unlabelled
+    from lenet_cli.storage.outputs import require_free
+    from lenet_cli.system.atomic import write_file
     from lenet_cli.system.paths import user_path
 
     if not files:
         raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
     given = checked(flags)
-    weights = load_stored(given)
+    weights, found = load_stored(given), list_files(files)
     if output is not None:
-        if is_checkpoint(user_path(output)) or user_path(output).suffix in (".bin", ".json"):
+        if user_path(output).suffix in (".bin", ".json"):
             raise LenetError(
                 f"--output: {output} may be part of a saved network; choose a name such as answers.csv"
             )
-        require_writable(user_path(output))
+        inside = (file.path for file in found if not isinstance(file, LenetError))
+        require_free(user_path(output), [*flag_files(), *map(Path, files), *inside])
     inputs, status = [], 0
-    for item in read_unlabelled(files, weights.model.input_shape, weights.preparation, raw=bool(raw)):
+    for item in read_unlabelled(found, replace(weights.spec, preparation="resize") if raw else weights.spec):
         if isinstance(item, LenetError):
             log.error("%s", item)
             status = Exit.BAD_INPUT
         else:
             inputs.append(item)
-    if output is not None and user_path(output).resolve() in {item.path.resolve() for item in inputs}:
-        raise LenetError(f"--output: {output} is also a file to read; choose another name")
     answers = []
     if inputs:
         images = np.concatenate([item.images for item in inputs])
-        probabilities = class_probabilities(weights, images, *(given.get(name) for name in HARDWARE))
-        answers = list(_answers(inputs, probabilities, weights.labels))
+        batches = probability_batches(weights, images, *(given.get(name) for name in HARDWARE))
+        answers = list(_answers(inputs, batches, weights.labels, bool(json)))
 
+    if output is not None and answers:
+        write_file(user_path(output), _submission(answers))
+        log.info("Wrote %s", output)
     for answer in answers:
         if show:
             click.echo(_drawing(answer.image), err=bool(json))
         if not json and (output is None or show):
             name = answer.file if answer.place is None else f"{answer.file}, image {answer.place}"
-            click.echo(printable(f"{name}: {answer.label} ({answer.probabilities.max():.1%})"))
+            click.echo(printable(f"{name}: {answer.label} ({answer.confidence:.1%})"))
     if json:
-        print_json([_as_json(answer) for answer in answers])
-    if output is not None and answers:
-        write_files({user_path(output): _submission(answers)})
-        log.info("Wrote %s", output)
+        fields = "file", "label", "confidence", "probabilities"
+        print_json([{name: getattr(answer, name) for name in fields} for answer in answers])
     return status
 
 
-def _answers(inputs: list["Unlabelled"], probabilities: Any, labels: tuple[str, ...]) -> Iterator[Answer]:
-    rows = iter(probabilities)
-    for item in inputs:
-        for place, (image, row) in enumerate(zip(item.images, rows, strict=False), 1):
-            yield Answer(str(item.path), None if item.is_picture else place, image, labels[row.argmax()], row)
-
-
-def _as_json(answer: Answer) -> dict[str, Any]:
-    chances = answer.probabilities.tolist()
-    return {"file": answer.file, "label": answer.label, "confidence": max(chances), "probabilities": chances}
+def _answers(
+    inputs: list["Unlabelled"], batches: Iterator[Any], labels: tuple[str, ...], in_full: bool
+) -> Iterator[Answer]:
+    places = ((item, place) for item in inputs for place in range(len(item.images)))
+    for row, (item, place) in zip(itertools.chain.from_iterable(batches), places, strict=True):
+        number, probabilities = None if item.is_picture else place + 1, row.tolist() if in_full else None
+        yield Answer(
+            str(item.path), number, item.images[place], labels[row.argmax()], float(row.max()), probabilities
+        )
 
 
 def _submission(answers: list[Answer]) -> bytes:

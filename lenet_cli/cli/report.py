@@ -6,16 +6,18 @@ from typing import Any, Self
 
 import click
 
-from lenet_cli.cli.terminal import is_quiet
+from lenet_cli.cli.terminal import abandon_output, is_quiet
 from lenet_cli.training import events
 
 log = logging.getLogger(__name__)
 
 
 class Report:
-    def __init__(self, lines: bool, keep: bool) -> None:
+    def __init__(self, lines: bool, keep: bool, saves: bool) -> None:
+        """A run that `saves` anything outlives its standard output."""
         self.progress: list[events.Progress] = []  # filled if `keep`
-        self._lines, self._keep = lines, keep
+        self._lines, self._keep, self._saves = lines, keep, saves
+        self.failure: OSError | None = None  # of standard output, unless its reader has only left
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -31,13 +33,13 @@ class Report:
     def show(self, event: events.Event) -> None:
         match event:
             case events.Reading():
-                self._say("Reading input data")
+                self.say("Reading input data")
             case events.Preparing(training_images, test_images, batch_size, iterations):
-                self._say(f"Done. Training dataset size: {training_images}, Test dataset size: {test_images}")
-                self._say(f"Batch size: {batch_size}, iterations: {iterations}")
-                self._say("Preparing dataset")
+                self.say(f"Done. Training dataset size: {training_images}, Test dataset size: {test_images}")
+                self.say(f"Batch size: {batch_size}, iterations: {iterations}")
+                self.say("Preparing dataset")
             case events.Training(first_step, iterations):
-                self._say("Training...")
+                self.say("Training...")
                 if sys.stderr.isatty() and not is_quiet() and first_step < iterations:
                     from tqdm import tqdm
 
@@ -46,9 +48,9 @@ class Report:
                 self._advance(event)
             case events.Trained(iteration_ms):
                 self._close_bar()
-                self._say(f"Iteration time: {iteration_ms:f} ms")
+                self.say(f"Iteration time: {iteration_ms:f} ms")
             case events.Saving():
-                self._say("Saving data to file")
+                self.say("Saving data to file")
 
     def _advance(self, progress: events.Progress) -> None:
         if self._bar is not None:
@@ -60,6 +62,12 @@ class Report:
         if self._keep:
             self.progress.append(progress)
 
-    def _say(self, line: str) -> None:
-        if self._lines:
-            click.echo(line)
+    def say(self, line: str) -> None:
+        try:
+            if self._lines:
+                click.echo(line)
+        except OSError as error:
+            if not self._saves:
+                raise
+            abandon_output()
+            self.failure = None if isinstance(error, BrokenPipeError) else error

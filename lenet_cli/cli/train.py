@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lenet_cli import __version__
-from lenet_cli.cli.command import Command, json_option, option, print_json, quiet_option, shared
+from lenet_cli.cli.command import Command, flag_files, json_option, option, print_json, quiet_option, shared
 from lenet_cli.cli.terminal import result_line
 from lenet_cli.training.options import FLAGS, RECIPE
 
@@ -49,23 +49,26 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     from lenet_cli.training.run import run
 
     ranks = join_ranks()
+    saves = any((plot, *(flags[name] for name in ("save_data", "checkpoint", "resume", "log"))))
     with (
         ranks.failing_together(),
-        Report(lines=not json and ranks.rank == 0, keep=plot is not None) as report,
+        Report(lines=not json and ranks.rank == 0, keep=plot is not None, saves=saves) as report,
     ):
         pictures = []
         if plot is not None and ranks.rank == 0:
             from lenet_cli.cli import plots
 
             pictures.append(plots.prepare(plot))
-        result = run(flags, report.show, extra_outputs=pictures)
+        result = run(flags, report.show, other_inputs=flag_files(), other_outputs=pictures)
     if ranks.rank:
         return
+    for picture in pictures:
+        plots.draw_curves(report.progress, picture)
     if json:
         print_json({name: value for name, value in vars(result).items() if name != "network"})
     elif result.test_images:
-        click.echo(result_line(result.test_errors, result.test_images))
-    for picture in pictures:
-        plots.draw_curves(report.progress, picture)
+        report.say(result_line(result.test_errors, result.test_images))
+    if report.failure:
+        raise report.failure
     if all(flags[name] is None for name in (*RECIPE, "preset", "resume") if name != "random_seed"):
         log.info("These are the original sample's settings, which learn slowly; try --preset=fast")

@@ -1,30 +1,71 @@
-"""Noticing data on which a result would mean nothing."""
+"""Saying what the data is, and noticing data on which a result would mean nothing."""
 
 import logging
-from typing import Any
+from collections import defaultdict
 
-import numpy as np
-from numpy.typing import NDArray
-
-from lenet_cli.datasets.dataset import Dataset, describe
-from lenet_cli.model.model import Model
-from lenet_cli.model.randomness import draw
-from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.datasets.dataset import Data, Dataset, describe
+from lenet_cli.datasets.layout.parts import Layout
+from lenet_cli.datasets.names import folded, listed
+from lenet_cli.model.seen import among
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.errors import LenetError
 
 _HEAVY_IMBALANCE = 5  # the largest class over the smallest
-_BLOCK = 1 << 20  # bytes of images handled at a time
+_NEARLY_BLACK = 32  # the brightest pixel
+_MOST_CLASSES = 100  # that a run names
 
 log = logging.getLogger(__name__)
 
 
-def check_data(training: Dataset | None, test: Dataset | None) -> None:
-    """Refuse a training set of one class; warn of imbalance, unseen classes and leaked test images."""
-    if training is None:
-        return
-    counts = np.bincount(training.labels)
-    present = np.flatnonzero(counts)
-    largest, smallest = int(counts.argmax()), int(present[counts[present].argmin()])
-    if len(present) == 1:
+def announce(layout: Layout, data: Data) -> None:
+    if data.test and layout.test and layout.validation_is_test:
+        log.info("There is no other test set, so %s is the test set", layout.test.origin)
+    for name, dataset in zip(("Training", "Validation", "Test"), data, strict=True):
+        if dataset:
+            log.info(
+                f"{name} data: {len(dataset):,} images of {describe(dataset.shape)} from {dataset.source}"
+            )
+    if dataset := data.training or data.test:
+        counts = [
+            f"{dataset.class_name(label)} ({count:,})" for label, count in dataset.class_counts().items()
+        ]
+        log.info(f"{len(counts):,} classes: {listed(counts, _MOST_CLASSES)}")
+        if unused := layout.unused():
+            log.info("Left unused: %s", listed(unused))
+
+
+def check_images(data: Data) -> None:
+    """Refuse a training set of one class; warn of uneven or misspelt classes, and of dark images."""
+    if data.training:
+        _check_classes(data.training)
+    if dataset := data.training or data.test:
+        _check_brightness(dataset)
+
+
+def check_test_sets(data: Data, weights: Weights, is_new: bool) -> None:
+    """Warn of classes that the network lacks, and of images that it has trained on, or is about to."""
+    known_classes = data.training.class_counts() if data.training and is_new else range(weights.model.classes)
+    for name, dataset in (("validation", data.validation), ("test", data.test)):
+        if not dataset:
+            continue
+        if unseen := [
+            repr(dataset.class_name(each)) for each in dataset.class_counts() if each not in known_classes
+        ]:
+            log.warning(
+                f"the {name} set has classes never seen in training ({listed(unseen, 10)}), "
+                "so their images will count as errors"
+            )
+        if leaked := int(among(dataset.fingerprints, weights.seen.trained).sum()):
+            log.warning(
+                f"{leaked:,} of the {len(dataset):,} {name} images are also training images, "
+                f"so the {name} error will look better than it is"
+            )
+
+
+def _check_classes(training: Dataset) -> None:
+    counts = training.class_counts()
+    largest, smallest = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
+    if len(counts) == 1:
         raise LenetError(
             f"{training.source}: every training image is of one class ({training.class_name(largest)!r}), "
             "so there is nothing to learn; check the labels, or add a second class"
@@ -35,53 +76,16 @@ def check_data(training: Dataset | None, test: Dataset | None) -> None:
             f"({counts[largest] / len(training):.0%}) are of class {training.class_name(largest)!r} and "
             f"{counts[smallest]:,} of class {training.class_name(smallest)!r}, so a low error may mean little"
         )
-    if test is None:
-        return
-    if unseen := sorted(set(np.flatnonzero(np.bincount(test.labels)).tolist()) - set(present.tolist())):
-        names = ", ".join(repr(test.class_name(label)) for label in unseen[:10])
+    alike = defaultdict(list)
+    for name in map(training.class_name, counts):
+        alike[folded(name)].append(repr(name))
+    if twins := [" and ".join(names) for name, names in alike.items() if len(names) > 1 and len(name) > 1]:
+        log.warning(f"these count as different classes; if they are not, spell them alike: {listed(twins)}")
+
+
+def _check_brightness(dataset: Dataset) -> None:
+    if dataset.images[:16].max() <= _NEARLY_BLACK and (peak := int(dataset.images.max())) <= _NEARLY_BLACK:
+        cure = f"--pixel_max={peak} scales them so that {peak} is white" if peak else "check the files"
         log.warning(
-            f"the test set has classes never seen in training ({names}{', ...' * (len(unseen) > 10)}), "
-            "so their images will count as errors"
-        )
-    if training.shape == test.shape and (leaked := _count_shared(training, test)):
-        log.warning(
-            f"{leaked:,} of the {len(test):,} test images are also training images, "
-            "so the test error will look better than it is"
-        )
-
-
-def _count_shared(training: Dataset, test: Dataset) -> int:
-    known, asked = _fingerprints(training.images), _fingerprints(test.images)
-    order = known.argsort()
-    nearest = order[np.searchsorted(known[order], asked).clip(max=len(order) - 1)]
-    suspects = np.flatnonzero(known[nearest] == asked)
-    return sum(training.images[nearest[i]].tobytes() == test.images[i].tobytes() for i in suspects)
-
-
-def _fingerprints(images: NDArray[np.uint8]) -> NDArray[np.uint64]:
-    """For each image, the sum of its 8-byte words times fixed odd numbers."""
-    rows = images.reshape(len(images), -1)
-    padding = -rows.shape[1] % 8
-    halves = draw(np.ones(1, np.uint32), np.arange((rows.shape[1] + padding) // 4, dtype=np.uint32))
-    factors = halves.view(np.uint64) | np.uint64(1)
-    step = max(1, _BLOCK // rows.shape[1])
-    blocks = (rows[start : start + step] for start in range(0, len(rows), step))
-    whole_words = (np.pad(block, ((0, 0), (0, padding))) if padding else block for block in blocks)
-    return np.concatenate([block.view(np.uint64) @ factors for block in whole_words])
-
-
-def require_shape(model: Model, shape: Any, source: str, exit_code: int = Exit.BAD_INPUT) -> None:
-    if shape != model.input_shape:
-        raise LenetError(
-            f"{source}: the images are {describe(shape)}, and the network takes "
-            f"{describe(model.input_shape)}; give images of that size",
-            exit_code,
-        )
-
-
-def require_classes(model: Model, data: Dataset) -> None:
-    if (largest := int(data.labels.max())) >= model.classes:
-        raise LenetError(
-            f"{data.source}: label {largest} is beyond the network's {model.classes} classes; "
-            "correct the labels, or train a new network"
+            f"{dataset.source}: the images are nearly black, with no pixel above {peak} of 255; {cure}"
         )

@@ -1,80 +1,119 @@
-"""Work on a set's classes: numbering them as another set does, and holding out a share of each."""
+"""Matching the classes of a set to those of a network, by name or by number."""
 
 import logging
+import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.model.randomness import draw
+from lenet_cli.datasets.names import folded, is_number, listed
 from lenet_cli.system.errors import LenetError
-
-_HELD_OUT = 10  # one image in this many
-_BLOCK = 1024  # images moved at a time
 
 log = logging.getLogger(__name__)
 
-
-def fixed_order(count: int, seed: int) -> NDArray[np.intp]:
-    """A shuffle that is the same in every run and with every version of NumPy."""
-    return np.argsort(draw(np.array([seed], np.uint32), np.arange(count, dtype=np.uint32)), kind="stable")
+_UNUSED = re.compile(r"unused \d+")  # an output of the network that no class has
 
 
-def ranks_in_class(labels: NDArray[np.int32], order: NDArray[np.intp]) -> NDArray[np.intp]:
-    """For each image, how many of its class come before it in `order`."""
-    grouped = order[np.argsort(labels[order], kind="stable")]
-    ranks = np.empty_like(order)
-    ranks[grouped] = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])
-    return ranks
-
-
-def hold_out(dataset: Dataset) -> tuple[Dataset, Dataset]:
-    """A training part and a test part, which every run finds again. Uses up `dataset`."""
-    images, labels = dataset.images, dataset.labels
-    counts = np.bincount(labels)
-    quota = np.minimum(counts - 1, np.maximum(1, (counts + _HELD_OUT // 2) // _HELD_OUT))
-    held = ranks_in_class(labels, fixed_order(len(labels), seed=1)) < quota[labels]
-    if not held.any():
-        raise LenetError(
-            f"{dataset.source} has no test set, and no class has an image to spare; "
-            "name one with --test_images, or use --classify=0"
-        )
-    log.info(
-        f"No test set was found: holding out {held.sum():,} images, a tenth of each class, with a fixed seed"
-    )
-    test = replace(dataset, images=images[held], labels=labels[held], source=f"{dataset.source} (held out)")
-    kept = np.flatnonzero(~held)
-    for start in range(0, len(kept), _BLOCK):  # closing the gaps in place needs no second copy
-        block = kept[start : start + _BLOCK]
-        images[start : start + len(block)] = images[block]
-    return replace(dataset, images=images[: len(kept)], labels=labels[kept], held_out=True), test
-
-
-def relabel(dataset: Dataset, names: tuple[str, ...] | None, allow_new: bool) -> Dataset:
-    """Number the classes by their place in `names`, with any new ones after those."""
-    if dataset.class_names == names:
-        return dataset
-    own = {label: dataset.class_name(label) for label in np.unique(dataset.labels).tolist()}
+def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int) -> Dataset:
+    """Number the classes as a network with `classes` outputs does. Those that it lacks come after them."""
+    counts, outputs = dataset.class_counts(), names or tuple(map(str, range(classes)))
+    own = {label: dataset.class_name(label) for label in counts}
+    by_name = _by_name(own, outputs)
     if names is None:
-        if not all(name.isdecimal() and int(name) < MAX_CLASSES for name in own.values()):
+        if dataset.numbered:
+            return dataset
+        if 2 * sum(count for label, count in counts.items() if is_number(own[label])) <= len(dataset):
             log.warning(
                 "%s: the network's classes have no names, so these are numbered in order", dataset.source
             )
             return dataset
-        numbers = [int(name) for name in own.values()]
-    elif dataset.class_names is None and not set(own.values()) <= set(names):
-        numbers = list(own)  # these are not names, so they are places in the list already
-    else:
-        new = tuple(name for name in own.values() if name not in names)
-        if new and not allow_new:
+    elif all(map(is_number, own.values())):
+        # The numbers are names, or else places in the network's list: whichever accounts for more images.
+        places = {label: int(name) for label, name in own.items() if int(name) < classes}
+        if sum(map(counts.__getitem__, places)) > sum(map(counts.__getitem__, by_name)) and (
+            dataset.numbered or not by_name
+        ):
+            if any(outputs[place] != str(place) for place in places.values()):
+                pairs = listed([f"{place} is {outputs[place]!r}" for place in places.values()], 3)
+                level = logging.WARNING if by_name or len(places) < len(own) else logging.INFO
+                log.log(
+                    level,
+                    "%s: its numbers were taken for places among the classes: %s",
+                    dataset.source,
+                    pairs,
+                )
+            by_name = places
+    lacking = [label for label in own if label not in by_name]
+    numbers = by_name | {label: classes + place for place, label in enumerate(lacking)}
+    return _renumbered(dataset, numbers, (*outputs, *(own[label] for label in lacking)))
+
+
+def names_after_training(
+    dataset: Dataset, names: tuple[str, ...] | None, classes: int
+) -> tuple[str, ...] | None:
+    """A network's names once it has trained on `dataset`, whose new classes take its nameless outputs."""
+    own = {label: dataset.class_name(label) for label in dataset.class_counts()}
+    if all(map(is_number, own.values())):
+        return names
+    if names is None and dataset.numbered:
+        return adopted_names(dataset, classes)
+    outputs = list(names or map(str, range(classes)))
+    taken = _by_name(own, tuple(outputs))
+    free = [
+        place
+        for place, name in enumerate(outputs)
+        if place not in taken.values() and (names is None or _UNUSED.fullmatch(name))
+    ]
+    new = [name for label, name in own.items() if label not in taken]
+    for rank, place in enumerate(free):
+        outputs[place] = new[rank] if rank < len(new) else f"unused {place}"
+    return tuple(outputs)
+
+
+def adopted_names(dataset: Dataset, classes: int) -> tuple[str, ...] | None:
+    """For a network with no names, those that a set gives to its numbers."""
+    if not (dataset.numbered and (names := dataset.class_names)):
+        return None
+    return (*names[:classes], *(f"unused {place}" for place in range(len(names), classes)))
+
+
+def with_names(dataset: Dataset, names: tuple[str, ...], source: object, must_cover: bool) -> Dataset:
+    """Name the classes of a set that has only numbers for them, in its file or as its folders."""
+    own = {label: dataset.class_name(label) for label in dataset.class_counts()}
+    if not dataset.numbered:
+        if not all(is_number(name) and int(name) < MAX_CLASSES for name in own.values()):
+            if len(_by_name(own, names)) == len(own) or not must_cover:
+                return dataset
             raise LenetError(
-                f"{dataset.source}: the network has no class {new[0]!r}; "
-                "remove or rename that class, or train a new network"
+                f"{source} is for numbered classes, and those of {dataset.source} have names "
+                f"({listed(list(own.values()), 3)}); leave it out"
             )
-        names += new
-        numbers = [names.index(name) for name in own.values()]
-    table = np.zeros(max(own) + 1, np.int32)
-    table[list(own)] = numbers
+        dataset = _renumbered(dataset, {label: int(name) for label, name in own.items()}, names)
+    if must_cover and (largest := int(dataset.labels.max())) >= len(names):
+        raise LenetError(
+            f"{source} has {len(names):,} names, and {dataset.source} has the label {largest}; "
+            "give a name for every number from 0, even one that is not used"
+        )
+    are_numbers = names == tuple(map(str, range(len(names))))
+    return replace(dataset, class_names=None if are_numbers else names, numbered=True)
+
+
+def _by_name(own: dict[int, str], outputs: tuple[str, ...]) -> dict[int, int]:
+    """The exact name, or else the only one that differs in case or Unicode form: `a` may exist beside `A`."""
+    exact = {name: place for place, name in enumerate(outputs)}
+    found = {label: exact[name] for label, name in own.items() if name in exact}
+    taken = set(found.values())
+    left = [
+        (folded(name), place) for place, name in enumerate(outputs) if place not in taken or len(name) > 1
+    ]
+    counts, places = Counter(name for name, _ in left), dict(left)
+    return {label: places[folded(name)] for label, name in own.items() if counts[folded(name)] == 1} | found
+
+
+def _renumbered(dataset: Dataset, numbers: dict[int, int], names: tuple[str, ...]) -> Dataset:
+    table = np.zeros(max(numbers) + 1, np.int32)
+    table[list(numbers)] = list(numbers.values())
     return replace(dataset, labels=table[dataset.labels], class_names=names)

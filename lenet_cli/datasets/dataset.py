@@ -1,13 +1,16 @@
 """Labelled images in memory."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.model.input_spec import MNIST_SHAPE, Preparation
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.weights import Preparation
+from lenet_cli.model.seen import Fingerprints, fingerprints_of
+
+_BLOCK = 1024  # images moved at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +20,13 @@ class Dataset:
     source: str = "arrays"  # for messages
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
     preparation: Preparation = "strokes"
-    held_out: bool = False  # whether a part was taken out of it for testing
-    files: tuple[Path, ...] = ()  # that it was read from
+    numbered: bool = True  # whether the labels are the file's own numbers, and not places in sorted names
+    # Of the images as they were read, before any was made to look like strokes.
+    fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
+
+    def __post_init__(self) -> None:
+        if not len(self.fingerprints):
+            object.__setattr__(self, "fingerprints", fingerprints_of(self.images))
 
     def __len__(self) -> int:
         return len(self.images)
@@ -31,6 +39,35 @@ class Dataset:
     def class_name(self, label: int) -> str:
         names = self.class_names or ()
         return names[label] if label < len(names) else str(label)
+
+    def class_counts(self) -> dict[int, int]:
+        """By label, for the classes that have images."""
+        return {label: count for label, count in enumerate(np.bincount(self.labels).tolist()) if count}
+
+    def subset(self, places: NDArray[np.intp], in_place: bool = False) -> Self:
+        """`in_place` uses this set up, and needs no second copy."""
+        images = close_gaps(self.images, places) if in_place else self.images[places]
+        return replace(
+            self, images=images, labels=self.labels[places], fingerprints=self.fingerprints[places]
+        )
+
+
+class Data(NamedTuple):
+    training: Dataset | None = None
+    validation: Dataset | None = None
+    test: Dataset | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return next((dataset.shape for dataset in self if dataset), MNIST_SHAPE)
+
+
+def close_gaps(images: NDArray[np.uint8], kept: NDArray[np.intp]) -> NDArray[np.uint8]:
+    """Move the images at the rising places `kept` to the front, and return them."""
+    for start in range(0, len(kept), _BLOCK):
+        block = kept[start : start + _BLOCK]
+        images[start : start + len(block)] = images[block]
+    return images[: len(kept)]
 
 
 def describe(shape: Shape) -> str:

@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 
 class Download(NamedTuple):
     mirrors: tuple[str, ...]
-    sha256: tuple[str, ...]  # of FILES
+    sha256: tuple[str, ...]
+    files: tuple[str, ...] = FILES
 
 
 DOWNLOADS = {
@@ -50,26 +51,31 @@ DOWNLOADS = {
             "20bb9a0ef54c7db3efc55a92eef5582c109615df22683c380526788f98e42a1c",
         ),
     ),
+    "cifar10": Download(
+        ("https://www.cs.toronto.edu/~kriz/", "https://cave.cs.toronto.edu/kriz/"),
+        ("c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",),
+        ("cifar-10-binary.tar.gz",),
+    ),
 }
 DATASETS = ("mnist", *DOWNLOADS)
 
 
 def fetch(name: str, training: bool, test: bool) -> Path:
-    """The folder of a named set, with the parts that are asked for in it and verified."""
+    """The folder or archive of a named set, with the parts that are asked for in it and verified."""
     if name == "mnist":
         log.info("Using the bundled MNIST")
         return BUNDLED_MNIST
     if name not in DOWNLOADS:
         raise LenetError(f"--dataset: there is no set called {name!r}; choose from {', '.join(DATASETS)}")
-    folder, (mirrors, checksums) = cache_folder() / name, DOWNLOADS[name]
-    wanted = [file for file in FILES if (training if file.startswith("train") else test)]
+    folder, (mirrors, checksums, files) = cache_folder() / name, DOWNLOADS[name]
+    wanted = [file for file in files if {"train": training, "t10k": test}.get(file.split("-")[0], True)]
     for place, file in enumerate(wanted):
-        if failures := _fetch_file(folder / file, checksums[FILES.index(file)], mirrors):
+        if failures := _fetch_file(folder / file, checksums[files.index(file)], mirrors):
             raise LenetError(
                 f"--dataset={name}: cannot fetch {file} ({'; '.join(failures)}). Download "
                 f"{', '.join(wanted[place:])} from {mirrors[0]} on another machine, and put them in {folder}"
             )
-    return folder
+    return folder if len(files) > 1 else folder / files[0]
 
 
 def _fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...]) -> list[str]:

@@ -1,34 +1,37 @@
-"""From the data flags to a training set and a test set."""
+"""From the data flags to a layout."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lenet_cli.datasets import finding
-from lenet_cli.datasets.classes import hold_out, relabel
-from lenet_cli.datasets.dataset import Dataset, describe
 from lenet_cli.datasets.downloads import BUNDLED_MNIST, fetch
-from lenet_cli.datasets.files import format_of, naming_failures
-from lenet_cli.datasets.finding import Part
-from lenet_cli.datasets.formats import read_set
-from lenet_cli.datasets.formats.idx import read_idx
-from lenet_cli.datasets.formats.numpy_files import has_test_part
-from lenet_cli.datasets.formats.tables import has_labels
-from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.weights import Preparation, Weights
+from lenet_cli.datasets.entries import Entry, naming_failures
+from lenet_cli.datasets.formats.detection import format_of
+from lenet_cli.datasets.layout.files import (
+    arrange_files,
+    holds_labels,
+    idx_files,
+    idx_set,
+    itself,
+    parts_of,
+    same_name,
+    set_name,
+)
+from lenet_cli.datasets.layout.parts import Candidates, Layout, Part, Rank
+from lenet_cli.datasets.layout.patterns import compile_pattern, suggest_pattern
+from lenet_cli.datasets.layout.survey import survey
+from lenet_cli.datasets.names import Split, listed, words
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 
 log = logging.getLogger(__name__)
 
-_NOT_HELD_OUT = (
-    "the network's training held no part out, so if it saw this data the result means nothing; "
-    "name a test set with --test_images"
-)
+_PATHS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
 
 
 @dataclass(frozen=True)
@@ -41,234 +44,272 @@ class Sources:
     test_labels: str | None = None
     data_dir: str | None = None
     dataset: str | None = None
+    label_pattern: str | None = None
+    class_names: str | None = None
+    pixel_max: int | None = None
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(user_path(name) for flag in (*_PATHS, "class_names") if (name := getattr(self, flag)))
+
+    @property
+    def name_data(self) -> bool:
+        return any(getattr(self, flag) for flag in (*_PATHS, "dataset"))
 
 
-class _Files(NamedTuple):
-    images: Path
-    labels: Path | None
+class Needs(NamedTuple):
+    """Only what is needed has to exist."""
+
+    training: bool
+    test: bool
 
 
-class _Target(NamedTuple):
-    """What a set has to fit: the network, or the training set."""
-
-    whose: str
-    shape: Shape
-    class_names: tuple[str, ...] | None
-    preparation: Preparation
-
-
-def load_data(
-    sources: Sources,
-    *,
-    need_training: bool,
-    need_test: bool,
-    like: Weights | None = None,
-    resuming: bool = False,
-) -> tuple[Dataset | None, Dataset | None]:
-    """The training set and the test set, each None unless needed. `like` is a network they must fit.
-
-    When `resuming` its training, a part is held out exactly if one was before.
-    """
-    if not (need_training or need_test):
-        return None, None
-    with _as_test_data(not need_training):
-        finder = _Finder(sources, need_training, need_test)
-    if finder.folder == BUNDLED_MNIST and not sources.dataset:
-        log.info("No data flags, and no MNIST files in the working folder: using the bundled MNIST")
-    training = test = target = None
-    if like:
-        target = _Target("the network's", like.model.input_shape, like.class_names, like.preparation)
-    with ThreadPoolExecutor(1) as pool:
-        # zlib lets go of the GIL, so IDX test files are read meanwhile. Their errors wait their turn.
-        found = pool.submit(lambda: finder.test() if need_test else None)
-        early = pool.submit(lambda: _read_if_idx(found.result()))
-        if need_training:
-            training = _fit(_read(finder.training(), "train", target), "train", target)
-            target = _Target(
-                "the training images", training.shape, training.class_names, training.preparation
+def find_layout(sources: Sources, needs: Needs, old_split: bool = False) -> Layout:
+    """`old_split`: release 0.1.0, which knew fewer layouts, found no test set for this network."""
+    with as_test_data(not needs.training):
+        try:
+            finder = _Finder(sources, needs)
+        except LenetError:
+            if any(needs):
+                raise
+            return Layout()
+    training = validation = test = None
+    with suppress(LenetError) if not needs.training else as_test_data(False):
+        training = finder.training()
+        if needs.training and training.are_pictures and len(set(training.classes)) == 1:
+            raise LenetError(
+                f"{training.origin}: all {len(training.files):,} pictures are of one class "
+                f"({training.classes[0]!r}), so there is nothing to learn; add a second class, "
+                "or if the labels "
+                f"are in the names, {suggest_pattern(training.files, training.origin)}"
             )
-        if training and resuming and like and like.held_out:
-            training, test = hold_out(training)
-        if need_test:
-            with _as_test_data():
-                if files := found.result():
-                    test = _fit(early.result() or _read(files, "test", target), "test", target)
-                elif not training:
-                    test = _fit(hold_out(_read(finder.training(), "test", target))[1], "test", target)
-                    if like and not like.held_out:
-                        log.warning(_NOT_HELD_OUT)
-                elif not resuming:
-                    training, test = hold_out(training)
-                elif not test:
-                    raise LenetError(
-                        "this run held no test images out; name some with --test_images, or use --classify=0"
-                    )
-    for name, dataset in (("Training", training), ("Test", test)):
-        if dataset:
-            log.info(
-                f"{name} data: {len(dataset):,} images of {describe(dataset.shape)} from {dataset.source}"
+    with suppress(LenetError) if not needs.test else as_test_data():
+        test = finder.other("test", training)
+        with as_test_data(not needs.training):
+            validation = (
+                finder.other("validation", training)
+                if not old_split and (needs.training or not test)
+                else None
             )
-    return training, test
-
-
-def unread_size(sources: Sources, part: Part) -> int:
-    """The size of a set that the run does not need, if its IDX labels are at hand; otherwise 0."""
-    with suppress(LenetError):
-        finder = _Finder(sources, need_training=False, need_test=False)
-        files = finder.training() if part == "train" else finder.test()
-        if files and files.labels:
-            return len(read_idx(files.labels))
-    return 0
+        if not (test or validation):
+            finder.require_spare_images()
+    if old_split and test and needs.test and not sources.test_images:
+        log.warning(
+            "it cannot be known whether the network has trained on %s, as its run found no test set",
+            test.origin,
+        )
+    layout = Layout(
+        training,
+        validation,
+        test,
+        tuple(finder.roots),
+        finder.reasons,
+        is_default=finder.is_default,
+        named=sources.paths,
+    )
+    return (
+        replace(layout, validation=None, test=validation, validation_is_test=True)
+        if validation and not test
+        else layout
+    )
 
 
 def pinned(sources: Sources) -> Sources:
     """Flags that name the same files from any working folder."""
-    if sources == Sources() and not finding.has_idx_files(Path()):
-        return Sources(dataset="mnist")
-    paths = {flag: user_path(name) for flag, name in vars(sources).items() if name and flag != "dataset"}
+    from lenet_cli.datasets.formats.class_lists import class_list_file
+
+    if names := class_list_file(sources.class_names):
+        sources = replace(sources, class_names=str(names.path.absolute()))
+    if not sources.name_data and not _has_mnist(Entry.at(Path())):
+        return replace(sources, dataset="mnist")
+    paths = {flag: user_path(name) for flag in _PATHS if (name := getattr(sources, flag))}
     # A path that is not here was found in --data_dir, or under a name of its kind.
-    absolute = {
+    absolute: dict[str, Any] = {
         flag: str(path.absolute()) for flag, path in paths.items() if path.exists() or not sources.data_dir
     }
-    if not (sources.data_dir or sources.dataset) and finding.has_idx_files(Path()):
+    if not (sources.data_dir or sources.dataset) and _has_mnist(Entry.at(Path())):
         absolute["data_dir"] = str(Path.cwd())
     return replace(sources, **absolute)
 
 
-class _Finder:
-    """Decides which files the flags mean."""
-
-    def __init__(self, sources: Sources, need_training: bool, need_test: bool) -> None:
-        self.sources, self.folder = sources, user_path(sources.data_dir or ".")
-        for flag, value in vars(sources).items():
-            if value == "" or "\0" in str(value):
-                raise LenetError(f"--{flag}: {value!r} names nothing; correct it, or leave the flag out")
-        if sources.dataset:
-            for flag in ("data_dir", "train_images", "train_labels"):
-                if getattr(sources, flag):
-                    raise LenetError(f"--dataset and --{flag} both name the data; leave one out")
-            self.folder = fetch(sources.dataset, need_training, need_test and not sources.test_images)
-        elif sources == Sources() and not finding.has_idx_files(self.folder):
-            self.folder = BUNDLED_MNIST
-        # Other formats are not looked for in a folder that nobody named.
-        self.named_folder = self.folder if sources.data_dir else None
-
-    def training(self) -> _Files:
-        if not (images := self._training_images()):
-            raise self._missing("train")
-        return self._with_labels(images, self.sources.train_labels, "train")
-
-    def test(self) -> _Files | None:
-        """None if a part of the training set is to be held out."""
-        sources = self.sources
-        if sources.test_images:
-            images = self._search(self._locate(sources.test_images), "test")
-            return self._with_labels(images, sources.test_labels, "test")
-        try:
-            training = self._training_images() if sources.train_images or self.named_folder else None
-            kind = training and ("folder" if training.is_dir() else format_of(training))
-        except LenetError:
-            # A flag file may well name training files that an evaluation does not need.
-            if found := finding.find_idx(self.folder, "test"):
-                return self._with_labels(found, sources.test_labels, "test")
-            raise
-        if training and kind == "npz" and has_test_part(training):
-            return self._with_labels(training, sources.test_labels, "test")
-        source = self._locate(sources.train_images) if sources.train_images else None
-        for folder in filter(None, (source, self.named_folder)):
-            if found := finding.find_idx(folder, "test", beside=training) or finding.find_part(
-                folder, "test"
-            ):
-                files = self._with_labels(found, sources.test_labels, "test")
-                if files.labels or found.is_dir() or format_of(found) != "csv" or has_labels(found):
-                    return files
-                log.info("%s has no labels, so it cannot be the test set", found)
-        if found := finding.find_idx(self.folder, "test", beside=training):
-            return self._with_labels(found, sources.test_labels, "test")
-        if not training or kind == "idx" or sources.test_labels:
-            raise self._missing("test")
-        return None
-
-    def _training_images(self) -> Path | None:
-        if self.sources.train_images:
-            return self._search(self._locate(self.sources.train_images), "train")
-        if self.named_folder:
-            return self._inside(finding.locate(self.named_folder), "train")
-        return finding.find_idx(self.folder, "train")
-
-    def _locate(self, name: str) -> Path:
-        """A flag's path, which may also be relative to --data_dir."""
-        path = user_path(name)
-        try:
-            return finding.locate(path)
-        except LenetError:
-            if self.named_folder is None:
-                raise
-            return finding.locate(self.named_folder / path)
-
-    def _search(self, path: Path, part: Part) -> Path:
-        return self._inside(path, part) or path
-
-    @staticmethod
-    def _inside(path: Path, part: Part) -> Path | None:
-        if not path.is_dir():
-            return path
-        with naming_failures(path):
-            return (
-                finding.find_idx(path, part)
-                or finding.find_part(path, part)
-                or finding.find_whole(path, part)
-            )
-
-    def _with_labels(self, images: Path, labels: str | None, part: Part) -> _Files:
-        if labels:
-            return _Files(images, self._locate(labels))
-        found = None if images.is_dir() else finding.find_labels(images)
-        if not found and not images.is_dir() and format_of(images) == "idx":
-            found = finding.find_idx(self.folder, part, "labels", beside=images)
-        return _Files(images, found)
-
-    def _missing(self, part: Part) -> LenetError:
-        prefix, other_fix = ("train", "--dataset=mnist") if part == "train" else ("t10k", "--classify=0")
-        others = (
-            ", no CSV or NumPy file and no folder of pictures for each class" if self.named_folder else ""
-        )
-        return LenetError(
-            f"no {part} images: {self.folder.absolute()} has no {prefix}-images-idx3-ubyte{others}; "
-            f"name them with --{part}_images or --data_dir, or use {other_fix}"
-        )
-
-
-def _read_if_idx(files: _Files | None) -> Dataset | None:
-    is_idx = files and not files.images.is_dir() and format_of(files.images) == "idx"
-    return _read(files, "test", None) if files and is_idx else None
-
-
-def _read(files: _Files, part: Part, target: _Target | None) -> Dataset:
-    if not files.images.is_dir():
-        return replace(read_set(*files, part), files=tuple(filter(None, files)))
-    if files.labels:
-        raise LenetError(f"{files.images} is labelled by the names of its folders; leave {files.labels} out")
-    from lenet_cli.datasets.folders import read_folders
-
-    strokes = part == "test" and target is not None and target.preparation == "strokes"
-    return read_folders(files.images, target.shape if target else None, strokes)
-
-
-def _fit(dataset: Dataset, part: Part, target: _Target | None) -> Dataset:
-    if target is None:
-        return dataset
-    if dataset.shape != target.shape:
-        raise LenetError(
-            f"{dataset.source}: the {part} images are {describe(dataset.shape)}, and {target.whose} are "
-            f"{describe(target.shape)}; give images of one size"
-        )
-    return relabel(dataset, target.class_names, allow_new=part == "test")
-
-
 @contextmanager
-def _as_test_data(applies: bool = True) -> Iterator[None]:
+def as_test_data(applies: bool = True) -> Iterator[None]:
     try:
         yield
     except LenetError as error:
         raise LenetError(str(error), Exit.BAD_TEST_DATA if applies else error.exit_code) from None
+
+
+def _has_mnist(folder: Entry) -> bool:
+    return any(idx_set(file) == "" for file in idx_files(folder))
+
+
+class _Finder:
+    """Surveys what each flag names, and picks the parts."""
+
+    def __init__(self, sources: Sources, needs: Needs) -> None:
+        self.sources, self.folder = sources, user_path(sources.data_dir or ".")
+        self.roots: list[Entry] = []
+        self.reasons: dict[Entry, str] = {}
+        self.is_default = not sources.name_data and not _has_mnist(Entry.at(self.folder))
+        self._pattern = compile_pattern(sources.label_pattern) if sources.label_pattern else None
+        if sources.dataset:
+            for flag in ("data_dir", "train_images", "train_labels"):
+                if getattr(sources, flag):
+                    raise LenetError(f"--dataset and --{flag} both name the data; leave one out")
+            self.folder = fetch(sources.dataset, needs.training, needs.test and not sources.test_images)
+        elif self.is_default:
+            self.folder = BUNDLED_MNIST
+            if any(needs):
+                log.info("No data flags, and no MNIST files in the working folder: using the bundled MNIST")
+
+    def training(self) -> Part:
+        if not (part := self._only(self._own["train"], "train")):
+            raise self._missing("train")
+        return self._usable(part, "train")
+
+    def other(self, split: Split, training: Part | None) -> Part | None:
+        """The test or the validation part that goes with `training`."""
+        if split == "test" and self.sources.test_images:
+            found = self._survey(self.sources.test_images, "test")
+            part = self._only(found["test"] or found["validation"] or found["train"], "test", training)
+            if not part:
+                raise self._missing("test")
+            return self._usable(part, "test")
+        for candidates in self._offers(split):
+            if part := self._only(candidates, "test", training):
+                if (
+                    part.labelled
+                    or (split == "test" and self.sources.test_labels)
+                    or part.rank[1] == Rank.IDX
+                ):
+                    return self._usable(part, split)
+                log.info("%s has no labels, so it cannot be the %s set", part.origin, split)
+                self.reasons[part.origin] = "no labels"
+        return None
+
+    def require_spare_images(self) -> None:
+        """With no test set, one is held out; but lenet.cu's format is expected to bring its own."""
+        if not self._own["train"] and not self.sources.train_images:
+            raise self._missing("test")
+        part = self.training()
+        if self.sources.test_labels or (not part.classes and format_of(part.files[0]) == "idx"):
+            raise self._missing("test")
+
+    def _offers(self, split: Split) -> Iterator[list[Part]]:
+        """What --train_images has for a split, and then what the data folder has."""
+        if self.sources.train_images:
+            with suppress(LenetError):  # a flag file may name training files that an evaluation does not need
+                own = self._own[split]
+                yield own
+            yield [part for part in self._home[split] if not part.inner]
+        else:
+            yield self._home[split]
+
+    @cached_property
+    def _own(self) -> Candidates:
+        return self._survey(self.sources.train_images, "train") if self.sources.train_images else self._home
+
+    @cached_property
+    def _home(self) -> Candidates:
+        """Other formats than IDX are not looked for in a folder that nobody named."""
+        if self.sources.data_dir or self.folder.is_file():
+            return self._survey(str(self.folder), None)
+        files = idx_files(Entry.at(self.folder))
+        return arrange_files(files, files)
+
+    def _survey(self, name: str, flag: Split | None) -> Candidates:
+        """`flag` says whether --train_images or --test_images gave the name, or else --data_dir."""
+        entry, tables = self._locate(name, in_data_dir=bool(flag)), self._named_tables(flag)
+        if not entry.is_folder and format_of(entry) == "archive":
+            from lenet_cli.datasets.formats.archives import open_archive
+
+            entry = open_archive(entry)
+        elif not entry.is_folder:
+            own_folder = words(entry.path.parent.name) == words(entry.name)
+            siblings = Entry.at(entry.path.parents[own_folder]).children
+            parts = parts_of((entry,), [itself(each) for each in siblings if holds_labels(each)])
+            if not (None in parts and parts[None].fault and _lists_pictures(entry)):
+                return defaultdict(list, {split or "train": [part] for split, part in parts.items()})
+            entry, tables = Entry.at(entry.path.parent), {flag or "train": entry}
+        entry.parent = None
+        if self.sources.dataset is None or flag:
+            self.roots.append(entry)
+        return survey(entry, tables, self._pattern)
+
+    def _named_tables(self, flag: Split | None) -> dict[Split, Entry]:
+        """The label flags that go with one flag of images, in case those turn out to be pictures."""
+        sources = self.sources
+        tables: dict[Split, str] = {}
+        if sources.train_labels and flag == ("train" if sources.train_images else None):
+            tables["train"] = sources.train_labels
+        if sources.test_labels and (flag == "test") == bool(sources.test_images):
+            tables["test"] = sources.test_labels
+        found = {}
+        for split, name in tables.items():
+            with suppress(LenetError):  # _usable raises it, if the part is needed
+                found[split] = self._locate(name)
+        return found
+
+    def _locate(self, name: str, in_data_dir: bool = True) -> Entry:
+        """A flag's path, or what it has become: gzipped, respelled, or put into a folder of its own name."""
+        path = user_path(name)
+        for place in (path, self.folder / path)[: 1 + bool(in_data_dir and self.sources.data_dir)]:
+            with naming_failures(place):
+                parent = Entry.at(place.parent)
+                found = (
+                    Entry(place, place.is_dir(), parent)
+                    if place.exists()
+                    else same_name(parent.children, words(place.name))
+                )
+            if found:
+                return itself(found)
+        with naming_failures(place):
+            place.stat()
+        raise LenetError(f"cannot read {place}; check the path")
+
+    def _only(self, parts: list[Part], flag: str, training: Part | None = None) -> Part | None:
+        """Of several, the one that belongs to the same set as `training`, or else MNIST's own names."""
+        own_set = idx_set(training.files[0]) if training else None
+        if parts and parts[0].rank[1] == Rank.IDX:
+            alike = [part for part in parts if idx_set(part.files[0]) == (own_set or "")]
+            parts = alike if training else alike or parts
+        elif training:
+            parts = [
+                part for part in parts if set_name(part.files[0]) == set_name(training.files[0])
+            ] or parts
+        if len(parts) > 1:
+            names = listed(sorted(str(part.origin) for part in parts))
+            raise LenetError(f"{self.folder} holds several sets ({names}); choose one with --{flag}_images")
+        return next(iter(parts), None)
+
+    def _usable(self, part: Part, split: Split) -> Part:
+        """With the labels that a flag names, or that the data folder has for an IDX file from elsewhere."""
+        flag = {"train": self.sources.train_labels, "test": self.sources.test_labels}.get(split)
+        labels = self._locate(flag) if flag else None
+        if part.fault:
+            raise part.fault
+        if part.classes:
+            if labels and not part.lists:
+                raise LenetError(f"{part.origin} is labelled by the names of its files; leave {labels} out")
+            return part
+        if not (labels or part.labelled) and format_of(part.files[0]) == "idx":
+            wanted = [*(idx_set(part.files[0]) or "").split(), split, "labels", "idx"]
+            labels = same_name(idx_files(Entry.at(self.folder)), wanted)
+        return replace(part, labels=(labels,)) if labels else part
+
+    def _missing(self, split: Split) -> LenetError:
+        prefix, other_fix = ("train", "--dataset=mnist") if split == "train" else ("t10k", "--classify=0")
+        named = self.sources.train_images if split == "train" else self.sources.test_images
+        place = user_path(named) if named else self.folder.absolute()
+        others = ", no table or array, and no pictures for that" if named or self.sources.data_dir else ""
+        return LenetError(
+            f"no {split} images: {place} has no {prefix}-images-idx3-ubyte{others}; "
+            f"name them with --{split}_images or --data_dir, or use {other_fix}"
+        )
+
+
+def _lists_pictures(file: Entry) -> bool:
+    from lenet_cli.datasets.formats.picture_lists import names_pictures
+
+    return format_of(file) == "table" and names_pictures(file)

@@ -1,5 +1,6 @@
-"""How a network's answers compare with the labels, class by class."""
+"""How a network's answers compare with the labels. The whole matrix is never held: it may have 10^8 cells."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,21 +14,33 @@ from lenet_cli.system.arrays import Array
 @dataclass(frozen=True, eq=False)
 class Confusion:
     names: tuple[str, ...]  # the network's classes, then any that only the test set has
-    counts: Array  # a row for each true class, and a column for each answer
+    labels: Array  # of each image
+    answers: Array
 
     @classmethod
     def of(cls, weights: Weights, test: Dataset, answers: Array) -> Self:
         unknown = range(weights.model.classes, int(test.labels.max()) + 1)
-        names = (*weights.labels, *map(test.class_name, unknown))
-        counts = np.zeros((len(names), len(names)), np.int32)
-        np.add.at(counts, (test.labels[: len(answers)], answers), 1)
-        return cls(names, counts)
+        return cls((*weights.labels, *map(test.class_name, unknown)), test.labels, answers)
+
+    def rows(self) -> Iterator[list[int]]:
+        """For each true class, how often each answer was given."""
+        order = np.argsort(self.labels)
+        starts = np.searchsorted(self.labels[order], np.arange(1, len(self.names)))
+        for answers in np.split(self.answers[order], starts):
+            yield self._count(answers)
+
+    def matrix(self, most: int) -> Array:
+        """With neighbouring classes joined, if there are more than `most`."""
+        size = min(most, len(self.names))
+        rows, columns = (
+            each.astype(np.int64) * size // len(self.names) for each in (self.labels, self.answers)
+        )
+        return np.bincount(rows * size + columns, minlength=size * size).reshape(size, size)
 
     def summary(self) -> dict[str, Any]:
         """A precision or recall with nothing to count is None."""
-        right, images, answers = (
-            each.tolist()
-            for each in (self.counts.diagonal(), self.counts.sum(axis=1), self.counts.sum(axis=0))
+        right, images, answers = map(
+            self._count, (self.labels[self.labels == self.answers], self.labels, self.answers)
         )
         return {
             "test_errors": sum(images) - sum(right),
@@ -42,5 +55,8 @@ class Confusion:
                 }
                 for name, hits, true, said in zip(self.names, right, images, answers, strict=True)
             ],
-            "confusion": self.counts.tolist(),
         }
+
+    def _count(self, classes: Array) -> list[int]:
+        counts: list[int] = np.bincount(classes, minlength=len(self.names)).tolist()
+        return counts

@@ -11,7 +11,8 @@ from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import Trial
 from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.arrays import as_images, from_arrays
-from lenet_cli.datasets.checks import require_classes, require_shape
+from lenet_cli.datasets.classes import match_classes
+from lenet_cli.datasets.fitting import require_classes, require_shape
 from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import load_checkpoint
@@ -35,7 +36,7 @@ class Network:
         return cls(load_weights(place) if place.is_dir() else load_checkpoint(place).weights)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the `.bin` files and `model.json`."""
+        """Write the `.bin` files, `model.json` and `model.seen`."""
         save_weights(self._weights, user_path(os.fspath(folder)))
 
     @property
@@ -49,17 +50,19 @@ class Network:
 
     def probabilities(self, images: ArrayLike, *, backend: str = "auto") -> NDArray[np.float32]:
         """A row for each image, and a column for each class."""
-        pixels = as_images(images, "arrays")
-        require_shape(self._weights.model, pixels.shape[1:], "arrays")
+        pixels = as_images(images, "arrays", self._weights.spec.pixel_max)
+        require_shape(pixels.shape[1:], self._weights.spec.shape, "the images")
         return class_probabilities(self._weights, pixels, backend)
 
     def gradients(
         self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
     ) -> dict[str, NDArray[np.float32]]:
         """Of one training batch's mean cross-entropy, by the names of `weights`. Nothing changes."""
-        model, batch = self._weights.model, from_arrays(images, labels)
-        require_shape(model, batch.shape, batch.source)
-        require_classes(model, batch)
+        model, spec = self._weights.model, self._weights.spec
+        batch = from_arrays(images, labels, pixel_max=spec.pixel_max)
+        require_shape(batch.shape, spec.shape, "the images")
+        batch = batch if batch.numbered else match_classes(batch, spec.class_names, model.classes)
+        require_classes(batch, model.classes)
         chosen = choose_backend(backend or "reference")
         require_memory(chosen, model, len(batch))
         trial = Trial(self._weights, Recipe(len(batch)), batch.images, batch.labels)

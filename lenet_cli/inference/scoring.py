@@ -1,5 +1,8 @@
 """Running a network on images."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,13 +16,27 @@ from lenet_cli.system.arrays import Array
 FEW_FLOPS = 5e9  # about a thousand LeNet images: NumPy is done before a kernel would be compiled
 
 
-def class_probabilities(
+def class_probabilities(weights: Weights, images: Array, *hardware: Any) -> NDArray[np.float32]:
+    """A row for each image, and a column for each class."""
+    return np.concatenate(list(probability_batches(weights, images, *hardware)))
+
+
+def best_answers(weights: Weights, images: Array, *hardware: Any) -> tuple[Array, Array]:
+    """Each image's likeliest class and its probability, in memory that does not grow with the classes."""
+    pairs = [
+        (rows.argmax(axis=1), rows.max(axis=1)) for rows in probability_batches(weights, images, *hardware)
+    ]
+    answers, confidence = map(np.concatenate, zip(*pairs, strict=True))
+    return answers, confidence
+
+
+def probability_batches(
     weights: Weights,
     images: Array,
     backend: str | None = None,
     gpu: int | None = None,
     threads: int | None = None,
-) -> NDArray[np.float32]:
+) -> Iterator[NDArray[np.float32]]:
     """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
     backend = backend or "auto"
     if backend == "auto" and gpu is None and len(images) * weights.model.flops < FEW_FLOPS:
@@ -31,6 +48,5 @@ def class_probabilities(
         trial=lambda card: require_agreement(compare_scores(card, weights, images[:16])),
     )
     require_memory(chosen, weights.model, 1)
-    scores = InferenceContext(chosen, chosen.place(weights), images).scores()
-    probabilities: NDArray[np.float32] = np.exp(log_softmax(np, scores))
-    return probabilities
+    for _, scores in InferenceContext(chosen, chosen.place(weights), images).batches():
+        yield np.exp(log_softmax(np, scores))

@@ -12,9 +12,11 @@ from lenet_cli.backends.comparison import LIMITS, Trial, compare_step, differenc
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.cuda.probe import suitable_extra
+from lenet_cli.datasets.arrays import from_arrays
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
-from lenet_cli.datasets.formats import read_set
+from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.formats.idx import read_idx
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.system.arrays import Array
@@ -76,7 +78,7 @@ def _compare_and_time(backend: Backend, gpu: int | None) -> Verdict:
 @functools.cache
 def _digits() -> Dataset:
     files = (BUNDLED_MNIST / f"t10k-{name}-ubyte.gz" for name in ("images-idx3", "labels-idx1"))
-    return read_set(next(files), next(files), "test")
+    return from_arrays(read_idx(Entry.at(next(files))), read_idx(Entry.at(next(files))))
 
 
 def _trial(steps: int) -> Trial:

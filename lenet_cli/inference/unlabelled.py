@@ -1,5 +1,6 @@
 """The images in the files and folders that are given to `predict`, ready for a network."""
 
+import itertools
 import logging
 import math
 from collections.abc import Iterable, Iterator
@@ -12,13 +13,15 @@ from PIL import Image
 
 from lenet_cli.datasets.arrays import as_images, choose_preparation
 from lenet_cli.datasets.dataset import describe
-from lenet_cli.datasets.files import format_of, naming_failures
-from lenet_cli.datasets.finding import PICTURE_SUFFIXES, names_images, walk
-from lenet_cli.datasets.folders import read_picture
-from lenet_cli.datasets.formats import read_images
+from lenet_cli.datasets.decoding import each_picture
+from lenet_cli.datasets.entries import Entry, naming_failures
+from lenet_cli.datasets.formats.detection import format_of, is_picture
+from lenet_cli.datasets.formats.emnist import upright
+from lenet_cli.datasets.formats.reading import read_images
+from lenet_cli.datasets.layout.files import holds_labels, is_data_file
+from lenet_cli.model.input_spec import InputSpec, Preparation
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.weights import Preparation
-from lenet_cli.pictures.preparing import BLANK, prepare
+from lenet_cli.pictures.preparing import BLANK, Prepared, prepare
 from lenet_cli.system.errors import LenetError
 
 log = logging.getLogger(__name__)
@@ -33,50 +36,80 @@ class Unlabelled:
     is_picture: bool  # otherwise it is an array or a table, whose images go by their number
 
 
-def read_unlabelled(
-    names: Iterable[str | Path], shape: Shape, preparation: Preparation, *, raw: bool = False
-) -> Iterator[Unlabelled | LenetError]:
-    """Each file's images, or the reason why it has none. With `raw` they are only resized."""
+def list_files(names: Iterable[str | Path]) -> list[Entry | LenetError]:
+    """The files that the names stand for, with a complaint in place of a folder that has none."""
+    found: list[Entry | LenetError] = []
     for name in names:
         try:
-            paths = _files(Path(name))
+            found += _files(Entry.at(Path(name)))
         except LenetError as error:
-            yield error
+            found.append(error)
+    return found
+
+
+def read_unlabelled(
+    files: Iterable[Entry | LenetError], spec: InputSpec
+) -> Iterator[Unlabelled | LenetError]:
+    """Each file's images, or the reason why it has none."""
+    for are_pictures, group in itertools.groupby(
+        files, lambda file: isinstance(file, Entry) and is_picture(file)
+    ):
+        if are_pictures:
+            yield from _read_pictures([file for file in group if isinstance(file, Entry)], spec)
             continue
-        for path in paths:
+        for file in group:
             try:
-                with naming_failures(path):
-                    item = _read(path, shape, "resize" if raw else preparation)
+                with naming_failures(file):
+                    yield from [file] if isinstance(file, LenetError) else _read_many(file, spec)
             except LenetError as error:
                 yield error
-            else:
-                yield item
 
 
-def _files(path: Path) -> list[Path]:
-    with naming_failures(path):
-        if not path.is_dir():
-            return [path]
-    files, hidden = walk(path)
-    if not (wanted := [file for file in files if _may_hold_images(file)]):
-        raise LenetError(f"{path} holds no pictures, arrays or tables; name a folder that does, or a file")
-    if skipped := hidden + len(files) - len(wanted):
-        log.info(f"{path}: skipped {skipped:,} hidden or stray file{'s' * (skipped > 1)}")
+def _files(entry: Entry) -> list[Entry]:
+    if not entry.is_folder:
+        if is_picture(entry) or format_of(entry) != "archive":
+            return [entry]
+        from lenet_cli.datasets.formats.archives import open_archive
+
+        entry = open_archive(entry)
+    files = list(entry.files())
+    if not (
+        wanted := [
+            each for each in files if is_picture(each) or (is_data_file(each) and not holds_labels(each))
+        ]
+    ):
+        raise LenetError(f"{entry} holds no pictures, arrays or tables; name a folder that does, or a file")
+    if skipped := len(files) - len(wanted):
+        log.info(f"{entry}: skipped {skipped:,} stray file{'s' * (skipped > 1)}")
     return wanted
 
 
-def _may_hold_images(path: Path) -> bool:
-    return names_images(path, "idx") or path.suffix.lower() in PICTURE_SUFFIXES
+def _read_pictures(files: list[Entry], spec: InputSpec) -> Iterator[Unlabelled | LenetError]:
+    def fit(picture: Image.Image) -> Prepared:
+        if (white := spec.pixel_max) and np.asarray(picture).max() <= white <= 255:
+            picture = picture.point(lambda value: round(value * 255 / white))
+        return prepare(picture, spec.shape, spec.preparation)
+
+    results = dict(each_picture(files, files[0].path.parent, fit))
+    for place, file in enumerate(files):
+        if isinstance(result := results[place], LenetError):
+            yield result
+            continue
+        if result.warning:
+            log.warning("%s: %s", file, result.warning)
+        yield Unlabelled(file.path, result.image[None], is_picture=True)
 
 
-def _read(path: Path, shape: Shape, preparation: Preparation) -> Unlabelled:
-    if path.suffix.lower() in PICTURE_SUFFIXES or format_of(path) == "picture":
-        image, warning = prepare(read_picture(path), shape, preparation)
-        if warning:
-            log.warning("%s: %s", path, warning)
-        return Unlabelled(path, image[None], is_picture=True)
-    values, _ = read_images(path, "test")
-    images = as_images(values[None] if _is_one_image(values.shape, shape) else values, str(path))
+def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError]:
+    if format_of(file) == "picture":
+        return _read_pictures([file], spec)
+    values = read_images(file, None, "test", spec.pixel_max).images
+    if isinstance(values, list):
+        return _read_pictures(values, spec)
+    path, shape, preparation, values = file.path, spec.shape, spec.preparation, upright(values, file)
+    images = as_images(
+        values[None] if _is_one_image(values.shape, shape) else values, str(path), spec.pixel_max
+    )
     if images.shape[1:] == shape and preparation in ("resize", choose_preparation(images)):
         warnings = {int(place): BLANK for place in np.flatnonzero(np.ptp(images, axis=(1, 2, 3)) == 0)}
     else:
@@ -85,7 +118,7 @@ def _read(path: Path, shape: Shape, preparation: Preparation) -> Unlabelled:
     for warning in sorted(set(warnings.values())):
         first, *more = (place + 1 for place, text in warnings.items() if text == warning)
         log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", warning)
-    return Unlabelled(path, images, is_picture=False)
+    return [Unlabelled(path, images, is_picture=False)]
 
 
 def _is_one_image(stored: tuple[int, ...], shape: Shape) -> bool:

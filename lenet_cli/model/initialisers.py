@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.layers import Dense
 from lenet_cli.model.model import Model, Node, Slot
 from lenet_cli.model.weights import Weights
@@ -45,4 +46,4 @@ def initialise(model: Model, initialiser: str, seed: int) -> Weights:
                 low, high = stream.randint(0, 2**32, (len(block), 2), dtype=np.uint32).T
                 unit = np.minimum((low + high * 2.0**32) / 2.0**64, np.nextafter(1.0, 0.0))
                 block[:] = unit * (2 * bound) - bound
-    return Weights(model, parameters, statistics)
+    return Weights(model, parameters, statistics, InputSpec(model.input_shape))

@@ -1,15 +1,13 @@
 """A model's values on the host, with what is needed to use them on new images."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.model import Model
-
-# How a picture is made to look like the training images: as centred light strokes on black, or resized.
-Preparation: TypeAlias = Literal["strokes", "resize"]
+from lenet_cli.model.seen import Seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,14 +15,13 @@ class Weights:
     model: Model
     parameters: NDArray[np.float32]
     statistics: NDArray[np.float32]
-    class_names: tuple[str, ...] | None = None  # None: each class is called by its number
-    preparation: Preparation = "strokes"
-    held_out: bool = False  # whether a part of its training data was kept back as the test set
+    spec: InputSpec
+    seen: Seen = field(default_factory=Seen)
 
     @property
     def labels(self) -> tuple[str, ...]:
         """What each class is called."""
-        return self.class_names or tuple(map(str, range(self.model.classes)))
+        return self.spec.class_names or tuple(map(str, range(self.model.classes)))
 
     def tensors(self) -> dict[str, NDArray[np.float32]]:
         """A view of every parameter and running statistic, by slot name."""

@@ -1,7 +1,7 @@
 """Picture files as a viewer shows them: upright, opaque, and with 8 bits a channel."""
 
-import warnings
-from pathlib import Path
+import functools
+import re
 from typing import IO
 
 import numpy as np
@@ -9,34 +9,43 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.system.errors import LenetError
+from lenet_cli.system.errors import LenetError, import_extra
 
 MAX_PIXELS = 120_000_000
-_FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP")  # not EPS, for which Pillow starts a program
+# Pillow starts a program for EPS, only recognises the next five, and takes any bytes for the last three.
+_SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
+_HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
 _DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 
 
-def decode(stream: IO[bytes], path: Path) -> Image.Image:
-    """A picture in mode L or RGB."""
-    too_large = LenetError(f"{path} is past the limit of {MAX_PIXELS:,} pixels; scale it down")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of odd metadata, and of sizes below our limit
-        try:
-            picture = Image.open(stream, formats=_FORMATS)
-            if picture.width * picture.height > MAX_PIXELS:
-                raise too_large
-            picture.draft(None, (_DETAIL, _DETAIL))
-            picture.load()
-            ImageOps.exif_transpose(picture, in_place=True)
-            return _opaque(_eight_bits(picture))
-        except Image.DecompressionBombError:
-            raise too_large from None
-        except UnidentifiedImageError:
-            raise LenetError(f"{path} is not a readable picture; save it as PNG or JPEG") from None
-        except (LenetError, MemoryError):
-            raise
-        except Exception as error:  # Pillow's decoders raise many kinds
-            raise LenetError(f"{path} is a damaged picture ({error}); save it again or remove it") from None
+class MissingDecoder(LenetError):
+    """The picture may be sound."""
+
+
+def looks_like_picture(head: bytes) -> bool:
+    tests = (Image.OPEN[name][1] for name in _formats())
+    return bool(_HEIC.match(head)) or any(test and test(head[:16].ljust(16)) for test in tests)
+
+
+def decode(stream: IO[bytes], name: object) -> Image.Image:
+    """A picture in mode L or RGB. Pillow warns of odd metadata, and of sizes below our limit."""
+    too_large = LenetError(f"{name} is past the limit of {MAX_PIXELS:,} pixels; scale it down")
+    try:
+        picture = _open(stream)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise too_large
+        picture.draft(None, (_DETAIL, _DETAIL))
+        picture.load()
+        ImageOps.exif_transpose(picture, in_place=True)
+        return _opaque(_eight_bits(picture))
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise LenetError(f"{name} is not a readable picture; save it as PNG or JPEG") from None
+    except (LenetError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds
+        raise LenetError(f"{name} is a damaged picture ({error}); save it again or remove it") from None
 
 
 def resize(picture: Image.Image, shape: Shape) -> NDArray[np.uint8]:
@@ -46,6 +55,25 @@ def resize(picture: Image.Image, shape: Shape) -> NDArray[np.uint8]:
         raise LenetError(f"the network takes {channels} channels, and a picture has 1 or 3; give arrays")
     small = picture.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
     return np.atleast_3d(np.asarray(small.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
+
+
+@functools.cache
+def _formats() -> tuple[str, ...]:
+    Image.preinit()  # the common ones, which are then tried first
+    Image.init()
+    return tuple(name for name in Image.ID if name not in _SHUNNED)
+
+
+def _open(stream: IO[bytes]) -> Image.Image:
+    if not _HEIC.match(stream.read(64)):
+        return Image.open(stream, formats=_formats())
+    try:
+        plugin = import_extra("pillow_heif", "heic", "HEIC")
+    except LenetError as error:
+        raise MissingDecoder(str(error)) from None
+    stream.seek(0)
+    picture: Image.Image = plugin.HeifImageFile(stream)
+    return picture
 
 
 def _eight_bits(picture: Image.Image) -> Image.Image:

@@ -1,22 +1,24 @@
-"""The whole state of a run in one safetensors file: three tensors, and JSON in the metadata."""
+"""The whole state of a run in one safetensors file: tensors, and JSON in the metadata."""
 
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import Description, parse_json, require_format
+from lenet_cli.storage.description import Description, Record, pack_seen, parse_json, require_format
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import write_files
+from lenet_cli.system.atomic import write_file
 from lenet_cli.system.errors import LenetError
 
 FORMAT, VERSION = "lenet-train checkpoint", 1
 _TENSORS = ("parameters", "statistics", "moments")
+_RECORDS = ("seen", "seen_before")  # which have checksums of their own
 _DAMAGED = "it is damaged; restore it from a copy, or start the run again"
 
 
@@ -27,6 +29,7 @@ class Checkpoint:
     step: int  # taken so far
     options: dict[str, Any]  # flags by name, the seed among them
     data_fingerprint: str
+    seen_before: Seen  # when the run began. Resuming divides the data again, as it was divided then.
 
 
 def fingerprint(*arrays: Array) -> str:
@@ -40,7 +43,7 @@ def fingerprint(*arrays: Array) -> str:
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     import safetensors.numpy
 
-    weights = checkpoint.weights
+    weights, before = checkpoint.weights, checkpoint.seen_before
     run = json.dumps(
         {
             "format": FORMAT,
@@ -49,11 +52,15 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
             "step": checkpoint.step,
             "options": checkpoint.options,
             "data_fingerprint": checkpoint.data_fingerprint,
+            "seen_before": Record.of(before)._asdict(),
+            "first_release": before.first_release,
         }
     )
     tensors = weights.parameters, weights.statistics, checkpoint.moments
     metadata = {"run": run, "sha256": _seal(run, *tensors)}
-    write_files({path: safetensors.numpy.save(dict(zip(_TENSORS, tensors, strict=True)), metadata)})
+    records = dict(zip(_RECORDS, map(pack_seen, (weights.seen, before)), strict=True))
+    content = safetensors.numpy.save(dict(zip(_TENSORS, tensors, strict=True)) | records, metadata)
+    write_file(path, content)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -89,6 +96,8 @@ def _load(path: Path) -> Checkpoint:
         if any(file.get_slice(name).get_dtype() != "F32" for name in _TENSORS):
             raise LenetError(_DAMAGED)
         parameters, statistics, moments = (file.get_tensor(name) for name in _TENSORS)
+        stored = [name for name in file.keys() if file.get_slice(name).get_dtype() == "U64"]  # noqa: SIM118
+        seen, seen_before = (file.get_tensor(name).ravel() if name in stored else None for name in _RECORDS)
     if metadata.get("sha256") != _seal(metadata["run"], parameters, statistics, moments):
         raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
     description = Description.from_json(run.get("model"))
@@ -101,7 +110,16 @@ def _load(path: Path) -> Checkpoint:
         or step < 0
     ):
         raise LenetError(_DAMAGED)
-    return Checkpoint(description.with_values(parameters, statistics), moments, step, options, data)
+    weights, record = (
+        description.with_values(parameters, statistics, seen),
+        Record.from_json(run.get("seen_before")),
+    )
+    if record and (seen_before is None or Record.of(record.unpack(seen_before)) != record):
+        raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
+    # A run of release 0.1.0 has no record, and began with nothing seen unless it was --pretrained.
+    before = record.unpack(seen_before) if record else Seen(complete=not options.get("pretrained"))
+    before = replace(before, first_release=bool(run.get("first_release", True)))
+    return Checkpoint(weights, moments, step, options, data, before)
 
 
 def _seal(run: str, *tensors: Array) -> str:

@@ -1,11 +1,17 @@
 """What is known of a network beside its values: the content of `model.json`, and part of a checkpoint."""
 
 import json
+import zlib
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from lenet_cli.datasets.arrays import MAX_CLASSES
+from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.model import MAX_VALUES, Model
-from lenet_cli.model.weights import Preparation, Weights
+from lenet_cli.model.seen import Seen
+from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
@@ -14,30 +20,76 @@ MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
 
 
+class Record(NamedTuple):
+    """How to read and check the fingerprints of a `Seen`, which are stored apart."""
+
+    trained: int
+    held_out: int
+    complete: bool
+    crc32: int
+
+    @classmethod
+    def of(cls, seen: Seen) -> Self:
+        return cls(len(seen.trained), len(seen.held_out), seen.complete, zlib.crc32(pack_seen(seen)))
+
+    @classmethod
+    def from_json(cls, fields: Any) -> Self | None:
+        """None for anything else than a record."""
+        values: list[Any] = [fields.get(name) for name in cls._fields] if isinstance(fields, dict) else []
+        return cls(*values) if list(map(type, values)) == [int, int, bool, int] else None
+
+    @property
+    def length(self) -> int:
+        return self.trained + self.held_out
+
+    def unpack(self, fingerprints: Array | None) -> Seen:
+        """If they are absent, or not this network's, nothing is known."""
+        if fingerprints is None or zlib.crc32(fingerprints) != self.crc32:
+            return Seen(complete=False)
+        return Seen(fingerprints[: self.trained], fingerprints[self.trained :], self.complete)
+
+
+def pack_seen(seen: Seen) -> Array:
+    return np.concatenate([seen.trained, seen.held_out]).astype("<u8")
+
+
 class Description(NamedTuple):
     model: Model
-    class_names: tuple[str, ...] | None = None
-    preparation: Preparation = "strokes"
-    held_out: bool = False
+    spec: InputSpec
+    was_split: bool = False
+    record: Record | None = None  # None in the files of release 0.1.0 and of lenet.cu
 
     @classmethod
     def of(cls, weights: Weights) -> Self:
-        return cls(weights.model, weights.class_names, weights.preparation, weights.held_out)
+        seen = weights.seen
+        is_unknown = not (seen.complete or len(seen.trained))
+        return cls(weights.model, weights.spec, seen.was_split, None if is_unknown else Record.of(seen))
 
-    def with_values(self, parameters: Array, statistics: Array) -> Weights:
-        return Weights(self.model, parameters, statistics, self.class_names, self.preparation, self.held_out)
+    @property
+    def is_untrained(self) -> bool:
+        return bool(self.record and self.record.complete and not self.record.trained)
+
+    def with_values(self, parameters: Array, statistics: Array, fingerprints: Array | None) -> Weights:
+        seen = (
+            self.record.unpack(fingerprints)
+            if self.record
+            else Seen(complete=False, first_release=self.was_split)
+        )
+        return Weights(self.model, parameters, statistics, self.spec, replace(seen, was_split=self.was_split))
 
     def to_json(self) -> dict[str, Any]:
-        model = self.model
+        model, spec = self.model, self.spec
+        optional = {"pixel_max": spec.pixel_max, "seen": self.record and self.record._asdict()}
         return {
             "format": FORMAT,
             "version": VERSION,
             "layers": model.layer_list,
             "input_shape": list(model.input_shape),
             "classes": model.classes,
-            "class_names": self.class_names,
-            "preparation": self.preparation,
-            "held_out": self.held_out,
+            "class_names": spec.class_names,
+            "preparation": spec.preparation,
+            "held_out": self.was_split,
+            **{name: value for name, value in optional.items() if value},
             "layout": LAYOUT,
             "tensors": {slot.name: slot.tensor.shape for slot in model.parameters + model.statistics},
         }
@@ -47,7 +99,7 @@ class Description(NamedTuple):
         """LenetError gives the cause, and the caller adds the file. `layout` and `tensors` are for others."""
         require_format(fields, FORMAT, VERSION)
         layers, shape, classes = fields.get("layers"), fields.get("input_shape"), fields.get("classes")
-        names, preparation = fields.get("class_names"), fields.get("preparation")
+        names, preparation, pixel_max = map(fields.get, ("class_names", "preparation", "pixel_max"))
         rules = {
             "layers": isinstance(layers, str),
             "input_shape": isinstance(shape, list)
@@ -59,12 +111,14 @@ class Description(NamedTuple):
             or (isinstance(names, list) and len(names) == classes and all(isinstance(n, str) for n in names)),
             "preparation": preparation in ("strokes", "resize"),
             "held_out": isinstance(fields.get("held_out", False), bool),
+            "pixel_max": pixel_max is None or _is_count(pixel_max, MAX_VALUES),
         }
         for name, holds in rules.items():
             if not holds:
                 raise LenetError(f'its "{name}" is missing or wrong; restore the file, or save it again')
         model = Model.build(layers, tuple(shape), classes)
-        return cls(model, names and tuple(names), preparation, fields.get("held_out", False))
+        spec = InputSpec(model.input_shape, names and tuple(names), preparation, pixel_max)
+        return cls(model, spec, fields.get("held_out", False), Record.from_json(fields.get("seen")))
 
 
 def parse_json(text: str | bytes) -> Any:

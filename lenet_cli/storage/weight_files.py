@@ -1,30 +1,55 @@
-"""A folder of weights: a headerless float32 `.bin` file for each tensor, and `model.json` beside them."""
+"""A folder of weights: a headerless float32 `.bin` file for each tensor, `model.json` and `model.seen`.
 
+Saving stages every file under a hidden name, and `model.json` last. From then on the new network counts as
+saved: whoever finds a staged `model.json` finishes the renaming. So no kill leaves half of each of two.
+"""
+
+import itertools
 import json
+import logging
 import math
+import os
+import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
+from lenet_cli.datasets.names import listed, natural
+from lenet_cli.model.input_spec import MNIST_SHAPE, InputSpec
+from lenet_cli.model.layers import LAYERS
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model, Slot
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, parse_json
+from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, pack_seen, parse_json
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import write_files
+from lenet_cli.system.atomic import naming_write_failures, require_writable, signals_deferred, write_beside
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.locks import folder_locked
 
-DESCRIPTION = "model.json"
-MNIST_SHAPE = (1, 28, 28)
+log = logging.getLogger(__name__)
+
+DESCRIPTION, SEEN = "model.json", "model.seen"
+_TENSOR_FILE = re.compile(rf"({'|'.join(layer.prefix for layer in LAYERS)})\d+(\.[a-z]+)?\.bin")
 
 
 def weight_paths(model: Model, folder: Path) -> list[Path]:
-    return [*(_path(folder, slot) for slot in model.parameters + model.statistics), folder / DESCRIPTION]
+    slots = model.parameters + model.statistics
+    return [*(_path(folder, slot) for slot in slots), folder / SEEN, folder / DESCRIPTION]
 
 
-def require_own_description(folder: Path) -> None:
+def is_weight_file(path: Path) -> bool:
+    """Whether it has a name that a saved network uses."""
+    return path.name.lower() in (DESCRIPTION, SEEN) or bool(_TENSOR_FILE.fullmatch(path.name.lower()))
+
+
+def is_described(folder: Path) -> bool:
+    return (folder / DESCRIPTION).exists() or _staged(folder / DESCRIPTION).exists()
+
+
+def require_savable(model: Model, folder: Path) -> None:
     """TensorFlow.js, for one, has a model.json too, and saving must not replace it."""
     path = folder / DESCRIPTION
     with suppress(OSError), path.open("rb") as file:
@@ -34,41 +59,106 @@ def require_own_description(folder: Path) -> None:
                 f"{path} is another program's, and saving would replace it; choose another --weights_dir",
                 Exit.UNWRITABLE,
             )
+    for path in weight_paths(model, folder):
+        require_writable(path)
 
 
 def save_weights(weights: Weights, folder: Path) -> None:
-    require_own_description(folder)
-    contents = [tensor.astype("<f4").tobytes() for tensor in weights.tensors().values()]
+    tensors, paths = weights.tensors(), weight_paths(weights.model, folder)
+    for name, tensor in tensors.items():
+        if not np.isfinite(tensor).all():
+            raise LenetError(
+                f"{name} holds NaN or infinite values, so nothing was saved; correct it", Exit.DIVERGED
+            )
     fields = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in Description.of(weights).to_json().items())
-    contents.append(("{\n" + ",\n".join(fields) + "\n}\n").encode())
-    write_files(dict(zip(weight_paths(weights.model, folder), contents, strict=True)))
-
-
-def is_described(folder: Path) -> bool:
-    return (folder / DESCRIPTION).exists()
+    contents = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
+    contents += [pack_seen(weights.seen).tobytes(), ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
+    require_savable(weights.model, folder)
+    with folder_locked(folder), naming_write_failures(folder):
+        _finish_saving(folder)
+        if weights.seen.complete and not len(weights.seen.trained):
+            _keep_trained_weights(folder)
+        try:
+            for path, content in zip(paths, contents, strict=True):
+                if content:
+                    write_beside(path, content, _staged(path, "tmp" if path is paths[-1] else "new"))
+            with signals_deferred():
+                _staged(paths[-1], "tmp").replace(_staged(paths[-1]))
+                _finish_saving(folder)
+        finally:
+            if not _staged(paths[-1]).exists():
+                for leftover in (_staged(paths[-1], "tmp"), *folder.glob(".*.bin.new"), *map(_staged, paths)):
+                    with suppress(OSError):
+                        leftover.unlink()
 
 
 def load_weights(folder: Path, layer_list: str = "lenet", input_shape: Shape = MNIST_SHAPE) -> Weights:
     """Without a `model.json`, the files are taken for `layer_list` on images of `input_shape`."""
-    try:
-        if is_described(folder):
-            description = _read_description(folder / DESCRIPTION)
-        else:
-            description = Description(_guess_model(folder, layer_list, input_shape))
-        model = description.model
-        for slot in model.parameters + model.statistics:  # before allocating what the description promises
-            _require_size(folder, slot, model)
-        vectors = _read(folder, model.parameters), _read(folder, model.statistics)
-    except OSError as error:
-        raise LenetError(
-            f"cannot read {error.filename}: {error.strerror}; save weights with --save_data, "
-            "or name their folder with --weights_dir"
-        ) from None
-    return description.with_values(*vectors)
+    with folder_locked(folder):
+        with naming_write_failures(f"the rest of an interrupted save in {folder}"):
+            _finish_saving(folder)
+        try:
+            if is_described(folder):
+                description = _read_description(folder / DESCRIPTION)
+            else:
+                description = Description(
+                    _guess_model(folder, layer_list, input_shape), InputSpec(input_shape)
+                )
+            model = description.model
+            _require_files(folder, model)  # before allocating what the description promises
+            vectors = _read(folder, model.parameters), _read(folder, model.statistics)
+            return description.with_values(*vectors, _read_seen(folder / SEEN, description))
+        except OSError as error:
+            raise LenetError(
+                f"cannot read {error.filename}: {error.strerror}; save weights with --save_data, "
+                "or name their folder with --weights_dir"
+            ) from None
 
 
 def _path(folder: Path, slot: Slot) -> Path:
     return folder / f"{slot.name}.bin"
+
+
+def _staged(path: Path, suffix: str = "new") -> Path:
+    """Beside the file that `path` leads to, so that a link stays a link."""
+    target = Path(os.path.realpath(path))
+    return target.with_name(f".{target.name}.{suffix}")
+
+
+def _finish_saving(folder: Path) -> None:
+    if not (journal := _staged(folder / DESCRIPTION)).exists():
+        return
+    description = _read_description(journal)
+    paths = weight_paths(description.model, folder)
+    if not (description.record and description.record.length):
+        paths.remove(folder / SEEN)
+    for stale in set(_former_files(folder)) - set(paths):
+        stale.unlink(missing_ok=True)
+    for path in paths:
+        if _staged(path).exists():
+            _staged(path).replace(path.resolve())
+
+
+def _former_files(folder: Path) -> list[Path]:
+    """Those of the network that is there: as its description has them, or else all of lenet.cu's."""
+    with suppress(OSError, LenetError):
+        return weight_paths(_read_description(folder / DESCRIPTION).model, folder)
+    bare = weight_paths(Model.build("lenet", MNIST_SHAPE, 10), folder)[:-2]
+    return bare if all(path.exists() for path in bare) else []
+
+
+def _keep_trained_weights(folder: Path) -> None:
+    with suppress(OSError, LenetError):
+        if _read_description(folder / DESCRIPTION).is_untrained:
+            return
+    if files := [path for path in folder.iterdir() if is_weight_file(path) and path.is_file()]:
+        copy = next(path for n in itertools.count(1) if not (path := folder / f"replaced-{n}").exists())
+        copy.mkdir()
+        for path in files:
+            shutil.copy2(path, copy)
+        log.warning(
+            f"untrained weights are replacing the trained ones in {folder}; a copy of those is in {copy}"
+        )
 
 
 def _read_description(path: Path) -> Description:
@@ -80,14 +170,40 @@ def _read_description(path: Path) -> Description:
         raise LenetError(f"{path}: {error}") from None
 
 
+def _read_seen(path: Path, description: Description) -> Array | None:
+    """The weights are of use without it."""
+    with suppress(OSError):
+        if description.record and not description.record.length:
+            return np.empty(0, np.uint64)
+        if description.record and path.stat().st_size == 8 * description.record.length:
+            return np.fromfile(path, "<u8")
+    return None
+
+
 def _guess_model(folder: Path, layer_list: str, input_shape: Shape) -> Model:
     """Bare files keep the class count that the last layer's two files agree on."""
     model = Model.build(layer_list, input_shape, 10)
-    sizes = [_path(folder, slot).stat().st_size for slot in model.parameters]
-    classes, inputs = sizes[-1] // 4, math.prod(model.nodes[-1].input_shape)
-    if 1 <= classes <= MAX_CLASSES and sizes[-2] == 4 * classes * inputs:
-        return Model.build(layer_list, input_shape, classes)
+    with suppress(FileNotFoundError):
+        weights, biases = (_path(folder, slot).stat().st_size for slot in model.parameters[-2:])
+        classes, inputs = biases // 4, math.prod(model.nodes[-1].input_shape)
+        if 1 <= classes <= MAX_CLASSES and weights == 4 * classes * inputs:
+            return Model.build(layer_list, input_shape, classes)
     return model
+
+
+def _require_files(folder: Path, model: Model) -> None:
+    slots = model.parameters + model.statistics
+    needed = [_path(folder, slot).name for slot in slots]
+    there = sorted((path.name for path in folder.glob("*.bin")), key=natural)
+    absent = [name for name in needed if name not in there]
+    if absent and set(there) - set(needed) and not is_described(folder):
+        raise LenetError(
+            f"{folder} has {listed(there, 12)}, "
+            f"and the model ({model.layer_list}) needs {listed(needed, 12)}; "
+            f"rename the files to give it {listed(absent, 12)}, or give their --model"
+        )
+    for slot in slots:
+        _require_size(folder, slot, model)
 
 
 def _require_size(folder: Path, slot: Slot, model: Model) -> None:

@@ -2,42 +2,50 @@
 
 import os
 import secrets
+import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lenet_cli.system.errors import Exit, LenetError
 
+STOP_SIGNALS = tuple(
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+)
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Write every file under a temporary name, and only then rename them all."""
-    staged: dict[Path, Path] = {}
-    try:
-        for path, data in contents.items():
-            require_writable(path)
-            with _naming(path):
-                target = path.resolve()
-                staged[target] = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
-                with staged[target].open("xb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-        with signals_deferred():
-            for target, temporary in staged.items():
-                with _naming(target):
-                    temporary.replace(target)
-    finally:
-        for temporary in staged.values():
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write it under a temporary name, and only then rename it."""
+    require_writable(path)
+    with naming_write_failures(path):
+        target = path.resolve()
+        temporary = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
+        try:
+            write_beside(path, content, temporary)
+            temporary.replace(target)
+        finally:
             with suppress(OSError):
                 temporary.unlink()
 
 
+def write_beside(path: Path, content: bytes, temporary: Path) -> None:
+    """Put on disk what is to replace `path`, with the mode that `path` has."""
+    with naming_write_failures(path):
+        temporary.unlink(missing_ok=True)
+        with temporary.open("xb") as file:
+            with suppress(OSError):  # there is no such file yet, or the file system has no modes
+                shutil.copymode(path, temporary)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+
 def require_writable(path: Path) -> None:
     """Create the folder of `path`, and fail now if the file could not be written later."""
-    with _naming(path):
+    with naming_write_failures(path):
         if path.exists() and not path.is_file():
             raise OSError(0, "it is a folder" if path.is_dir() else "it is not a regular file")
         if path.parent.exists() and not path.parent.is_dir():
@@ -48,14 +56,14 @@ def require_writable(path: Path) -> None:
 
 @contextmanager
 def signals_deferred() -> Iterator[list[int]]:
-    """Hold Ctrl-C and SIGTERM back until the block ends. Yields those that have arrived so far."""
+    """Hold Ctrl-C, SIGTERM and SIGHUP back until the block ends. Yields those that have arrived so far."""
     arrived: list[int] = []
     if threading.current_thread() is not threading.main_thread():
         yield arrived
         return
     previous = {
         number: signal.signal(number, lambda number, _frame: arrived.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in STOP_SIGNALS
         if signal.getsignal(number) not in (signal.SIG_IGN, None)
     }
     try:
@@ -68,7 +76,7 @@ def signals_deferred() -> Iterator[list[int]]:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming_write_failures(path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:

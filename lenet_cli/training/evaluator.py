@@ -10,10 +10,14 @@ from lenet_cli.training.ranks import Ranks
 class Evaluator:
     def __init__(self, backend: Backend, state: State, images: Array, labels: Array, ranks: Ranks) -> None:
         share = ranks.share(len(images))
-        self._labels, self._ranks = labels[share], ranks
+        self._labels, self._ranks, self._count = labels[share], ranks, len(images)
         self._context = InferenceContext(backend, state, images[share]) if len(self._labels) else None
 
     def errors(self) -> int:
         """Of the weights that the state holds now."""
-        mine = (self._context.scores().argmax(axis=1) != self._labels).sum() if self._context else 0
+        batches = self._context.batches() if self._context else ()
+        mine = sum((scores.argmax(axis=1) != self._labels[places]).sum() for places, scores in batches)
         return int(self._ranks.total(mine)[0])
+
+    def error_rate(self) -> float:
+        return self.errors() / self._count

@@ -4,7 +4,7 @@ import logging
 import time
 from pathlib import Path
 
-from lenet_cli.system.atomic import write_files
+from lenet_cli.system.atomic import write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.events import Progress
 
@@ -36,7 +36,7 @@ class History:
 
     def save(self) -> None:
         try:
-            write_files({self._path: "\n".join([*self._rows, ""]).encode()})
+            write_file(self._path, "\n".join([*self._rows, ""]).encode())
         except LenetError as error:  # the weights matter more than their log
             log.warning("%s", error)
         self._saved_at = time.monotonic()

@@ -33,6 +33,8 @@ class Flag:
         """`value` as this flag's own type."""
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        elif name == "class_names" and isinstance(value, list | tuple):
+            value = "".join(f"{each}\n" for each in value).rstrip()
         elif getattr(value, "shape", None) == ():  # a NumPy scalar
             value = value.item()
         accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
@@ -65,14 +67,17 @@ def _path(group: str, help: str, metavar: str = "PATH") -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    train_images: str | None = _path(DATA, "Training images: IDX, CSV, .npz, .npy or a folder of classes.")
+    train_images: str | None = _path(DATA, "Training images: IDX, CSV, NumPy, a folder or an archive.")
     train_labels: str | None = _path(DATA, "Training labels, if they do not come with the images.")
     test_images: str | None = _path(DATA, "Test images, in the same formats.")
     test_labels: str | None = _path(DATA, "Test labels, if they do not come with the images.")
     data_dir: str | None = _path(DATA, "Where to find the data, instead of the working folder.", "DIR")
     dataset: str | None = _flag(
-        None, DATA, "A known set, fetched once.", str, choices=("mnist", "fashion", "kmnist")
+        None, DATA, "A known set, fetched once.", str, choices=("mnist", "fashion", "kmnist", "cifar10")
     )
+    label_pattern: str | None = _path(DATA, "Finds each picture's label in its file's name.", "REGEX")
+    class_names: str | None = _path(DATA, "Names for the classes 0, 1, ...: cat,dog or a file.", "NAMES")
+    pixel_max: int | None = _flag(None, DATA, "The stored value that means white, such as 16.", int, least=1)
 
     preset: str | None = _flag(None, MODEL, "Named flags that any flag overrides.", str, choices=(*PRESETS,))
     model: str | None = _flag(
@@ -127,12 +132,20 @@ class Options:
     threads: int | None = _flag(None, DEVICE, "CPU threads; all usable cores.", int, least=1, most=1024)
     sync_every: int = _flag(1, DEVICE, "MPI: average the weights after this many lone steps.", least=1)
 
+    @property
+    def trains(self) -> bool:
+        return (self.iterations if self.epochs is None else self.epochs) > 0
+
 
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, flag in FLAGS.items() if flag.group in (MODEL, SOLVER) and name != "preset")
-SOURCES = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
+DATA_FLAGS = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
+READING = ("label_pattern", "class_names", "pixel_max")  # how the data is read
+SOURCES = tuple(name for name in DATA_FLAGS if name not in READING)  # where it is
 INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
+# Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
+REMEMBERED = (*DATA_FLAGS, "classify", *INTERVALS)
 LENGTHS = ("iterations", "epochs")
 HARDWARE = ("backend", "gpu", "threads")
 
@@ -158,7 +171,7 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     return preset | dict(given)
 
 
-def idle_flags(options: Options, given: Mapping[str, Any]) -> list[str]:
+def idle_flags(options: Options, given: Mapping[str, Any], validates: bool) -> list[str]:
     """A remark for each given flag that the other flags leave with nothing to do."""
     needs = {
         ("lr_gamma", "lr_power"): ("--lr_policy=inv", options.lr_policy == "inv"),
@@ -167,7 +180,7 @@ def idle_flags(options: Options, given: Mapping[str, Any]) -> list[str]:
         ("nesterov",): ("--optimizer=sgd and --momentum", options.optimizer == "sgd" and options.momentum),
         ("beta1", "beta2"): ("--optimizer=adam or adamw", options.optimizer != "sgd"),
         ("augment_strength",): ("--augment", options.augment),
-        ("validate_every",): ("--validation", options.validation),
+        ("validate_every",): ("--validation", validates),
         ("checkpoint_every",): ("--checkpoint", options.checkpoint),
     }
     return [

@@ -1,12 +1,12 @@
-"""Making sure, before a run, that what it writes can be written and replaces nothing by accident."""
+"""Checking all that a run will write, before it starts."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from lenet_cli.storage.checkpoint import is_checkpoint
-from lenet_cli.storage.weight_files import require_own_description, weight_paths
-from lenet_cli.system.atomic import require_writable
+from lenet_cli.storage.outputs import require_free, require_no_input
+from lenet_cli.storage.weight_files import require_savable, weight_paths
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training.plan import Plan
@@ -14,24 +14,19 @@ from lenet_cli.training.plan import Plan
 log = logging.getLogger(__name__)
 
 
-def check_outputs(plan: Plan, extra: Sequence[Path]) -> None:
-    options = plan.options
+def check_outputs(plan: Plan, other_inputs: Sequence[Path], other_outputs: Sequence[Path]) -> None:
+    options, folder = plan.options, user_path(plan.options.weights_dir)
     checkpoint, history = (user_path(name) if name else None for name in (options.checkpoint, options.log))
-    weight_files = weight_paths(plan.weights.model, user_path(options.weights_dir))
-    taken = {file.resolve() for data in (plan.training, plan.test) if data for file in data.files}
-    if options.save_data or options.pretrained:
-        taken |= {file.resolve() for file in weight_files}
-    for path in filter(None, (checkpoint, history, *extra)):
-        if path.resolve() in taken or (path is not checkpoint and is_checkpoint(path)):
-            raise LenetError(
-                f"{path} would be written over data, weights or another output; choose another name"
-            )
-        taken.add(path.resolve())
-        require_writable(path)
+    outputs = [path for path in (checkpoint, history, *other_outputs) if path]
+    inputs = [*other_inputs, *plan.layout.inputs()] if outputs or options.save_data else []
+    for place, path in enumerate(outputs):
+        require_free(path, inputs, may_be_checkpoint=path is checkpoint)
+        if path.resolve() in [earlier.resolve() for earlier in outputs[:place]]:
+            raise LenetError(f"{path} is named for two outputs; choose another name for one")
     if options.save_data:
-        require_own_description(user_path(options.weights_dir))
-        for path in weight_files:
-            require_writable(path)
+        require_savable(plan.weights.model, folder)
+        for path in weight_paths(plan.weights.model, folder):
+            require_no_input(path, inputs)
 
     resumed = user_path(options.resume).resolve() if options.resume else None
     if checkpoint and checkpoint.resolve() != resumed and checkpoint.exists() and checkpoint.stat().st_size:

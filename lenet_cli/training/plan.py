@@ -1,63 +1,52 @@
-"""From flags to a run that can start: its options, data, length and first weights."""
+"""A run that can start: its options, data, length and first weights."""
 
-import logging
-import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.context import largest_batch
-from lenet_cli.datasets.checks import check_data, require_classes, require_shape
-from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.datasets.sources import Sources, load_data, pinned
+from lenet_cli.datasets.dataset import Data, Dataset, describe
+from lenet_cli.datasets.layout.parts import Layout
+from lenet_cli.datasets.sources import Needs, Sources, pinned
+from lenet_cli.datasets.splits import Division, divide
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
+from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.checkpoint import Checkpoint, fingerprint, load_checkpoint
-from lenet_cli.storage.weight_files import MNIST_SHAPE, is_described, load_weights
+from lenet_cli.storage.checkpoint import fingerprint
+from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import Exit, LenetError
-from lenet_cli.system.paths import user_path
-from lenet_cli.training.options import (
-    INT32,
-    INTERVALS,
-    LENGTHS,
-    RECIPE,
-    SOURCES,
-    Options,
-    checked,
-    idle_flags,
-    with_preset,
-)
-from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, Options
 from lenet_cli.training.sampling import Sampler
 
-log = logging.getLogger(__name__)
-
 MIN_CLASSES = 10  # as in the original, so that its files keep their sizes
-# Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
-_REMEMBERED = (*SOURCES, "classify", *INTERVALS)
+_SMALL_MODELS = ("conv32x3same,relu,pool2,dense128,relu", "dense128,relu")
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     options: Options  # with the seed chosen
+    start: StartingPoint
+    layout: Layout
     weights: Weights
     training: Dataset | None
+    validation: Dataset | None
     test: Dataset | None
     sampler: Sampler | None  # None if there are no steps
     iterations: int
-    resumed: Checkpoint | None
 
     @property
     def first_step(self) -> int:
-        return self.resumed.step if self.resumed else 0
+        return self.start.checkpoint.step if self.start.checkpoint else 0
 
     def recipe(self, global_batch: int) -> Recipe:
         o = self.options
@@ -71,131 +60,77 @@ class Plan:
 
     @cached_property
     def stored_options(self) -> dict[str, Any]:
-        kept = {name: getattr(self.options, name) for name in (*RECIPE, *_REMEMBERED)}
-        kept["model"] = self.weights.model.layer_list
-        return kept | vars(pinned(sources_of(self.options)))
+        kept = {name: getattr(self.options, name) for name in (*RECIPE, *REMEMBERED)}
+        kept |= vars(pinned(sources_of(self.options))) | {"model": self.weights.model.layer_list}
+        return {name: value for name, value in kept.items() if value or name not in READING}
 
 
 def sources_of(options: Options) -> Sources:
-    return Sources(**{name: getattr(options, name) for name in SOURCES})
+    return Sources(**{name: getattr(options, name) for name in DATA_FLAGS})
 
 
-def settle_options(flags: Mapping[str, Any], ranks: Ranks) -> tuple[Options, Checkpoint | None]:
-    given = checked(flags)
-    values, resumed = with_preset(given), None
-    parse_layers(values.get("model", DEFAULT_MODEL))  # a typing error need not wait for the data
-    if "resume" in given:
-        resumed = load_checkpoint(user_path(given["resume"]))
-        # A preset's length is only a default, which the run may have replaced.
-        values = {name: value for name, value in values.items() if name in given or name not in LENGTHS}
-        values = {"checkpoint": given["resume"]} | _continued(
-            checked(resumed.options), values, given["resume"]
-        )
-    options = Options(**values)
-    for remark in idle_flags(options, given):
-        log.warning(remark)
-    seed = options.random_seed if options.random_seed >= 0 else secrets.randbelow(INT32 + 1)
-    return replace(options, random_seed=int(ranks.from_first(seed)[0])), resumed
+def needs_of(options: Options, start: StartingPoint) -> Needs:
+    # New weights that are only saved still take their size from the data, if any is named.
+    shape_only = start.is_new and not options.classify and sources_of(options).name_data
+    return Needs(training=options.trains or shape_only, test=options.classify != 0)
 
 
-def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict[str, Any]:
-    stored = {name: value for name, value in stored.items() if name in (*RECIPE, *_REMEMBERED)}
-    if given.get("random_seed", 0) < 0:
-        given = {name: value for name, value in given.items() if name != "random_seed"}
-    for name in RECIPE:
-        if name not in given:
-            continue
-        same = given[name] == stored.get(name)
-        if name == "model":
-            same = parse_layers(given[name]) == parse_layers(stored.get(name, DEFAULT_MODEL))
-        elif name in LENGTHS:
-            was = "epochs" if "epochs" in stored else "iterations"
-            same, name = same and name == was, was
-        if not same:
+def divide_data(data: Data, options: Options, start: StartingPoint, may_hold_out: bool) -> Division:
+    """A resumed run holds a part out exactly if it did before."""
+    if options.trains and not data.training:
+        raise LenetError("there are no images to train on; give them, or use iterations=0")
+    hold_out = may_hold_out and options.classify != 0 and not data.test
+    if start.checkpoint and options.trains:
+        was_split = start.checkpoint.weights.seen.was_split
+        if hold_out and not was_split:
             raise LenetError(
-                f"the flags contradict {file}, whose run has --{name}={stored.get(name)}; give --resume "
-                "alone, or start a new run from saved weights with --pretrained"
+                "this run held no test images out; name some with --test_images, or use --classify=0",
+                Exit.BAD_TEST_DATA,
             )
-    if any(name in given for name in SOURCES if not name.startswith("test_")):  # the data has moved
-        stored = {name: value for name, value in stored.items() if name not in SOURCES}
-    elif "test_images" in given:
-        stored.pop("test_labels", None)
-    return stored | given
+        hold_out = was_split
+    return divide(data, start.seen, hold_out=hold_out, trains=options.trains, validation=options.validation)
+
+
+def build_model(layer_list: str | None, spec: InputSpec, data: Data) -> Model:
+    largest = int(dataset.labels.max()) if (dataset := data.training or data.test) else 0
+    classes = len(spec.class_names) if spec.class_names else max(MIN_CLASSES, largest + 1)
+    try:
+        return Model.build(layer_list or DEFAULT_MODEL, spec.shape, classes)
+    except LenetError as error:
+        for smaller in _SMALL_MODELS if "too large" not in str(error) else ():
+            with suppress(LenetError):
+                Model.build(smaller, spec.shape, classes)
+                error = LenetError(f"{error}. For images of {describe(spec.shape)}, --model={smaller} fits")
+                break
+        raise error from None
+
+
+def first_weights(options: Options, spec: InputSpec, data: Data) -> Weights:
+    model = build_model(options.model, spec, data)
+    largest_batch(Backend(), model)  # refuses a model that memory cannot hold
+    return initialise(model, options.init, options.random_seed)
 
 
 def make_plan(
     options: Options,
-    resumed: Checkpoint | None = None,
-    arrays: tuple[Dataset | None, Dataset | None] | None = None,
-    weights: Weights | None = None,
+    start: StartingPoint,
+    layout: Layout,
+    data: Data,
+    pool: NDArray[np.intp],
+    weights: Weights,
 ) -> Plan:
-    """`arrays` are a training set and a test set, and `weights` a network, that take the place of files."""
-    length = options.iterations if options.epochs is None else options.epochs
-    folder, weights = user_path(options.weights_dir), resumed.weights if resumed else weights
-    if not weights and options.pretrained and is_described(folder):
-        weights = _described_weights(folder, options)
-    # New weights that are only saved still take their size from the data, if any is named.
-    shape_only = not (options.classify or options.pretrained or weights) and sources_of(options) != Sources()
-    training, test = arrays or load_data(
-        sources_of(options),
-        need_training=length > 0 or shape_only,
-        need_test=options.classify != 0,
-        like=weights,
-        resuming=resumed is not None,
-    )
-    if length and not training:
-        raise LenetError("there are no images to train on; give them, or use iterations=0")
-    check_data(training, test)
-    data = training or test
-    if weights is None and options.pretrained:
-        weights = load_weights(folder, options.model or DEFAULT_MODEL, data.shape if data else MNIST_SHAPE)
-        if training:
-            weights = replace(weights, preparation=training.preparation)
-    weights = weights or _initial_weights(options, data)
-    _require_fit(weights.model, training, test)
-    if training and length:
-        weights = replace(weights, held_out=training.held_out)
-
     sampler, iterations = None, 0
-    if training and length:
-        sampler, iterations = Sampler(len(training), options), options.iterations
+    if options.trains:
+        sampler, iterations = Sampler(pool, options), options.iterations
         if options.epochs is not None:
             if options.epochs * sampler.steps_per_epoch > INT32:
                 raise LenetError(f"--epochs: {options.epochs:g} is more than {INT32:,} steps; give fewer")
             iterations = max(1, round(options.epochs * sampler.steps_per_epoch))
-    plan = Plan(options, weights, training, test, sampler, iterations, resumed)
-    if resumed and resumed.data_fingerprint != plan.data_fingerprint:
+    plan = Plan(options, start, layout, weights, *data, sampler, iterations)
+    if start.checkpoint and start.checkpoint.data_fingerprint != plan.data_fingerprint:
         raise LenetError(
-            f"{options.resume} was trained on different data from {training.source if training else 'none'}; "
+            f"{options.resume} was trained on different data from "
+            f"{data.training.source if data.training else 'none'}; "
             "name the same training set with the data flags"
         )
     return plan
-
-
-def _described_weights(folder: Path, options: Options) -> Weights:
-    weights = load_weights(folder)
-    stored = weights.model.layer_list
-    if options.model and not weights.model.has_layers(options.model):
-        raise LenetError(
-            f"--model={options.model} contradicts the weights in {folder}, which are {stored}; "
-            "leave --model out, or give that list"
-        )
-    return weights
-
-
-def _initial_weights(options: Options, data: Dataset | None) -> Weights:
-    classes = MIN_CLASSES
-    if data:
-        classes = len(data.class_names) if data.class_names else max(classes, int(data.labels.max()) + 1)
-    model = Model.build(options.model or DEFAULT_MODEL, data.shape if data else MNIST_SHAPE, classes)
-    largest_batch(Backend(), model)  # refuses a model that memory cannot hold
-    weights = initialise(model, options.init, options.random_seed)
-    return replace(weights, class_names=data.class_names, preparation=data.preparation) if data else weights
-
-
-def _require_fit(model: Model, training: Dataset | None, test: Dataset | None) -> None:
-    for data, exit_code in ((training, Exit.BAD_INPUT), (test, Exit.BAD_TEST_DATA)):
-        if data:
-            require_shape(model, data.images.shape[1:], data.source, exit_code)
-    if training:
-        require_classes(model, training)

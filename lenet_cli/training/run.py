@@ -12,19 +12,21 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import Trial, compare_scores, compare_step, require_agreement
 from lenet_cli.backends.context import require_memory
-from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.datasets.sources import unread_size
+from lenet_cli.datasets.dataset import Data
+from lenet_cli.datasets.loading import unread_size
 from lenet_cli.inference.network import Network
 from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
+from lenet_cli.training.diagnosis import diagnose
 from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.options import INTERVALS, RECIPE
 from lenet_cli.training.outputs import check_outputs
-from lenet_cli.training.plan import Plan, make_plan, settle_options, sources_of
+from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks, join_ranks
+from lenet_cli.training.setup import set_up
 from lenet_cli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -50,21 +52,20 @@ class Result:
 def run(
     flags: Mapping[str, Any],
     listener: events.Listener = lambda _: None,
-    arrays: tuple[Dataset | None, Dataset | None] | None = None,
-    extra_outputs: Sequence[Path] = (),
+    arrays: Data | None = None,
+    other_inputs: Sequence[Path] = (),
+    other_outputs: Sequence[Path] = (),
 ) -> Result:
-    """`extra_outputs` are files that the caller will write, to be checked with our own."""
+    """The other inputs and outputs are files that the caller reads and writes, to be checked with our own."""
     ranks = join_ranks()
-    options, resumed = settle_options(flags, ranks)
-    listener(events.Reading())
-    plan = make_plan(options, resumed, arrays)
+    plan = set_up(flags, ranks, arrays, on_reading=lambda: listener(events.Reading()))
+    options = plan.options
     _require_same_job(plan, ranks)
     if ranks.rank == 0:
-        check_outputs(plan, extra_outputs)
-    training_size, test_size = len(plan.training or ()), len(plan.test or ())
-    if not arrays:  # the original reports both sizes, whatever it uses
-        training_size = training_size or unread_size(sources_of(options), "train")
-        test_size = test_size or unread_size(sources_of(options), "test")
+        check_outputs(plan, other_inputs, other_outputs)
+    # The original reports both sizes, whatever it uses.
+    training_size = len(plan.training or ()) or unread_size(plan.layout.training)
+    test_size = len(plan.test or ()) or unread_size(plan.layout.test)
     backend = choose_backend(
         options.backend,
         options.gpu,
@@ -97,6 +98,8 @@ def run(
         count = min(options.classify, test_size) if options.classify > 0 else test_size
         images, labels = plan.test.images[:count], plan.test.labels[:count]
         errors = Evaluator(backend, trainer.state, images, labels, ranks).errors()
+    if ranks.rank == 0:
+        diagnose(plan, errors, count)
     return Result(
         Network(weights),
         backend.name,
@@ -149,6 +152,7 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
     digests = {
         "flags": fingerprint(np.frombuffer(flags.encode(), np.uint8)),
         "training data": plan.data_fingerprint,
+        "validation data": fingerprint(plan.validation.fingerprints) if plan.validation else "",
         "test data": fingerprint(plan.test.images, plan.test.labels) if plan.test else "",
         "weights to start from": fingerprint(plan.weights.parameters, np.array([plan.first_step])),
     }

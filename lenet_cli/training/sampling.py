@@ -10,18 +10,10 @@ from lenet_cli.training.options import Options
 class Sampler:
     """A function of the seed and the step. An epoch leaves out the images that fill no batch."""
 
-    def __init__(self, count: int, options: Options) -> None:
+    def __init__(self, pool: Array, options: Options) -> None:
+        """`pool` holds the places of the images to draw from."""
         self._options = options
-        if options.validation >= count:
-            raise LenetError(
-                f"--validation: {options.validation:,} leaves none of the {count:,} images to train on; "
-                f"try {count // 10:,}"
-            )
-        is_validation = np.zeros(count, bool)
-        if options.validation:  # the same images for every seed, and from all over a sorted file
-            is_validation[np.random.RandomState(0).permutation(count)[: options.validation]] = True
-        self.validation = np.flatnonzero(is_validation)
-        self._pool = self._order = np.arange(count, dtype=np.int32)[~is_validation]
+        self._pool = self._order = pool.astype(np.int32)
         self._epoch = -1
         self.steps_per_epoch = len(self._pool) // options.batch_size
         if not self.steps_per_epoch:

@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import signal
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,7 +16,7 @@ from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import signals_deferred
+from lenet_cli.system.atomic import STOP_SIGNALS, signals_deferred
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training.evaluator import Evaluator
@@ -30,7 +29,6 @@ from lenet_cli.training.schedule import learning_rates
 
 log = logging.getLogger(__name__)
 
-_STOPS = (signal.SIGINT, signal.SIGTERM)
 RUNAWAY = 1e12  # a weight that is still finite, but would overflow the next step
 CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C
 
@@ -51,19 +49,19 @@ class Trainer:
         self._recipe = plan.recipe(self._batch if self._alone else options.batch_size)
         require_memory(backend, plan.weights.model, self._batch if plan.sampler else 1)
         self.state = backend.place(plan.weights, self._recipe.optimizer.moments)
-        if plan.resumed:
-            backend.write(self.state.moments, plan.resumed.moments)
+        if plan.start.checkpoint:
+            backend.write(self.state.moments, plan.start.checkpoint.moments)
         self._history = History(user_path(options.log), self.step) if options.log and not ranks.rank else None
         self._validator = None
         if plan.training and plan.sampler:
-            images, labels, validation = plan.training.images, plan.training.labels, plan.sampler.validation
+            images, labels = plan.training.images, plan.training.labels
             reduce = ranks.add_up if ranks.size > 1 and not self._alone else None
             self.context = TrainingContext(
                 backend, self.state, self._recipe, self._batch, images, labels, reduce
             )
-            if len(validation):
+            if plan.validation:
                 self._validator = Evaluator(
-                    backend, self.state, images[validation], labels[validation], ranks
+                    backend, self.state, plan.validation.images, plan.validation.labels, ranks
                 )
 
     def weights(self) -> Weights:
@@ -104,7 +102,7 @@ class Trainer:
         if not self.plan.sampler:
             return 0.0
         if self._validator and self.step == total:  # resumed after the end
-            self.validation_error = self._validator.errors() / options.validation
+            self.validation_error = self._validator.error_rate()
         validate_every = options.validate_every or self.plan.sampler.steps_per_epoch
         stopping = False
         self.ranks.total(0)  # waiting for a rank that is still compiling is no part of a step
@@ -117,16 +115,17 @@ class Trainer:
 
             # One exchange tells every rank the losses, and whether any has diverged or been told to stop.
             broken = not np.abs(self.backend.read(self.state.parameters)).max() < RUNAWAY
-            stops = [number in signals for number in _STOPS]
-            shared = self.ranks.total(elapsed / self.ranks.size, broken, *stops, *losses)
-            elapsed, broken, stopping, losses = shared[0], shared[1], shared[2:4].any(), shared[4:]
+            mine = [number in signals for number in STOP_SIGNALS]
+            shared = self.ranks.total(elapsed / self.ranks.size, broken, *mine, *losses)
+            (elapsed, broken), stops, losses = np.split(shared, [2, 2 + len(mine)])
+            stopping = bool(stops.any())
             pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.longest_chunk))
             self._require_finite(losses, broken)
             if stopping or self.step in (validation_due, checkpoint_due):
                 self._merge_ranks()
             error = None
             if self._validator and self.step == validation_due:
-                self.validation_error = error = self._validator.errors() / options.validation
+                self.validation_error = error = self._validator.error_rate()
             progress = Progress(self.step, losses, rates, len(losses) * options.batch_size / elapsed, error)
             listener(progress)
             if self._history:
@@ -136,7 +135,7 @@ class Trainer:
                 if self._history:
                     self._history.save()
         if stopping and not signals:  # another rank was signalled, and this one leaves in the same way
-            signals.append(_STOPS[shared[2:4].argmax()])
+            signals.append(STOP_SIGNALS[stops.argmax()])
         return seconds
 
     def _next(self, interval: int) -> int:
@@ -197,6 +196,11 @@ class Trainer:
             self._average(moments)
         if self.ranks.rank == 0:
             checkpoint = Checkpoint(
-                self.weights(), moments, self.step, plan.stored_options, plan.data_fingerprint
+                self.weights(),
+                moments,
+                self.step,
+                plan.stored_options,
+                plan.data_fingerprint,
+                plan.start.seen,
             )
             save_checkpoint(checkpoint, user_path(self.options.checkpoint))

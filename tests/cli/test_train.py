@@ -28,9 +28,9 @@ def test_the_lines_of_the_original(cli):
 
 
 def test_json_is_all_that_is_printed_and_quiet_is_quiet(cli):
-    outcome = cli(*SMALL, "--json", "--quiet")
+    outcome = cli(*SMALL, "--iterations=100", "--json", "--quiet")
     result = outcome.json
-    assert (result["backend"], result["seed"], result["iterations"], outcome.err) == ("reference", 1, 6, "")
+    assert (result["backend"], result["seed"], result["iterations"], outcome.err) == ("reference", 1, 100, "")
     assert (
         result["test_error"] == result["test_errors"] / result["test_images"] and result["iteration_ms"] > 0
     )
@@ -60,6 +60,7 @@ def test_bare_files_load_as_lenet_with_their_own_class_count(cli):
     cli(*LENET, "--data_dir=data", "--save_data")
     assert Path("ip2.bias.bin").stat().st_size == 4 * 13
     Path("model.json").unlink()
+    Path("model.seen").unlink()
     before = files_in(".")
     assert cli(*LENET, "--data_dir=data", "--pretrained", "--iterations=0", "--save_data").status == 0
     assert before.items() < files_in(".").items()

@@ -1,15 +1,24 @@
 """Small data sets, written as people's tools write them."""
 
 import gzip
+import io
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from lenet_cli.datasets.sources import Sources, load_data
+from lenet_cli.datasets.checks import announce
+from lenet_cli.datasets.fitting import fit_data, input_spec
+from lenet_cli.datasets.loading import named, read_data
+from lenet_cli.datasets.sources import Needs, Sources, find_layout
+from lenet_cli.datasets.splits import divide
+from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.seen import Seen
 from lenet_cli.system.errors import LenetError
+from lenet_cli.training.plan import build_model
 
 TINY = Path(__file__).parents[2] / "data" / "tiny"
 DIGITS = np.fromfile(TINY / "train-images-idx3-ubyte", np.uint8, offset=16).reshape(-1, 28, 28)
@@ -54,8 +63,21 @@ def csv_text(rows, delimiter=",", end="\n"):
     return "".join(delimiter.join(row) + end for row in rows)
 
 
-def load(training=True, test=True, like=None, **flags):
-    return load_data(Sources(**flags), need_training=training, need_test=test, like=like)
+def load_all(training=True, test=True, like=None, **flags):
+    """The training, validation and test sets, fitted to the network `like` if there is one."""
+    sources, needs = Sources(**flags), Needs(training, test)
+    layout = find_layout(sources, needs)
+    data = named(read_data(layout, sources, needs, like and like.spec), sources)
+    data = divide(data, Seen(), hold_out=test and not data.test, trains=training).data
+    announce(layout, data)
+    if data.training and not like:
+        spec = input_spec(data, None, None, trains=True)
+        like = replace(initialise(build_model("relu", spec, data), "he", 0), spec=spec)
+    return fit_data(data, like, is_new=False) if like else data
+
+
+def load(*arguments, **flags):
+    return load_all(*arguments, **flags)[::2]
 
 
 def assert_holds(dataset, images=IMAGES, labels=LABELS):
@@ -68,3 +90,27 @@ def assert_refused(message, exit_code=1, **arguments):
     with pytest.raises(LenetError, match=message) as refusal:
         load(**arguments)
     assert refusal.value.exit_code == exit_code
+
+
+def pairs(dataset):
+    return {(x.tobytes(), int(y)) for x, y in zip(dataset.images, dataset.labels, strict=True)}
+
+
+def encoded(image, kind="PNG"):
+    Image.fromarray(image).save(content := io.BytesIO(), kind)
+    return content.getvalue()
+
+
+COLOUR = np.random.default_rng(0).integers(0, 256, (12, 3, 32, 32), np.uint8)
+
+
+def write_cifar(folder):
+    records = np.hstack([np.arange(12, dtype=np.uint8)[:, None] % 3, COLOUR.reshape(12, -1)])
+    for name, part in (
+        ("data_batch_2", records[4:8]),
+        ("data_batch_1", records[:4]),
+        ("test_batch", records[8:]),
+    ):
+        write(f"{folder}/cifar-10-batches-bin/{name}.bin", part.tobytes())
+    write(f"{folder}/cifar-10-batches-bin/batches.meta.txt", "airplane\nautomobile\nbird\n\n")
+    write(f"{folder}/cifar-10-batches-bin/readme.html", "<meta>")

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 
+import lenet_cli
 from lenet_cli.datasets.arrays import as_images, from_arrays
-from lenet_cli.datasets.checks import check_data
+from lenet_cli.datasets.dataset import Data
 from lenet_cli.system.errors import LenetError
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.setup import set_up
 from tests.datasets.samples import (
     ANSWERS,
     DIGITS,
@@ -26,7 +29,7 @@ def test_every_byte_survives_as_a_fraction(dtype):
 @pytest.mark.parametrize(
     ("images", "labels", "cause"),
     [
-        (IMAGES / 127.5 - 1, LABELS, "from -1 to 1"),
+        (IMAGES / 255 - 0.5, LABELS, "from -0.5 to 0.5"),
         (IMAGES / 100, LABELS, "from 0 to 2.55"),
         (IMAGES * np.nan, LABELS, "nan"),
         (IMAGES * np.uint16(257), LABELS, "65535"),
@@ -35,7 +38,7 @@ def test_every_byte_survives_as_a_fraction(dtype):
         (IMAGES[:2], [0, -1], "image 2 is -1"),
         (IMAGES[:2], [0.5, 1], "image 1 is 0.5"),
         (IMAGES[:2], [0, 10_000], "0 to 9,999"),
-        (IMAGES[:2], ["a", "b"], "integers or floats"),
+        (IMAGES[:2], [None, {}], "integers or floats"),
     ],
 )
 def test_refusals(images, labels, cause):
@@ -52,18 +55,21 @@ def test_only_centred_light_strokes_are_strokes():
 
 def test_one_class_is_refused():
     with pytest.raises(LenetError, match="one class"):
-        check_data(from_arrays(IMAGES, np.ones(40)), None)
+        lenet_cli.train((IMAGES, np.ones(40)))
 
 
 @pytest.mark.parametrize("side", [28, 21])
 def test_warnings(side, caplog):
+    def warnings(training, test):
+        caplog.clear()
+        set_up({"batch_size": 8}, Ranks(), Data(from_arrays(*training), None, test and from_arrays(*test)))
+        return [record.message for record in caplog.records if record.levelname == "WARNING"]
+
     digits = DIGITS[:, :side, :side]
-    training = from_arrays(digits[:300], ANSWERS[:300])
-    check_data(training, from_arrays(digits[300:], ANSWERS[300:]))
-    assert not caplog.messages
-    check_data(training, from_arrays(digits[297:], np.append(ANSWERS[297:-1], 12)))
-    check_data(from_arrays(digits[:50], np.repeat([1, 4], [42, 8])), None)
-    unseen, leaked, imbalanced = caplog.messages
+    training = digits[:300], ANSWERS[:300]
+    assert not warnings(training, (digits[300:], ANSWERS[300:]))
+    unseen, leaked = warnings(training, (digits[297:], np.append(ANSWERS[297:-1], 12)))
     assert "never seen in training ('12')" in unseen
     assert leaked.startswith("3 of the 203 test images")
+    (imbalanced,) = warnings((digits[:50], np.repeat([1, 4], [42, 8])), None)
     assert "(84%) are of class '1' and 8 of class '4'" in imbalanced

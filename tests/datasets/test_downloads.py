@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import socket
 import threading
 from functools import partial
@@ -13,6 +14,7 @@ from tests.datasets.samples import (
     assert_refused,
     load,
     write,
+    write_cifar,
     write_idx_set,
 )
 
@@ -72,3 +74,16 @@ def test_a_terminal_shows_progress(use_mirrors, capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     load(dataset="fashion")
     assert "100%" in capsys.readouterr().err
+
+
+def test_cifar_is_one_archive_that_is_read_where_it_lies(use_mirrors):
+    write_cifar("cifar")
+    archive = Path(shutil.make_archive("served/good/cifar-10-binary", "gztar", "cifar"))
+    use_mirrors("good")
+    checksums = (hashlib.sha256(archive.read_bytes()).hexdigest(),)
+    downloads.DOWNLOADS["cifar10"] = downloads.DOWNLOADS["fashion"]._replace(
+        sha256=checksums, files=(archive.name,)
+    )
+    training, test = load(dataset="cifar10")
+    assert (len(training), len(test), test.class_name(2)) == (8, 4, "bird")
+    assert [path.name for path in Path("cache/cifar10").iterdir()] == ["cifar-10-binary.tar.gz"]

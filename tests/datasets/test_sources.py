@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lenet_cli.datasets.checks import check_data
+from lenet_cli.datasets.checks import check_images
+from lenet_cli.datasets.dataset import Data
 from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.model import Model
 from tests.datasets.samples import (
     ARRAYS,
@@ -23,6 +25,7 @@ from tests.datasets.samples import (
     csv_text,
     idx,
     load,
+    pairs,
     table,
     write,
     write_folders,
@@ -31,12 +34,13 @@ from tests.datasets.samples import (
 
 
 def network(shape=(1, 28, 28), **fields):
-    return replace(initialise(Model.build("relu", shape, 10), "he", 0), **fields)
+    model = Model.build("relu", shape, len(fields.get("class_names", range(10))))
+    return replace(initialise(model, "he", 0), spec=InputSpec(shape, **fields))
 
 
 def test_the_default_is_the_bundled_mnist_and_it_gets_no_warning(caplog):
     training, test = load()
-    check_data(training, test)
+    check_images(Data(training, None, test))
     digests = [
         hashlib.md5(idx(values)).hexdigest()[:12]
         for part in (training, test)
@@ -124,10 +128,6 @@ def test_t10k_files_come_before_holding_out():
     assert_holds(load(train_images="mine.csv")[1], *ARRAYS[2:])
 
 
-def pairs(dataset):
-    return {(x.tobytes(), int(y)) for x, y in zip(dataset.images, dataset.labels, strict=True)}
-
-
 def test_folders_load_the_same_set_mixed(caplog):
     write_folders("set/train", np.stack([IMAGES] * 3, -1))
     write_folders("set/test", *ARRAYS[2:])
@@ -136,7 +136,7 @@ def test_folders_load_the_same_set_mixed(caplog):
     write_idx_set()
     for from_folders, from_idx in zip(load(data_dir="set"), load(), strict=True):
         assert pairs(from_folders) == pairs(from_idx)
-    assert "skipped 3 " in caplog.text
+    assert "Left unused: set/train/1/notes.txt\n" in caplog.text
     write_folders("even", DIGITS[:30], np.repeat([0, 1, 2], 10))
     assert load(test=False, train_images="even")[0].labels.tolist() == [0, 1, 2] * 10
 
@@ -169,5 +169,7 @@ def test_a_folder_of_photos_is_prepared_for_a_network_of_strokes():
 
 
 def test_heavy_libraries_are_imported_late():
-    code = "import sys, lenet_cli.datasets.sources; sys.exit(bool({'PIL', 'pooch'} & set(sys.modules)))"
+    code = (
+        "import sys, lenet_cli.training.run; sys.exit(bool({'PIL', 'pooch', 'tarfile'} & set(sys.modules)))"
+    )
     assert subprocess.run([sys.executable, "-c", code], cwd=TINY.parents[1]).returncode == 0

@@ -1,11 +1,13 @@
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from lenet_cli.datasets.folders import read_picture
-from lenet_cli.inference.unlabelled import read_unlabelled
+from lenet_cli.inference.unlabelled import list_files, read_unlabelled
+from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.pictures.decoding import decode
 from lenet_cli.pictures.preparing import BLANK, SEVERAL, prepare
 from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import (
@@ -82,7 +84,7 @@ def test_pictures_are_read_as_a_viewer_shows_them():
     Image.fromarray(np.dstack([np.zeros_like(digit), digit])).save("black ink.png")
     for path in Path().iterdir():
         np.testing.assert_array_equal(
-            read_picture(path), ~digit if "black" in path.name else digit, path.name
+            decode(io.BytesIO(path.read_bytes()), path), ~digit if "black" in path.name else digit, path.name
         )
 
 
@@ -93,7 +95,7 @@ def test_one_unreadable_file_does_not_stop_the_rest():
     np.save("in/11.npy", IMAGES[0] / 255)
     write("in/notes.txt", "stray")
     write("digits", idx(IMAGES))
-    absent, broken, *read = read_unlabelled(["absent", "in", "digits"], SHAPE, "strokes")
+    absent, broken, *read = read_unlabelled(list_files(["absent", "in", "digits"]), InputSpec())
     assert isinstance(absent, LenetError) and "1.png" in str(broken)
     assert [item.is_picture for item in read] == [False, True, False, False]
     for item, count in zip(read, (40, 1, 1, 40), strict=True):
@@ -103,7 +105,8 @@ def test_one_unreadable_file_does_not_stop_the_rest():
 def test_raw_only_resizes():
     np.save("dark on light.npy", ~IMAGES[:2])
     (raw,), (prepared,) = (
-        read_unlabelled(["dark on light.npy"], SHAPE, "strokes", raw=raw) for raw in (True, False)
+        read_unlabelled(list_files(["dark on light.npy"]), InputSpec(preparation=way))
+        for way in ("resize", "strokes")
     )
     np.testing.assert_array_equal(raw.images[:, 0], ~IMAGES[:2])
     assert [nearest_digit(image) for image in prepared.images] == [5, 0]

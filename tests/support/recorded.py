@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.datasets.sources import Sources, load_data
 from lenet_cli.training.evaluator import Evaluator
-from lenet_cli.training.plan import make_plan, settle_options
 from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.setup import set_up
 from lenet_cli.training.trainer import Trainer
 
 RUNS = {
@@ -29,12 +28,8 @@ TOLERANCE = 3e-3  # of the distance that a tensor has moved
 
 
 @functools.cache
-def mnist():
-    return load_data(Sources(dataset="mnist"), need_training=True, need_test=True)
-
-
 def _plan(name):
-    return make_plan(*settle_options(RUNS[name], Ranks()), mnist())
+    return set_up(RUNS[name] | {"dataset": "mnist"}, Ranks())
 
 
 def assert_weights_match(tensors, name):
@@ -51,6 +46,6 @@ def assert_matches_recording(backend, name, classify=False):
     trainer.train(lambda _: None)
     assert_weights_match(trainer.weights().tensors(), name)
     if classify:
-        test = mnist()[1]
+        test = _plan(name).test
         errors = Evaluator(backend, trainer.state, test.images, test.labels, Ranks()).errors()
         assert abs(errors / len(test) - TEST_ERRORS[name]) < 0.0015

@@ -29,16 +29,20 @@ def test_schedules(flags, expected):
 
 
 def test_batches_follow_the_file_and_skip_the_remainder():
-    assert Sampler(7, Options(batch_size=3)).indices(1, 4).tolist() == [[3, 4, 5], [0, 1, 2], [3, 4, 5]]
+    assert Sampler(np.arange(7), Options(batch_size=3)).indices(1, 4).tolist() == [
+        [3, 4, 5],
+        [0, 1, 2],
+        [3, 4, 5],
+    ]
 
 
-def test_each_shuffled_epoch_is_a_new_order_without_the_held_out_images():
-    options = Options(batch_size=5, shuffle=True, validation=10, random_seed=3)
-    sampler = Sampler(50, options)
+def test_each_shuffled_epoch_is_a_new_order_of_the_pool():
+    options = Options(batch_size=5, shuffle=True, random_seed=3)
+    sampler = Sampler(np.arange(10, 50), options)
     first, second = sampler.indices(0, 16).reshape(2, -1).tolist()
     assert first != second and sorted(first) == sorted(second)
-    assert sorted([*first, *sampler.validation]) == list(range(50))
-    assert Sampler(50, options).indices(9, 11).ravel().tolist() == second[5:15]
+    assert sorted(first) == list(range(10, 50))
+    assert Sampler(np.arange(10, 50), options).indices(9, 11).ravel().tolist() == second[5:15]
 
 
 def test_flags_override_a_preset_and_a_length_replaces_its_length():

@@ -3,10 +3,10 @@
 import logging
 import math
 import struct
-from pathlib import Path
 
 import numpy as np
 
+from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.files import MAX_BYTES, MAX_IMAGES, open_data, read_values
 from lenet_cli.datasets.formats.unpacked import unpacked_images
 from lenet_cli.system.arrays import Array
@@ -19,55 +19,49 @@ _QMNIST_COLUMNS = 8
 log = logging.getLogger(__name__)
 
 
-def read_idx(path: Path) -> Array:
-    little_endian = LenetError(f"{path}: its header is little-endian; IDX is big-endian, so pack it with '>'")
-    with open_data(path) as stream:
+def read_idx(file: Entry) -> Array:
+    little_endian = LenetError(f"{file}: its header is little-endian; IDX is big-endian, so pack it with '>'")
+    with open_data(file) as stream:
         magic = stream.read(4)
-        if _is_magic(magic[::-1]):
+        if is_magic(magic[::-1]):
             raise little_endian
-        if len(magic) == 4 and not _is_magic(magic):
+        if len(magic) == 4 and not is_magic(magic):
             raise LenetError(
-                f"{path} is not IDX, CSV or NumPy data (it starts with the bytes {magic.hex(' ')}); "
+                f"{file} is not IDX or another known format (it starts with the bytes {magic.hex(' ')}); "
                 "check that it is the right file"
             )
         if len(magic) < 4 or len(sizes := stream.read(4 * magic[3])) < 4 * magic[3]:
-            raise LenetError(f"{path} is truncated inside its header; download or save it again")
+            raise LenetError(f"{file} is truncated inside its header; download or save it again")
         shape, swapped = (struct.unpack(f"{order}{magic[3]}I", sizes) for order in "><")
-        if not _is_plausible(shape) and _is_plausible(swapped) and swapped[0] <= 100 * path.stat().st_size:
+        if not _is_plausible(shape) and _is_plausible(swapped) and swapped[0] <= 100 * file.size:
             raise little_endian
-        return read_values(stream, path, shape, np.dtype(_TYPES[magic[2]]))
+        return read_values(stream, file, shape, np.dtype(_TYPES[magic[2]]))
 
 
-def read_idx_images(path: Path) -> Array:
-    if (images := unpacked_images(path)) is not None:
+def read_idx_images(file: Entry) -> Array:
+    if (images := unpacked_images(file)) is not None:
         return images
-    images = read_idx(path)
+    images = read_idx(file)
     if images.ndim == 1 or _is_qmnist_labels(images):
-        raise LenetError(f"{path} holds labels, not images; are the images and labels swapped?")
+        raise LenetError(f"{file} holds labels, not images; are the images and labels swapped?")
     if images.dtype != np.uint8:
-        log.info("%s: the pixels are stored as %s", path, images.dtype.name)
+        log.info("%s: the pixels are stored as %s", file, images.dtype.name)
     if images.ndim == 4:
-        log.info("%s: four dimensions, so the images have colour channels", path)
-    if images.ndim == 3 and path.name.lower().startswith("emnist"):
-        log.info("%s: EMNIST stores its images transposed; they were turned upright", path)
-        if images.shape[1] != images.shape[2]:
-            return images.transpose(0, 2, 1)
-        for start in range(0, len(images), 1024):  # in place, as the largest split is over 500 MB
-            images[start : start + 1024] = images[start : start + 1024].transpose(0, 2, 1).copy()
+        log.info("%s: four dimensions, so the images have colour channels", file)
     return images
 
 
-def read_idx_labels(path: Path) -> Array:
-    labels = read_idx(path)
+def read_idx_labels(file: Entry) -> Array:
+    labels = read_idx(file)
     if labels.ndim > 2:
-        raise LenetError(f"{path} holds images, not labels; are the images and labels swapped?")
+        raise LenetError(f"{file} holds images, not labels; are the images and labels swapped?")
     if _is_qmnist_labels(labels):
-        log.info("%s: took the class from the first of QMNIST's eight columns", path)
+        log.info("%s: took the class from the first of QMNIST's eight columns", file)
         return labels[:, 0]
     return labels
 
 
-def _is_magic(magic: bytes) -> bool:
+def is_magic(magic: bytes) -> bool:
     return len(magic) == 4 and magic[:2] == b"\0\0" and magic[2] in _TYPES and magic[3] in _RANKS
 
 

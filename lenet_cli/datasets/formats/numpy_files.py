@@ -1,99 +1,103 @@
-"""NumPy's .npy and .npz files. Only numbers are read, so nothing is ever unpickled."""
+"""NumPy's .npy and .npz files. Only numbers and text are read, so nothing is ever unpickled."""
 
+import io
 import tokenize
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 
 from numpy.lib import format as npy
 
-from lenet_cli.datasets.files import naming_failures, open_data, read_values
-from lenet_cli.datasets.finding import Part, words
+from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.files import open_data, read_values
+from lenet_cli.datasets.names import Split, split_of, words
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 
-
-def read_npy(path: Path) -> Array:
-    with open_data(path) as stream:
-        return _read_array(stream, path)
+_MAX_HEADER = 1 << 16  # bytes
 
 
-def read_npz(path: Path, part: Part) -> tuple[Array, Array | None]:
-    """A part's images, and its labels if they are there."""
-    with _open_archive(path) as archive:
-        images, labels = (_member(archive, part, kind) for kind in ("images", "labels"))
+def read_npy(file: Entry) -> Array:
+    with open_data(file) as stream:
+        return _read_array(stream, file)
+
+
+def read_npz(file: Entry, split: Split) -> tuple[Array, Array | None]:
+    """A split's images, and its labels if they are there."""
+    with _open_archive(file) as archive:
+        images, labels = (_member(archive, split, kind) for kind in ("images", "labels"))
         if not images:
-            raise _not_found(archive, path, f"x_{part}")
-        pixels = _read_array(archive.open(images), path)
-        return pixels, _read_array(archive.open(labels), path) if labels and labels != images else None
+            raise _not_found(archive, file, f"x_{split}")
+        pixels = _read_array(archive.open(images), file)
+        return pixels, _read_array(archive.open(labels), file) if labels and labels != images else None
 
 
-def read_npz_labels(path: Path, part: Part) -> Array:
-    with _open_archive(path) as archive:
-        if not (labels := _member(archive, part, "labels")):
-            raise _not_found(archive, path, f"y_{part}")
-        return _read_array(archive.open(labels), path)
+def read_npz_labels(file: Entry, split: Split) -> Array:
+    with _open_archive(file) as archive:
+        if not (labels := _member(archive, split, "labels")):
+            raise _not_found(archive, file, f"y_{split}")
+        return _read_array(archive.open(labels), file)
 
 
-def has_test_part(path: Path) -> bool:
-    with _open_archive(path) as archive:
-        return any("test" in words(name) for name in archive.namelist())
+def splits_in_npz(file: Entry) -> dict[Split, bool]:
+    """The splits that its arrays are named for, and whether each has labels."""
+    with _open_archive(file) as archive:
+        names = archive.namelist()
+    labelled = {split_of(name) for name in names if "labels" in words(name)}
+    return {split: split in labelled for name in names if (split := split_of(name))}
 
 
 @contextmanager
-def _open_archive(path: Path) -> Iterator[zipfile.ZipFile]:
-    with naming_failures(path):
+def _open_archive(file: Entry) -> Iterator[zipfile.ZipFile]:
+    with open_data(file) as stream:
         try:
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(stream) as archive:
                 if not any(name.endswith(".npy") for name in archive.namelist()):
-                    raise LenetError(
-                        f"{path} is a zip archive with no arrays in it; unpack it, or if it is a "
-                        "spreadsheet, save it as CSV"
-                    )
+                    raise LenetError(f"{file} has no arrays in it; if it is a zip archive, name it .zip")
                 if any(info.compress_type > zipfile.ZIP_DEFLATED for info in archive.infolist()):
-                    raise LenetError(f"{path} is not compressed as NumPy does it; save it with numpy.savez")
+                    raise LenetError(f"{file} is not compressed as NumPy does it; save it with numpy.savez")
                 yield archive
-        except (zipfile.BadZipFile, RuntimeError, ValueError, EOFError) as error:
+        except (zipfile.BadZipFile, RuntimeError, ValueError, EOFError, OSError) as error:
             raise LenetError(
-                f"{path} is a truncated or damaged archive ({error}); download or save it again",
+                f"{file} is a truncated or damaged archive ({error}); download or save it again",
                 Exit.TRUNCATED,
             ) from None
 
 
-def _member(archive: zipfile.ZipFile, part: Part, kind: str) -> str | None:
+def _member(archive: zipfile.ZipFile, split: Split, kind: str) -> str | None:
     """`x_train` or the like; failing that, plain `x`, or what numpy.savez calls an array with no name."""
     names = {frozenset(words(name)) - {"npy"}: name for name in archive.namelist()}
     unnamed = [{"arr", "0"}, {"data"}] if kind == "images" else [{"arr", "1"}]
-    for wanted in ({part, kind}, {kind}, *unnamed):
+    for wanted in ({split, kind}, {kind}, *unnamed):
         if name := names.get(frozenset(wanted)):
             return name
     return archive.namelist()[0] if len(archive.namelist()) == 1 else None
 
 
-def _not_found(archive: zipfile.ZipFile, path: Path, wanted: str) -> LenetError:
+def _not_found(archive: zipfile.ZipFile, file: Entry, wanted: str) -> LenetError:
     names = [name.removesuffix(".npy") for name in archive.namelist()[:8]]
-    return LenetError(f"{path} has no array called {wanted}, only {names}; save it under that name")
+    return LenetError(f"{file} has no array called {wanted}, only {names}; save it under that name")
 
 
-def _read_array(stream: IO[bytes], path: Path) -> Array:
+def _read_array(stream: IO[bytes], file: Entry) -> Array:
     # numpy.load would allocate whatever the header asks for.
     try:
-        read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(stream)[0] == 1 else npy.read_array_header_2_0
-        )
+        is_short = npy.read_magic(stream)[0] == 1
+        length = stream.read(2 if is_short else 4)
+        header = io.BytesIO(length + stream.read(min(int.from_bytes(length, "little"), _MAX_HEADER)))
+        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
         with warnings.catch_warnings(action="ignore"):  # NumPy remarks on files from Python 2
-            shape, fortran_order, dtype = read_header(stream)
+            shape, fortran_order, dtype = read_header(header)
     except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError):
-        raise LenetError(f"{path}: the array's header is truncated or damaged; save it again") from None
-    if dtype.kind not in "buif":
+        raise LenetError(f"{file}: the array's header is truncated or damaged; save it again") from None
+    if dtype.kind not in "buifSU" or not dtype.itemsize:
         cause = "Python objects, which are never unpickled" if dtype.hasobject else f"values of type {dtype}"
-        raise LenetError(f"{path} holds {cause}; save an array of integers or floats")
+        raise LenetError(f"{file} holds {cause}; save an array of integers or floats")
     shape = shape or (1,)
     return (
-        read_values(stream, path, shape[::-1], dtype).T
+        read_values(stream, file, shape[::-1], dtype).T
         if fortran_order
-        else read_values(stream, path, shape, dtype)
+        else read_values(stream, file, shape, dtype)
     )

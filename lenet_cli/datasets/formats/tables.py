@@ -1,257 +1,145 @@
-"""CSV as Kaggle, pandas and spreadsheets save it: one square image a row."""
+"""Tables of pixels, one square image a row, and tables of labels."""
 
-import csv
-import io
 import itertools
 import logging
-import math
-import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeAlias
+from dataclasses import replace
 
 import numpy as np
 
-from lenet_cli.datasets.arrays import MAX_CLASSES
-from lenet_cli.datasets.files import MAX_IMAGES, open_data, require_within_limits
+from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.files import require_within_limits
+from lenet_cli.datasets.formats.table_columns import Columns, find_columns
+from lenet_cli.datasets.formats.table_labels import LabelColumn, label_is_last
+from lenet_cli.datasets.formats.table_rows import (
+    HEAD_ROWS,
+    Row,
+    as_plain_table,
+    cell_of,
+    cells_of,
+    filled,
+    number_in,
+    open_rows,
+)
+from lenet_cli.datasets.names import Split, split_of, words
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.progress import Progress
 
-Row: TypeAlias = tuple[int, str]  # its number, from 1 as in a spreadsheet, and its text
-
-MAX_ROW_CHARACTERS = 4_000_000
-_HEAD_ROWS = 20  # the layout is worked out from these
 _BLOCK = 1 << 18  # cells parsed at a time
-_DELIMITERS = ";\t|, "  # the last two also occur inside numbers and around them
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_LABEL_NAMES = ("label", "labels", "class", "target", "digit", "category", "y")
-_ROW_NAMES = ("", "id", "imageid", "image_id", "index", "unnamed: 0", "file", "filename")
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    width: int
-    header: list[str]  # in lower case; empty if there is none
-    label: int | None  # a column
-    pixels: list[int]  # columns
-
-    @property
-    def columns(self) -> list[int]:
-        """Those that are read: the pixels, then the label."""
-        return self.pixels if self.label is None else [*self.pixels, self.label]
-
-
-def read_csv(path: Path) -> tuple[Array, Array | None]:
-    """The rows of pixels, and the labels if there is a column of them."""
-    with _open_table(path) as (layout, rows):
-        if not layout.pixels:
-            raise LenetError(f"{path} holds one column, not images; are the images and labels swapped?")
-        pixels, labels = _read_body(path, layout, rows)
-    if unused := [layout.header[place][:40] for place in sorted({*range(layout.width)} - {*layout.columns})]:
-        log.info("%s: left out the columns %s", path, unused[:8])
-    if layout.label is None:
-        return pixels, None
-    unnamed = not layout.header or layout.header[layout.label] not in _LABEL_NAMES
-    if (
-        unnamed
-        and layout.label < layout.pixels[-1]
-        and _looks_like_labels(pixels[:, -1])
-        and not _looks_like_labels(labels)
-    ):
-        raise LenetError(
-            f"{path}: the labels seem to be in the last column; "
-            "move them to the first, or add a header that calls their column 'label'"
-        )
+def read_table(file: Entry, split: Split | None, pixel_max: int | None) -> tuple[Array, Array | None]:
+    """The rows of pixels, and the labels if there are any. With `split`, only the rows that are in it."""
+    with _open_table(file) as (columns, rows):
+        last = columns.guessed and label_is_last(file, columns, rows)
+    with _open_table(file) as (columns, rows):
+        if last:
+            log.info("%s: the labels are in the last column", file)
+            columns = replace(
+                columns, pixels=columns.labels + columns.pixels[:-1], labels=columns.pixels[-1:]
+            )
+        if split and (column := columns.split) is not None:
+            rows = (row for row in rows if _split_of_row(file, columns, row, column) == split)
+        pixels, labels = _read_body(file, columns, rows, max(255, pixel_max or 0))
+    if unused := sorted({*range(columns.width)} - {*columns.pixels, *columns.labels, columns.split}, key=int):
+        log.info("%s: left out the columns %s", file, [columns.header[each][:40] for each in unused[:8]])
+    if pixels.dtype == np.uint8 and not pixel_max and pixels.max(initial=0) == 1:  # or 1.0: text cannot tell
+        log.info("%s: every pixel is 0 or 1, so 1 was read as white", file)
+        pixels *= 255
     return pixels, labels
 
 
-def read_csv_labels(path: Path) -> Array:
-    with _open_table(path) as (layout, rows):
-        if layout.pixels:
-            raise LenetError(f"{path} holds images, not one column of labels; are the two swapped?")
-        return _read_body(path, layout, rows)[1]
-
-
-def has_labels(path: Path) -> bool:
-    with _open_table(path) as (layout, _):
-        return layout.label is not None
+def splits_in_table(file: Entry) -> dict[Split | None, bool]:
+    """The splits that its rows are in, or just None, and whether they have labels."""
+    with _open_table(file) as (columns, rows):
+        first = next(rows)
+        labelled = any(cell_of(file, first, columns.delimiter, each) for each in columns.labels)
+        if (column := columns.split) is None:
+            return {None: labelled}
+        found = Counter(_split_of_row(file, columns, row, column) for row in itertools.chain([first], rows))
+        return dict.fromkeys(found if len(found) > 1 else [None], bool(columns.labels))
 
 
 @contextmanager
-def _open_table(path: Path) -> Iterator[tuple[_Layout, Iterator[Row]]]:
-    with open_data(path) as stream:
-        encoding = "utf-16" if stream.read(2) in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    with open_data(path) as stream, io.TextIOWrapper(stream, encoding, errors="replace") as text:
-        rows = _rows(path, text)
-        head = list(itertools.islice(rows, _HEAD_ROWS))
-        layout, first = _find_layout(path, head)
-        yield layout, itertools.chain(head[first:], rows)
+def _open_table(file: Entry) -> Iterator[tuple[Columns, Iterator[Row]]]:
+    with open_rows(file) as lines:
+        rows = as_plain_table(file, lines)
+        head = list(itertools.islice(rows, HEAD_ROWS))
+        columns, first = find_columns(file, head)
+        if not columns.pixels:
+            raise LenetError(f"{file} holds one column, not images; are the images and labels swapped?")
+        yield columns, itertools.chain(head[first:], rows)
 
 
-def _rows(path: Path, text: io.TextIOWrapper) -> Iterator[Row]:
-    """The rows that are not empty."""
-    for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS), ""), 1):
-        if len(line) == MAX_ROW_CHARACTERS or number > MAX_IMAGES:
-            raise LenetError(
-                f"{path}: row {number:,} is past the limit of {MAX_IMAGES:,} rows of "
-                f"{MAX_ROW_CHARACTERS:,} characters; use fewer or smaller images"
-            )
-        if line.lstrip(_DELIMITERS + '"\n\xa0\x1a'):
-            yield number, line.rstrip(" \n")
-
-
-def _cells(path: Path, row: Row, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([row[1]], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error as error:
-        raise LenetError(f"{path}: row {row[0]:,} is not CSV ({error}); check its quotes") from None
-    return [cell.strip() for cell in cells]
-
-
-def _filled(cells: list[str]) -> list[str]:
-    """Without the empty cells at the end."""
-    return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
-
-
-def _find_layout(path: Path, head: list[Row]) -> tuple[_Layout, int]:
-    """The layout, and how many of the rows are titles and header."""
-    longest = max((line for _, line in head[-3:]), key=len, default="")
-    common = [
-        mark for mark in _DELIMITERS if 4 * longest.count(mark) > max(map(longest.count, _DELIMITERS[:-1]))
-    ]
-    delimiter = next(iter(common), ",")
-    table = [_filled(_cells(path, row, delimiter)) for row in head]
-    widest = max(map(len, table), default=0)
-    first = next((place for place, cells in enumerate(table) if _is_data(cells, widest)), None)
-    if first is None:
-        raise LenetError(f"{path} has no rows of numbers at its start; give a CSV, IDX or NumPy file")
-    width = Counter(map(len, table[first:])).most_common(1)[0][0]
-    above = [cells for cells in table[:first] if 2 * len(cells) > width]
-    header = [name.lstrip("# ").lower() for name in max(above, key=lambda cells: len(set(cells)), default=[])]
-    if header and len(header) < width:
+def _split_of_row(file: Entry, columns: Columns, row: Row, column: int) -> Split:
+    cell = cell_of(file, row, columns.delimiter, column)
+    if not (split := split_of(cell)):
         raise LenetError(
-            f"{path}: the header has {len(header):,} cells and row {head[first][0]:,} has {width:,}; "
-            "give every column a name"
+            f"{file}: row {row[0]:,}, {columns.title(column)} holds {cell[:40]!r}; give train, val or test"
         )
-    width = max(width, len(header))
-    label, pixels = _choose_columns(header, width)
-    if not _is_square(len(pixels)) or (label is None and not pixels):
-        raise LenetError(
-            f"{path}: row {head[first][0]:,} has {width:,} cells, which is not a label and a square image "
-            "(785 for 28x28); remove other columns, or save other shapes as .npz"
-        )
-    return _Layout(delimiter, width, header, label, pixels), first
+    return "validation" if "public" in words(cell) else split  # competitors tune on the public test set
 
 
-def _choose_columns(header: list[str], width: int) -> tuple[int | None, list[int]]:
-    """The label's column and the pixels'."""
-    label = next((header.index(name) for name in _LABEL_NAMES if name in header), None)
-    rest = [
-        place for place in range(width) if place != label and not (header and header[place] in _ROW_NAMES)
-    ]
-    # Names that differ only in their numbers, such as pixel0 to pixel783, say which the pixels are.
-    stems = {place: re.sub(r"\d+", "0", header[place]) for place in rest if header}
-    commonest = Counter(stems.values()).most_common(1)
-    named = [place for place, stem in stems.items() if stem == commonest[0][0] and "0" in stem]
-    others = sorted(set(rest) - set(named))
-    if len(named) > len(others) and _is_square(len(named)) and (label is not None or len(others) < 2):
-        if commonest[0][0].count("0") == 1:
-            named.sort(key=lambda place: float(re.sub(r"\D", "", header[place])))
-        return others[0] if label is None and others else label, named
-    if label is None and rest and (len(rest) == 1 or not _is_square(len(rest))):
-        return rest[0], rest[1:]
-    return label, rest
-
-
-def _is_data(cells: list[str], widest: int) -> bool:
-    """Mostly numbers, so that a bad cell does not pass a row off as the header, and not 0, 1, 2, ..."""
-    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
-    counting = any(numbers == [str(start + i) for i in range(len(numbers))] for start in (0, 1))
-    if counting and len(numbers) > 3:
-        return False
-    return len(numbers) > 3 or len(numbers) == widest > 0
-
-
-def _is_square(count: int) -> bool:
-    return math.isqrt(count) ** 2 == count
-
-
-def _looks_like_labels(column: Array) -> bool:
-    """Small whole numbers, of which none is nearly all. A corner pixel is constant, or varies widely."""
-    values, counts = np.unique(column, return_counts=True)
-    return bool(values[-1] < 64 and not (values % 1).any() and counts.max() < 0.8 * len(column))
-
-
-def _read_body(path: Path, layout: _Layout, rows: Iterator[Row]) -> tuple[Array, Array]:
-    # A bytearray grows in place. It holds bytes until a fraction turns up, and floats from then on.
-    store, labels, count = bytearray(), [], 0
+def _read_body(file: Entry, columns: Columns, rows: Iterator[Row], white: int) -> tuple[Array, Array | None]:
+    # A bytearray grows in place. It holds bytes until another value turns up, and floats from then on.
+    store, labels, count = bytearray(), LabelColumn(file, columns), 0
     dtype: type[np.uint8 | np.float32] = np.uint8
-    while block := list(itertools.islice(rows, max(1, _BLOCK // layout.width))):
-        values = _parse_quickly(layout, block)
-        if values is None:
-            values = np.array([_parse_carefully(path, layout, row) for row in block])
-        pixels = values[:, : len(layout.pixels)]
-        if dtype == np.uint8 and pixels.dtype.kind == "f" and (pixels != np.rint(pixels)).any():
+    limits, progress = (-1, 1) if columns.signed else (0, white), Progress(file, "rows")
+    while block := list(itertools.islice(rows, max(1, _BLOCK // columns.width))):
+        pixels = _parse_quickly(columns, block, limits)
+        if pixels is None:
+            pixels = np.array([_parse_carefully(file, columns, row, limits) for row in block])
+        if dtype == np.uint8 and (pixels != pixels.clip(0, 255).astype(np.uint8)).any():
             store, dtype = bytearray(np.frombuffer(store, dtype).astype(np.float32).data), np.float32
         store += pixels.astype(dtype).tobytes()
-        labels.append(values[:, -1].astype(np.int32))
-        count += len(block)
-        require_within_limits(path, count, len(store))
-    images: Array = np.frombuffer(store, dtype).reshape(count, len(layout.pixels))
-    if dtype == np.uint8 and images.max(initial=0) == 1:  # text cannot tell 1 from 1.0
-        log.info("%s: every pixel is 0 or 1, so 1 was read as white", path)
-        images *= 255
-    return images, np.concatenate(labels)
+        labels.add(block)
+        require_within_limits(file, count := count + len(block), len(store))
+        progress.reach(count)
+    return np.frombuffer(store, dtype).reshape(count, len(columns.pixels)), labels.values()
 
 
-def _parse_quickly(layout: _Layout, block: list[Row]) -> Array | None:
-    """The used columns of a block, by NumPy's parser. None if anything is unusual."""
-    mark, lines = layout.delimiter, [line for _, line in block]
+def _parse_quickly(columns: Columns, block: list[Row], limits: tuple[int, int]) -> Array | None:
+    """The pixels of a block, by NumPy's parser. None if anything is unusual."""
+    mark, lines = columns.delimiter, [line for _, line in block]
     if mark == " ":
         lines = [" ".join(line.split()) for line in lines]
     if mark != ",":
         lines = [line.replace(",", ".") for line in lines]
     for line in lines:
         marks = line.count(mark)
-        if not marks - (len(line) - len(line.rstrip(mark))) < layout.width <= marks + 1:
+        if not marks - (len(line) - len(line.rstrip(mark))) < columns.width <= marks + 1:
             return None
-    whole = not any(sign in line for line in lines for sign in ".eEnN")  # integers parse faster
-    with suppress(ValueError):
-        dtype = np.int64 if whole else np.float64
-        values = np.loadtxt(lines, dtype, None, mark, usecols=layout.columns, quotechar='"', ndmin=2)
-        in_range = values.min() >= 0 and values[:, : len(layout.pixels)].max(initial=0) <= 255
-        labels = values[:, len(layout.pixels) :]
-        if len(values) == len(block) and in_range and (labels < MAX_CLASSES).all() and not (labels % 1).any():
-            return values
+    for dtype in (np.int64, np.float64)[any("." in line for line in lines) :]:  # integers parse faster
+        with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
+            values = np.loadtxt(lines, dtype, None, mark, usecols=columns.pixels, quotechar='"', ndmin=2)
+            sound = len(values) == len(block) and limits[0] <= values.min() <= values.max() <= limits[1]
+            return values if sound else None
     return None
 
 
-def _parse_carefully(path: Path, layout: _Layout, row: Row) -> list[float]:
-    """One row's used columns, or the message that names its bad cell."""
-    cells = _cells(path, row, layout.delimiter)
-    if not len(_filled(cells)) <= layout.width <= len(cells):
+def _parse_carefully(file: Entry, columns: Columns, row: Row, limits: tuple[int, int]) -> list[float]:
+    """One row's pixels, or the message that names its bad cell."""
+    cells = cells_of(file, row, columns.delimiter)
+    if not len(filled(cells)) <= columns.width <= len(cells):
         raise LenetError(
-            f"{path}: row {row[0]:,} ends at column {len(_filled(cells)):,} and the others at "
-            f"{layout.width:,}; correct or remove that row"
+            f"{file}: row {row[0]:,} ends at column {len(filled(cells)):,} and the others at "
+            f"{columns.width:,}; correct or remove that row"
         )
     values = []
-    for column in layout.columns:
-        cell = cells[column]
-        value = float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
-        if column == layout.label:
-            good, wanted = 0 <= value < MAX_CLASSES and value % 1 == 0, f"a class from 0 to {MAX_CLASSES - 1}"
-        else:
-            good, wanted = 0 <= value <= 255, "a pixel from 0 to 255"
-        if not good:
-            name = f" ({layout.header[column][:40]!r})" if layout.header else ""
+    for column in columns.pixels:
+        value = number_in(cells[column])
+        if value is None or not limits[0] <= value <= limits[1]:
             raise LenetError(
-                f"{path}: row {row[0]:,}, column {column + 1:,}{name} holds {cell[:40]!r}; give {wanted}"
+                f"{file}: row {row[0]:,}, {columns.title(column)} holds {cells[column][:40]!r}; "
+                f"give a pixel from {limits[0]} to {limits[1]}"
+                + ", or the value of white with --pixel_max"
+                * (value is not None and value > 255)
             )
         values.append(value)
     return values

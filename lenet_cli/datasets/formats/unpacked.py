@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.datasets.downloads import BUNDLED_MNIST, FILES
-from lenet_cli.datasets.files import inflater, naming_failures, open_data
+from lenet_cli.datasets.entries import Entry, naming_failures
+from lenet_cli.datasets.files import inflater, open_data
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import require_writable, write_files
+from lenet_cli.system.atomic import require_writable, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import cache_folder
 
@@ -19,9 +20,9 @@ log = logging.getLogger(__name__)
 MOST_BYTES = 47_100_000  # a little more than it holds, so that the reader reaches and checks its end
 
 
-def unpacked_images(path: Path) -> Array | None:
+def unpacked_images(file: Entry) -> Array | None:
     """None for any other file, and where no copy can be kept."""
-    if path != BUNDLED_MNIST / FILES[0]:
+    if (path := file.path) != BUNDLED_MNIST / FILES[0]:
         return None
     with naming_failures(path), path.open("rb") as packed:
         packed.seek(-8, os.SEEK_END)
@@ -31,11 +32,11 @@ def unpacked_images(path: Path) -> Array | None:
         if (images := _mapped(copy, checksum)) is not None:
             return images
         require_writable(copy)
-    except (LenetError, ImportError) as error:
+        with open_data(file) as stream:
+            write_file(copy, stream.read(MOST_BYTES))
+    except (LenetError, ImportError) as error:  # if the original is damaged, its reader says so next
         log.info("MNIST is unpacked on every run, because no copy can be kept: %s", error)
         return None
-    with open_data(path) as stream, suppress(LenetError):  # a full disk costs only more unpacking
-        write_files({copy: stream.read(MOST_BYTES)})
     return _mapped(copy, checksum)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from lenet_cli.backends.cpu.compiler.arguments import Kernel
 from lenet_cli.backends.cpu.compiler.target import Target
-from lenet_cli.system.atomic import require_writable, write_files
+from lenet_cli.system.atomic import require_writable, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import cache_folder
 
@@ -64,7 +64,7 @@ def entry_points(kernels: Sequence[tuple[Kernel, Any]], target: Target) -> list[
                 objects[name] = machine.object_file(translate(*wanted[name], target, name), target)
                 if keep:
                     with suppress(LenetError):  # a full disk costs only another compile
-                        write_files({folder / name: hashlib.sha256(objects[name]).digest() + objects[name]})
+                        write_file(folder / name, hashlib.sha256(objects[name]).digest() + objects[name])
             _prune(folder)
         _addresses.update(machine.load(objects, target))
         return [_addresses[name] for name in names]

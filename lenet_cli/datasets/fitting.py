@@ -1,0 +1,75 @@
+"""The input spec of a run, and making its data fit the network that has that spec."""
+
+from dataclasses import replace
+from typing import Any
+
+from lenet_cli.datasets.classes import adopted_names, match_classes, names_after_training
+from lenet_cli.datasets.dataset import Data, Dataset, describe
+from lenet_cli.datasets.layout.parts import Layout
+from lenet_cli.datasets.names import is_number, listed
+from lenet_cli.datasets.sources import Needs, as_test_data
+from lenet_cli.model.input_spec import MNIST_SHAPE, InputSpec
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.errors import Exit, LenetError
+
+
+def input_spec(data: Data, network: Weights | None, pixel_max: int | None, trains: bool) -> InputSpec:
+    """Training takes it from the data, and every other use from the network."""
+    if not (dataset := data.training or data.test):
+        return network.spec if network else InputSpec()
+    if not network:
+        return InputSpec(dataset.shape, dataset.class_names, dataset.preparation, pixel_max)
+    spec, classes = network.spec, network.model.classes
+    if not trains:
+        return replace(spec, class_names=spec.class_names or adopted_names(dataset, classes))
+    names = names_after_training(dataset, spec.class_names, classes)
+    return InputSpec(spec.shape, names, dataset.preparation, pixel_max or spec.pixel_max)
+
+
+def fit_data(data: Data, weights: Weights, is_new: bool) -> Data:
+    """With the network's numbers for the classes. `is_new`: it was made for this data."""
+    whose = "the training images" if is_new else "the network's"
+
+    def fitted(dataset: Dataset | None, what: str) -> Dataset | None:
+        if dataset is None:
+            return None
+        require_shape(dataset.shape, weights.spec.shape, f"{dataset.source}: the {what} images", whose)
+        return match_classes(dataset, weights.spec.class_names, weights.model.classes)
+
+    if training := fitted(data.training, "train"):
+        require_classes(training, weights.model.classes)
+    validation = fitted(data.validation, "validation")
+    with as_test_data():
+        return Data(training, validation, fitted(data.test, "test"))
+
+
+def require_shape(shape: Any, wanted: Shape, what: str, whose: str = "the network's") -> None:
+    if shape != wanted:
+        raise LenetError(
+            f"{what} are {describe(shape)}, and {whose} are {describe(wanted)}; give images of one size"
+        )
+
+
+def require_classes(dataset: Dataset, classes: int) -> None:
+    if (largest := int(dataset.labels.max())) >= classes:
+        raise LenetError(
+            f"{dataset.source}: "
+            f"the network has no class {dataset.class_name(largest)!r} among its {classes:,}; "
+            "correct or remove that class, or train a new network"
+        )
+
+
+def suits_mnist(spec: InputSpec) -> bool:
+    return spec.shape == MNIST_SHAPE and all(map(is_number, (spec.class_names or ())[:10]))
+
+
+def require_own_data(layout: Layout, spec: InputSpec | None, needs: Needs) -> None:
+    """The bundled MNIST is the default only for a network that may be one of digits."""
+    if any(needs) and layout.is_default and spec and not suits_mnist(spec):
+        classes = f" of {listed(list(spec.class_names), 3)}" if spec.class_names else ""
+        raise LenetError(
+            f"the network is for {describe(spec.shape)} images{classes}, and with no data flags it would "
+            "be given the bundled MNIST; name its data with --data_dir or --test_images",
+            Exit.BAD_INPUT if needs.training else Exit.BAD_TEST_DATA,
+        )

@@ -1,0 +1,71 @@
+"""The names of numbered classes: in `--class_names`, or in a file with a line for each."""
+
+import itertools
+import re
+from collections import Counter
+
+from lenet_cli.datasets.arrays import MAX_CLASSES
+from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.formats.table_rows import DELIMITERS, as_name, cells_of, open_rows
+from lenet_cli.datasets.names import words
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import user_path
+
+_WHOLE = re.compile(r"(\d{1,9})([.,]0*|:)?")
+_MAX_NAME = 200  # characters
+
+
+def class_list_file(flag: str | None) -> Entry | None:
+    """None if the flag holds the names itself."""
+    return Entry.at(user_path(flag)) if flag and not re.search("[,\n]", flag) else None
+
+
+def parse_class_names(flag: str) -> tuple[str, ...]:
+    if file := class_list_file(flag):
+        try:
+            return read_class_list(file)
+        except LenetError as error:
+            raise LenetError(f"--class_names takes names such as cat,dog or a file: {error}") from None
+    return _checked(flag.split("\n" if "\n" in flag else ","), "--class_names")
+
+
+def read_class_list(file: Entry) -> tuple[str, ...]:
+    """A name on each line, or a table of numbers and names. EMNIST's mapping gives character codes."""
+    with open_rows(file) as lines:
+        rows = list(itertools.islice(lines, 2 * MAX_CLASSES))
+    if len(rows) == 1:
+        return _checked(cells_of(file, rows[0], ","), file)
+    rows = [row for row in rows if not row[1].startswith("# ")]
+    mark = next((mark for mark in DELIMITERS if 2 * sum(mark in line for _, line in rows) >= len(rows)), ",")
+    table = [line.split(None, 1) if mark == " " else cells_of(file, (row, line), mark) for row, line in rows]
+    pairs = [
+        (row[0], *pair) for row, cells in zip(rows, table, strict=True) if (pair := _number_and_name(cells))
+    ]
+    if len(pairs) < max(2, len(rows) / 2):
+        return _checked([as_name(file, row, line) for row, line in rows], file)
+    names = {number: as_name(file, row, name) for row, number, name in pairs}
+    if len(names) < len(pairs) or max(names) >= MAX_CLASSES:
+        raise LenetError(f"{file}: a class's number is repeated or past {MAX_CLASSES - 1:,}; correct it")
+    codes = [name.split(" ")[0] for name in names.values()]
+    if "mapping" in words(file.name) and all(re.fullmatch(r"\d{2,4}", code) for code in codes):
+        names = {number: chr(int(code)) for number, code in zip(names, codes, strict=True)}
+    return _checked([names.get(number, f"unused {number}") for number in range(max(names) + 1)], file)
+
+
+def _number_and_name(cells: list[str]) -> tuple[int, str] | None:
+    for place, cell in enumerate(cells[:2]):
+        if (match := _WHOLE.fullmatch(cell)) and (others := cells[:place] + cells[place + 1 :]):
+            return int(match[1]), others[0]
+    return None
+
+
+def _checked(lines: list[str], source: object) -> tuple[str, ...]:
+    names = [
+        re.sub(r'^"(.*)"$', r"\1", line.strip()).encode(errors="backslashreplace").decode() for line in lines
+    ]
+    if not 2 <= len(names) <= MAX_CLASSES or not all(0 < len(name) <= _MAX_NAME for name in names):
+        raise LenetError(f"{source}: give 2 to {MAX_CLASSES:,} class names of 1 to {_MAX_NAME} characters")
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise LenetError(f"{source}: {name!r} names {count} classes; give each a name of its own")
+    return tuple(names)

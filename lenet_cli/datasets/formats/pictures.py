@@ -1,0 +1,84 @@
+"""Many picture files as one array, without the few that are damaged."""
+
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.datasets.dataset import close_gaps, describe
+from lenet_cli.datasets.decoding import each_picture
+from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.files import require_within_limits
+from lenet_cli.datasets.names import listed
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.pictures.decoding import MissingDecoder
+from lenet_cli.pictures.helper import Fit
+from lenet_cli.system.errors import LenetError
+
+MAX_SIDE = 128  # of pictures that keep their size
+_USUAL_SIDE = 28
+_SAMPLE = 32  # pictures that the size is chosen from
+
+log = logging.getLogger(__name__)
+
+
+def read_pictures(
+    files: Sequence[Entry], source: object, shape: Shape | None
+) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
+    """The images, and the places of the files that gave one. Without `shape`, the pictures decide it."""
+    channels, height, width = shape or (1, *_choose_size(files, source))
+    images, resized = _allocate(source, len(files), (channels, height, width)), 0
+    damaged: dict[int, LenetError] = {}
+    undecodable: dict[int, LenetError] = {}
+
+    fit = Fit(channels if shape else None, height, width)
+    with closing(each_picture(files, source, fit)) as results:
+        for place, result in results:
+            if isinstance(result, LenetError):
+                (undecodable if isinstance(result, MissingDecoder) else damaged)[place] = result
+                if len(damaged) > max(len(files) // 100, min(10, len(files) // 10)):
+                    raise LenetError(
+                        f"{source}: too many pictures cannot be read to leave them out, {len(damaged):,} or "
+                        f"more of {len(files):,}: {damaged[min(damaged)]}"
+                    )
+                continue
+            image, resized = result.image, resized + result.was_resized
+            if len(image) > images.shape[1] and (image != image[0]).any():  # the first one with any colour
+                grey, images = images, _allocate(source, len(files), (3, height, width))
+                images[:] = grey
+            images[place] = image[: images.shape[1]]
+    kept = np.delete(np.arange(len(files)), [*damaged, *undecodable])
+    if undecodable:
+        complaint = f"{len(undecodable):,} pictures, since {next(iter(undecodable.values()))}"
+        if not len(kept):
+            raise LenetError(f"{source}: cannot read its {complaint}")
+        log.warning("%s: left out %s", source, complaint)
+    if damaged:
+        names = listed([str(files[place]) for place in sorted(damaged)], 20)
+        log.warning(
+            f"left out {len(damaged):,} picture{'s' * (len(damaged) > 1)} that cannot be read: {names}"
+        )
+    if resized:
+        log.info(f"{source}: resized {resized:,} of {len(kept):,} pictures to {describe((1, height, width))}")
+    return images if len(kept) == len(files) else close_gaps(images, kept), kept
+
+
+def _choose_size(files: Sequence[Entry], source: object) -> tuple[int, int]:
+    """The size that most pictures have, if there is one and it is small."""
+    sizes: Counter[tuple[int, int]] = Counter()
+    for start in itertools.takewhile(lambda _: not sizes, range(0, min(len(files), 8 * _SAMPLE), _SAMPLE)):
+        results = each_picture(files[start : start + _SAMPLE], source, lambda picture: picture.size)
+        sizes.update(size for _, size in results if not isinstance(size, LenetError))
+    for (width, height), count in sizes.most_common(1):
+        if 2 * count > sizes.total() and max(width, height) <= MAX_SIDE:
+            return height, width
+    return _USUAL_SIDE, _USUAL_SIDE
+
+
+def _allocate(source: object, count: int, shape: Shape) -> NDArray[np.uint8]:
+    require_within_limits(source, count, count * shape[0] * shape[1] * shape[2])
+    return np.zeros((count, *shape), np.uint8)

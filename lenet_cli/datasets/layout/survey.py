@@ -1,0 +1,93 @@
+"""Everything that a named folder or archive offers for each split."""
+
+import itertools
+import re
+from collections.abc import Mapping
+
+from lenet_cli.datasets.entries import Entry, Member
+from lenet_cli.datasets.formats.detection import ARCHIVE_SUFFIXES, ForeignFormat, format_of, is_picture
+from lenet_cli.datasets.layout.files import arrange_files, idx_files, is_data_file
+from lenet_cli.datasets.layout.parts import Candidates, Part, Rank
+from lenet_cli.datasets.names import SPLITS, Split
+from lenet_cli.system.errors import LenetError
+
+_MOST_SNIFFED = 50  # files, in search of a format to name
+
+
+def survey(root: Entry, tables: Mapping[Split, Entry], pattern: re.Pattern[str] | None) -> Candidates:
+    """For each split, the best readings. `tables` are those that the flags name."""
+    usual = idx_files(root)
+    found = arrange_files(usual, usual)
+    if found["train"] and found["test"]:  # the rest of the folder may be huge
+        return found
+    found = _search(root, usual, tables, pattern)
+    if not any(part.labelled and part.rank[1] < Rank.UNUSABLE for part in found["train"]) and _open_archives(
+        root
+    ):
+        found = _search(root, usual, tables, pattern)
+    if not any(found.values()) and (foreign := _foreign(root)):
+        found["train"] = [foreign]
+    return found
+
+
+def _search(
+    root: Entry, usual: list[Entry], tables: Mapping[Split, Entry], pattern: re.Pattern[str] | None
+) -> Candidates:
+    files = list(root.files())
+    pictures: dict[Split, Part] = {}
+    if found_pictures := [file for file in files if is_picture(file)]:
+        from lenet_cli.datasets.layout.pictures import arrange_pictures
+
+        texts = [file for file in files if file.suffix in ("csv", "tsv", "txt")]
+        pictures = arrange_pictures(root, found_pictures, texts, tables, pattern)
+    lists = {table for part in pictures.values() for table in part.lists}
+    has_classes = "train" in pictures and pictures["train"].rank[1] < Rank.UNUSABLE
+    # Among pictures that have classes, a file further down is a note on them.
+    data = [
+        f
+        for f in files
+        if f not in lists and (f in usual or (is_data_file(f) and (not has_classes or f.parent is root)))
+    ]
+    found = arrange_files(data, usual)
+    for split in SPLITS:
+        sound = [part for part in found[split] if not part.fault]
+        if has_classes:
+            found[split] = sound
+        elif sound:  # a table with no split in its name, and no pixels, is about something else
+            found[split] = [part for part in found[split] if not part.fault or part.rank[1] < Rank.OTHER_FILE]
+        if split in pictures and not (found[split] and pictures[split].rank[1] == Rank.UNUSABLE):
+            found[split].append(pictures[split])
+    for split in SPLITS:
+        found[split] = [part for part in found[split] if part.labelled] or found[split]
+        found[split] = [part for part in found[split] if part.rank == min(each.rank for each in found[split])]
+    # What lies deeper than the training set belongs to some other set.
+    for split, training in itertools.product(SPLITS[1:], found["train"][:1]):
+        found[split] = [part for part in found[split] if part.rank[0] <= training.rank[0]]
+    return found
+
+
+def _open_archives(root: Entry) -> bool:
+    """Put each archive at the top in the place of its file."""
+    from lenet_cli.datasets.formats.archives import open_archive
+
+    packed = [
+        child
+        for child in root.children
+        if child.suffix in ARCHIVE_SUFFIXES
+        and not (child.is_folder or isinstance(child, Member))
+        and format_of(child) == "archive"
+    ]
+    root.children = [open_archive(child) if child in packed else child for child in root.children]
+    return bool(packed)
+
+
+def _foreign(root: Entry) -> Part | None:
+    """The largest file in a format that is known, and not read."""
+    files = sorted(itertools.islice(root.files(), _MOST_SNIFFED), key=lambda file: -file.size)
+    for file in files:
+        try:
+            format_of(file)
+        except LenetError as fault:
+            if isinstance(fault, ForeignFormat):
+                return Part(file, (file,), fault=fault)
+    return None

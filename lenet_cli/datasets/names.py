@@ -1,0 +1,73 @@
+"""What the name of a file, folder or column says, however it is spelled."""
+
+import re
+import unicodedata
+from typing import Literal, TypeAlias
+
+Split: TypeAlias = Literal["train", "validation", "test"]
+
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+_SYNONYMS = {
+    **dict.fromkeys(("training", "trains"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validating", "dev"), "validation"),
+    **dict.fromkeys(("testing", "tests", "eval", "evaluation", "holdout"), "test"),
+    **dict.fromkeys(("x", "image", "img", "imgs"), "images"),
+    **dict.fromkeys(("y", "label", "target", "targets"), "labels"),
+}
+_GLUED = re.compile(r"(train|training|test|testing|val|valid|validation)(set|data|images|imgs|labels)")
+_IDX_ENDING = re.compile(r"(?i)idx\d[-_.](ubyte|byte|short|int|float|double)$")
+# A folder with only such words for a name holds examples of any class.
+_HEAP_WORDS = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "files", "samples", "examples"}
+_HEAP_WORDS |= {"unlabeled", "unlabelled", "pred", "predict", "prediction", "predictions"}
+_FILLERS = {"set", "split", "all", "my", "raw", "part", "batch", "folder", "jpg", "jpeg", "png", "photos"}
+
+
+def words(name: str) -> list[str]:
+    """A name without its letter case, punctuation and `.gz`, and with one word for each meaning."""
+    return [_SYNONYMS.get(word, word) for word in _spelled(name)]
+
+
+def _spelled(name: str) -> list[str]:
+    name = _IDX_ENDING.sub("idx", re.sub(r"(?i)\.gz$", "", name))
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("(?i)t10k", " test ", name)).casefold()
+    return re.findall(r"\d+|[^\W\d_]+", _GLUED.sub(r"\1 \2", name))
+
+
+def split_of(name: str) -> Split | None:
+    """The one split that a name mentions."""
+    said = words(name)
+    found = [split for split in SPLITS if split in said]
+    return found[0] if len(found) == 1 else None
+
+
+def own_words(name: str) -> list[str]:
+    """What is left without the words that any split or heap may have: `seg` of `seg_train_images_2`."""
+    common = {*SPLITS, *_HEAP_WORDS, *_FILLERS}
+    return [word for word in words(name) if word not in common and not word.isdecimal()]
+
+
+def is_heap(name: str) -> bool:
+    """As spelled, since `x` and `image` may well be classes."""
+    return not own_words(name) and not _HEAP_WORDS.isdisjoint(_spelled(name))
+
+
+def natural(name: str) -> list[str | int]:
+    """A sort key that puts 2 before 10."""
+    pieces = re.split(r"(\d{1,99})", name.casefold())
+    return [*(int(piece) if place % 2 else piece for place, piece in enumerate(pieces)), -1, name]
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ only in letter case, Unicode form or leading zeros."""
+    name = unicodedata.normalize("NFKC", name.strip()).casefold()
+    return str(int(name)) if is_number(name) else name
+
+
+def is_number(name: str) -> bool:
+    return name.isdecimal() and len(name) < 99
+
+
+def listed(names: list[str], most: int = 8, total: int | None = None) -> str:
+    """The first few, for a message."""
+    more = (total or len(names)) - min(most, len(names))
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")

@@ -1,0 +1,19 @@
+"""What images have to be for a network. Training takes it from the data, and every later use from here."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from lenet_cli.model.layers.base import Shape
+
+# How a picture is made to look like the training images: as centred light strokes on black, or resized.
+Preparation: TypeAlias = Literal["strokes", "resize"]
+
+MNIST_SHAPE = (1, 28, 28)
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    shape: Shape = MNIST_SHAPE
+    class_names: tuple[str, ...] | None = None  # None: each class is called by its number
+    preparation: Preparation = "strokes"
+    pixel_max: int | None = None  # the stored value that means white, if it is not the usual one

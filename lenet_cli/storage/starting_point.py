@@ -1,0 +1,64 @@
+"""What a command starts from: nothing, a folder of weights, or a checkpoint."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from lenet_cli.model.input_spec import MNIST_SHAPE, InputSpec
+from lenet_cli.model.layer_list import DEFAULT_MODEL
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.seen import Seen
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.checkpoint import Checkpoint, load_checkpoint
+from lenet_cli.storage.weight_files import is_described, load_weights
+from lenet_cli.system.errors import LenetError
+
+
+@dataclass(frozen=True, eq=False)
+class StartingPoint:
+    weights: Weights | None = None
+    checkpoint: Checkpoint | None = None
+    resumes: bool = False  # the checkpoint's run
+    bare_files: Path | None = None  # a folder without model.json, whose files take the size of the images
+    layer_list: str = DEFAULT_MODEL  # that the bare files are taken for
+
+    @classmethod
+    def from_folder(cls, folder: Path, layer_list: str | None = None) -> Self:
+        if not is_described(folder):
+            return cls(bare_files=folder, layer_list=layer_list or DEFAULT_MODEL)
+        weights = load_weights(folder)
+        if layer_list and not weights.model.has_layers(layer_list):
+            raise LenetError(
+                f"--model={layer_list} contradicts the weights in {folder}, which are "
+                f"{weights.model.layer_list}; leave --model out, or give that list"
+            )
+        return cls(weights)
+
+    @classmethod
+    def from_checkpoint(cls, path: Path, resumes: bool = False) -> Self:
+        checkpoint = load_checkpoint(path)
+        return cls(checkpoint.weights, checkpoint, resumes)
+
+    @property
+    def is_new(self) -> bool:
+        return not (self.weights or self.bare_files)
+
+    @property
+    def spec(self) -> InputSpec | None:
+        return self.weights.spec if self.weights else None
+
+    @property
+    def seen(self) -> Seen:
+        """What the network had seen when this run began, or the run that it resumes."""
+        if self.checkpoint and self.resumes:
+            return self.checkpoint.seen_before
+        return self.weights.seen if self.weights else Seen(complete=self.is_new)
+
+    @property
+    def keeps_old_split(self) -> bool:
+        """Whether release 0.1.0 took its test set out of its training data."""
+        return bool(self.weights and self.weights.seen.was_split and self.seen.first_release)
+
+    def network(self, shape: Shape = MNIST_SHAPE) -> Weights | None:
+        """`shape` is that of the images at hand."""
+        return load_weights(self.bare_files, self.layer_list, shape) if self.bare_files else self.weights

@@ -1,0 +1,59 @@
+"""Saying so when a run has learnt nothing, with the likeliest cause and its cure."""
+
+import logging
+
+import numpy as np
+
+from lenet_cli.inference.evaluation import is_at_chance
+from lenet_cli.model.layers import Dense
+from lenet_cli.training.plan import Plan
+
+log = logging.getLogger(__name__)
+
+FEW_STEPS = 100
+ENOUGH_STEPS = 500  # that is suggested
+_GOOD_ERROR = 0.1  # which shows that the steps were enough after all
+
+
+def diagnose(plan: Plan, errors: int, count: int) -> None:
+    """`errors` of the first `count` test images."""
+    if plan.test and is_at_chance(errors, plan.test.labels[:count], plan.weights.model.classes):
+        log.warning(f"{errors / count:.2%} error is no better than guessing: {_likely_cause(plan)}")
+    elif plan.start.is_new and 0 < plan.iterations < FEW_STEPS and errors >= _GOOD_ERROR * count:
+        log.warning(_too_few_steps(plan))
+
+
+def _too_few_steps(plan: Plan) -> str:
+    assert plan.sampler
+    longer = f"--iterations={ENOUGH_STEPS}"
+    if plan.options.epochs is not None:
+        longer = f"--epochs={-(-ENOUGH_STEPS // plan.sampler.steps_per_epoch)}"
+    return (
+        f"a run of {plan.iterations} step{'s' * (plan.iterations > 1)} is too short to learn much; "
+        f"try {longer}"
+    )
+
+
+def _likely_cause(plan: Plan) -> str:
+    options, training = plan.options, plan.training
+    if not (training and plan.sampler):
+        if plan.start.is_new:
+            return "the weights are untrained; give --iterations, or load some with --pretrained"
+        return "the network may be for other images or classes; name its own data with the data flags"
+    if plan.iterations < FEW_STEPS:
+        return _too_few_steps(plan)
+    changes = np.count_nonzero(np.diff(training.labels))
+    if not options.shuffle and changes < min(len(training) / 10, 5 * len(training.class_counts())):
+        return "the training images are sorted by class, so a batch holds only one; add --shuffle"
+    dense_layers = sum(isinstance(node.layer, Dense) for node in plan.weights.model.nodes)
+    if options.init == "original" and not options.pretrained and dense_layers > 1:
+        return (
+            "the original sample's initial weights are too small for this network; "
+            "try --init=he or --preset=fast"
+        )
+    if not options.preset:
+        return "the learning rate may be too high or too low; try --preset=fast, and check the labels"
+    return (
+        "the labels may not belong to the images, or the run may need more --epochs, a lower "
+        "--learning_rate or more images"
+    )

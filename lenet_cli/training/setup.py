@@ -1,0 +1,53 @@
+"""Setting up a run, in one straight line:
+
+flags -> starting point -> layout -> read -> split -> input spec -> weights -> plan
+"""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from lenet_cli.datasets.checks import announce, check_images, check_test_sets
+from lenet_cli.datasets.dataset import Data
+from lenet_cli.datasets.fitting import fit_data, input_spec, require_own_data
+from lenet_cli.datasets.layout.parts import Layout
+from lenet_cli.datasets.loading import named, read_data
+from lenet_cli.datasets.sources import find_layout
+from lenet_cli.training.options import checked, idle_flags
+from lenet_cli.training.plan import Plan, divide_data, first_weights, make_plan, needs_of, sources_of
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.settling import settle_options, starting_point
+
+log = logging.getLogger(__name__)
+
+
+def set_up(
+    flags: Mapping[str, Any],
+    ranks: Ranks,
+    arrays: Data | None = None,
+    on_reading: Callable[[], None] = lambda: None,
+) -> Plan:
+    """`arrays` take the place of files."""
+    given = checked(flags)
+    start = starting_point(given)
+    options = settle_options(given, start, ranks)
+    sources, needs = sources_of(options), needs_of(options, start)
+
+    on_reading()
+    layout = Layout() if arrays else find_layout(sources, needs, start.keeps_old_split)
+    require_own_data(layout, start.spec, needs)
+    data = named(arrays or read_data(layout, sources, needs, start.spec, start.seen.first_release), sources)
+    data, pool, seen = divide_data(data, options, start, may_hold_out=not arrays)
+    announce(layout, data)
+    check_images(data)
+
+    network = start.network(data.shape)
+    spec = input_spec(data, network, options.pixel_max, trains=options.trains and not start.checkpoint)
+    weights = replace(network or first_weights(options, spec, data), spec=spec, seen=seen)
+    data = fit_data(data, weights, start.is_new)
+    check_test_sets(data, weights, start.is_new)
+
+    for remark in idle_flags(options, given, validates=bool(data.validation)):
+        log.warning(remark)
+    return make_plan(options, start, layout, data, pool, weights)

@@ -1,0 +1,195 @@
+"""A result means what it seems to, or a message says why not."""
+
+import json
+import tracemalloc
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import lenet_cli
+from tests.datasets.samples import ANSWERS, DIGITS, write, write_folders
+from tests.support.commands import PLAIN, SMALL, TINY, tiny, write_idx
+
+LEARN = ("--backend=reference", "--random_seed=1", "--model=dense32,relu", "--preset=fast", "--batch_size=16")
+LEARN += ("--iterations=120", "--save_data")
+THREE = ANSWERS < 3
+X, Y = DIGITS[THREE], ANSWERS[THREE]
+
+
+def folders(root, names, part=slice(None), images=X):
+    write_folders(root, images[part], np.array(names)[Y[part]])
+
+
+def warnings(outcome):
+    assert outcome.status == 0, outcome.err
+    return "\n".join(line for line in outcome.err.splitlines() if line.startswith("warning: "))
+
+
+def test_a_run_and_info_name_the_classes_and_what_is_unused(cli):
+    folders("set/train", ["ant", "bee", "cow"], slice(120))
+    folders("set/val", ["ant", "bee", "cow"], slice(120, 140))
+    write("set/notes.txt", "")
+    counts = dict(zip(["ant", "bee", "cow"], np.bincount(Y[:120]).tolist(), strict=True))
+    said = cli(*LEARN, "--data_dir=set").err
+    assert "3 classes: " + ", ".join(f"{name} ({count})" for name, count in counts.items()) in said
+    assert "Left unused: set/notes.txt" in said and "so set/val is the test set" in said
+    info = cli("info", "--data_dir=set", "--json").json
+    assert (info["data"]["training"]["classes"], info["data"]["test"]["images"]) == (counts, 20)
+    assert (info["data"]["unused"], info["classes"]) == (["set/notes.txt"], 3)
+    assert f"bee {counts['bee']} " in " ".join(cli("info", "--data_dir=set").out.split())
+
+
+def test_a_validation_folder_is_validated_on_and_resumes(cli):
+    for name, part in (("train", slice(120)), ("valid", slice(120, 140)), ("test", slice(140, None))):
+        folders(f"set/{name}", list("abc"), part)
+    result = cli(*LEARN, "--data_dir=set", "--validate_every=50", "--checkpoint=run", "--json")
+    assert not warnings(result) and result.err.count("validation error") == 3
+    error = cli("evaluate", "--test_images=set/valid", "--json").json["test_error"]
+    assert (
+        result.json["validation_error"]
+        == error
+        == cli("--resume=run", *LEARN[:1], "--json").json["validation_error"]
+    )
+
+
+def test_a_stray_test_label_shifts_no_class(cli):
+    folders("set", ["1", "2", "3"])
+    cli(*LEARN, "--data_dir=set")
+    write_idx("odd", "t10k", X[:30], [*Y[:29] + 1, 4])
+    outcome = cli("evaluate", "--data_dir=odd", "--json")
+    assert outcome.json["test_errors"] < 4 and "never seen in training ('4')" in warnings(outcome)
+    write_idx("places", "t10k", X[:30], Y[:30])
+    outcome = cli("evaluate", "--data_dir=places", "--json")
+    assert outcome.json["test_errors"] < 3 and "0 is '1'" in warnings(outcome)
+
+
+def test_a_stray_folder_shifts_no_class_of_a_network_without_names(cli):
+    cli(*LEARN, TINY)
+    write_folders("set", DIGITS[:40], ["blurred", *(f"0{label}" for label in ANSWERS[1:40] | 1)])
+    outcome = cli("evaluate", "--test_images=set", "--json")
+    assert "never seen in training ('blurred')" in warnings(outcome)
+    assert [row["images"] for row in outcome.json["classes"][:10:2]] == [0] * 5
+
+
+def test_names_match_in_any_case_and_unicode_form(cli):
+    folders("set", ["a", "A", "Émeu"])
+    cli(*LEARN, "--data_dir=set")
+    folders("other", ["a", "A", unicodedata.normalize("NFD", "ÉMEU")])
+    first, second = (cli("evaluate", f"--test_images={name}", "--json").json for name in ("set", "other"))
+    assert first == second and first["test_error"] < 0.1
+    folders("twins", ["cat", "Cat", "dog"])
+    assert "'Cat' and 'cat'" in warnings(cli(*LEARN, "--data_dir=twins"))
+
+
+def test_fine_tuning_takes_the_new_preparation_and_names(cli):
+    cli(*LEARN, TINY)
+    folders("set", ["ant", "bee", "cow"], images=~X)
+    assert cli(*LEARN, "--data_dir=set", "--pretrained", "--json").json["test_error"] < 0.2
+    stored = json.loads(Path("model.json").read_text())
+    assert (stored["preparation"], stored["class_names"][:4]) == ("resize", ["ant", "bee", "cow", "unused 3"])
+    answers = [each["label"] for each in cli("predict", "set/bee", "--json").json]
+    assert answers.count("bee") > 0.9 * len(answers)
+    folders("more", ["ant", "elk", "cow"], images=~X)
+    cli(*LEARN, "--data_dir=more", "--pretrained", "--classify=0")
+    assert lenet_cli.Network.load(".").class_names[:5] == ("ant", "bee", "cow", "elk", "unused 4")
+
+
+def test_a_network_of_other_classes_is_not_given_the_bundled_mnist(cli):
+    folders("set", ["daisy", "rose", "tulip"])
+    cli(*LEARN, "--data_dir=set")
+    assert cli("evaluate").refused(3, "daisy", "--data_dir")
+    assert cli("--pretrained", "--iterations=0").refused(3, "daisy")
+    assert cli("--pretrained", "--save_data").refused(1, "daisy")
+    assert "MNIST digit" in warnings(cli("export", "net.h"))
+
+
+@pytest.mark.parametrize("flag", ["nil,one,two", "names.txt", "names.csv"])
+def test_class_names_name_the_numbers(cli, flag):
+    write("names.txt", "nil\r\none\r\ntwo\r\n".encode("utf-16"))
+    write("names.csv", 'Signs\nName,Id,Notes\ntwo,2,\nnil,0.0,x\n"one","1",\n')
+    np.savez("set.npz", x=X, y=Y)
+    folders("set", ["0", "1", "2"])
+    for data in ("set.npz", "set"):
+        result = cli(*LEARN, f"--data_dir={data}", f"--class_names={flag}", "--json").json
+        assert lenet_cli.Network.load(".").class_names == ("nil", "one", "two")
+        assert (
+            cli("evaluate", f"--data_dir={data}", "--json").json["test_errors"] == result["test_errors"] < 3
+        )
+
+
+def test_class_names_that_do_not_fit_are_refused(cli):
+    for names, words in (("a,b", "the label 9"), ("a,a", "names 2 classes"), ("absent", "such as cat,dog")):
+        assert cli(*SMALL, f"--class_names={names}").refused(1, words)
+    result = lenet_cli.train((X, Y), class_names=["a, b", "c", "d"], iterations=0)
+    assert result.network.class_names == ("a, b", "c", "d")
+
+
+def test_dark_images_get_a_warning_and_the_network_remembers_the_cure(cli):
+    small = np.rint(X[:, 2::3, 2::3][:, :8, :8] / 255 * 16)
+    np.savez("set.npz", images=small, target=Y)
+    outcome = cli("--data_dir=set.npz")
+    assert outcome.refused(1, "8x8", "--model=") and "--pixel_max=16" in outcome.err
+    model = outcome.err.split("--model=")[-1].split()[0]
+    trained = cli(*LEARN, "--data_dir=set.npz", f"--model={model}", "--pixel_max=16", "--json")
+    assert not warnings(trained)
+    assert cli("evaluate", "--data_dir=set.npz", "--json").json["test_errors"] == trained.json["test_errors"]
+    network = lenet_cli.Network.load(".")
+    np.testing.assert_array_equal(network.probabilities(small), network.probabilities(small / 16))
+    Image.fromarray(small[0].astype(np.uint8)).save("dark.png")
+    found = cli("predict", "dark.png", "--raw", "--json").json[0]["probabilities"]
+    np.testing.assert_allclose(found, network.probabilities(small[:1])[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cure"),
+    [
+        (["--model=mlp", "--iterations=100", "--batch_size=8"], "--init=he"),
+        (["--model=dense8", "--iterations=0"], "untrained"),
+        (["--model=dense8", "--iterations=100", "--init=he", "--learning_rate=1e-9"], "learning rate"),
+        (
+            [
+                "--model=dense8",
+                "--iterations=104",
+                "--batch_size=4",
+                "--learning_rate=0.3",
+                "--data_dir=sorted",
+            ],
+            "--shuffle",
+        ),
+    ],
+)
+def test_a_result_at_chance_gets_its_cause_and_cure(cli, flags, cure):
+    order = np.argsort(ANSWERS, kind="stable")
+    write_idx("sorted", "train", DIGITS[order], ANSWERS[order])
+    write_idx("sorted", "t10k", *tiny("t10k"))
+    said = warnings(cli(*PLAIN, *flags, "--save_data"))
+    assert "no better than guessing" in said and cure in said
+    assert "no better than guessing" in warnings(cli("evaluate", TINY))
+
+
+def test_a_run_of_too_few_steps_gets_a_warning_and_a_good_one_gets_none(cli):
+    short = (*PLAIN, "--model=dense32,relu", "--preset=fast")
+    assert "a run of 7 steps is too short to learn much; try --epochs=72" in warnings(cli(*short))
+    assert "too short" in warnings(cli(*short, "--classify=0"))
+    assert not warnings(cli(*short, "--epochs=20"))
+
+
+def test_the_memory_of_evaluate_follows_the_images(cli):
+    labels = np.arange(3000) * 3 + 1002
+    np.savez(
+        "set.npz",
+        x_train=DIGITS[:2, :4, :4],
+        y_train=[0, 9999],
+        x_test=np.resize(DIGITS[:, 12:16, 12:16], (3000, 4, 4)),
+        y_test=labels,
+    )
+    cli("--data_dir=set.npz", "--model=dense2", "--iterations=0", "--save_data", "--backend=reference")
+    cli("evaluate", "--data_dir=set.npz", "--plot=warm.png")
+    tracemalloc.start()
+    outcome = cli("evaluate", "--data_dir=set.npz", "--plot=report.png")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "10000 columns" in outcome.out and peak < 3000 * 10_000 * 4

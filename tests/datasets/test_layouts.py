@@ -1,0 +1,270 @@
+"""What is where, for layouts that people publish. The pictures are empty files: a layout needs no pixels."""
+
+import re
+import shlex
+from collections import Counter
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+from lenet_cli.datasets.sources import Needs, Sources, find_layout
+from lenet_cli.system.errors import LenetError
+from tests.datasets.samples import write
+
+PETS = "cat=3 dog=3"
+
+
+def expand(pattern):
+    """As a shell expands braces. `*` stands for three pictures, which a path that ends in `/` holds."""
+    pattern = pattern + "*.jpg" if pattern.endswith("/") else pattern
+    pieces = re.split(r"\{(.*?)\}", pattern.replace("*", "{1,2,3}"))
+    return map("".join, product(*(each.split(",") if odd % 2 else [each] for odd, each in enumerate(pieces))))
+
+
+def layout_of(*patterns, tables=None, **flags):
+    for name in (name for pattern in patterns for name in expand(pattern)):
+        write(Path("set", name), "")
+    for name, text in (tables or {}).items():
+        write(Path("set", name), text)
+    return find_layout(Sources(**({"data_dir": "set"} | flags)), Needs(True, True))
+
+
+def classes(layout):
+    parts = layout.training, layout.validation, layout.test
+    counts = (part and sorted(Counter(part.classes).items()) for part in parts)
+    return tuple(each and " ".join(f"{name}={count}" for name, count in each) for each in counts)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{train,test}/{cat,dog}/",
+        "{TRAINING,Testing}/{cat,dog}/",
+        "{training-images,test-images}/{cat,dog}/",
+        "{TrainSet,testset}/{cat,dog}/",
+        "{train,test1}/{cat,dog}/",
+        "{seg_train/seg_train,seg_test/seg_test}/{cat,dog}/",
+        "{Final_Training,GTSRB test}/Images/{cat,dog}/",
+        "pets v2/archive/{train,test}/{cat,dog}/",
+        "images/{train,test}/data/{cat,dog}/",
+        "{train,test}/pets/{cat,dog}/images/",
+        "{cat,dog}/{train,test}/",
+        "pets/{cat,dog}/{Train,Test}/images/",
+        "{train,test}_{cat,dog}/",
+        "{.,test}/{cat,dog}/",
+        "{.,Test set}/{cat,dog}/",
+        "{train,valid}/{cat,dog}/",
+        "{train,VAL}/{cat,dog}/",
+        "{.,val}/{cat,dog}/",
+        "train_test_split/{train,test}/{cat,dog}/",
+    ],
+)
+def test_a_training_and_a_test_set(pattern):
+    layout = layout_of(pattern)
+    assert classes(layout) == (PETS, None, PETS) and not layout.unused()
+    assert all(re.search("(?i)test|val", str(file)) for file in layout.test.files)
+    assert not set(layout.test.files) & set(layout.training.files)
+
+
+@pytest.mark.parametrize(
+    "names", ["train,val,test", "training,validation,evaluation", "a_train,a_dev,a_test"]
+)
+def test_a_validation_set(names):
+    layout = layout_of(f"{{{names}}}/{{cat,dog}}/")
+    assert classes(layout) == (PETS, PETS, PETS) and layout.validation.origin.name == names.split(",")[1]
+
+
+@pytest.mark.parametrize(
+    ("patterns", "unused"),
+    [
+        (["{cat,dog}/"], []),
+        (["pets/pets/{cat,dog}/", "pets/cover.png"], ["pets/cover.png"]),
+        (["train/{cat,dog}/", "test/"], ["test/ (no labels)"]),
+        (["train/{cat,dog}/", "test/test/"], ["test/ (no labels)"]),
+        (["train/{cat,dog}/", "test/unknown/"], ["test/ (no labels)"]),
+        (["{cat,dog,test}/"], ["test/ (no labels)"]),
+        (["{cat,dog,unlabeled}/", "notes.txt", "empty/readme"], ["empty/", "notes.txt", "unlabeled/"]),
+        (["train/{cat,dog}/", "Meta/", "single_prediction/"], ["Meta/", "single_prediction/"]),
+        (["data/{cat,dog}/", "docs/"], ["docs/"]),
+        (["pets/train/{cat,dog}/", "docs/"], ["docs/"]),
+        (["{.,pets}/{cat,dog}/"], ["pets/"]),
+        (["{train,train_small,backup/train}/{cat,dog}/"], ["backup/", "train_small/"]),
+        (["{trainingSet/trainingSet,trainingSample}/{cat,dog}/", "testSet/testSet/"], None),
+        (["cat/{young/1,old/2,3}.jpg", "dog/"], []),
+    ],
+)
+def test_only_a_training_set(patterns, unused):
+    layout = layout_of(*patterns)
+    assert classes(layout) == (PETS, None, None)
+    assert unused is None or layout.unused() == [f"set/{name}" for name in unused]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "bus,car,train",
+        "bus,train",
+        "invalid,valid",
+        "invalid,unsure,valid",
+        "beaker,flask,test tube",
+        "freight train,passenger train",
+        "bullet train,test tube",
+        "w,x,y",
+        "chart,image,table",
+        "drawings,photos",
+        "cat_images,dog_images",
+        "part1,part2",
+    ],
+)
+@pytest.mark.parametrize("splits", [".", "{train,test}", "{.,test_set}"])
+def test_classes_that_only_sound_like_something_else(names, splits):
+    expected = " ".join(f"{name}=3" for name in names.split(","))
+    assert classes(layout_of(f"{splits}/{{{names}}}/")) == (
+        expected,
+        None,
+        None if splits == "." else expected,
+    )
+
+
+@pytest.mark.parametrize(
+    ("patterns", "tables", "readings"),
+    [
+        (["control/{cat,dog}*.jpg", "test/"], {}, ["control=6 test=3", PETS]),
+        (["{colour,grey}/{cat,dog}/"], {}, ["colour=6 grey=6", "cat=6 dog=6"]),
+        (["pets/{cat,dog}/*{a,b}.jpg", "docs/1.png"], {}, ["docs=1 pets=12", "cat=6 dog=6"]),
+        (
+            ["monday/{a,b}.png", "tuesday/{c,d}.png"],
+            {"meta.csv": "file,label\na,cat\nb,dog\nc,cat\nd,dog"},
+            ["monday=2 tuesday=2", "cat=2 dog=2"],
+        ),
+    ],
+)
+def test_two_readings_are_refused_and_each_flag_gives_its_own(patterns, tables, readings):
+    with pytest.raises(LenetError, match="two ways") as refusal:
+        layout_of(*patterns, tables=tables)
+    flags = re.findall(r"--(\w+)=(.+?) gives", str(refusal.value))
+    assert [classes(layout_of(**{flag: shlex.split(value)[0]}))[0] for flag, value in flags] == readings
+
+
+def test_several_sets_are_refused_until_one_is_named():
+    with pytest.raises(LenetError, match=r"several sets \(set/birds/train, set/pets/train\)"):
+        layout_of("pets/{train,test}/{cat,dog}/", "birds/{train,test}/{hen,owl}/")
+    assert classes(layout_of(train_images="pets")) == (PETS, None, PETS)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("train/{cat,dog}.*.jpg", PETS),
+        ("images/{big_cat,dog}_*.jpg", "big_cat=3 dog=3"),
+        ("id_*_label_{0,1}.png", "0=3 1=3"),
+        ("{7,8}_*.png", "7=3 8=3"),
+        ("0*-{cat,dog}.png", PETS),
+        ("{cat,dog} (*).jpg", PETS),
+    ],
+)
+def test_labels_in_names_get_a_pattern_that_works(names, expected):
+    with pytest.raises(LenetError, match="6 pictures and no labels") as refusal:
+        layout_of(names, "test1/")
+    (pattern,) = shlex.split(re.search("--label_pattern=(.*) gives", str(refusal.value))[1])
+    assert classes(layout_of(label_pattern=pattern)) == (expected, None, None)
+
+
+def test_a_lone_folder_is_not_enough_classes():
+    with pytest.raises(LenetError, match=r"one class \('pets'\).*gives the classes cat, dog"):
+        layout_of("pets/{cat,dog}*.jpg")
+
+
+def test_a_pattern_labels_the_test_set_too_and_a_bad_one_is_explained():
+    layout = layout_of("{train,test}/{cat,dog}*.jpg", "train/7.jpg", label_pattern="cat|dog")
+    assert classes(layout) == (PETS, None, PETS) and layout.unused() == ["set/train/7.jpg"]
+    with pytest.raises(LenetError, match="no regular expression"):
+        layout_of(label_pattern="(cat")
+    with pytest.raises(LenetError, match="no labels"):
+        layout_of(label_pattern="bird")
+
+
+LISTS = {
+    "plain": "filename,label\n1.jpg,cat\n2.jpg,dog\n3.jpg,dog\n",
+    "no header": "1.jpg cat\n2.jpg dog\n3.jpg dog\n",
+    "ids": "id,breed\n1,cat\n2,dog\n3,dog\n",
+    "label first": "cat\t1.jpg\ndog\t2.jpg\ndog\t3.JPG\n",
+    "paths": "Path,Width,ClassId\nC:\\pets\\images\\1.jpg,9,cat\n./images/2.jpg,8,dog\n/x/3.jpg,7,dog\n",
+    "one-hot": "filename, cat, dog\n1.jpg, 1, 0\n2.jpg, 0, 1\n3.jpg, 0, 1\n",
+    "pandas": ",image,kind\n0,1.jpg,cat\n1,2.jpg,dog\n2,3.jpg,dog\n",
+    "excel": "\ufeffMy pets;;\r\n\r\nFile;Notes;Label\r\n1.jpg;a, b;cat\r\n2.jpg;;dog\r\n3.jpg;;dog\r\n",
+    "utf-16": "file\tlabel\r\n1.jpg\tcat\r\n2.jpg\tdog\r\n3.jpg\tdog\r\n".encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("form", LISTS)
+@pytest.mark.parametrize(
+    ("folder", "table"), [("images", "train.csv"), (".", "a.txt"), ("my_pets", "x/b.csv")]
+)
+def test_a_table_lists_the_pictures(form, folder, table):
+    layout = layout_of(f"{folder}/", tables={table: LISTS[form]})
+    assert classes(layout) == ("cat=1 dog=2", None, None) and not layout.unused()
+
+
+def test_a_list_may_be_named_by_a_flag():
+    layout_of("images/", tables={"labels.csv": LISTS["plain"]})
+    for flags in (
+        {"train_images": "set/labels.csv"},
+        {"train_images": "set/images", "train_labels": "set/labels.csv"},
+    ):
+        assert classes(layout_of(data_dir=None, **flags)) == ("cat=1 dog=2", None, None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "tables"),
+    [
+        ("images/{1,2,3,4}.jpg", {"train.csv": "1.jpg,a\n2.jpg,b", "test.csv": "3.jpg,b\n4.jpg,b"}),
+        ("{1,2,3,4}.jpg", {"all.csv": "file,label,split\n1,a,train\n2,b,train\n3,b,test\n4,b,test"}),
+        ("{train,test}/{1,2}.jpg", {"train/_c.csv": "1.jpg,a\n2.jpg,b", "test/_c.csv": "1.jpg,b\n2.jpg,b"}),
+        ("{train,test}/{1,2}.jpg", {"trainLabels.csv": "1,a\n2,b", "test_labels.csv": "1,b\n2,b"}),
+        ("{train,test}/{1,2}.jpg", {"l.csv": "train/1.jpg,a\ntrain/2.jpg,b\ntest/1.jpg,b\ntest/2.jpg,b"}),
+        (
+            "{train/a/1,train/b/2,val/images/3,val/images/4}.jpg",
+            {"val/boxes.txt": "3.jpg b 0 9\n4.jpg b 1 8"},
+        ),
+    ],
+)
+def test_tables_give_a_test_set(pattern, tables):
+    assert classes(layout_of(pattern, tables=tables)) == ("a=1 b=1", None, "b=2")
+
+
+@pytest.mark.parametrize("name", ["sample_submission.csv", "mine.csv", "labels.csv"])
+def test_answers_and_namesakes_do_not_label_the_test_set(name):
+    text = (
+        "id,label\n1,cat\n2,dog\n3,dog"
+        if name == "labels.csv"
+        else "ImageId,Label\ntest/1.jpg,a\ntest/2.jpg,b"
+    )
+    layout = layout_of("{train,test}/", tables={"train.csv": LISTS["plain"], name: text})
+    assert classes(layout) == ("cat=1 dog=2", None, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("file,age,mood\n1.jpg,3,sad\n2.jpg,4,glad", "call that column 'label'"),
+        ("1.jpg,cat\n2.jpg,dog\n1.jpg,dog", "row 3 calls set/1.jpg 'dog'"),
+        ("file,a,b\n1.jpg,1,0\n2.jpg,0,1\n3.jpg,1,1", "row 4 is not one-hot"),
+    ],
+)
+def test_an_unclear_list_is_refused(text, words):
+    with pytest.raises(LenetError, match=words):
+        layout_of("./", tables={"train.csv": text})
+
+
+def test_pictures_and_rows_without_each_other_are_named(caplog):
+    layout = layout_of("./", tables={"a.csv": "1.jpg,cat\n2.jpg,dog\n9.jpg,dog"})
+    assert layout.unused() == ["set/3.jpg"] and "not there: 9.jpg" in caplog.text
+
+
+def test_folders_that_link_to_each_other_end():
+    layout_of("{cat,dog}/")
+    Path("set/cat/up").symlink_to("..")
+    Path("set/cat/other").symlink_to("../cat")
+    assert classes(layout_of())[0] == PETS

@@ -1,0 +1,181 @@
+"""Nothing that took work is lost: not to a kill, a second saver, a closed pipe or a careless name."""
+
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lenet_cli
+from lenet_cli import LenetError, Network
+from lenet_cli.storage.checkpoint import load_checkpoint
+from tests.datasets.samples import write, write_folders
+from tests.support.commands import COMMAND, PLAIN, SMALL, TINY, files_in, tiny, wait_for
+
+
+def network(model, seed):
+    return lenet_cli.train(tiny(), model=model, random_seed=seed, iterations=1, backend="reference").network
+
+
+def same(first, second):
+    return first.weights.keys() == second.weights.keys() and all(
+        np.array_equal(first.weights[name], tensor) for name, tensor in second.weights.items()
+    )
+
+
+@pytest.mark.parametrize("model", ["dense4,bn", "conv2x3"])
+def test_a_kill_at_any_moment_leaves_one_whole_network(model, monkeypatch):
+    old, new, states = network("dense4,bn", 1), network(model, 2), []
+    old.save("net")
+
+    def before(real):
+        def step(*arguments, **keywords):
+            states.append(shutil.copytree("net", f"killed/{len(states)}"))  # what a kill would leave
+            return real(*arguments, **keywords)
+
+        return step
+
+    with monkeypatch.context() as patch:
+        for name in ("fsync", "replace", "unlink"):
+            patch.setattr(os, name, before(getattr(os, name)))
+        new.save("net")
+    found = [Network.load(state) for state in states]
+    are_new = [same(each, new) for each in found]
+    assert all(is_new or same(each, old) for each, is_new in zip(found, are_new, strict=True))
+    assert are_new == sorted(are_new) and 3 < sum(are_new) < len(states) - 3
+    for state in states:
+        new.save(state)
+        assert files_in(state) == files_in("net")
+
+
+def test_savers_and_a_reader_at_once():
+    networks = [network("dense4,bn", seed) for seed in (1, 2)]
+    networks[0].save("net")
+    savers = [threading.Thread(target=lambda n=n: [n.save("net") for _ in range(15)]) for n in networks]
+    for saver in savers:
+        saver.start()
+    loaded = [Network.load("net") for _ in range(30)]
+    for saver in savers:
+        saver.join()
+    assert all(any(same(each, one) for one in networks) for each in [*loaded, Network.load("net")])
+
+
+def test_stale_files_go_and_modes_links_and_other_files_stay(cli):
+    cli(*PLAIN, "--iterations=1", "--classify=0", "--save_data", "--log=log.csv")
+    Path("model.json").unlink()  # as lenet.cu leaves them
+    write("firmware.bin", "mine")
+    Path("ip2.bin").rename("elsewhere")
+    Path("ip2.bin").symlink_to("elsewhere")
+    for name in ("ip1.bin", "log.csv"):
+        Path(name).chmod(0o600)
+    cli(*SMALL, "--model=dense4,bn", "--save_data")
+    cli(*SMALL, "--save_data", "--log=log.csv")
+    assert sorted(path.name for path in Path().glob("*.bin")) == [
+        "firmware.bin",
+        "ip1.bias.bin",
+        "ip1.bin",
+        "ip2.bias.bin",
+        "ip2.bin",
+    ]
+    assert [stat.S_IMODE(Path(name).stat().st_mode) for name in ("ip1.bin", "log.csv")] == [0o600] * 2
+    assert Path("ip2.bin").is_symlink() and Path("elsewhere").stat().st_size == 4 * 160
+
+
+def test_a_file_that_was_replaced_by_hand_loads():
+    network("dense4", 1).save(".")
+    np.arange(10, dtype="<f4").tofile("ip2.bias.bin")
+    assert Network.load(".").weights["ip2.bias"].tolist() == list(range(10))
+
+
+def test_files_under_other_names_are_listed_beside_the_names_they_need(cli):
+    for name in ("conv1", "conv2", "dense1", "dense2"):
+        write(f"net/{name}.bin", "")
+    assert cli("evaluate", "--weights_dir=net", TINY).refused(
+        1, "dense1.bin, dense2.bin", "ip1.bin, ip1.bias.bin"
+    )
+
+
+def test_nan_is_never_saved():
+    trained = network("dense4", 1)
+    trained.save(".")
+    before = files_in(".")
+    trained.weights["ip2"][3, 1] = np.nan
+    with pytest.raises(LenetError, match="ip2 holds NaN"):
+        trained.save(".")
+    assert files_in(".") == before
+
+
+def test_untrained_weights_replace_trained_ones_only_with_a_copy(cli):
+    untrained = *SMALL, "--iterations=0", "--classify=0", "--save_data", "--quiet"
+    assert cli(*untrained).err == cli(*untrained).err == ""
+    cli(*SMALL, "--save_data")
+    trained = files_in(".")
+    assert cli(*untrained, "--pretrained").err == "" and files_in(".") == trained
+    assert "untrained weights are replacing" in cli(*untrained).err
+    assert files_in("replaced-1") == trained != files_in(".")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "--log=ip1.bin",
+        "--log=net/model.json",
+        "--checkpoint=net/model.seen",
+        "--log=alias.csv",
+        "--data_dir=set --plot=set/5/0.png",
+        "--data_dir=set.zip --log=set.zip",
+        "--data_dir=set --classify=0 --test_images=bad.csv --log=bad.csv",
+        "--flagfile=flags --log=flags",
+        "--class_names=names --log=names",
+        "evaluate --test_images=set --plot=set/5/0.png",
+        "predict bad.csv set/5/0.png --output=bad.csv",
+        "predict set --output=set/5/0.png",
+        "predict set --output=model.seen",
+        "export names.h --data_dir=set --class_names=names.h",
+    ],
+)
+def test_no_output_replaces_an_input_or_a_network(cli, command):
+    cli(*SMALL, "--save_data")
+    write_folders("set")
+    shutil.make_archive("set", "zip", "set")
+    Path("alias.csv").symlink_to("ip1.bin")
+    for name, text in (
+        ("bad.csv", "?"),
+        ("flags", "--shuffle"),
+        *((n, "\n".join("abcdefghij")) for n in ("names", "names.h")),
+    ):
+        write(name, text)
+    before = files_in("."), files_in("set/5")
+    run = (*SMALL, "--batch_size=4") if command.startswith("--") else ()
+    assert cli(*run, *command.split()).refused(1, "choose another name")
+    assert (files_in("."), files_in("set/5")) == before
+
+
+@pytest.mark.parametrize(("output", "status"), [("pipe", 0), ("/dev/full", 1)])
+def test_a_run_outlives_its_standard_output(output, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Path("/dev/full").open("wb") as full:
+        command = [*COMMAND, *SMALL, "--save_data"]
+        done = subprocess.run(command, stdout=writer if output == "pipe" else full, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert done.returncode == status and b"Traceback" not in done.stderr and Network.load(".")
+
+
+@pytest.mark.parametrize(("prefix", "status"), [([], 129), (["nohup"], 0)])
+def test_a_hangup_stops_a_run_as_sigterm_does(prefix, status):
+    command = [*prefix, *COMMAND, *SMALL, "--iterations=1500", "--checkpoint=run", "--checkpoint_every=20"]
+    listens = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # noqa: E731
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=listens
+    )
+    wait_for("run", process)
+    process.send_signal(signal.SIGHUP)
+    errors, step = process.communicate()[1], load_checkpoint(Path("run")).step
+    assert process.returncode == status
+    assert f"stopped after step {step}; continue with --resume=run" in errors if status else step == 1500
