@@ -6,8 +6,9 @@ from typing import Any
 from lenet_cli.datasets.checks import check_images
 from lenet_cli.datasets.classes import match_classes
 from lenet_cli.datasets.dataset import Data, Dataset
+from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.loading import named, read_data
-from lenet_cli.datasets.sources import Needs, Sources, find_layout
+from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.seen import Seen

@@ -9,10 +9,11 @@ import numpy as np
 
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
 from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.fitting import fit_data, input_spec, require_own_data, suits_mnist
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.loading import named, read_data
-from lenet_cli.datasets.sources import Needs, Sources, find_layout
+from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights

@@ -10,10 +10,10 @@ from typing import Any
 
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
 from lenet_cli.datasets.dataset import Data
+from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.fitting import fit_data, input_spec, require_own_data
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.loading import named, read_data
-from lenet_cli.datasets.sources import find_layout
 from lenet_cli.training.options import checked, idle_flags
 from lenet_cli.training.plan import Plan, divide_data, first_weights, make_plan, needs_of, sources_of
 from lenet_cli.training.ranks import Ranks

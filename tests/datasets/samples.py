@@ -11,9 +11,10 @@ import pytest
 from PIL import Image
 
 from lenet_cli.datasets.checks import announce
+from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.fitting import fit_data, input_spec
 from lenet_cli.datasets.loading import named, read_data
-from lenet_cli.datasets.sources import Needs, Sources, find_layout
+from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.seen import Seen

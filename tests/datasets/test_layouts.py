@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from lenet_cli.datasets.sources import Needs, Sources, find_layout
+from lenet_cli.datasets.finding import find_layout
+from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import write
 

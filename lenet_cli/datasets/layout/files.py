@@ -59,7 +59,7 @@ def itself(entry: Entry) -> Entry:
 
 def same_name(entries: Iterable[Entry], name: list[str]) -> Entry | None:
     """Under any spelling."""
-    alike = (entry for entry in entries if "".join(words(entry.name)) == "".join(name))
+    alike = (entry for entry in entries if "".join(words(entry.name)) == "".join(name) != "")
     return min(alike, key=_preference, default=None)
 
 

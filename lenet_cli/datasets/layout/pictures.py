@@ -1,33 +1,17 @@
 """The splits and classes of picture files: from a pattern, from tables that list them, or from folders."""
 
-import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 
 from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.formats.picture_lists import PictureIndex, read_picture_list
-from lenet_cli.datasets.formats.table_rows import open_rows
 from lenet_cli.datasets.layout.folders import Placed, class_paths, inner_classes, place_pictures
+from lenet_cli.datasets.layout.lists import Lists, read_lists
 from lenet_cli.datasets.layout.parts import Part, Rank
 from lenet_cli.datasets.layout.patterns import folder_reading, label_by, suggest_pattern
-from lenet_cli.datasets.names import SPLITS, Split, folded, listed, natural, own_words, split_of, words
+from lenet_cli.datasets.names import SPLITS, Split, folded, listed, natural, own_words
 from lenet_cli.system.errors import LenetError
-
-log = logging.getLogger(__name__)
-
-_MOST_LISTS = 20  # text files in one folder; more are notes on single pictures
-_ANSWERS = {"submission", "sample", "pred", "preds", "prediction", "predictions", "answers", "results"}
-
-
-@dataclass
-class _Lists:
-    """What the tables say of each picture."""
-
-    labels: dict[Entry, str] = field(default_factory=dict)
-    splits: dict[Entry, Split | None] = field(default_factory=dict)
-    tables: dict[Entry, Entry] = field(default_factory=dict)
 
 
 def arrange_pictures(
@@ -43,10 +27,10 @@ def arrange_pictures(
     placed = place_pictures(root, by_pattern, in_path)
     training = _groups(placed, {}).get("train", [])
     classes = {path[0] for path in class_paths(training) if path}
-    lists = _Lists()
+    lists = Lists()
     if not pattern:
         try:
-            lists = _read_lists(placed, tables, named_tables, classes if len(classes) > 1 else set())
+            lists = read_lists(placed, tables, named_tables, classes if len(classes) > 1 else set())
         except LenetError as error:
             part = Part(root, tuple(pictures), rank=(0, Rank.SPLIT_FOLDER), fault=error)
             return {"train": part, "test": part}
@@ -91,27 +75,30 @@ def _groups(placed: list[Placed], listed_splits: Mapping[Entry, Split | None]) -
     return {split: _best_homes(groups[split]) for split in SPLITS if groups[split]}
 
 
-def _best_homes(group: list[Placed]) -> list[Placed]:
-    """Of several whole sets for one split, `train` comes before `train_small` and before `backup/train`."""
-    if len({each.below[0] for each in group if each.below}) < 2:
-        return group
-    homes = {each.home for each in group if each.home and each.below}
-    ranks = {home: (len(home.path.parts), bool(own_words(home.name))) for home in homes}
-    best = {home for home in homes if ranks[home] == min(ranks.values())}
-    with_classes = {each.home for each in group if len(each.below) and each.home in best}
-    is_class_in_name = all(
-        len({each.below[0] for each in group if each.home is home and each.below}) < 2
-        for home in with_classes
-    )
-    return group if is_class_in_name else [each for each in group if each.home in best]
-
-
-def _several_sets(root: Entry, group: list[Placed]) -> LenetError | None:
+def _whole_sets(group: list[Placed]) -> list[Entry]:
+    """The folders of one split that each hold several classes."""
     inside: dict[Entry, set[str]] = defaultdict(set)
     for each in group:
         if each.home and each.below:
             inside[each.home].add(each.below[0])
-    homes = [home for home, names in inside.items() if len(names) > 1]
+    return [home for home, names in inside.items() if len(names) > 1]
+
+
+def _best_homes(group: list[Placed]) -> list[Placed]:
+    """Of several whole sets for one split, `train` comes before `train_small` and before `backup/train`."""
+
+    def rank(home: Entry) -> tuple[int, bool]:
+        return len(home.path.parts), bool(own_words(home.name))
+
+    if not (whole := _whole_sets(group)):
+        return group
+    best = min(map(rank, whole))
+    homes = {home for home in {each.home for each in group if each.below} if home and rank(home) == best}
+    return [each for each in group if each.home in homes]
+
+
+def _several_sets(root: Entry, group: list[Placed]) -> LenetError | None:
+    homes = _whole_sets(group)
     if len({(home.parent, *own_words(home.name)) for home in homes}) < 2:
         return None
     return LenetError(
@@ -121,7 +108,7 @@ def _several_sets(root: Entry, group: list[Placed]) -> LenetError | None:
 
 
 def _two_readings(
-    root: Entry, group: list[Placed], paths: list[tuple[str, ...]], lists: _Lists
+    root: Entry, group: list[Placed], paths: list[tuple[str, ...]], lists: Lists
 ) -> LenetError | None:
     pictures, outer = [each.picture for each in group], next((path[0] for path in paths if path), "")
     labels_in: dict[str, set[str]] = defaultdict(set)
@@ -151,13 +138,13 @@ def _mean_nothing(labels: list[str | None], training: Part, by_pattern: bool) ->
     )
 
 
-def _is_listed(split: Split, group: list[Placed], lists: _Lists) -> bool:
+def _is_listed(split: Split, group: list[Placed], lists: Lists) -> bool:
     """A few test pictures may share a name with training pictures by accident."""
     count = sum(each.picture in lists.labels for each in group)
     return count > (0 if split == "train" else len(group) / 2)
 
 
-def _needs_list(group: list[Placed], paths: list[tuple[str, ...]], lists: _Lists) -> bool:
+def _needs_list(group: list[Placed], paths: list[tuple[str, ...]], lists: Lists) -> bool:
     """Whether the listed pictures lie in one heap, whatever it is called."""
     pairs = [
         (path[:1], lists.labels[each.picture])
@@ -172,7 +159,7 @@ def _part(
     split: Split,
     group: list[Placed],
     labels: list[str | None],
-    lists: _Lists,
+    lists: Lists,
     fault: LenetError | None,
 ) -> Part:
     homes = {each.home for each in group}
@@ -190,81 +177,7 @@ def _part(
             origin, tuple(pictures), are_pictures=True, labelled=False, rank=(0, Rank.UNUSABLE), fault=fault
         )
     files, classes = zip(*kept, strict=True)
-    rank = (
-        Rank.UNUSABLE
-        if split == "train" and len(set(classes)) < 2
-        else Rank.SPLIT_FOLDER
-        if named
-        else Rank.CLASS_FOLDERS
-    )
+    rank = Rank.SPLIT_FOLDER if named else Rank.CLASS_FOLDERS
+    if split == "train" and len(set(classes)) < 2:
+        rank = Rank.UNUSABLE
     return Part(origin, files, classes, lists=tables, are_pictures=True, rank=(0, rank), fault=fault)
-
-
-def _read_lists(
-    placed: list[Placed], tables: list[Entry], named: Mapping[Split, Entry], classes: set[str]
-) -> _Lists:
-    crowds = Counter(table.parent for table in tables)
-    paths = {table.path for table in named.values()}
-    found = [t for t in tables if crowds[t.parent] <= _MOST_LISTS and t.path not in paths and _may_list(t)]
-    lists = _Lists()
-    if not (named or found):
-        return lists
-    index = PictureIndex({each.picture: each.split for each in placed})
-    for split, table in named.items():
-        if not _add_list(lists, table, split, index, set()):
-            raise LenetError(
-                f"{table} gives no label to any of the pictures, such as {placed[0].picture}; "
-                "give a table of their file names and labels, or leave the flag out"
-            )
-    decided = set(lists.labels)
-    for table in found:
-        folders = (split_of(folder.name) for folder in table.ancestors() if folder.parent)
-        own_split = split_of(table.name) or next(filter(None, folders), None)
-        if own_split not in named and (own_split or "train" not in named):
-            _add_list(lists, table, own_split, index, classes, decided)
-    return lists
-
-
-def _may_list(table: Entry) -> bool:
-    """Answers that were written for a competition, or by `predict`, are no labels."""
-    said = set(words(table.name))
-    if said & _ANSWERS and "labels" not in said:
-        return False
-    try:
-        with open_rows(table) as rows:
-            return bool(said & {"train", "labels"}) or next(rows, (0, ""))[1] != "ImageId,Label"
-    except LenetError:
-        return False
-
-
-def _add_list(
-    lists: _Lists,
-    table: Entry,
-    split: Split | None,
-    index: PictureIndex,
-    classes: set[str],
-    decided: Collection[Entry] = (),
-) -> bool:
-    before, absent = len(lists.labels), []
-    for row in read_picture_list(table, index, classes):
-        found = index.find(row.cell, table, row.split or split)
-        if len(found) > 1:
-            raise LenetError(
-                f"{table}: row {row.number:,} may mean {found[0]} or {found[1]}; "
-                "give each picture's folder too"
-            )
-        if not found:
-            absent.append(row.cell[:80])
-        elif (picture := found[0]) not in decided:
-            if lists.labels.setdefault(picture, row.label) != row.label:
-                raise LenetError(
-                    f"{table}: row {row.number:,} calls {picture} {row.label[:40]!r}, "
-                    f"and {lists.tables[picture]} "
-                    f"has called it {lists.labels[picture][:40]!r}; give it one class, "
-                    "or name one table with --train_labels"
-                )
-            lists.tables.setdefault(picture, table)
-            lists.splits[picture] = lists.splits.get(picture) or row.split or split
-    if absent and len(lists.labels) > before:
-        log.warning(f"{table} lists {len(absent):,} pictures that are not there: {listed(absent)}")
-    return len(lists.labels) > before

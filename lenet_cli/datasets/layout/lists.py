@@ -1,0 +1,96 @@
+"""Which tables list the pictures of a folder, and what they say together."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.formats.picture_lists import PictureIndex, read_picture_list
+from lenet_cli.datasets.formats.table_rows import open_rows
+from lenet_cli.datasets.layout.folders import Placed
+from lenet_cli.datasets.names import Split, listed, split_of, words
+from lenet_cli.system.errors import LenetError
+
+log = logging.getLogger(__name__)
+
+_MOST_LISTS = 20  # text files in one folder; more are notes on single pictures
+_ANSWERS = {"submission", "sample", "pred", "preds", "prediction", "predictions", "answers", "results"}
+
+
+@dataclass
+class Lists:
+    """What the tables say of each picture."""
+
+    labels: dict[Entry, str] = field(default_factory=dict)
+    splits: dict[Entry, Split | None] = field(default_factory=dict)
+    tables: dict[Entry, Entry] = field(default_factory=dict)
+
+
+def read_lists(
+    placed: list[Placed], tables: list[Entry], named: Mapping[Split, Entry], classes: set[str]
+) -> Lists:
+    crowds = Counter(table.parent for table in tables)
+    paths = {table.path for table in named.values()}
+    found = [t for t in tables if crowds[t.parent] <= _MOST_LISTS and t.path not in paths and _may_list(t)]
+    lists = Lists()
+    if not (named or found):
+        return lists
+    index = PictureIndex({each.picture: each.split for each in placed})
+    for split, table in named.items():
+        if not _add_list(lists, table, split, index, set()):
+            raise LenetError(
+                f"{table} gives no label to any of the pictures, such as {placed[0].picture}; "
+                "give a table of their file names and labels, or leave the flag out"
+            )
+    decided = set(lists.labels)
+    for table in found:
+        folders = (split_of(folder.name) for folder in table.ancestors() if folder.parent)
+        own_split = split_of(table.name) or next(filter(None, folders), None)
+        if own_split not in named and (own_split or "train" not in named):
+            _add_list(lists, table, own_split, index, classes, decided)
+    return lists
+
+
+def _may_list(table: Entry) -> bool:
+    """Answers that were written for a competition, or by `predict`, are no labels."""
+    said = set(words(table.name))
+    if said & _ANSWERS and "labels" not in said:
+        return False
+    try:
+        with open_rows(table) as rows:
+            return bool(said & {"train", "labels"}) or next(rows, (0, ""))[1] != "ImageId,Label"
+    except LenetError:
+        return False
+
+
+def _add_list(
+    lists: Lists,
+    table: Entry,
+    split: Split | None,
+    index: PictureIndex,
+    classes: set[str],
+    decided: Collection[Entry] = (),
+) -> bool:
+    before, absent = len(lists.labels), []
+    for row in read_picture_list(table, index, classes):
+        found = index.find(row.cell, table, row.split or split)
+        if len(found) > 1:
+            raise LenetError(
+                f"{table}: row {row.number:,} may mean {found[0]} or {found[1]}; "
+                "give each picture's folder too"
+            )
+        if not found:
+            absent.append(row.cell[:80])
+        elif (picture := found[0]) not in decided:
+            if lists.labels.setdefault(picture, row.label) != row.label:
+                raise LenetError(
+                    f"{table}: row {row.number:,} calls {picture} {row.label[:40]!r}, and "
+                    f"{lists.tables[picture]} has called it {lists.labels[picture][:40]!r}; "
+                    "give it one class, or name one table with --train_labels"
+                )
+            lists.tables.setdefault(picture, table)
+            lists.splits[picture] = lists.splits.get(picture) or row.split or split
+    if absent and len(lists.labels) > before:
+        log.warning(f"{table} lists {len(absent):,} pictures that are not there: {listed(absent)}")
+    return len(lists.labels) > before
