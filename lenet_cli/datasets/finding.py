@@ -23,7 +23,7 @@ from lenet_cli.datasets.layout.files import (
 from lenet_cli.datasets.layout.parts import Candidates, Layout, Part, Rank
 from lenet_cli.datasets.layout.patterns import compile_pattern, suggest_pattern
 from lenet_cli.datasets.layout.survey import survey
-from lenet_cli.datasets.names import Split, listed, words
+from lenet_cli.datasets.names import SPLITS, Split, listed, words
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data, has_mnist
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
@@ -108,7 +108,8 @@ class _Finder:
         """The test or the validation part that goes with `training`."""
         if split == "test" and self.sources.test_images:
             found = self._survey(self.sources.test_images, "test")
-            part = self._only(found["test"] or found["validation"] or found["train"], "test", training)
+            offers = [found[each] for each in reversed(SPLITS) if found[each]]
+            part = self._only(next(iter(offers), []), "test", training)
             if not part:
                 raise self._missing("test")
             return self._usable(part, "test")

@@ -8,18 +8,21 @@ Split: TypeAlias = Literal["train", "validation", "test"]
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 _SYNONYMS = {
-    **dict.fromkeys(("training", "trains"), "train"),
+    **dict.fromkeys(("training", "trains", "tra"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validating", "dev"), "validation"),
-    **dict.fromkeys(("testing", "tests", "eval", "evaluation", "holdout"), "test"),
+    **dict.fromkeys(("testing", "tests", "eval", "evaluation", "holdout", "tes"), "test"),
     **dict.fromkeys(("x", "image", "img", "imgs"), "images"),
     **dict.fromkeys(("y", "label", "target", "targets"), "labels"),
 }
-_GLUED = re.compile(r"(train|training|test|testing|val|valid|validation)(set|data|images|imgs|labels)")
+_SPLIT = "(?:train|training|test|testing|val|valid|validation)"
+_GLUED = re.compile(rf"({_SPLIT})(?=set|data|images|imgs|labels|[xy]\b)|(\b[xy])(?={_SPLIT})")
 _IDX_ENDING = re.compile(r"(?i)idx\d[-_.](ubyte|byte|short|int|float|double)$")
 # A folder with only such words for a name holds examples of any class.
+UNLABELLED_WORDS = {"unlabeled", "unlabelled", "pred", "predict", "prediction", "predictions"}
 _HEAP_WORDS = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "files", "samples", "examples"}
-_HEAP_WORDS |= {"unlabeled", "unlabelled", "pred", "predict", "prediction", "predictions"}
-_FILLERS = {"set", "split", "all", "my", "raw", "part", "batch", "folder", "jpg", "jpeg", "png", "photos"}
+_HEAP_WORDS |= UNLABELLED_WORDS
+SHARD_WORDS = {"part", "batch", "shard", "chunk"}
+_FILLERS = {"set", "split", "all", "my", "raw", "folder", "jpg", "jpeg", "png", "photos"}
 
 
 def words(name: str) -> list[str]:
@@ -29,8 +32,10 @@ def words(name: str) -> list[str]:
 
 def _spelled(name: str) -> list[str]:
     name = _IDX_ENDING.sub("idx", re.sub(r"(?i)\.gz$", "", name))
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("(?i)t10k", " test ", name)).casefold()
-    return re.findall(r"\d+|[^\W\d_]+", _GLUED.sub(r"\1 \2", name))
+    name = re.sub(
+        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", re.sub("(?i)t10k", " test ", name)
+    ).casefold()
+    return re.findall(r"\d+|[^\W\d_]+", _GLUED.sub(r"\1\2 ", name.replace("_", " ")))
 
 
 def split_of(name: str) -> Split | None:
@@ -42,13 +47,24 @@ def split_of(name: str) -> Split | None:
 
 def own_words(name: str) -> list[str]:
     """What is left without the words that any split or heap may have: `seg` of `seg_train_images_2`."""
-    common = {*SPLITS, *_HEAP_WORDS, *_FILLERS}
+    common = {*SPLITS, *_HEAP_WORDS, *SHARD_WORDS, *_FILLERS}
     return [word for word in words(name) if word not in common and not word.isdecimal()]
 
 
 def is_heap(name: str) -> bool:
     """As spelled, since `x` and `image` may well be classes."""
     return not own_words(name) and not _HEAP_WORDS.isdisjoint(_spelled(name))
+
+
+def are_shards(names: list[str]) -> bool:
+    """Whether they number the pieces of one heap, as `images_part_1` and `images_part_2` do."""
+    stems = {tuple(word for word in _spelled(name) if not word.isdecimal()) for name in names}
+    said = set(next(iter(stems), ()))
+    return (
+        len(names) > 1 == len(stems)
+        and bool(said & {"train", *SHARD_WORDS, *_HEAP_WORDS})
+        and "class" not in said
+    )
 
 
 def natural(name: str) -> list[str | int]:

@@ -19,10 +19,11 @@ def diagnose(plan: Plan, errors: int, count: int) -> None:
     """`errors` of the first `count` test images."""
     if plan.test and is_at_chance(errors, plan.test.labels[:count], plan.weights.model.classes):
         log.warning(f"{errors / count:.2%} error is no better than guessing: {_likely_cause(plan)}")
-    elif plan.start.is_new and 0 < plan.iterations < FEW_STEPS:
-        # With no result to mislead, only a number of steps that the user did not type is news.
-        if errors >= _GOOD_ERROR * count if count else plan.options.epochs is not None:
-            log.warning(_too_few_steps(plan))
+        return
+    # With no result to mislead, only a number of steps that the user did not type is news.
+    is_news = errors >= _GOOD_ERROR * count if count else plan.options.epochs is not None
+    if is_news and plan.start.is_new and 0 < plan.iterations < FEW_STEPS:
+        log.warning(_too_few_steps(plan))
 
 
 def _too_few_steps(plan: Plan) -> str:

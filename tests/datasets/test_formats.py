@@ -164,12 +164,15 @@ def test_helper_processes_give_the_same_images(monkeypatch, caplog, can_start):
 
 
 def test_an_array_for_each_class():
-    for label, name in enumerate(("apple", "cat", "train")):
+    for label, name in enumerate(("apple", "cat", "test tube", "train")):
         write("set/.keep", "")
         np.save(f"set/{name}.npy", DIGITS[10 * label : 10 * label + 10].reshape(-1, 784))
     training, _ = load(test=False, data_dir="set")
-    assert training.class_names == ("apple", "cat", "train") and training.labels.tolist() == [0, 1, 2] * 10
-    assert pairs(training) == {(image.tobytes(), place // 10) for place, image in enumerate(DIGITS[:30])}
+    assert (
+        training.class_names == ("apple", "cat", "test tube", "train")
+        and training.labels.tolist() == [0, 1, 2, 3] * 10
+    )
+    assert pairs(training) == {(image.tobytes(), place // 10) for place, image in enumerate(DIGITS[:40])}
     np.save("set/mean.npy", DIGITS[0] / 255)
     assert_refused("mean.npy holds floats of shape", data_dir="set")
 
@@ -182,6 +185,12 @@ def test_an_npz_with_three_splits_and_text_labels():
     for dataset, part in zip(load_all(train_images="set.npz"), parts.values(), strict=True):
         assert [dataset.class_name(label) for label in dataset.labels] == names[ANSWERS[part]].tolist()
         np.testing.assert_array_equal(dataset.images[:, 0], DIGITS[part])
+
+
+def test_a_file_that_is_published_twice_is_one_set():
+    for name in ("sign_train.csv", "sign_train/sign_train.csv"):
+        write(f"set/{name}", csv_text(table()))
+    assert_holds(load(test=False, data_dir="set")[0])
 
 
 def test_files_are_paired_by_their_words():
@@ -281,3 +290,36 @@ def test_a_format_that_is_not_read_is_named_with_a_way_to_convert_it(words):
     write("set/README.md", "Digits")
     assert_refused(words, train_images="set/digits")
     assert_refused(words, data_dir="set")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Xtrain Ytrain Xtest Ytest",
+        "trainx trainy testx testy",
+        "train_data train_labels test_data test_labels",
+        "images/train labels/train images/test labels/test",
+        "a_train_x a_train_y a_test/a_test_x a_test/a_test_y",
+    ],
+)
+def test_arrays_under_other_names(names):
+    arrays = dict(zip(names.split(), ARRAYS, strict=True))
+    for name, values in arrays.items():
+        np.save(write(f"set/{name}.npy", ""), values)
+    np.savez("set.npz", **arrays)
+    for source in ("set", "set.npz")[: 1 + ("a_test" not in names)]:
+        training, test = load(data_dir=source)
+        assert_holds(training)
+        assert_holds(test, *ARRAYS[2:])
+
+
+def test_parquet_files_of_two_sets_are_not_joined_and_a_column_gives_splits():
+    import pyarrow.parquet
+
+    columns = {"image": IMAGES.tolist(), "label": LABELS, "split": ["train"] * 30 + ["test"] * 10}
+    for name in ("cifar10", "cifar100"):
+        pyarrow.parquet.write_table(pyarrow.table(columns), f"{name}.parquet")
+    assert_refused("several sets", data_dir=".")
+    training, test = load(train_images="cifar10.parquet")
+    assert_holds(training, IMAGES[:30], LABELS[:30])
+    assert_holds(test, IMAGES[30:], LABELS[30:])

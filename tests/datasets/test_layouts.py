@@ -92,6 +92,8 @@ def test_a_validation_set(names):
         (["{.,pets}/{cat,dog}/"], ["pets/"]),
         (["{train,train_small,backup/train}/{cat,dog}/"], ["backup/", "train_small/"]),
         (["{trainingSet/trainingSet,trainingSample}/{cat,dog}/", "testSet/testSet/"], None),
+        (["{cat,dog}/{images,masks}/"], ["cat/masks/", "dog/masks/"]),
+        (["cat/{1,2,test/3}.jpg", "dog/"], []),
         (["cat/{young/1,old/2,3}.jpg", "dog/"], []),
     ],
 )
@@ -115,7 +117,9 @@ def test_only_a_training_set(patterns, unused):
         "chart,image,table",
         "drawings,photos",
         "cat_images,dog_images",
-        "part1,part2",
+        "class1_images,class2_images",
+        "Anil,Dev,Priya",
+        "mask,no_mask",
     ],
 )
 @pytest.mark.parametrize("splits", [".", "{train,test}", "{.,test_set}"])
@@ -170,6 +174,16 @@ def test_labels_in_names_get_a_pattern_that_works(names, expected):
         layout_of(names, "test1/")
     (pattern,) = shlex.split(re.search("--label_pattern=(.*) gives", str(refusal.value))[1])
     assert classes(layout_of(label_pattern=pattern)) == (expected, None, None)
+
+
+def test_a_pattern_gives_the_labels_and_a_list_the_test_set():
+    text = "#Image CLASS-ID SPECIES BREED ID\ncat_3 1 1 1\ndog_3 2 2 1"
+    layout = layout_of(
+        "{images,annotations/trimaps}/{cat,dog}_*.png",
+        tables={"annotations/test.txt": text},
+        label_pattern="^(.+)_",
+    )
+    assert classes(layout) == ("cat=2 dog=2", None, "cat=1 dog=1")
 
 
 def test_a_lone_folder_is_not_enough_classes():
@@ -269,3 +283,74 @@ def test_folders_that_link_to_each_other_end():
     Path("set/cat/up").symlink_to("..")
     Path("set/cat/other").symlink_to("../cat")
     assert classes(layout_of())[0] == PETS
+
+
+@pytest.mark.parametrize("names", ["odi,t20,test", "control,test", "memes,pictures", "part1,part2"])
+def test_folders_that_both_splits_have_are_classes(names):
+    expected = " ".join(f"{name}=3" for name in names.split(","))
+    assert classes(layout_of(f"{{train,test}}/{{{names}}}/")) == (expected, None, expected)
+
+
+def test_a_heap_among_classes_gets_a_warning_with_the_flag_that_makes_it_one(caplog):
+    assert classes(layout_of("{cat,data,dog}/"))[0] == PETS
+    (pattern,) = shlex.split(
+        re.search("set/data is not taken for a class; --label_pattern=(.*) gives", caplog.text)[1]
+    )
+    assert classes(layout_of(label_pattern=pattern))[0] == "cat=3 data=3 dog=3"
+
+
+@pytest.mark.parametrize("folder", ["HAM10000_images_part_", "batch", "train_"])
+def test_the_pieces_of_a_heap_are_no_classes(folder):
+    with pytest.raises(LenetError, match="no labels"):
+        layout_of(f"{folder}{{1/1,2/2,2/3}}.jpg")
+    text = "lesion_id,image_id,dx,dx_type\nH7,1,cat,a\nH8,2,dog,b\nH9,3,dog,a"
+    assert (
+        classes(layout_of(tables={"metadata.csv": text, "sizes.csv": "file,width\n1,8\n2,9\n3,7"}))[0]
+        == "cat=1 dog=2"
+    )
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"meta/train.txt": "cat/1\ncat/2\ndog/1\ndog/2", "meta/test.txt": "cat/3\ndog/3"},
+        {"all_train.txt": "\n".join(expand("{cat,dog}/")), "test.txt": "cat/3.jpg\ndog/3.jpg"},
+        {"test.csv": "file\ncat/3.jpg\ndog/3.jpg"},
+        {
+            "a.csv": "file,fold\n"
+            + "\n".join(f"{n},{'test' if '3' in n else 'train'}" for n in expand("{cat,dog}/"))
+        },
+        {"a.csv": "path,is_valid\n" + "\n".join(f"{n},{'3' in n}" for n in expand("{cat,dog}/"))},
+    ],
+)
+def test_lists_may_give_only_the_splits(tables):
+    assert classes(layout_of("images/{cat,dog}/", tables=tables)) == ("cat=2 dog=2", None, "cat=1 dog=1")
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"labels.txt": "1.jpg cat\n2.jpg sea lion\n3.jpg sea turtle"},
+        {
+            "metadata.jsonl": "\n".join(
+                f'{{"file_name": "{n}.jpg", "label": "{name}"}}'
+                for n, name in enumerate(["cat", "sea lion", "sea turtle"], 1)
+            )
+        },
+    ],
+)
+def test_labels_with_spaces(tables):
+    assert classes(layout_of("./", tables=tables))[0] == "cat=1 sea lion=1 sea turtle=1"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("samplesubmission.csv", "id,label\n4.jpg,cat\n5.jpg,cat"),
+        ("test.csv", "id,label\n4.jpg,-1\n5.jpg,-1"),
+        ("test.csv", "id,variety\n4.jpg,a\n5.jpg,b"),
+    ],
+)
+def test_what_is_no_label_leaves_a_test_set_unlabelled(name, text):
+    layout = layout_of("train/", "test/{4,5}.jpg", tables={"train.csv": LISTS["plain"], name: text})
+    assert classes(layout) == ("cat=1 dog=2", None, None)

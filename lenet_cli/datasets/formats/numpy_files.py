@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files. Only numbers and text are read, so nothing is ever unpickled."""
 
 import io
+import logging
 import tokenize
 import warnings
 import zipfile
@@ -12,9 +13,11 @@ from numpy.lib import format as npy
 
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.files import open_data, read_values
-from lenet_cli.datasets.names import Split, split_of, words
+from lenet_cli.datasets.names import Split, listed, split_of, words
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
+
+log = logging.getLogger(__name__)
 
 _MAX_HEADER = 1 << 16  # bytes
 
@@ -30,6 +33,12 @@ def read_npz(file: Entry, split: Split) -> tuple[Array, Array | None]:
         images, labels = (_member(archive, split, kind) for kind in ("images", "labels"))
         if not images:
             raise _not_found(archive, file, f"x_{split}")
+        if unused := [
+            name for name in archive.namelist() if name not in (images, labels) and not split_of(name)
+        ]:
+            log.info(
+                "%s: left out the arrays %s", file, listed([name.removesuffix(".npy") for name in unused])
+            )
         pixels = _read_array(archive.open(images), file)
         return pixels, _read_array(archive.open(labels), file) if labels and labels != images else None
 
@@ -41,12 +50,15 @@ def read_npz_labels(file: Entry, split: Split) -> Array:
         return _read_array(archive.open(labels), file)
 
 
-def splits_in_npz(file: Entry) -> dict[Split, bool]:
-    """The splits that its arrays are named for, and whether each has labels."""
+def splits_in_npz(file: Entry) -> dict[Split | None, bool]:
+    """The splits that its arrays are named for, or just None, and whether each has labels."""
     with _open_archive(file) as archive:
         names = archive.namelist()
+        has_labels = len(names) > 1 and bool(_member(archive, "train", "labels"))
     labelled = {split_of(name) for name in names if "labels" in words(name)}
-    return {split: split in labelled for name in names if (split := split_of(name))}
+    found: dict[Split | None, bool] = {split: split in labelled for split in map(split_of, names) if split}
+    found["train"] = has_labels
+    return found if len(found) > 1 else {None: has_labels}
 
 
 @contextmanager
@@ -69,7 +81,9 @@ def _open_archive(file: Entry) -> Iterator[zipfile.ZipFile]:
 def _member(archive: zipfile.ZipFile, split: Split, kind: str) -> str | None:
     """`x_train` or the like; failing that, plain `x`, or what numpy.savez calls an array with no name."""
     names = {frozenset(words(name)) - {"npy"}: name for name in archive.namelist()}
-    unnamed = [{"arr", "0"}, {"data"}] if kind == "images" else [{"arr", "1"}]
+    unnamed = (
+        [{split, "data"}, {split, "dataset"}, {"arr", "0"}, {"data"}] if kind == "images" else [{"arr", "1"}]
+    )
     for wanted in ({split, kind}, {kind}, *unnamed):
         if name := names.get(frozenset(wanted)):
             return name

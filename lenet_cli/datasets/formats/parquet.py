@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,13 +13,15 @@ import numpy as np
 from lenet_cli.datasets.arrays import is_image_size
 from lenet_cli.datasets.entries import Entry, Member
 from lenet_cli.datasets.files import open_data, require_within_limits
-from lenet_cli.datasets.formats.table_columns import LABEL_NAMES
-from lenet_cli.datasets.names import listed, words
+from lenet_cli.datasets.formats.table_columns import LABEL_NAMES, SPLIT_NAMES
+from lenet_cli.datasets.names import Split, listed, split_of, words
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError, import_extra
 
 
-def read_parquet(file: Entry) -> tuple[Array | list[Entry], Array | None, tuple[str, ...] | None]:
+def read_parquet(
+    file: Entry, split: Split | None
+) -> tuple[Array | list[Entry], Array | None, tuple[str, ...] | None]:
     """The images or the pictures, the labels, and the names of numbered classes."""
     with _open(file) as (arrow, table):
         schema, label = table.schema_arrow, _label_column(table)
@@ -26,7 +29,8 @@ def read_parquet(file: Entry) -> tuple[Array | list[Entry], Array | None, tuple[
         pictures = [field.name for field in others if "binary" in str(field.type)]
         lists = [field.name for field in others if "list" in str(field.type)]
         pixels = [field.name for field in others if any(map(str.isdecimal, field.name))]
-        rows, labels = table.metadata.num_rows, _labels(file, table)
+        rows, places = table.metadata.num_rows, _places(table).get(split)
+        labels = _labels(file, table, places)
         images: Array
         if pictures:
             images = _pictures(file, table, pictures[0])
@@ -43,12 +47,25 @@ def read_parquet(file: Entry) -> tuple[Array | list[Entry], Array | None, tuple[
                 f"{file} has no column of pictures or pixels, only {listed(schema.names)}; "
                 "if it lists picture files, save it as CSV"
             )
+        if places:
+            images = [images[place] for place in places] if pictures else images[places]
         return images, labels, _class_names(schema, label)
 
 
-def parquet_has_labels(file: Entry) -> bool:
+def splits_in_parquet(file: Entry) -> dict[Split | None, bool]:
+    """The splits that its rows are in, or just None, and whether each has labels."""
     with _open(file) as (_, table):
-        return _labels(file, table) is not None
+        found = _places(table) or {None: []}
+        return {split: _labels(file, table, places) is not None for split, places in found.items()}
+
+
+def _places(table: Any) -> dict[Split | None, list[int]]:
+    """The rows of each split, if a column gives several."""
+    places: dict[Split | None, list[int]] = defaultdict(list)
+    for name in [name for name in table.schema_arrow.names if name.lower() in SPLIT_NAMES][:1]:
+        for place, cell in enumerate(table.read([name], use_threads=False).column(0).to_pylist()):
+            places[split_of(str(cell)) or "train"].append(place)
+    return dict(places) if len(places) > 1 else {}
 
 
 @contextmanager
@@ -74,10 +91,11 @@ def _label_column(table: Any) -> str | None:
     return next(iter(exact or [name for name in names if "labels" in words(name)]), None)
 
 
-def _labels(file: Entry, table: Any) -> Array | None:
+def _labels(file: Entry, table: Any, places: list[int] | None) -> Array | None:
     """Hugging Face marks an image with no label by -1."""
     column = _label_column(table)
     labels = table.read([column], use_threads=False).column(0).to_pylist() if column else []
+    labels = [labels[place] for place in places] if places and labels else labels
     if all(label in (None, -1) for label in labels):
         return None
     if None in labels:

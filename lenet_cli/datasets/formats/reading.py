@@ -35,7 +35,7 @@ def read_images(file: Entry, split: Split | None, role: Split, pixel_max: int | 
         case "parquet":
             from lenet_cli.datasets.formats.parquet import read_parquet
 
-            return Stored(*read_parquet(file))
+            return Stored(*read_parquet(file, split))
         case "picture":
             raise LenetError(f"{file} is one picture; give a folder that holds a folder for each class")
         case "archive":
@@ -63,16 +63,14 @@ def splits_in(file: Entry) -> dict[Split | None, bool]:
         case "npz":
             from lenet_cli.datasets.formats.numpy_files import splits_in_npz
 
-            found: dict[Split | None, bool] = {"train": True}
-            found.update(splits_in_npz(file).items())
-            return found if len(found) > 1 else {None: True}
+            return splits_in_npz(file)
         case "table":
             from lenet_cli.datasets.formats.tables import splits_in_table
 
             return splits_in_table(file)
         case "parquet":
-            from lenet_cli.datasets.formats.parquet import parquet_has_labels
+            from lenet_cli.datasets.formats.parquet import splits_in_parquet
 
-            return {None: parquet_has_labels(file)}
+            return splits_in_parquet(file)
         case kind:
             return {None: kind not in ("idx", "npy")}

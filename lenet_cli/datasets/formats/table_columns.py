@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from lenet_cli.datasets.arrays import is_image_size, is_square
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.formats.table_rows import NUMBER, Row, cells_of, filled, find_delimiter, number_in
-from lenet_cli.datasets.names import listed, split_of, words
+from lenet_cli.datasets.names import SPLITS, Split, listed, split_of, words
 from lenet_cli.system.errors import LenetError
 
 LABEL_NAMES = ("label", "labels", "class", "target", "digit", "category", "y")
-_SPLIT_NAMES = ("usage", "split", "set", "subset", "partition")
+SPLIT_NAMES = ("usage", "split", "set", "subset", "partition")
+_SPLIT_CELLS = [[split] for split in SPLITS]
 ROW_NAMES = ("", "id", "imageid", "image_id", "index", "unnamed: 0", "file", "filename")
 _FEW_PIXELS = 64  # a table this narrow may well be something else
 
@@ -94,8 +95,20 @@ def unclear_label(file: Entry, columns: Columns, candidates: list[int]) -> Lenet
 
 
 def split_column(names: list[str], body: list[list[str]]) -> int | None:
-    named = (column for column, name in enumerate(names) if name in _SPLIT_NAMES)
-    return next((column for column in named if any(split_of(cells[column]) for cells in body)), None)
+    """One that is called so, or that holds nothing but the names of splits."""
+    for column, name in enumerate(names):
+        if name == "is_valid" or (name in SPLIT_NAMES and any(split_of(cells[column]) for cells in body)):
+            return column
+    unnamed = (column for column, name in enumerate(names) if name not in LABEL_NAMES)
+    return next((c for c in unnamed if all(words(cells[c]) in _SPLIT_CELLS for cells in body)), None)
+
+
+def split_in(cell: str) -> Split | None:
+    """True and false are of fastai's `is_valid`. Competitors tune on the public test set."""
+    said = words(cell)
+    if said in (["true"], ["1"], ["public", "test"]):
+        return "validation"
+    return "train" if said in (["false"], ["0"]) else split_of(cell)
 
 
 def _assign(file: Entry, columns: Columns, body: list[list[str]]) -> Columns:

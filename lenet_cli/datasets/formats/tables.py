@@ -12,7 +12,7 @@ import numpy as np
 
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.files import require_within_limits
-from lenet_cli.datasets.formats.table_columns import Columns, find_columns
+from lenet_cli.datasets.formats.table_columns import Columns, find_columns, split_in
 from lenet_cli.datasets.formats.table_labels import LabelColumn, label_is_last
 from lenet_cli.datasets.formats.table_rows import (
     HEAD_ROWS,
@@ -24,7 +24,7 @@ from lenet_cli.datasets.formats.table_rows import (
     number_in,
     open_rows,
 )
-from lenet_cli.datasets.names import Split, split_of, words
+from lenet_cli.datasets.names import Split
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.progress import Progress
@@ -79,11 +79,11 @@ def _open_table(file: Entry) -> Iterator[tuple[Columns, Iterator[Row]]]:
 
 def _split_of_row(file: Entry, columns: Columns, row: Row, column: int) -> Split:
     cell = cell_of(file, row, columns.delimiter, column)
-    if not (split := split_of(cell)):
+    if not (split := split_in(cell)):
         raise LenetError(
             f"{file}: row {row[0]:,}, {columns.title(column)} holds {cell[:40]!r}; give train, val or test"
         )
-    return "validation" if "public" in words(cell) else split  # competitors tune on the public test set
+    return split
 
 
 def _read_body(file: Entry, columns: Columns, rows: Iterator[Row], white: int) -> tuple[Array, Array | None]:

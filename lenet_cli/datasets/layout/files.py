@@ -1,6 +1,5 @@
 """The splits that files of many images make up, and the files of labels that go with them."""
 
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,14 +10,15 @@ from lenet_cli.datasets.formats.cifar import CLASS_LISTS
 from lenet_cli.datasets.formats.detection import format_of
 from lenet_cli.datasets.formats.reading import splits_in
 from lenet_cli.datasets.layout.parts import Candidates, Part, Rank
-from lenet_cli.datasets.names import SPLITS, Split, own_words, split_of, words
+from lenet_cli.datasets.names import SHARD_WORDS, SPLITS, Split, own_words, split_of, words
 from lenet_cli.system.errors import LenetError
 
 _SUFFIXES = {"csv", "tsv", "arff", "npy", "npz", "parquet"}
 _OLD_STYLE = {"data", "train", "test", "tra", "tes"}  # suffixes of tables, as at the UCI repository
-_IDX_NAME = re.compile(r"(.*)\b(train|test) (images|labels) idx")
+_IDX_NAME = re.compile(r"(.*)\b(train|validation|test) (images|labels) idx")
 _CIFAR_NAME = re.compile(r"(?i)(data_batch_\d+|test_batch|train|test)\.bin")
-_SHARD_WORDS = {"of", "part", "batch", "shard", "chunk"}
+# What follows a shard's number is more numbers, or a hash.
+_SHARD = re.compile(rf"(?i)(\d+[-_]of[-_]\d|({'|'.join(SHARD_WORDS)})[-_ ]?\d|(^|-)\d{{4,}}(?=\.parquet)).*")
 
 
 def is_data_file(file: Entry) -> bool:
@@ -26,11 +26,13 @@ def is_data_file(file: Entry) -> bool:
     is_data = (
         file.suffix in _SUFFIXES | _OLD_STYLE or said[-1:] == ["idx"] or _CIFAR_NAME.fullmatch(file.name)
     )
-    return bool(is_data) and "submission" not in said
+    return bool(is_data) and "submission" not in file.name.lower()
 
 
 def holds_labels(file: Entry) -> bool:
     """By its name. `images_and_labels.npz` holds both."""
+    if file.parent and words(file.parent.name) == ["labels"]:
+        return True
     return "labels" in words(file.name) and not re.search(r"(?i)images.{0,5}labels|x_?y\b", file.name)
 
 
@@ -79,10 +81,12 @@ def arrange_files(files: list[Entry], usual_places: Iterable[Entry] = ()) -> Can
     for folder, inside in by_folder.items():
         outer = [each for each in (folder, *folder.ancestors()) if each.parent] if folder else []
         split = next(filter(None, (split_of(each.name) for each in outer)), None)
-        depth = sum(not split_of(each.name) or bool(own_words(each.name)) for each in outer)
+        said = {word for file in inside for word in words(file.name)}
+        depth = sum(not split_of(each.name) or not set(own_words(each.name)) <= said for each in outer)
         if folder and (arrays := _class_arrays(inside)):
-            classes = tuple(re.sub(r"(?i)\.npy(\.gz)?$", "", file.name) for file in arrays)
-            found[split or "train"].append(Part(folder, arrays, classes, rank=(depth, Rank.OTHER_FILE)))
+            for own, named in arrays.items():
+                part = Part(folder, tuple(named), tuple(named.values()), rank=(depth, Rank.OTHER_FILE))
+                found[own or split or "train"].append(part)
             continue
         for shards in _shards([file for file in inside if not holds_labels(file)]):
             own = split_of(shards[0].name)
@@ -119,6 +123,8 @@ def _labels_of(images: Entry, labels: list[Entry], needs_some: bool) -> Entry | 
     """The nearest file with the same name but for `labels`, or else the only one of its split."""
     name = words(images.name)
     near = [file for file in labels if file.path.parent == images.path.parent]
+    if twin := same_name((file for file in labels if file not in near), name):  # images/a.npy, labels/a.npy
+        return twin
     if "images" in name:
         wanted = ["labels" if word == "images" else word for word in name]
         if found := same_name(near, wanted) or (same_name(labels, wanted) if split_of(images.name) else None):
@@ -136,19 +142,29 @@ def _class_list(images: Entry) -> Entry | None:
     return same_name(siblings, [*words(images.name)[:2], "mapping", "txt"]) if is_emnist else None
 
 
-def _class_arrays(files: list[Entry]) -> tuple[Entry, ...]:
-    """One `.npy` for each class, as Quick, Draw! has them. One of those is `train.npy`."""
-    arrays = [file for file in files if file.suffix == "npy"]
-    said = [set(words(file.name)) for file in arrays]
-    plain = [each for each in said if not each & {*SPLITS, "images", "data"}]
+def _class_arrays(files: list[Entry]) -> dict[Split | None, dict[Entry, str]]:
+    """One `.npy` for each class, as Quick, Draw! has them, or for each class and split."""
+    names = {file: file.name[: file.name.lower().rindex(".npy")] for file in files if file.suffix == "npy"}
+    plain = [file for file, name in names.items() if own_words(name) or name.isdecimal()]
+    # Among many, y.npy is a letter of the alphabet, and train.npy a vehicle.
     labels = [
         file for file in files if holds_labels(file) and (file.name.lower() != "y.npy" or len(plain) < 9)
     ]
-    if len(plain) < 2 or labels:  # y.npy may be a letter of the alphabet
-        return ()
-    return tuple(
-        file for file in arrays if not (split_of(file.name) == "test" and own_words(file.name) == ["npy"])
+    if labels or any(_SHARD.search(name) for name in names.values()):
+        return {}
+    found: dict[Split | None, dict[Entry, str]] = defaultdict(dict)
+    train, test = (
+        {tuple(own_words(name)) for name in names.values() if split_of(name) == split}
+        for split in SPLITS[::2]
     )
+    by_split = len(train & test) > 1
+    for file, name in names.items():
+        if by_split:
+            found[split_of(name)][file] = " ".join(own_words(name)) or name
+        elif name.lower() != "test":
+            found[None][file] = name
+    classes = [file for file in plain if {"images", *SPLITS}.isdisjoint(words(names[file]))]
+    return found if by_split or len(classes) > 1 else {}
 
 
 def _shards(files: list[Entry]) -> list[tuple[Entry, ...]]:
@@ -156,16 +172,10 @@ def _shards(files: list[Entry]) -> list[tuple[Entry, ...]]:
     spellings: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
     for file in files:
         spellings[tuple(words(file.name))].append(file)
-    groups: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
-    for name, alike in spellings.items():
-        is_shard = not _SHARD_WORDS.isdisjoint(name) or name[-1] == "parquet"
-        if is_shard:  # what follows the first number is more numbers, or a hash
-            name = (
-                *itertools.takewhile(lambda word: not word.isdecimal(), name),
-                split_of(alike[0].name) or "",
-                name[-1],
-            )
-        groups[name].append(min(alike, key=_preference))
+    groups: dict[tuple[object, ...], list[Entry]] = defaultdict(list)
+    for alike in spellings.values():
+        file = min(alike, key=_preference)
+        groups[_SHARD.sub("", file.name), split_of(file.name), file.suffix].append(file)
     return [tuple(group) for group in groups.values()]
 
 

@@ -1,14 +1,38 @@
 """What each folder of pictures is: a split, a wrapper, a heap of examples or a class."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.names import Split, folded, is_heap, own_words, split_of
+from lenet_cli.datasets.names import (
+    SPLITS,
+    UNLABELLED_WORDS,
+    Split,
+    are_shards,
+    folded,
+    is_heap,
+    own_words,
+    split_of,
+    words,
+)
 
 _MOST = 0.9  # a share of the pictures
+_CLASS, _HEAP = "class", "images"  # stand in for the name of a folder whose role is settled
+_ANNOTATIONS = {
+    "mask",
+    "masks",
+    "annotations",
+    "trimaps",
+    "segmentation",
+    "labels",
+    "gt",
+    "thumbnails",
+    "depth",
+}
+_ONLY_SPLITS = {"test", "testing", "val", "validation"}  # whereas `Dev` and `valid` may be classes
 
 
 class Placed(NamedTuple):
@@ -31,7 +55,7 @@ class _Folder:
         """The names inside it that could be classes, looking through lone folders."""
         if len(self.folders) == 1 and len(self.pictures) < 3:
             return self.folders[0].classes or {folded(self.folders[0].name)} - {folded(self.name)}
-        return {folded(each.name) for each in self.folders if not is_heap(each.name)}
+        return {folded(each.entry.name) for each in self.folders if not is_heap(each.name)}
 
     @property
     def is_plain_split(self) -> bool:
@@ -45,7 +69,7 @@ def place_pictures(root: Entry, pictures: Collection[Entry], classes: Collection
     A folder that is called as one of `classes` is a class, whatever that name may also mean.
     """
     placed = {each.picture: each for each in _descend(_pruned(root, pictures, classes), Placed(root))}
-    return [placed[picture] for picture in pictures if picture in placed]
+    return _settle_splits_inside_classes([placed[picture] for picture in pictures if picture in placed])
 
 
 def class_paths(group: list[Placed], known: Collection[str] = ()) -> list[tuple[str, ...]]:
@@ -77,14 +101,19 @@ def inner_classes(paths: list[tuple[str, ...]]) -> list[str]:
 def _pruned(folder: Entry, pictures: Collection[Entry], classes: Collection[str]) -> _Folder:
     inside = (_pruned(child, pictures, classes) for child in folder.children if child.is_folder)
     own = [child for child in folder.children if child in pictures]
-    name = "class" if folder.name in classes else folder.name
+    name = _CLASS if folder.name in classes else folder.name
     return _Folder(folder, name, own, [each for each in inside if each.pictures or each.folders])
 
 
 def _descend(folder: _Folder, here: Placed) -> Iterator[Placed]:
     yield from (here._replace(picture=picture) for picture in folder.pictures)
     children = _without_bystanders(folder.folders)
+    pieces = [each for each in children if split_of(each.name) in (None, "train") and not each.folders]
+    if are_shards([each.name for each in pieces]):
+        for each in pieces:
+            each.name = _HEAP
     splits = _splits_among(children, here.split)
+    _settle_shared_classes(list(splits))
     for child in children:
         names: tuple[str, ...] = () if is_heap(child.name) else (child.entry.name,)
         there = here
@@ -101,12 +130,46 @@ def _descend(folder: _Folder, here: Placed) -> Iterator[Placed]:
             yield from _descend(child, there._replace(above=there.above + names))
 
 
+def _settle_shared_classes(splits: list[_Folder]) -> None:
+    """Folders that several splits have side by side are classes, be they called `test` or `pictures`."""
+    inside = [each for split in splits for each in split.folders if not each.folders]
+    counts = Counter(each.name for each in inside)
+    shared = {
+        name for name, count in counts.items() if count > 1 and UNLABELLED_WORDS.isdisjoint(words(name))
+    }
+    if len(shared) > 1 and _ANNOTATIONS.isdisjoint(word for name in shared for word in words(name)):
+        for each in inside:
+            each.name = _CLASS if each.name in shared else each.name
+
+
+def _settle_splits_inside_classes(placed: list[Placed]) -> list[Placed]:
+    """`cat/test` is a split only if most classes have one, and `fox` beside `cat/train` is for training."""
+    classes: dict[Split | None, set[tuple[str, ...]]] = defaultdict(set)
+    for each in placed:
+        if each.above and not each.below:
+            classes[each.split].add(each.above)
+    known = classes[None] | classes["train"]
+    strays = {
+        split for split in SPLITS[1:] if classes[split] <= known and 0 < 2 * len(classes[split]) <= len(known)
+    }
+    if len(classes["train"]) > 1:
+        strays.add("train")
+    return [
+        each._replace(split=None, home=None)
+        if each.split in strays and each.above and not each.below
+        else each
+        for each in placed
+    ]
+
+
 def _without_bystanders(folders: list[_Folder]) -> list[_Folder]:
     """`data/cat` and `data/dog` make `docs` no class, and `pets/cat` beside `cat` is a copy."""
     unnamed = [each for each in folders if not split_of(each.name)]
     names = {folded(each.name) for each in folders}
     if any(is_heap(each.name) and len(each.classes) > 1 and not each.classes & names for each in unnamed):
         return [each for each in folders if is_heap(each.name) or split_of(each.name)]
+    if any(is_heap(each.name) and "images" in words(each.name) for each in folders):  # masks/ beside images/
+        folders = [each for each in folders if _ANNOTATIONS.isdisjoint(words(each.name))]
     copies = [each for each in unnamed if len(each.classes & names) > max(1, len(each.classes) / 2)]
     return [each for each in folders if each not in copies] or folders
 
@@ -135,7 +198,9 @@ def _splits_among(folders: list[_Folder], outer: Split | None) -> dict[_Folder, 
     def is_split(each: _Folder) -> bool:
         if each.classes & siblings - {folded(each.name)}:
             return True
-        is_adjective = each.name.lower() == "valid"
-        return each.is_plain_split and (len(each.classes) > 1 or not is_adjective)
+        is_unmistakable = not _ONLY_SPLITS.isdisjoint(
+            re.findall("[a-z]+", each.name.lower().replace("set", ""))
+        )
+        return each.is_plain_split and (len(each.classes) > 1 or is_unmistakable)
 
     return {each: split for each, split in named.items() if split != "train" and is_split(each)}

@@ -1,7 +1,8 @@
 """The splits and classes of picture files: from a pattern, from tables that list them, or from folders."""
 
+import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,8 +11,19 @@ from lenet_cli.datasets.layout.folders import Placed, class_paths, inner_classes
 from lenet_cli.datasets.layout.lists import Lists, read_lists
 from lenet_cli.datasets.layout.parts import Part, Rank
 from lenet_cli.datasets.layout.patterns import folder_reading, label_by, suggest_pattern
-from lenet_cli.datasets.names import SPLITS, Split, folded, listed, natural, own_words
+from lenet_cli.datasets.names import (
+    SPLITS,
+    UNLABELLED_WORDS,
+    Split,
+    folded,
+    listed,
+    natural,
+    own_words,
+    words,
+)
 from lenet_cli.system.errors import LenetError
+
+log = logging.getLogger(__name__)
 
 
 def arrange_pictures(
@@ -27,13 +39,17 @@ def arrange_pictures(
     placed = place_pictures(root, by_pattern, in_path)
     training = _groups(placed, {}).get("train", [])
     classes = {path[0] for path in class_paths(training) if path}
-    lists = Lists()
-    if not pattern:
-        try:
-            lists = read_lists(placed, tables, named_tables, classes if len(classes) > 1 else set())
-        except LenetError as error:
+    if pattern:
+        classes = set(filter(None, by_pattern.values()))
+    try:
+        lists = read_lists(placed, tables, named_tables, classes if len(classes) > 1 else set())
+    except LenetError as error:
+        if not pattern:
             part = Part(root, tuple(pictures), rank=(0, Rank.SPLIT_FOLDER), fault=error)
             return {"train": part, "test": part}
+        lists = Lists()
+    if pattern:  # the lists then give only the splits
+        lists.labels.clear()
     groups, known = _groups(placed, lists.splits), set(map(folded, classes))
     paths = {split: class_paths(group, known if split != "train" else ()) for split, group in groups.items()}
     # Folders and tables may call a class by different names, so one split that needs a table decides for all.
@@ -51,7 +67,12 @@ def arrange_pictures(
         else:
             labels = [path[0] if path else None for path in paths[split]]
             fault = fault or _two_readings(root, group, paths[split], lists)
-        if "train" in parts and not by_list[split] and _mean_nothing(labels, parts["train"], bool(pattern)):
+        is_guesswork = bool(pattern) or (by_list[split] and by_list.get("train", False))
+        if (
+            "train" in parts
+            and (is_guesswork or not by_list[split])
+            and _mean_nothing(labels, parts["train"], is_guesswork)
+        ):
             labels = [None] * len(group)
         parts[split] = _part(root, split, group, labels, lists, fault)
     if (
@@ -62,6 +83,8 @@ def arrange_pictures(
         # control/ and test/ may be two classes.
         readings = folder_reading(min(classes), pictures, root), suggest_pattern(parts["train"].files, root)
         parts["train"] = replace(parts["train"], fault=_either(root, *readings))
+    elif len(classes) > 1 and not (pattern or lists.used) and not parts["train"].fault:
+        _warn_of_passed_over(root, placed, parts["train"])
     return parts
 
 
@@ -120,7 +143,15 @@ def _two_readings(
         names = sorted(set().union(*labels_in.values()), key=natural)
         other = f"--train_labels={table} gives the classes {listed(names, 10)}"
     elif inner := inner_classes(paths):
-        other = folder_reading(inner[0], pictures, root)
+        first = next(
+            folder for folder in pictures[0].ancestors() if folder.name == outer or not folder.parent
+        )
+        other = (
+            f"{folder_reading(inner[0], pictures, root)}; "
+            "--label_pattern='([^/]+/[^/]+)/[^/]+$' makes a class "
+            "of each inner folder; and if the outer ones are versions of one set, "
+            f"--data_dir={first} takes one"
+        )
     else:
         return None
     return _either(root, folder_reading(outer, pictures, root), other)
@@ -130,12 +161,11 @@ def _either(root: Entry, first: str, second: str) -> LenetError:
     return LenetError(f"{root} can be read in two ways, so add one of these flags: {first}; {second}")
 
 
-def _mean_nothing(labels: list[str | None], training: Part, by_pattern: bool) -> bool:
-    """As the folder of `test/unknown/` does, or what a pattern finds in the names of unlabelled pictures."""
-    found, known = {folded(label) for label in set(labels) if label}, set(map(folded, set(training.classes)))
-    return bool(known) and (
-        len(found - known) > len(found) / 2 if by_pattern else len(found) == 1 and found.isdisjoint(known)
-    )
+def _mean_nothing(labels: list[str | None], training: Part, are_guessed: bool) -> bool:
+    """As the folder of `test/unknown/` does, a column of -1, or what a pattern finds in unlabelled names."""
+    counts, known = Counter(map(folded, filter(None, labels))), set(map(folded, set(training.classes)))
+    strange = sum(count for label, count in counts.items() if label not in known)
+    return bool(known) and 2 * strange > counts.total() and (are_guessed or len(counts) == 1)
 
 
 def _is_listed(split: Split, group: list[Placed], lists: Lists) -> bool:
@@ -154,6 +184,27 @@ def _needs_list(group: list[Placed], paths: list[tuple[str, ...]], lists: Lists)
     return len({folder for folder, _ in pairs}) < 2 and (not pairs[0][0] or len(set(pairs)) > 1)
 
 
+def _by_folders(pictures: list[Entry], root: Entry) -> str:
+    first, last = pictures[0].path.parent, pictures[-1].path.parent
+    return (
+        f"{folder_reading(first.name, pictures, root)}; "
+        if first.parent == last.parent and first != last
+        else ""
+    )
+
+
+def _warn_of_passed_over(root: Entry, placed: list[Placed], training: Part) -> None:
+    """A folder of pictures that lies among the classes, and was taken for a heap or a split."""
+    used, names = set(training.files), set(training.classes)
+    classes = {picture.parent for picture in training.files if picture.parent}
+    homes = {folder.parent for folder in classes if folder.name in names}
+    others = {each.picture.parent for each in placed if each.picture not in used and not each.below}
+    for folder in sorted(filter(None, others - classes), key=str):
+        if folder.parent in homes and UNLABELLED_WORDS.isdisjoint(words(folder.name)):
+            pictures = [*training.files, *(each.picture for each in placed if each.picture.parent is folder)]
+            log.warning(f"{folder} is not taken for a class; {folder_reading(folder.name, pictures, root)}")
+
+
 def _part(
     root: Entry,
     split: Split,
@@ -165,16 +216,26 @@ def _part(
     homes = {each.home for each in group}
     origin = (homes.pop() if len(homes) == 1 else None) or root
     kept = [(each.picture, label) for each, label in zip(group, labels, strict=True) if label]
-    tables = tuple(dict.fromkeys(lists.tables[picture] for picture, _ in kept if picture in lists.tables))
-    pictures, named = [each.picture for each in group], bool(group[0].split or tables)
+    tables = tuple(sorted(lists.used, key=str))
+    pictures, named = (
+        [each.picture for each in group],
+        bool(group[0].split or group[0].picture in lists.labels or lists.splits),
+    )
     if not kept:
         fault = LenetError(
             f"{origin} has {len(group):,} pictures and no labels for them: "
             f"{suggest_pattern(pictures, root)}; "
-            "or put each class in a folder of its own, or list file names and labels in a CSV file"
+            + _by_folders(pictures, root)
+            + "or put each class in a folder of its own, or list file names and labels in a CSV file"
         )
         return Part(
-            origin, tuple(pictures), are_pictures=True, labelled=False, rank=(0, Rank.UNUSABLE), fault=fault
+            origin,
+            tuple(pictures),
+            lists=tables,
+            are_pictures=True,
+            labelled=False,
+            rank=(0, Rank.UNUSABLE),
+            fault=fault,
         )
     files, classes = zip(*kept, strict=True)
     rank = Rank.SPLIT_FOLDER if named else Rank.CLASS_FOLDERS

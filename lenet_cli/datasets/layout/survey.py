@@ -21,9 +21,10 @@ def survey(root: Entry, tables: Mapping[Split, Entry], pattern: re.Pattern[str] 
     if found["train"] and found["test"]:  # the rest of the folder may be huge
         return found
     found = _search(root, usual, tables, pattern)
-    if not any(part.labelled and part.rank[1] < Rank.UNUSABLE for part in found["train"]) and _open_archives(
-        root
-    ):
+    is_usable = any(
+        part.labelled and not part.fault and part.rank[1] < Rank.UNUSABLE for part in found["train"]
+    )
+    if not is_usable and _open_archives(root):
         found = _search(root, usual, tables, pattern)
     if not any(found.values()) and (foreign := _foreign(root)):
         found["train"] = [foreign]
@@ -38,7 +39,7 @@ def _search(
     if found_pictures := [file for file in files if is_picture(file)]:
         from lenet_cli.datasets.layout.pictures import arrange_pictures
 
-        texts = [file for file in files if file.suffix in ("csv", "tsv", "txt")]
+        texts = [file for file in files if file.suffix in ("csv", "tsv", "txt", "jsonl")]
         pictures = arrange_pictures(root, found_pictures, texts, tables, pattern)
     lists = {table for part in pictures.values() for table in part.lists}
     has_classes = "train" in pictures and pictures["train"].rank[1] < Rank.UNUSABLE
@@ -59,25 +60,35 @@ def _search(
             found[split].append(pictures[split])
     for split in SPLITS:
         found[split] = [part for part in found[split] if part.labelled] or found[split]
-        found[split] = [part for part in found[split] if part.rank == min(each.rank for each in found[split])]
+        best = min((part.rank for part in found[split]), default=None)
+        found[split] = [part for part in found[split] if part.rank == best]
+        # Kaggle publishes a file twice: by itself, and in a folder of its own name.
+        found[split] = [
+            part for part in found[split] if not any(_is_copy(part, other) for other in found[split])
+        ]
     # What lies deeper than the training set belongs to some other set.
     for split, training in itertools.product(SPLITS[1:], found["train"][:1]):
         found[split] = [part for part in found[split] if part.rank[0] <= training.rank[0]]
     return found
 
 
+def _is_copy(part: Part, other: Part) -> bool:
+    return part.origin.name == other.origin.name and len(part.origin.path.parts) > len(
+        other.origin.path.parts
+    )
+
+
 def _open_archives(root: Entry) -> bool:
-    """Put each archive at the top in the place of its file."""
+    """Put each archive on disk in the place of its file."""
     from lenet_cli.datasets.formats.archives import open_archive
 
-    packed = [
-        child
-        for child in root.children
-        if child.suffix in ARCHIVE_SUFFIXES
-        and not (child.is_folder or isinstance(child, Member))
-        and format_of(child) == "archive"
-    ]
-    root.children = [open_archive(child) if child in packed else child for child in root.children]
+    files = (
+        file for file in root.files() if file.suffix in ARCHIVE_SUFFIXES and not isinstance(file, Member)
+    )
+    packed = [file for file in files if format_of(file) == "archive"]
+    for file in packed:
+        assert file.parent
+        file.parent.children[file.parent.children.index(file)] = open_archive(file)
     return bool(packed)
 
 
@@ -86,7 +97,8 @@ def _foreign(root: Entry) -> Part | None:
     files = sorted(itertools.islice(root.files(), _MOST_SNIFFED), key=lambda file: -file.size)
     for file in files:
         try:
-            format_of(file)
+            if format_of(file) == "archive":
+                raise ForeignFormat(f"{file} is an archive inside an archive; unpack the outer one")
         except LenetError as fault:
             if isinstance(fault, ForeignFormat):
                 return Part(file, (file,), fault=fault)
