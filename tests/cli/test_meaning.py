@@ -187,7 +187,7 @@ def test_the_memory_of_evaluate_follows_the_images(cli):
         y_test=labels,
     )
     cli("--data_dir=set.npz", "--model=dense2", "--iterations=0", "--save_data", "--backend=reference")
-    cli("evaluate", "--data_dir=set.npz", "--plot=warm.png")
+    cli(*SMALL, "--plot=warm.png")  # loads matplotlib
     tracemalloc.start()
     outcome = cli("evaluate", "--data_dir=set.npz", "--plot=report.png")
     peak = tracemalloc.get_traced_memory()[1]
