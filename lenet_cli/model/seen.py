@@ -26,6 +26,10 @@ class Seen:
     was_split: bool = False  # whether its last run took its test set out of its training data
     first_release: bool = False  # whether its data has to be read and split as release 0.1.0 did it
 
+    @property
+    def is_untrained(self) -> bool:
+        return self.complete and not len(self.trained)
+
 
 def fingerprints_of(images: NDArray[np.uint8]) -> Fingerprints:
     """For each image, a weighted sum of its 8-byte words. Saved networks hold these: never change them."""

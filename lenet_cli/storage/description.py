@@ -58,28 +58,27 @@ class Description(NamedTuple):
     spec: InputSpec
     was_split: bool = False
     record: Record | None = None  # None in the files of release 0.1.0 and of lenet.cu
+    parameters_crc32: int | None = None  # of the values that the record is true of
 
     @classmethod
     def of(cls, weights: Weights) -> Self:
         seen = weights.seen
         is_unknown = not (seen.complete or len(seen.trained))
-        return cls(weights.model, weights.spec, seen.was_split, None if is_unknown else Record.of(seen))
-
-    @property
-    def is_untrained(self) -> bool:
-        return bool(self.record and self.record.complete and not self.record.trained)
+        record = () if is_unknown else (Record.of(seen), _crc32(weights.parameters))
+        return cls(weights.model, weights.spec, seen.was_split, *record)
 
     def with_values(self, parameters: Array, statistics: Array, fingerprints: Array | None) -> Weights:
-        seen = (
-            self.record.unpack(fingerprints)
-            if self.record
-            else Seen(complete=False, first_release=self.was_split)
-        )
+        seen = Seen(complete=False, first_release=self.was_split)
+        if self.record:
+            seen = self.record.unpack(fingerprints)
+            # Files that were replaced by hand, or by lenet.cu, may have been trained on anything.
+            seen = replace(seen, complete=seen.complete and _crc32(parameters) == self.parameters_crc32)
         return Weights(self.model, parameters, statistics, self.spec, replace(seen, was_split=self.was_split))
 
     def to_json(self) -> dict[str, Any]:
         model, spec = self.model, self.spec
-        optional = {"pixel_max": spec.pixel_max, "seen": self.record and self.record._asdict()}
+        seen = self.record and self.record._asdict() | {"parameters_crc32": self.parameters_crc32}
+        optional = {"pixel_max": spec.pixel_max, "seen": seen}
         return {
             "format": FORMAT,
             "version": VERSION,
@@ -118,7 +117,9 @@ class Description(NamedTuple):
                 raise LenetError(f'its "{name}" is missing or wrong; restore the file, or save it again')
         model = Model.build(layers, tuple(shape), classes)
         spec = InputSpec(model.input_shape, names and tuple(names), preparation, pixel_max)
-        return cls(model, spec, fields.get("held_out", False), Record.from_json(fields.get("seen")))
+        record = Record.from_json(fields.get("seen"))
+        crc32 = fields["seen"].get("parameters_crc32") if record else None
+        return cls(model, spec, fields.get("held_out", False), record, crc32)
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -144,6 +145,10 @@ def require_format(fields: Any, name: str, newest: int) -> None:
             f"it has format version {fields['version']}, and this release reads up to {newest}; "
             "upgrade lenet-train"
         )
+
+
+def _crc32(values: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(values, "<f4").data)
 
 
 def _is_count(value: Any, most: float) -> bool:

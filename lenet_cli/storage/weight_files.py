@@ -76,7 +76,7 @@ def save_weights(weights: Weights, folder: Path) -> None:
     require_savable(weights.model, folder)
     with folder_locked(folder), naming_write_failures(folder):
         _finish_saving(folder)
-        if weights.seen.complete and not len(weights.seen.trained):
+        if weights.seen.is_untrained:
             _keep_trained_weights(folder)
         try:
             for path, content in zip(paths, contents, strict=True):
@@ -98,21 +98,23 @@ def load_weights(folder: Path, layer_list: str = "lenet", input_shape: Shape = M
         with naming_write_failures(f"the rest of an interrupted save in {folder}"):
             _finish_saving(folder)
         try:
-            if is_described(folder):
-                description = _read_description(folder / DESCRIPTION)
-            else:
-                description = Description(
-                    _guess_model(folder, layer_list, input_shape), InputSpec(input_shape)
-                )
-            model = description.model
-            _require_files(folder, model)  # before allocating what the description promises
-            vectors = _read(folder, model.parameters), _read(folder, model.statistics)
-            return description.with_values(*vectors, _read_seen(folder / SEEN, description))
+            return _load(folder, layer_list, input_shape)
         except OSError as error:
             raise LenetError(
                 f"cannot read {error.filename}: {error.strerror}; save weights with --save_data, "
                 "or name their folder with --weights_dir"
             ) from None
+
+
+def _load(folder: Path, layer_list: str = "lenet", input_shape: Shape = MNIST_SHAPE) -> Weights:
+    if is_described(folder):
+        description = _read_description(folder / DESCRIPTION)
+    else:
+        description = Description(_guess_model(folder, layer_list, input_shape), InputSpec(input_shape))
+    model = description.model
+    _require_files(folder, model)  # before allocating what the description promises
+    vectors = _read(folder, model.parameters), _read(folder, model.statistics)
+    return description.with_values(*vectors, _read_seen(folder / SEEN, description))
 
 
 def _path(folder: Path, slot: Slot) -> Path:
@@ -149,7 +151,7 @@ def _former_files(folder: Path) -> list[Path]:
 
 def _keep_trained_weights(folder: Path) -> None:
     with suppress(OSError, LenetError):
-        if _read_description(folder / DESCRIPTION).is_untrained:
+        if _load(folder).seen.is_untrained:
             return
     if files := [path for path in folder.iterdir() if is_weight_file(path) and path.is_file()]:
         copy = next(path for n in itertools.count(1) if not (path := folder / f"replaced-{n}").exists())

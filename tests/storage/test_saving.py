@@ -118,6 +118,8 @@ def test_untrained_weights_replace_trained_ones_only_with_a_copy(cli):
     assert cli(*untrained, "--pretrained").err == "" and files_in(".") == trained
     assert "untrained weights are replacing" in cli(*untrained).err
     assert files_in("replaced-1") == trained != files_in(".")
+    Path("ip1.bin").write_bytes(trained["ip1.bin"])  # filled in by hand
+    assert "replaced-2" in cli(*untrained).err
 
 
 @pytest.mark.parametrize(

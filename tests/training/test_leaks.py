@@ -175,11 +175,14 @@ def test_a_named_test_set_that_was_trained_on_gets_a_warning(cli):
     assert "90 of the 100 test images are also training images" in cli(*EVALUATE, "--test_images=set").err
 
 
-@pytest.mark.parametrize("loss", ["model.seen", "damaged", "release 0.1.0"])
+@pytest.mark.parametrize("loss", ["model.seen", "damaged", "other weights", "release 0.1.0"])
 def test_what_cannot_be_known_gets_a_warning_for_good(cli, loss):
     folders("set", IMAGES, LABELS)
     if loss == "release 0.1.0":
         shutil.copytree(HELD_OUT, "net")
+    elif loss == "other weights":
+        cli(*SAVE)
+        np.ones(3, "<f4").tofile("net/ip2.bias.bin")
     else:
         cli(*SAVE)
         record = Path("net/model.seen")
@@ -205,3 +208,11 @@ def test_fingerprints_never_change_and_tell_single_pixels_apart():
     ]
     dots = (128 * np.eye(256, dtype=np.uint8)).reshape(256, 1, 16, 16)
     assert len(set(fingerprints_of(dots).tolist())) == 256
+
+
+@pytest.mark.parametrize("network", ["--weights_dir=net", "--checkpoint=net/run"])
+def test_a_stored_record_opens(cli, network):
+    shutil.copytree(HELD_OUT.with_name("seen_v1"), "net")
+    folders("set", IMAGES[5:], LABELS[5:])
+    outcome = cli("evaluate", network, "--data_dir=set", "--json")
+    assert outcome.json["test_images"] == 11 and "warning" not in outcome.err
