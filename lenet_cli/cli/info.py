@@ -54,7 +54,9 @@ def command(json: bool | None, **flags: Any) -> None:
         model = (
             weights.model
             if weights
-            else build_model(given.get("model"), input_spec(data, None, None, True), data)
+            else build_model(
+                given.get("model"), input_spec(data, None, data_flags(given, start), trains=True), data
+            )
         )
     except LenetError as error:
         if "model" in given:

@@ -6,7 +6,6 @@ import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -76,7 +75,7 @@ def command(
                 f"--output: {output} may be part of a saved network; choose a name such as answers.csv"
             )
         inside = (file.path for file in found if not isinstance(file, LenetError))
-        require_free(user_path(output), [*flag_files(), *map(Path, files), *inside])
+        require_free(user_path(output), [*flag_files(), *map(user_path, files), *inside])
     inputs, status = [], 0
     for item in read_unlabelled(found, replace(weights.spec, preparation="resize") if raw else weights.spec):
         if isinstance(item, LenetError):

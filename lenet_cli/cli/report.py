@@ -62,9 +62,9 @@ class Report:
         if self._keep:
             self.progress.append(progress)
 
-    def say(self, line: str) -> None:
+    def say(self, line: str, always: bool = False) -> None:
         try:
-            if self._lines:
+            if self._lines or always:
                 click.echo(line)
         except OSError as error:
             if not self._saves:

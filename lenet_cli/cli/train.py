@@ -1,12 +1,13 @@
 """`lenet-train`, with no command: train, save and test."""
 
 import logging
+from json import dumps
 from typing import Any
 
 import click
 
 from lenet_cli import __version__
-from lenet_cli.cli.command import Command, flag_files, json_option, option, print_json, quiet_option, shared
+from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
 from lenet_cli.cli.terminal import result_line
 from lenet_cli.training.options import FLAGS, RECIPE
 
@@ -65,7 +66,9 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     for picture in pictures:
         plots.draw_curves(report.progress, picture)
     if json:
-        print_json({name: value for name, value in vars(result).items() if name != "network"})
+        report.say(
+            dumps({name: value for name, value in vars(result).items() if name != "network"}), always=True
+        )
     elif result.test_images:
         report.say(result_line(result.test_errors, result.test_images))
     if report.failure:

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 
+from lenet_cli.datasets.classes import is_unused
 from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.names import folded, listed
@@ -42,9 +43,10 @@ def check_images(data: Data) -> None:
         _check_brightness(dataset)
 
 
-def check_test_sets(data: Data, weights: Weights, is_new: bool) -> None:
+def check_test_sets(data: Data, weights: Weights) -> None:
     """Warn of classes that the network lacks, and of images that it has trained on, or is about to."""
-    known_classes = data.training.class_counts() if data.training and is_new else range(weights.model.classes)
+    known_classes = {label for label, name in enumerate(weights.labels) if not is_unused(name)}
+    known_classes -= set(weights.spec.untrained_classes)
     for name, dataset in (("validation", data.validation), ("test", data.test)):
         if not dataset:
             continue

@@ -14,8 +14,6 @@ from lenet_cli.system.errors import LenetError
 
 log = logging.getLogger(__name__)
 
-_UNUSED = re.compile(r"unused \d+")  # an output of the network that no class has
-
 
 def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int) -> Dataset:
     """Number the classes as a network with `classes` outputs does. Those that it lacks come after them."""
@@ -58,14 +56,17 @@ def names_after_training(
     own = {label: dataset.class_name(label) for label in dataset.class_counts()}
     if all(map(is_number, own.values())):
         return names
-    if names is None and dataset.numbered:
-        return adopted_names(dataset, classes)
     outputs = list(names or map(str, range(classes)))
     taken = _by_name(own, tuple(outputs))
+    if names and not taken and len(own) <= classes:
+        log.warning(
+            "the network's classes (%s) give way to those of %s", listed(list(names), 3), dataset.source
+        )
+        names = None
     free = [
         place
         for place, name in enumerate(outputs)
-        if place not in taken.values() and (names is None or _UNUSED.fullmatch(name))
+        if place not in taken.values() and (names is None or is_unused(name))
     ]
     new = [name for label, name in own.items() if label not in taken]
     for rank, place in enumerate(free):
@@ -74,10 +75,21 @@ def names_after_training(
 
 
 def adopted_names(dataset: Dataset, classes: int) -> tuple[str, ...] | None:
-    """For a network with no names, those that a set gives to its numbers."""
+    """Those that a set gives to its numbers, for a network of `classes` outputs."""
     if not (dataset.numbered and (names := dataset.class_names)):
         return None
     return (*names[:classes], *(f"unused {place}" for place in range(len(names), classes)))
+
+
+def renames(dataset: Dataset, names: tuple[str, ...]) -> bool:
+    """Whether a set's names are new ones for the same outputs, and not the network's in another order."""
+    matches = _by_name(dict(enumerate(dataset.class_names or ())), names)
+    return all(label == place for label, place in matches.items())
+
+
+def is_unused(name: str) -> bool:
+    """Whether it marks an output that no class has."""
+    return bool(re.fullmatch(r"unused \d+", name))
 
 
 def with_names(dataset: Dataset, names: tuple[str, ...], source: object, must_cover: bool) -> Dataset:

@@ -21,21 +21,24 @@ from lenet_cli.datasets.layout.files import (
     set_name,
 )
 from lenet_cli.datasets.layout.parts import Candidates, Layout, Part, Rank
-from lenet_cli.datasets.layout.patterns import compile_pattern, suggest_pattern
+from lenet_cli.datasets.layout.patterns import Hints, compile_pattern, suggest_pattern
 from lenet_cli.datasets.layout.survey import survey
 from lenet_cli.datasets.names import SPLITS, Split, listed, words
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data, has_mnist
+from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 
 log = logging.getLogger(__name__)
 
 
-def find_layout(sources: Sources, needs: Needs, old_split: bool = False) -> Layout:
-    """`old_split`: release 0.1.0, which knew fewer layouts, found no test set for this network."""
+def find_layout(
+    sources: Sources, needs: Needs, spec: InputSpec | None = None, old_split: bool = False
+) -> Layout:
+    """`spec` is the network's. `old_split`: release 0.1.0, which knew fewer layouts, found it no test set."""
     finder, training, validation, test = None, None, None, None
     with _needed(any(needs), for_testing=not needs.training):
-        finder = _Finder(sources, needs)
+        finder = _Finder(sources, needs, frozenset(spec.class_names or () if spec else ()))
     if not finder:
         return Layout()
     with _needed(needs.training):
@@ -83,12 +86,14 @@ def _require_two_classes(part: Part) -> None:
 class _Finder:
     """Surveys what each flag names, and picks the parts."""
 
-    def __init__(self, sources: Sources, needs: Needs) -> None:
+    def __init__(self, sources: Sources, needs: Needs, classes: frozenset[str]) -> None:
         self.sources, self.folder = sources, user_path(sources.data_dir or ".")
         self.roots: list[Entry] = []
         self.reasons: dict[Entry, str] = {}
         self.is_default = not sources.name_data and not has_mnist(Entry.at(self.folder))
-        self._pattern = compile_pattern(sources.label_pattern) if sources.label_pattern else None
+        self._hints = Hints(
+            compile_pattern(sources.label_pattern) if sources.label_pattern else None, classes
+        )
         if sources.dataset:
             for flag in ("data_dir", "train_images", "train_labels"):
                 if getattr(sources, flag):
@@ -172,7 +177,7 @@ class _Finder:
         entry.parent = None
         if self.sources.dataset is None or flag:
             self.roots.append(entry)
-        return survey(entry, tables, self._pattern)
+        return survey(entry, tables, self._hints)
 
     def _named_tables(self, flag: Split | None) -> dict[Split, Entry]:
         """The label flags that go with one flag of images, in case those turn out to be pictures."""

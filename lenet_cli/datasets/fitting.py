@@ -1,30 +1,42 @@
 """The input spec of a run, and making its data fit the network that has that spec."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
-from lenet_cli.datasets.classes import adopted_names, match_classes, names_after_training
+from lenet_cli.datasets.classes import adopted_names, match_classes, names_after_training, renames
 from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.names import is_number, listed
-from lenet_cli.datasets.sources import Needs, as_test_data
-from lenet_cli.model.input_spec import MNIST_SHAPE, InputSpec
+from lenet_cli.datasets.sources import Needs, Sources, as_test_data
+from lenet_cli.model.input_spec import MIN_CLASSES, MNIST_SHAPE, InputSpec
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import Exit, LenetError
 
+log = logging.getLogger(__name__)
 
-def input_spec(data: Data, network: Weights | None, pixel_max: int | None, trains: bool) -> InputSpec:
+
+def input_spec(data: Data, network: Weights | None, sources: Sources, trains: bool) -> InputSpec:
     """Training takes it from the data, and every other use from the network."""
     if not (dataset := data.training or data.test):
         return network.spec if network else InputSpec()
+    counts = dataset.class_counts()
     if not network:
-        return InputSpec(dataset.shape, dataset.class_names, dataset.preparation, pixel_max)
+        outputs = len(dataset.class_names or ()) or max(MIN_CLASSES, *counts)
+        untrained = tuple(label for label in range(outputs) if label not in counts) if trains else ()
+        return InputSpec(
+            dataset.shape, dataset.class_names, dataset.preparation, sources.pixel_max, untrained
+        )
     spec, classes = network.spec, network.model.classes
+    if not spec.class_names or (sources.class_names and renames(dataset, spec.class_names)):
+        spec = replace(spec, class_names=adopted_names(dataset, classes) or spec.class_names)
     if not trains:
-        return replace(spec, class_names=spec.class_names or adopted_names(dataset, classes))
+        return spec
     names = names_after_training(dataset, spec.class_names, classes)
-    return InputSpec(spec.shape, names, dataset.preparation, pixel_max or spec.pixel_max)
+    numbers = {int(name) for name in map(dataset.class_name, counts) if is_number(name)}
+    untrained = tuple(label for label in spec.untrained_classes if label not in numbers and not names)
+    return InputSpec(spec.shape, names, dataset.preparation, sources.pixel_max or spec.pixel_max, untrained)
 
 
 def fit_data(data: Data, weights: Weights, is_new: bool) -> Data:
@@ -66,7 +78,16 @@ def suits_mnist(spec: InputSpec) -> bool:
 
 def require_own_data(layout: Layout, spec: InputSpec | None, needs: Needs) -> None:
     """The bundled MNIST is the default only for a network that may be one of digits."""
-    if any(needs) and layout.is_default and spec and not suits_mnist(spec):
+    if not (any(needs) and layout.is_default and spec):
+        return
+    if suits_mnist(spec) and (
+        spec.preparation != "strokes" or spec.untrained_classes or 0 < len(spec.class_names or ()) < 10
+    ):
+        log.warning(
+            "with no data flags the network is given the bundled MNIST, and it seems to be for other images; "
+            "name its data with --data_dir or --test_images"
+        )
+    elif not suits_mnist(spec):
         classes = f" of {listed(list(spec.class_names), 3)}" if spec.class_names else ""
         raise LenetError(
             f"the network is for {describe(spec.shape)} images{classes}, and with no data flags it would "

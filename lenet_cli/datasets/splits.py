@@ -65,6 +65,7 @@ def _choose_held_out(dataset: Dataset, before: Seen, trains: bool, suspect: bool
     """Those that were held out before, and a tenth of each class of the new ones, unless `suspect`."""
     prints, labels = dataset.fingerprints, dataset.labels
     earlier, trained = among(prints, before.held_out), among(prints, before.trained)
+    earlier &= ~trained  # release 0.1.0 held out copies of training images
     spare = ~earlier & ~trained & (before.first_release | _is_first_copy(prints))
     if suspect and earlier.any():
         spare[:] = False

@@ -22,7 +22,7 @@ def summarise(sources: Sources, spec: InputSpec | None, seen: Seen) -> tuple[Dat
     complaints: list[LenetError] = []
     for needs in (Needs(True, True), Needs(True, False), Needs(False, True)):
         try:
-            layout = find_layout(sources, needs, seen.first_release)
+            layout = find_layout(sources, needs, spec, seen.first_release)
             break
         except LenetError as error:
             complaints.append(error)

@@ -34,7 +34,7 @@ class Evaluation(NamedTuple):
 def set_up_evaluation(start: StartingPoint, sources: Sources, for_a_sample: bool = False) -> Evaluation:
     """`for_a_sample`: no error will be reported, so an image that was trained on will do."""
     needs = Needs(training=False, test=True)
-    layout = find_layout(sources, needs, start.keeps_old_split)
+    layout = find_layout(sources, needs, start.spec, start.keeps_old_split)
     if not for_a_sample:
         require_own_data(layout, start.spec, needs)
     elif layout.is_default and start.spec and not suits_mnist(start.spec):
@@ -46,10 +46,10 @@ def set_up_evaluation(start: StartingPoint, sources: Sources, for_a_sample: bool
     check_images(data)
     network = start.network(data.shape)
     assert network
-    weights = replace(network, spec=input_spec(data, network, sources.pixel_max, trains=False))
+    weights = replace(network, spec=input_spec(data, network, sources, trains=False))
     data = fit_data(data, weights, is_new=False)
     if not for_a_sample:
-        check_test_sets(data, weights, is_new=False)
+        check_test_sets(data, weights)
     assert data.test
     return Evaluation(weights, data.test, layout)
 

@@ -1,6 +1,8 @@
 """A trained network, as the Python API offers it."""
 
 import os
+import zlib
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -24,7 +26,7 @@ class Network:
     """Get one from `train` or `Network.load`. Images are bytes, or floats from 0 to 1."""
 
     def __init__(self, weights: Weights) -> None:
-        self._weights = weights
+        self._weights, self._as_given = weights, zlib.crc32(weights.parameters.data)
 
     def __repr__(self) -> str:
         return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
@@ -37,7 +39,12 @@ class Network:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the `.bin` files, `model.json` and `model.seen`."""
-        save_weights(self._weights, user_path(os.fspath(folder)))
+        weights = self._weights
+        if (
+            zlib.crc32(weights.parameters.data) != self._as_given
+        ):  # the new values may have been trained on anything
+            weights = replace(weights, seen=replace(weights.seen, complete=False))
+        save_weights(weights, user_path(os.fspath(folder)))
 
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:

@@ -23,6 +23,7 @@ from lenet_cli.model.input_spec import InputSpec, Preparation
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.pictures.preparing import BLANK, Prepared, prepare
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import user_path
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def list_files(names: Iterable[str | Path]) -> list[Entry | LenetError]:
     found: list[Entry | LenetError] = []
     for name in names:
         try:
-            found += _files(Entry.at(Path(name)))
+            found += _files(Entry.at(user_path(str(name))))
         except LenetError as error:
             found.append(error)
     return found

@@ -9,6 +9,7 @@ from lenet_cli.model.layers.base import Shape
 Preparation: TypeAlias = Literal["strokes", "resize"]
 
 MNIST_SHAPE = (1, 28, 28)
+MIN_CLASSES = 10  # outputs for numbered classes: as in the original, so that its files keep their sizes
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,4 @@ class InputSpec:
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
     preparation: Preparation = "strokes"
     pixel_max: int | None = None  # the stored value that means white, if it is not the usual one
+    untrained_classes: tuple[int, ...] = ()  # the outputs whose numbers no training image had

@@ -78,7 +78,7 @@ class Description(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         model, spec = self.model, self.spec
         seen = self.record and self.record._asdict() | {"parameters_crc32": self.parameters_crc32}
-        optional = {"pixel_max": spec.pixel_max, "seen": seen}
+        optional = {"pixel_max": spec.pixel_max, "untrained_classes": spec.untrained_classes, "seen": seen}
         return {
             "format": FORMAT,
             "version": VERSION,
@@ -99,6 +99,7 @@ class Description(NamedTuple):
         require_format(fields, FORMAT, VERSION)
         layers, shape, classes = fields.get("layers"), fields.get("input_shape"), fields.get("classes")
         names, preparation, pixel_max = map(fields.get, ("class_names", "preparation", "pixel_max"))
+        untrained = fields.get("untrained_classes", [])
         rules = {
             "layers": isinstance(layers, str),
             "input_shape": isinstance(shape, list)
@@ -110,13 +111,14 @@ class Description(NamedTuple):
             or (isinstance(names, list) and len(names) == classes and all(isinstance(n, str) for n in names)),
             "preparation": preparation in ("strokes", "resize"),
             "held_out": isinstance(fields.get("held_out", False), bool),
+            "untrained_classes": isinstance(untrained, list) and all(type(each) is int for each in untrained),
             "pixel_max": pixel_max is None or _is_count(pixel_max, MAX_VALUES),
         }
         for name, holds in rules.items():
             if not holds:
                 raise LenetError(f'its "{name}" is missing or wrong; restore the file, or save it again')
         model = Model.build(layers, tuple(shape), classes)
-        spec = InputSpec(model.input_shape, names and tuple(names), preparation, pixel_max)
+        spec = InputSpec(model.input_shape, names and tuple(names), preparation, pixel_max, tuple(untrained))
         record = Record.from_json(fields.get("seen"))
         crc32 = fields["seen"].get("parameters_crc32") if record else None
         return cls(model, spec, fields.get("held_out", False), record, crc32)

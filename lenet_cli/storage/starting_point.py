@@ -25,6 +25,8 @@ class StartingPoint:
     @classmethod
     def from_folder(cls, folder: Path, layer_list: str | None = None) -> Self:
         if not is_described(folder):
+            if not any(folder.glob("*.bin")):
+                load_weights(folder)  # says what is missing, without waiting for the data
             return cls(bare_files=folder, layer_list=layer_list or DEFAULT_MODEL)
         weights = load_weights(folder)
         if layer_list and not weights.model.has_layers(layer_list):

@@ -16,7 +16,7 @@ from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.sources import Needs, Sources, pinned
 from lenet_cli.datasets.splits import Division, divide
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.input_spec import MIN_CLASSES, InputSpec
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model
@@ -28,7 +28,6 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, Options
 from lenet_cli.training.sampling import Sampler
 
-MIN_CLASSES = 10  # as in the original, so that its files keep their sizes
 _SMALL_MODELS = ("conv32x3same,relu,pool2,dense128,relu", "dense128,relu")
 
 

@@ -35,7 +35,7 @@ def set_up(
     sources, needs = sources_of(options), needs_of(options, start)
 
     on_reading()
-    layout = Layout() if arrays else find_layout(sources, needs, start.keeps_old_split)
+    layout = Layout() if arrays else find_layout(sources, needs, start.spec, start.keeps_old_split)
     require_own_data(layout, start.spec, needs)
     data = named(arrays or read_data(layout, sources, needs, start.spec, start.seen.first_release), sources)
     data, pool, seen = divide_data(data, options, start, may_hold_out=not arrays)
@@ -43,10 +43,10 @@ def set_up(
     check_images(data)
 
     network = start.network(data.shape)
-    spec = input_spec(data, network, options.pixel_max, trains=options.trains and not start.checkpoint)
+    spec = input_spec(data, network, sources, trains=options.trains and not start.checkpoint)
     weights = replace(network or first_weights(options, spec, data), spec=spec, seen=seen)
     data = fit_data(data, weights, start.is_new)
-    check_test_sets(data, weights, start.is_new)
+    check_test_sets(data, weights)
 
     for remark in idle_flags(options, given, validates=bool(data.validation)):
         log.warning(remark)

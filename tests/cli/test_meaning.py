@@ -193,3 +193,34 @@ def test_the_memory_of_evaluate_follows_the_images(cli):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "10000 columns" in outcome.out and peak < 3000 * 10_000 * 4
+
+
+def test_fine_tuning_renames_or_replaces_the_classes(cli):
+    np.savez("set.npz", x=X, y=Y)
+    cli(*LEARN, "--data_dir=set.npz", "--class_names=nil,oen,two")
+    for flags, names in ((["--iterations=0"], "nil,one,two"), ([], "a,b,c")):
+        cli(*LEARN, "--pretrained", "--data_dir=set.npz", f"--class_names={names}", *flags)
+        assert lenet_cli.Network.load(".").class_names == tuple(names.split(","))
+        assert cli("evaluate", "--data_dir=set.npz", "--json").json["test_error"] < 0.2
+    folders("birds", ["owl", "emu", "hen"])
+    assert "give way" in warnings(cli(*LEARN, "--pretrained", "--data_dir=birds"))
+    assert lenet_cli.Network.load(".").class_names == ("emu", "hen", "owl")
+
+
+def test_a_number_that_was_never_trained_on_gets_a_warning(cli):
+    np.savez("set.npz", x=X, y=Y + 1)
+    np.savez("more.npz", x=DIGITS[:80], y=ANSWERS[:80] % 4 + 1)
+    cli(*LEARN, "--data_dir=set.npz")
+    assert "never seen in training ('4')" in warnings(cli("evaluate", "--test_images=more.npz"))
+    assert "seems to be for other images" in warnings(cli("evaluate"))
+    cli(*LEARN, "--pretrained", "--data_dir=more.npz", "--classify=0")
+    assert "never seen" not in warnings(cli("evaluate", "--test_images=more.npz"))
+
+
+@pytest.mark.parametrize("names", [("memes", "pictures", "test"), ("controls", "samples", "samples")])
+def test_a_folder_called_as_a_class_of_the_network_is_one(cli, names):
+    folders("set", names)
+    assert "--label_pattern='^([^/]+)/'" in cli(*LEARN, "--data_dir=set").err
+    first = cli(*LEARN, "--data_dir=set", "--label_pattern=^([^/]+)/", "--json").json
+    outcome = cli("evaluate", "--data_dir=set", "--json")
+    assert outcome.json["test_images"] == first["test_images"] and not warnings(outcome)

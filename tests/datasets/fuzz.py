@@ -94,6 +94,11 @@ def seeds():
         f"{n}.png,{n % 2},{1 - n % 2},{'train' if n < 4 else 'test'}\n" for n in range(6)
     )
     yield write("listed/all.csv", text), {"data_dir": "listed"}
+    shutil.copytree("listed", "lines", ignore=shutil.ignore_patterns("*.csv"))
+    text = "".join(json.dumps({"file_name": f"{n}.png", "label": n % 2}) + "\n" for n in range(6))
+    yield write("lines/metadata.jsonl", text), {"data_dir": "lines"}
+    shutil.copytree("listed", "pairs", ignore=shutil.ignore_patterns("*.csv"))
+    yield write("pairs/a.txt", "".join(f"{n}.png kind {n % 2}\n" for n in range(6))), {"data_dir": "pairs"}
     np.savez("set.npz", x=SMALL, y=list("ababab"))
     yield "set.npz", {"data_dir": "set.npz"}
     write("arrays/.keep", "")

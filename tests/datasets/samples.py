@@ -72,7 +72,7 @@ def load_all(training=True, test=True, like=None, **flags):
     data = divide(data, Seen(), hold_out=test and not data.test, trains=training).data
     announce(layout, data)
     if data.training and not like:
-        spec = input_spec(data, None, None, trains=True)
+        spec = input_spec(data, None, sources, trains=True)
         like = replace(initialise(build_model("relu", spec, data), "he", 0), spec=spec)
     return fit_data(data, like, is_new=False) if like else data
 

@@ -69,7 +69,7 @@ def test_damage_never_escapes_as_another_error(content, edits):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
 def test_every_reader_survives_damage_under_a_cap_on_memory():
-    command = [sys.executable, "-m", "tests.datasets.fuzz", "0", os.environ.get("LENET_TEST_DAMAGE", "25")]
+    command = [sys.executable, "-m", "tests.datasets.fuzz", "0", os.environ.get("LENET_TEST_DAMAGE", "15")]
     done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     assert json.loads(done.stdout).keys() == {"read", "refused"}

@@ -14,7 +14,7 @@ import pytest
 import lenet_cli
 from lenet_cli import LenetError, Network
 from lenet_cli.storage.checkpoint import load_checkpoint
-from tests.datasets.samples import write, write_folders
+from tests.datasets.samples import csv_text, table, write, write_folders
 from tests.support.commands import COMMAND, PLAIN, SMALL, TINY, files_in, tiny, wait_for
 
 
@@ -92,6 +92,13 @@ def test_a_file_that_was_replaced_by_hand_loads():
     assert Network.load(".").weights["ip2.bias"].tolist() == list(range(10))
 
 
+def test_weights_that_were_set_from_python_count_as_trained(cli):
+    blank = lenet_cli.train(tiny(), model="dense4", iterations=0).network
+    blank.weights["ip2.bias"][:] = 1
+    blank.save(".")
+    assert "replaced-1" in cli(*SMALL, "--iterations=0", "--save_data").err
+
+
 def test_files_under_other_names_are_listed_beside_the_names_they_need(cli):
     for name in ("conv1", "conv2", "dense1", "dense2"):
         write(f"net/{name}.bin", "")
@@ -132,6 +139,7 @@ def test_untrained_weights_replace_trained_ones_only_with_a_copy(cli):
         "--data_dir=set --plot=set/5/0.png",
         "--data_dir=set.zip --log=set.zip",
         "--data_dir=set --classify=0 --test_images=bad.csv --log=bad.csv",
+        "--data_dir=set --log=set/test.csv",
         "--flagfile=flags --log=flags",
         "--class_names=names --log=names",
         "evaluate --test_images=set --plot=set/5/0.png",
@@ -145,6 +153,7 @@ def test_no_output_replaces_an_input_or_a_network(cli, command):
     cli(*SMALL, "--save_data")
     write_folders("set")
     shutil.make_archive("set", "zip", "set")
+    write("set/test.csv", csv_text(row[1:] for row in table()))
     Path("alias.csv").symlink_to("ip1.bin")
     for name, text in (
         ("bad.csv", "?"),
@@ -171,7 +180,7 @@ def test_a_run_outlives_its_standard_output(output, status):
 
 @pytest.mark.parametrize(("prefix", "status"), [([], 129), (["nohup"], 0)])
 def test_a_hangup_stops_a_run_as_sigterm_does(prefix, status):
-    command = [*prefix, *COMMAND, *SMALL, "--iterations=1500", "--checkpoint=run", "--checkpoint_every=20"]
+    command = [*prefix, *COMMAND, *SMALL, "--iterations=800", "--checkpoint=run", "--checkpoint_every=20"]
     listens = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # noqa: E731
     process = subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=listens
@@ -180,4 +189,4 @@ def test_a_hangup_stops_a_run_as_sigterm_does(prefix, status):
     process.send_signal(signal.SIGHUP)
     errors, step = process.communicate()[1], load_checkpoint(Path("run")).step
     assert process.returncode == status
-    assert f"stopped after step {step}; continue with --resume=run" in errors if status else step == 1500
+    assert f"stopped after step {step}; continue with --resume=run" in errors if status else step == 800

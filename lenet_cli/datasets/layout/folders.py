@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -63,12 +63,20 @@ class _Folder:
         return bool(split_of(self.name)) and not own_words(self.name)
 
 
-def place_pictures(root: Entry, pictures: Collection[Entry], classes: Collection[str] = ()) -> list[Placed]:
+def place_pictures(
+    root: Entry, pictures: Collection[Entry], classes: Collection[str], likely: Collection[str]
+) -> list[Placed]:
     """In the order of `pictures`, without those in folders that lie beside the set or are a copy of it.
 
-    A folder that is called as one of `classes` is a class, whatever that name may also mean.
+    A folder that is called as one of `classes` is a class, whatever that name may also mean. So is one that
+    is called as one of `likely`, and has no folders in it.
     """
-    placed = {each.picture: each for each in _descend(_pruned(root, pictures, classes), Placed(root))}
+
+    def is_class(folder: Entry) -> bool:
+        is_leaf = not any(child.is_folder for child in folder.children)
+        return folder.name in classes or (is_leaf and folder.name in likely)
+
+    placed = {each.picture: each for each in _descend(_pruned(root, pictures, is_class), Placed(root))}
     return _settle_splits_inside_classes([placed[picture] for picture in pictures if picture in placed])
 
 
@@ -98,10 +106,10 @@ def inner_classes(paths: list[tuple[str, ...]]) -> list[str]:
     return shared if len(sizes) > 1 and len(shared) > max(1, len(owners) / 2) else []
 
 
-def _pruned(folder: Entry, pictures: Collection[Entry], classes: Collection[str]) -> _Folder:
-    inside = (_pruned(child, pictures, classes) for child in folder.children if child.is_folder)
+def _pruned(folder: Entry, pictures: Collection[Entry], is_class: Callable[[Entry], bool]) -> _Folder:
+    inside = (_pruned(child, pictures, is_class) for child in folder.children if child.is_folder)
     own = [child for child in folder.children if child in pictures]
-    name = _CLASS if folder.name in classes else folder.name
+    name = _CLASS if is_class(folder) else folder.name
     return _Folder(folder, name, own, [each for each in inside if each.pictures or each.folders])
 
 

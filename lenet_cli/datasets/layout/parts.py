@@ -71,6 +71,7 @@ class Layout:
             if parent
             for each in (parent, *parent.ancestors())
         }
+        files += [file for entry in self.reasons for file in (entry, *entry.files())]
         yield from self.named
         yield from (entry.path for entry in (*archives, *files))
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.names import listed, natural
@@ -15,6 +16,13 @@ _GUESSES = (
     r"([^_. -]+)\.\w+$",
 )
 _SAMPLE = 2000  # pictures that a guess is tried on
+
+
+class Hints(NamedTuple):
+    """What is known of the classes before any folder is looked at."""
+
+    pattern: re.Pattern[str] | None = None
+    classes: frozenset[str] = frozenset()  # of the network, if there is one
 
 
 def compile_pattern(text: str) -> re.Pattern[str]:

@@ -1,7 +1,6 @@
 """The splits and classes of picture files: from a pattern, from tables that list them, or from folders."""
 
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +9,7 @@ from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.layout.folders import Placed, class_paths, inner_classes, place_pictures
 from lenet_cli.datasets.layout.lists import Lists, read_lists
 from lenet_cli.datasets.layout.parts import Part, Rank
-from lenet_cli.datasets.layout.patterns import folder_reading, label_by, suggest_pattern
+from lenet_cli.datasets.layout.patterns import Hints, folder_reading, label_by, suggest_pattern
 from lenet_cli.datasets.names import (
     SPLITS,
     UNLABELLED_WORDS,
@@ -31,12 +30,13 @@ def arrange_pictures(
     pictures: list[Entry],
     tables: list[Entry],
     named_tables: Mapping[Split, Entry],
-    pattern: re.Pattern[str] | None,
+    hints: Hints,
 ) -> dict[Split, Part]:
     """`named_tables` are those of --train_labels and --test_labels; `tables` may be about anything."""
+    pattern = hints.pattern
     by_pattern = {picture: label_by(pattern, picture, root) if pattern else None for picture in pictures}
     in_path = set(filter(None, by_pattern.values())) if pattern and "/" in pattern.pattern else set()
-    placed = place_pictures(root, by_pattern, in_path)
+    placed = place_pictures(root, by_pattern, in_path, hints.classes)
     training = _groups(placed, {}).get("train", [])
     classes = {path[0] for path in class_paths(training) if path}
     if pattern:
@@ -66,7 +66,8 @@ def arrange_pictures(
             labels = [lists.labels.get(each.picture) for each in group]
         else:
             labels = [path[0] if path else None for path in paths[split]]
-            fault = fault or _two_readings(root, group, paths[split], lists)
+            if not set(filter(None, labels)) <= hints.classes:
+                fault = fault or _two_readings(root, group, paths[split], lists)
         is_guesswork = bool(pattern) or (by_list[split] and by_list.get("train", False))
         if (
             "train" in parts
@@ -75,11 +76,12 @@ def arrange_pictures(
         ):
             labels = [None] * len(group)
         parts[split] = _part(root, split, group, labels, lists, fault)
-    if (
-        len(classes) == 1
-        and not (pattern or lists.labels)
-        and any(not part.labelled for part in parts.values())
-    ):
+    has_other_heap = (
+        "train" in parts
+        and 0.9 * len(placed) > len(parts["train"].files)
+        and all(not part.labelled for split, part in parts.items() if split != "train")
+    )
+    if len(classes) == 1 and has_other_heap and not (pattern or lists.labels):
         # control/ and test/ may be two classes.
         readings = folder_reading(min(classes), pictures, root), suggest_pattern(parts["train"].files, root)
         parts["train"] = replace(parts["train"], fault=_either(root, *readings))

@@ -1,46 +1,44 @@
 """Everything that a named folder or archive offers for each split."""
 
 import itertools
-import re
 from collections.abc import Mapping
 
 from lenet_cli.datasets.entries import Entry, Member
 from lenet_cli.datasets.formats.detection import ARCHIVE_SUFFIXES, ForeignFormat, format_of, is_picture
 from lenet_cli.datasets.layout.files import arrange_files, idx_files, is_data_file
 from lenet_cli.datasets.layout.parts import Candidates, Part, Rank
+from lenet_cli.datasets.layout.patterns import Hints
 from lenet_cli.datasets.names import SPLITS, Split
 from lenet_cli.system.errors import LenetError
 
 _MOST_SNIFFED = 50  # files, in search of a format to name
 
 
-def survey(root: Entry, tables: Mapping[Split, Entry], pattern: re.Pattern[str] | None) -> Candidates:
+def survey(root: Entry, tables: Mapping[Split, Entry], hints: Hints) -> Candidates:
     """For each split, the best readings. `tables` are those that the flags name."""
     usual = idx_files(root)
     found = arrange_files(usual, usual)
     if found["train"] and found["test"]:  # the rest of the folder may be huge
         return found
-    found = _search(root, usual, tables, pattern)
+    found = _search(root, usual, tables, hints)
     is_usable = any(
         part.labelled and not part.fault and part.rank[1] < Rank.UNUSABLE for part in found["train"]
     )
     if not is_usable and _open_archives(root):
-        found = _search(root, usual, tables, pattern)
+        found = _search(root, usual, tables, hints)
     if not any(found.values()) and (foreign := _foreign(root)):
         found["train"] = [foreign]
     return found
 
 
-def _search(
-    root: Entry, usual: list[Entry], tables: Mapping[Split, Entry], pattern: re.Pattern[str] | None
-) -> Candidates:
+def _search(root: Entry, usual: list[Entry], tables: Mapping[Split, Entry], hints: Hints) -> Candidates:
     files = list(root.files())
     pictures: dict[Split, Part] = {}
     if found_pictures := [file for file in files if is_picture(file)]:
         from lenet_cli.datasets.layout.pictures import arrange_pictures
 
         texts = [file for file in files if file.suffix in ("csv", "tsv", "txt", "jsonl")]
-        pictures = arrange_pictures(root, found_pictures, texts, tables, pattern)
+        pictures = arrange_pictures(root, found_pictures, texts, tables, hints)
     lists = {table for part in pictures.values() for table in part.lists}
     has_classes = "train" in pictures and pictures["train"].rank[1] < Rank.UNUSABLE
     # Among pictures that have classes, a file further down is a note on them.
