@@ -18,19 +18,47 @@ class ColumnReader(nn.Module):
         return hidden.transpose(0, 1).flatten(1)
 
 
-def _module(node):
+class Sum(nn.Module):
+    def forward(self, x, shortcut):
+        return x + shortcut
+
+
+class Graph(nn.Module):
+    def __init__(self, nodes):
+        super().__init__()
+        self.wiring = [(node.name, node.inputs, isinstance(node.layer, layers.Dense)) for node in nodes]
+        self.last_use = {source: node.position for node in nodes for source in node.inputs}
+
+    def forward(self, x):
+        values = {-1: x}
+        for position, (name, sources, flattens) in enumerate(self.wiring):
+            # Each value is freed after its last use, as in a hand-written module.
+            inputs = [
+                values.pop(each) if self.last_use[each] == position else values[each] for each in sources
+            ]
+            values[position] = x = getattr(self, name)(*([inputs[0].flatten(1)] if flattens else inputs))
+        return x
+
+
+def _module(node, is_flat):
     layer, shape = node.layer, node.input_shape
     match layer:
         case layers.Conv():
-            return nn.Conv2d(shape[0], layer.filters, layer.size, padding=layer.padding)
+            return nn.Conv2d(shape[0], layer.filters, layer.size, layer.stride, layer.padding)
         case layers.MaxPool():
-            return nn.MaxPool2d(layer.size)
+            return nn.MaxPool2d(layer.size, layer.step, layer.padding)
         case layers.AveragePool():
-            return nn.AvgPool2d(layer.size)
+            return nn.AvgPool2d(layer.size, layer.step, layer.padding)
+        case layers.GlobalAveragePool():
+            return nn.AdaptiveAvgPool2d(1)
+        case layers.GELU():
+            return nn.GELU("tanh")
+        case layers.Add():
+            return Sum()
         case layers.Dense():
             return nn.Linear(math.prod(shape), layer.units)
         case layers.BatchNorm():
-            return (nn.BatchNorm1d if shape[1:] == (1, 1) else nn.BatchNorm2d)(shape[0])
+            return (nn.BatchNorm1d if is_flat else nn.BatchNorm2d)(shape[0])
         case layers.Dropout():
             return nn.Dropout(layer.rate)
         case layers.LSTM():
@@ -39,13 +67,12 @@ def _module(node):
 
 
 def twin(weights):
-    """An nn.Sequential that computes the same scores. Its modules are named as our layers are."""
-    net = nn.Sequential()
+    """A module that computes the same scores. Its modules are named as our layers are."""
+    net, is_flat = Graph(weights.model.nodes), False
     tensors = {name: torch.from_numpy(tensor.copy()) for name, tensor in weights.tensors().items()}
     for node in weights.model.nodes:
-        module, name = _module(node), node.name
-        if isinstance(module, nn.Linear):
-            net.add_module(f"{name}_flatten", nn.Flatten())
+        module, name = _module(node, is_flat), node.name
+        is_flat |= isinstance(node.layer, layers.Dense | layers.LSTM)
         net.add_module(name, module)
         if isinstance(module, ColumnReader):
             _load_lstm(module.lstm, tensors[name], tensors[f"{name}.bias"])

@@ -66,6 +66,8 @@ class Operands:
     y: Array
     dx: Array  # None where no earlier layer needs it
     dy: Array  # None where no backward pass runs. The op may overwrite it.
+    shortcut: Array = None  # the second input, of a layer that has two
+    d_shortcut: Array = None
 
     def has(self, kind: type[Layer]) -> bool:
         return any(isinstance(node.layer, kind) for node in self.nodes)

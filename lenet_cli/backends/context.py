@@ -13,7 +13,7 @@ from lenet_cli.backends.buffers import Chunk, Feed, Operands, Recipe, State
 from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.model.distortion import GRID
-from lenet_cli.model.model import Model
+from lenet_cli.model.model import IMAGES, Model
 from lenet_cli.model.optimizer import COEFFICIENTS
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
@@ -157,17 +157,33 @@ def _allocate_feed(
 def _bind(
     backend: Backend, state: State, feed: Feed, training: bool
 ) -> tuple[list[Launch], list[Operands], list[Op]]:
-    batch = feed.losses.shape[1]
-    x, dx = backend.activation(batch, state.model.input_shape), None
-    gather = backend.gather(feed, x)
+    batch, model = feed.losses.shape[1], state.model
+    values = {IMAGES: backend.activation(batch, model.input_shape)}
+    gradients: dict[int, Array] = {IMAGES: None}
+    gather = backend.gather(feed, values[IMAGES])
     all_operands, ops = [], []
-    for nodes, pattern in match_ops(state.model, backend.patterns):
-        shape = nodes[-1].output_shape
+    for nodes, pattern in match_ops(model, backend.patterns):
+        first, shape = nodes[0], nodes[-1].output_shape
+        d_inputs, sums = [], []
+        for source in first.inputs:
+            # Where a value forks, its last consumer writes the gradient, and the earlier ones add theirs.
+            d_input = gradients[source]
+            if d_input is not None and first is not model.consumers(source)[-1]:
+                d_input = backend.activation(batch, d_input.shape[1:])
+                sums.append(plain.accumulate(gradients[source], d_input))
+            d_inputs.append(d_input)
         # No gradient flows back past the first layer with parameters.
-        needs_gradient = training and (dx is not None or any(node.parameters for node in nodes))
-        y, dy = backend.activation(batch, shape), backend.activation(batch, shape) if needs_gradient else None
-        operands = Operands(nodes, state, feed, training, x, y, dx, dy)
+        learns = any(each is not None for each in d_inputs) or any(node.parameters for node in nodes)
+        y, dy = (
+            backend.activation(batch, shape),
+            backend.activation(batch, shape) if training and learns else None,
+        )
+        shortcut = (values[first.inputs[1]], d_inputs[1]) if len(d_inputs) > 1 else ()
+        operands = Operands(
+            nodes, state, feed, training, values[first.inputs[0]], y, d_inputs[0], dy, *shortcut
+        )
+        op = pattern.bind(backend, operands) if pattern else plain.layer(backend.xp, operands)
         all_operands.append(operands)
-        ops.append(pattern.bind(backend, operands) if pattern else plain.layer(backend.xp, operands))
-        x, dx = y, dy
+        ops.append(Op(op.forward, op.backward + sums))
+        values[nodes[-1].position], gradients[nodes[-1].position] = y, dy
     return gather, all_operands, ops

@@ -20,12 +20,19 @@ class Op:
 
 
 class Pattern(NamedTuple):
-    """A layer of kind `first`, then any of `optional` in that order, all run by one op."""
+    """A layer of kind `first`, then any of `optional` in that order, all run by one op.
+
+    It declines a layer that has a setting, such as a stride, which is not among its `settings`.
+    """
 
     name: str
     bind: Callable[[Any, Operands], Op]  # takes the back end
     first: type[Layer]
+    settings: tuple[str, ...] = ()
     optional: tuple[Layer, ...] = ()
+
+    def accepts(self, node: Node) -> bool:
+        return isinstance(node.layer, self.first) and node.layer.uses_only(*self.settings)
 
 
 class Match(NamedTuple):
@@ -42,9 +49,14 @@ def match_ops(model: Model, patterns: Sequence[Pattern]) -> list[Match]:
     remaining = list(model.nodes)
     while remaining:
         nodes = [remaining.pop(0)]
-        pattern = next((p for p in patterns if isinstance(nodes[0].layer, p.first)), None)
+        pattern = next((p for p in patterns if p.accepts(nodes[0])), None)
         for layer in pattern.optional if pattern else ():
-            if remaining and remaining[0].layer == layer:
+            # A fused op keeps only its last output, so no other node may want an earlier one.
+            if (
+                remaining
+                and remaining[0].layer == layer
+                and model.consumers(nodes[-1].position) == remaining[:1]
+            ):
                 nodes.append(remaining.pop(0))
         matches.append(Match(tuple(nodes), pattern))
     return matches

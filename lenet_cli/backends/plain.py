@@ -20,12 +20,20 @@ class Plain(NamedTuple):
 def layer(xp: Any, operands: Operands) -> Op:
     (node,) = operands.nodes
     parameters, statistics, gradients = operands.parameters, operands.statistics, operands.gradients
+    d_inputs = [operands.dx, operands.d_shortcut][: len(node.inputs)]
     pending: list[Backward] = []
 
     def forward() -> None:
         keys = operands.feed.rows.keys[int(operands.feed.cursor[0])]
         context = LayerContext(
-            xp, parameters, statistics, operands.training, keys, node.position, operands.dx is not None
+            xp,
+            parameters,
+            statistics,
+            operands.training,
+            keys,
+            node.position,
+            operands.dx is not None,
+            operands.shortcut,
         )
         operands.y[...], carry_back = node.layer.forward(operands.x, context)
         if operands.dy is not None:
@@ -33,11 +41,18 @@ def layer(xp: Any, operands: Operands) -> Op:
 
     def backward() -> None:
         results = pending.pop()(operands.dy)
-        for target, result in zip([operands.dx, *gradients], results, strict=True):
+        for target, result in zip([*d_inputs, *gradients], results, strict=True):
             if target is not None:
                 target[...] = result
 
     return Op([Plain(forward)], [Plain(backward)])
+
+
+def accumulate(total: Array, addend: Array) -> Plain:
+    def run() -> None:
+        total[...] += addend
+
+    return Plain(run)
 
 
 def gather(xp: Any, feed: Feed, x: Array) -> Plain:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lenet_cli.model.layers.base import LayerContext
 from lenet_cli.model.loss import log_softmax
-from lenet_cli.model.model import Slot
+from lenet_cli.model.model import IMAGES, Model, Node, Slot
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -58,11 +58,12 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
         f"static const char *const {prefix}_class_names[{model.classes}] = {{{names}}};\n",
         _array(f"{prefix}_test_image", image),
     ]
-    x = image[None].astype(np.float32) / 255
+    outputs = {IMAGES: image[None].astype(np.float32) / 255}
     for node in model.nodes:
         settings = {f"{node.name}_{key}": int(n) for key, n in vars(node.layer).items() if isinstance(n, int)}
         parts.append(
-            f"/* {node.name}: {node.layer} */\n{define(**settings)}{shape(node.name, node.output_shape)}"
+            f"/* {node.name}: {node.layer}{_sources(model, node)} "
+            f"*/\n{define(**settings)}{shape(node.name, node.output_shape)}"
         )
         for slot in node.parameters + node.statistics:
             identifier = f"{prefix}_{node.name}_{slot.tensor.suffix[1:] or 'weight'}"
@@ -75,10 +76,20 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
         parameters, statistics = (
             [tensors[slot.name] for slot in slots] for slots in (node.parameters, node.statistics)
         )
-        x, _ = node.layer.forward(x, LayerContext(np, parameters, statistics))
+        x, *shortcut = (outputs[source] for source in node.inputs)
+        x, _ = node.layer.forward(
+            x, LayerContext(np, parameters, statistics, shortcut=next(iter(shortcut), None))
+        )
+        outputs[node.position] = x
         parts.append(_array(f"{prefix}_{node.name}_expected", x[0]))
     parts.append(_array(f"{prefix}_probabilities_expected", np.exp(log_softmax(np, x[:, :, 0, 0]))[0]))
     return "\n".join([*parts, "#endif\n"]).encode()
+
+
+def _sources(model: Model, node: Node) -> str:
+    """Unless its one input is the node before it."""
+    names = (model.nodes[source].name if source != IMAGES else "the input" for source in node.inputs)
+    return "" if node.inputs == (node.position - 1,) else f" of {' and '.join(names)}"
 
 
 def _is_rounded(slot: Slot) -> bool:

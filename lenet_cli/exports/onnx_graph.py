@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.model import layers
+from lenet_cli.model.layers.activations import GELU_CUBIC, GELU_SCALE
 from lenet_cli.model.layers.batchnorm import EPSILON
-from lenet_cli.model.model import Node
+from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError, import_extra
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes that people have
-_ELEMENTWISE = {
+_NEED_PLANES = (layers.Conv, layers.MaxPool, layers.AveragePool, layers.GlobalAveragePool, layers.Add)
+_ONE_OPERATOR = {
+    layers.GlobalAveragePool: "GlobalAveragePool",
     layers.ReLU: "Relu",
     layers.Tanh: "Tanh",
     layers.Sigmoid: "Sigmoid",
@@ -22,7 +25,7 @@ _ELEMENTWISE = {
 
 
 class _Chain:
-    """A graph in which each operator takes the output of the one before."""
+    """A graph in which each operator takes `last` as its first input, and then becomes `last`."""
 
     def __init__(self) -> None:
         self.onnx: Any = import_extra("onnx", "onnx", "exporting ONNX")
@@ -31,13 +34,21 @@ class _Chain:
         self.last = "images"
 
     def add(
-        self, operator: str, *constants: Array, output: str = "", skip: int = 0, **attributes: Any
+        self,
+        operator: str,
+        *constants: Array,
+        second: str = "",
+        output: str = "",
+        skip: int = 0,
+        **attributes: Any,
     ) -> None:
         """`skip` is how many of the operator's first outputs are not wanted."""
         output = output or f"{operator.lower()}_{len(self.nodes)}"
         names = [f"{output}_{index}" for index in range(len(constants))]
         self.constants += map(self.onnx.numpy_helper.from_array, constants, names)
-        node = self.onnx.helper.make_node(operator, [self.last, *names], [""] * skip + [output], **attributes)
+        node = self.onnx.helper.make_node(
+            operator, [self.last, *filter(None, [second]), *names], [""] * skip + [output], **attributes
+        )
         self.nodes.append(node)
         self.last = output
 
@@ -48,13 +59,22 @@ class _Chain:
 
 def to_onnx(weights: Weights) -> bytes:
     chain, model, tensors = _Chain(), weights.model, weights.tensors()
-    is_flat = False
+    outputs, flat = {IMAGES: "images"}, set()
     for node in model.nodes:
-        if is_flat and isinstance(node.layer, layers.Conv | layers.MaxPool | layers.AveragePool):
-            chain.reshape(*node.input_shape)
-            is_flat = False
-        _add_layer(chain, node, [tensors[slot.name] for slot in node.parameters + node.statistics])
-        is_flat |= isinstance(node.layer, layers.Dense | layers.LSTM)
+        inputs = []
+        for source in node.inputs:
+            chain.last = outputs[source]
+            if source in flat and isinstance(node.layer, _NEED_PLANES):
+                chain.reshape(*node.input_shape)
+            inputs.append(chain.last)
+        chain.last = inputs[0]
+        _add_layer(
+            chain, node, [tensors[slot.name] for slot in node.parameters + node.statistics], inputs[-1]
+        )
+        outputs[node.position] = chain.last
+        stays_flat = node.inputs[0] in flat and not isinstance(node.layer, _NEED_PLANES)
+        if stays_flat or isinstance(node.layer, layers.Dense | layers.LSTM):
+            flat.add(node.position)
     chain.add("Softmax", output="probabilities")
 
     helper, single = chain.onnx.helper, chain.onnx.TensorProto.FLOAT
@@ -70,19 +90,33 @@ def to_onnx(weights: Weights) -> bytes:
     return bytes(exported.SerializeToString())
 
 
-def _add_layer(chain: _Chain, node: Node, tensors: list[Array]) -> None:
+def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str) -> None:
+    """Each case names the settings that it knows, so that a new one is refused and not ignored."""
     match layer := node.layer:
-        case layers.Conv():
-            chain.add("Conv", *tensors, output=node.name, pads=[layer.padding] * 4)
-        case layers.MaxPool() | layers.AveragePool():
-            window = [layer.size] * 2
-            chain.add(type(layer).__name__, output=node.name, kernel_shape=window, strides=window)
-        case layers.Dense():
+        case layers.Conv() if layer.uses_only("filters", "size", "same", "stride"):
+            chain.add(
+                "Conv", *tensors, output=node.name, pads=[layer.padding] * 4, strides=[layer.stride] * 2
+            )
+        case layers.MaxPool() | layers.AveragePool() if layer.uses_only("size", "stride", "same"):
+            window: dict[str, Any] = {"kernel_shape": [layer.size] * 2, "strides": [layer.step] * 2}
+            if isinstance(layer, layers.AveragePool):
+                window["count_include_pad"] = 1
+            chain.add(type(layer).__name__, output=node.name, pads=[layer.padding] * 4, **window)
+        case layers.Add():
+            chain.add("Add", second=last_input, output=node.name)
+        case layers.GELU():
+            chain.add("Mul", second=last_input)
+            chain.add("Mul", np.array(GELU_SCALE * GELU_CUBIC, np.float32))
+            chain.add("Add", np.array(GELU_SCALE, np.float32))
+            chain.add("Mul", second=last_input)
+            chain.add("Sigmoid")
+            chain.add("Mul", second=last_input, output=node.name)
+        case layers.Dense() if layer.uses_only("units"):
             chain.add("Flatten")
             chain.add("Gemm", *tensors, output=node.name, transB=1)
-        case layers.BatchNorm():
+        case layers.BatchNorm() if layer.uses_only():
             chain.add("BatchNormalization", *tensors, output=node.name, epsilon=EPSILON)
-        case layers.LSTM():
+        case layers.LSTM() if layer.uses_only("units", "directions"):
             # ONNX orders the gates input, output, forget, cell, and has a second bias.
             gates = np.arange(4 * layer.units).reshape(4, -1)[[0, 3, 1, 2]].ravel()
             matrix, bias = (tensor[:, gates] for tensor in tensors)
@@ -93,7 +127,7 @@ def _add_layer(chain: _Chain, node: Node, tensors: list[Array]) -> None:
             chain.add("LSTM", *operands, skip=1, hidden_size=layer.units, direction=direction)
             chain.add("Transpose", perm=[1, 0, 2])
             chain.add("Flatten", output=node.name)
-        case _ if type(layer) in _ELEMENTWISE:
-            chain.add(_ELEMENTWISE[type(layer)], output=node.name)
+        case _ if type(layer) in _ONE_OPERATOR and layer.uses_only("rate"):
+            chain.add(_ONE_OPERATOR[type(layer)], output=node.name)
         case _:
             raise LenetError(f"{node.name} has no ONNX form; export .safetensors or .h instead")

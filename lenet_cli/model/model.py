@@ -1,4 +1,4 @@
-"""A model: layers with their names, shapes and slots in the flat vectors. It holds no values."""
+"""A model: a graph of layers with their names, shapes and slots in the flat vectors. It holds no values."""
 
 import math
 from collections import Counter
@@ -12,6 +12,7 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
 MAX_VALUES = 2**31 - 1  # kernels index a vector with 32 bits
+IMAGES = -1  # the position of the model's input
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Node:
     name: str
     position: int
     layer: Layer
+    inputs: tuple[int, ...]  # the positions of earlier nodes, or IMAGES
     input_shape: Shape
     output_shape: Shape
     parameters: tuple[Slot, ...]
@@ -54,6 +56,7 @@ class Node:
 @dataclass(frozen=True)
 class Model:
     nodes: tuple[Node, ...]  # the last is the class layer
+    layers: tuple[Layer, ...]  # as listed: with blocks whole, and without the class layer
 
     @classmethod
     def build(cls, layer_list: str, input_shape: Shape, classes: int) -> Self:
@@ -62,32 +65,40 @@ class Model:
         seen: Counter[str] = Counter()
         parameters: list[Slot] = []
         statistics: list[Slot] = []
-        shape = input_shape
-        for position, layer in enumerate((*parse_layers(layer_list), Dense(classes))):
-            seen[layer.prefix] += 1
-            name = f"{layer.prefix}{seen[layer.prefix]}"
-            try:
-                output = layer.output_shape(shape)
-            except ValueError as error:
-                raise LenetError(f"{name}: {error}") from None
-            own_parameters = _append_slots(parameters, name, layer.parameters(shape))
-            own_statistics = _append_slots(statistics, name, layer.statistics(shape))
-            if max(math.prod(output), parameters[-1].stop if parameters else 0) > MAX_VALUES:
-                raise LenetError(
-                    f"{name} ({layer}) is too large for memory: it takes the model past {MAX_VALUES:,} "
-                    "values; use fewer units or smaller images"
+        shapes, layers = {IMAGES: input_shape}, parse_layers(layer_list)
+        for word in (*layers, Dense(classes)):
+            for layer, back in word.parts(shapes[len(nodes) - 1]):
+                seen[layer.prefix] += 1
+                name, position = f"{layer.prefix}{seen[layer.prefix]}", len(nodes)
+                inputs = tuple(position - steps for steps in back)
+                shape = shapes[inputs[0]]
+                try:
+                    shapes[position] = output = layer.output_shape(shape)
+                except ValueError as error:
+                    raise LenetError(f"{name}: {error}") from None
+                own_parameters = _append_slots(parameters, name, layer.parameters(shape))
+                own_statistics = _append_slots(statistics, name, layer.statistics(shape))
+                if max(math.prod(output), parameters[-1].stop if parameters else 0) > MAX_VALUES:
+                    raise LenetError(
+                        f"{name} ({layer}) is too large for memory: it takes the model past {MAX_VALUES:,} "
+                        "values; use fewer units or smaller images"
+                    )
+                nodes.append(
+                    Node(name, position, layer, inputs, shape, output, own_parameters, own_statistics)
                 )
-            nodes.append(Node(name, position, layer, shape, output, own_parameters, own_statistics))
-            shape = output
-        return cls(tuple(nodes))
+        return cls(tuple(nodes), layers)
+
+    def consumers(self, position: int) -> list[Node]:
+        """The nodes that take the output at `position`."""
+        return [node for node in self.nodes[position + 1 :] if position in node.inputs]
 
     @property
     def layer_list(self) -> str:
         """The text that builds this model again."""
-        return ",".join(str(node.layer) for node in self.nodes[:-1])
+        return ",".join(map(str, self.layers))
 
     def has_layers(self, layer_list: str) -> bool:
-        return parse_layers(layer_list) == tuple(node.layer for node in self.nodes[:-1])
+        return parse_layers(layer_list) == self.layers
 
     @property
     def input_shape(self) -> Shape:

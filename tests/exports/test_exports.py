@@ -61,7 +61,9 @@ def run_c(source, *flags):
 
 
 @pytest.mark.parametrize(
-    "case", [*CASES.values(), Case("dense6,conv3x1,pool1,lstm2", (1, 3, 3))], ids=lambda c: c.layers
+    "case",
+    [*CASES.values(), Case("dense6,conv3x1,pool1,lstm2", (1, 3, 3)), Case("dense3,relu,res3,gap", (1, 3, 3))],
+    ids=lambda c: c.layers,
 )
 def test_onnx_runtime_agrees(case):
     weights, images, _, _ = inputs(case)

@@ -40,11 +40,17 @@ class CpuBackend(Backend):
     threads: int
     patterns = (
         # A ReLU gives the same result on either side of a max-pool.
-        Pattern("conv tiles", _with_resources(conv.bind), Conv, (ReLU(), MaxPool(2), ReLU())),
-        Pattern("dense tiles", _with_resources(dense.bind), Dense, (ReLU(),)),
-        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (ReLU(),)),
-        Pattern("pool kernel", _with_resources(pool.bind), MaxPool),
-        Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout),
+        Pattern(
+            "conv tiles",
+            _with_resources(conv.bind),
+            Conv,
+            ("filters", "size", "same"),
+            (ReLU(), MaxPool(2), ReLU()),
+        ),
+        Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),
+        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(),)),
+        Pattern("pool kernel", _with_resources(pool.bind), MaxPool, ("size",)),
+        Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout, ("rate",)),
     )
 
     def __init__(self, threads: int, target: Target | None = None) -> None:

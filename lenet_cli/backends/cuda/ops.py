@@ -145,13 +145,13 @@ def dropout(backend: Card, operands: Operands) -> Op:
 
 
 PATTERNS = (
-    Pattern("cuDNN convolution", conv, Conv, (ReLU(), MaxPool(2))),
-    Pattern("cuDNN pooling", pool, MaxPool),
-    Pattern("cuDNN pooling", pool, AveragePool),
-    Pattern("cuBLAS product", dense, Dense, (ReLU(),)),
+    Pattern("cuDNN convolution", conv, Conv, ("filters", "size", "same"), (ReLU(), MaxPool(2))),
+    Pattern("cuDNN pooling", pool, MaxPool, ("size",)),
+    Pattern("cuDNN pooling", pool, AveragePool, ("size",)),
+    Pattern("cuBLAS product", dense, Dense, ("units",), (ReLU(),)),
     Pattern("ReLU kernel", relu, ReLU),
-    Pattern("normalisation kernel", normalise, BatchNorm, (ReLU(),)),
-    Pattern("dropout kernel", dropout, Dropout),
+    Pattern("normalisation kernel", normalise, BatchNorm, (), (ReLU(),)),
+    Pattern("dropout kernel", dropout, Dropout, ("rate",)),
 )
 
 

@@ -1,25 +1,30 @@
 """The layers that a model list can name. A new one is a file here, a line below and a test case."""
 
-from lenet_cli.model.layers.activations import ReLU, Sigmoid, Tanh
+from lenet_cli.model.layers.activations import GELU, ReLU, Sigmoid, Tanh
 from lenet_cli.model.layers.base import Layer
 from lenet_cli.model.layers.batchnorm import BatchNorm
 from lenet_cli.model.layers.conv import Conv
 from lenet_cli.model.layers.dense import Dense
 from lenet_cli.model.layers.dropout import Dropout
 from lenet_cli.model.layers.lstm import LSTM
-from lenet_cli.model.layers.pool import AveragePool, MaxPool
+from lenet_cli.model.layers.pool import AveragePool, GlobalAveragePool, MaxPool
+from lenet_cli.model.layers.residual import Add, Residual
 
 __all__ = [
+    "GELU",
     "LAYERS",
     "LSTM",
+    "Add",
     "AveragePool",
     "BatchNorm",
     "Conv",
     "Dense",
     "Dropout",
+    "GlobalAveragePool",
     "Layer",
     "MaxPool",
     "ReLU",
+    "Residual",
     "Sigmoid",
     "Tanh",
 ]
@@ -28,8 +33,11 @@ LAYERS: tuple[type[Layer], ...] = (
     Conv,
     MaxPool,
     AveragePool,
+    GlobalAveragePool,
+    Residual,
     Dense,
     ReLU,
+    GELU,
     Tanh,
     Sigmoid,
     Dropout,

@@ -1,10 +1,13 @@
 """Element-wise non-linearities."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from lenet_cli.model.layers.base import Backward, Layer, LayerContext
 from lenet_cli.system.arrays import Array
+
+GELU_SCALE, GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715
 
 
 def sigmoid(xp: Any, x: Array) -> Array:
@@ -35,3 +38,19 @@ class Sigmoid(Layer):
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         y = sigmoid(context.xp, x)
         return y, lambda dy: (dy * y * (1 - y),)
+
+
+@dataclass(frozen=True)
+class GELU(Layer):
+    """In its usual approximation by tanh, which is written here as a sigmoid."""
+
+    prefix = syntax = examples = "gelu"
+
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        gate = sigmoid(context.xp, GELU_SCALE * x * (1 + GELU_CUBIC * x * x))
+
+        def backward(dy: Array) -> tuple[Array, ...]:
+            d_gate = gate * (1 - gate) * GELU_SCALE * (1 + 3 * GELU_CUBIC * x * x)
+            return (dy * (gate + x * d_gate),)
+
+        return x * gate, backward

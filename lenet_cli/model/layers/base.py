@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from lenet_cli.system.arrays import Array
 
 Shape: TypeAlias = tuple[int, int, int]  # channels, height, width; a vector is (units, 1, 1)
-# Takes the output's gradient. Returns the input's, then one for each parameter.
+# Takes the output's gradient. Returns one for each input, then one for each parameter.
 Backward: TypeAlias = Callable[[Array], tuple[Array, ...]]
 
 
@@ -32,6 +32,21 @@ class LayerContext:
     keys: Array = None  # one uint32 for each image, new every step
     position: int = 0  # in the model, so that two layers draw different numbers from one key
     needs_input_gradient: bool = True
+    shortcut: Array = None  # the second input, of a layer that has two
+
+
+class Part(NamedTuple):
+    """One of the nodes that a word of the model list stands for."""
+
+    layer: "Layer"
+    back: tuple[int, ...] = (1,)  # for each input, how many nodes earlier it is made
+
+
+def stride_of(text: str | None) -> int | None:
+    """From the optional group of a layer's word."""
+    if text and int(text) < 1:
+        raise ValueError("the stride must be at least 1")
+    return int(text) if text else None
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,14 @@ class Layer(ABC):
     def __str__(self) -> str:
         """Its word in a model list."""
         return self.syntax
+
+    def parts(self, shape: Shape) -> list[Part]:
+        """A block is several nodes."""
+        return [Part(self)]
+
+    def uses_only(self, *settings: str) -> bool:
+        """Whether its other settings have their defaults, so that code which knows only these is right."""
+        return all(each.name in settings or getattr(self, each.name) == each.default for each in fields(self))
 
     def output_shape(self, shape: Shape) -> Shape:
         """ValueError says why the input does not fit."""

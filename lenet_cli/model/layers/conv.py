@@ -1,10 +1,10 @@
-"""Convolution with stride 1. As in cuDNN's sample and PyTorch, the kernel is not flipped."""
+"""Convolution. As in cuDNN's sample and PyTorch, the kernel is not flipped."""
 
 import math
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor, stride_of
 from lenet_cli.system.arrays import Array
 
 
@@ -13,14 +13,15 @@ class Conv(Layer):
     filters: int
     size: int
     same: bool = False
+    stride: int = 1
 
     prefix = "conv"
-    syntax = r"conv(\d+)x(\d+)(same|valid|)"
-    examples = "conv20x5, conv32x3same"
+    syntax = r"conv(\d+)x(\d+)(?:s(\d+))?(same|valid|)"
+    examples = "conv20x5, conv32x3same, conv64x3s2same"
 
     @classmethod
     def from_groups(cls, *groups: str) -> Self:
-        layer = cls(int(groups[0]), int(groups[1]), groups[2] == "same")
+        layer = cls(int(groups[0]), int(groups[1]), groups[3] == "same", stride_of(groups[2]) or 1)
         if not (layer.filters and layer.size):
             raise ValueError("the filter count and the kernel size must be at least 1")
         if layer.same and layer.size % 2 == 0:
@@ -28,7 +29,7 @@ class Conv(Layer):
         return layer
 
     def __str__(self) -> str:
-        return f"conv{self.filters}x{self.size}{'same' if self.same else ''}"
+        return f"conv{self.filters}x{self.size}" + f"s{self.stride}" * (self.stride > 1) + "same" * self.same
 
     @property
     def padding(self) -> int:
@@ -42,7 +43,7 @@ class Conv(Layer):
                 f"a {self.size}x{self.size} kernel does not fit a {height}x{width} input; "
                 "remove a pooling layer, or use a smaller kernel, 'same' padding or larger images"
             )
-        return self.filters, height - shrink, width - shrink
+        return self.filters, (height - shrink - 1) // self.stride + 1, (width - shrink - 1) // self.stride + 1
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
         fan_in = shape[0] * self.size**2
@@ -60,8 +61,9 @@ class Conv(Layer):
         images, channels, height, width = x.shape
         _, rows, columns = self.output_shape(x.shape[1:])
         padded = xp.pad(x, ((0, 0), (0, 0), (pad, pad), (pad, pad)))
+        step = self.stride
         taps = [
-            (..., slice(down, down + rows), slice(right, right + columns))
+            (..., slice(down, down + rows * step, step), slice(right, right + columns * step, step))
             for down in range(self.size)
             for right in range(self.size)
         ]

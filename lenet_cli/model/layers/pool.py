@@ -1,78 +1,123 @@
-"""Pooling over windows that do not overlap. Rows and columns that fill no window are dropped."""
+"""Pooling. By default the windows do not overlap, and rows and columns that fill no window are dropped."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, stride_of
 from lenet_cli.system.arrays import Array
+
+_WINDOW = r"(\d+)(?:s(\d+))?(same|)"
 
 
 @dataclass(frozen=True)
 class Pool(Layer):
     size: int
+    stride: int | None = None  # None: the size
+    same: bool = False
 
     prefix = "pool"
 
     @classmethod
     def from_groups(cls, *groups: str) -> Self:
-        if int(groups[0]) < 1:
+        size, stride, same = int(groups[0]), stride_of(groups[1]), bool(groups[2])
+        if size < 1:
             raise ValueError("the window size must be at least 1")
-        return cls(int(groups[0]))
+        if same and size % 2 == 0:
+            raise ValueError("'same' padding needs an odd window size, such as 3")
+        return cls(size, None if stride == size else stride, same)
+
+    def __str__(self) -> str:
+        return f"pool{self.size}" + f"s{self.stride}" * bool(self.stride) + "same" * self.same
+
+    @property
+    def step(self) -> int:
+        return self.stride or self.size
+
+    @property
+    def padding(self) -> int:
+        return self.size // 2 if self.same else 0
 
     def output_shape(self, shape: Shape) -> Shape:
         channels, height, width = shape
-        if min(height, width) < self.size:
+        reach = self.size - 2 * self.padding
+        if min(height, width) < reach:
             raise ValueError(
                 f"a {self.size}x{self.size} window does not fit a {height}x{width} input; "
                 "remove a pooling layer or use larger images"
             )
-        return channels, height // self.size, width // self.size
+        return channels, (height - reach) // self.step + 1, (width - reach) // self.step + 1
 
-    def places(self, x: Array) -> list[Array]:
-        """One view of `x` for each place in the window, in reading order."""
-        _, rows, columns = self.output_shape(x.shape[1:])
-        size = self.size
+    def scratch(self, shape: Shape) -> int:
+        channels, rows, columns = self.output_shape(shape)
+        return super().scratch(shape) + self.size**2 * channels * rows * columns
+
+    def padded(self, xp: Any, x: Array, value: float) -> Array:
+        pad = (self.padding, self.padding)
+        return xp.pad(x, ((0, 0), (0, 0), pad, pad), constant_values=value) if self.same else x
+
+    def unpadded(self, padded: Array) -> Array:
+        pad, (height, width) = self.padding, padded.shape[2:]
+        return padded[..., pad : height - pad, pad : width - pad]
+
+    def places(self, padded: Array) -> list[Array]:
+        """One view for each place in the window, in reading order."""
+        _, rows, columns = self.output_shape(self.unpadded(padded).shape[1:])
+        step = self.step
         return [
-            x[..., down : rows * size : size, right : columns * size : size]
-            for down in range(size)
-            for right in range(size)
+            padded[..., down : down + rows * step : step, right : right + columns * step : step]
+            for down in range(self.size)
+            for right in range(self.size)
         ]
 
 
 @dataclass(frozen=True)
 class MaxPool(Pool):
-    syntax = r"(?:max)?pool(\d+)"
-    examples = "pool2"
-
-    def __str__(self) -> str:
-        return f"pool{self.size}"
+    syntax = f"(?:max)?pool{_WINDOW}"
+    examples = "pool2, pool3s2same"
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        candidates = context.xp.stack(self.places(x))
+        padded = self.padded(context.xp, x, -context.xp.inf)
+        candidates = context.xp.stack(self.places(padded))
 
         def backward(dy: Array) -> tuple[Array, ...]:
             winner = candidates.argmax(axis=0)  # a tie credits the first maximum only
-            dx = context.xp.zeros_like(x)
-            for index, place in enumerate(self.places(dx)):
-                place[...] = dy * (winner == index)
-            return (dx,)
+            d_padded = context.xp.zeros_like(padded)
+            for index, place in enumerate(self.places(d_padded)):
+                place += dy * (winner == index)
+            return (self.unpadded(d_padded),)
 
         return candidates.max(axis=0), backward
 
 
 @dataclass(frozen=True)
 class AveragePool(Pool):
-    syntax = r"avgpool(\d+)"
+    """Padding counts as zeros, as it does in PyTorch."""
+
+    syntax = f"avgpool{_WINDOW}"
     examples = "avgpool2"
 
     def __str__(self) -> str:
-        return f"avgpool{self.size}"
+        return f"avg{super().__str__()}"
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        def backward(dy: Array) -> tuple[Array, ...]:
-            dx = context.xp.zeros_like(x)
-            for place in self.places(dx):
-                place[...] = dy / self.size**2
-            return (dx,)
+        padded = self.padded(context.xp, x, 0)
 
-        return sum(self.places(x)) / self.size**2, backward
+        def backward(dy: Array) -> tuple[Array, ...]:
+            d_padded = context.xp.zeros_like(padded)
+            for place in self.places(d_padded):
+                place += dy / self.size**2
+            return (self.unpadded(d_padded),)
+
+        return sum(self.places(padded)) / self.size**2, backward
+
+
+@dataclass(frozen=True)
+class GlobalAveragePool(Layer):
+    prefix = syntax = examples = "gap"
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return shape[0], 1, 1
+
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        area = x.shape[2] * x.shape[3]
+        return x.mean(axis=(2, 3), keepdims=True), lambda dy: (context.xp.broadcast_to(dy / area, x.shape),)
