@@ -27,15 +27,11 @@ class Graph(nn.Module):
     def __init__(self, nodes):
         super().__init__()
         self.wiring = [(node.name, node.inputs, isinstance(node.layer, layers.Dense)) for node in nodes]
-        self.last_use = {source: node.position for node in nodes for source in node.inputs}
 
     def forward(self, x):
         values = {-1: x}
         for position, (name, sources, flattens) in enumerate(self.wiring):
-            # Each value is freed after its last use, as in a hand-written module.
-            inputs = [
-                values.pop(each) if self.last_use[each] == position else values[each] for each in sources
-            ]
+            inputs = [values[each] for each in sources]
             values[position] = x = getattr(self, name)(*([inputs[0].flatten(1)] if flattens else inputs))
         return x
 
@@ -80,7 +76,7 @@ def twin(weights):
             module.weight.data, module.bias.data = tensors[name], tensors[f"{name}.bias"]
         if node.statistics:
             module.running_mean, module.running_var = tensors[f"{name}.mean"], tensors[f"{name}.variance"]
-    return net
+    return torch.fx.symbolic_trace(net)  # straight-line code, as a hand-written module has
 
 
 def _load_lstm(lstm, weights, bias):

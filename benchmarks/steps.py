@@ -21,6 +21,7 @@ from lenet_cli.training.trainer import Trainer
 ROOT = Path(__file__).parent.parent
 COMMAND = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "lenet_cli"]
 ADAMW = {"optimizer": "adamw", "init": "fan_in", "learning_rate": 1e-3, "weight_decay": 0.05}
+SMALL_RESNET = "conv16x3same,bn,relu,res16,res32s2,res64s2,gap"
 CIFAR_CHAIN = (
     "conv24x2,relu,conv32x3same,pool2,bn,relu,conv32x3same,bn,relu,conv64x3same,pool2,bn,relu,"
     "conv64x3same,bn,relu,conv64x3same,pool2,bn,relu,conv64x3same,bn,relu,pool3"
@@ -38,11 +39,11 @@ def plan_for(data=None, **flags):
     return set_up({"random_seed": 1, **flags}, Ranks(), Data(training=training, test=test))
 
 
-def cifar_sized_plan():
+def cifar_sized_plan(model=CIFAR_CHAIN):
     """On noise, since no op of this model looks at the pixels to save work."""
     random = np.random.default_rng(0)
     training = from_arrays(random.integers(0, 256, (5000, 3, 32, 32), np.uint8), random.integers(0, 10, 5000))
-    return plan_for((training, None), model=CIFAR_CHAIN, batch_size=100, **ADAMW)
+    return plan_for((training, None), model=model, batch_size=100, **ADAMW)
 
 
 def ours(plan, steps, threads):

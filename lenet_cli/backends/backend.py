@@ -81,6 +81,10 @@ class Backend:
         """Fill `x` with the step's images divided by 255, distorted if the feed has grids."""
         return [plain.gather(self.xp, feed, x)]
 
+    def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
+        """Add one gradient of an activation to another."""
+        return [plain.accumulate(total, addend)]
+
     def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
         """Record each image's loss, and fill the (batch, classes) gradient."""
         return [plain.loss(self.xp, feed, recipe, scores, d_scores)]

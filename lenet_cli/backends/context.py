@@ -170,7 +170,7 @@ def _bind(
             d_input = gradients[source]
             if d_input is not None and first is not model.consumers(source)[-1]:
                 d_input = backend.activation(batch, d_input.shape[1:])
-                sums.append(plain.accumulate(gradients[source], d_input))
+                sums += backend.accumulate(feed, gradients[source], d_input)
             d_inputs.append(d_input)
         # No gradient flows back past the first layer with parameters.
         learns = any(each is not None for each in d_inputs) or any(node.parameters for node in nodes)

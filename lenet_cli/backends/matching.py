@@ -27,12 +27,14 @@ class Pattern(NamedTuple):
 
     name: str
     bind: Callable[[Any, Operands], Op]  # takes the back end
-    first: type[Layer]
+    first: type[Layer] | tuple[type[Layer], ...]
     settings: tuple[str, ...] = ()
     optional: tuple[Layer, ...] = ()
+    suits: Callable[[Node], bool] | None = None  # a further condition
 
     def accepts(self, node: Node) -> bool:
-        return isinstance(node.layer, self.first) and node.layer.uses_only(*self.settings)
+        is_known = isinstance(node.layer, self.first) and node.layer.uses_only(*self.settings)
+        return is_known and (self.suits is None or self.suits(node))
 
 
 class Match(NamedTuple):

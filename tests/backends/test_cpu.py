@@ -83,10 +83,12 @@ def random_case(seed):
             size = generator.choice([1, 2, 3, 3, 3, 4, 5, 5, 7])
             words += [
                 f"conv{generator.choice([1, 3, 4, 7, 8, 17, 33])}x{size}"
+                + generator.choice(["", "", "", "s2", "s3"])
                 + "same" * (size % 2) * generator.randrange(2)
             ]
             words += generator.choice(
                 [[], ["relu"], ["pool2"], ["relu", "pool2"], ["pool2", "relu"], ["pool3"]]
+                + [[word] for word in ("gelu", "pool3s2same", "avgpool2s1", "res8", "res5s2")]
             )
         words += generator.choice([[], [f"dense{generator.randint(20, 60)}", "relu"]])
         shape = generator.choice([1, 1, 3, 5]), generator.randint(1, 21), generator.randint(1, 21)

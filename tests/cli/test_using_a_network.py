@@ -105,7 +105,7 @@ def test_training_draws_its_curves(cli, monkeypatch):
 
 
 def test_info_on_a_model(cli):
-    layers = cli("info", "--model=conv4x3,relu,pool2,tanh", "--json").json["layers"]
+    layers = cli("info", "--model=conv4x3,relu,pool2,lstm2", "--json").json["layers"]
     assert [each["ops"]["cpu"] for each in layers] == [
         "conv tiles",
         "in conv1",

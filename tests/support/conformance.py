@@ -54,6 +54,7 @@ CASES = {
     "distorted": Case("dropout0.1,dense12,relu", (3, 11, 14), augment=True),
     "other pools": Case("conv5x3,tanh,avgpool2,conv4x2,sigmoid,pool3", (2, 15, 13)),
     "strides": Case("conv3x3s2same,relu,pool3s2same,conv4x2s3,gelu,avgpool3s1same,gap", (2, 19, 22), batch=3),
+    "strides, then pools": Case("conv9x3s2,relu,pool2,conv3x2s2,pool2", (1, 23, 25), batch=2),
     "overlapping pools": Case("conv2x1,pool2s1,avgpool3s2,pool2s3", (1, 14, 12), batch=3),
     "residual": Case("res2,res3s2,res3,gap", (2, 5, 4), batch=3),
     "lstm": Case("lstm7", (2, 5, 6)),

@@ -14,13 +14,36 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Feed, Operands, Recipe, State
 from lenet_cli.backends.cpu.compiler.cache import failures_explained
 from lenet_cli.backends.cpu.compiler.target import Target, host_target
-from lenet_cli.backends.cpu.ops import batchnorm, conv, dense, elementwise, gather, loss, pool, update
+from lenet_cli.backends.cpu.ops import (
+    activations,
+    batchnorm,
+    conv,
+    dense,
+    elementwise,
+    gather,
+    loss,
+    pool,
+    update,
+)
 from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources
 from lenet_cli.backends.cpu.runtime.program import Program, interpret_stages
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.cpu.runtime.team import Team
 from lenet_cli.backends.matching import Launch, Op, Pattern
-from lenet_cli.model.layers import BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU
+from lenet_cli.model.layers import (
+    GELU,
+    Add,
+    AveragePool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Dropout,
+    GlobalAveragePool,
+    MaxPool,
+    ReLU,
+    Sigmoid,
+    Tanh,
+)
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
@@ -29,6 +52,8 @@ from lenet_cli.system.arrays import Array
 INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
 ALIGNMENT = 64  # bytes: a cache line
 IMAGES_PER_THREAD = 4  # with fewer, barriers and moving weights between cores eat the gain
+_UNSTRIDED = ("filters", "size", "same")
+_AFTER_CONV = (ReLU(), MaxPool(2), ReLU())  # a ReLU gives the same result on either side of a max-pool
 
 
 def _with_resources(bind: Callable[[Resources, Operands], Op]) -> Callable[["CpuBackend", Operands], Op]:
@@ -39,17 +64,25 @@ class CpuBackend(Backend):
     name = "cpu"
     threads: int
     patterns = (
-        # A ReLU gives the same result on either side of a max-pool.
         Pattern(
-            "conv tiles",
-            _with_resources(conv.bind),
+            "conv winograd",
+            _with_resources(conv.bind_winograd),
             Conv,
-            ("filters", "size", "same"),
-            (ReLU(), MaxPool(2), ReLU()),
+            _UNSTRIDED,
+            _AFTER_CONV,
+            conv.winograd_pays,
         ),
+        Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, (*_UNSTRIDED, "stride"), _AFTER_CONV),
         Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),
         Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(),)),
-        Pattern("pool kernel", _with_resources(pool.bind), MaxPool, ("size",)),
+        Pattern(
+            "pool kernel",
+            _with_resources(pool.bind),
+            (MaxPool, AveragePool, GlobalAveragePool),
+            ("size", "stride", "same"),
+        ),
+        Pattern("activation kernel", _with_resources(activations.bind), (ReLU, GELU, Tanh, Sigmoid)),
+        Pattern("add kernel", _with_resources(activations.bind_add), Add, (), (ReLU(),)),
         Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout, ("rate",)),
     )
 
@@ -90,6 +123,9 @@ class CpuBackend(Backend):
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
         return gather.bind(self.resources(feed), feed, x)
+
+    def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
+        return [activations.accumulating(self.resources(feed), total, addend)]
 
     def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
         return loss.bind(self.resources(feed), feed, recipe, scores, d_scores)

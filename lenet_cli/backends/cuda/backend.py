@@ -104,6 +104,10 @@ class CudaBackend(Backend):
         sources = feed.images, feed.rows.indices, feed.rows.grids, feed.cursor
         return [NamedCalls("gather", [self.device.kernel("gather", x.size, *sources, *x.shape, x)])]
 
+    def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
+        call = self.device.kernel("add", total.size, total, addend, False, total.size, total)
+        return [NamedCalls("add gradients", [call])]
+
     def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
         logarithms = self.zeros(scores.shape)
         sources = logarithms, feed.labels, feed.rows.indices, feed.cursor

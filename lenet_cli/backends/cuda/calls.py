@@ -8,6 +8,8 @@ from typing import Any
 from lenet_cli.backends.cuda import libraries as nv
 from lenet_cli.backends.cuda.device import Call, Device
 from lenet_cli.backends.cuda.libraries import ONE, ZERO
+from lenet_cli.model.layers.conv import Conv
+from lenet_cli.model.layers.pool import Pool
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
@@ -50,10 +52,10 @@ def bias_gradient(device: Device, dy: Array, d_bias: Array) -> Call:
 
 
 class Pooling:
-    def __init__(self, device: Device, mode: int, size: int, x: Array, y: Array) -> None:
+    def __init__(self, device: Device, mode: int, layer: Pool, x: Array, y: Array) -> None:
         self._device, self._x, self._y = device, _tensor(device, x), _tensor(device, y)
         self._window = device.libraries.create("cudnnCreatePoolingDescriptor")
-        sides = size, size, 0, 0, size, size  # of the window, the padding and the stride
+        sides = layer.size, layer.size, layer.padding, layer.padding, layer.step, layer.step
         device.libraries.call(
             "cudnnSetPooling2dDescriptor", self._window, mode, nv.CUDNN_PROPAGATE_NAN, *sides
         )
@@ -68,7 +70,7 @@ class Pooling:
 
 
 class Convolution:
-    def __init__(self, device: Device, padding: int, x: Array, weights: Array) -> None:
+    def __init__(self, device: Device, layer: Conv, x: Array, weights: Array) -> None:
         self._device, self._x = device, _tensor(device, x)
         call, create = device.libraries.call, device.libraries.create
         self._filter, self._weights = create("cudnnCreateFilterDescriptor"), weights
@@ -80,7 +82,7 @@ class Convolution:
             *weights.shape,
         )
         self._how = how = create("cudnnCreateConvolutionDescriptor")
-        sides = padding, padding, 1, 1, 1, 1  # then the stride and the dilation
+        sides = layer.padding, layer.padding, layer.stride, layer.stride, 1, 1  # the dilation comes last
         call("cudnnSetConvolution2dDescriptor", how, *sides, nv.CUDNN_CROSS_CORRELATION, nv.CUDNN_DATA_FLOAT)
         call("cudnnSetConvolutionMathType", how, nv.CUDNN_FMA_MATH)  # the default allows TF32
 

@@ -9,11 +9,27 @@ from lenet_cli.backends.cuda import calls
 from lenet_cli.backends.cuda import libraries as nv
 from lenet_cli.backends.cuda.device import THREADS, Call, Device, NamedCalls
 from lenet_cli.backends.matching import Op, Pattern
-from lenet_cli.model.layers import AveragePool, BatchNorm, Conv, Dense, Dropout, MaxPool, ReLU, batchnorm
+from lenet_cli.model.layers import (
+    GELU,
+    Add,
+    AveragePool,
+    BatchNorm,
+    Conv,
+    Dense,
+    Dropout,
+    GlobalAveragePool,
+    MaxPool,
+    ReLU,
+    Sigmoid,
+    Tanh,
+    batchnorm,
+)
+from lenet_cli.model.layers.activations import GELU_CUBIC, GELU_SCALE
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.system.arrays import Array
 
 _ALIGNMENT = 16  # bytes
+_SMOOTH = (Tanh, Sigmoid, GELU)  # in the order of the kernels' enum
 
 
 class Card(Protocol):
@@ -31,14 +47,14 @@ def conv(backend: Card, operands: Operands) -> Op:
     device, batch, (weights, bias) = backend.device, len(operands.x), operands.parameters
     layer: Any = operands.nodes[0].layer
     aligned = _aligned(backend, weights)
-    convolution = calls.Convolution(device, layer.padding, operands.x, aligned)
+    convolution = calls.Convolution(device, layer, operands.x, aligned)
     pooling, sums, kept = None, operands.y, operands.y
     if operands.has(MaxPool):
         sums, kept = (
             backend.activation(batch, operands.nodes[0].output_shape),
             backend.zeros(operands.y.shape),
         )
-        pooling = calls.Pooling(device, nv.CUDNN_POOLING_MAX_DETERMINISTIC, 2, sums, kept)
+        pooling = calls.Pooling(device, nv.CUDNN_POOLING_MAX_DETERMINISTIC, MaxPool(2), sums, kept)
     forward = [*_copy(device, weights, aligned), convolution.forward(sums)]
     forward += [pooling.forward()] if pooling else []
     forward.append(_activate(device, kept, bias, operands.has(ReLU), operands.y))
@@ -64,7 +80,7 @@ def pool(backend: Card, operands: Operands) -> Op:
     layer: Any = operands.nodes[0].layer
     is_max = operands.has(MaxPool)
     mode = nv.CUDNN_POOLING_MAX_DETERMINISTIC if is_max else nv.CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
-    pooling = calls.Pooling(backend.device, mode, layer.size, operands.x, operands.y)
+    pooling = calls.Pooling(backend.device, mode, layer, operands.x, operands.y)
     return _op(
         operands,
         [pooling.forward()],
@@ -100,6 +116,38 @@ def relu(backend: Card, operands: Operands) -> Op:
         operands,
         forward,
         [device.kernel("relu_backward", count, operands.y, operands.dy, count, operands.dx)],
+    )
+
+
+def smooth(backend: Card, operands: Operands) -> Op:
+    kernel, x, y = backend.device.kernel, operands.x, operands.y
+    settings = _SMOOTH.index(type(operands.nodes[0].layer)), GELU_SCALE, GELU_CUBIC, x.size
+    backward = x, y, operands.dy, *settings, operands.dx
+    return _op(
+        operands,
+        [kernel("smooth", x.size, x, *settings, y)],
+        [] if operands.dx is None else [kernel("smooth_backward", x.size, *backward)],
+    )
+
+
+def add(backend: Card, operands: Operands) -> Op:
+    kernel, y, has_relu = backend.device.kernel, operands.y, operands.has(ReLU)
+    backward = y if has_relu else None, operands.dy, y.size, operands.dx, operands.d_shortcut
+    return _op(
+        operands,
+        [kernel("add", y.size, operands.x, operands.shortcut, has_relu, y.size, y)],
+        [] if operands.dy is None else [kernel("add_backward", y.size, *backward)],
+    )
+
+
+def average(backend: Card, operands: Operands) -> Op:
+    kernel, x, y, area = backend.device.kernel, operands.x, operands.y, _sizes(operands.x)[2]
+    return _op(
+        operands,
+        [kernel("average", y.size, x, area, y.size, y)],
+        []
+        if operands.dx is None
+        else [kernel("average_backward", x.size, operands.dy, area, x.size, operands.dx)],
     )
 
 
@@ -145,9 +193,11 @@ def dropout(backend: Card, operands: Operands) -> Op:
 
 
 PATTERNS = (
-    Pattern("cuDNN convolution", conv, Conv, ("filters", "size", "same"), (ReLU(), MaxPool(2))),
-    Pattern("cuDNN pooling", pool, MaxPool, ("size",)),
-    Pattern("cuDNN pooling", pool, AveragePool, ("size",)),
+    Pattern("cuDNN convolution", conv, Conv, ("filters", "size", "same", "stride"), (ReLU(), MaxPool(2))),
+    Pattern("cuDNN pooling", pool, (MaxPool, AveragePool), ("size", "stride", "same")),
+    Pattern("average kernel", average, GlobalAveragePool),
+    Pattern("activation kernel", smooth, _SMOOTH),
+    Pattern("add kernel", add, Add, (), (ReLU(),)),
     Pattern("cuBLAS product", dense, Dense, ("units",), (ReLU(),)),
     Pattern("ReLU kernel", relu, ReLU),
     Pattern("normalisation kernel", normalise, BatchNorm, (), (ReLU(),)),

@@ -75,25 +75,23 @@ def _shape(descriptor):
 
 
 def _convolution(x, w, convolution, y):
-    """The padding, and the shapes of x, w and y."""
+    """The padding, the stride, and the shapes of x, w and y."""
     data_type, layout, *filter_shape = _ask("cudnnGetFilter4dDescriptor", [w], 6)
     *padding, u, v, tall, wide, mode, compute = _ask("cudnnGetConvolution2dDescriptor", [convolution], 8)
-    require(
-        (data_type, layout, u, v, tall, wide, mode, compute) == (0, 0, 1, 1, 1, 1, 1, 0), "wrong settings"
-    )
+    require((data_type, layout, v, tall, wide, mode, compute) == (0, 0, u, 1, 1, 1, 0), "wrong settings")
     require(_ask("cudnnGetConvolutionMathType", [convolution], 1) == (3,), "this math type allows TF32")
     expected = _ask("cudnnGetConvolution2dForwardOutputDim", [convolution, x, w], 4)
     require(expected == _shape(y), "a convolution's output has the wrong shape")
-    return padding, _shape(x), tuple(filter_shape), _shape(y)
+    return padding, u, _shape(x), tuple(filter_shape), _shape(y)
 
 
 def _pooling(descriptor, x, y):
-    """Whether it takes the maximum, and the side of its window."""
-    mode, keeps_nan, size, *rest = _ask("cudnnGetPooling2dDescriptor", [descriptor], 8)
-    require(mode in (1, 2, 3) and keeps_nan, "this pooling is not deterministic, or hides NaN")
-    require(rest == [size, 0, 0, size, size], "pooling windows overlap or are padded")
+    """Whether it takes the maximum, and its window's side, padding and stride."""
+    mode, keeps_nan, *sides = _ask("cudnnGetPooling2dDescriptor", [descriptor], 8)
+    require(mode in (1, 3) and keeps_nan, "this pooling is not deterministic, or hides NaN")
+    require(sides[::2] == sides[1::2], "pooling windows are not square")
     require(_ask("cudnnGetPooling2dForwardOutputDim", [descriptor, x], 4) == _shape(y), "wrong pooled shape")
-    return mode == 3, size
+    return mode == 3, sides[::2]
 
 
 # Handles
@@ -232,23 +230,27 @@ def _scratch(kind, algorithm, address, size):
     return address, size
 
 
-def _patches(x, padding, sides):
-    padded = np.pad(x, [(0, 0), (0, 0), *((pad, pad) for pad in padding)])
-    return sliding_window_view(padded, sides, axis=(2, 3))
+def _padded(x, padding, value=0):
+    return np.pad(x, [(0, 0), (0, 0), *((pad, pad) for pad in padding)], constant_values=value)
 
 
-def _correlate(x, w, padding):
-    return np.tensordot(_patches(x, padding, w.shape[2:]), w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
+def _patches(x, padding, stride, sides):
+    return sliding_window_view(_padded(x, padding), sides, axis=(2, 3))[:, :, ::stride, ::stride]
+
+
+def _correlate(x, w, padding, stride):
+    patches = _patches(x, padding, stride, w.shape[2:])
+    return np.tensordot(patches, w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
 
 
 def cudnnConvolutionForward(
     handle, alpha, xDesc, x, wDesc, w, convDesc, algo, workSpace, workSpaceSizeInBytes, beta, yDesc, y
 ):
-    padding, *shapes = _convolution(xDesc, wDesc, convDesc, yDesc)
+    padding, stride, *shapes = _convolution(xDesc, wDesc, convDesc, yDesc)
     scratch = _scratch("Forward", algo, workSpace, workSpaceSizeInBytes)
     tensors, compute = (
         list(zip((x, w, y), shapes, strict=True)),
-        functools.partial(_correlate, padding=padding),
+        functools.partial(_correlate, padding=padding, stride=stride),
     )
     _queue("cudnnConvolutionForward", handle, alpha, beta, tensors, compute, scratch)
 
@@ -256,11 +258,11 @@ def cudnnConvolutionForward(
 def cudnnConvolutionBackwardFilter(
     handle, alpha, xDesc, x, dyDesc, dy, convDesc, algo, workSpace, workSpaceSizeInBytes, beta, dwDesc, dw
 ):
-    padding, x_shape, w_shape, y_shape = _convolution(xDesc, dwDesc, convDesc, dyDesc)
+    padding, stride, x_shape, w_shape, y_shape = _convolution(xDesc, dwDesc, convDesc, dyDesc)
     scratch = _scratch("BackwardFilter", algo, workSpace, workSpaceSizeInBytes)
 
     def compute(x, dy):
-        return np.tensordot(dy, _patches(x, padding, w_shape[2:]), ((0, 2, 3), (0, 2, 3)))
+        return np.tensordot(dy, _patches(x, padding, stride, w_shape[2:]), ((0, 2, 3), (0, 2, 3)))
 
     tensors = [(x, x_shape), (dy, y_shape), (dw, w_shape)]
     _queue("cudnnConvolutionBackwardFilter", handle, alpha, beta, tensors, compute, scratch)
@@ -269,12 +271,18 @@ def cudnnConvolutionBackwardFilter(
 def cudnnConvolutionBackwardData(
     handle, alpha, wDesc, w, dyDesc, dy, convDesc, algo, workSpace, workSpaceSizeInBytes, beta, dxDesc, dx
 ):
-    padding, x_shape, w_shape, y_shape = _convolution(dxDesc, wDesc, convDesc, dyDesc)
+    padding, stride, x_shape, w_shape, y_shape = _convolution(dxDesc, wDesc, convDesc, dyDesc)
     scratch = _scratch("BackwardData", algo, workSpace, workSpaceSizeInBytes)
     full = [side - 1 - pad for side, pad in zip(w_shape[2:], padding, strict=True)]
 
     def compute(w, dy):
-        return _correlate(dy, w[:, :, ::-1, ::-1].swapaxes(0, 1), full)
+        sides = (
+            side + 2 * pad - size + 1
+            for side, pad, size in zip(x_shape[2:], padding, w_shape[2:], strict=True)
+        )
+        unstrided = np.zeros((*y_shape[:2], *sides), dy.dtype)
+        unstrided[:, :, ::stride, ::stride] = dy
+        return _correlate(unstrided, w[:, :, ::-1, ::-1].swapaxes(0, 1), full, 1)
 
     tensors = [(w, w_shape), (dy, y_shape), (dx, x_shape)]
     _queue("cudnnConvolutionBackwardData", handle, alpha, beta, tensors, compute, scratch)
@@ -287,32 +295,34 @@ def cudnnConvolutionBackwardBias(handle, alpha, dyDesc, dy, beta, dbDesc, db):
     _queue("cudnnConvolutionBackwardBias", handle, alpha, beta, tensors, compute)
 
 
-def _places(x, size):
-    rows, columns = (side // size * size for side in x.shape[2:])
-    return [x[..., down:rows:size, right:columns:size] for down in range(size) for right in range(size)]
+def _places(padded, size, stride):
+    windows = sliding_window_view(padded, (size, size), axis=(2, 3), writeable=True)[:, :, ::stride, ::stride]
+    return [windows[..., down, right] for down in range(size) for right in range(size)]
 
 
 def cudnnPoolingForward(handle, poolingDesc, alpha, xDesc, x, beta, yDesc, y):
-    is_max, size = _pooling(poolingDesc, xDesc, yDesc)
+    is_max, (size, pad, stride) = _pooling(poolingDesc, xDesc, yDesc)
 
     def compute(x):
-        return (np.max if is_max else np.mean)(_places(x, size), axis=0)
+        padded = _padded(x, (pad, pad), -np.inf if is_max else 0)
+        return (np.max if is_max else np.mean)(_places(padded, size, stride), axis=0)
 
     _queue("cudnnPoolingForward", handle, alpha, beta, [(x, _shape(xDesc)), (y, _shape(yDesc))], compute)
 
 
 def cudnnPoolingBackward(handle, poolingDesc, alpha, yDesc, y, dyDesc, dy, xDesc, x, beta, dxDesc, dx):
-    is_max, size = _pooling(poolingDesc, xDesc, yDesc)
+    is_max, (size, pad, stride) = _pooling(poolingDesc, xDesc, yDesc)
     require((_shape(dxDesc), _shape(dyDesc)) == (_shape(xDesc), _shape(yDesc)), "wrong gradient shapes")
 
     def compute(y, dy, x):
         """The maximum is found by comparing with y, so a y that was changed since gives no gradient."""
+        x = _padded(x, (pad, pad), -np.inf)
         dx, unclaimed = np.zeros_like(x), np.ones(y.shape, bool)
-        for place, d_place in zip(_places(x, size), _places(dx, size), strict=True):
+        for place, d_place in zip(_places(x, size, stride), _places(dx, size, stride), strict=True):
             wins = unclaimed & (place == y)
-            d_place[...] = dy * wins if is_max else dy / size**2
+            d_place += dy * wins if is_max else dy / size**2
             unclaimed &= ~wins
-        return dx
+        return dx[..., pad : x.shape[2] - pad, pad : x.shape[3] - pad]
 
     tensors = [(y, _shape(yDesc)), (dy, _shape(dyDesc)), (x, _shape(xDesc)), (dx, _shape(dxDesc))]
     _queue("cudnnPoolingBackward", handle, alpha, beta, tensors, compute)

@@ -1,4 +1,4 @@
-"""Convolution as it is defined, for few channels and unusual kernels: the op, and its forward kernel.
+"""Convolution as it is defined, for few channels, strides and odd kernels: the op, and its forward kernel.
 
 A tile is some neighbouring outputs times a block of filters.
 """
@@ -23,24 +23,28 @@ from lenet_cli.backends.cpu.ops.matmul import tile_height, tile_width
 from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, even_size, round_up
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
+from lenet_cli.model.layers import Conv
 
 
 def bind(resources: Resources, operands: Operands, border: int, output: Output) -> Op:
     weights, x, lanes = operands.parameters[0], channels_last(operands.x), resources.unit.lanes
     size, forward, inked = weights.shape[2], [], None
+    layer = operands.nodes[0].layer
+    assert isinstance(layer, Conv)
     if border:
         x, inside = resources.framed(x.shape, border)
         forward.append(copying(resources, channels_last(operands.x), inside, Role.BY_IMAGE))
-    if output.pooled and x.shape[3] == 1:
+    if output.pooled and x.shape[3] == layer.stride == 1:
         inked = resources.zeros((*output.y.shape[:2], 2 * output.y.shape[2]), np.int32)
         forward.append(resources.by_image(find_ink, x[..., 0], inked, size + 1, lanes))
-    forward += _convolving(resources, x, weights, output, inked)
+    patches = _patches(x, size)[:, :: layer.stride, :: layer.stride]
+    forward += _convolving(resources, patches, weights, output, inked)
     if operands.dy is None:
         return Op(forward)
 
-    backward = conv_weight_gradient.bind(resources, operands, _patches(x, size), inked, output)
+    backward = conv_weight_gradient.bind(resources, operands, patches, inked, output)
     if operands.dx is not None:
-        backward += conv_input_gradient.bind(resources, operands, border, output)
+        backward += conv_input_gradient.bind(resources, operands, border, layer.stride, output)
     return Op(forward, backward)
 
 
@@ -52,11 +56,11 @@ def _patches(x: Floats, size: int) -> Floats:
 
 
 def _convolving(
-    resources: Resources, x: Floats, weights: Floats, output: Output, inked: Integers | None
+    resources: Resources, patches: Floats, weights: Floats, output: Output, inked: Integers | None
 ) -> list[Stage]:
     filters, channels, size, _ = weights.shape
     packed = resources.zeros((size, size, channels, resources.padded(filters)))
-    arguments = _patches(x, size), packed.reshape(size, size * channels, -1), output, resources.unit
+    arguments = patches, packed.reshape(size, size * channels, -1), output, resources.unit
     packing = copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES)
     if output.pooled:
         return [packing, resources.by_image(convolve_and_pool, *arguments, inked)]

@@ -13,7 +13,7 @@ from lenet_cli.backends.cpu.ops.resources import Resources, channels_last, round
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
 
-def bind(resources: Resources, operands: Operands, border: int, output: Output) -> list[Stage]:
+def bind(resources: Resources, operands: Operands, border: int, stride: int, output: Output) -> list[Stage]:
     weights, dx = operands.parameters[0], channels_last(operands.dx)
     (filters, channels, size, _), (_, columns) = weights.shape, sides_before_pooling(output)
     kernels = resources.zeros((size, filters, resources.padded(size * channels)))
@@ -33,6 +33,7 @@ def bind(resources: Resources, operands: Operands, border: int, output: Output) 
             *buffers,
             framed,
             size,
+            stride,
             resources.unit,
         ),
     ]
@@ -48,6 +49,7 @@ def scatter_input_gradient(
     runs: Floats,  # (tasks, columns, kernel column and channel in whole vectors)
     dx: Floats,  # (images, rows, columns, channels), with the border
     size: int,
+    stride: int,
     unit: VectorUnit,
 ) -> None:
     rows, _ = sides_before_pooling(output)
@@ -58,7 +60,7 @@ def scatter_input_gradient(
                 _unpool(output, dy, image, row // 2, d_sums[piece.task], unit.lanes)
             for down in range(size):
                 matmul(d_sums[piece.task, row % 2], kernels[down], runs[piece.task], unit)
-                _add_runs(runs[piece.task], dx[image, row + down], size, unit.lanes)
+                _add_runs(runs[piece.task], dx[image, row * stride + down], size, stride, unit.lanes)
 
 
 def _unpool(output: Output, dy: Floats, image: int, row: int, d_sums: Floats, lanes: int) -> None:
@@ -70,9 +72,10 @@ def _unpool(output: Output, dy: Floats, image: int, row: int, d_sums: Floats, la
             d_sums[:, column : column + 2, part] = stack([stack([a, b]), stack([c, d])])
 
 
-def _add_runs(runs: Floats, line: Floats, size: int, lanes: int) -> None:
-    """`line` is (columns, channels). A column's run starts at that column."""
+def _add_runs(runs: Floats, line: Floats, size: int, stride: int, lanes: int) -> None:
+    """`line` is (columns, channels)."""
     for column in range(len(runs)):
-        run = line[column : column + size].reshape(-1)
+        start = column * stride
+        run = line[start : start + size].reshape(-1)
         for part in blocks(len(run), lanes):
             run[part] += runs[column, part]

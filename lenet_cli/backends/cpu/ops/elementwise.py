@@ -1,4 +1,4 @@
-"""ReLU and dropout."""
+"""Dropout, and the ReLU that other ops fuse."""
 
 from typing import NamedTuple
 
