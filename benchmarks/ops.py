@@ -37,7 +37,7 @@ def flops_done(nodes, backward):
     """Of one image in one op, after what Winograd and a pool save. Blank patches are counted."""
     node, pooled = nodes[0], any(isinstance(each.layer, MaxPool) for each in nodes)
     layer, flops = node.layer, node.layer.flops(node.input_shape)
-    if isinstance(layer, Conv) and winograd.pays(layer, node.input_shape):
+    if isinstance(layer, Conv) and layer.stride == 1 and winograd.pays(layer, node.input_shape):
         filters, *sides = node.output_shape
         sides = [side - side % 2 * pooled for side in sides]
         products = min(
@@ -94,6 +94,7 @@ def serial_seconds(plan):
 
 if __name__ == "__main__":
     model = sys.argv[1] if sys.argv[1:] else "lenet"
-    plan = steps.cifar_sized_plan() if model == "cifar" else steps.plan_for(model=model)
+    colour = {"cifar": steps.CIFAR_CHAIN, "resnet": steps.SMALL_RESNET}
+    plan = steps.cifar_sized_plan(colour[model]) if model in colour else steps.plan_for(model=model)
     step, serial = profile(plan), serial_seconds(plan)
     print(f"Serial part: {1e3 * serial:.3f} ms, {serial / step:.1%} of the one-thread step")

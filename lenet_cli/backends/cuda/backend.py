@@ -22,6 +22,7 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 
 _log = logging.getLogger(__name__)
+_RULES = ("sgd", "adam", "adamw")  # those that the update kernel knows, in the order of its enum
 _UPDATE_BLOCKS = 512  # enough to fill a large card; each costs one atomic operation
 
 
@@ -134,7 +135,7 @@ class CudaBackend(Backend):
         )
         arguments = (
             *(state.gradient, squares, is_bias, feed.rows.coefficients, count),
-            *(*map(float, settings), optimizer.kind == "adamw", optimizer.nesterov),
+            *(*map(float, settings), _RULES.index(optimizer.kind), optimizer.nesterov),
             *(state.parameters, first, second, feed.cursor, self.zeros((1,), np.uint32)),
         )
         work.append(kernel("update", min(count, _UPDATE_BLOCKS * THREADS), *arguments))

@@ -117,7 +117,7 @@ def _step(vectors: Vectors, start: int, count: int, settings: Settings, factors:
         values -= factors.rate * settings.weight_decay * values
     else:
         gradient += settings.weight_decay * values
-    if settings.kind != "sgd":
+    if settings.kind == "adam" or settings.kind == "adamw":
         mean = _blend(vectors.mean[start : start + count], gradient, settings.mean_share)
         square = _blend(vectors.square[start : start + count], gradient * gradient, settings.square_share)
         deviation = np.sqrt(square) * factors.square_correction + ADAM_EPSILON

@@ -8,11 +8,13 @@ KERNEL sum_squares(const float* gradient, unsigned count, float* squares) {
     if (threadIdx.x == 0) squares[blockIdx.x] = sum;
 }
 
+enum Rule { SGD, ADAM, ADAMW };
+
 // Adam has both moments, SGD with momentum only the first. coefficients is (steps, 3).
 KERNEL update(const float* gradient, const float* squares, const unsigned char* is_bias,
               const float* coefficients, unsigned count, float clip_norm, float clip_epsilon, float bias_rate,
               float decay, float momentum, float first_share, float second_share, float adam_epsilon,
-              unsigned decoupled, unsigned nesterov, float* values, float* first, float* second, int* cursor,
+              unsigned rule, unsigned nesterov, float* values, float* first, float* second, int* cursor,
               unsigned* blocks_done) {
     const float* row = coefficients + 3 * *cursor;
     float step_rate = row[0], first_correction = row[1], second_correction = row[2];
@@ -23,9 +25,9 @@ KERNEL update(const float* gradient, const float* squares, const unsigned char* 
     for (unsigned i = thread_index(); i < count; i += gridDim.x * THREADS) {
         float rate = is_bias && is_bias[i] ? step_rate * bias_rate : step_rate;
         float value = values[i], grad = gradient[i] * shrink;
-        if (decoupled) value *= 1 - rate * decay;
+        if (rule == ADAMW) value *= 1 - rate * decay;
         else grad += decay * value;
-        if (second) {
+        if (rule != SGD) {
             float mean = first[i] += first_share * (grad - first[i]);
             float square = second[i] += second_share * (grad * grad - second[i]);
             grad = mean * first_correction / (sqrtf(square) * second_correction + adam_epsilon);
