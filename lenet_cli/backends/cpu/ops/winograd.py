@@ -33,6 +33,7 @@ from lenet_cli.system.arrays import Array
 
 SIDES = {3: (4, 6), 5: (4,)}  # of a tile's outputs, by the kernel's size
 GROUP = 16  # tiles that share one pass over the transformed kernels
+NARROW, NARROW_GROUP = 16, 6  # up to this many channels and filters, a group that stays in cache wins
 MIN_CHANNELS = 4  # with fewer, the transforms cost more than they save
 
 
@@ -82,7 +83,8 @@ def product_count(side: int, size: int, rows: int, columns: int) -> int:
 def bind(resources: Resources, operands: Operands, border: int, output: Output) -> Op:
     weights, x = operands.parameters[0], channels_last(operands.x)
     filters, channels, size, _ = weights.shape
-    tiling = _tiling(size, border, output, resources.unit)
+    group = NARROW_GROUP if max(channels, filters) <= NARROW else GROUP
+    tiling = _tiling(size, border, group, output, resources.unit)
     tiles, span = tiling.group * tiling.across, tiling.span
     buffers = Buffers(
         resources.per_task(span, tiling.side * tiling.across + size - 1, resources.padded(channels)),
@@ -95,12 +97,12 @@ def bind(resources: Resources, operands: Operands, border: int, output: Output) 
     return Op(forward, [] if operands.dy is None else _backward(resources, operands, output, tiling, buffers))
 
 
-def _tiling(size: int, border: int, output: Output, unit: VectorUnit) -> Tiling:
+def _tiling(size: int, border: int, group: int, output: Output, unit: VectorUnit) -> Tiling:
     sides = sides_before_pooling(output)
     side = min(SIDES[size], key=lambda side: product_count(side, size, *sides))
     down, across = (ceil_divide(each, side) for each in sides)
     return Tiling(
-        side, side + size - 1, down, across, ceil_divide(GROUP, across), border, transforms(side, size), unit
+        side, side + size - 1, down, across, ceil_divide(group, across), border, transforms(side, size), unit
     )
 
 
