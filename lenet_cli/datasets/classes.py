@@ -53,7 +53,7 @@ def names_after_training(
     dataset: Dataset, names: tuple[str, ...] | None, classes: int
 ) -> tuple[str, ...] | None:
     """A network's names once it has trained on `dataset`, whose new classes take its nameless outputs."""
-    own = {label: dataset.class_name(label) for label in dataset.class_counts()}
+    own = _own_names(dataset)
     if all(map(is_number, own.values())):
         return names
     outputs = list(names or map(str, range(classes)))
@@ -70,7 +70,7 @@ def names_after_training(
     ]
     new = [name for label, name in own.items() if label not in taken]
     for rank, place in enumerate(free):
-        outputs[place] = new[rank] if rank < len(new) else f"unused {place}"
+        outputs[place] = new[rank] if rank < len(new) else unused_name(place)
     return tuple(outputs)
 
 
@@ -78,13 +78,17 @@ def adopted_names(dataset: Dataset, classes: int) -> tuple[str, ...] | None:
     """Those that a set gives to its numbers, for a network of `classes` outputs."""
     if not (dataset.numbered and (names := dataset.class_names)):
         return None
-    return (*names[:classes], *(f"unused {place}" for place in range(len(names), classes)))
+    return (*names[:classes], *(unused_name(place) for place in range(len(names), classes)))
 
 
 def renames(dataset: Dataset, names: tuple[str, ...]) -> bool:
     """Whether a set's names are new ones for the same outputs, and not the network's in another order."""
     matches = _by_name(dict(enumerate(dataset.class_names or ())), names)
     return all(label == place for label, place in matches.items())
+
+
+def unused_name(place: int) -> str:
+    return f"unused {place}"
 
 
 def is_unused(name: str) -> bool:
@@ -94,7 +98,7 @@ def is_unused(name: str) -> bool:
 
 def with_names(dataset: Dataset, names: tuple[str, ...], source: object, must_cover: bool) -> Dataset:
     """Name the classes of a set that has only numbers for them, in its file or as its folders."""
-    own = {label: dataset.class_name(label) for label in dataset.class_counts()}
+    own = _own_names(dataset)
     if not dataset.numbered:
         if not all(is_number(name) and int(name) < MAX_CLASSES for name in own.values()):
             if len(_by_name(own, names)) == len(own) or not must_cover:
@@ -111,6 +115,10 @@ def with_names(dataset: Dataset, names: tuple[str, ...], source: object, must_co
         )
     are_numbers = names == tuple(map(str, range(len(names))))
     return replace(dataset, class_names=None if are_numbers else names, numbered=True)
+
+
+def _own_names(dataset: Dataset) -> dict[int, str]:
+    return {label: dataset.class_name(label) for label in dataset.class_counts()}
 
 
 def _by_name(own: dict[int, str], outputs: tuple[str, ...]) -> dict[int, int]:

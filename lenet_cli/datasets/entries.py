@@ -1,6 +1,5 @@
 """Files and folders as one tree, whether on disk or in an archive. Each folder is listed at most once."""
 
-import io
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -91,10 +90,6 @@ class Member(Entry):
     ) -> None:
         super().__init__(path, is_folder=False)
         self.size, self._opener, self.position = size, opener, position
-
-    @classmethod
-    def of_bytes(cls, path: Path, content: bytes) -> "Member":
-        return cls(path, len(content), lambda: io.BytesIO(content))
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         return self._opener()

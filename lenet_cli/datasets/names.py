@@ -83,7 +83,7 @@ def is_number(name: str) -> bool:
     return name.isdecimal() and len(name) < 99
 
 
-def listed(names: list[str], most: int = 8, total: int | None = None) -> str:
+def listed(names: list[str], most: int = 8) -> str:
     """The first few, for a message."""
-    more = (total or len(names)) - min(most, len(names))
+    more = max(0, len(names) - most)
     return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")

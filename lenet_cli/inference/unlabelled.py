@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.datasets.arrays import as_images, choose_preparation
+from lenet_cli.datasets.arrays import as_images, choose_preparation, is_square
 from lenet_cli.datasets.dataset import describe
 from lenet_cli.datasets.decoding import each_picture
 from lenet_cli.datasets.entries import Entry, naming_failures
@@ -125,7 +125,7 @@ def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError
 def _is_one_image(stored: tuple[int, ...], shape: Shape) -> bool:
     """Whether an array lacks the axis that counts images."""
     if len(stored) == 2:
-        flat = stored[1] == math.prod(shape) or (math.isqrt(stored[1]) ** 2 == stored[1] != stored[0])
+        flat = stored[1] == math.prod(shape) or (is_square(stored[1]) and stored[1] != stored[0])
         return not flat
     return len(stored) == 1 or (len(stored) == 3 and (stored == shape or stored[2] in (1, 3)))
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
+from lenet_cli.datasets.classes import unused_name
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.formats.table_rows import DELIMITERS, as_name, cells_of, open_rows
 from lenet_cli.datasets.names import words
@@ -49,7 +50,7 @@ def read_class_list(file: Entry) -> tuple[str, ...]:
     codes = [name.split(" ")[0] for name in names.values()]
     if "mapping" in words(file.name) and all(re.fullmatch(r"\d{2,4}", code) for code in codes):
         names = {number: chr(int(code)) for number, code in zip(names, codes, strict=True)}
-    return _checked([names.get(number, f"unused {number}") for number in range(max(names) + 1)], file)
+    return _checked([names.get(number, unused_name(number)) for number in range(max(names) + 1)], file)
 
 
 def _number_and_name(cells: list[str]) -> tuple[int, str] | None:

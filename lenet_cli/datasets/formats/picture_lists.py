@@ -27,6 +27,7 @@ from lenet_cli.datasets.formats.table_rows import (
     filled,
     number_in,
     open_rows,
+    padded,
 )
 from lenet_cli.datasets.names import Split, folded, words
 from lenet_cli.system.errors import LenetError
@@ -147,11 +148,7 @@ def _cells(table: Entry, row: Row, columns: Columns) -> list[str]:
     """After a name and a space, the label is the rest of the line."""
     is_pair = columns.delimiter == " " and columns.width == 2 and '"' not in row[1]
     cells = row[1].strip().split(None, 1) if is_pair else cells_of(table, row, columns.delimiter)
-    return _padded(cells, columns.width)
-
-
-def _padded(cells: list[str], width: int) -> list[str]:
-    return cells + [""] * (width - len(cells))
+    return padded(cells, columns.width)
 
 
 def _find_names(
@@ -170,7 +167,7 @@ def _find_names(
             # What follows a name is one label such as Boeing 707, unless it ends in several numbers.
             are_columns = all(None not in map(number_in, cells[-2:]) for cells in starts)
             width = min(_WIDEST if are_columns else 2, max(map(len, starts)))
-        rows = [_padded(cells, width)[:width] for cells in rows]
+        rows = [padded(cells, width)[:width] for cells in rows]
         for column in range(width):
             known = [index.knows(cells[column]) for cells in rows]
             names = {cells[column] for cells, is_known in zip(rows, known, strict=True) if is_known}

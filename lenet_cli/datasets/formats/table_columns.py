@@ -7,7 +7,15 @@ from dataclasses import dataclass, field, replace
 
 from lenet_cli.datasets.arrays import is_image_size, is_square
 from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.formats.table_rows import NUMBER, Row, cells_of, filled, find_delimiter, number_in
+from lenet_cli.datasets.formats.table_rows import (
+    NUMBER,
+    Row,
+    cells_of,
+    filled,
+    find_delimiter,
+    number_in,
+    padded,
+)
 from lenet_cli.datasets.names import SPLITS, Split, listed, split_of, words
 from lenet_cli.system.errors import LenetError
 
@@ -53,7 +61,7 @@ def find_columns(file: Entry, head: list[Row]) -> tuple[Columns, int]:
             "give every column a name"
         )
     width = max(width, len(header))
-    body = [cells + [""] * (width - len(cells)) for cells in table[first:]]
+    body = [padded(cells, width) for cells in table[first:]]
     columns = _assign(file, Columns(delimiter, width, header), body)
     if _is_list_of_pictures(columns, body):
         raise LenetError(

@@ -22,6 +22,7 @@ from lenet_cli.datasets.formats.table_rows import (
     find_delimiter,
     number_in,
     open_rows,
+    padded,
 )
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -44,7 +45,7 @@ def read_table_labels(file: Entry) -> Array | None:
         table = [filled(cells_of(file, row, delimiter)) for row in head] or [[""]]
         titled = [cells for cells in table[:-1] if not set(LABEL_NAMES).isdisjoint(map(str.lower, cells))]
         width = max(1, *map(len, (table[-1], *titled[:1])))
-        table = [(cells + [""] * width)[:width] for cells in table]
+        table = [padded(cells, width)[:width] for cells in table]
         first, labels = _find_labels(file, table)
         column = LabelColumn(
             file, Columns(delimiter, width, table[first - 1] if first else [], labels=labels)

@@ -78,6 +78,11 @@ def filled(cells: list[str]) -> list[str]:
     return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
 
 
+def padded(cells: list[str], width: int) -> list[str]:
+    """With empty cells added up to `width`. A longer row stays whole."""
+    return cells + [""] * (width - len(cells))
+
+
 def as_name(file: Entry, number: int, cell: str) -> str:
     """A cell as the name of a class, with plain spaces."""
     if "\N{REPLACEMENT CHARACTER}" in cell:  # two names could become one

@@ -1,4 +1,4 @@
-"""Tables of pixels, one square image a row, and tables of labels."""
+"""Tables of pixels, one square image a row."""
 
 import itertools
 import logging
