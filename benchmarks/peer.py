@@ -76,6 +76,8 @@ def twin(weights):
             module.weight.data, module.bias.data = tensors[name], tensors[f"{name}.bias"]
         if node.statistics:
             module.running_mean, module.running_var = tensors[f"{name}.mean"], tensors[f"{name}.variance"]
+        if node.frozen:
+            module.requires_grad_(False).eval()
     return torch.fx.symbolic_trace(net)  # straight-line code, as a hand-written module has
 
 

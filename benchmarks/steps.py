@@ -67,7 +67,8 @@ def pytorch(plan, steps, compiled):
     options, layout = plan.options, torch.channels_last
     net = twin(plan.weights).to(memory_format=layout)
     kind = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[options.optimizer]
-    optimizer = kind(net.parameters(), options.learning_rate, weight_decay=options.weight_decay, fused=True)
+    learning = [tensor for tensor in net.parameters() if tensor.requires_grad]
+    optimizer = kind(learning, options.learning_rate, weight_decay=options.weight_decay, fused=True)
     batches = [
         (
             (torch.from_numpy(plan.training.images[indices]) / 255).contiguous(memory_format=layout),

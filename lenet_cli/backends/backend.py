@@ -73,12 +73,13 @@ class Backend:
         parameters, statistics = self.zeros(size), self.zeros(weights.statistics.shape)
         self.write(parameters, weights.parameters)
         self.write(statistics, weights.statistics)
-        return State(weights.model, parameters, statistics, self.zeros(size), self.zeros((moments, *size)))
+        kept = self.zeros((moments, weights.model.learning_count))
+        return State(weights.model, parameters, statistics, self.zeros(size), kept)
 
     # The parts of a step that belong to no layer
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
-        """Fill `x` with the step's images divided by 255, distorted if the feed has grids."""
+        """Fill `x` with the step's images divided by 255, then edited and distorted as the feed says."""
         return [plain.gather(self.xp, feed, x)]
 
     def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:

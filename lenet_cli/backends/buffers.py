@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from lenet_cli.model.edits import Edits
 from lenet_cli.model.layers.base import Layer
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model, Node
@@ -17,6 +18,7 @@ class Recipe:
     loss: Loss = field(default_factory=Loss)
     optimizer: Optimizer = field(default_factory=Optimizer)
     augment: bool = False
+    edits: Edits = field(default_factory=Edits)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Chunk:
     keys: Array  # (steps, batch) uint32: each image's random key
     coefficients: Array  # (steps, COEFFICIENTS) float32, from Optimizer.coefficients
     grids: Array = None  # (steps, batch, 2, GRID, GRID) float32, when augmenting
+    edits: Array = None  # (steps, batch, EDIT_LENGTH) float32, when there are any
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,13 @@ class State:
     parameters: Array
     statistics: Array
     gradient: Array
-    moments: Array  # (Optimizer.moments, parameters)
+    moments: Array  # (Optimizer.moments, the parameters that learn)
+
+    @property
+    def learning(self) -> tuple[Array, Array]:
+        """The parameters that learn, and their gradient."""
+        span = self.model.learning_span
+        return self.parameters[span], self.gradient[span]
 
 
 @dataclass(frozen=True, eq=False)

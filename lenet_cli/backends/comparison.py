@@ -37,6 +37,7 @@ class Trial(NamedTuple):
             keys,
             self.recipe.optimizer.coefficients(steps, RATE / (1 + steps)),
             draw_grids(keys, *self.images.shape[2:]) if self.recipe.augment else None,
+            self.recipe.edits.draw(keys, keys, *self.images.shape[2:]) if self.recipe.edits else None,
         )
 
     def context(self, backend: Backend) -> TrainingContext:

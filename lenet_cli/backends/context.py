@@ -3,7 +3,7 @@
 Shapes, buffers and ops are settled here, once. A step only replays them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from lenet_cli.backends.buffers import Chunk, Feed, Operands, Recipe, State
 from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.model.distortion import GRID
+from lenet_cli.model.edits import EDIT_LENGTH, Edit
 from lenet_cli.model.model import IMAGES, Model
 from lenet_cli.model.optimizer import COEFFICIENTS
 from lenet_cli.system.arrays import Array
@@ -66,7 +67,9 @@ class TrainingContext:
     ) -> None:
         self.backend, self.state = backend, state
         self.capacity = chunk_capacity(batch)
-        self.feed = feed = _allocate_feed(backend, self.capacity, batch, images, labels, recipe.augment)
+        self.feed = feed = _allocate_feed(
+            backend, self.capacity, batch, images, labels, recipe.augment, bool(recipe.edits)
+        )
         gather, all_operands, ops = _bind(backend, state, feed, training=True)
         self.scores = all_operands[-1].y[:, :, 0, 0]
         # The step, as named sections for profilers.
@@ -84,7 +87,7 @@ class TrainingContext:
         else:
             self._step = [
                 backend.link(to_gradient, state, feed),
-                lambda: backend.reduce(state.gradient, reduce),
+                lambda: backend.reduce(state.gradient[state.model.learning_span], reduce),
                 backend.link(update, state, feed),
             ]
 
@@ -106,13 +109,13 @@ class TrainingContext:
 
 
 class InferenceContext:
-    """Scores host `images` with whatever `state` holds at the time."""
+    """Scores host `images` with whatever `state` holds at the time. It averages over any `views`."""
 
-    def __init__(self, backend: Backend, state: State, images: Array) -> None:
-        self.backend = backend
+    def __init__(self, backend: Backend, state: State, images: Array, views: Sequence[Edit] = ()) -> None:
+        self.backend, self._views = backend, views or [Edit()]
         room = max(1, largest_batch(backend, state.model) // 8)  # leave most of it to training
         self.batch = max(1, min(len(images), backend.evaluation_batch, room))
-        self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False)
+        self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False, edits=bool(views))
         gather, all_operands, ops = _bind(backend, state, self.feed, training=False)
         self._scores = all_operands[-1].y[:, :, 0, 0]
         self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
@@ -125,8 +128,7 @@ class InferenceContext:
                 # A last, short batch repeats the final image.
                 indices = np.minimum(np.arange(start, start + self.batch, dtype=np.int32), count - 1)
                 backend.write(self.feed.rows.indices[0], indices)
-                self._forward()
-                scores = backend.read(self._scores)[: count - start]
+                scores = np.mean([self._score(view) for view in self._views], axis=0)[: count - start]
                 if not np.isfinite(scores).all():
                     raise LenetError(
                         "the network's outputs overflow, as after diverging; "
@@ -138,15 +140,22 @@ class InferenceContext:
     def scores(self) -> Array:
         return np.concatenate([scores for _, scores in self.batches()])
 
+    def _score(self, view: Edit) -> Array:
+        if self.feed.rows.edits is not None:
+            self.backend.write(self.feed.rows.edits[0], np.tile(view.rows(), (self.batch, 1)))
+        self._forward()
+        return self.backend.read(self._scores)
+
 
 def _allocate_feed(
-    backend: Backend, steps: int, batch: int, images: Array, labels: Array, augment: bool
+    backend: Backend, steps: int, batch: int, images: Array, labels: Array, augment: bool, edits: bool
 ) -> Feed:
     rows = Chunk(
         indices=backend.zeros((steps, batch), np.int32),
         keys=backend.zeros((steps, batch), np.uint32),
         coefficients=backend.zeros((steps, COEFFICIENTS)),
         grids=backend.zeros((steps, batch, 2, GRID, GRID)) if augment else None,
+        edits=backend.zeros((steps, batch, EDIT_LENGTH)) if edits else None,
     )
     if labels is not None:
         labels = backend.upload(labels.astype(np.int32, copy=False))
@@ -172,15 +181,16 @@ def _bind(
                 d_input = backend.activation(batch, d_input.shape[1:])
                 sums += backend.accumulate(feed, gradients[source], d_input)
             d_inputs.append(d_input)
-        # No gradient flows back past the first layer with parameters.
+        # No gradient flows back past the first layer that learns.
+        trains = training and not first.frozen
         learns = any(each is not None for each in d_inputs) or any(node.parameters for node in nodes)
         y, dy = (
             backend.activation(batch, shape),
-            backend.activation(batch, shape) if training and learns else None,
+            backend.activation(batch, shape) if trains and learns else None,
         )
         shortcut = (values[first.inputs[1]], d_inputs[1]) if len(d_inputs) > 1 else ()
         operands = Operands(
-            nodes, state, feed, training, values[first.inputs[0]], y, d_inputs[0], dy, *shortcut
+            nodes, state, feed, trains, values[first.inputs[0]], y, d_inputs[0], dy, *shortcut
         )
         op = pattern.bind(backend, operands) if pattern else plain.layer(backend.xp, operands)
         all_operands.append(operands)

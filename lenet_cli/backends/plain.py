@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from lenet_cli.backends.buffers import Feed, Operands, Recipe, State
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.distortion import distort
+from lenet_cli.model.edits import edited
 from lenet_cli.model.layers.base import Backward, LayerContext
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.system.arrays import Array
@@ -59,6 +60,7 @@ def gather(xp: Any, feed: Feed, x: Array) -> Plain:
     def run() -> None:
         step = int(feed.cursor[0])
         images = feed.images[feed.rows.indices[step]].astype(x.dtype) / 255
+        images = images if feed.rows.edits is None else edited(xp, images, feed.rows.edits[step])
         x[...] = images if feed.rows.grids is None else distort(xp, images, feed.rows.grids[step])
 
     return Plain(run)
@@ -74,14 +76,15 @@ def loss(xp: Any, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) ->
 
 
 def update(xp: Any, feed: Feed, optimizer: Optimizer, state: State) -> Plain:
-    slots = state.model.parameters
+    slots = state.model.learning
 
     def run() -> None:
         gradient = optimizer.clipped(xp, state.gradient)
         coefficients = feed.rows.coefficients[int(feed.cursor[0])]
         for slot in slots:
             span = slice(slot.start, slot.stop)
-            values, moments = state.parameters[span], state.moments[:, span]
+            values = state.parameters[span]
+            moments = state.moments[:, slot.start - slots[0].start : slot.stop - slots[0].start]
             optimizer.update(xp, values, gradient[span], moments, coefficients, slot.is_bias)
         feed.cursor[0] += 1
 

@@ -26,7 +26,7 @@ Examples:
 
 @click.command(cls=Command, epilog=EPILOG)
 @stored_options
-@shared(*DATA_FLAGS, *HARDWARE)
+@shared(*DATA_FLAGS, "tta", *HARDWARE)
 @option("plot", str, "Draw the matrix, the worst mistakes and the first filters as a PNG.", metavar="FILE")
 @json_option
 @quiet_option
@@ -44,7 +44,9 @@ def command(json: bool | None, plot: str | None, **flags: Any) -> None:
     weights, test, layout = set_up_evaluation(start, data_flags(given, start))
     if picture:
         require_free(picture, [*flag_files(), *layout.inputs()])
-    answers, confidence = best_answers(weights, test.images, *(given.get(name) for name in HARDWARE))
+    answers, confidence = best_answers(
+        weights, test.images, *(given.get(name) for name in HARDWARE), tta=given.get("tta", False)
+    )
     confusion = Confusion.of(weights, test, answers)
     if is_at_chance(int((answers != test.labels).sum()), test.labels, weights.model.classes):
         log.warning(

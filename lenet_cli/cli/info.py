@@ -45,7 +45,7 @@ def command(json: bool | None, **flags: Any) -> None:
     is_here = not given and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
-    if given.keys() & set(DATA_FLAGS):
+    if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
         data, about_data = summarise(data_flags(given, start), start.spec, start.seen)
         if not json:
             click.echo(_data_as_text(about_data) + "\n")

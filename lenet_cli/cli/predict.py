@@ -47,7 +47,7 @@ class Answer(NamedTuple):
 @option("output", str, "Write ImageId,Label rows, as Kaggle takes them.", metavar="FILE")
 @json_option
 @quiet_option
-@shared(*HARDWARE)
+@shared("tta", *HARDWARE)
 def command(
     files: tuple[str, ...],
     raw: bool | None,
@@ -86,7 +86,9 @@ def command(
     answers = []
     if inputs:
         images = np.concatenate([item.images for item in inputs])
-        batches = probability_batches(weights, images, *(given.get(name) for name in HARDWARE))
+        batches = probability_batches(
+            weights, images, *(given.get(name) for name in HARDWARE), tta=given.get("tta", False)
+        )
         answers = list(_answers(inputs, batches, weights.labels, bool(json)))
 
     if output is not None and answers:

@@ -76,7 +76,9 @@ def _check_classes(training: Dataset) -> None:
         log.warning(
             f"the training classes are heavily imbalanced: {counts[largest]:,} of {len(training):,} images "
             f"({counts[largest] / len(training):.0%}) are of class {training.class_name(largest)!r} and "
-            f"{counts[smallest]:,} of class {training.class_name(smallest)!r}, so a low error may mean little"
+            f"{counts[smallest]:,} of class {training.class_name(smallest)!r}, "
+            "so a low error may mean little; "
+            "--balance draws each class equally often"
         )
     alike = defaultdict(list)
     for name in map(training.class_name, counts):

@@ -15,7 +15,7 @@ from PIL import Image
 from lenet_cli.datasets.entries import Entry, naming_failures
 from lenet_cli.datasets.files import MAX_PICTURE_BYTES, open_data
 from lenet_cli.pictures.decoding import decode
-from lenet_cli.pictures.helper import Fit, Helper
+from lenet_cli.pictures.helper import Helper, Resize
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.progress import Progress
@@ -34,7 +34,7 @@ def each_picture(
 ) -> Generator[tuple[int, T | LenetError], None, None]:
     """Each file's place, with `work` of its picture or why it has none, in no fixed order."""
     cores, progress, count = usable_cores(), Progress(source, "pictures", len(files)), 0
-    helpers = min(cores, len(files) // PICTURES_FOR_A_HELPER) if isinstance(work, Fit) else 0
+    helpers = min(cores, len(files) // PICTURES_FOR_A_HELPER) if isinstance(work, Resize) else 0
     with (
         warnings.catch_warnings(action="ignore"),
         closing(_Workers(files, work, helpers if helpers > 1 else 0)) as workers,
@@ -71,7 +71,7 @@ class _Workers:
         with self._turns:
             try:
                 helper = self._take_helper()
-                results = helper.fit(self._work, list(contents.values()))
+                results = helper.resize(self._work, list(contents.values()))
             except (OSError, ValueError) as error:
                 log.info("A helper process failed (%s), so the pictures are decoded without", error)
                 self.helpers = 0

@@ -8,6 +8,7 @@ from lenet_cli.datasets.classes import adopted_names, match_classes, names_after
 from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.names import is_number, listed
+from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data
 from lenet_cli.model.input_spec import MIN_CLASSES, MNIST_SHAPE, InputSpec
 from lenet_cli.model.layers.base import Shape
@@ -19,14 +20,15 @@ log = logging.getLogger(__name__)
 
 def input_spec(data: Data, network: Weights | None, sources: Sources, trains: bool) -> InputSpec:
     """Training takes it from the data, and every other use from the network."""
+    size, fit = Sizing.of(sources, network.spec if network else None)
     if not (dataset := data.training or data.test):
-        return network.spec if network else InputSpec()
+        return network.spec if network else InputSpec((1, *size) if size else MNIST_SHAPE, fit=fit)
     counts = dataset.class_counts()
     if not network:
         outputs = len(dataset.class_names or ()) or max(MIN_CLASSES, *counts)
         untrained = tuple(label for label in range(outputs) if label not in counts) if trains else ()
         return InputSpec(
-            dataset.shape, dataset.class_names, dataset.preparation, sources.pixel_max, untrained
+            dataset.shape, dataset.class_names, dataset.preparation, sources.pixel_max, untrained, fit
         )
     spec, classes = network.spec, network.model.classes
     if not spec.class_names or (sources.class_names and renames(dataset, spec.class_names)):
@@ -36,7 +38,9 @@ def input_spec(data: Data, network: Weights | None, sources: Sources, trains: bo
     names = names_after_training(dataset, spec.class_names, classes)
     numbers = {int(name) for name in map(dataset.class_name, counts) if is_number(name)}
     untrained = tuple(label for label in spec.untrained_classes if label not in numbers and not names)
-    return InputSpec(spec.shape, names, dataset.preparation, sources.pixel_max or spec.pixel_max, untrained)
+    return InputSpec(
+        spec.shape, names, dataset.preparation, sources.pixel_max or spec.pixel_max, untrained, fit
+    )
 
 
 def fit_data(data: Data, weights: Weights, is_new: bool) -> Data:
@@ -46,7 +50,9 @@ def fit_data(data: Data, weights: Weights, is_new: bool) -> Data:
     def fitted(dataset: Dataset | None, what: str) -> Dataset | None:
         if dataset is None:
             return None
-        require_shape(dataset.shape, weights.spec.shape, f"{dataset.source}: the {what} images", whose)
+        require_shape(
+            dataset.shape, weights.spec.shape, f"{dataset.source}: the {what} images", whose, flags_help=True
+        )
         return match_classes(dataset, weights.spec.class_names, weights.model.classes)
 
     if training := fitted(data.training, "train"):
@@ -56,10 +62,13 @@ def fit_data(data: Data, weights: Weights, is_new: bool) -> Data:
         return Data(training, validation, fitted(data.test, "test"))
 
 
-def require_shape(shape: Any, wanted: Shape, what: str, whose: str = "the network's") -> None:
+def require_shape(
+    shape: Any, wanted: Shape, what: str, whose: str = "the network's", flags_help: bool = False
+) -> None:
     if shape != wanted:
         raise LenetError(
             f"{what} are {describe(shape)}, and {whose} are {describe(wanted)}; give images of one size"
+            + (", or resize them with --fit=stretch" if flags_help and shape[0] == wanted[0] else "")
         )
 
 
@@ -73,7 +82,8 @@ def require_classes(dataset: Dataset, classes: int) -> None:
 
 
 def suits_mnist(spec: InputSpec) -> bool:
-    return spec.shape == MNIST_SHAPE and all(map(is_number, (spec.class_names or ())[:10]))
+    takes_its_size = spec.shape == MNIST_SHAPE or (spec.shape[0] == 1 and spec.fit is not None)
+    return takes_its_size and all(map(is_number, (spec.class_names or ())[:10]))
 
 
 def require_own_data(layout: Layout, spec: InputSpec | None, needs: Needs) -> None:

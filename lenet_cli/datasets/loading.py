@@ -25,6 +25,7 @@ from lenet_cli.datasets.formats.idx import read_idx
 from lenet_cli.datasets.formats.reading import Stored, read_images, read_labels
 from lenet_cli.datasets.layout.parts import Layout, Part, Rank
 from lenet_cli.datasets.names import Split
+from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data
 from lenet_cli.datasets.splits import interleaved
 from lenet_cli.model.input_spec import InputSpec
@@ -38,7 +39,8 @@ def read_data(
     layout: Layout, sources: Sources, needs: Needs, spec: InputSpec | None, first_release: bool = False
 ) -> Data:
     """`spec` is that of the network, if there is one yet. `first_release` is as in `Seen`."""
-    reader = _Reader(sources.pixel_max or (spec.pixel_max if spec else None), first_release, spec)
+    pixel_max = sources.pixel_max or (spec.pixel_max if spec else None)
+    reader = _Reader(pixel_max, first_release, spec, Sizing.of(sources, spec))
     training = validation = test = None
     test_part = layout.test if needs.test else None
     with ThreadPoolExecutor(1) as pool:
@@ -49,7 +51,10 @@ def read_data(
             with as_test_data(not needs.training):
                 training = reader.read(layout.training, "train", for_testing=not needs.training)
             if needs.training:
-                reader = replace(reader, spec=InputSpec(training.shape, preparation=training.preparation))
+                asked = reader.sizing.size if reader.sizing.fit else None  # which arrays are yet to get
+                sizing = reader.sizing._replace(size=asked or training.shape[1:])
+                like = InputSpec(training.shape, preparation=training.preparation)
+                reader = replace(reader, spec=like, sizing=sizing)
         if layout.validation and needs.training:
             validation = reader.read(layout.validation, "validation")
         if test_part:
@@ -58,8 +63,9 @@ def read_data(
     return Data(training, validation, test)
 
 
-def named(data: Data, sources: Sources) -> Data:
-    """With the names of --class_names."""
+def as_flagged(data: Data, sources: Sources, spec: InputSpec | None) -> Data:
+    """In the size that the flags or the network ask for, and with the names of --class_names."""
+    data = Sizing.of(sources, spec).data(data)
     if not sources.class_names:
         return data
     from lenet_cli.datasets.formats.class_lists import parse_class_names
@@ -80,7 +86,8 @@ def unread_size(part: Part | None) -> int:
 class _Reader:
     pixel_max: int | None
     first_release: bool
-    spec: InputSpec | None  # that pictures are fitted to
+    spec: InputSpec | None  # whose channels and preparation pictures get
+    sizing: Sizing
 
     def read(self, part: Part, role: Split, for_testing: bool = False) -> Dataset:
         source = f"{part.origin} and {part.labels[0]}" if len(part.labels) == 1 else str(part.origin)
@@ -165,7 +172,7 @@ class _Reader:
 
         order, spec = interleaved(labels), self.spec
         files = [files[place] for place in order]
-        images, kept = read_pictures(files, source, spec.shape if spec else None)
+        images, kept = read_pictures(files, source, spec.shape[0] if spec else None, self.sizing)
         images = as_images(images, source, self.pixel_max) if self.pixel_max else images
         dataset = Dataset(images, labels[order][kept], source, preparation=choose_preparation(images))
         if for_testing and spec and spec.preparation == "strokes" and dataset.preparation != "strokes":
@@ -174,7 +181,7 @@ class _Reader:
             log.info("%s: making the pictures look like the network's, light strokes on black", source)
             sound = [files[place] for place in kept]
             for place, result in each_picture(
-                sound, source, lambda each: prepare(each, spec.shape, "strokes")
+                sound, source, lambda each: prepare(each, dataset.shape, "strokes", self.sizing.fit)
             ):
                 if isinstance(result, LenetError):
                     raise result

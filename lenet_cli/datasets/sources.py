@@ -11,6 +11,7 @@ from lenet_cli.datasets.layout.files import (
     idx_files,
     idx_set,
 )
+from lenet_cli.model.input_spec import Fit
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 
@@ -30,6 +31,8 @@ class Sources:
     label_pattern: str | None = None
     class_names: str | None = None
     pixel_max: int | None = None
+    image_size: str | None = None
+    fit: Fit | None = None
 
     @property
     def paths(self) -> tuple[Path, ...]:

@@ -7,7 +7,7 @@ from lenet_cli.datasets.checks import check_images
 from lenet_cli.datasets.classes import match_classes
 from lenet_cli.datasets.dataset import Data, Dataset
 from lenet_cli.datasets.finding import find_layout
-from lenet_cli.datasets.loading import named, read_data
+from lenet_cli.datasets.loading import as_flagged, read_data
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.input_spec import InputSpec
@@ -30,7 +30,7 @@ def summarise(sources: Sources, spec: InputSpec | None, seen: Seen) -> tuple[Dat
         raise complaints[0]
     for complaint in complaints[:1]:
         log.warning("%s", complaint)
-    data = named(read_data(layout, sources, needs, spec, seen.first_release), sources)
+    data = as_flagged(read_data(layout, sources, needs, spec, seen.first_release), sources, spec)
     data = divide(data, seen, hold_out=needs.test and not data.test, trains=needs.training).data
     check_images(data)
     splits = {name: dataset and _describe(dataset, data.training) for name, dataset in data._asdict().items()}

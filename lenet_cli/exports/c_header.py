@@ -16,7 +16,7 @@ _PREAMBLE = """\
  *
  * Arrays are row-major. Activations are [channel][row][column], and a dense layer reads them in that order.
  * Convolution weights are [filter][channel][row][column], not flipped; dense weights are [unit][input].
- * The network's input is a pixel divided by 255.{rounding}
+ * The network's input is a pixel divided by 255.{fit}{rounding}
  */
 #ifndef {guard}
 #define {guard}
@@ -51,9 +51,12 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
             **{f"{of}_{axis}": n for axis, n in zip(("channels", "height", "width"), sides, strict=True)}
         )
 
+    fit = f" Images get its size as by --fit={weights.spec.fit}." if weights.spec.fit else ""
     names = ", ".join(map(_string, weights.labels))
     parts = [
-        _PREAMBLE.format(layers=model.layer_list, rounding=_ROUNDING * int8, guard=f"{macro}_WEIGHTS_H"),
+        _PREAMBLE.format(
+            layers=model.layer_list, fit=fit, rounding=_ROUNDING * int8, guard=f"{macro}_WEIGHTS_H"
+        ),
         shape("input", model.input_shape) + define(classes=model.classes, test_label=label),
         f"static const char *const {prefix}_class_names[{model.classes}] = {{{names}}};\n",
         _array(f"{prefix}_test_image", image),

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.model import layers
+from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.layers.activations import GELU_CUBIC, GELU_SCALE
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.model.weights import Weights
+from lenet_cli.pictures.decoding import DETAIL
+from lenet_cli.pictures.resizing import FILTER, REDUCING_GAP
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError, import_extra
 
@@ -86,8 +89,27 @@ def to_onnx(weights: Weights) -> bytes:
         ir_version=IR_VERSION,
         producer_name="lenet-train",
     )
-    helper.set_model_props(exported, {"class_names": json.dumps(weights.labels)})
+    metadata = {"class_names": weights.labels, "preparation": _preparation(weights.spec)}
+    helper.set_model_props(exported, {name: json.dumps(value) for name, value in metadata.items()})
     return bytes(exported.SerializeToString())
+
+
+def _preparation(spec: InputSpec) -> dict[str, Any]:
+    """How `predict` makes an input of a picture, in Pillow's terms."""
+    (channels, height, width), fit = spec.shape, spec.fit or "stretch"
+    return {
+        "jpeg_draft": DETAIL,
+        "exif_transpose": True,
+        "height": height,
+        "width": width,
+        "fit": fit,
+        "filter": FILTER.name,
+        "reducing_gap": REDUCING_GAP if fit == "stretch" else None,
+        "mode": {1: "L", 3: "RGB"}.get(channels),
+        "divide_by": 255,
+        "pixel_max": spec.pixel_max,
+        "strokes": spec.preparation == "strokes",
+    }
 
 
 def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str) -> None:

@@ -12,7 +12,7 @@ from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.fitting import fit_data, input_spec, require_own_data, suits_mnist
 from lenet_cli.datasets.layout.parts import Layout
-from lenet_cli.datasets.loading import named, read_data
+from lenet_cli.datasets.loading import as_flagged, read_data
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.seen import Seen
@@ -39,7 +39,9 @@ def set_up_evaluation(start: StartingPoint, sources: Sources, for_a_sample: bool
         require_own_data(layout, start.spec, needs)
     elif layout.is_default and start.spec and not suits_mnist(start.spec):
         log.warning("with no data flags the sample is an MNIST digit, and the network is for other images")
-    data = named(read_data(layout, sources, needs, start.spec, start.seen.first_release), sources)
+    data = as_flagged(
+        read_data(layout, sources, needs, start.spec, start.seen.first_release), sources, start.spec
+    )
     seen = Seen(first_release=start.seen.first_release) if for_a_sample else start.seen
     data = divide(data, seen, hold_out=not data.test, trains=False).data
     announce(layout, data)

@@ -15,6 +15,7 @@ from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.arrays import as_images, from_arrays
 from lenet_cli.datasets.classes import match_classes
 from lenet_cli.datasets.fitting import require_classes, require_shape
+from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import load_checkpoint
@@ -55,11 +56,12 @@ class Network:
     def class_names(self) -> tuple[str, ...]:
         return self._weights.labels
 
-    def probabilities(self, images: ArrayLike, *, backend: str = "auto") -> NDArray[np.float32]:
+    def probabilities(
+        self, images: ArrayLike, *, backend: str = "auto", tta: bool = False
+    ) -> NDArray[np.float32]:
         """A row for each image, and a column for each class."""
-        pixels = as_images(images, "arrays", self._weights.spec.pixel_max)
-        require_shape(pixels.shape[1:], self._weights.spec.shape, "the images")
-        return class_probabilities(self._weights, pixels, backend)
+        pixels = self._sized(as_images(images, "arrays", self._weights.spec.pixel_max))
+        return class_probabilities(self._weights, pixels, backend, tta=tta)
 
     def gradients(
         self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
@@ -67,7 +69,7 @@ class Network:
         """Of one training batch's mean cross-entropy, by the names of `weights`. Nothing changes."""
         model, spec = self._weights.model, self._weights.spec
         batch = from_arrays(images, labels, pixel_max=spec.pixel_max)
-        require_shape(batch.shape, spec.shape, "the images")
+        batch = replace(batch, images=self._sized(batch.images))
         batch = batch if batch.numbered else match_classes(batch, spec.class_names, model.classes)
         require_classes(batch, model.classes)
         chosen = choose_backend(backend or "reference")
@@ -77,3 +79,9 @@ class Network:
         context.train(trial.chunk())
         gradient = chosen.read(context.state.gradient)
         return {slot.name: slot.view(gradient) for slot in model.parameters}
+
+    def _sized(self, images: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        spec = self._weights.spec
+        images = Sizing(spec.shape[1:], spec.fit).images(images, "arrays")
+        require_shape(images.shape[1:], spec.shape, "the images")
+        return images

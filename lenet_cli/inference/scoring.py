@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory
+from lenet_cli.model.edits import views
 from lenet_cli.model.loss import log_softmax
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -16,15 +17,18 @@ from lenet_cli.system.arrays import Array
 FEW_FLOPS = 5e9  # about a thousand LeNet images: NumPy is done before a kernel would be compiled
 
 
-def class_probabilities(weights: Weights, images: Array, *hardware: Any) -> NDArray[np.float32]:
+def class_probabilities(
+    weights: Weights, images: Array, *hardware: Any, tta: bool = False
+) -> NDArray[np.float32]:
     """A row for each image, and a column for each class."""
-    return np.concatenate(list(probability_batches(weights, images, *hardware)))
+    return np.concatenate(list(probability_batches(weights, images, *hardware, tta=tta)))
 
 
-def best_answers(weights: Weights, images: Array, *hardware: Any) -> tuple[Array, Array]:
+def best_answers(weights: Weights, images: Array, *hardware: Any, tta: bool = False) -> tuple[Array, Array]:
     """Each image's likeliest class and its probability, in memory that does not grow with the classes."""
     pairs = [
-        (rows.argmax(axis=1), rows.max(axis=1)) for rows in probability_batches(weights, images, *hardware)
+        (rows.argmax(axis=1), rows.max(axis=1))
+        for rows in probability_batches(weights, images, *hardware, tta=tta)
     ]
     answers, confidence = map(np.concatenate, zip(*pairs, strict=True))
     return answers, confidence
@@ -36,10 +40,16 @@ def probability_batches(
     backend: str | None = None,
     gpu: int | None = None,
     threads: int | None = None,
+    *,
+    tta: bool = False,
 ) -> Iterator[NDArray[np.float32]]:
     """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
-    backend = backend or "auto"
-    if backend == "auto" and gpu is None and len(images) * weights.model.flops < FEW_FLOPS:
+    backend, seen_as = backend or "auto", views(weights.spec.mirrors) if tta else ()
+    if (
+        backend == "auto"
+        and gpu is None
+        and len(images) * max(1, len(seen_as)) * weights.model.flops < FEW_FLOPS
+    ):
         backend = "reference"
     chosen = choose_backend(
         backend,
@@ -48,5 +58,5 @@ def probability_batches(
         trial=lambda card: require_agreement(compare_scores(card, weights, images[:16])),
     )
     require_memory(chosen, weights.model, 1)
-    for _, scores in InferenceContext(chosen, chosen.place(weights), images).batches():
+    for _, scores in InferenceContext(chosen, chosen.place(weights), images, seen_as).batches():
         yield np.exp(log_softmax(np, scores))

@@ -19,9 +19,11 @@ from lenet_cli.datasets.formats.detection import format_of, is_picture
 from lenet_cli.datasets.formats.emnist import upright
 from lenet_cli.datasets.formats.reading import read_images
 from lenet_cli.datasets.layout.files import holds_labels, is_data_file
-from lenet_cli.model.input_spec import InputSpec, Preparation
+from lenet_cli.datasets.sizing import Sizing
+from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.pictures.preparing import BLANK, Prepared, prepare
+from lenet_cli.pictures.resizing import as_picture
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 
@@ -89,7 +91,7 @@ def _read_pictures(files: list[Entry], spec: InputSpec) -> Iterator[Unlabelled |
     def fit(picture: Image.Image) -> Prepared:
         if (white := spec.pixel_max) and np.asarray(picture).max() <= white <= 255:
             picture = picture.point(lambda value: round(value * 255 / white))
-        return prepare(picture, spec.shape, spec.preparation)
+        return prepare(picture, spec.shape, spec.preparation, spec.fit)
 
     results = dict(each_picture(files, files[0].path.parent, fit))
     for place, file in enumerate(files):
@@ -111,11 +113,13 @@ def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError
     images = as_images(
         values[None] if _is_one_image(values.shape, shape) else values, str(path), spec.pixel_max
     )
-    if images.shape[1:] == shape and preparation in ("resize", choose_preparation(images)):
+    is_prepared = preparation in ("resize", choose_preparation(images))
+    images = Sizing(shape[1:], spec.fit).images(images, path) if is_prepared else images
+    if is_prepared and images.shape[1:] == shape:
         warnings = {int(place): BLANK for place in np.flatnonzero(np.ptp(images, axis=(1, 2, 3)) == 0)}
     else:
         log.info("%s: making its images look like the network's, at %s", path, describe(shape))
-        images, warnings = _prepare_each(path, images, shape, preparation)
+        images, warnings = _prepare_each(path, images, spec)
     for warning in sorted(set(warnings.values())):
         first, *more = (place + 1 for place, text in warnings.items() if text == warning)
         log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", warning)
@@ -131,14 +135,13 @@ def _is_one_image(stored: tuple[int, ...], shape: Shape) -> bool:
 
 
 def _prepare_each(
-    path: Path, images: NDArray[np.uint8], shape: Shape, preparation: Preparation
+    path: Path, images: NDArray[np.uint8], spec: InputSpec
 ) -> tuple[NDArray[np.uint8], dict[int, str]]:
     if images.shape[1] not in (1, 3):
         raise LenetError(f"{path}: its images have {images.shape[1]} channels; give grey or RGB ones")
-    prepared, warnings = np.empty((len(images), *shape), np.uint8), {}
+    prepared, warnings = np.empty((len(images), *spec.shape), np.uint8), {}
     for place, image in enumerate(images):
-        picture = Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
-        prepared[place], warning = prepare(picture, shape, preparation)
+        prepared[place], warning = prepare(as_picture(image), spec.shape, spec.preparation, spec.fit)
         if warning:
             warnings[place] = warning
     return prepared, warnings

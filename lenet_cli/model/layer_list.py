@@ -3,6 +3,7 @@
 import re
 
 from lenet_cli.model.layers import LAYERS, Layer
+from lenet_cli.model.layers.measured import Measured
 from lenet_cli.system.errors import LenetError
 
 DEFAULT_MODEL = "lenet"
@@ -22,7 +23,14 @@ def parse_layers(text: str) -> tuple[Layer, ...]:
     words = NAMED_MODELS.get(text, text).split(",", MAX_LAYERS)
     if len(words) > MAX_LAYERS:
         raise LenetError(f"the model has more than {MAX_LAYERS} layers, which is the limit; use fewer")
-    return tuple(_parse_layer(word.strip()) for word in words)
+    layers = tuple(_parse_layer(word.strip()) for word in words)
+    for layer in layers[1:]:
+        if isinstance(layer, Measured):
+            raise LenetError(
+                f"layer '{layer}' in the model is measured on the images, "
+                "so only the first layer can be one; move or remove it"
+            )
+    return layers
 
 
 def _parse_layer(word: str) -> Layer:

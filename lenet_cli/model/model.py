@@ -8,6 +8,7 @@ from typing import Self
 from lenet_cli.model.layer_list import parse_layers
 from lenet_cli.model.layers import Dense, Layer
 from lenet_cli.model.layers.base import Shape, Tensor
+from lenet_cli.model.layers.measured import Measured
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
@@ -51,6 +52,7 @@ class Node:
     output_shape: Shape
     parameters: tuple[Slot, ...]
     statistics: tuple[Slot, ...]
+    frozen: bool  # training leaves it as it is. Frozen nodes come before all others.
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,14 @@ class Model:
         statistics: list[Slot] = []
         shapes, layers = {IMAGES: input_shape}, parse_layers(layer_list)
         for word in (*layers, Dense(classes)):
-            for layer, back in word.parts(shapes[len(nodes) - 1]):
-                seen[layer.prefix] += 1
-                name, position = f"{layer.prefix}{seen[layer.prefix]}", len(nodes)
+            try:
+                parts = word.parts(shapes[len(nodes) - 1])
+            except ValueError as error:
+                raise LenetError(f"{word}: {error}") from None
+            for layer, back in parts:
+                prefix = (layer if len(parts) > 1 else word).prefix
+                seen[prefix] += 1
+                name, position = f"{prefix}{seen[prefix]}", len(nodes)
                 inputs = tuple(position - steps for steps in back)
                 shape = shapes[inputs[0]]
                 try:
@@ -83,9 +90,8 @@ class Model:
                         f"{name} ({layer}) is too large for memory: it takes the model past {MAX_VALUES:,} "
                         "values; use fewer units or smaller images"
                     )
-                nodes.append(
-                    Node(name, position, layer, inputs, shape, output, own_parameters, own_statistics)
-                )
+                slots, frozen = (own_parameters, own_statistics), isinstance(word, Measured)
+                nodes.append(Node(name, position, layer, inputs, shape, output, *slots, frozen))
         return cls(tuple(nodes), layers)
 
     def consumers(self, position: int) -> list[Node]:
@@ -123,6 +129,24 @@ class Model:
     @property
     def statistic_count(self) -> int:
         return self.statistics[-1].stop if self.statistics else 0
+
+    @property
+    def learning(self) -> tuple[Slot, ...]:
+        """The parameters that training changes."""
+        return tuple(slot for node in self.nodes if not node.frozen for slot in node.parameters)
+
+    @property
+    def learning_span(self) -> slice:
+        return slice(self.learning[0].start, self.parameter_count)
+
+    @property
+    def learning_count(self) -> int:
+        return self.parameter_count - self.learning[0].start
+
+    @property
+    def running_span(self) -> slice:
+        """Of the statistics that training changes."""
+        return slice(sum(slot.size for node in self.nodes if node.frozen for slot in node.statistics), None)
 
     @property
     def flops(self) -> int:

@@ -1,7 +1,7 @@
 """SGD, Adam and AdamW over the flat vectors, with PyTorch's formulas."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,15 @@ from lenet_cli.system.arrays import Array
 
 ADAM_EPSILON = 1e-8
 CLIP_EPSILON = 1e-6
-COEFFICIENTS = 3  # columns of Optimizer.coefficients
+COEFFICIENTS = 4  # columns of Optimizer.coefficients
+
+
+class Moments(NamedTuple):
+    """The optimizer's vectors. Each is None where it is not kept."""
+
+    mean: Array  # of the gradient; for SGD, the velocity
+    square: Array  # the mean of its square
+    average: Array  # of the parameters
 
 
 @dataclass(frozen=True)
@@ -22,16 +30,29 @@ class Optimizer:
     weight_decay: float = 0.0
     bias_rate: float = 1.0  # multiplies the rate of biases
     clip_norm: float = 0.0  # the largest length of the whole gradient; 0 is no limit
+    ema: float = 0.0  # the decay of the parameters' moving average; 0 keeps none
+
+    @property
+    def _kept(self) -> tuple[bool, ...]:
+        return self.kind != "sgd" or self.momentum > 0, self.kind != "sgd", self.ema > 0
 
     @property
     def moments(self) -> int:
         """How many state vectors it keeps."""
-        return 2 if self.kind != "sgd" else int(self.momentum > 0)
+        return sum(self._kept)
+
+    def named(self, moments: Array) -> Moments:
+        rows = (moments[index] for index in range(self.moments))
+        return Moments(*[next(rows) if kept else None for kept in self._kept])
 
     def coefficients(self, steps: Array, rates: Array) -> Array:
-        """All that changes from step to step, a row each: the rate and Adam's two bias corrections."""
+        """All that changes from step to step, a row each.
+
+        That is the rate, Adam's two bias corrections, and the newest parameters' share in their average.
+        """
         taken = steps + 1.0
-        columns = rates, 1 / (1 - self.beta1**taken), 1 / np.sqrt(1 - self.beta2**taken)
+        corrections = 1 / (1 - self.beta1**taken), 1 / np.sqrt(1 - self.beta2**taken)
+        columns = rates, *corrections, (1 - self.ema) / (1 - self.ema**taken)
         with np.errstate(over="ignore"):  # a huge rate is tried, and diverges
             return np.stack(columns, axis=1).astype(np.float32)
 
@@ -45,7 +66,8 @@ class Optimizer:
         self, xp: Any, values: Array, gradient: Array, moments: Array, coefficients: Array, is_bias: bool
     ) -> None:
         """Step one slot's `values` and `moments` in place."""
-        rate, first_correction, second_correction = coefficients
+        rate, first_correction, second_correction, newest_share = coefficients
+        mean, square, average = self.named(moments)
         if is_bias:
             rate = rate * self.bias_rate
         if self.kind == "adamw":
@@ -53,12 +75,12 @@ class Optimizer:
         elif self.weight_decay:
             gradient = gradient + self.weight_decay * values
         if self.kind != "sgd":
-            mean, square = moments
             mean += (1 - self.beta1) * (gradient - mean)
             square += (1 - self.beta2) * (gradient * gradient - square)
             gradient = mean * first_correction / (xp.sqrt(square) * second_correction + ADAM_EPSILON)
         elif self.momentum:
-            velocity = moments[0]
-            velocity[...] = self.momentum * velocity + gradient
-            gradient = gradient + self.momentum * velocity if self.nesterov else velocity
+            mean[...] = self.momentum * mean + gradient
+            gradient = gradient + self.momentum * mean if self.nesterov else mean
         values -= rate * gradient
+        if self.ema:
+            average += newest_share * (values - average)

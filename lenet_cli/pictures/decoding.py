@@ -5,17 +5,15 @@ import re
 from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from lenet_cli.model.layers.base import Shape
 from lenet_cli.system.errors import LenetError, import_extra
 
 MAX_PIXELS = 120_000_000
 # Pillow starts a program for EPS, only recognises the next five, and takes any bytes for the last three.
 _SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
-_DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
+DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 
 
 class MissingDecoder(LenetError):
@@ -34,7 +32,7 @@ def decode(stream: IO[bytes], name: object) -> Image.Image:
         picture = _open(stream)
         if picture.width * picture.height > MAX_PIXELS:
             raise too_large
-        picture.draft(None, (_DETAIL, _DETAIL))
+        picture.draft(None, (DETAIL, DETAIL))
         picture.load()
         ImageOps.exif_transpose(picture, in_place=True)
         return _opaque(_eight_bits(picture))
@@ -46,15 +44,6 @@ def decode(stream: IO[bytes], name: object) -> Image.Image:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds
         raise LenetError(f"{name} is a damaged picture ({error}); save it again or remove it") from None
-
-
-def resize(picture: Image.Image, shape: Shape) -> NDArray[np.uint8]:
-    """The whole picture, stretched to C,H,W."""
-    channels, height, width = shape
-    if channels not in (1, 3):
-        raise LenetError(f"the network takes {channels} channels, and a picture has 1 or 3; give arrays")
-    small = picture.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3)
-    return np.atleast_3d(np.asarray(small.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
 
 
 @functools.cache

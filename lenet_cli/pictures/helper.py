@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.pictures.decoding import decode, resize
+from lenet_cli.model.input_spec import Fit
+from lenet_cli.pictures.decoding import decode
+from lenet_cli.pictures.resizing import resize
 from lenet_cli.system.errors import LenetError
 
 # It imports from where this process does, and never runs the user's script again as multiprocessing would.
@@ -26,14 +28,15 @@ class Fitted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit:
+class Resize:
     channels: int | None  # None: as many as the picture has
     height: int
     width: int
+    fit: Fit | None
 
     def __call__(self, picture: Image.Image) -> Fitted:
         shape = self.channels or len(picture.getbands()), self.height, self.width
-        return Fitted(resize(picture, shape), picture.size != (self.width, self.height))
+        return Fitted(resize(picture, shape, self.fit), picture.size != (self.width, self.height))
 
 
 class Helper:
@@ -44,16 +47,16 @@ class Helper:
         pipes: Any = subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipes, stdout=pipes, stderr=subprocess.DEVNULL)
 
-    def fit(self, fit: Fit, contents: list[bytes]) -> list[Fitted | None]:
+    def resize(self, work: Resize, contents: list[bytes]) -> list[Fitted | None]:
         """None for a picture that cannot be read."""
         requests, replies = self._process.stdin, self._process.stdout
         assert requests and replies
-        _send(requests, [astuple(fit), list(map(len, contents))], contents)
+        _send(requests, [astuple(work), list(map(len, contents))], contents)
         results: list[Fitted | None] = []
         for channels, was_resized in json.loads(replies.readline()):
-            pixels = np.frombuffer(replies.read(channels * fit.height * fit.width), np.uint8)
+            pixels = np.frombuffer(replies.read(channels * work.height * work.width), np.uint8)
             results.append(
-                Fitted(pixels.reshape(channels, fit.height, fit.width), was_resized) if channels else None
+                Fitted(pixels.reshape(channels, work.height, work.width), was_resized) if channels else None
             )
         return results
 
@@ -66,15 +69,15 @@ class Helper:
 def serve() -> None:
     warnings.simplefilter("ignore")
     for line in sys.stdin.buffer:
-        sides, lengths = json.loads(line)
-        results = [_attempt(Fit(*sides), sys.stdin.buffer.read(length)) for length in lengths]
+        settings, lengths = json.loads(line)
+        results = [_attempt(Resize(*settings), sys.stdin.buffer.read(length)) for length in lengths]
         header = [(len(image), was_resized) for image, was_resized in results]
         _send(sys.stdout.buffer, header, [image.tobytes() for image, _ in results])
 
 
-def _attempt(fit: Fit, content: bytes) -> Fitted:
+def _attempt(work: Resize, content: bytes) -> Fitted:
     try:
-        return fit(decode(io.BytesIO(content), ""))
+        return work(decode(io.BytesIO(content), ""))
     except LenetError:
         return Fitted(np.empty(0, np.uint8), False)
 

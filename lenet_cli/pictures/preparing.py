@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.model.input_spec import Preparation
+from lenet_cli.model.input_spec import Fit, Preparation
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.pictures.decoding import resize
 from lenet_cli.pictures.frames import find_frame
 from lenet_cli.pictures.ink import dilate, find_ink
 from lenet_cli.pictures.marks import isolate_digit
+from lenet_cli.pictures.resizing import resize
 from lenet_cli.system.arrays import Array
 
 BLANK = "the image looks blank, so its answer means nothing"
@@ -30,9 +30,9 @@ class Prepared(NamedTuple):
     warning: str | None
 
 
-def prepare(picture: Image.Image, shape: Shape, preparation: Preparation) -> Prepared:
+def prepare(picture: Image.Image, shape: Shape, preparation: Preparation, fit: Fit | None = None) -> Prepared:
     """`picture` is in mode L or RGB, as read_picture gives it."""
-    resized = resize(picture, shape)
+    resized = resize(picture, shape, fit)
     if preparation == "resize":
         return Prepared(resized, BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None)
     _, height, width = shape

@@ -25,7 +25,9 @@ _DAMAGED = "it is damaged; restore it from a copy, or start the run again"
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     weights: Weights
-    moments: Array  # the optimizer's state
+    moments: (
+        Array  # the optimizer's state. If `weights` are a moving average, the last row has the latest ones.
+    )
     step: int  # taken so far
     options: dict[str, Any]  # flags by name, the seed among them
     data_fingerprint: str
@@ -105,7 +107,7 @@ def _load(path: Path) -> Checkpoint:
     step, options, data = run.get("step"), run.get("options"), run.get("data_fingerprint")
     shapes = parameters.shape, statistics.shape, moments.shape[1:]
     if (
-        shapes != ((model.parameter_count,), (model.statistic_count,), (model.parameter_count,))
+        shapes != ((model.parameter_count,), (model.statistic_count,), (model.learning_count,))
         or (type(step), type(options), type(data)) != (int, dict, str)
         or step < 0
     ):

@@ -3,12 +3,12 @@
 import json
 import zlib
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
-from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.input_spec import Fit, InputSpec
 from lenet_cli.model.model import MAX_VALUES, Model
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
@@ -78,7 +78,13 @@ class Description(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         model, spec = self.model, self.spec
         seen = self.record and self.record._asdict() | {"parameters_crc32": self.parameters_crc32}
-        optional = {"pixel_max": spec.pixel_max, "untrained_classes": spec.untrained_classes, "seen": seen}
+        optional = {
+            "pixel_max": spec.pixel_max,
+            "untrained_classes": spec.untrained_classes,
+            "fit": spec.fit,
+            "mirrors": spec.mirrors,
+            "seen": seen,
+        }
         return {
             "format": FORMAT,
             "version": VERSION,
@@ -100,6 +106,7 @@ class Description(NamedTuple):
         layers, shape, classes = fields.get("layers"), fields.get("input_shape"), fields.get("classes")
         names, preparation, pixel_max = map(fields.get, ("class_names", "preparation", "pixel_max"))
         untrained = fields.get("untrained_classes", [])
+        fit, mirrors = fields.get("fit"), fields.get("mirrors", False)
         rules = {
             "layers": isinstance(layers, str),
             "input_shape": isinstance(shape, list)
@@ -110,6 +117,8 @@ class Description(NamedTuple):
             "class_names": names is None
             or (isinstance(names, list) and len(names) == classes and all(isinstance(n, str) for n in names)),
             "preparation": preparation in ("strokes", "resize"),
+            "fit": fit in (None, *get_args(Fit)),
+            "mirrors": isinstance(mirrors, bool),
             "held_out": isinstance(fields.get("held_out", False), bool),
             "untrained_classes": isinstance(untrained, list) and all(type(each) is int for each in untrained),
             "pixel_max": pixel_max is None or _is_count(pixel_max, MAX_VALUES),
@@ -118,7 +127,9 @@ class Description(NamedTuple):
             if not holds:
                 raise LenetError(f'its "{name}" is missing or wrong; restore the file, or save it again')
         model = Model.build(layers, tuple(shape), classes)
-        spec = InputSpec(model.input_shape, names and tuple(names), preparation, pixel_max, tuple(untrained))
+        spec = InputSpec(
+            model.input_shape, names and tuple(names), preparation, pixel_max, tuple(untrained), fit, mirrors
+        )
         record = Record.from_json(fields.get("seen"))
         crc32 = fields["seen"].get("parameters_crc32") if record else None
         return cls(model, spec, fields.get("held_out", False), record, crc32)

@@ -7,6 +7,7 @@ import difflib
 import math
 import numbers
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -16,6 +17,7 @@ from lenet_cli.training.presets import PRESETS
 
 DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"
 INT32 = 2**31 - 1
+MAX_IMAGE_SIDE = 512
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Flag:
             value = os.fspath(value)
         elif name == "class_names" and isinstance(value, list | tuple):
             value = "".join(f"{each}\n" for each in value).rstrip()
+        elif name == "image_size":
+            return _image_size(value)
         elif getattr(value, "shape", None) == ():  # a NumPy scalar
             value = value.item()
         accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
@@ -55,6 +59,18 @@ class Flag:
                 limit = f"at least {self.least}" + (f" and below {self.below}" * (self.below < math.inf))
                 raise LenetError(f"--{name}: {value} is out of range; give {limit}")
         return self.kind(value)
+
+
+def _image_size(value: Any) -> str:
+    """From a number, a pair or text."""
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip().lower()
+    if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", text, re.ASCII):
+        raise LenetError(
+            f"--image_size: {value!r} is no size; give a side such as 64, or height by width: 48x64"
+        )
+    if not all(1 <= int(side) <= MAX_IMAGE_SIDE for side in text.split("x")):
+        raise LenetError(f"--image_size: {text} is out of range; give sides from 1 to {MAX_IMAGE_SIDE}")
+    return text
 
 
 def _flag(default: Any, group: str, help: str, kind: type | None = None, **limits: Any) -> Any:
@@ -78,12 +94,18 @@ class Options:
     label_pattern: str | None = _path(DATA, "Finds each picture's label in its file's name.", "REGEX")
     class_names: str | None = _path(DATA, "Names for the classes 0, 1, ...: cat,dog or a file.", "NAMES")
     pixel_max: int | None = _flag(None, DATA, "The stored value that means white, such as 16.", int, least=1)
+    image_size: str | None = _path(DATA, "Resize the images: 64, or height by width as in 48x64.", "SIZE")
+    fit: str | None = _flag(
+        None, DATA, "How to resize an image of other proportions.", str, choices=("stretch", "crop", "pad")
+    )
 
     preset: str | None = _flag(None, MODEL, "Named flags that any flag overrides.", str, choices=(*PRESETS,))
     model: str | None = _flag(
         None, MODEL, "lenet (the default), mlp, lstm, best, or a list: conv20x5,pool2,dense500,relu", str
     )
-    init: str = _flag("original", MODEL, "Initial weights.", choices=("original", "fan_in", "xavier", "he"))
+    init: str = _flag(
+        "original", MODEL, "Initial weights.", choices=("original", "fan_in", "xavier", "he", "identity")
+    )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
 
     iterations: int = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
@@ -93,6 +115,13 @@ class Options:
     shuffle: bool = _flag(False, SOLVER, "Take the images in a new order each epoch.")
     augment: bool = _flag(False, SOLVER, "Distort each training image, affinely and elastically.")
     augment_strength: float = _flag(1.0, SOLVER, "Multiplies every distortion.", least=0, below=10)
+    flip: bool = _flag(False, SOLVER, "Mirror each training image, in every other epoch.")
+    shift: int = _flag(0, SOLVER, "Move each by up to this many pixels.", least=0)
+    cutout: int = _flag(0, SOLVER, "Hide a square of this side in each.", least=0)
+    jitter: float = _flag(
+        0.0, SOLVER, "Change brightness and contrast by up to this share.", least=0, below=1
+    )
+    balance: bool = _flag(False, SOLVER, "Draw every class equally often, shuffled.")
     validation: int = _flag(0, SOLVER, "Hold out this many training images, and report on them.", least=0)
     learning_rate: float = _flag(0.01, SOLVER, "The base rate.", least=0)
     lr_policy: str = _flag(
@@ -113,12 +142,16 @@ class Options:
     weight_decay: float = _flag(0.0, SOLVER, "An L2 penalty; with adamw, decoupled decay.", least=0)
     bias_lr_mult: float = _flag(1.0, SOLVER, "Multiplies the rate of biases.", least=0)
     clip_norm: float = _flag(0.0, SOLVER, "The longest gradient allowed; 0 is no limit.", least=0)
+    ema: float = _flag(
+        0.0, SOLVER, "End with the weights' moving average, of this decay: 0.99.", least=0, below=1
+    )
     loss: Literal["cross_entropy", "mse"] = _flag(
         "cross_entropy", SOLVER, "What is minimised.", choices=("cross_entropy", "mse")
     )
     label_smoothing: float = _flag(0.0, SOLVER, "The target's share for all classes.", least=0, below=1)
 
     classify: int = _flag(-1, OUTPUT, "Test images to classify; negative is all.")
+    tta: bool = _flag(False, OUTPUT, "Average over shifted views, and mirrored ones if training had --flip.")
     save_data: bool = _flag(False, OUTPUT, "Save the weights to --weights_dir.")
     weights_dir: str = _flag(".", OUTPUT, "The folder of the .bin files.", metavar="DIR")
     checkpoint: str | None = _path(OUTPUT, "Keep the whole state of the run here.", "FILE")
@@ -141,11 +174,11 @@ FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Op
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, flag in FLAGS.items() if flag.group in (MODEL, SOLVER) and name != "preset")
 DATA_FLAGS = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
-READING = ("label_pattern", "class_names", "pixel_max")  # how the data is read
+READING = ("label_pattern", "class_names", "pixel_max", "image_size", "fit")  # how the data is read
 SOURCES = tuple(name for name in DATA_FLAGS if name not in READING)  # where it is
 INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
 # Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
-REMEMBERED = (*DATA_FLAGS, "classify", *INTERVALS)
+REMEMBERED = (*DATA_FLAGS, "classify", "tta", *INTERVALS)
 LENGTHS = ("iterations", "epochs")
 HARDWARE = ("backend", "gpu", "threads")
 

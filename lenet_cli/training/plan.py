@@ -15,9 +15,11 @@ from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.sources import Needs, Sources, pinned
 from lenet_cli.datasets.splits import Division, divide
+from lenet_cli.model.edits import Edit, Edits, views
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.input_spec import MIN_CLASSES, InputSpec
 from lenet_cli.model.layer_list import DEFAULT_MODEL
+from lenet_cli.model.layers.measured import Measured
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
@@ -28,6 +30,7 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, Options
 from lenet_cli.training.sampling import Sampler
 
+_MEASURED_VALUES = 1 << 22  # of the images that a first layer is measured on
 _SMALL_MODELS = ("conv32x3same,relu,pool2,dense128,relu", "dense128,relu")
 
 
@@ -50,8 +53,13 @@ class Plan:
     def recipe(self, global_batch: int) -> Recipe:
         o = self.options
         rule = o.optimizer, o.momentum, o.nesterov, o.beta1, o.beta2
-        optimizer = Optimizer(*rule, o.weight_decay, o.bias_lr_mult, o.clip_norm)
-        return Recipe(global_batch, Loss(o.loss, o.label_smoothing), optimizer, o.augment)
+        optimizer = Optimizer(*rule, o.weight_decay, o.bias_lr_mult, o.clip_norm, o.ema)
+        edits = Edits(o.flip, o.shift, o.cutout, o.jitter)
+        return Recipe(global_batch, Loss(o.loss, o.label_smoothing), optimizer, o.augment, edits)
+
+    @property
+    def views(self) -> tuple[Edit, ...]:
+        return views(self.weights.spec.mirrors) if self.options.tta else ()
 
     @cached_property
     def data_fingerprint(self) -> str:
@@ -104,10 +112,20 @@ def build_model(layer_list: str | None, spec: InputSpec, data: Data) -> Model:
         raise error from None
 
 
-def first_weights(options: Options, spec: InputSpec, data: Data) -> Weights:
+def first_weights(options: Options, spec: InputSpec, data: Data, pool: NDArray[np.intp]) -> Weights:
     model = build_model(options.model, spec, data)
     largest_batch(Backend(), model)  # refuses a model that memory cannot hold
-    return initialise(model, options.init, options.random_seed)
+    sample = None
+    if isinstance(model.layers[0], Measured):
+        if not data.training:
+            raise LenetError(
+                f"{model.layers[0]} is measured on training images, and there are none; train, "
+                "or use --pretrained"
+            )
+        places = pool if len(pool) else np.arange(len(data.training))
+        count = min(len(places), max(1, _MEASURED_VALUES // data.training.images[0].size))
+        sample = data.training.images[places[np.linspace(0, len(places) - 1, count).astype(int)]]
+    return initialise(model, options.init, options.random_seed, sample)
 
 
 def make_plan(
@@ -120,7 +138,14 @@ def make_plan(
 ) -> Plan:
     sampler, iterations = None, 0
     if options.trains:
-        sampler, iterations = Sampler(pool, options), options.iterations
+        assert data.training
+        for name in ("shift", "cutout"):
+            if (pixels := getattr(options, name)) >= (side := min(data.shape[1:])):
+                raise LenetError(
+                    f"--{name}: {pixels} pixels is too much for images of {describe(data.shape)}; "
+                    f"give less than {side}"
+                )
+        sampler, iterations = Sampler(pool, data.training.labels, options), options.iterations
         if options.epochs is not None:
             if options.epochs * sampler.steps_per_epoch > INT32:
                 raise LenetError(f"--epochs: {options.epochs:g} is more than {INT32:,} steps; give fewer")

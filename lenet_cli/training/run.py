@@ -96,8 +96,12 @@ def run(
                 "--classify=%d is more than the test set has; using all %d", options.classify, test_size
             )
         count = min(options.classify, test_size) if options.classify > 0 else test_size
+        if plan.views:
+            log.info(
+                "Averaging %d views of each image; evaluate and predict do that with --tta", len(plan.views)
+            )
         images, labels = plan.test.images[:count], plan.test.labels[:count]
-        errors = Evaluator(backend, trainer.state, images, labels, ranks).errors()
+        errors = Evaluator(backend, trainer.result, images, labels, ranks, plan.views).errors()
     if ranks.rank == 0:
         diagnose(plan, errors, count)
     return Result(
@@ -147,7 +151,10 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
         )
     # Whatever decides when the ranks talk must agree too, or they would wait for each other for ever.
     flags = repr(
-        [bool(options.checkpoint), *(getattr(options, name) for name in (*RECIPE, "classify", *INTERVALS))]
+        [
+            bool(options.checkpoint),
+            *(getattr(options, name) for name in (*RECIPE, "classify", "tta", *INTERVALS)),
+        ]
     )
     digests = {
         "flags": fingerprint(np.frombuffer(flags.encode(), np.uint8)),

@@ -51,7 +51,7 @@ def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict
     for name in RECIPE:
         if name not in given:
             continue
-        same = given[name] == stored.get(name)
+        same = given[name] == stored.get(name, getattr(Options, name))  # a flag may be newer than the run
         if name == "model":
             same = parse_layers(given[name]) == parse_layers(stored.get(name, DEFAULT_MODEL))
         elif name in LENGTHS:
@@ -59,7 +59,8 @@ def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict
             same, name = same and name == was, was
         if not same:
             raise LenetError(
-                f"the flags contradict {file}, whose run has --{name}={stored.get(name)}; give --resume "
+                f"the flags contradict {file}, "
+                f"whose run has --{name}={stored.get(name, getattr(Options, name))}; give --resume "
                 "alone, or start a new run from saved weights with --pretrained"
             )
     if any(name in given for name in SOURCES if not name.startswith("test_")):  # the data has moved

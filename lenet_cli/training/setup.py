@@ -13,7 +13,7 @@ from lenet_cli.datasets.dataset import Data
 from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.fitting import fit_data, input_spec, require_own_data
 from lenet_cli.datasets.layout.parts import Layout
-from lenet_cli.datasets.loading import named, read_data
+from lenet_cli.datasets.loading import as_flagged, read_data
 from lenet_cli.training.options import checked, idle_flags
 from lenet_cli.training.plan import Plan, divide_data, first_weights, make_plan, needs_of, sources_of
 from lenet_cli.training.ranks import Ranks
@@ -37,14 +37,18 @@ def set_up(
     on_reading()
     layout = Layout() if arrays else find_layout(sources, needs, start.spec, start.keeps_old_split)
     require_own_data(layout, start.spec, needs)
-    data = named(arrays or read_data(layout, sources, needs, start.spec, start.seen.first_release), sources)
+    data = as_flagged(
+        arrays or read_data(layout, sources, needs, start.spec, start.seen.first_release), sources, start.spec
+    )
     data, pool, seen = divide_data(data, options, start, may_hold_out=not arrays)
     announce(layout, data)
     check_images(data)
 
     network = start.network(data.shape)
-    spec = input_spec(data, network, sources, trains=options.trains and not start.checkpoint)
-    weights = replace(network or first_weights(options, spec, data), spec=spec, seen=seen)
+    trains = options.trains and not start.checkpoint
+    spec = input_spec(data, network, sources, trains)
+    spec = replace(spec, mirrors=options.flip) if trains else spec
+    weights = replace(network or first_weights(options, spec, data, pool), spec=spec, seen=seen)
     data = fit_data(data, weights, start.is_new)
     check_test_sets(data, weights)
 

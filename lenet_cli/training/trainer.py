@@ -19,6 +19,7 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import STOP_SIGNALS, signals_deferred
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
+from lenet_cli.training.averaging import WeightAverage
 from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.events import Listener, Progress
 from lenet_cli.training.history import History
@@ -49,8 +50,13 @@ class Trainer:
         self._recipe = plan.recipe(self._batch if self._alone else options.batch_size)
         require_memory(backend, plan.weights.model, self._batch if plan.sampler else 1)
         self.state = backend.place(plan.weights, self._recipe.optimizer.moments)
-        if plan.start.checkpoint:
-            backend.write(self.state.moments, plan.start.checkpoint.moments)
+        self.average = WeightAverage(backend, self.state, plan.weights) if options.ema else None
+        # The network that the run gives, as of its last validation, checkpoint or step.
+        self.result = self.average.network if self.average else self.state
+        if checkpoint := plan.start.checkpoint:
+            backend.write(self.state.moments, checkpoint.moments)
+            if self.average:
+                self.average.resume()
         self._history = History(user_path(options.log), self.step) if options.log and not ranks.rank else None
         self._validator = None
         if plan.training and plan.sampler:
@@ -61,11 +67,11 @@ class Trainer:
             )
             if plan.validation:
                 self._validator = Evaluator(
-                    backend, self.state, plan.validation.images, plan.validation.labels, ranks
+                    backend, self.result, plan.validation.images, plan.validation.labels, ranks, plan.views
                 )
 
     def weights(self) -> Weights:
-        parameters, statistics = map(self.backend.read, (self.state.parameters, self.state.statistics))
+        parameters, statistics = map(self.backend.read, (self.result.parameters, self.result.statistics))
         return replace(self.plan.weights, parameters=parameters, statistics=statistics)
 
     def train(self, listener: Listener) -> float:
@@ -122,7 +128,7 @@ class Trainer:
             pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.longest_chunk))
             self._require_finite(losses, broken)
             if stopping or self.step in (validation_due, checkpoint_due):
-                self._merge_ranks()
+                self._settle()
             error = None
             if self._validator and self.step == validation_due:
                 self.validation_error = error = self._validator.error_rate()
@@ -149,22 +155,25 @@ class Trainer:
         start, losses = self.step, []
         while self.step < stop:
             end = min(stop, self._next(1)) if self._alone else stop
-            losses.append(self.context.train(self._chunk(end, rates[self.step - start : end - start])))
+            losses.append(self.context.train(self._chunk(self.step, rates[self.step - start : end - start])))
             self.step = end
             if self._alone and end % self._sync_every == 0:
-                self.backend.reduce(self.state.parameters, self._average)
+                self._merge(self.state.learning[0])
         with np.errstate(all="ignore"):
             return np.concatenate(losses).sum(axis=1, dtype=np.float64) / self.options.batch_size, rates
 
-    def _chunk(self, stop: int, rates: Array) -> Chunk:
+    def _chunk(self, start: int, rates: Array) -> Chunk:
         assert self.plan.sampler
-        steps, (_, height, width) = np.arange(self.step, stop), self.state.model.input_shape
+        stop = start + len(rates)
+        steps, (_, height, width) = np.arange(start, stop), self.state.model.input_shape
         keys = image_keys(self.options.random_seed, steps, np.arange(self._share.start, self._share.stop))
+        indices, edits = self.plan.sampler.indices(start, stop)[:, self._share], self._recipe.edits
         return Chunk(
-            self.plan.sampler.indices(self.step, stop)[:, self._share],
+            indices,
             keys,
             self._recipe.optimizer.coefficients(steps, rates),
             draw_grids(keys, height, width, self.options.augment_strength) if self.options.augment else None,
+            edits.draw(keys, self.plan.sampler.turns(steps, indices), height, width) if edits else None,
         )
 
     def _require_finite(self, losses: Array, broken: bool) -> None:
@@ -177,23 +186,32 @@ class Trainer:
                 Exit.DIVERGED,
             )
 
-    def _average(self, vector: Array) -> None:
+    def _mean_over_ranks(self, vector: Array) -> None:
         vector *= self._batch / self.options.batch_size
         self.ranks.add_up(vector)
 
-    def _merge_ranks(self) -> None:
-        """Give every rank the same network."""
-        if self.ranks.size > 1 and self.state.statistics.size:
-            self.backend.reduce(self.state.statistics, self._average)
+    def _merge(self, vector: Array) -> None:
+        if self.ranks.size > 1 and vector.size:
+            self.backend.reduce(vector, self._mean_over_ranks)
+
+    def _settle(self) -> None:
+        """Bring the result up to date, and give every rank the same."""
         if self._alone and self.step % self._sync_every:
-            self.backend.reduce(self.state.parameters, self._average)
+            self._merge(self.state.learning[0])
+        if self.average:
+            if self._alone:
+                self._merge(self.state.moments[-1])
+            self.average.refresh(self.context, self._chunk)
+        self._merge(self.result.statistics[self.result.model.running_span])
 
     def _save_checkpoint(self) -> None:
         if not self.options.checkpoint:
             return
         plan, moments = self.plan, self.backend.read(self.state.moments)
         if self._alone:
-            self._average(moments)
+            self._mean_over_ranks(moments)
+        if self.average:
+            self.average.prepare_to_store(moments)
         if self.ranks.rank == 0:
             checkpoint = Checkpoint(
                 self.weights(),

@@ -6,6 +6,7 @@ import pytest
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.context import TrainingContext
+from lenet_cli.model.optimizer import COEFFICIENTS
 from tests.support.conformance import CASES, assert_conforms, inputs, rows
 
 
@@ -19,9 +20,9 @@ def test_gradients_match_finite_differences(name):
     case, backend = CASES[name], Backend(np.float64)
     weights, images, labels, chunk = inputs(case)
     state = backend.place(weights)
-    recipe = Recipe(case.batch, case.loss, augment=case.augment)
+    recipe = Recipe(case.batch, case.loss, augment=case.augment, edits=case.edits)
     context = TrainingContext(backend, state, recipe, case.batch, images, labels)
-    still = replace(rows(chunk, slice(1)), coefficients=np.zeros((1, 3)))
+    still = replace(rows(chunk, slice(1)), coefficients=np.zeros((1, COEFFICIENTS)))
 
     def loss_at(offset):
         state.parameters[:] = weights.parameters + offset
@@ -29,7 +30,7 @@ def test_gradients_match_finite_differences(name):
 
     loss_at(0)
     gradient, random, nudge = state.gradient.copy(), np.random.default_rng(0), 1e-6
-    for slot in weights.model.parameters:
+    for slot in weights.model.learning:
         direction = np.zeros_like(gradient)
         slot.view(direction)[...] = random.normal(size=slot.tensor.shape)
         direction /= np.linalg.norm(direction)

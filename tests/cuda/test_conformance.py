@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 from lenet_cli.backends.matching import match_ops
@@ -41,7 +40,7 @@ class Poisoned(CudaBackend):
 def training(backend, case, reduce=None):
     weights, images, labels, chunk = inputs(case)
     state = backend.place(weights, case.optimizer.moments)
-    recipe = Recipe(case.batch, case.loss, case.optimizer, case.augment)
+    recipe = case.recipe
     return TrainingContext(backend, state, recipe, case.batch, images, labels, reduce), chunk
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 from lenet_cli.datasets.checks import announce
 from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.fitting import fit_data, input_spec
-from lenet_cli.datasets.loading import named, read_data
+from lenet_cli.datasets.loading import as_flagged, read_data
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.initialisers import initialise
@@ -68,7 +68,7 @@ def load_all(training=True, test=True, like=None, **flags):
     """The training, validation and test sets, fitted to the network `like` if there is one."""
     sources, needs = Sources(**flags), Needs(training, test)
     layout = find_layout(sources, needs)
-    data = named(read_data(layout, sources, needs, like and like.spec), sources)
+    data = as_flagged(read_data(layout, sources, needs, like and like.spec), sources, like and like.spec)
     data = divide(data, Seen(), hold_out=test and not data.test, trains=training).data
     announce(layout, data)
     if data.training and not like:

@@ -16,7 +16,7 @@ from tests.support.conformance import CASES, answers, inputs
 torch = pytest.importorskip("torch")
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not case.augment])
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not (case.augment or case.edits)])
 def test_three_steps(name):
     from benchmarks.peer import twin
 

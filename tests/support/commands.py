@@ -15,7 +15,7 @@ PLAIN = (TINY, "--backend=reference", "--random_seed=1")
 SMALL = (*PLAIN, "--model=dense16,relu", "--init=he", "--iterations=6")
 # Every source of state and of randomness at once.
 EVERYTHING = {
-    "model": "dense24,bn,relu,dropout0.2",
+    "model": "normalise,dense24,bn,relu,dropout0.2",
     "init": "he",
     "optimizer": "adam",
     "learning_rate": 0.002,
@@ -23,6 +23,13 @@ EVERYTHING = {
     "warmup": 0.1,
     "shuffle": True,
     "augment": True,
+    "flip": True,
+    "shift": 2,
+    "cutout": 5,
+    "jitter": 0.1,
+    "balance": True,
+    "ema": 0.8,
+    "tta": True,
     "random_seed": 5,
     "data_dir": str(ROOT / "data" / "tiny"),
 }

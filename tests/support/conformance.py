@@ -9,6 +9,7 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk, Recipe
 from lenet_cli.backends.context import InferenceContext, TrainingContext
 from lenet_cli.model.distortion import draw_grids
+from lenet_cli.model.edits import Edits, views
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model
@@ -28,6 +29,11 @@ class Case:
     loss: Loss = field(default_factory=Loss)
     optimizer: Optimizer = field(default_factory=Optimizer)
     augment: bool = False
+    edits: Edits = field(default_factory=Edits)
+
+    @property
+    def recipe(self):
+        return Recipe(self.batch, self.loss, self.optimizer, self.augment, self.edits)
 
     @property
     def model(self):
@@ -38,6 +44,7 @@ MOMENTUM = Optimizer(momentum=0.9, weight_decay=0.05, bias_rate=2.0)
 NESTEROV = Optimizer(momentum=0.8, nesterov=True, clip_norm=0.1)
 ADAM = Optimizer("adam", weight_decay=0.1, bias_rate=0.5)
 ADAMW = Optimizer("adamw", beta1=0.85, beta2=0.98, weight_decay=0.5, clip_norm=0.5)
+EDITS = Edits(flip=True, shift=3, cutout=3, jitter=0.4)
 
 CASES = {
     "lenet": Case("lenet", (1, 28, 28), batch=9),
@@ -52,6 +59,12 @@ CASES = {
     "adam, mse": Case("dense12,relu", (1, 4, 5), loss=Loss("mse", 0.1), optimizer=ADAM),
     "adamw, smoothed": Case("dense12,relu", (1, 4, 5), loss=Loss(smoothing=0.2), optimizer=ADAMW),
     "distorted": Case("dropout0.1,dense12,relu", (3, 11, 14), augment=True),
+    "edited": Case("dense12,relu", (3, 7, 10), batch=9, edits=EDITS, optimizer=Optimizer(ema=0.6)),
+    "edited and distorted": Case("dense5", (1, 9, 6), augment=True, edits=EDITS),
+    "whitened": Case(
+        "whiten2,gelu,conv3x3,bn,gelu", (3, 7, 6), optimizer=replace(NESTEROV, bias_rate=3, ema=0.9)
+    ),
+    "normalised input": Case("normalise,res2,gap", (2, 4, 5), batch=3, optimizer=MOMENTUM),
     "other pools": Case("conv5x3,tanh,avgpool2,conv4x2,sigmoid,pool3", (2, 15, 13)),
     "strides": Case("conv3x3s2same,relu,pool3s2same,conv4x2s3,gelu,avgpool3s1same,gap", (2, 19, 22), batch=3),
     "strides, then pools": Case("conv9x3s2,relu,pool2,conv3x2s2,pool2", (1, 23, 25), batch=2),
@@ -78,6 +91,7 @@ def inputs(case):
         keys=keys,
         coefficients=case.optimizer.coefficients(steps, 0.02 / (1 + steps)),
         grids=draw_grids(keys, *case.shape[1:]) if case.augment else None,
+        edits=case.edits.draw(keys, keys, *case.shape[1:]) if case.edits else None,
     )
     return weights, images, random.integers(0, case.classes, count, dtype=np.int32), chunk
 
@@ -91,15 +105,15 @@ def answers(backend, case):
     weights, images, labels, chunk = inputs(case)
     model = weights.model
     state = backend.place(weights, case.optimizer.moments)
-    recipe = Recipe(case.batch, case.loss, case.optimizer, case.augment)
-    context = TrainingContext(backend, state, recipe, case.batch, images, labels)
-    inference = InferenceContext(backend, state, images)
+    context = TrainingContext(backend, state, case.recipe, case.batch, images, labels)
+    inference = InferenceContext(backend, state, images, views(mirrors=True) if case.edits else ())
     found = {"scores before training": inference.scores(), "loss": context.train(rows(chunk, slice(1)))}
     gradient = backend.read(state.gradient)
-    found |= {f"{slot.name} gradient": slot.view(gradient) for slot in model.parameters}
+    found |= {f"{slot.name} gradient": slot.view(gradient) for slot in model.learning}
     found["later losses"] = context.train(rows(chunk, slice(1, None)))
     change = backend.read(state.parameters) - weights.parameters
-    found |= {f"{slot.name} change": slot.view(change) for slot in model.parameters}
+    assert not change[: model.learning_span.start].any(), "a frozen parameter has moved"
+    found |= {f"{slot.name} change": slot.view(change) for slot in model.learning}
     found |= {slot.name: slot.view(backend.read(state.statistics)) for slot in model.statistics}
     found |= {f"moment {index}": moment for index, moment in enumerate(backend.read(state.moments))}
     return found | {"scores after training": inference.scores()}

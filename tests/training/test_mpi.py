@@ -50,14 +50,21 @@ def rank_processes():
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_gradients_match_one_process(ranks):
     # After one step, the momentum is the gradient, clipped after the sum.
-    flags = EVERYTHING | {"model": "conv20x5,pool2,conv50x5,pool2,dense500,relu,dropout0.3", "iterations": 1}
+    flags = EVERYTHING | {
+        "model": "whiten2,conv20x5,pool2,conv50x5,pool2,dense99,relu,dropout0.3",
+        "iterations": 1,
+    }
     flags |= {"optimizer": "sgd", "momentum": 0.5, "clip_norm": 0.5, "backend": "cpu"}
     alone = lenet_cli.train(**flags, checkpoint="alone")
     together = finish(start(ranks, *as_flags(flags), "--checkpoint=together", "--json"))
     assert together.json["test_errors"] == alone.test_errors and together.err.count("Back end") == 1
     expected, found = (load_checkpoint(Path(name)) for name in ("alone", "together"))
-    for slot in expected.weights.model.parameters:
-        ours, theirs = slot.view(found.moments[0]), slot.view(expected.moments[0])
+    model = expected.weights.model
+    assert np.array_equal(found.weights.tensors()["whiten1"], expected.weights.tensors()["whiten1"])
+    for slot in model.learning:
+        ours, theirs = (
+            slot.view(np.pad(each.moments[0], (model.learning_span.start, 0))) for each in (found, expected)
+        )
         assert np.linalg.norm(ours - theirs) < 1e-5 * np.linalg.norm(theirs), slot.name
 
 
@@ -82,6 +89,20 @@ def test_lone_steps_are_averaged_on_a_sync():
     for name, tensor in both.weights.tensors().items():
         mean = (4 * first.weights.tensors()[name] + 5 * second.weights.tensors()[name]) / 9
         np.testing.assert_allclose(tensor, mean, atol=1e-5)
+
+
+def test_lone_ranks_average_their_moving_averages():
+    images, labels = tiny()
+    flags = {"model": "dense16,relu", "init": "he", "iterations": 4, "ema": 0.7, "random_seed": 1}
+    flags |= {"backend": "reference", "classify": 0}
+    halves = np.arange(32).reshape(4, 2, 4).swapaxes(0, 1).reshape(2, -1)
+    first, second = (
+        lenet_cli.train((images[part], labels[part]), batch_size=4, **flags).network for part in halves
+    )
+    job = start(2, SMALL[0], *as_flags(flags), "--batch_size=8", "--sync_every=4", "--save_data")
+    assert finish(job).status == 0
+    for name, tensor in lenet_cli.Network.load(".").weights.items():
+        np.testing.assert_allclose(tensor, (first.weights[name] + second.weights[name]) / 2, atol=1e-6)
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])

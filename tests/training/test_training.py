@@ -29,7 +29,7 @@ def test_schedules(flags, expected):
 
 
 def test_batches_follow_the_file_and_skip_the_remainder():
-    assert Sampler(np.arange(7), Options(batch_size=3)).indices(1, 4).tolist() == [
+    assert Sampler(np.arange(7), None, Options(batch_size=3)).indices(1, 4).tolist() == [
         [3, 4, 5],
         [0, 1, 2],
         [3, 4, 5],
@@ -38,11 +38,29 @@ def test_batches_follow_the_file_and_skip_the_remainder():
 
 def test_each_shuffled_epoch_is_a_new_order_of_the_pool():
     options = Options(batch_size=5, shuffle=True, random_seed=3)
-    sampler = Sampler(np.arange(10, 50), options)
+    sampler = Sampler(np.arange(10, 50), None, options)
     first, second = sampler.indices(0, 16).reshape(2, -1).tolist()
     assert first != second and sorted(first) == sorted(second)
     assert sorted(first) == list(range(10, 50))
-    assert Sampler(np.arange(10, 50), options).indices(9, 11).ravel().tolist() == second[5:15]
+    assert Sampler(np.arange(10, 50), None, options).indices(9, 11).ravel().tolist() == second[5:15]
+
+
+def test_balance_draws_each_class_equally_often_and_all_images_in_time():
+    labels, pool = np.repeat([7, 0, 3, 5], [90, 24, 6, 5]), np.arange(120)
+    options = Options(batch_size=10, balance=True, random_seed=3)
+    epochs = Sampler(pool, labels, options).indices(0, 12 * 30).reshape(30, -1)
+    for epoch in epochs:
+        assert np.bincount(labels[epoch])[[0, 3, 7]].tolist() == [40, 40, 40]
+        assert len(set(epoch)) == 40 + 24 + 6
+    assert set(epochs.ravel()) == set(pool)
+    assert Sampler(pool, labels, options).indices(25, 27).ravel().tolist() == epochs[2, 10:30].tolist()
+
+
+def test_two_epochs_show_both_sides_of_every_image():
+    sampler = Sampler(np.arange(200), None, Options(batch_size=50, shuffle=True, random_seed=3))
+    indices = sampler.indices(0, 8)
+    mirrored = sampler.turns(np.arange(8), indices) % 2 == 1
+    assert sorted(indices[mirrored]) == list(range(200)) and 70 < mirrored[:4].sum() < 130
 
 
 def test_flags_override_a_preset_and_a_length_replaces_its_length():

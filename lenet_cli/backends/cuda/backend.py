@@ -15,6 +15,7 @@ from lenet_cli.backends.cuda.device import THREADS, Device, NamedCalls, find_gpu
 from lenet_cli.backends.cuda.garbage import collection_paused
 from lenet_cli.backends.cuda.ops import PATTERNS
 from lenet_cli.backends.matching import Launch
+from lenet_cli.model.edits import GREY
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import MAX_VALUES
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
@@ -102,7 +103,7 @@ class CudaBackend(Backend):
     # The parts of a step that belong to no layer
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
-        sources = feed.images, feed.rows.indices, feed.rows.grids, feed.cursor
+        sources = feed.images, feed.rows.indices, feed.rows.edits, feed.rows.grids, feed.cursor, GREY
         return [NamedCalls("gather", [self.device.kernel("gather", x.size, *sources, *x.shape, x)])]
 
     def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
@@ -118,25 +119,24 @@ class CudaBackend(Backend):
         return [NamedCalls("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
-        kernel, count = self.device.kernel, state.parameters.size
+        kernel, (values, gradient), count = self.device.kernel, state.learning, state.model.learning_count
         work, squares, is_bias = [], None, None
         if optimizer.clip_norm:
             squares = self.zeros((THREADS,))
-            work.append(kernel("sum_squares", THREADS * THREADS, state.gradient, count, squares))
+            work.append(kernel("sum_squares", THREADS * THREADS, gradient, count, squares))
         if optimizer.bias_rate != 1:
-            flags = np.zeros(count, np.uint8)
-            for slot in state.model.parameters:
-                flags[slot.start : slot.stop] = slot.is_bias
-            is_bias = self.upload(flags)
-        first, second = (state.moments[index] if index < optimizer.moments else None for index in range(2))
+            slots = state.model.learning
+            is_bias = self.upload(
+                np.repeat([np.uint8(slot.is_bias) for slot in slots], [slot.size for slot in slots])
+            )
         settings = (
             *(optimizer.clip_norm, CLIP_EPSILON, optimizer.bias_rate, optimizer.weight_decay),
             *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2, ADAM_EPSILON),
         )
         arguments = (
-            *(state.gradient, squares, is_bias, feed.rows.coefficients, count),
+            *(gradient, squares, is_bias, feed.rows.coefficients, count),
             *(*map(float, settings), _RULES.index(optimizer.kind), optimizer.nesterov),
-            *(state.parameters, first, second, feed.cursor, self.zeros((1,), np.uint32)),
+            *(values, *optimizer.named(state.moments), feed.cursor, self.zeros((1,), np.uint32)),
         )
         work.append(kernel("update", min(count, _UPDATE_BLOCKS * THREADS), *arguments))
         return [NamedCalls("update", work)]

@@ -14,9 +14,10 @@ from lenet_cli.datasets.decoding import each_picture
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.files import require_within_limits
 from lenet_cli.datasets.names import listed
+from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.pictures.decoding import MissingDecoder
-from lenet_cli.pictures.helper import Fit
+from lenet_cli.pictures.helper import Resize
 from lenet_cli.system.errors import LenetError
 
 MAX_SIDE = 128  # of pictures that keep their size
@@ -27,16 +28,15 @@ log = logging.getLogger(__name__)
 
 
 def read_pictures(
-    files: Sequence[Entry], source: object, shape: Shape | None
+    files: Sequence[Entry], source: object, channels: int | None, sizing: Sizing
 ) -> tuple[NDArray[np.uint8], NDArray[np.intp]]:
-    """The images, and the places of the files that gave one. Without `shape`, the pictures decide it."""
-    channels, height, width = shape or (1, *_choose_size(files, source))
-    images, resized = _allocate(source, len(files), (channels, height, width)), 0
+    """The images, and the places of the files that gave one. What is not given, the pictures decide."""
+    height, width = sizing.size or _choose_size(files, source)
+    images, resized = _allocate(source, len(files), (channels or 1, height, width)), 0
     damaged: dict[int, LenetError] = {}
     undecodable: dict[int, LenetError] = {}
 
-    fit = Fit(channels if shape else None, height, width)
-    with closing(each_picture(files, source, fit)) as results:
+    with closing(each_picture(files, source, Resize(channels, height, width, sizing.fit))) as results:
         for place, result in results:
             if isinstance(result, LenetError):
                 (undecodable if isinstance(result, MissingDecoder) else damaged)[place] = result
@@ -76,6 +76,11 @@ def _choose_size(files: Sequence[Entry], source: object) -> tuple[int, int]:
     for (width, height), count in sizes.most_common(1):
         if 2 * count > sizes.total() and max(width, height) <= MAX_SIDE:
             return height, width
+        if min(width, height) > 2 * _USUAL_SIDE:
+            log.warning(
+                f"{source}: pictures as large as {width}x{height} are shrunk to {_USUAL_SIDE}x{_USUAL_SIDE}, "
+                "which loses most of their detail; to keep more, give a size such as --image_size=64"
+            )
     return _USUAL_SIDE, _USUAL_SIDE
 
 

@@ -7,6 +7,7 @@ from lenet_cli.model.layers.conv import Conv
 from lenet_cli.model.layers.dense import Dense
 from lenet_cli.model.layers.dropout import Dropout
 from lenet_cli.model.layers.lstm import LSTM
+from lenet_cli.model.layers.measured import Normalise, Whiten
 from lenet_cli.model.layers.pool import AveragePool, GlobalAveragePool, MaxPool
 from lenet_cli.model.layers.residual import Add, Residual
 
@@ -23,10 +24,12 @@ __all__ = [
     "GlobalAveragePool",
     "Layer",
     "MaxPool",
+    "Normalise",
     "ReLU",
     "Residual",
     "Sigmoid",
     "Tanh",
+    "Whiten",
 ]
 
 LAYERS: tuple[type[Layer], ...] = (
@@ -42,5 +45,7 @@ LAYERS: tuple[type[Layer], ...] = (
     Sigmoid,
     Dropout,
     BatchNorm,
+    Normalise,
+    Whiten,
     LSTM,
 )

@@ -95,3 +95,10 @@ class Layer(ABC):
     @abstractmethod
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         """Return the output, and the function that carries its gradient back."""
+
+
+class Block(Layer):
+    """A word that stands for other layers, its `parts`."""
+
+    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
+        raise TypeError("a model runs the parts of a block, and never the block")

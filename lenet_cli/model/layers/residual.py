@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from lenet_cli.model.layers.activations import ReLU
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Part, Shape, stride_of
+from lenet_cli.model.layers.base import Backward, Block, Layer, LayerContext, Part, Shape, stride_of
 from lenet_cli.model.layers.batchnorm import BatchNorm
 from lenet_cli.model.layers.conv import Conv
 from lenet_cli.system.arrays import Array
@@ -21,7 +21,7 @@ class Add(Layer):
 
 
 @dataclass(frozen=True)
-class Residual(Layer):
+class Residual(Block):
     filters: int
     stride: int = 1
 
@@ -45,6 +45,3 @@ class Residual(Layer):
             return [*parts, Part(Add(), back=(1, 6)), Part(ReLU())]
         projection = Part(Conv(self.filters, 1, stride=self.stride), back=(6,)), Part(BatchNorm())
         return [*parts, *projection, Part(Add(), back=(3, 1)), Part(ReLU())]
-
-    def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        raise TypeError("a model runs the parts of a block, and never the block")

@@ -1,15 +1,17 @@
-"""The step's images, from bytes to channels-last floats, distorted on the way if asked."""
+"""The step's images, from bytes to channels-last floats, edited and distorted on the way if asked."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Feed
+from lenet_cli.backends.cpu.compiler.arguments import Kernel
 from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, Tile, blocks, where, zeros
 from lenet_cli.backends.cpu.ops.matmul import add_products
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.model.distortion import GRID, knot_weights
+from lenet_cli.model.edits import EDIT_LENGTH, GREY, Edit
 from lenet_cli.system.arrays import Array
 
 
@@ -17,6 +19,13 @@ class Source(NamedTuple):
     images: Integers  # (all images, channels, rows, columns) bytes
     indices: Integers  # (steps * batch,): which image is where
     cursor: Integers  # (1,): the step
+
+
+class Editing(NamedTuple):
+    edits: Floats  # (steps * batch, EDIT_LENGTH)
+    cursor: Integers  # (1,): the step
+    columns: Integers  # (columns * channels,): the column of each value in a row
+    channels: Integers  # and its channel
 
 
 class Distortion(NamedTuple):
@@ -27,17 +36,23 @@ class Distortion(NamedTuple):
 
 
 def bind(resources: Resources, feed: Feed, x: Array) -> list[Stage]:
+    """Each stage reads what the one before it wrote, and the last writes `x`."""
     x, lanes = channels_last(x), resources.unit.lanes
+    _, height, width, channels = x.shape
+    changes: list[tuple[Kernel, Editing | Distortion]] = []
+    if feed.rows.edits is not None:
+        columns, planes = resources.constant(np.divmod(np.arange(width * channels), channels), np.int32)
+        edits = feed.rows.edits.reshape(-1, EDIT_LENGTH)
+        changes.append((edit_images, Editing(edits, feed.cursor, columns, planes)))
+    if feed.rows.grids is not None:
+        down, across = resources.constant(knot_weights(height)), resources.constant(knot_weights(width).T)
+        grids = feed.rows.grids.reshape(-1, 2, GRID, GRID)
+        changes.append((distort_images, Distortion(grids, feed.cursor, down, across)))
+    buffers = [*(resources.zeros(x.shape) for _ in changes), x]
     source = Source(feed.images, feed.rows.indices.ravel(), feed.cursor)
-    if feed.rows.grids is None:
-        return [resources.by_image(scale_images, source, x, lanes)]
-    upright = resources.zeros(x.shape)
-    down = resources.constant(knot_weights(x.shape[1]))
-    across = resources.constant(knot_weights(x.shape[2]).T)
-    distortion = Distortion(feed.rows.grids.reshape(-1, 2, GRID, GRID), feed.cursor, down, across)
-    return [
-        resources.by_image(scale_images, source, upright, lanes),
-        resources.by_image(distort_images, upright, distortion, x, lanes),
+    return [resources.by_image(scale_images, source, buffers[0], lanes)] + [
+        resources.by_image(kernel, before, change, after, lanes)
+        for (kernel, change), before, after in zip(changes, buffers, buffers[1:], strict=False)
     ]
 
 
@@ -50,6 +65,31 @@ def scale_images(piece: Piece, source: Source, x: Floats, lanes: int) -> None:
         for channel in range(channels):
             for part in blocks(len(pixels), lanes):
                 pixels[part, channel] = planes[channel, part].astype(np.float32) / 255
+
+
+def edit_images(piece: Piece, upright: Floats, editing: Editing, x: Floats, lanes: int) -> None:
+    """Both are (images, rows, columns, channels). All rows of an image read the same columns."""
+    _, height, width, channels = x.shape
+    for image in range(piece.first, piece.last):
+        edit = Edit(*editing.edits[editing.cursor[0] * len(x) + image])
+        before, after = upright[image].reshape(height, -1), x[image].reshape(height, -1)
+        for part in blocks(width * channels, lanes):
+            columns = editing.columns[part].astype(np.float32)
+            turned = columns + edit.mirrored * (width - 1 - 2 * columns)
+            sources = (
+                _reflected(turned + edit.right, width).astype(np.int32) * channels + editing.channels[part]
+            )
+            in_hole = (columns >= edit.hole_left) & (columns < edit.hole_left + edit.hole_side)
+            for row in range(height):
+                values = before[int(_reflected(np.float32(row) + edit.down, height))][sources]
+                values = _clamp(values * edit.gain + edit.offset, 1)
+                if edit.hole_top <= row < edit.hole_top + edit.hole_side:
+                    values = where(in_hole, GREY, values)
+                after[row, part] = values
+
+
+def _reflected(places: Tile, side: int) -> Tile:
+    return _clamp(side - 1 - abs(side - 1 - abs(places)), side - 1)
 
 
 def distort_images(piece: Piece, upright: Floats, distortion: Distortion, x: Floats, lanes: int) -> None:

@@ -16,16 +16,17 @@ GRAIN = 8192
 
 
 class Vectors(NamedTuple):
-    """Each is (parameters,), or None where the optimizer does not keep it."""
+    """Each is (the parameters that learn,). The last three are those of `Moments`, and may be None."""
 
     parameters: Floats
     gradient: Floats
-    mean: Array = None  # of the gradient; for SGD, the velocity
-    square: Array = None  # the mean of its square
+    mean: Array
+    square: Array
+    average: Array
 
 
 class Schedule(NamedTuple):
-    coefficients: Floats  # (steps, 3), as from Optimizer.coefficients
+    coefficients: Floats  # (steps, COEFFICIENTS), as from Optimizer.coefficients
     cursor: Integers  # (1,): the step
     slots: Integers  # (slots, 3): where each tensor starts and stops, and whether it is a bias
 
@@ -47,13 +48,15 @@ class Factors(NamedTuple):
     rate: np.float32
     mean_correction: np.float32
     square_correction: np.float32
+    newest_share: np.float32
     clipping: np.float32
 
 
 def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -> list[Stage]:
-    size, lanes = len(state.parameters), resources.unit.lanes
-    vectors = Vectors(state.parameters, state.gradient, *state.moments)
-    slots = resources.constant([(s.start, s.stop, s.is_bias) for s in state.model.parameters], np.int64)
+    vectors, lanes = Vectors(*state.learning, *optimizer.named(state.moments)), resources.unit.lanes
+    size, first = len(vectors.parameters), state.model.learning_span.start
+    places = [(slot.start - first, slot.stop - first, slot.is_bias) for slot in state.model.learning]
+    slots = resources.constant(places, np.int64)
     numbers = (
         *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2),
         *(optimizer.weight_decay, optimizer.bias_rate, optimizer.clip_norm),
@@ -62,7 +65,7 @@ def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -
         settings = Settings(optimizer.kind, optimizer.nesterov, *map(np.float32, numbers))
     schedule = Schedule(feed.rows.coefficients, feed.cursor, slots)
     squares = resources.per_task(dtype=np.float64)
-    measuring = Stage(sum_squares, size, (state.gradient, squares, lanes), Role.UPDATES, keeps_sums=True)
+    measuring = Stage(sum_squares, size, (vectors.gradient, squares, lanes), Role.UPDATES, keeps_sums=True)
     return [
         *([measuring] if optimizer.clip_norm else []),
         Stage(update, size, (vectors, schedule, settings, squares, lanes), Role.UPDATES, GRAIN),
@@ -84,13 +87,17 @@ def sum_squares(piece: Piece, gradient: Floats, squares: Doubles, lanes: int) ->
 def update(
     piece: Piece, vectors: Vectors, schedule: Schedule, settings: Settings, squares: Doubles, lanes: int
 ) -> None:
-    rate, mean_correction, square_correction = schedule.coefficients[schedule.cursor[0]]
+    rate, mean_correction, square_correction, newest_share = schedule.coefficients[schedule.cursor[0]]
     clipping = _clipping(squares, settings.clip_norm) if settings.clip_norm else np.float32(1)
     for slot in range(len(schedule.slots)):
         start, stop, is_bias = schedule.slots[slot]
         first, last = max(piece.first, int(start)), min(piece.last, int(stop))
         factors = Factors(
-            rate * settings.bias_rate if is_bias else rate, mean_correction, square_correction, clipping
+            rate * settings.bias_rate if is_bias else rate,
+            mean_correction,
+            square_correction,
+            newest_share,
+            clipping,
         )
         whole = last - max(last - first, 0) % lanes
         for index in range(first, whole, lanes):
@@ -126,7 +133,10 @@ def _step(vectors: Vectors, start: int, count: int, settings: Settings, factors:
         velocity = _flushed(settings.momentum * vectors.mean[start : start + count] + gradient)
         vectors.mean[start : start + count] = velocity
         gradient = gradient + settings.momentum * velocity if settings.nesterov else velocity
-    vectors.parameters[start : start + count] = _flushed(values - factors.rate * gradient)
+    values = _flushed(values - factors.rate * gradient)
+    vectors.parameters[start : start + count] = values
+    if vectors.average is not None:
+        _blend(vectors.average[start : start + count], values, factors.newest_share)
 
 
 def _blend(average: Floats, newest: Tile, share: np.float32) -> Tile:

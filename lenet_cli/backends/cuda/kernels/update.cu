@@ -10,14 +10,14 @@ KERNEL sum_squares(const float* gradient, unsigned count, float* squares) {
 
 enum Rule { SGD, ADAM, ADAMW };
 
-// Adam has both moments, SGD with momentum only the first. coefficients is (steps, 3).
+// Adam has both moments, SGD with momentum only the first. coefficients is (steps, 4).
 KERNEL update(const float* gradient, const float* squares, const unsigned char* is_bias,
               const float* coefficients, unsigned count, float clip_norm, float clip_epsilon, float bias_rate,
               float decay, float momentum, float first_share, float second_share, float adam_epsilon,
-              unsigned rule, unsigned nesterov, float* values, float* first, float* second, int* cursor,
-              unsigned* blocks_done) {
-    const float* row = coefficients + 3 * *cursor;
-    float step_rate = row[0], first_correction = row[1], second_correction = row[2];
+              unsigned rule, unsigned nesterov, float* values, float* first, float* second, float* average,
+              int* cursor, unsigned* blocks_done) {
+    const float* row = coefficients + 4 * *cursor;
+    float step_rate = row[0], first_correction = row[1], second_correction = row[2], newest_share = row[3];
     float shrink = 1;
     if (squares) shrink = clip_norm / (sqrtf(block_sum(squares[threadIdx.x])) + clip_epsilon);
     if (shrink > 1) shrink = 1;
@@ -35,7 +35,8 @@ KERNEL update(const float* gradient, const float* squares, const unsigned char* 
             float velocity = first[i] = momentum * first[i] + grad;
             grad = nesterov ? grad + momentum * velocity : velocity;
         }
-        values[i] = value - rate * grad;
+        values[i] = value -= rate * grad;
+        if (average) average[i] += newest_share * (value - average[i]);
     }
 
     // Only the last block to finish knows that all have read the cursor. Its atomicInc wraps to zero.

@@ -1,0 +1,63 @@
+"""--image_size and --fit: the size that images are given, whatever their format."""
+
+import logging
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.datasets.dataset import Data, Dataset, describe
+from lenet_cli.datasets.files import require_within_limits
+from lenet_cli.datasets.sources import Sources
+from lenet_cli.model.input_spec import Fit, InputSpec
+from lenet_cli.model.seen import fingerprints_of
+from lenet_cli.system.errors import LenetError
+
+log = logging.getLogger(__name__)
+
+
+class Sizing(NamedTuple):
+    size: tuple[int, int] | None = None  # height, width. None: the training images decide it.
+    fit: Fit | None = None  # as in InputSpec
+
+    @classmethod
+    def of(cls, sources: Sources, spec: InputSpec | None) -> Self:
+        """A network keeps its own: with other pixels, it could not recognise what it has trained on."""
+        height, _, width = (sources.image_size or "").partition("x")
+        size = (int(height), int(width or height)) if height else None
+        fit = sources.fit or ("stretch" if size else None)
+        if not spec:
+            return cls(size, fit)
+        if size and size != spec.shape[1:]:
+            flag, own = f"--image_size={sources.image_size}", "--image_size={}x{}".format(*spec.shape[1:])
+        elif sources.fit and sources.fit != (spec.fit or "stretch"):
+            flag, own = f"--fit={sources.fit}", f"--fit={spec.fit or 'stretch'}"
+        else:
+            return cls(spec.shape[1:], spec.fit or fit)
+        raise LenetError(
+            f"{flag} contradicts the saved network, which has {own}; give that, or train a new network"
+        )
+
+    def images(self, images: NDArray[np.uint8], source: object) -> NDArray[np.uint8]:
+        if not (self.size and self.fit) or images.shape[2:] == self.size:
+            return images
+        from lenet_cli.pictures.resizing import resize_all
+
+        (count, channels, *sides), (height, width) = images.shape, self.size
+        require_within_limits(source, count, count * channels * height * width)
+        before, after = describe((1, sides[0], sides[1])), describe((1, height, width))
+        log.info(f"{source}: resizing {count:,} image{'s' * (count > 1)} from {before} to {after}")
+        return resize_all(images, height, width, self.fit)
+
+    def data(self, data: Data) -> Data:
+        """Pictures have their size already."""
+        sizing = self._replace(size=self.size or data.shape[1:])
+
+        def sized(dataset: Dataset) -> Dataset:
+            images = sizing.images(dataset.images, dataset.source)
+            if images is dataset.images:
+                return dataset
+            return replace(dataset, images=images, fingerprints=fingerprints_of(images))
+
+        return Data(*(each and sized(each) for each in data))
