@@ -184,10 +184,10 @@ def _bind(
         # No gradient flows back past the first layer that learns.
         trains = training and not first.frozen
         learns = any(each is not None for each in d_inputs) or any(node.parameters for node in nodes)
-        y, dy = (
-            backend.activation(batch, shape),
-            backend.activation(batch, shape) if trains and learns else None,
-        )
+        y, dy = backend.activation(batch, shape), None
+        if trains and learns:
+            in_place = pattern and pattern.in_place and d_inputs[0] is not None
+            dy = d_inputs[0] if in_place else backend.activation(batch, shape)
         shortcut = (values[first.inputs[1]], d_inputs[1]) if len(d_inputs) > 1 else ()
         operands = Operands(
             nodes, state, feed, trains, values[first.inputs[0]], y, d_inputs[0], dy, *shortcut

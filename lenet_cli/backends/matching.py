@@ -31,6 +31,7 @@ class Pattern(NamedTuple):
     settings: tuple[str, ...] = ()
     optional: tuple[Layer, ...] = ()
     suits: Callable[[Node], bool] | None = None  # a further condition
+    in_place: bool = False  # its dx may be its dy, which saves a trip through memory
 
     def accepts(self, node: Node) -> bool:
         is_known = isinstance(node.layer, self.first) and node.layer.uses_only(*self.settings)

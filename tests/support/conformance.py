@@ -53,6 +53,7 @@ CASES = {
     "unpooled": Case("conv9x2,relu,conv17x5,conv70x3same,relu", (2, 10, 9), batch=2, optimizer=MOMENTUM),
     "wide kernels": Case("conv8x3same,pool2,conv70x2,conv3x4", (8, 13, 11), batch=3),
     "large tiles": Case("conv5x3same,conv6x3,relu,pool2,conv4x7same,pool2", (4, 13, 7), batch=4),
+    "a dropped edge": Case("conv4x1,relu,bn,conv4x3,pool2", (1, 7, 7), batch=3),
     "one image": Case("conv1x1,pool2", (1, 3, 2), classes=2, batch=1),
     "many images": Case("dense131,relu,dense67", (1, 9, 23), classes=47, batch=135, optimizer=NESTEROV),
     "normalised": Case("conv6x3,pool2,bn,relu,dropout0.3,dense21,bn,dropout0.5,relu", (1, 9, 8), batch=11),

@@ -74,15 +74,17 @@ class CpuBackend(Backend):
         ),
         Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, (*_UNSTRIDED, "stride"), _AFTER_CONV),
         Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),
-        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(),)),
+        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(),), in_place=True),
         Pattern(
             "pool kernel",
             _with_resources(pool.bind),
             (MaxPool, AveragePool, GlobalAveragePool),
             ("size", "stride", "same"),
         ),
-        Pattern("activation kernel", _with_resources(activations.bind), (ReLU, GELU, Tanh, Sigmoid)),
-        Pattern("add kernel", _with_resources(activations.bind_add), Add, (), (ReLU(),)),
+        Pattern(
+            "activation kernel", _with_resources(activations.bind), (ReLU, GELU, Tanh, Sigmoid), in_place=True
+        ),
+        Pattern("add kernel", _with_resources(activations.bind_add), Add, (), (ReLU(),), in_place=True),
         Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout, ("rate",)),
     )
 

@@ -9,7 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, zeros
+from lenet_cli.backends.cpu.compiler.language import (
+    Doubles,
+    Floats,
+    Piece,
+    Tile,
+    blocks,
+    zeros,
+)
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
@@ -107,17 +114,14 @@ def normalise(piece: Piece, norm: Normalisation, y: Floats) -> None:
 
 
 def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
-    """Carry `dy` back through the ReLU in place, and take each image's sums of dy and of dy * (x - mean)."""
+    """Each image's sums of the gradient, and of its product with x - mean."""
     _, places, channels = dy.shape
     for image in range(piece.first, piece.last):
-        for part in blocks(channels, 2 * norm.lanes):
+        for part in blocks(channels, 4 * norm.lanes):
             plain, products = zeros(norm.sums[image, :, part].shape)
             for place in range(places):
-                gradient = behind_relu(
-                    dy[image, place, part], _normalised(norm, image, place, part), norm.relu
-                )
+                gradient = _gradient(norm, dy, image, place, part)
                 plain, products = plain + gradient, products + gradient * _centred(norm, image, place, part)
-                dy[image, place, part] = gradient
             norm.sums[image, 0, part], norm.sums[image, 1, part] = plain, products
 
 
@@ -137,7 +141,14 @@ def input_gradient(piece: Piece, norm: Normalisation, dy: Floats, dx: Floats) ->
         for place in range(places):
             for part in blocks(channels, 2 * norm.lanes):
                 through_batch = _centred(norm, image, place, part) * table.tilt[part] + table.shift[part]
-                dx[image, place, part] = dy[image, place, part] * table.gain[part] - through_batch
+                dx[image, place, part] = (
+                    _gradient(norm, dy, image, place, part) * table.gain[part] - through_batch
+                )
+
+
+def _gradient(norm: Normalisation, dy: Floats, image: int, place: int, part: slice) -> Tile:
+    """`dy` carried back through the ReLU. Doing that twice is quicker than storing it."""
+    return behind_relu(dy[image, place, part], _normalised(norm, image, place, part), norm.relu)
 
 
 def _centred(norm: Normalisation, image: int, place: int, part: slice) -> Tile:

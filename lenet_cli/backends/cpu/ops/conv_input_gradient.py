@@ -4,6 +4,8 @@ For one row of outputs and one row of the kernel, a matrix product gives the gra
 inputs. Neighbouring runs overlap, and are added up.
 """
 
+from typing import NamedTuple
+
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks, stack
 from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling, window_gradient
@@ -13,31 +15,27 @@ from lenet_cli.backends.cpu.ops.resources import Resources, channels_last, round
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
 
+class Buffers(NamedTuple):
+    d_sums: Floats  # (tasks, 2, columns, filters): two rows of the gradient, before pooling
+    runs: Floats  # (tasks, columns, kernel column and channel in whole vectors)
+    framed: Floats  # (tasks, rows, columns, channels): one image's dx, with the border
+
+
 def bind(resources: Resources, operands: Operands, border: int, stride: int, output: Output) -> list[Stage]:
     weights, dx = operands.parameters[0], channels_last(operands.dx)
     (filters, channels, size, _), (_, columns) = weights.shape, sides_before_pooling(output)
     kernels = resources.zeros((size, filters, resources.padded(size * channels)))
     taps = kernels[..., : size * channels].reshape(size, filters, size, channels)
-    framed, inside = resources.framed(dx.shape, border) if border else (dx, dx)
-    buffers = (
+    buffers = Buffers(
         resources.per_task(2, round_up(columns, 2), filters),
         resources.per_task(columns, kernels.shape[2]),
+        resources.per_task(dx.shape[1] + 2 * border, dx.shape[2] + 2 * border, channels),
     )
-    stages = [
+    arguments = output, channels_last(operands.dy), kernels, buffers, dx, size, stride, resources.unit
+    return [
         copying(resources, weights.transpose(2, 0, 3, 1), taps, Role.PREPARES),
-        resources.by_image(
-            scatter_input_gradient,
-            output,
-            channels_last(operands.dy),
-            kernels,
-            *buffers,
-            framed,
-            size,
-            stride,
-            resources.unit,
-        ),
+        resources.by_image(scatter_input_gradient, *arguments),
     ]
-    return [*stages, copying(resources, inside, dx, Role.BY_IMAGE)] if border else stages
 
 
 def scatter_input_gradient(
@@ -45,22 +43,30 @@ def scatter_input_gradient(
     output: Output,
     dy: Floats,  # like output.y
     kernels: Floats,  # (kernel row, filters, kernel column and channel in whole vectors)
-    d_sums: Floats,  # (tasks, 2, columns, filters): two rows of the gradient, before pooling
-    runs: Floats,  # (tasks, columns, kernel column and channel in whole vectors)
-    dx: Floats,  # (images, rows, columns, channels), with the border
+    buffers: Buffers,
+    dx: Floats,  # (images, rows, columns, channels)
     size: int,
     stride: int,
     unit: VectorUnit,
 ) -> None:
-    rows, _ = sides_before_pooling(output)
+    d_sums, runs, framed = [buffer[piece.task] for buffer in buffers]
+    (rows, _), (_, height, width, _) = sides_before_pooling(output), dx.shape
+    border = (len(framed) - height) // 2
     for image in range(piece.first, piece.last):
-        clear(dx[image], unit.lanes)
+        clear(framed, unit.lanes)
         for row in range(rows):
             if row % 2 == 0:
-                _unpool(output, dy, image, row // 2, d_sums[piece.task], unit.lanes)
+                _unpool(output, dy, image, row // 2, d_sums, unit.lanes)
             for down in range(size):
-                matmul(d_sums[piece.task, row % 2], kernels[down], runs[piece.task], unit)
-                _add_runs(runs[piece.task], dx[image, row * stride + down], size, stride, unit.lanes)
+                matmul(d_sums[row % 2], kernels[down], runs, unit)
+                _add_runs(runs, framed[row * stride + down], size, stride, unit.lanes)
+        for row in range(height):
+            inside, line = (
+                framed[border + row, border : border + width].reshape(-1),
+                dx[image, row].reshape(-1),
+            )
+            for part in blocks(len(line), unit.lanes):
+                line[part] = inside[part]
 
 
 def _unpool(output: Output, dy: Floats, image: int, row: int, d_sums: Floats, lanes: int) -> None:

@@ -20,9 +20,11 @@ from lenet_cli.backends.cpu.compiler.language import (
 )
 from lenet_cli.backends.cpu.ops.conv_output import Output, cell_gradient
 from lenet_cli.backends.cpu.ops.layout import adding_up, clear
-from lenet_cli.backends.cpu.ops.matmul import matmul
-from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources, channels_last
+from lenet_cli.backends.cpu.ops.matmul import add_products, tile_height, tile_width
+from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources, ceil_divide, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
+
+DEPTH = 64  # outputs that are summed before a tile goes back to memory
 
 
 class Sums(NamedTuple):
@@ -48,7 +50,8 @@ def bind(
     if not output.pooled:
         sums = Sums(resources.per_task(size, size * channels, width), resources.per_task(width))
         parts = sums.weights.reshape(-1, size, size, channels, width)[..., :filters].transpose(0, 4, 3, 1, 2)
-        arguments = patches, output, dy, resources.per_task(dy.shape[2], width), sums, resources.unit
+        lines = resources.per_task(min(dy.shape[1], ceil_divide(DEPTH, dy.shape[2])), dy.shape[2], width)
+        arguments = patches, output, dy, lines, sums, resources.unit
         summing = resources.by_image(sum_all_patches, *arguments, keeps_sums=True)
     else:
         sums = Sums(resources.per_task(filters, resources.padded(taps)), resources.per_task(width))
@@ -74,29 +77,38 @@ def sum_all_patches(
     patches: Floats,
     output: Output,
     dy: Floats,
-    lines: Floats,  # (tasks, columns, filters): one row of dy, carried back through the ReLU
+    lines: Floats,  # (tasks, a few rows, columns, filters): of dy, carried back through the ReLU
     sums: Sums,
     unit: VectorUnit,
 ) -> None:
-    (_, rows, columns, filters), line = dy.shape, lines[piece.task]
+    (_, rows, columns, filters), gradients = dy.shape, lines[piece.task]
     clear(sums.weights[piece.task], unit.lanes)
     clear(sums.bias[piece.task], unit.lanes)
     for image in range(piece.first, piece.last):
-        for row in range(rows):
+        for top in range(0, rows, len(gradients)):
+            count = min(len(gradients), rows - top)
             for part in blocks(filters, 4 * unit.lanes):
                 bias_sum = sums.bias[piece.task, part].copy()
-                for column in range(columns):
-                    line[column, part] = cell_gradient(output, dy, image, row, column, part)
-                    bias_sum += line[column, part]
+                for row in range(count):
+                    for column in range(columns):
+                        gradient = cell_gradient(output, dy, image, top + row, column, part)
+                        gradients[row, column, part], bias_sum = gradient, bias_sum + gradient
                 sums.bias[piece.task, part] = bias_sum
             for down in range(patches.shape[3]):
-                matmul(
-                    patches[image, row, :, down].T,
-                    line,
-                    sums.weights[piece.task, down],
-                    unit,
-                    accumulate=True,
+                _add_rows(
+                    patches[image, top:, :, down], gradients[:count], sums.weights[piece.task, down], unit
                 )
+
+
+def _add_rows(taps: Floats, gradients: Floats, sums: Floats, unit: VectorUnit) -> None:
+    """The products of (rows, columns, taps) and (rows, columns, filters), summed to (taps, filters)."""
+    for block in blocks(sums.shape[1], tile_width(unit, *sums.shape)):
+        panel = sums[:, block]
+        for run in blocks(len(sums), tile_height(unit, *panel.shape)):
+            total = panel[run].copy()
+            for row in range(len(gradients)):
+                total = add_products(total, taps[row, :, run].T, gradients[row, :, block])
+            panel[run] = total
 
 
 def sum_winning_patches(

@@ -40,6 +40,11 @@ def _add_up(parts: Floats, total: Floats, lanes: int) -> None:
                 total[rows, columns] = tile
 
 
+def clear_images(piece: Piece, images: Floats, lanes: int) -> None:
+    for image in range(piece.first, piece.last):
+        clear(images[image], lanes)
+
+
 def clear(array: Floats, lanes: int) -> None:
     """Of a contiguous array whose shape is a constant."""
     flat = array.reshape(-1)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, prefetch
 from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling
-from lenet_cli.backends.cpu.ops.layout import adding_up, clear
+from lenet_cli.backends.cpu.ops.layout import adding_up, clear, clear_images
 from lenet_cli.backends.cpu.ops.matmul import matmul
 from lenet_cli.backends.cpu.ops.resources import CACHE_LINE, Resources, ceil_divide, channels_last
 from lenet_cli.backends.cpu.ops.toom_cook import Transforms, transforms
@@ -114,9 +114,16 @@ def _backward(
     if operands.dx is not None:
         preparing, kernels = _transformed(resources, tiling, operands.parameters[0].transpose(0, 2, 3, 1))
         stages.append(preparing)
-        to_inputs = ToInputs(
-            kernels, resources.per_task(*buffers.halfway.shape[1:]), channels_last(operands.dx)
-        )
+        dx = channels_last(operands.dx)
+        to_inputs = ToInputs(kernels, resources.per_task(*buffers.halfway.shape[1:]), dx)
+        reach = tiling.span - tiling.side - tiling.border
+        if (
+            tiling.side * tiling.down + reach < dx.shape[1]
+            or tiling.side * tiling.across + reach < dx.shape[2]
+        ):
+            stages.append(
+                resources.by_image(clear_images, dx, resources.unit.lanes)
+            )  # a pool dropped an edge
     to_weights = ToWeights(
         _spaced(resources, tiling.span**2, channels, filters),
         resources.per_task(channels, size, size, resources.padded(filters)),
