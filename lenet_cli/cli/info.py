@@ -46,7 +46,7 @@ def command(json: bool | None, **flags: Any) -> None:
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
     if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
-        data, about_data = summarise(data_flags(given, start), start.spec, start.seen)
+        data, about_data = summarise(data_flags(given, start), start.spec, start.seen, start.keeps_old_split)
         if not json:
             click.echo(_data_as_text(about_data) + "\n")
     weights = start.network(data.shape)

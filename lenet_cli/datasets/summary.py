@@ -17,12 +17,14 @@ from lenet_cli.system.errors import LenetError
 log = logging.getLogger(__name__)
 
 
-def summarise(sources: Sources, spec: InputSpec | None, seen: Seen) -> tuple[Data, dict[str, Any]]:
+def summarise(
+    sources: Sources, spec: InputSpec | None, seen: Seen, keeps_old_split: bool
+) -> tuple[Data, dict[str, Any]]:
     """The data, and its splits, classes and unused files. Data with only one split will do."""
     complaints: list[LenetError] = []
     for needs in (Needs(True, True), Needs(True, False), Needs(False, True)):
         try:
-            layout = find_layout(sources, needs, spec, seen.first_release)
+            layout = find_layout(sources, needs, spec, keeps_old_split)
             break
         except LenetError as error:
             complaints.append(error)

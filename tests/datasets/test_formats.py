@@ -320,6 +320,9 @@ def test_parquet_files_of_two_sets_are_not_joined_and_a_column_gives_splits():
     for name in ("cifar10", "cifar100"):
         pyarrow.parquet.write_table(pyarrow.table(columns), f"{name}.parquet")
     assert_refused("several sets", data_dir=".")
+    columns["split"][3] = "unsupervised"
+    pyarrow.parquet.write_table(pyarrow.table(columns), "cifar100.parquet")
+    assert_refused("row 4, column 'split' names no split", train_images="cifar100.parquet")
     training, test = load(train_images="cifar10.parquet")
     assert_holds(training, IMAGES[:30], LABELS[:30])
     assert_holds(test, IMAGES[30:], LABELS[30:])

@@ -13,8 +13,8 @@ import numpy as np
 from lenet_cli.datasets.arrays import is_image_size
 from lenet_cli.datasets.entries import Entry, Member
 from lenet_cli.datasets.files import open_data, require_within_limits
-from lenet_cli.datasets.formats.table_columns import LABEL_NAMES, SPLIT_NAMES
-from lenet_cli.datasets.names import Split, listed, split_of, words
+from lenet_cli.datasets.formats.table_columns import LABEL_NAMES, SPLIT_NAMES, split_in
+from lenet_cli.datasets.names import Split, listed, words
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError, import_extra
 
@@ -29,7 +29,7 @@ def read_parquet(
         pictures = [field.name for field in others if "binary" in str(field.type)]
         lists = [field.name for field in others if "list" in str(field.type)]
         pixels = [field.name for field in others if any(map(str.isdecimal, field.name))]
-        rows, places = table.metadata.num_rows, _places(table).get(split)
+        rows, places = table.metadata.num_rows, _places(file, table).get(split)
         labels = _labels(file, table, places)
         images: Array
         if pictures:
@@ -55,16 +55,21 @@ def read_parquet(
 def splits_in_parquet(file: Entry) -> dict[Split | None, bool]:
     """The splits that its rows are in, or just None, and whether each has labels."""
     with _open(file) as (_, table):
-        found = _places(table) or {None: []}
+        found = _places(file, table) or {None: []}
         return {split: _labels(file, table, places) is not None for split, places in found.items()}
 
 
-def _places(table: Any) -> dict[Split | None, list[int]]:
+def _places(file: Entry, table: Any) -> dict[Split | None, list[int]]:
     """The rows of each split, if a column gives several."""
     places: dict[Split | None, list[int]] = defaultdict(list)
     for name in [name for name in table.schema_arrow.names if name.lower() in SPLIT_NAMES][:1]:
         for place, cell in enumerate(table.read([name], use_threads=False).column(0).to_pylist()):
-            places[split_of(str(cell)) or "train"].append(place)
+            places[split_in(str(cell))].append(place)
+        if None in places and len(places) > 1:
+            raise LenetError(
+                f"{file}: row {places[None][0] + 1:,}, column {name!r} names no split; give train, "
+                "val or test"
+            )
     return dict(places) if len(places) > 1 else {}
 
 
