@@ -42,7 +42,7 @@ endif
 bench: ## Time steps, commands and ops beside PyTorch and ONNX Runtime; ARGS names parts
 	$(BENCH) -m benchmarks $(ARGS)
 
-bench-presets: ## Measure the errors and times of the presets; ARGS names rows
+bench-presets: ## Measure the errors and times of the presets; ARGS names rows, and CIFAR a folder of that data
 	$(BENCH) -m benchmarks.presets $(ARGS)
 
 $(BIN)/python:

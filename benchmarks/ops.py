@@ -33,7 +33,7 @@ def timed(team, program):
     return time.perf_counter() - start
 
 
-def flops_done(nodes, backward):
+def flops_done(nodes, backward, has_dx):
     """Of one image in one op, after what Winograd and a pool save. Blank patches are counted."""
     node, pooled = nodes[0], any(isinstance(each.layer, MaxPool) for each in nodes)
     layer, flops = node.layer, node.layer.flops(node.input_shape)
@@ -45,8 +45,8 @@ def flops_done(nodes, backward):
         )
         flops = 2 * products * filters * node.input_shape[0]
     elif isinstance(layer, Conv) and backward and pooled:
-        return flops / 4 + flops * bool(node.position)
-    return flops * (2 if backward and node.position else 1)
+        return flops / 4 + flops * has_dx
+    return flops * (2 if backward and has_dx else 1)
 
 
 def profile(plan):
@@ -67,10 +67,12 @@ def profile(plan):
     print(f"{backend.describe()}; peak {peak_rate / 1e9:.0f} GFLOP/s")
     print(f"{'op':18}{'ms':>7}{'of step':>9}{'of peak':>9}")
     ops = {nodes[0].name: nodes for nodes, _ in match_ops(plan.weights.model, backend.patterns)}
+    lowest = next(node.position for node in plan.weights.model.nodes if node.parameters and not node.frozen)
     total, floor = sum(seconds.values()), 0
     for name, taken in seconds.items():
         nodes = ops.get(name.split()[0])
-        at_peak = plan.options.batch_size * flops_done(nodes, "backward" in name) / peak_rate if nodes else 0
+        flops = flops_done(nodes, "backward" in name, nodes[0].position > lowest) if nodes else 0
+        at_peak = plan.options.batch_size * flops / peak_rate
         floor += at_peak
         print(
             f"{name:18}{1e3 * taken:7.2f}{taken / total:9.0%}"
@@ -94,7 +96,7 @@ def serial_seconds(plan):
 
 if __name__ == "__main__":
     model = sys.argv[1] if sys.argv[1:] else "lenet"
-    colour = {"cifar": steps.CIFAR_CHAIN, "resnet": steps.SMALL_RESNET}
-    plan = steps.cifar_sized_plan(colour[model]) if model in colour else steps.plan_for(model=model)
+    is_colour = model in ("cifar", "cifar_best", "resnet")
+    plan = steps.cifar_sized_plan(model) if is_colour else steps.plan_for(model=model)
     step, serial = profile(plan), serial_seconds(plan)
     print(f"Serial part: {1e3 * serial:.3f} ms, {serial / step:.1%} of the one-thread step")

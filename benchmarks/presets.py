@@ -1,12 +1,18 @@
 """`make bench-presets`: the test error and the whole command's time of each preset, or of the named rows."""
 
+import os
 import statistics
+import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
 
 from benchmarks import steps
+from lenet_cli.training.presets import PRESETS
 
+CIFAR = (
+    f"--data_dir={Path(folder).absolute()}" if (folder := os.environ.get("CIFAR")) else "--dataset=cifar10"
+)
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 FASHION_MODEL = "conv32x3same,pool2,bn,relu,conv64x3same,pool2,bn,relu,dropout0.2,dense128,bn,relu"
 ROWS = {  # flags, the number of seeds, and MPI ranks
@@ -18,7 +24,51 @@ ROWS = {  # flags, the number of seeds, and MPI ranks
     "lstm": ("--preset=fast --model=lstm --epochs=3", 1, 1),
     "fashion": (f"--preset=fast --epochs=5 --data_dir={FASHION} --model={FASHION_MODEL}", 3, 1),
     "sync": ("--preset=fast --sync_every=8", 3, 2),
+    "cifar": ("--preset=cifar", 3, 1),
+    "cifar_best": ("--preset=cifar_best", 3, 1),
 }
+
+
+def runs_of(flags, seeds, launcher=()):
+    short = [flag for flag in flags if not flag.startswith("--epochs")]
+    steps.command(*short, "--iterations=1", launcher=launcher)  # compiles
+    for seed in range(1, seeds + 1):
+        yield steps.command(*flags, f"--random_seed={seed}", launcher=launcher)
+
+
+def mean_and_each(values):
+    return f"{statistics.mean(values):.3%} ({', '.join(f'{value:.2%}' for value in values)})"
+
+
+def cost(runs):
+    seconds, megabytes = (
+        statistics.mean(run["seconds"] for run in runs),
+        max(run["megabytes"] for run in runs),
+    )
+    return f"in {seconds:.1f} s and {megabytes:.0f} MB"
+
+
+def report_error(name, flags, seeds, ranks):
+    launcher = (Path(sys.executable).with_name("mpiexec"), "-n", str(ranks)) if ranks > 1 else ()
+    runs = list(runs_of(flags, seeds, launcher))
+    return f"{mean_and_each([run['test_error'] for run in runs])} error {cost(runs)}"
+
+
+def report_cifar(name, flags, seeds, _ranks):
+    """Dense TFLOP are 6 for each multiply-add of each training image."""
+    try:
+        flops = steps.command("info", CIFAR, *flags)["flops"]
+    except subprocess.CalledProcessError:
+        return "skipped; name the folder of the binary files, as in: make bench-presets CIFAR=DIR"
+    runs, plain = [], []
+    with tempfile.TemporaryDirectory() as saved:
+        for run in runs_of([*flags, CIFAR, "--save_data", f"--weights_dir={saved}"], seeds):
+            runs.append(run)
+            plain.append(steps.command("evaluate", CIFAR, f"--weights_dir={saved}"))
+    with_views, without = (mean_and_each([1 - run["test_error"] for run in each]) for each in (runs, plain))
+    tera = 3 * flops * runs[0]["iterations"] * PRESETS[name]["batch_size"] / 1e12
+    return f"{with_views} accuracy {cost(runs)}, with {tera:.1f} TFLOP; without --tta, {without}"
+
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ROWS:
@@ -26,17 +76,5 @@ if __name__ == "__main__":
         if name == "fashion" and not FASHION.is_dir():
             print("fashion: skipped; install it with: apt-get install dataset-fashion-mnist")
             continue
-        launcher = (Path(sys.executable).with_name("mpiexec"), "-n", str(ranks)) if ranks > 1 else ()
-        short = [flag for flag in flags.split() if not flag.startswith("--epochs")]
-        steps.command(*short, "--iterations=1", launcher=launcher)  # compiles
-        errors, seconds = [], []
-        for seed in range(1, seeds + 1):
-            start = time.perf_counter()
-            errors.append(
-                steps.command(*flags.split(), f"--random_seed={seed}", launcher=launcher)["test_error"]
-            )
-            seconds.append(time.perf_counter() - start)
-        each = ", ".join(f"{error:.2%}" for error in errors)
-        print(
-            f"{name}: {statistics.mean(errors):.3%} ({each}) in {statistics.mean(seconds):.1f} s", flush=True
-        )
+        report = report_cifar if name.startswith("cifar") else report_error
+        print(f"{name}: {report(name, flags.split(), seeds, ranks)}", flush=True)

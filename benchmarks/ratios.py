@@ -22,8 +22,9 @@ STEPS = {  # a plan, and the steps in one of PyTorch's rounds
     "The same, batch 512": (lambda: steps.plan_for(batch_size=512), 4),
     "The same, batch 64, AdamW": (lambda: steps.plan_for(**steps.ADAMW), 25),
     "A step of `best`": (lambda: steps.plan_for(model="best", **steps.ADAMW), 10),
-    "A CIFAR-sized step": (steps.cifar_sized_plan, 4),
-    "A small ResNet's step": (lambda: steps.cifar_sized_plan(steps.SMALL_RESNET), 3),
+    "A step of `cifar`": (lambda: steps.cifar_sized_plan("cifar"), 4),
+    "A step of `cifar_best`": (lambda: steps.cifar_sized_plan("cifar_best"), 2),
+    "A small ResNet's step": (lambda: steps.cifar_sized_plan("resnet"), 3),
 }
 
 

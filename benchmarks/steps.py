@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,10 +23,6 @@ ROOT = Path(__file__).parent.parent
 COMMAND = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "lenet_cli"]
 ADAMW = {"optimizer": "adamw", "init": "fan_in", "learning_rate": 1e-3, "weight_decay": 0.05}
 SMALL_RESNET = "conv16x3same,bn,relu,res16,res32s2,res64s2,gap"
-CIFAR_CHAIN = (
-    "conv24x2,relu,conv32x3same,pool2,bn,relu,conv32x3same,bn,relu,conv64x3same,pool2,bn,relu,"
-    "conv64x3same,bn,relu,conv64x3same,pool2,bn,relu,conv64x3same,bn,relu,pool3"
-)
 
 
 @functools.cache
@@ -39,11 +36,12 @@ def plan_for(data=None, **flags):
     return set_up({"random_seed": 1, **flags}, Ranks(), Data(training=training, test=test))
 
 
-def cifar_sized_plan(model=CIFAR_CHAIN):
-    """On noise, since no op of this model looks at the pixels to save work."""
+def cifar_sized_plan(name):
+    """Of a CIFAR preset or of `resnet`. On noise, since no op of theirs saves work on blank pixels."""
     random = np.random.default_rng(0)
     training = from_arrays(random.integers(0, 256, (5000, 3, 32, 32), np.uint8), random.integers(0, 10, 5000))
-    return plan_for((training, None), model=model, batch_size=100, **ADAMW)
+    flags = {"model": SMALL_RESNET, "batch_size": 100, **ADAMW} if name == "resnet" else {"preset": name}
+    return plan_for((training, None), **flags)
 
 
 def ours(plan, steps, threads):
@@ -96,7 +94,15 @@ def pytorch(plan, steps, compiled):
 
 
 def command(*flags, launcher=()):
-    """Runs the whole command in an empty folder, and returns its JSON."""
+    """The JSON of the whole command, run in an empty folder, with its `seconds` and peak `megabytes`."""
     with tempfile.TemporaryDirectory() as folder:
-        words = [*launcher, *COMMAND, "--json", "--quiet", *flags]
-        return json.loads(subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
+        words, start = [*launcher, *COMMAND, *flags, "--json", "--quiet"], time.perf_counter()
+        with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
+    return json.loads(output) | {
+        "seconds": time.perf_counter() - start,
+        "megabytes": usage.ru_maxrss * 1024 / 1e6,
+    }

@@ -18,7 +18,7 @@ class Evaluator:
         images: Array,
         labels: Array,
         ranks: Ranks,
-        views: Sequence[Edit],
+        views: Sequence[Edit] = (),
     ) -> None:
         share = ranks.share(len(images))
         self._labels, self._ranks, self._count = labels[share], ranks, len(images)

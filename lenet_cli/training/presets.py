@@ -16,6 +16,34 @@ _FAST = {
     "label_smoothing": 0.1,
 }
 
+
+def _three_blocks(*widths: int) -> str:
+    """Each block halves the image: 32x32 becomes 3x3 after the whitening and the three."""
+    blocks = (f"conv{width}x3same,pool2,bn,relu,conv{width}x3same,bn,relu" for width in widths)
+    return f"whiten2,relu,{','.join(blocks)},pool3"
+
+
+_CIFAR = {
+    "model": _three_blocks(32, 64, 64),
+    "image_size": "32",
+    "iterations": 2000,
+    "batch_size": 100,
+    "shuffle": True,
+    "flip": True,
+    "shift": 1,
+    "init": "identity",
+    "optimizer": "adamw",
+    "learning_rate": 0.006,
+    "bias_lr_mult": 3.0,
+    "beta1": 0.85,
+    "beta2": 0.98,
+    "weight_decay": 0.05,
+    "lr_policy": "linear",
+    "warmup": 0.15,
+    "label_smoothing": 0.2,
+    "tta": True,
+}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": _FAST,
     "sprint": {
@@ -42,4 +70,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "bias_lr_mult": 2.0,
     },
     "best": _FAST | {"model": "best", "epochs": 50.0, "augment": True, "augment_strength": 1.3},
+    "cifar": _CIFAR,
+    "cifar_best": _CIFAR | {"model": _three_blocks(64, 128, 128), "iterations": 6100},
 }

@@ -54,4 +54,8 @@ def set_up(
 
     for remark in idle_flags(options, given, validates=bool(data.validation)):
         log.warning(remark)
+    if options.trains and options.flip and spec.preparation == "strokes":
+        log.warning(
+            "the images look like writing, and --flip mirrors them; if that changes a class, give --noflip"
+        )
     return make_plan(options, start, layout, data, pool, weights)

@@ -92,7 +92,7 @@ def watched(monkeypatch):
     train, evaluator, batches = TrainingContext.train, trainer.Evaluator, scoring.probability_batches
 
     def spy(real, kind, pick):
-        return lambda *arguments: (images[kind].append(pick(*arguments)), real(*arguments))[1]
+        return lambda *given, **named: (images[kind].append(pick(*given)), real(*given, **named))[1]
 
     monkeypatch.setattr(
         TrainingContext, "train", spy(train, "trained", lambda c, k: c.feed.images[k.indices.ravel()])
