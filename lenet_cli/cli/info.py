@@ -36,6 +36,7 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.backends.matching import match_ops
     from lenet_cli.datasets.dataset import Data
     from lenet_cli.datasets.fitting import input_spec
+    from lenet_cli.datasets.sizing import Sizing
     from lenet_cli.datasets.summary import summarise
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
@@ -45,6 +46,8 @@ def command(json: bool | None, **flags: Any) -> None:
     is_here = not given and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
+        given = {name: value for name, value in given.items() if name != "image_size" or flags[name]}
+        Sizing.of(data_flags(given, start), start.spec)  # refuses a contradiction
     if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
         data, about_data = summarise(data_flags(given, start), start.spec, start.seen, start.keeps_old_split)
         if not json:

@@ -35,10 +35,10 @@ def announce(layout: Layout, data: Data) -> None:
             log.info("Left unused: %s", listed(unused))
 
 
-def check_images(data: Data) -> None:
+def check_images(data: Data, balanced: bool = False) -> None:
     """Refuse a training set of one class; warn of uneven or misspelt classes, and of dark images."""
     if data.training:
-        _check_classes(data.training)
+        _check_classes(data.training, balanced)
     if dataset := data.training or data.test:
         _check_brightness(dataset)
 
@@ -64,7 +64,7 @@ def check_test_sets(data: Data, weights: Weights) -> None:
             )
 
 
-def _check_classes(training: Dataset) -> None:
+def _check_classes(training: Dataset, balanced: bool) -> None:
     counts = training.class_counts()
     largest, smallest = max(counts, key=counts.__getitem__), min(counts, key=counts.__getitem__)
     if len(counts) == 1:
@@ -77,8 +77,7 @@ def _check_classes(training: Dataset) -> None:
             f"the training classes are heavily imbalanced: {counts[largest]:,} of {len(training):,} images "
             f"({counts[largest] / len(training):.0%}) are of class {training.class_name(largest)!r} and "
             f"{counts[smallest]:,} of class {training.class_name(smallest)!r}, "
-            "so a low error may mean little; "
-            "--balance draws each class equally often"
+            "so a low error may mean little" + "; --balance draws each class equally often" * (not balanced)
         )
     alike = defaultdict(list)
     for name in map(training.class_name, counts):

@@ -66,10 +66,10 @@ def require_shape(
     shape: Any, wanted: Shape, what: str, whose: str = "the network's", flags_help: bool = False
 ) -> None:
     if shape != wanted:
-        raise LenetError(
-            f"{what} are {describe(shape)}, and {whose} are {describe(wanted)}; give images of one size"
-            + (", or resize them with --fit=stretch" if flags_help and shape[0] == wanted[0] else "")
-        )
+        cure = "give images of one size" + ", or resize them with --fit=stretch" * flags_help
+        if shape[0] != wanted[0]:
+            cure = "give images of one size, and all grey or all in colour"
+        raise LenetError(f"{what} are {describe(shape)}, and {whose} are {describe(wanted)}; {cure}")
 
 
 def require_classes(dataset: Dataset, classes: int) -> None:

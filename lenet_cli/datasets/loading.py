@@ -1,9 +1,11 @@
 """Reading the parts of a layout into memory."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -169,23 +171,29 @@ class _Reader:
     def _decoded(self, files: list[Entry], labels: Array, source: str, for_testing: bool) -> Dataset:
         from lenet_cli.datasets.decoding import each_picture
         from lenet_cli.datasets.formats.pictures import read_pictures
+        from lenet_cli.pictures.resizing import brightened, resize
 
-        order, spec = interleaved(labels), self.spec
+        order, spec, fit, white = interleaved(labels), self.spec, self.sizing.fit, self.pixel_max
         files = [files[place] for place in order]
         images, kept = read_pictures(files, source, spec.shape[0] if spec else None, self.sizing)
-        images = as_images(images, source, self.pixel_max) if self.pixel_max else images
+        shape = images.shape[1], images.shape[2], images.shape[3]
+
+        def read_again(work: Callable[[Any], Array]) -> None:
+            for place, result in each_picture([files[place] for place in kept], source, work):
+                if isinstance(result, LenetError):
+                    raise result
+                images[place] = result
+
+        if white and images.max() <= white <= 255:
+            read_again(lambda each: resize(brightened(each, white), shape, fit))
+        elif white:
+            images = as_images(images, source, white)
         dataset = Dataset(images, labels[order][kept], source, preparation=choose_preparation(images))
         if for_testing and spec and spec.preparation == "strokes" and dataset.preparation != "strokes":
             from lenet_cli.pictures.preparing import prepare
 
             log.info("%s: making the pictures look like the network's, light strokes on black", source)
-            sound = [files[place] for place in kept]
-            for place, result in each_picture(
-                sound, source, lambda each: prepare(each, dataset.shape, "strokes", self.sizing.fit)
-            ):
-                if isinstance(result, LenetError):
-                    raise result
-                images[place] = result.image
+            read_again(lambda each: prepare(brightened(each, white), shape, "strokes", fit).image)
             dataset = replace(dataset, preparation=choose_preparation(images))
         return dataset
 

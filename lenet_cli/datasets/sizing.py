@@ -1,6 +1,7 @@
 """--image_size and --fit: the size that images are given, whatever their format."""
 
 import logging
+import math
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -8,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.datasets.dataset import Data, Dataset, describe
-from lenet_cli.datasets.files import require_within_limits
+from lenet_cli.datasets.files import MAX_BYTES
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.input_spec import Fit, InputSpec
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.seen import fingerprints_of
 from lenet_cli.system.errors import LenetError
 
@@ -36,7 +38,8 @@ class Sizing(NamedTuple):
         else:
             return cls(spec.shape[1:], spec.fit or fit)
         raise LenetError(
-            f"{flag} contradicts the saved network, which has {own}; give that, or train a new network"
+            f"{flag} contradicts the saved network, whose images are resized as by {own}; give that, "
+            "or train a new network"
         )
 
     def images(self, images: NDArray[np.uint8], source: object) -> NDArray[np.uint8]:
@@ -45,8 +48,8 @@ class Sizing(NamedTuple):
         from lenet_cli.pictures.resizing import resize_all
 
         (count, channels, *sides), (height, width) = images.shape, self.size
-        require_within_limits(source, count, count * channels * height * width)
-        before, after = describe((1, sides[0], sides[1])), describe((1, height, width))
+        require_room(source, count, (channels, height, width))
+        before, after = describe((1, sides[0], sides[1])), in_words(height, width)
         log.info(f"{source}: resizing {count:,} image{'s' * (count > 1)} from {before} to {after}")
         return resize_all(images, height, width, self.fit)
 
@@ -61,3 +64,16 @@ class Sizing(NamedTuple):
             return replace(dataset, images=images, fingerprints=fingerprints_of(images))
 
         return Data(*(each and sized(each) for each in data))
+
+
+def in_words(height: int, width: int) -> str:
+    """Messages give the width first, and --image_size the height."""
+    return describe((1, height, width)) + " (width by height)" * (height != width)
+
+
+def require_room(source: object, count: int, shape: Shape) -> None:
+    if (size := count * math.prod(shape)) > MAX_BYTES:
+        raise LenetError(
+            f"{source}: {count:,} images of {describe(shape)} take {size:,} bytes, and the limit is "
+            f"{MAX_BYTES:,}; give a smaller --image_size, or use a part of them"
+        )

@@ -21,9 +21,8 @@ from lenet_cli.datasets.formats.reading import read_images
 from lenet_cli.datasets.layout.files import holds_labels, is_data_file
 from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.model.input_spec import InputSpec
-from lenet_cli.model.layers.base import Shape
 from lenet_cli.pictures.preparing import BLANK, Prepared, prepare
-from lenet_cli.pictures.resizing import as_picture
+from lenet_cli.pictures.resizing import as_picture, brightened
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 
@@ -89,9 +88,7 @@ def _files(entry: Entry) -> list[Entry]:
 
 def _read_pictures(files: list[Entry], spec: InputSpec) -> Iterator[Unlabelled | LenetError]:
     def fit(picture: Image.Image) -> Prepared:
-        if (white := spec.pixel_max) and np.asarray(picture).max() <= white <= 255:
-            picture = picture.point(lambda value: round(value * 255 / white))
-        return prepare(picture, spec.shape, spec.preparation, spec.fit)
+        return prepare(brightened(picture, spec.pixel_max), spec.shape, spec.preparation, spec.fit)
 
     results = dict(each_picture(files, files[0].path.parent, fit))
     for place, file in enumerate(files):
@@ -111,7 +108,7 @@ def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError
         return _read_pictures(values, spec)
     path, shape, preparation, values = file.path, spec.shape, spec.preparation, upright(values, file)
     images = as_images(
-        values[None] if _is_one_image(values.shape, shape) else values, str(path), spec.pixel_max
+        values[None] if _is_one_image(values.shape, spec) else values, str(path), spec.pixel_max
     )
     is_prepared = preparation in ("resize", choose_preparation(images))
     images = Sizing(shape[1:], spec.fit).images(images, path) if is_prepared else images
@@ -126,12 +123,13 @@ def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError
     return [Unlabelled(path, images, is_picture=False)]
 
 
-def _is_one_image(stored: tuple[int, ...], shape: Shape) -> bool:
+def _is_one_image(stored: tuple[int, ...], spec: InputSpec) -> bool:
     """Whether an array lacks the axis that counts images."""
     if len(stored) == 2:
-        flat = stored[1] == math.prod(shape) or (is_square(stored[1]) and stored[1] != stored[0])
+        flat = stored[1] == math.prod(spec.shape) or (is_square(stored[1]) and stored[1] != stored[0])
         return not flat
-    return len(stored) == 1 or (len(stored) == 3 and (stored == shape or stored[2] in (1, 3)))
+    has_planes = stored == spec.shape or (spec.fit is not None and stored[0] == spec.shape[0])
+    return len(stored) == 1 or (len(stored) == 3 and (has_planes or stored[2] in (1, 3)))
 
 
 def _prepare_each(

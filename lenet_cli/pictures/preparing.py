@@ -11,7 +11,7 @@ from lenet_cli.model.layers.base import Shape
 from lenet_cli.pictures.frames import find_frame
 from lenet_cli.pictures.ink import dilate, find_ink
 from lenet_cli.pictures.marks import isolate_digit
-from lenet_cli.pictures.resizing import resize
+from lenet_cli.pictures.resizing import as_picture, resize
 from lenet_cli.system.arrays import Array
 
 BLANK = "the image looks blank, so its answer means nothing"
@@ -20,6 +20,8 @@ SEVERAL = "there seem to be several digits, and only one is read; crop the pictu
 # As in MNIST: the digit's box as a share of the image, and a stroke's width as a share of that box.
 _BOX = 20 / 28
 _STROKE = 0.125
+_MNIST_SIDE = 28
+_LARGEST_READY = 64  # the side up to which a picture may be one of a data set
 _FINE = 120  # the side at which strokes are thickened
 # White paper inside a black frame, unlike strokes, takes this much of the image and of its own box.
 _WHITE_CELL_AREA, _WHITE_CELL_FILL = 0.4, 0.82
@@ -35,15 +37,28 @@ def prepare(picture: Image.Image, shape: Shape, preparation: Preparation, fit: F
     resized = resize(picture, shape, fit)
     if preparation == "resize":
         return Prepared(resized, BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None)
-    _, height, width = shape
-    if _is_ready(resized.max(0), exact=picture.size == (width, height)):
+    channels, height, width = shape
+    if not fit:
+        if _is_ready(resized.max(0), exact=picture.size == (width, height)):
+            return Prepared(resized, None)
+        return _as_strokes(picture, shape)
+    # The training images were resized too, from squares like MNIST's as far as anyone can tell.
+    side, is_small = max(_MNIST_SIDE, height, width), max(picture.size) <= _LARGEST_READY
+    before = resize(picture, (channels, *picture.size[::-1]) if is_small else (channels, side, side))
+    if _is_ready(before.max(0), exact=is_small):
         return Prepared(resized, None)
+    square, warning = _as_strokes(picture, (channels, side, side))
+    return Prepared(resize(as_picture(square), shape, fit), warning)
+
+
+def _as_strokes(picture: Image.Image, shape: Shape) -> Prepared:
+    channels, height, width = shape
     ink, at_edge = find_ink(picture)
     digit, several = isolate_digit(ink * ~find_frame(ink > 0), at_edge)
     if digit is None:
         return Prepared(np.zeros(shape, np.uint8), BLANK)
     image = _centre(_fit(digit, round(_BOX * min(height, width))), height, width)
-    return Prepared(image[None].repeat(shape[0], 0), SEVERAL if several else None)
+    return Prepared(image[None].repeat(channels, 0), SEVERAL if several else None)
 
 
 def _is_ready(image: Array, exact: bool) -> bool:

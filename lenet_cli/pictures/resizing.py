@@ -41,5 +41,12 @@ def resize_all(images: NDArray[np.uint8], height: int, width: int, fit: Fit) -> 
     return resized
 
 
+def brightened(picture: Image.Image, white: int | None) -> Image.Image:
+    """With --pixel_max as 255, unless it has brighter values. Before resizing, that keeps the most shades."""
+    if white and np.asarray(picture).max() <= white <= 255:
+        return picture.point(lambda value: round(value * 255 / white))
+    return picture
+
+
 def as_picture(image: NDArray[np.uint8]) -> Image.Image:
     return Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))

@@ -25,9 +25,7 @@ _DAMAGED = "it is damaged; restore it from a copy, or start the run again"
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
     weights: Weights
-    moments: (
-        Array  # the optimizer's state. If `weights` are a moving average, the last row has the latest ones.
-    )
+    moments: Array  # the optimizer's state; with --ema, the last row is the latest parameters
     step: int  # taken so far
     options: dict[str, Any]  # flags by name, the seed among them
     data_fingerprint: str

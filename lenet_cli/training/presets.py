@@ -20,7 +20,7 @@ _FAST = {
 def _three_blocks(*widths: int) -> str:
     """Each block halves the image: 32x32 becomes 3x3 after the whitening and the three."""
     blocks = (f"conv{width}x3same,pool2,bn,relu,conv{width}x3same,bn,relu" for width in widths)
-    return f"whiten2,relu,{','.join(blocks)},pool3"
+    return f"whiten2,relu,{','.join(blocks)},pool3s2"
 
 
 _CIFAR = {

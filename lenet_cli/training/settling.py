@@ -34,6 +34,8 @@ def starting_point(given: dict[str, Any]) -> StartingPoint:
 
 def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) -> Options:
     values = with_preset(given)
+    if start.weights and "image_size" not in given:  # a preset's is for new networks
+        values.pop("image_size", None)
     if start.checkpoint:
         # A preset's length is only a default, which the run may have replaced.
         values = {name: value for name, value in values.items() if name in given or name not in LENGTHS}

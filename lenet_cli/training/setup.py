@@ -42,7 +42,7 @@ def set_up(
     )
     data, pool, seen = divide_data(data, options, start, may_hold_out=not arrays)
     announce(layout, data)
-    check_images(data)
+    check_images(data, options.balance)
 
     network = start.network(data.shape)
     trains = options.trains and not start.checkpoint

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import lenet_cli
+from lenet_cli.pictures.preparing import prepare
 from lenet_cli.pictures.resizing import as_picture, resize, resize_all
 from tests.support.commands import ROOT, SMALL, TINY, tiny
 
@@ -95,6 +96,41 @@ def test_arrays_of_any_size_follow_the_network(cli):
     np.testing.assert_allclose(answers, probabilities, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("shape", "fit"), [((1, 20, 40), "crop"), ((1, 20, 40), "stretch"), ((1, 10, 10), "pad")]
+)
+def test_digits_are_prepared_and_then_resized_as_the_training_digits_were(shape, fit):
+    for digit in tiny()[0][:20]:
+        picture = Image.fromarray(digit)
+        expected, photo = resize(picture, shape, fit), Image.fromarray(255 - digit).resize((200, 200))
+        assert np.array_equal(prepare(picture, shape, "strokes", fit).image, expected)
+        assert np.corrcoef(prepare(photo, shape, "strokes", fit).image.ravel(), expected.ravel())[0, 1] > 0.6
+
+
+def test_dim_pictures_are_recognised_as_the_arrays_that_were_trained_on(cli):
+    images, labels = tiny()[0][:20] // 16, np.arange(20) % 2
+    np.savez("dim.npz", x=images, y=labels)
+    for number, label in enumerate(labels):
+        Path(f"dim/{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(images[number]).save(f"dim/{label}/{number}.png")
+    flags = "--train_images=dim.npz", "--test_images=dim", "--pixel_max=16", "--image_size=40"
+    assert "20 of the 20 test images are also training images" in cli(*TRAIN, *flags).err
+
+
+def test_a_saved_size_beats_a_presets_and_one_colour_array_is_one_image(cli):
+    write_photos()
+    flags = *TRAIN, "--data_dir=photos", "--preset=cifar"
+    assert cli(*flags, "--image_size=12", "--checkpoint=run").status == 0
+    assert cli(*flags, "--pretrained").status == cli(*flags, "--resume=run").status == 0
+    assert cli("info", "--weights_dir=.", "--image_size=13").refused(1, "--image_size=12x12")
+    np.save("one.npy", np.asarray(photo(0, (30, 20))).transpose(2, 0, 1))
+    assert len(cli("predict", "one.npy", "--json").json) == 1
+
+
+def test_a_size_that_memory_cannot_hold_is_blamed(cli):
+    assert cli(*SMALL[1:], "--image_size=512").refused(1, "smaller --image_size")
+
+
 def test_a_fit_alone_gives_test_images_the_size_of_the_training_images():
     (images, labels), flags = tiny(), {"model": "dense5", "iterations": 1, "backend": "reference"}
     framed = np.pad(images, ((0, 0), (0, 0), (9, 9)), constant_values=255), labels
@@ -106,8 +142,8 @@ def test_a_fit_alone_gives_test_images_the_size_of_the_training_images():
 
 
 def test_shrinking_large_photos_by_default_is_pointed_out(cli):
-    write_photos(((300, 200),))
-    assert "as large as 300x200 are shrunk to 28x28" in cli(*TRAIN, "--data_dir=photos", "--quiet").err
+    write_photos([(48, 48), (48, 48), *((300 + more, 200) for more in range(22))])
+    assert "x200 are shrunk to 28x28" in cli(*TRAIN, "--data_dir=photos", "--quiet").err
     assert "shrunk" not in cli(*TRAIN, "--data_dir=photos", "--image_size=28").err
 
 

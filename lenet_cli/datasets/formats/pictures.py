@@ -9,12 +9,11 @@ from contextlib import closing
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.datasets.dataset import close_gaps, describe
+from lenet_cli.datasets.dataset import close_gaps
 from lenet_cli.datasets.decoding import each_picture
 from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.files import require_within_limits
 from lenet_cli.datasets.names import listed
-from lenet_cli.datasets.sizing import Sizing
+from lenet_cli.datasets.sizing import Sizing, in_words, require_room
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.pictures.decoding import MissingDecoder
 from lenet_cli.pictures.helper import Resize
@@ -63,7 +62,7 @@ def read_pictures(
             f"left out {len(damaged):,} picture{'s' * (len(damaged) > 1)} that cannot be read: {names}"
         )
     if resized:
-        log.info(f"{source}: resized {resized:,} of {len(kept):,} pictures to {describe((1, height, width))}")
+        log.info(f"{source}: resized {resized:,} of {len(kept):,} pictures to {in_words(height, width)}")
     return images if len(kept) == len(files) else close_gaps(images, kept), kept
 
 
@@ -76,6 +75,7 @@ def _choose_size(files: Sequence[Entry], source: object) -> tuple[int, int]:
     for (width, height), count in sizes.most_common(1):
         if 2 * count > sizes.total() and max(width, height) <= MAX_SIDE:
             return height, width
+        width, height = sorted(sizes.elements(), key=min)[sizes.total() // 2]
         if min(width, height) > 2 * _USUAL_SIDE:
             log.warning(
                 f"{source}: pictures as large as {width}x{height} are shrunk to {_USUAL_SIDE}x{_USUAL_SIDE}, "
@@ -85,5 +85,5 @@ def _choose_size(files: Sequence[Entry], source: object) -> tuple[int, int]:
 
 
 def _allocate(source: object, count: int, shape: Shape) -> NDArray[np.uint8]:
-    require_within_limits(source, count, count * shape[0] * shape[1] * shape[2])
+    require_room(source, count, shape)
     return np.zeros((count, *shape), np.uint8)

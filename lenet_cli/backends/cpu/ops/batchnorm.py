@@ -9,14 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import (
-    Doubles,
-    Floats,
-    Piece,
-    Tile,
-    blocks,
-    zeros,
-)
+from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, zeros
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage

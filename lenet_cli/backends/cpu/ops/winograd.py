@@ -116,14 +116,11 @@ def _backward(
         stages.append(preparing)
         dx = channels_last(operands.dx)
         to_inputs = ToInputs(kernels, resources.per_task(*buffers.halfway.shape[1:]), dx)
-        reach = tiling.span - tiling.side - tiling.border
-        if (
-            tiling.side * tiling.down + reach < dx.shape[1]
-            or tiling.side * tiling.across + reach < dx.shape[2]
-        ):
-            stages.append(
-                resources.by_image(clear_images, dx, resources.unit.lanes)
-            )  # a pool dropped an edge
+        rows, columns = (
+            tiling.side * tiles + size - 1 - tiling.border for tiles in (tiling.down, tiling.across)
+        )
+        if rows < dx.shape[1] or columns < dx.shape[2]:  # a pool dropped an edge, which no tile writes
+            stages.append(resources.by_image(clear_images, dx, resources.unit.lanes))
     to_weights = ToWeights(
         _spaced(resources, tiling.span**2, channels, filters),
         resources.per_task(channels, size, size, resources.padded(filters)),
