@@ -74,7 +74,7 @@ class CpuBackend(Backend):
         ),
         Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, (*_UNSTRIDED, "stride"), _AFTER_CONV),
         Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),
-        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(),), in_place=True),
+        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(), GELU()), in_place=True),
         Pattern(
             "pool kernel",
             _with_resources(pool.bind),

@@ -43,7 +43,7 @@ def accumulating(resources: Resources, total: Array, addend: Array) -> Stage:
 def activate(piece: Piece, x: Floats, y: Floats, kind: str, lanes: int) -> None:
     """Here and below, all arrays are (images, values)."""
     for image in range(piece.first, piece.last):
-        for part in blocks(x.shape[1], lanes):
+        for part in blocks(x.shape[1], 4 * lanes):  # several at once hide the latency of exp
             values = x[image, part].copy()
             if kind == "relu":
                 y[image, part] = rectified(values, True)
@@ -52,14 +52,14 @@ def activate(piece: Piece, x: Floats, y: Floats, kind: str, lanes: int) -> None:
             elif kind == "tanh":
                 y[image, part] = 2 * _sigmoid(2 * values) - 1
             else:
-                y[image, part] = values * _gelu_gate(values)
+                y[image, part] = gelu(values)
 
 
 def activate_backward(
     piece: Piece, x: Floats, y: Floats, dy: Floats, dx: Floats, kind: str, lanes: int
 ) -> None:
     for image in range(piece.first, piece.last):
-        for part in blocks(x.shape[1], lanes):
+        for part in blocks(x.shape[1], 4 * lanes):
             outputs, gradient = y[image, part], dy[image, part]
             if kind == "relu":
                 dx[image, part] = behind_relu(gradient, outputs, True)
@@ -68,10 +68,7 @@ def activate_backward(
             elif kind == "tanh":
                 dx[image, part] = gradient * (1 - outputs * outputs)
             else:
-                values = x[image, part].copy()
-                gate = _gelu_gate(values)
-                d_gate = gate * (1 - gate) * GELU_SCALE * (1 + 3 * GELU_CUBIC * values * values)
-                dx[image, part] = gradient * (gate + values * d_gate)
+                dx[image, part] = behind_gelu(gradient, x[image, part].copy())
 
 
 def add(piece: Piece, x: Floats, shortcut: Floats, y: Floats, relu: bool, lanes: int) -> None:
@@ -90,9 +87,18 @@ def add_backward(
                 dx[image, part] = gradient
 
 
+def gelu(x: Tile) -> Tile:
+    return x * _gelu_gate(x)
+
+
+def behind_gelu(dy: Floats, x: Tile) -> Tile:
+    gate = _gelu_gate(x)
+    return dy * (gate + x * gate * (1 - gate) * (GELU_SCALE + 3 * GELU_SCALE * GELU_CUBIC * x * x))
+
+
 def _sigmoid(x: Tile) -> Tile:
     return 1 / (1 + exp(-x))
 
 
 def _gelu_gate(x: Tile) -> Tile:
-    return _sigmoid(GELU_SCALE * x * (1 + GELU_CUBIC * x * x))
+    return _sigmoid(x * (GELU_SCALE + GELU_SCALE * GELU_CUBIC * x * x))

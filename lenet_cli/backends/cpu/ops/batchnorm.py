@@ -1,4 +1,4 @@
-"""Batch normalisation with ReLU fused.
+"""Batch normalisation with ReLU and GELU fused.
 
 Each pass needs two sums for each channel over the whole batch. Each image is summed by itself, one
 small stage turns the sums into coefficients, and what is left is linear in each element.
@@ -10,11 +10,12 @@ import numpy as np
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, zeros
+from lenet_cli.backends.cpu.ops.activations import behind_gelu, gelu
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.matching import Op
-from lenet_cli.model.layers import ReLU
+from lenet_cli.model.layers import GELU, ReLU
 from lenet_cli.model.layers.batchnorm import EPSILON, MOMENTUM
 from lenet_cli.system.arrays import Array
 
@@ -35,6 +36,7 @@ class Normalisation(NamedTuple):
     sums: Doubles  # (images, 2, channels)
     coefficients: Coefficients
     relu: bool
+    gelu: bool  # which follows the ReLU, if there are both
     lanes: int
 
 
@@ -47,7 +49,10 @@ def bind(resources: Resources, operands: Operands) -> Op:
     x = by_place(operands.x)
     (scale, bias), sums = operands.parameters, resources.zeros((batch, 2, channels), np.float64)
     coefficients = Coefficients(bias, *resources.zeros((5, channels)))
-    norm, grain = Normalisation(x, sums, coefficients, operands.has(ReLU), lanes), max(1, 4096 // x[0].size)
+    norm, grain = (
+        Normalisation(x, sums, coefficients, operands.has(ReLU), operands.has(GELU), lanes),
+        max(1, 4096 // x[0].size),
+    )
     forward = [
         Stage(
             settle_forward, channels, (norm, scale, *operands.statistics, operands.training), grain=2 * lanes
@@ -102,8 +107,9 @@ def normalise(piece: Piece, norm: Normalisation, y: Floats) -> None:
     _, places, channels = y.shape
     for image in range(piece.first, piece.last):
         for place in range(places):
-            for part in blocks(channels, 2 * norm.lanes):
-                y[image, place, part] = rectified(_normalised(norm, image, place, part), norm.relu)
+            for part in blocks(channels, 4 * norm.lanes):
+                values = rectified(_normalised(norm, image, place, part), norm.relu)
+                y[image, place, part] = gelu(values) if norm.gelu else values
 
 
 def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
@@ -113,6 +119,10 @@ def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
         for part in blocks(channels, 4 * norm.lanes):
             plain, products = zeros(norm.sums[image, :, part].shape)
             for place in range(places):
+                if norm.gelu:  # too costly to do twice
+                    dy[image, place, part] = behind_gelu(
+                        dy[image, place, part], _normalised(norm, image, place, part)
+                    )
                 gradient = _gradient(norm, dy, image, place, part)
                 plain, products = plain + gradient, products + gradient * _centred(norm, image, place, part)
             norm.sums[image, 0, part], norm.sums[image, 1, part] = plain, products
