@@ -7,7 +7,7 @@ import sys
 from lenet_cli.backends.cpu.compiler.target import host_target
 from lenet_cli.system.cores import usable_cores
 
-PARTS = ("ratios", "avx2", "scaling", "release", "ops", "footprint", "gpu")
+PARTS = ("ratios", "avx2", "scaling", "release", "ops", "footprint", "photos", "gpu")
 # PyTorch is fastest when glibc keeps its heap between steps.
 KEEP_HEAP = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "1000000000")
 HELD_TO_AVX2 = {
@@ -16,7 +16,11 @@ HELD_TO_AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
-VARIANTS = {"ratios": ("ratios", KEEP_HEAP), "avx2": ("ratios", KEEP_HEAP | HELD_TO_AVX2)}
+VARIANTS = {
+    "photos": ("photos", KEEP_HEAP),
+    "ratios": ("ratios", KEEP_HEAP),
+    "avx2": ("ratios", KEEP_HEAP | HELD_TO_AVX2),
+}
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")

@@ -28,6 +28,7 @@ class Backend:
     xp: Any = np
     patterns: Sequence[Pattern] = ()
     evaluation_batch = 256
+    evaluation_bytes = 1 << 28  # that the outputs of such a batch may take
 
     def __init__(self, dtype: Any = np.float32, threads: int | None = None) -> None:
         self.dtype, self.threads = dtype, threads
@@ -79,7 +80,7 @@ class Backend:
     # The parts of a step that belong to no layer
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
-        """Fill `x` with the step's images divided by 255, then edited and distorted as the feed says."""
+        """Fill `x` with the step's images as floats, edited and distorted as the feed says."""
         return [plain.gather(self.xp, feed, x)]
 
     def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:

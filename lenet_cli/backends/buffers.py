@@ -36,11 +36,16 @@ class Chunk:
 class Feed:
     """A chunk on the device, with the data that it points into. A step reads row `cursor[0]`."""
 
-    images: Array  # (count, channels, height, width) uint8
+    images: Array  # (count, channels, height, width): uint8, or the float32 outputs of frozen layers
     labels: Array  # (count,) int32; None when not training
     rows: Chunk
     losses: Array  # (steps, batch): each image's loss
     cursor: Array  # (1,) int32
+
+    @property
+    def white(self) -> int:
+        """What the gather divides by."""
+        return 255 if self.images.dtype == "uint8" else 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,8 @@
 Shapes, buffers and ops are settled here, once. A step only replays them.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.model.distortion import GRID
 from lenet_cli.model.edits import EDIT_LENGTH, Edit
-from lenet_cli.model.model import IMAGES, Model
+from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import COEFFICIENTS
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
@@ -22,6 +23,7 @@ from lenet_cli.system.errors import Exit, LenetError
 MAX_CHUNK_STEPS = 256
 MAX_CHUNK_IMAGES = 16384
 _VECTOR_COPIES = 10  # of the parameters: host, device, gradient, two moments, packed, and while saving
+_FROZEN_COPIES = 4
 
 
 def chunk_capacity(batch: int) -> int:
@@ -31,8 +33,13 @@ def chunk_capacity(batch: int) -> int:
 
 def largest_batch(backend: Backend, model: Model) -> int:
     """The most images that fit in memory at once. Refuses a model with room for none."""
-    available = backend.available_bytes()
-    fixed = 4 * _VECTOR_COPIES * model.parameter_count + backend.private_bytes(model)
+    available, frozen = (
+        backend.available_bytes(),
+        sum(slot.size for slot in model.parameters) - model.learning_count,
+    )
+    fixed = 4 * (_VECTOR_COPIES * model.learning_count + _FROZEN_COPIES * frozen) + backend.private_bytes(
+        model
+    )
     each = bytes_per_image(match_ops(model, backend.patterns))
     if fixed + each > available:
         raise LenetError(
@@ -75,7 +82,15 @@ class TrainingContext:
         # The step, as named sections for profilers.
         self.sections: dict[str, list[Launch]] = {"gather": gather}
         for operands, op in zip(all_operands, ops, strict=True):
-            self.sections[f"{operands.nodes[0].name} forward"] = op.forward
+            self.sections[f"{operands.nodes[0].name} forward"] = op.preparing * operands.training + op.forward
+        once = [
+            each
+            for operands, op in zip(all_operands, ops, strict=True)
+            if not operands.training
+            for each in op.preparing
+        ]
+        with backend.running():
+            _linked(backend, once, state, feed)()
         self.sections["loss"] = backend.loss(feed, recipe, self.scores, all_operands[-1].dy[:, :, 0, 0])
         for operands, op in zip(all_operands[::-1], ops[::-1], strict=True):
             if operands.dy is not None:
@@ -114,16 +129,22 @@ class InferenceContext:
     def __init__(self, backend: Backend, state: State, images: Array, views: Sequence[Edit] = ()) -> None:
         self.backend, self._views = backend, views or [Edit()]
         room = max(1, largest_batch(backend, state.model) // 8)  # leave most of it to training
-        self.batch = max(1, min(len(images), backend.evaluation_batch, room))
+        outputs = sum(
+            math.prod(nodes[-1].output_shape) for nodes, _ in match_ops(state.model, backend.patterns)
+        )
+        fitting = 1 << (backend.evaluation_bytes // (4 * outputs) or 1).bit_length() - 1  # a power of two
+        self.batch = max(1, min(len(images), backend.evaluation_batch, room, fitting))
         self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False, edits=bool(views))
         gather, all_operands, ops = _bind(backend, state, self.feed, training=False)
-        self._scores = all_operands[-1].y[:, :, 0, 0]
+        self._scores = all_operands[-1].y
+        self._prepare = _linked(backend, [each for op in ops for each in op.preparing], state, self.feed)
         self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
 
     def batches(self) -> Iterator[tuple[slice, Array]]:
         """Each batch's place among the images, and its (images, classes) outputs before softmax."""
         backend, count = self.backend, len(self.feed.images)
         with backend.running():
+            self._prepare()
             for start in range(0, count, self.batch):
                 # A last, short batch repeats the final image.
                 indices = np.minimum(np.arange(start, start + self.batch, dtype=np.int32), count - 1)
@@ -144,7 +165,11 @@ class InferenceContext:
         if self.feed.rows.edits is not None:
             self.backend.write(self.feed.rows.edits[0], np.tile(view.rows(), (self.batch, 1)))
         self._forward()
-        return self.backend.read(self._scores)
+        return self.backend.read(self._scores).reshape(self.batch, -1)
+
+
+def _linked(backend: Backend, launches: list[Launch], state: State, feed: Feed) -> Callable[[], None]:
+    return backend.link(launches, state, feed) if launches else lambda: None
 
 
 def _allocate_feed(
@@ -167,9 +192,10 @@ def _bind(
     backend: Backend, state: State, feed: Feed, training: bool
 ) -> tuple[list[Launch], list[Operands], list[Op]]:
     batch, model = feed.losses.shape[1], state.model
-    values = {IMAGES: backend.activation(batch, model.input_shape)}
-    gradients: dict[int, Array] = {IMAGES: None}
-    gather = backend.gather(feed, values[IMAGES])
+    entry = model.nodes[0].inputs[0]
+    values = {entry: backend.activation(batch, model.input_shape)}
+    gradients: dict[int, Array] = {entry: None}
+    gather = backend.gather(feed, values[entry])
     all_operands, ops = [], []
     for nodes, pattern in match_ops(model, backend.patterns):
         first, shape = nodes[0], nodes[-1].output_shape
@@ -194,6 +220,6 @@ def _bind(
         )
         op = pattern.bind(backend, operands) if pattern else plain.layer(backend.xp, operands)
         all_operands.append(operands)
-        ops.append(Op(op.forward, op.backward + sums))
+        ops.append(Op(op.forward, op.backward + sums, op.preparing))
         values[nodes[-1].position], gradients[nodes[-1].position] = y, dy
     return gather, all_operands, ops

@@ -17,6 +17,8 @@ Launch: TypeAlias = Any
 class Op:
     forward: list[Launch]
     backward: list[Launch] = field(default_factory=list)
+    # Comes before `forward`, and needs repeating only when the parameters have changed.
+    preparing: list[Launch] = field(default_factory=list)
 
 
 class Pattern(NamedTuple):

@@ -59,7 +59,7 @@ def accumulate(total: Array, addend: Array) -> Plain:
 def gather(xp: Any, feed: Feed, x: Array) -> Plain:
     def run() -> None:
         step = int(feed.cursor[0])
-        images = feed.images[feed.rows.indices[step]].astype(x.dtype) / 255
+        images = feed.images[feed.rows.indices[step]].astype(x.dtype) / feed.white
         images = images if feed.rows.edits is None else edited(xp, images, feed.rows.edits[step])
         x[...] = images if feed.rows.grids is None else distort(xp, images, feed.rows.grids[step])
 

@@ -1,26 +1,33 @@
 """`lenet-train evaluate`: where a saved network goes wrong."""
 
 import logging
+from collections.abc import Iterator
 from json import dumps
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
+from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import result_line, table
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import DATA_FLAGS, HARDWARE, checked
 
 if TYPE_CHECKING:
+    from lenet_cli.datasets.dataset import Dataset
     from lenet_cli.inference.confusion import Confusion
 
 log = logging.getLogger(__name__)
 
-MOST_COLUMNS = 64  # of a confusion matrix that is still worth printing
+FEW_CLASSES = 20  # whose confusion matrix is always printed
+WIDEST_MATRIX = 160  # characters, for more classes than that
+MOST_PAIRS = 15  # that are printed in place of a wider one
+MISTAKE_FIELDS = "file", "image", "label", "answer", "confidence"
 EPILOG = """\
 Examples:
   lenet-train evaluate --plot=report.png
-  lenet-train evaluate --weights_dir=shapes --data_dir=photos --json
+  lenet-train evaluate --weights_dir=shapes --data_dir=photos --mistakes=wrong.csv
 """
 
 
@@ -28,45 +35,65 @@ Examples:
 @stored_options
 @shared(*DATA_FLAGS, "tta", *HARDWARE)
 @option("plot", str, "Draw the matrix, the worst mistakes and the first filters as a PNG.", metavar="FILE")
+@option("mistakes", str, "List the misread images as CSV, surest first.", metavar="FILE")
 @json_option
 @quiet_option
-def command(json: bool | None, plot: str | None, **flags: Any) -> None:
+def command(json: bool | None, plot: str | None, mistakes: str | None, **flags: Any) -> None:
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
     from lenet_cli.inference.confusion import Confusion
     from lenet_cli.inference.evaluation import is_at_chance, set_up_evaluation
     from lenet_cli.inference.scoring import best_answers
     from lenet_cli.storage.outputs import require_free
+    from lenet_cli.system.atomic import write_file
+    from lenet_cli.system.paths import user_path
 
     given = checked(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
     weights, test, layout = set_up_evaluation(start, data_flags(given, start))
-    if picture:
-        require_free(picture, [*flag_files(), *layout.inputs()])
+    sheet = None if mistakes is None else user_path(mistakes)
+    for path in filter(None, (picture, sheet)):
+        require_free(path, [*flag_files(), *layout.inputs()])
+    if picture and sheet and picture.resolve() == sheet.resolve():
+        raise LenetError(f"{sheet} is named for two outputs; choose another name for one")
     answers, confidence = best_answers(
         weights, test.images, *(given.get(name) for name in HARDWARE), tta=given.get("tta", False)
     )
-    confusion = Confusion.of(weights, test, answers)
+    confusion = Confusion.of(weights, test, answers, confidence)
     if is_at_chance(int((answers != test.labels).sum()), test.labels, weights.model.classes):
         log.warning(
             "the result is no better than guessing: the network may be untrained, or for other images or "
             "classes; name its own data with the data flags"
         )
     if picture:
-        plots.draw_evaluation(weights, test, confidence, confusion, picture)
+        plots.draw_evaluation(weights, test, confusion, picture)
+    if sheet:
+        rows = (
+            (file, image or "", *names, f"{sure:.4f}")
+            for file, image, *names, sure in _mistakes(confusion, test)
+        )
+        write_file(sheet, as_csv([MISTAKE_FIELDS, *rows]))
+        log.info("Wrote %s", mistakes)
     if json:
-        _print_json(confusion)
+        _print_json(confusion, test)
     else:
         click.echo(_as_text(confusion))
 
 
-def _print_json(confusion: "Confusion") -> None:
+def _mistakes(confusion: "Confusion", test: "Dataset") -> Iterator[tuple[str, int | None, str, str, float]]:
+    for place in confusion.mistakes():
+        label, answer = (confusion.names[each[place]] for each in (confusion.labels, confusion.answers))
+        yield *test.origin(place), label, answer, float(confusion.confidence[place])
+
+
+def _print_json(confusion: "Confusion", test: "Dataset") -> None:
     """The matrix goes out a row at a time."""
     click.echo(dumps(confusion.summary()).removesuffix("}") + ', "confusion": [', nl=False)
     for place, row in enumerate(confusion.rows()):
         click.echo(", " * bool(place) + dumps(row), nl=False)
-    click.echo("]}")
+    rows = [dict(zip(MISTAKE_FIELDS, row, strict=True)) for row in _mistakes(confusion, test)]
+    click.echo(f'], "mistakes": {dumps(rows)}}}')
 
 
 def _as_text(confusion: "Confusion") -> str:
@@ -78,7 +105,11 @@ def _as_text(confusion: "Confusion") -> str:
         for row in summary["classes"]
     ]
     parts = [result_line(summary["test_errors"], summary["test_images"]), table(classes)]
-    if len(names) > MOST_COLUMNS:
-        return "\n\n".join([*parts, f"The confusion matrix has {len(names)} columns; --json gives it."])
-    rows = [[name, *map(str, counts)] for name, counts in zip(names, confusion.rows(), strict=True)]
-    return "\n\n".join([*parts, "True class down, answer across:\n" + table([["", *names], *rows])])
+    if 3 * len(names) <= WIDEST_MATRIX:  # a column takes at least three
+        rows = [[name, *map(str, counts)] for name, counts in zip(names, confusion.rows(), strict=True)]
+        matrix = table([["", *names], *rows])
+        if len(names) <= FEW_CLASSES or matrix.index("\n") <= WIDEST_MATRIX:
+            return "\n\n".join([*parts, "True class down, answer across:\n" + matrix])
+    if pairs := [[label, answer, str(count)] for label, answer, count in confusion.pairs(MOST_PAIRS)]:
+        parts.append("The most confused pairs:\n" + table([["class", "answer", "images"], *pairs], left=2))
+    return "\n\n".join([*parts, f"The confusion matrix has {len(names)} columns; --json gives it."])

@@ -40,7 +40,7 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.datasets.summary import summarise
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
-    from lenet_cli.training.plan import build_model
+    from lenet_cli.training.first_weights import build_model
 
     given, start, data, about_data = with_preset(checked(flags)), StartingPoint(), Data(), None
     is_here = not given and (is_described(Path()) or Path("conv1.bin").exists())

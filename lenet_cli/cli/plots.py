@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -23,7 +24,8 @@ from lenet_cli.training.events import Progress
 log = logging.getLogger(__name__)
 
 GALLERY = (5, 4)  # rows and columns of small images
-MOST_TICKS = 30
+MOST_TICKS = 50
+LONGEST_LABEL = 18  # characters
 MOST_CELLS = 300  # along a side of the matrix, which has no more pixels than that
 
 
@@ -64,17 +66,14 @@ def draw_curves(progress: list[Progress], path: Path) -> None:
     _save(draw, (12, 3.6), path)
 
 
-def draw_evaluation(
-    weights: Weights, test: Dataset, confidence: Array, confusion: Confusion, path: Path
-) -> None:
-    names = [printable(name)[:14].replace("$", r"\$") for name in confusion.names]  # text, never a formula
-    answers = confusion.answers
-    wrong = np.flatnonzero(answers != test.labels)
-    worst = wrong[np.argsort(-confidence[wrong])][: np.prod(GALLERY)]
-    mistakes = [
-        (test.images[i] / 255, f"{names[test.labels[i]]} as {names[answers[i]]}, {confidence[i]:.0%}")
-        for i in worst
-    ]
+def draw_evaluation(weights: Weights, test: Dataset, confusion: Confusion, path: Path) -> None:
+    names, wrong, mistakes = _labels(confusion.names), confusion.mistakes(), []
+    for place in wrong[: np.prod(GALLERY)]:
+        label, answer = names[confusion.labels[place]], names[confusion.answers[place]]
+        gap = " " if len(label + answer) < 8 else "\n"
+        mistakes.append(
+            (test.images[place] / 255, f"{label}{gap}as {answer},{gap}{confusion.confidence[place]:.0%}")
+        )
 
     def draw(figure: Any) -> None:
         left, middle, right = figure.subfigures(1, 3, width_ratios=(5, 4, 3))
@@ -83,7 +82,19 @@ def draw_evaluation(
         _draw_gallery(middle, "Most confident mistakes" if mistakes else "No mistakes", mistakes, "gray")
         _draw_gallery(right, "First layer's filters", [(each, "") for each in _filters(weights)], "RdBu_r")
 
-    _save(draw, (13, 5.4), path)
+    _save(draw, (13, 5.4) if max(map(len, names)) < 4 and len(names) <= 20 else (17, 8), path)
+
+
+def _labels(names: tuple[str, ...]) -> list[str]:
+    """Long names lose the words that all begin with, and then their middle. None is read as a formula."""
+    labels, half = list(map(printable, names)), LONGEST_LABEL // 2
+    if max(map(len, labels)) > LONGEST_LABEL:
+        shared = os.path.commonprefix([label[:-1] for label in labels]).rfind(" ") + 1  # noqa: RUF071
+        labels = [label[shared:] for label in labels]
+    short = (
+        label if len(label) <= LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}" for label in labels
+    )
+    return [label.replace("$", r"\$") for label in short]
 
 
 def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:
@@ -93,9 +104,10 @@ def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:
     if len(names) <= MOST_TICKS:
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
         axes.set_yticks(range(len(names)), names)
+        axes.tick_params(labelsize=min(10, 320 / len(names)))
         for row, column in np.argwhere(counts):
             colour = "white" if shades[row, column] > 0.6 else "black"
-            size = min(9, 120 / len(names))
+            size = min(9, 200 / len(names))
             axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)
 
 

@@ -1,7 +1,5 @@
 """`lenet-train predict`: a saved network's answer for each picture."""
 
-import csv
-import io
 import itertools
 import logging
 from collections.abc import Iterator
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from lenet_cli.cli.command import Command, flag_files, json_option, option, print_json, quiet_option, shared
+from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import load_stored, stored_options
 from lenet_cli.cli.terminal import printable
 from lenet_cli.system.errors import Exit, LenetError
@@ -119,14 +118,10 @@ def _answers(
 
 def _submission(answers: list[Answer]) -> bytes:
     """Rows of a table are numbered from 1, and pictures go by their names."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(("ImageId", "Label"))
-    for number, answer in enumerate(answers, 1):
-        cells = answer.file if answer.place is None else str(number), answer.label
-        # A spreadsheet would run a name such as =1+1 as a formula.
-        writer.writerow("'" * cell.startswith(("=", "+", "-", "@")) + cell for cell in map(printable, cells))
-    return text.getvalue().encode()
+    rows = (
+        (each.file if each.place is None else number, each.label) for number, each in enumerate(answers, 1)
+    )
+    return as_csv([("ImageId", "Label"), *rows])
 
 
 def _drawing(image: Any) -> str:

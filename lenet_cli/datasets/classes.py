@@ -10,6 +10,7 @@ import numpy as np
 from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.names import folded, is_number, listed
+from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,15 @@ def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int)
     lacking = [label for label in own if label not in by_name]
     numbers = by_name | {label: classes + place for place, label in enumerate(lacking)}
     return _renumbered(dataset, numbers, (*outputs, *(own[label] for label in lacking)))
+
+
+def has_classes_of(dataset: Dataset, network: Weights) -> bool:
+    """Whether it has just the classes that the network was trained on."""
+    untrained, own = network.spec.untrained_classes, _own_names(dataset)
+    known = tuple(
+        name for place, name in enumerate(network.labels) if not (place in untrained or is_unused(name))
+    )
+    return len(own) == len(known) == len(_by_name(own, known))
 
 
 def names_after_training(

@@ -1,5 +1,6 @@
 """Labelled images in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -23,8 +24,13 @@ class Dataset:
     numbered: bool = True  # whether the labels are the file's own numbers, and not places in sorted names
     # Of the images as they were read, before any was made to look like strokes.
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
+    are_pictures: bool = False
+    files: Sequence[str] = ("arrays",)  # one for each picture, or one for all; a subset keeps the whole list
+    places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # in that list or file
 
     def __post_init__(self) -> None:
+        if not len(self.places):
+            object.__setattr__(self, "places", np.arange(len(self.images)))
         if not len(self.fingerprints):
             object.__setattr__(self, "fingerprints", fingerprints_of(self.images))
 
@@ -40,6 +46,11 @@ class Dataset:
         names = self.class_names or ()
         return names[label] if label < len(names) else str(label)
 
+    def origin(self, index: int) -> tuple[str, int | None]:
+        """An image's file, and its number there, from 1, unless that is a picture."""
+        place = int(self.places[index])
+        return (self.files[place], None) if self.are_pictures else (self.files[0], place + 1)
+
     def class_counts(self) -> dict[int, int]:
         """By label, for the classes that have images."""
         return {label: count for label, count in enumerate(np.bincount(self.labels).tolist()) if count}
@@ -47,8 +58,9 @@ class Dataset:
     def subset(self, places: NDArray[np.intp], in_place: bool = False) -> Self:
         """`in_place` uses this set up, and needs no second copy."""
         images = close_gaps(self.images, places) if in_place else self.images[places]
+        labels, fingerprints = self.labels[places], self.fingerprints[places]
         return replace(
-            self, images=images, labels=self.labels[places], fingerprints=self.fingerprints[places]
+            self, images=images, labels=labels, fingerprints=fingerprints, places=self.places[places]
         )
 
 

@@ -33,7 +33,7 @@ def each_picture(
     files: Sequence[Entry], source: object, work: Callable[[Image.Image], T]
 ) -> Generator[tuple[int, T | LenetError], None, None]:
     """Each file's place, with `work` of its picture or why it has none, in no fixed order."""
-    cores, progress, count = usable_cores(), Progress(source, "pictures", len(files)), 0
+    cores, progress, count = usable_cores(), Progress(f"Reading {source}", "pictures", len(files)), 0
     helpers = min(cores, len(files) // PICTURES_FOR_A_HELPER) if isinstance(work, Resize) else 0
     with (
         warnings.catch_warnings(action="ignore"),

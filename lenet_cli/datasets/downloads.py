@@ -1,7 +1,9 @@
 """The sets that --dataset names: MNIST comes with the package, and the others are fetched once."""
 
+import hashlib
 import logging
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,7 +72,7 @@ def fetch(name: str, training: bool, test: bool) -> Path:
     folder, (mirrors, checksums, files) = cache_folder() / name, DOWNLOADS[name]
     wanted = [file for file in files if {"train": training, "t10k": test}.get(file.split("-")[0], True)]
     for place, file in enumerate(wanted):
-        if failures := _fetch_file(folder / file, checksums[files.index(file)], mirrors):
+        if failures := fetch_file(folder / file, checksums[files.index(file)], mirrors, name):
             raise LenetError(
                 f"--dataset={name}: cannot fetch {file} ({'; '.join(failures)}). Download "
                 f"{', '.join(wanted[place:])} from {mirrors[0]} on another machine, and put them in {folder}"
@@ -78,15 +80,18 @@ def fetch(name: str, training: bool, test: bool) -> Path:
     return folder if len(files) > 1 else folder / files[0]
 
 
-def _fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...]) -> list[str]:
+def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...], title: str) -> list[str]:
     """Nothing once the file is there and right; otherwise, what went wrong at each mirror."""
+    with suppress(OSError), path.open("rb") as file:
+        if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
+            return []  # without the time that importing pooch takes
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)  # it would print its own remarks
     download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)
 
     def announce_and_download(url: str, output: str, owner: object) -> None:
-        log.info("Downloading %s to %s", url, path.parent)
+        log.info("Downloading %s from %s to %s", title, url, path.parent)
         download(url, output, owner)
 
     failures = []

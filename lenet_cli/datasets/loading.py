@@ -106,6 +106,7 @@ class _Reader:
                 order = interleaved(labels) if part.classes else slice(None)
                 images = as_images(stored.images[order], source, self.pixel_max)
                 dataset = Dataset(images, labels[order], source, preparation=choose_preparation(images))
+                dataset = replace(dataset, files=[str(part.origin)], places=np.arange(len(labels))[order])
         dataset = replace(dataset, class_names=names, numbered=names is None)
         if part.class_list:
             from lenet_cli.datasets.formats.class_lists import read_class_list
@@ -189,6 +190,7 @@ class _Reader:
         elif white:
             images = as_images(images, source, white)
         dataset = Dataset(images, labels[order][kept], source, preparation=choose_preparation(images))
+        dataset = replace(dataset, are_pictures=True, files=list(map(str, files)), places=kept)
         if for_testing and spec and spec.preparation == "strokes" and dataset.preparation != "strokes":
             from lenet_cli.pictures.preparing import prepare
 

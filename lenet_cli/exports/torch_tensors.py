@@ -8,8 +8,7 @@ import safetensors.numpy
 from lenet_cli.model.layers import LSTM
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description
-
-_NAMES = {"": "weight", ".bias": "bias", ".mean": "running_mean", ".variance": "running_var"}
+from lenet_cli.storage.resnet import TORCH_NAMES
 
 
 def to_safetensors(weights: Weights) -> bytes:
@@ -25,7 +24,7 @@ def to_safetensors(weights: Weights) -> bytes:
                 theirs[f"{node.name}.bias_hh_{end}"] = np.zeros_like(bias)
             continue
         for slot in node.parameters + node.statistics:
-            theirs[f"{node.name}.{_NAMES[slot.tensor.suffix]}"] = ours[slot.name]
+            theirs[f"{node.name}.{TORCH_NAMES[slot.tensor.suffix]}"] = ours[slot.name]
     return safetensors.numpy.save(
         theirs, {"format": "pt", "model": json.dumps(Description.of(weights).to_json())}
     )

@@ -1,5 +1,6 @@
 """How a network's answers compare with the labels. The whole matrix is never held: it may have 10^8 cells."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,11 +17,23 @@ class Confusion:
     names: tuple[str, ...]  # the network's classes, then any that only the test set has
     labels: Array  # of each image
     answers: Array
+    confidence: Array
 
     @classmethod
-    def of(cls, weights: Weights, test: Dataset, answers: Array) -> Self:
+    def of(cls, weights: Weights, test: Dataset, answers: Array, confidence: Array) -> Self:
         unknown = range(weights.model.classes, int(test.labels.max()) + 1)
-        return cls((*weights.labels, *map(test.class_name, unknown)), test.labels, answers)
+        return cls((*weights.labels, *map(test.class_name, unknown)), test.labels, answers, confidence)
+
+    def mistakes(self) -> Array:
+        """The places of the misread images, surest first."""
+        wrong = np.flatnonzero(self.answers != self.labels)
+        return wrong[np.argsort(-self.confidence[wrong], kind="stable")]
+
+    def pairs(self, most: int) -> list[tuple[str, str, int]]:
+        """The commonest mistakes: a true class, the answer, and how often."""
+        wrong = np.flatnonzero(self.answers != self.labels)
+        counts = Counter(zip(self.labels[wrong].tolist(), self.answers[wrong].tolist(), strict=True))
+        return [(self.names[label], self.names[answer], n) for (label, answer), n in counts.most_common(most)]
 
     def rows(self) -> Iterator[list[int]]:
         """For each true class, how often each answer was given."""

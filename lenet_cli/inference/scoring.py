@@ -10,6 +10,7 @@ from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory
 from lenet_cli.model.edits import views
+from lenet_cli.model.folding import folded
 from lenet_cli.model.loss import log_softmax
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -58,5 +59,5 @@ def probability_batches(
         trial=lambda card: require_agreement(compare_scores(card, weights, images[:16])),
     )
     require_memory(chosen, weights.model, 1)
-    for _, scores in InferenceContext(chosen, chosen.place(weights), images, seen_as).batches():
+    for _, scores in InferenceContext(chosen, chosen.place(folded(weights)), images, seen_as).batches():
         yield np.exp(log_softmax(np, scores))

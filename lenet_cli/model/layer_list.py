@@ -12,6 +12,8 @@ NAMED_MODELS = {
     "mlp": "dense512,relu,dense256,relu",
     "lstm": "bilstm96",
     "best": "conv32x5,pool2,bn,relu,conv64x5same,bn,relu,conv64x5,pool2,bn,relu,dense256,bn,relu",
+    "resnet18": "normalise,conv64x7s2same,bn,relu,pool3s2same,"
+    "res64,res64,res128s2,res128,res256s2,res256,res512s2,res512,gap",
 }
 MAX_LAYERS = 200
 MAX_WORD_LENGTH = 40

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from lenet_cli.model.layer_list import parse_layers
@@ -52,12 +52,13 @@ class Node:
     output_shape: Shape
     parameters: tuple[Slot, ...]
     statistics: tuple[Slot, ...]
+    word: str  # the name of the block that it is part of, such as res2; or else its own
     frozen: bool  # training leaves it as it is. Frozen nodes come before all others.
 
 
 @dataclass(frozen=True)
 class Model:
-    nodes: tuple[Node, ...]  # the last is the class layer
+    nodes: tuple[Node, ...]  # the last is the class layer, unless this is only a part of a model
     layers: tuple[Layer, ...]  # as listed: with blocks whole, and without the class layer
 
     @classmethod
@@ -68,15 +69,19 @@ class Model:
         parameters: list[Slot] = []
         statistics: list[Slot] = []
         shapes, layers = {IMAGES: input_shape}, parse_layers(layer_list)
+
+        def next_name(layer: Layer) -> str:
+            seen[layer.prefix] += 1
+            return f"{layer.prefix}{seen[layer.prefix]}"
+
         for word in (*layers, Dense(classes)):
             try:
                 parts = word.parts(shapes[len(nodes) - 1])
             except ValueError as error:
                 raise LenetError(f"{word}: {error}") from None
+            word_name = next_name(word)
             for layer, back in parts:
-                prefix = (layer if len(parts) > 1 else word).prefix
-                seen[prefix] += 1
-                name, position = f"{prefix}{seen[prefix]}", len(nodes)
+                name, position = next_name(layer) if len(parts) > 1 else word_name, len(nodes)
                 inputs = tuple(position - steps for steps in back)
                 shape = shapes[inputs[0]]
                 try:
@@ -91,12 +96,25 @@ class Model:
                         "values; use fewer units or smaller images"
                     )
                 slots, frozen = (own_parameters, own_statistics), isinstance(word, Measured)
-                nodes.append(Node(name, position, layer, inputs, shape, output, *slots, frozen))
+                nodes.append(Node(name, position, layer, inputs, shape, output, *slots, word_name, frozen))
         return cls(tuple(nodes), layers)
 
     def consumers(self, position: int) -> list[Node]:
         """The nodes that take the output at `position`."""
-        return [node for node in self.nodes[position + 1 :] if position in node.inputs]
+        return [node for node in self.nodes if position in node.inputs]
+
+    def frozen_through(self, name: str | None) -> Self:
+        """With the named layer or block frozen, and all before it. A measured layer always is."""
+        last = 0 if isinstance(self.layers[0], Measured) else IMAGES
+        if name is not None:
+            named = [node.position for node in self.nodes[:-1] if name in (node.name, node.word)]
+            if not named:
+                words = dict.fromkeys(node.word for node in self.nodes[:-1])
+                raise LenetError(
+                    f"--freeze: {name!r} is no layer before the model's last; choose from {', '.join(words)}"
+                )
+            last = named[-1]
+        return replace(self, nodes=tuple(replace(node, frozen=node.position <= last) for node in self.nodes))
 
     @property
     def layer_list(self) -> str:
@@ -124,7 +142,7 @@ class Model:
 
     @property
     def parameter_count(self) -> int:
-        return self.parameters[-1].stop
+        return self.parameters[-1].stop if self.parameters else 0
 
     @property
     def statistic_count(self) -> int:
@@ -137,16 +155,18 @@ class Model:
 
     @property
     def learning_span(self) -> slice:
-        return slice(self.learning[0].start, self.parameter_count)
+        stop = self.learning[-1].stop if self.learning else 0
+        return slice(stop - self.learning_count, stop)
 
     @property
     def learning_count(self) -> int:
-        return self.parameter_count - self.learning[0].start
+        return sum(slot.size for slot in self.learning)
 
     @property
     def running_span(self) -> slice:
         """Of the statistics that training changes."""
-        return slice(sum(slot.size for node in self.nodes if node.frozen for slot in node.statistics), None)
+        slots = [slot for node in self.nodes if not node.frozen for slot in node.statistics]
+        return slice(slots[0].start, slots[-1].stop) if slots else slice(0)
 
     @property
     def flops(self) -> int:

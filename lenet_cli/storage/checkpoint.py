@@ -103,9 +103,15 @@ def _load(path: Path) -> Checkpoint:
     description = Description.from_json(run.get("model"))
     model = description.model
     step, options, data = run.get("step"), run.get("options"), run.get("data_fingerprint")
+    freeze = options.get("freeze") if isinstance(options, dict) else None
     shapes = parameters.shape, statistics.shape, moments.shape[1:]
     if (
-        shapes != ((model.parameter_count,), (model.statistic_count,), (model.learning_count,))
+        shapes
+        != (
+            (model.parameter_count,),
+            (model.statistic_count,),
+            (model.frozen_through(freeze).learning_count,),
+        )
         or (type(step), type(options), type(data)) != (int, dict, str)
         or step < 0
     ):

@@ -1,17 +1,19 @@
-"""What a command starts from: nothing, a folder of weights, or a checkpoint."""
+"""What a command starts from: nothing, a folder of weights, a checkpoint, or a published network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from lenet_cli.model.input_spec import MNIST_SHAPE, InputSpec
+from lenet_cli.model.input_spec import MNIST_SHAPE, Fit, InputSpec
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.checkpoint import Checkpoint, load_checkpoint
+from lenet_cli.storage import resnet
+from lenet_cli.storage.checkpoint import Checkpoint, is_checkpoint, load_checkpoint
 from lenet_cli.storage.weight_files import is_described, load_weights
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import user_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,7 @@ class StartingPoint:
     resumes: bool = False  # the checkpoint's run
     bare_files: Path | None = None  # a folder without model.json, whose files take the size of the images
     layer_list: str = DEFAULT_MODEL  # that the bare files are taken for
+    adapts: bool = False  # whether its class layer is replaced, if the data has other classes
 
     @classmethod
     def from_folder(cls, folder: Path, layer_list: str | None = None) -> Self:
@@ -28,13 +31,26 @@ class StartingPoint:
             if not any(folder.glob("*.bin")):
                 load_weights(folder)  # says what is missing, without waiting for the data
             return cls(bare_files=folder, layer_list=layer_list or DEFAULT_MODEL)
-        weights = load_weights(folder)
-        if layer_list and not weights.model.has_layers(layer_list):
+        return cls(_having(layer_list, load_weights(folder), folder))
+
+    @classmethod
+    def to_adapt(
+        cls, name: str, layer_list: str | None, size: tuple[int, int] | None, fit: Fit | None
+    ) -> Self:
+        """Of --init_from. Only a published network takes the size and the fit."""
+        path = resnet.fetch_resnet() if name == resnet.NAME else user_path(name)
+        if not path.exists():
             raise LenetError(
-                f"--model={layer_list} contradicts the weights in {folder}, which are "
-                f"{weights.model.layer_list}; leave --model out, or give that list"
+                f"--init_from: {path} does not exist; name a folder of weights, a checkpoint or {resnet.NAME}"
             )
-        return cls(weights)
+        if path.is_dir():
+            return replace(cls.from_folder(path, layer_list), adapts=True)
+        if is_checkpoint(path):
+            weights = load_checkpoint(path).weights
+        else:
+            shape = 3, *(size or (resnet.SIDE, resnet.SIDE))
+            weights = resnet.load_resnet(path, InputSpec(shape, preparation="resize", fit=fit or "crop"))
+        return cls(_having(layer_list, weights, path), adapts=True)
 
     @classmethod
     def from_checkpoint(cls, path: Path, resumes: bool = False) -> Self:
@@ -64,3 +80,12 @@ class StartingPoint:
     def network(self, shape: Shape = MNIST_SHAPE) -> Weights | None:
         """`shape` is that of the images at hand."""
         return load_weights(self.bare_files, self.layer_list, shape) if self.bare_files else self.weights
+
+
+def _having(layer_list: str | None, weights: Weights, place: Path) -> Weights:
+    if layer_list and not weights.model.has_layers(layer_list):
+        raise LenetError(
+            f"--model={layer_list} contradicts the weights in {place}, which are "
+            f"{weights.model.layer_list}; leave --model out, or give that list"
+        )
+    return weights

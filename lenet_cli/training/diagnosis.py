@@ -49,7 +49,7 @@ def _likely_cause(plan: Plan) -> str:
     if not options.shuffle and changes < min(len(training) / 10, 5 * len(training.class_counts())):
         return "the training images are sorted by class, so a batch holds only one; add --shuffle"
     dense_layers = sum(isinstance(node.layer, Dense) for node in plan.weights.model.nodes)
-    if options.init == "original" and not options.pretrained and dense_layers > 1:
+    if options.init == "original" and plan.start.is_new and dense_layers > 1:
         return (
             "the original sample's initial weights are too small for this network; "
             "try --init=he or --preset=fast"

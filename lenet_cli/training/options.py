@@ -101,12 +101,19 @@ class Options:
 
     preset: str | None = _flag(None, MODEL, "Named flags that any flag overrides.", str, choices=(*PRESETS,))
     model: str | None = _flag(
-        None, MODEL, "lenet (the default), mlp, lstm, best, or a list: conv20x5,pool2,dense500,relu", str
+        None,
+        MODEL,
+        "lenet (the default), mlp, lstm, best, resnet18, or a list: conv20x5,pool2,dense500,relu",
+        str,
     )
     init: str = _flag(
         "original", MODEL, "Initial weights.", choices=("original", "fan_in", "xavier", "he", "identity")
     )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
+    init_from: str | None = _path(
+        MODEL, "Start from a folder of weights, a checkpoint or resnet18; classes may differ."
+    )
+    freeze: str | None = _path(MODEL, "Leave this layer and all before it as they are.", "LAYER")
 
     iterations: int = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
     epochs: float | None = _flag(None, SOLVER, "Passes over the data, instead of steps.", float, least=0)

@@ -1,6 +1,5 @@
 """A run that can start: its options, data, length and first weights."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,30 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
-from lenet_cli.backends.context import largest_batch
 from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.sources import Needs, Sources, pinned
 from lenet_cli.datasets.splits import Division, divide
 from lenet_cli.model.edits import Edit, Edits, views
-from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.input_spec import MIN_CLASSES, InputSpec
-from lenet_cli.model.layer_list import DEFAULT_MODEL
-from lenet_cli.model.layers.measured import Measured
 from lenet_cli.model.loss import Loss
-from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.training.features import Features
 from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, Options
 from lenet_cli.training.sampling import Sampler
-
-_MEASURED_VALUES = 1 << 22  # of the images that a first layer is measured on
-_SMALL_MODELS = ("conv32x3same,relu,pool2,dense128,relu", "dense128,relu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +50,17 @@ class Plan:
     @property
     def views(self) -> tuple[Edit, ...]:
         return views(self.weights.spec.mirrors) if self.options.tta else ()
+
+    @cached_property
+    def features(self) -> Features | None:
+        """Those to compute beforehand, if the frozen layers would meet the same pixels again and again."""
+        options, recipe = self.options, self.recipe(1)
+        repeats = self.training and self.iterations * options.batch_size >= len(self.training)
+        return (
+            Features.of(self.weights)
+            if options.freeze and repeats and not (recipe.augment or recipe.edits)
+            else None
+        )
 
     @cached_property
     def data_fingerprint(self) -> str:
@@ -96,36 +97,6 @@ def divide_data(data: Data, options: Options, start: StartingPoint, may_hold_out
             )
         hold_out = was_split
     return divide(data, start.seen, hold_out=hold_out, trains=options.trains, validation=options.validation)
-
-
-def build_model(layer_list: str | None, spec: InputSpec, data: Data) -> Model:
-    largest = int(dataset.labels.max()) if (dataset := data.training or data.test) else 0
-    classes = len(spec.class_names) if spec.class_names else max(MIN_CLASSES, largest + 1)
-    try:
-        return Model.build(layer_list or DEFAULT_MODEL, spec.shape, classes)
-    except LenetError as error:
-        for smaller in _SMALL_MODELS if "too large" not in str(error) else ():
-            with suppress(LenetError):
-                Model.build(smaller, spec.shape, classes)
-                error = LenetError(f"{error}. For images of {describe(spec.shape)}, --model={smaller} fits")
-                break
-        raise error from None
-
-
-def first_weights(options: Options, spec: InputSpec, data: Data, pool: NDArray[np.intp]) -> Weights:
-    model = build_model(options.model, spec, data)
-    largest_batch(Backend(), model)  # refuses a model that memory cannot hold
-    sample = None
-    if isinstance(model.layers[0], Measured):
-        if not data.training:
-            raise LenetError(
-                f"{model.layers[0]} is measured on training images, and there are none; train, "
-                "or use --pretrained"
-            )
-        places = pool if len(pool) else np.arange(len(data.training))
-        count = min(len(places), max(1, _MEASURED_VALUES // data.training.images[0].size))
-        sample = data.training.images[places[np.linspace(0, len(places) - 1, count).astype(int)]]
-    return initialise(model, options.init, options.random_seed, sample)
 
 
 def make_plan(

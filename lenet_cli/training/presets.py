@@ -1,5 +1,6 @@
 """Named sets of flags. docs/training.md says how their values were chosen."""
 
+from collections.abc import Callable
 from typing import Any
 
 _FAST = {
@@ -70,6 +71,21 @@ PRESETS: dict[str, dict[str, Any]] = {
         "bias_lr_mult": 2.0,
     },
     "best": _FAST | {"model": "best", "epochs": 50.0, "augment": True, "augment_strength": 1.3},
+    "photos": {
+        "init_from": "resnet18",
+        "freeze": "gap1",
+        "shuffle": True,
+        "optimizer": "adamw",
+        "learning_rate": 0.01,
+        "weight_decay": 0.05,
+        "lr_policy": "linear",
+        "warmup": 0.1,
+    },
     "cifar": _CIFAR,
     "cifar_best": _CIFAR | {"model": _three_blocks(64, 128, 128), "iterations": 6100},
+}
+
+# Flags that follow the number of training images.
+BY_SIZE_OF_DATA: dict[str, Callable[[int], dict[str, Any]]] = {
+    "photos": lambda images: {"batch_size": min(32, images), "iterations": max(300, images // 2)},
 }

@@ -15,6 +15,7 @@ from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.dataset import Data
 from lenet_cli.datasets.loading import unread_size
 from lenet_cli.inference.network import Network
+from lenet_cli.model.folding import folded
 from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.system.errors import Exit, LenetError
@@ -31,7 +32,7 @@ from lenet_cli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-TRIAL_IMAGES = 512  # the reference is slow, so a larger batch is tried in part
+TRIAL_IMAGES, TRIAL_FLOPS = 512, 15 * 10**9  # the reference is slow, so a larger batch is tried in part
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def run(
     listener(events.Training(plan.first_step, plan.iterations))
     iteration_ms = 1e3 * trainer.train(listener)
     listener(events.Trained(iteration_ms))
-    weights = trainer.weights()
+    weights, validation_error = trainer.weights(), trainer.validation_error
+    del trainer  # the test can use its memory
     if options.save_data and ranks.rank == 0:
         listener(events.Saving())
         save_weights(weights, user_path(options.weights_dir))
@@ -101,7 +103,9 @@ def run(
                 "Averaging %d views of each image; evaluate and predict do that with --tta", len(plan.views)
             )
         images, labels = plan.test.images[:count], plan.test.labels[:count]
-        errors = Evaluator(backend, trainer.result, images, labels, ranks, plan.views).errors()
+        errors = Evaluator(
+            backend, backend.place(folded(weights)), images, labels, ranks, plan.views
+        ).errors()
     if ranks.rank == 0:
         diagnose(plan, errors, count)
     return Result(
@@ -113,7 +117,7 @@ def run(
         errors,
         count,
         errors / count if count else None,
-        trainer.validation_error,
+        validation_error,
     )
 
 
@@ -129,15 +133,16 @@ def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
 
 
 def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
+    affordable = max(2, TRIAL_FLOPS // plan.weights.model.flops)
     require_memory(gpu, plan.weights.model, batch if plan.sampler else 1)
     if plan.training and plan.sampler:
-        first = plan.sampler.indices(0, 1)[0, : min(batch, TRIAL_IMAGES)]
+        first = plan.sampler.indices(0, 1)[0, : min(batch, TRIAL_IMAGES, affordable)]
         trial = Trial(
             plan.weights, plan.recipe(len(first)), plan.training.images[first], plan.training.labels[first]
         )
         require_agreement(compare_step(gpu, trial))
     if plan.test:
-        require_agreement(compare_scores(gpu, plan.weights, plan.test.images[:16]))
+        require_agreement(compare_scores(gpu, plan.weights, plan.test.images[: min(16, affordable)]))
 
 
 def _require_same_job(plan: Plan, ranks: Ranks) -> None:

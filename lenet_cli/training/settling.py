@@ -4,6 +4,8 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
+from lenet_cli.datasets.sizing import Sizing
+from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
@@ -18,17 +20,26 @@ from lenet_cli.training.options import (
     checked,
     with_preset,
 )
+from lenet_cli.training.presets import BY_SIZE_OF_DATA
 from lenet_cli.training.ranks import Ranks
 
 
 def starting_point(given: dict[str, Any]) -> StartingPoint:
     """`given` are checked flags."""
-    model = with_preset(given).get("model")
+    values = with_preset(given)
+    model = values.get("model")
     parse_layers(model or DEFAULT_MODEL)  # a typing error need not wait for the data
     if "resume" in given:
         return StartingPoint.from_checkpoint(user_path(given["resume"]), resumes=True)
     if given.get("pretrained"):
+        if "init_from" in given:
+            raise LenetError(
+                "--pretrained and --init_from both name the weights to start from; leave one out"
+            )
         return StartingPoint.from_folder(user_path(given.get("weights_dir", ".")), model)
+    if "init_from" in values:
+        sizing = Sizing.of(Sources(image_size=values.get("image_size"), fit=given.get("fit")), None)
+        return StartingPoint.to_adapt(values["init_from"], model, sizing.size, given.get("fit"))
     return StartingPoint()
 
 
@@ -36,6 +47,8 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
     values = with_preset(given)
     if start.weights and "image_size" not in given:  # a preset's is for new networks
         values.pop("image_size", None)
+    if not start.adapts and "init_from" not in given:
+        values.pop("init_from", None)
     if start.checkpoint:
         # A preset's length is only a default, which the run may have replaced.
         values = {name: value for name, value in values.items() if name in given or name not in LENGTHS}
@@ -44,6 +57,13 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
     options = Options(**values)
     seed = options.random_seed if options.random_seed >= 0 else secrets.randbelow(INT32 + 1)
     return replace(options, random_seed=int(ranks.from_first(seed)[0]))
+
+
+def sized_to_data(options: Options, given: dict[str, Any], start: StartingPoint, images: int) -> Options:
+    """With the flags that a preset derives from the number of training images."""
+    if start.checkpoint or not images or not (derive := BY_SIZE_OF_DATA.get(options.preset or "")):
+        return options
+    return replace(options, **{name: value for name, value in derive(images).items() if name not in given})
 
 
 def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict[str, Any]:

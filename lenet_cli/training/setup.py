@@ -11,13 +11,14 @@ from typing import Any
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
 from lenet_cli.datasets.dataset import Data
 from lenet_cli.datasets.finding import find_layout
-from lenet_cli.datasets.fitting import fit_data, input_spec, require_own_data
+from lenet_cli.datasets.fitting import fit_data, require_own_data
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.loading import as_flagged, read_data
+from lenet_cli.training.first_weights import first_weights
 from lenet_cli.training.options import checked, idle_flags
-from lenet_cli.training.plan import Plan, divide_data, first_weights, make_plan, needs_of, sources_of
+from lenet_cli.training.plan import Plan, divide_data, make_plan, needs_of, sources_of
 from lenet_cli.training.ranks import Ranks
-from lenet_cli.training.settling import settle_options, starting_point
+from lenet_cli.training.settling import settle_options, sized_to_data, starting_point
 
 log = logging.getLogger(__name__)
 
@@ -44,18 +45,14 @@ def set_up(
     announce(layout, data)
     check_images(data, options.balance)
 
-    network = start.network(data.shape)
-    trains = options.trains and not start.checkpoint
-    spec = input_spec(data, network, sources, trains)
-    spec = replace(spec, mirrors=options.flip) if trains else spec
-    weights = replace(network or first_weights(options, spec, data, pool), spec=spec, seen=seen)
+    weights = replace(first_weights(options, sources, start, data, pool), seen=seen)
     data = fit_data(data, weights, start.is_new)
     check_test_sets(data, weights)
 
     for remark in idle_flags(options, given, validates=bool(data.validation)):
         log.warning(remark)
-    if options.trains and options.flip and spec.preparation == "strokes":
+    if options.trains and options.flip and weights.spec.preparation == "strokes":
         log.warning(
             "the images look like writing, and --flip mirrors them; if that changes a class, give --noflip"
         )
-    return make_plan(options, start, layout, data, pool, weights)
+    return make_plan(sized_to_data(options, given, start, len(pool)), start, layout, data, pool, weights)

@@ -48,7 +48,8 @@ class Trainer:
         self._sync_every = options.sync_every if ranks.size > 1 else 1
         self._alone = self._sync_every > 1  # between syncs, a rank follows its own gradient
         self._recipe = plan.recipe(self._batch if self._alone else options.batch_size)
-        require_memory(backend, plan.weights.model, self._batch if plan.sampler else 1)
+        model = plan.features.rest if plan.features else plan.weights.model  # that the steps run
+        require_memory(backend, model, self._batch if plan.sampler else 1)
         self.state = backend.place(plan.weights, self._recipe.optimizer.moments)
         self.average = WeightAverage(backend, self.state, plan.weights) if options.ema else None
         # The network that the run gives, as of its last validation, checkpoint or step.
@@ -60,19 +61,24 @@ class Trainer:
         self._history = History(user_path(options.log), self.step) if options.log and not ranks.rank else None
         self._validator = None
         if plan.training and plan.sampler:
-            images, labels = plan.training.images, plan.training.labels
+            images, labels = self._inputs(plan.training.images), plan.training.labels
             reduce = ranks.add_up if ranks.size > 1 and not self._alone else None
-            self.context = TrainingContext(
-                backend, self.state, self._recipe, self._batch, images, labels, reduce
-            )
+            state = replace(self.state, model=model)
+            self.context = TrainingContext(backend, state, self._recipe, self._batch, images, labels, reduce)
             if plan.validation:
-                self._validator = Evaluator(
-                    backend, self.result, plan.validation.images, plan.validation.labels, ranks, plan.views
-                )
+                images, labels, result = plan.validation.images, plan.validation.labels, self.result
+                if not plan.views:
+                    images, result = self._inputs(images), replace(result, model=model)
+                self._validator = Evaluator(backend, result, images, labels, ranks, plan.views)
+
+    def _inputs(self, images: Array) -> Array:
+        features = self.plan.features
+        return features.compute(self.backend, images, self.ranks) if features else images
 
     def weights(self) -> Weights:
         parameters, statistics = map(self.backend.read, (self.result.parameters, self.result.statistics))
-        return replace(self.plan.weights, parameters=parameters, statistics=statistics)
+        model = self.plan.weights.model.frozen_through(None)
+        return replace(self.plan.weights, model=model, parameters=parameters, statistics=statistics)
 
     def train(self, listener: Listener) -> float:
         """Take the remaining steps, and return the mean seconds of one."""
@@ -120,7 +126,7 @@ class Trainer:
             seconds += (elapsed := time.perf_counter() - began)
 
             # One exchange tells every rank the losses, and whether any has diverged or been told to stop.
-            broken = not np.abs(self.backend.read(self.state.parameters)).max() < RUNAWAY
+            broken = not np.abs(self.backend.read(self.state.learning[0])).max() < RUNAWAY
             mine = [number in signals for number in STOP_SIGNALS]
             shared = self.ranks.total(elapsed / self.ranks.size, broken, *mine, *losses)
             (elapsed, broken), stops, losses = np.split(shared, [2, 2 + len(mine)])

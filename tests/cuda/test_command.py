@@ -85,6 +85,23 @@ def test_training_agrees_with_the_reference(train):
     assert_tensors_close(found.weights.model, found.weights.parameters, expected.weights.parameters, 1e-3)
 
 
+def test_training_on_the_features_of_frozen_layers(train, tmp_path):
+    model = "--model=normalise,conv4x5s2,bn,relu,res4s2,gap,dense9,relu"
+    run(
+        BARE,
+        *SMALL,
+        model,
+        "--init=he",
+        "--iterations=2",
+        "--backend=reference",
+        f"--checkpoint={tmp_path}/base",
+    )
+    flags = *SMALL, model, f"--init_from={tmp_path}/base", "--freeze=gap1", "--epochs=1", "--ema=0.5", "--tta"
+    (result, found), (reference, expected) = train(*flags), train(*flags, backend="reference")
+    assert result["test_errors"] == reference["test_errors"]
+    np.testing.assert_allclose(found.weights.parameters, expected.weights.parameters, atol=1e-5)
+
+
 def test_the_self_test_passes(program):
     report = json.loads(run(program, "check", "--backend=cuda", "--json").stdout)
     (verdict,) = report["backends"]

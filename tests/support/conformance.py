@@ -30,6 +30,7 @@ class Case:
     optimizer: Optimizer = field(default_factory=Optimizer)
     augment: bool = False
     edits: Edits = field(default_factory=Edits)
+    freeze: str | None = None
 
     @property
     def recipe(self):
@@ -37,7 +38,7 @@ class Case:
 
     @property
     def model(self):
-        return Model.build(self.layers, self.shape, self.classes)
+        return Model.build(self.layers, self.shape, self.classes).frozen_through(self.freeze)
 
 
 MOMENTUM = Optimizer(momentum=0.9, weight_decay=0.05, bias_rate=2.0)
@@ -66,6 +67,7 @@ CASES = {
         "whiten2,gelu,conv3x3,bn,gelu", (3, 7, 6), optimizer=replace(NESTEROV, bias_rate=3, ema=0.9)
     ),
     "normalised input": Case("normalise,res2,bn,relu,gelu,gap", (2, 4, 5), batch=3, optimizer=MOMENTUM),
+    "frozen": Case("conv4x3same,bn,res4,gap", (4, 4, 5), batch=3, optimizer=MOMENTUM, freeze="conv2"),
     "other pools": Case("conv5x3,tanh,avgpool2,conv4x2,sigmoid,pool3", (2, 15, 13)),
     "strides": Case("conv3x3s2same,relu,pool3s2same,conv4x2s3,gelu,avgpool3s1same,gap", (2, 19, 22), batch=3),
     "strides, then pools": Case("conv9x3s2,relu,pool2,conv3x2s2,pool2", (1, 23, 25), batch=2),

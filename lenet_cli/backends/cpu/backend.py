@@ -27,7 +27,7 @@ from lenet_cli.backends.cpu.ops import (
 )
 from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources
 from lenet_cli.backends.cpu.runtime.program import Program, interpret_stages
-from lenet_cli.backends.cpu.runtime.stage import Stage
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.cpu.runtime.team import Team
 from lenet_cli.backends.matching import Launch, Op, Pattern
 from lenet_cli.model.layers import (
@@ -52,12 +52,18 @@ from lenet_cli.system.arrays import Array
 INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
 ALIGNMENT = 64  # bytes: a cache line
 IMAGES_PER_THREAD = 4  # with fewer, barriers and moving weights between cores eat the gain
+EVALUATION_BYTES = 100 << 20  # for each thread
 _UNSTRIDED = ("filters", "size", "same")
 _AFTER_CONV = (ReLU(), MaxPool(2), ReLU())  # a ReLU gives the same result on either side of a max-pool
 
 
 def _with_resources(bind: Callable[[Resources, Operands], Op]) -> Callable[["CpuBackend", Operands], Op]:
-    return lambda backend, operands: bind(backend.resources(operands.feed), operands)
+    def bind_op(backend: "CpuBackend", operands: Operands) -> Op:
+        op = bind(backend.resources(operands.feed), operands)
+        preparing = [stage for stage in op.forward if stage.role is Role.PREPARES]
+        return Op([stage for stage in op.forward if stage not in preparing], op.backward, preparing)
+
+    return bind_op
 
 
 class CpuBackend(Backend):
@@ -91,6 +97,7 @@ class CpuBackend(Backend):
     def __init__(self, threads: int, target: Target | None = None) -> None:
         super().__init__(threads=threads)
         self.evaluation_batch = max(128, 4 * IMAGES_PER_THREAD * threads)  # small enough to stay in cache
+        self.evaluation_bytes = threads * EVALUATION_BYTES
         with failures_explained():
             self.target = target or host_target()
         self._interpreted = os.environ.get(INTERPRET, "0") not in ("", "0")

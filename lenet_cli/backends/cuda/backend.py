@@ -40,7 +40,7 @@ class CudaBackend(Backend):
 
     name = "cuda"
     patterns = PATTERNS
-    evaluation_batch = 1000
+    evaluation_batch, evaluation_bytes = 1000, 1 << 31
 
     def __init__(self, gpu: int = 0, *, capture: bool = True) -> None:
         super().__init__()
@@ -103,6 +103,9 @@ class CudaBackend(Backend):
     # The parts of a step that belong to no layer
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
+        if feed.white == 1:
+            arguments = feed.images, feed.rows.indices, feed.cursor, len(x), x[0].size, x
+            return [NamedCalls("gather", [self.device.kernel("gather_features", x.size, *arguments)])]
         sources = feed.images, feed.rows.indices, feed.rows.edits, feed.rows.grids, feed.cursor, GREY
         return [NamedCalls("gather", [self.device.kernel("gather", x.size, *sources, *x.shape, x)])]
 

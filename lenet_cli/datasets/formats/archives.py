@@ -78,7 +78,7 @@ def _tar_members(file: Entry) -> Iterator[tuple[str, Member]]:
     openers: dict[bytes, Any] = {GZIP: _RewindingGunzip, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
     opener = next((each for start, each in openers.items() if file.head.startswith(start)), lambda raw: raw)
     stream = _BoundedReader(opener(io.FileIO(file.path)), _LOOK_BACK)
-    archive, progress, total = tarfile.TarFile(fileobj=stream), Progress(file, "files"), 0
+    archive, progress, total = tarfile.TarFile(fileobj=stream), Progress(f"Reading {file}", "files"), 0
     regular: dict[str, tarfile.TarInfo] = {}
     for count, entry in enumerate(archive, 1):
         require_within_limits(file, count, total := total + max(entry.size, 0))

@@ -90,7 +90,7 @@ def _read_body(file: Entry, columns: Columns, rows: Iterator[Row], white: int) -
     # A bytearray grows in place. It holds bytes until another value turns up, and floats from then on.
     store, labels, count = bytearray(), LabelColumn(file, columns), 0
     dtype: type[np.uint8 | np.float32] = np.uint8
-    limits, progress = (-1, 1) if columns.signed else (0, white), Progress(file, "rows")
+    limits, progress = (-1, 1) if columns.signed else (0, white), Progress(f"Reading {file}", "rows")
     while block := list(itertools.islice(rows, max(1, _BLOCK // columns.width))):
         pixels = _parse_quickly(columns, block, limits)
         if pixels is None:

@@ -16,7 +16,8 @@ from lenet_cli.system.arrays import Array
 
 
 class Source(NamedTuple):
-    images: Integers  # (all images, channels, rows, columns) bytes
+    images: Array  # (all images, channels, rows, columns)
+    white: int
     indices: Integers  # (steps * batch,): which image is where
     cursor: Integers  # (1,): the step
 
@@ -49,7 +50,7 @@ def bind(resources: Resources, feed: Feed, x: Array) -> list[Stage]:
         grids = feed.rows.grids.reshape(-1, 2, GRID, GRID)
         changes.append((distort_images, Distortion(grids, feed.cursor, down, across)))
     buffers = [*(resources.zeros(x.shape) for _ in changes), x]
-    source = Source(feed.images, feed.rows.indices.ravel(), feed.cursor)
+    source = Source(feed.images, feed.white, feed.rows.indices.ravel(), feed.cursor)
     return [resources.by_image(scale_images, source, buffers[0], lanes)] + [
         resources.by_image(kernel, before, change, after, lanes)
         for (kernel, change), before, after in zip(changes, buffers, buffers[1:], strict=False)
@@ -64,7 +65,7 @@ def scale_images(piece: Piece, source: Source, x: Floats, lanes: int) -> None:
         pixels = x[image].reshape(-1, channels)
         for channel in range(channels):
             for part in blocks(len(pixels), lanes):
-                pixels[part, channel] = planes[channel, part].astype(np.float32) / 255
+                pixels[part, channel] = planes[channel, part].astype(np.float32) / source.white
 
 
 def edit_images(piece: Piece, upright: Floats, editing: Editing, x: Floats, lanes: int) -> None:

@@ -64,3 +64,11 @@ KERNEL gather(const unsigned char* images, const int* indices, const float* edit
         x[i] = value_at(plane, pixel);
     }
 }
+
+// The same for the outputs of frozen layers, which are only copied.
+KERNEL gather_features(const float* features, const int* indices, const int* cursor, unsigned batch,
+                       unsigned values, float* x) {
+    unsigned i = thread_index();
+    if (i >= batch * values) return;
+    x[i] = features[(unsigned long long)indices[*cursor * batch + i / values] * values + i % values];
+}

@@ -1,0 +1,37 @@
+"""A network made quicker to run, for when it no longer learns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lenet_cli.model.layers import BatchNorm, Conv
+from lenet_cli.model.layers.batchnorm import EPSILON
+from lenet_cli.model.model import IMAGES, Node
+from lenet_cli.model.weights import Weights
+
+
+def folded(weights: Weights) -> Weights:
+    """Without the batch norms that follow a convolution: their scale and shift go into its weights.
+
+    The result is only for scoring. Its vectors keep their layout, and its nodes their positions.
+    """
+    model, parameters = weights.model, weights.parameters
+    nodes: dict[int, Node] = {}
+    stand_ins = {IMAGES: IMAGES}  # by position, the node that now gives that output
+    for node in model.nodes:
+        source = nodes.get(node.inputs[0])
+        is_foldable = source and isinstance(source.layer, Conv) and len(model.consumers(source.position)) == 1
+        if source and is_foldable and node.layer == BatchNorm():
+            parameters = parameters.copy() if parameters is weights.parameters else parameters
+            kernels, bias, scale, shift = (
+                slot.view(parameters) for slot in source.parameters + node.parameters
+            )
+            mean, variance = (slot.view(weights.statistics) for slot in node.statistics)
+            gain = scale / np.sqrt(variance + EPSILON)
+            kernels *= gain[:, None, None, None]
+            bias[:] = (bias - mean) * gain + shift
+            stand_ins[node.position] = source.position
+        else:
+            nodes[node.position] = replace(node, inputs=tuple(stand_ins[each] for each in node.inputs))
+            stand_ins[node.position] = node.position
+    return replace(weights, model=replace(model, nodes=tuple(nodes.values())), parameters=parameters)

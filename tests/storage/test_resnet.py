@@ -1,0 +1,110 @@
+"""The published ResNet-18. The tests of its real weights download them once."""
+
+import hashlib
+import os
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image
+
+from lenet_cli.backends.context import InferenceContext
+from lenet_cli.backends.cpu.backend import CpuBackend
+from lenet_cli.model.folding import folded
+from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.storage import resnet
+from lenet_cli.system.errors import LenetError
+
+SPEC = InputSpec((3, 224, 224))
+
+
+@pytest.fixture
+def published():
+    try:
+        return resnet.fetch_resnet()
+    except LenetError as error:
+        if os.environ.get("LENET_TEST_DOWNLOAD"):
+            raise
+        pytest.skip(str(error))
+
+
+def pattern(kind, seed):
+    """Stripes or blobs, in random colours."""
+    cells = np.random.default_rng(seed).integers(0, 256, (1 if kind == "stripes" else 9, 14, 3), np.uint8)
+    return Image.fromarray(cells).resize((300, 224), Image.Resampling.BICUBIC)
+
+
+def test_the_real_weights_give_pytorchs_outputs(published):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import load_file
+
+    from benchmarks.pytorch_photos import resnet18
+
+    images = np.stack([np.asarray(pattern(kind, 0))[:, :224] for kind in ("stripes", "blobs")]).transpose(
+        0, 3, 1, 2
+    )
+    tensors = load_file(published)
+    expected = (
+        resnet18(tensors)(torch.from_numpy(images) / 255) @ tensors["fc.weight"].T + tensors["fc.bias"]
+    ).numpy()
+    backend, weights = CpuBackend(2), resnet.load_resnet(published, SPEC)
+    found = InferenceContext(backend, backend.place(folded(weights)), images).scores()
+    assert np.abs(found - expected).max() < 1e-4 * np.abs(expected).max()
+
+
+def test_from_a_folder_to_a_prediction(published, cli):
+    for kind in ("stripes", "blobs"):
+        Path("photos", kind).mkdir(parents=True)
+        pattern(kind, 99).save(f"{kind}.jpg")
+        for seed in range(10):
+            pattern(kind, seed).save(f"photos/{kind}/{seed}.jpg")
+    flags = (
+        "--preset=photos",
+        "--data_dir=photos",
+        "--image_size=64",
+        "--backend=reference",
+        "--random_seed=1",
+    )
+    assert cli(*flags, "--save_data", "--json").json["test_errors"] == 0
+    assert [each["label"] for each in cli("predict", "stripes.jpg", "blobs.jpg", "--json").json] == [
+        "stripes",
+        "blobs",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda tensors: tensors.pop("layer3.0.bn1.bias"), "no tensor layer3.0.bn1.bias"),
+        (lambda tensors: tensors.update({"conv1.weight": np.zeros((64, 1, 7, 7), "f4")}), "another shape"),
+        (lambda tensors: tensors.update({"layer1.2.conv1.weight": np.zeros(1, "f4")}), "more blocks"),
+    ],
+)
+def test_another_network_is_refused(published, damage, words):
+    tensors = safetensors.numpy.load_file(published)
+    damage(tensors)
+    safetensors.numpy.save_file(tensors, "other.safetensors")
+    with pytest.raises(LenetError, match=words):
+        resnet.load_resnet(Path("other.safetensors"), SPEC)
+
+
+def test_it_is_announced_checked_and_fetched_once(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    Path("model.safetensors").write_bytes(b"weights")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=".")) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(resnet, "MIRRORS", (f"http://127.0.0.1:{server.server_port}/",))
+        with pytest.raises(
+            LenetError, match=r"SHA-256 is wrong.*model\.safetensors.*cache.resnet18.*--init_from"
+        ):
+            resnet.fetch_resnet()
+        assert "47 MB, Apache-2.0" in caplog.text and not list(Path("cache/resnet18").iterdir())
+        monkeypatch.setattr(resnet, "SHA256", hashlib.sha256(b"weights").hexdigest())
+        resnet.fetch_resnet()
+        server.shutdown()
+    assert resnet.fetch_resnet().read_bytes() == b"weights"

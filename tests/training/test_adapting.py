@@ -1,0 +1,122 @@
+"""--init_from and --freeze."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lenet_cli
+from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.model import Model
+from lenet_cli.training import features
+from lenet_cli.training.features import Features
+from lenet_cli.training.presets import BY_SIZE_OF_DATA
+from tests.support.commands import PLAIN, files_in, tiny
+
+MODEL = "conv4x3s2,bn,relu,res4,res6s2,gap,dense7,bn,relu"
+FLAGS = {"backend": "reference", "random_seed": 1, "batch_size": 10, "classify": 0, "optimizer": "adamw"}
+IMAGES, DIGITS = (each[:40] for each in tiny())
+NAMES = np.array(["even", "odd"])[DIGITS % 2]
+
+
+@pytest.fixture
+def base():
+    flags = {"model": MODEL, "init": "he", "iterations": 3, "checkpoint": "base.safetensors"}
+    network = lenet_cli.train(tiny(), **flags, **FLAGS).network
+    network.save("base")
+    return network.weights
+
+
+@pytest.mark.parametrize("origin", ["base", "base.safetensors"])
+def test_other_classes_get_a_new_last_layer_and_the_origin_stays(base, origin, caplog):
+    before = files_in("base"), files_in(".")
+    network = lenet_cli.train(
+        (IMAGES, NAMES), init_from=origin, iterations=1, learning_rate=0, **FLAGS
+    ).network
+    assert network.class_names == ("even", "odd") and network.weights["ip2"].shape == (2, 7)
+    assert np.array_equal(network.weights["ip1"], base["ip1"]) and "is replaced" in caplog.text
+    assert (files_in("base"), files_in(".")) == before
+
+
+def test_the_same_classes_keep_the_last_layer(base, caplog):
+    network = lenet_cli.train(tiny(), init_from="base", iterations=1, learning_rate=0, **FLAGS).network
+    assert np.array_equal(network.weights["ip2"], base["ip2"]) and "replaced" not in caplog.text
+
+
+@pytest.mark.parametrize(("layer", "first_free"), [("res1", "conv4"), ("conv3", "bn3"), ("gap1", "ip1")])
+def test_freezing_holds_weights_and_statistics_up_to_that_layer(base, layer, first_free):
+    flags = {"init_from": "base", "freeze": layer, "weight_decay": 0.1, "iterations": 5}
+    network = lenet_cli.train(tiny(), **flags, **FLAGS).network
+    nodes = Model.build(MODEL, (1, 28, 28), 10).nodes
+    border = next(node.position for node in nodes if node.name == first_free)
+    for node in nodes:
+        for slot in node.parameters + node.statistics:
+            assert np.array_equal(network.weights[slot.name], base[slot.name]) == (node.position < border)
+    assert network.gradients(IMAGES, DIGITS)["conv1"].any()
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_features_are_computed_once_and_change_only_rounding(base, backend, monkeypatch):
+    flags = FLAGS | {"init_from": "base", "freeze": "gap1", "epochs": 3, "validation": 10, "ema": 0.5}
+    flags |= {"optimizer": "sgd", "backend": backend}
+    counts, real = [], features.InferenceContext
+    monkeypatch.setattr(
+        features, "InferenceContext", lambda *each: (counts.append(len(each[2])), real(*each))[1]
+    )
+    quick = lenet_cli.train((IMAGES, NAMES), **flags)
+    lenet_cli.train((IMAGES, NAMES), **flags | {"backend": "reference"}, shift=1)
+    assert counts == [40, 10]
+    monkeypatch.setattr(Features, "of", lambda _: None)
+    slow = lenet_cli.train((IMAGES, NAMES), **flags)
+    assert quick.validation_error == slow.validation_error
+    for name, tensor in slow.network.weights.items():
+        np.testing.assert_allclose(quick.network.weights[name], tensor, atol=2e-5)
+
+
+@pytest.mark.parametrize(("layer", "cut"), [("conv4", None), ("bn4", "relu1"), ("res2", "relu5")])
+def test_features_are_never_cut_inside_a_block_or_larger_than_the_image(layer, cut):
+    layers = "conv9x3,conv1x3s2,relu,res1s2,res1" if cut else "conv9x3,conv9x3,res9"
+    model = Model.build(layers, (1, 28, 28), 2).frozen_through("bn2" if cut == "relu1" else layer)
+    found = Features.of(initialise(model, "he", 1))
+    assert (found and found.frozen.model.nodes[-1].name) == cut
+
+
+def test_a_frozen_run_resumes_exactly_and_keeps_no_state_for_frozen_layers(base):
+    from lenet_cli.storage.checkpoint import load_checkpoint
+    from lenet_cli.training.run import run
+
+    np.savez("set.npz", x=IMAGES, y=NAMES)
+    flags = FLAGS | {"init_from": "base", "freeze": "gap1", "iterations": 8, "train_images": "set.npz"}
+    whole = run(flags).network.weights
+
+    def cut(event):
+        if getattr(event, "step", 0) > 4:
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        run(flags | {"checkpoint": "run", "checkpoint_every": 4}, cut)
+    assert load_checkpoint(Path("run")).moments.shape == (2, 6 * 7 + 7 + 14 + 2 * 7 + 2)
+    Path("base").rename("gone")
+    resumed = lenet_cli.train(resume="run", backend="reference").network.weights
+    assert all(np.array_equal(whole[name], resumed[name]) for name in whole)
+
+
+def test_refusals(base, cli):
+    start = *PLAIN, "--init_from=base"
+    before = files_in("base"), files_in(".")
+    assert cli(*start, "--save_data", "--weights_dir=./base/").refused(1, "only reads", "--weights_dir")
+    assert cli(*PLAIN, "--init_from=base.safetensors", "--checkpoint=base.safetensors").refused(1, "to read")
+    assert cli(*start, "--freeze=ip2").refused(1, "--freeze", "res1, res2, gap1")
+    assert cli(*start, "--pretrained").refused(1, "leave one out")
+    assert cli(*start, "--model=mlp").refused(1, "contradicts")
+    assert cli(*PLAIN, "--freeze=conv1").refused(1, "--init_from")
+    assert cli(*PLAIN, "--init_from=absent").refused(1, "does not exist")
+    assert cli(*PLAIN, "--init_from=base/ip1.bin").refused(1, "neither a checkpoint")
+    assert (files_in("base"), files_in(".")) == before
+
+
+def test_the_photos_preset_follows_the_size_of_the_set(base):
+    flags = {"preset": "photos", "init_from": "base", "backend": "reference", "classify": 0}
+    assert lenet_cli.train((IMAGES[:9], NAMES[:9]), **flags).iterations == 300
+    assert lenet_cli.train((IMAGES, NAMES), epochs=2, batch_size=10, **flags).iterations == 8
+    assert BY_SIZE_OF_DATA["photos"](20000)["iterations"] > 10 * 20000 / 32
