@@ -29,7 +29,8 @@ Examples:
   lenet-train --preset=fast --save_data         Under 1% error in seconds
   lenet-train --preset=sprint                   Under 1% in about a second
   lenet-train --pretrained --iterations=0       Test the saved weights
-  lenet-train --preset=fast --data_dir=photos   Learn from photos/train/<class>/
+  lenet-train --preset=cifar --dataset=cifar10  CIFAR-10 in about a minute
+  lenet-train --preset=photos --data_dir=pets   Learn from the photos in pets/<class>/
   lenet-train --resume=run.safetensors          Continue from --checkpoint
 """
 

@@ -59,7 +59,7 @@ def _convolving(
     resources: Resources, patches: Floats, weights: Floats, output: Output, inked: Integers | None
 ) -> list[Stage]:
     filters, channels, size, _ = weights.shape
-    packed = resources.zeros((size, size, channels, resources.padded(filters)))
+    packed = resources.weight_rows(size, size, channels, filters)
     arguments = patches, packed.reshape(size, size * channels, -1), output, resources.unit
     packing = copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES)
     if output.pooled:
@@ -93,8 +93,8 @@ def convolve(
 ) -> None:
     _, rows, columns, filters = output.y.shape
     for image in range(piece.first, piece.last):
-        for row in range(rows):
-            for block in blocks(filters, tile_width(unit, columns, filters)):
+        for block in blocks(filters, tile_width(unit, columns, filters)):
+            for row in range(rows):
                 line = output.y[image, row, :, block]
                 for run in blocks(columns, tile_height(unit, columns, line.shape[1])):
                     seen = patches[image, row : row + 1, run]

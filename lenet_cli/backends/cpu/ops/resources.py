@@ -63,6 +63,11 @@ class Resources:
         array[...] = values
         return array
 
+    def weight_rows(self, *shape: int) -> Array:
+        """Of whole vectors. A long row gets a spare cache line, so that a column uses all cache sets."""
+        width = self.padded(shape[-1])
+        return self.zeros((*shape[:-1], width + CACHE_LINE * (width % (8 * CACHE_LINE) == 0)))[..., :width]
+
     def padded(self, floats: int) -> int:
         """Rounded up to whole vectors."""
         return round_up(floats, self.unit.lanes)

@@ -34,6 +34,7 @@ from lenet_cli.system.arrays import Array
 SIDES = {3: (4, 6), 5: (4,)}  # of a tile's outputs, by the kernel's size
 GROUP = 16  # tiles that share one pass over the transformed kernels
 NARROW, NARROW_GROUP = 16, 6  # up to this many channels and filters, a group that stays in cache wins
+WIDE, WIDE_GROUP = 128 * 128, 32  # from this many channels times filters, a pass over the kernels costs more
 MIN_CHANNELS = 4  # with fewer, the transforms cost more than they save
 
 
@@ -83,7 +84,13 @@ def product_count(side: int, size: int, rows: int, columns: int) -> int:
 def bind(resources: Resources, operands: Operands, border: int, output: Output) -> Op:
     weights, x = operands.parameters[0], channels_last(operands.x)
     filters, channels, size, _ = weights.shape
-    group = NARROW_GROUP if max(channels, filters) <= NARROW else GROUP
+    group = (
+        NARROW_GROUP
+        if max(channels, filters) <= NARROW
+        else GROUP
+        if channels * filters < WIDE
+        else WIDE_GROUP
+    )
     tiling = _tiling(size, border, group, output, resources.unit)
     tiles, span = tiling.group * tiling.across, tiling.span
     buffers = Buffers(
@@ -137,16 +144,17 @@ def _backward(
     ]
 
 
-def _spaced(resources: Resources, count: int, *shape: int, shared: bool = False) -> Array:
+def _spaced(resources: Resources, count: int, *shape: int) -> Array:
     """(tasks, count, *shape). A spare cache line keeps the `count` from falling on the same cache sets."""
     shape = *shape[:-1], resources.padded(shape[-1])
     lines = count, math.prod(shape) + CACHE_LINE
-    memory = resources.zeros(lines) if shared else resources.per_task(*lines)
+    memory = resources.per_task(*lines)
     return memory[..., :-CACHE_LINE].reshape(*memory.shape[:-1], *shape)
 
 
 def _transformed(resources: Resources, tiling: Tiling, weights: Floats) -> tuple[Stage, Floats]:
-    kernels = _spaced(resources, tiling.span**2, len(weights), weights.shape[3], shared=True)
+    # A spare row keeps the positions from falling on the same cache sets.
+    kernels = resources.weight_rows(tiling.span**2, len(weights) + 1, weights.shape[3])[:, :-1]
     arguments = weights, kernels, tiling.matrices.kernel, resources.unit.lanes
     share = ceil_divide(len(weights), resources.tasks)
     return Stage(transform_kernels, len(weights), arguments, Role.PREPARES, share), kernels
@@ -226,8 +234,10 @@ def _multiply(
     tiling: Tiling, group: Floats, kernels: Floats, results: Floats, position: int, bands: int
 ) -> None:
     left, out = _at(group, position), _at(results, position)
-    to_next_position = kernels.shape[1] * kernels.shape[2] + CACHE_LINE
-    matmul(left, kernels[position], out, tiling.unit, used=bands * tiling.across, ahead=to_next_position)
+    _, channels, filters = kernels.shape
+    # Fetched meanwhile: the next position's kernels, or, where those would not fit the cache, the next panel.
+    ahead = kernels.strides[0] // 4 if channels * filters <= WIDE else 2 * CACHE_LINE
+    matmul(left, kernels[position], out, tiling.unit, used=bands * tiling.across, ahead=ahead)
 
 
 def _fetch_next_group(activation: Floats, tiling: Tiling, start: int, position: int) -> None:
