@@ -11,7 +11,6 @@ from lenet_cli.cli.command import Command, flag_files, json_option, option, quie
 from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import result_line, table
-from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import DATA_FLAGS, HARDWARE, checked
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def command(json: bool | None, plot: str | None, mistakes: str | None, **flags: 
     from lenet_cli.inference.confusion import Confusion
     from lenet_cli.inference.evaluation import is_at_chance, set_up_evaluation
     from lenet_cli.inference.scoring import best_answers
-    from lenet_cli.storage.outputs import require_free
+    from lenet_cli.storage.outputs import require_distinct, require_free
     from lenet_cli.system.atomic import write_file
     from lenet_cli.system.paths import user_path
 
@@ -53,10 +52,9 @@ def command(json: bool | None, plot: str | None, mistakes: str | None, **flags: 
     start = stored_start(given)
     weights, test, layout = set_up_evaluation(start, data_flags(given, start))
     sheet = None if mistakes is None else user_path(mistakes)
-    for path in filter(None, (picture, sheet)):
+    for path in (outputs := [path for path in (picture, sheet) if path]):
         require_free(path, [*flag_files(), *layout.inputs()])
-    if picture and sheet and picture.resolve() == sheet.resolve():
-        raise LenetError(f"{sheet} is named for two outputs; choose another name for one")
+    require_distinct(outputs)
     answers, confidence = best_answers(
         weights, test.images, *(given.get(name) for name in HARDWARE), tta=given.get("tta", False)
     )

@@ -38,11 +38,18 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.datasets.fitting import input_spec
     from lenet_cli.datasets.sizing import Sizing
     from lenet_cli.datasets.summary import summarise
+    from lenet_cli.storage import resnet
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
     from lenet_cli.training.first_weights import build_model
 
     given, start, data, about_data = with_preset(checked(flags)), StartingPoint(), Data(), None
+    if given.get("init_from") == resnet.NAME and not given.keys() & {"weights_dir", "checkpoint"}:
+        given = {
+            "model": resnet.NAME,
+            "image_size": str(resnet.SIDE),
+            "fit": "crop",
+        } | given  # with no download
     is_here = not given and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
@@ -81,7 +88,7 @@ def command(json: bool | None, **flags: Any) -> None:
     layers = [
         {
             "name": node.name,
-            "layer": str(node.layer),
+            "layer": str(node.layer) + f" in {node.word}" * (node.word != node.name),
             "output_shape": node.output_shape,
             "parameters": sum(slot.size for slot in node.parameters),
             "flops": node.layer.flops(node.input_shape),

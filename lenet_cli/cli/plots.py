@@ -2,9 +2,10 @@
 
 import io
 import logging
-import os
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -86,15 +87,20 @@ def draw_evaluation(weights: Weights, test: Dataset, confusion: Confusion, path:
 
 
 def _labels(names: tuple[str, ...]) -> list[str]:
-    """Long names lose the words that all begin with, and then their middle. None is read as a formula."""
-    labels, half = list(map(printable, names)), LONGEST_LABEL // 2
-    if max(map(len, labels)) > LONGEST_LABEL:
-        shared = os.path.commonprefix([label[:-1] for label in labels]).rfind(" ") + 1  # noqa: RUF071
-        labels = [label[shared:] for label in labels]
-    short = (
-        label if len(label) <= LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}" for label in labels
-    )
-    return [label.replace("$", r"\$") for label in short]
+    """Short and distinct. None is read as a formula."""
+    whole, alike = list(map(printable, names)), defaultdict(list)
+    for name in whole:
+        alike[_shortened(name, 0)].append(name)
+    # Names that would look alike are shown from the word in which they part.
+    shared = {label: commonprefix(group) for label, group in alike.items() if len(group) > 1}  # noqa: RUF071
+    labels = [_shortened(name, shared.get(_shortened(name, 0), "").rfind(" ") + 1) for name in whole]
+    counts = Counter(labels)
+    return [(label + f" #{n}" * (counts[label] > 1)).replace("$", r"\$") for n, label in enumerate(labels)]
+
+
+def _shortened(name: str, start: int) -> str:
+    name = "…" * bool(start) + name[start:]
+    return name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…"
 
 
 def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:

@@ -24,9 +24,9 @@ class Dataset:
     numbered: bool = True  # whether the labels are the file's own numbers, and not places in sorted names
     # Of the images as they were read, before any was made to look like strokes.
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
-    are_pictures: bool = False
-    files: Sequence[str] = ("arrays",)  # one for each picture, or one for all; a subset keeps the whole list
-    places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # in that list or file
+    files: Sequence[str] = ()  # that it was read from. A subset keeps the whole list.
+    counts: Sequence[int] = ()  # of the images in each file. Empty: each is one picture.
+    places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # among all of those
 
     def __post_init__(self) -> None:
         if not len(self.places):
@@ -49,7 +49,11 @@ class Dataset:
     def origin(self, index: int) -> tuple[str, int | None]:
         """An image's file, and its number there, from 1, unless that is a picture."""
         place = int(self.places[index])
-        return (self.files[place], None) if self.are_pictures else (self.files[0], place + 1)
+        for file, count in zip(self.files, self.counts, strict=False):
+            if place < count:
+                return file, place + 1
+            place -= count
+        return self.files[place], None
 
     def class_counts(self) -> dict[int, int]:
         """By label, for the classes that have images."""

@@ -80,11 +80,16 @@ def fetch(name: str, training: bool, test: bool) -> Path:
     return folder if len(files) > 1 else folder / files[0]
 
 
+def has_checksum(path: Path, sha256: str) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == sha256
+    return False
+
+
 def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...], title: str) -> list[str]:
     """Nothing once the file is there and right; otherwise, what went wrong at each mirror."""
-    with suppress(OSError), path.open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
-            return []  # without the time that importing pooch takes
+    if has_checksum(path, sha256):
+        return []  # without the time that importing pooch takes
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)  # it would print its own remarks

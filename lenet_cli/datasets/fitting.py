@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def input_spec(data: Data, network: Weights | None, sources: Sources, trains: bool) -> InputSpec:
     """Training takes it from the data, and every other use from the network."""
-    size, fit = Sizing.of(sources, network.spec if network else None)
+    size, fit, _ = Sizing.of(sources, network.spec if network else None)
     if not (dataset := data.training or data.test):
         return network.spec if network else InputSpec((1, *size) if size else MNIST_SHAPE, fit=fit)
     counts = dataset.class_counts()

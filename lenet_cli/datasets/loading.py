@@ -106,7 +106,12 @@ class _Reader:
                 order = interleaved(labels) if part.classes else slice(None)
                 images = as_images(stored.images[order], source, self.pixel_max)
                 dataset = Dataset(images, labels[order], source, preparation=choose_preparation(images))
-                dataset = replace(dataset, files=[str(part.origin)], places=np.arange(len(labels))[order])
+                dataset = replace(
+                    dataset,
+                    files=list(map(str, part.files)),
+                    counts=stored.counts,
+                    places=np.arange(len(labels))[order],
+                )
         dataset = replace(dataset, class_names=names, numbered=names is None)
         if part.class_list:
             from lenet_cli.datasets.formats.class_lists import read_class_list
@@ -141,16 +146,18 @@ class _Reader:
             count, size = count + len(shard.images), size + getattr(shard.images, "nbytes", 0)
             require_within_limits(source, count, size)
         first, ordered = shards[0], [shards[place] for place in range(len(shards))]
+        counts = [len(shard.images) for shard in ordered]
         if part.classes:
             numbers, names = number_classes(part.classes, source)
-            labels = np.repeat(numbers, [len(shard.images) for shard in ordered])
-            return Stored(_joined([each.images for each in ordered], part), labels, names)
+            labels = np.repeat(numbers, counts)
+            return Stored(_joined([each.images for each in ordered], part), labels, names, counts)
         if len(shards) == 1:
-            return first
+            return first._replace(counts=counts)
         return Stored(
             _joined([each.images for each in ordered], part),
             _joined([each.labels for each in ordered], part),
             first.class_names,
+            counts,
         )
 
     def _file(self, part: Part, place: int, role: Split) -> Stored:
@@ -190,7 +197,7 @@ class _Reader:
         elif white:
             images = as_images(images, source, white)
         dataset = Dataset(images, labels[order][kept], source, preparation=choose_preparation(images))
-        dataset = replace(dataset, are_pictures=True, files=list(map(str, files)), places=kept)
+        dataset = replace(dataset, files=list(map(str, files)), places=kept)
         if for_testing and spec and spec.preparation == "strokes" and dataset.preparation != "strokes":
             from lenet_cli.pictures.preparing import prepare
 

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 class Sizing(NamedTuple):
     size: tuple[int, int] | None = None  # height, width. None: the training images decide it.
     fit: Fit | None = None  # as in InputSpec
+    channels: int = 1  # that a grey image gets
 
     @classmethod
     def of(cls, sources: Sources, spec: InputSpec | None) -> Self:
@@ -36,13 +37,20 @@ class Sizing(NamedTuple):
         elif sources.fit and sources.fit != (spec.fit or "stretch"):
             flag, own = f"--fit={sources.fit}", f"--fit={spec.fit or 'stretch'}"
         else:
-            return cls(spec.shape[1:], spec.fit or fit)
+            return cls(spec.shape[1:], spec.fit or fit, spec.shape[0])
         raise LenetError(
             f"{flag} contradicts the saved network, whose images are resized as by {own}; give that, "
             "or train a new network"
         )
 
     def images(self, images: NDArray[np.uint8], source: object) -> NDArray[np.uint8]:
+        images = self._resized(images, source)
+        if not (self.fit and images.shape[1] == 1 and self.channels == 3):
+            return images
+        require_room(source, len(images), (3, images.shape[2], images.shape[3]))
+        return images.repeat(3, axis=1)
+
+    def _resized(self, images: NDArray[np.uint8], source: object) -> NDArray[np.uint8]:
         if not (self.size and self.fit) or images.shape[2:] == self.size:
             return images
         from lenet_cli.pictures.resizing import resize_all

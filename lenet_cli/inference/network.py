@@ -82,6 +82,6 @@ class Network:
 
     def _sized(self, images: NDArray[np.uint8]) -> NDArray[np.uint8]:
         spec = self._weights.spec
-        images = Sizing(spec.shape[1:], spec.fit).images(images, "arrays")
+        images = Sizing(spec.shape[1:], spec.fit, spec.shape[0]).images(images, "arrays")
         require_shape(images.shape[1:], spec.shape, "the images")
         return images

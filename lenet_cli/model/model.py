@@ -104,14 +104,15 @@ class Model:
         return [node for node in self.nodes if position in node.inputs]
 
     def frozen_through(self, name: str | None) -> Self:
-        """With the named layer or block frozen, and all before it. A measured layer always is."""
+        """With this layer or block frozen, and all before it. A measured layer always is."""
         last = 0 if isinstance(self.layers[0], Measured) else IMAGES
-        if name is not None:
-            named = [node.position for node in self.nodes[:-1] if name in (node.name, node.word)]
+        if name not in (None, "none"):
+            named = [node.position for node in self.nodes[:-1] if name in (node.name, node.word, "all")]
             if not named:
                 words = dict.fromkeys(node.word for node in self.nodes[:-1])
                 raise LenetError(
-                    f"--freeze: {name!r} is no layer before the model's last; choose from {', '.join(words)}"
+                    f"--freeze: {name!r} is no layer before the model's last; "
+                    f"choose from {', '.join(words)}, all, none"
                 )
             last = named[-1]
         return replace(self, nodes=tuple(replace(node, frozen=node.position <= last) for node in self.nodes))

@@ -20,6 +20,12 @@ def require_free(path: Path, inputs: Iterable[Path], may_be_checkpoint: bool = F
     require_writable(path)
 
 
+def require_distinct(paths: list[Path]) -> None:
+    for place, path in enumerate(paths):
+        if path.resolve() in [earlier.resolve() for earlier in paths[:place]]:
+            raise LenetError(f"{path} is named for two outputs; choose another name for one")
+
+
 def require_no_input(path: Path, inputs: Iterable[Path]) -> None:
     """Links and other spellings of one file count too."""
     for each in inputs if path.is_file() else ():

@@ -11,7 +11,7 @@ from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Model
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.paths import cache_folder
+from lenet_cli.system.paths import cache_folder, user_path
 
 NAME = "resnet18"
 SIDE = 224
@@ -22,8 +22,13 @@ TORCH_NAMES = {"": "weight", ".bias": "bias", ".mean": "running_mean", ".varianc
 _MEANS, _DEVIATIONS = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
 
 
+def location(name: str) -> Path:
+    """Of what --init_from names."""
+    return cache_folder() / NAME / "model.safetensors" if name == NAME else user_path(name)
+
+
 def fetch_resnet() -> Path:
-    path = cache_folder() / NAME / "model.safetensors"
+    path = location(NAME)
     if failures := fetch_file(path, SHA256, MIRRORS, CREDIT):
         raise LenetError(
             f"cannot fetch {NAME} ({'; '.join(failures)}). Download {MIRRORS[0]}{path.name} on another "

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from lenet_cli.datasets.downloads import has_checksum
 from lenet_cli.model.input_spec import MNIST_SHAPE, Fit, InputSpec
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers.base import Shape
@@ -39,9 +40,10 @@ class StartingPoint:
     ) -> Self:
         """Of --init_from. Only a published network takes the size and the fit."""
         path = resnet.fetch_resnet() if name == resnet.NAME else user_path(name)
-        if not path.exists():
+        if not path.exists() or (path.is_dir() and not (is_described(path) or any(path.glob("*.bin")))):
             raise LenetError(
-                f"--init_from: {path} does not exist; name a folder of weights, a checkpoint or {resnet.NAME}"
+                f"--init_from: there are no weights at {path}; name a folder of weights, "
+                f"a checkpoint or {resnet.NAME}"
             )
         if path.is_dir():
             return replace(cls.from_folder(path, layer_list), adapts=True)
@@ -50,6 +52,10 @@ class StartingPoint:
         else:
             shape = 3, *(size or (resnet.SIDE, resnet.SIDE))
             weights = resnet.load_resnet(path, InputSpec(shape, preparation="resize", fit=fit or "crop"))
+            # Another file may have been trained on anything.
+            weights = replace(
+                weights, seen=Seen(complete=name == resnet.NAME or has_checksum(path, resnet.SHA256))
+            )
         return cls(_having(layer_list, weights, path), adapts=True)
 
     @classmethod

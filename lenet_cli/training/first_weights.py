@@ -46,7 +46,7 @@ def first_weights(
         weights = (
             _with_new_classes(network, options, spec, data) if network else _new(options, spec, data, pool)
         )
-    if options.freeze and not network:
+    if options.freeze not in (None, "none") and not network:
         raise LenetError("--freeze would hold layers at their random start; name weights with --init_from")
     spec = replace(weights.spec, mirrors=options.flip) if trains else weights.spec
     return replace(weights, model=weights.model.frozen_through(options.freeze), spec=spec)

@@ -113,7 +113,9 @@ class Options:
     init_from: str | None = _path(
         MODEL, "Start from a folder of weights, a checkpoint or resnet18; classes may differ."
     )
-    freeze: str | None = _path(MODEL, "Leave this layer and all before it as they are.", "LAYER")
+    freeze: str | None = _path(
+        MODEL, "Leave this layer and all before it as they are; or all, or none.", "LAYER"
+    )
 
     iterations: int = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
     epochs: float | None = _flag(None, SOLVER, "Passes over the data, instead of steps.", float, least=0)
@@ -208,6 +210,8 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     preset = dict(PRESETS.get(given.get("preset", ""), {}))
     if "iterations" in given or "epochs" in given:
         preset = {name: value for name, value in preset.items() if name not in LENGTHS}
+    if "init_from" in given:  # which brings its own
+        preset.pop("model", None)
     return preset | dict(given)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lenet_cli.storage import resnet
 from lenet_cli.storage.checkpoint import is_checkpoint
-from lenet_cli.storage.outputs import require_free, require_no_input
+from lenet_cli.storage.outputs import require_distinct, require_free, require_no_input
 from lenet_cli.storage.weight_files import require_savable, weight_paths
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
@@ -20,21 +20,16 @@ def check_outputs(plan: Plan, other_inputs: Sequence[Path], other_outputs: Seque
     checkpoint, history = (user_path(name) if name else None for name in (options.checkpoint, options.log))
     outputs = [path for path in (checkpoint, history, *other_outputs) if path]
     inputs = [*other_inputs, *plan.layout.inputs()] if outputs or options.save_data else []
-    if (
-        options.init_from
-        and (origin := user_path(options.init_from)).exists()
-        and options.init_from != resnet.NAME
-    ):
-        inputs.append(origin)
+    if options.init_from and plan.start.adapts:
+        inputs.append(origin := resnet.location(options.init_from))
         if options.save_data and folder.exists() and folder.samefile(origin):
             raise LenetError(
                 f"--save_data would replace the weights in {origin}, which --init_from only reads; "
                 "choose another --weights_dir"
             )
-    for place, path in enumerate(outputs):
+    for path in outputs:
         require_free(path, inputs, may_be_checkpoint=path is checkpoint)
-        if path.resolve() in [earlier.resolve() for earlier in outputs[:place]]:
-            raise LenetError(f"{path} is named for two outputs; choose another name for one")
+    require_distinct(outputs)
     if options.save_data:
         require_savable(plan.weights.model, folder)
         for path in weight_paths(plan.weights.model, folder):

@@ -1,6 +1,5 @@
 """Named sets of flags. docs/training.md says how their values were chosen."""
 
-from collections.abc import Callable
 from typing import Any
 
 _FAST = {
@@ -73,7 +72,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "best": _FAST | {"model": "best", "epochs": 50.0, "augment": True, "augment_strength": 1.3},
     "photos": {
         "init_from": "resnet18",
-        "freeze": "gap1",
+        "freeze": "all",
+        "batch_size": 32,
         "shuffle": True,
         "optimizer": "adamw",
         "learning_rate": 0.01,
@@ -85,7 +85,5 @@ PRESETS: dict[str, dict[str, Any]] = {
     "cifar_best": _CIFAR | {"model": _three_blocks(64, 128, 128), "iterations": 6100},
 }
 
-# Flags that follow the number of training images.
-BY_SIZE_OF_DATA: dict[str, Callable[[int], dict[str, Any]]] = {
-    "photos": lambda images: {"batch_size": min(32, images), "iterations": max(300, images // 2)},
-}
+# The presets whose run follows the number of training images: their fewest steps, and fewest epochs.
+BY_SIZE_OF_DATA = {"photos": (300, 16)}

@@ -51,7 +51,8 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
         values.pop("init_from", None)
     if start.checkpoint:
         # A preset's length is only a default, which the run may have replaced.
-        values = {name: value for name, value in values.items() if name in given or name not in LENGTHS}
+        adjusted = (*LENGTHS, "batch_size") if values.get("preset") in BY_SIZE_OF_DATA else LENGTHS
+        values = {name: value for name, value in values.items() if name in given or name not in adjusted}
         stored = checked(start.checkpoint.options)
         values = {"checkpoint": given["resume"]} | _continued(stored, values, given["resume"])
     options = Options(**values)
@@ -60,10 +61,14 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
 
 
 def sized_to_data(options: Options, given: dict[str, Any], start: StartingPoint, images: int) -> Options:
-    """With the flags that a preset derives from the number of training images."""
-    if start.checkpoint or not images or not (derive := BY_SIZE_OF_DATA.get(options.preset or "")):
+    """With the batch and the length that a preset takes from the number of training images."""
+    if start.checkpoint or not images or options.preset not in BY_SIZE_OF_DATA:
         return options
-    return replace(options, **{name: value for name, value in derive(images).items() if name not in given})
+    steps, epochs = BY_SIZE_OF_DATA[options.preset]
+    batch = given.get("batch_size", min(options.batch_size, images))
+    return replace(
+        options, batch_size=batch, iterations=given.get("iterations", max(steps, epochs * (images // batch)))
+    )
 
 
 def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict[str, Any]:

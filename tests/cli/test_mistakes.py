@@ -37,6 +37,12 @@ def test_the_images_of_one_file_go_by_their_numbers(cli):
     cli("evaluate", TINY, "--mistakes=wrong.csv")
     assert sheet() and all(row["file"].endswith("t10k-images-idx3-ubyte") for row in sheet())
     assert all(row["label"] == str(tiny("t10k")[1][int(row["image"]) - 1]) for row in sheet())
+    Path("set").mkdir()
+    for digit in "012":
+        np.save(f"set/{digit}.npy", tiny()[0][int(digit) :: 50])
+    mistakes = cli("evaluate", "--test_images=set", "--json").json["mistakes"]
+    assert len(mistakes) > 20 and all(each["file"] == f"set/{each['label']}.npy" for each in mistakes)
+    assert {each["image"] for each in mistakes} == set(range(1, 11))
     assert cli("evaluate", TINY, "--mistakes=ip1.bin").refused(1, "saved network")
     assert cli("evaluate", TINY, "--mistakes=a.png", "--plot=a.png").refused(1, "two outputs")
 
@@ -58,3 +64,7 @@ def test_many_classes_get_pairs_and_captions_that_do_not_overlap(cli, monkeypatc
     boxes = [title.get_window_extent(dpi=90) for title in titles]
     assert len(boxes) == 20 and all(box.count_overlaps(boxes) == 1 for box in boxes)
     assert len(set(plots._labels(tuple(names)))) == 43
+    signs = plots._labels(
+        ("Stop", "Speed limit for cars (30 km per hour)", "Speed limit for cars (50 km per hour)")
+    )
+    assert signs == ["Stop", "…(30 km per hour)", "…(50 km per hour)"]

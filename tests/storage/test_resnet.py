@@ -18,6 +18,7 @@ from lenet_cli.model.folding import folded
 from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.storage import resnet
 from lenet_cli.system.errors import LenetError
+from tests.support.commands import tiny
 
 SPEC = InputSpec((3, 224, 224))
 
@@ -74,6 +75,23 @@ def test_from_a_folder_to_a_prediction(published, cli):
         "stripes",
         "blobs",
     ]
+
+
+def test_another_file_may_have_trained_on_anything_and_grey_arrays_will_do(published, cli):
+    tensors = safetensors.numpy.load_file(published)
+    safetensors.numpy.save_file(tensors | {"fc.bias": tensors["fc.bias"] + 1}, "own.safetensors")
+    np.savez("set.npz", x=tiny()[0][:20], y=np.arange(20) % 2)
+    flags = (
+        "--preset=photos",
+        "--train_images=set.npz",
+        "--image_size=8",
+        "--backend=reference",
+        "--iterations=1",
+    )
+    for origin, is_doubted in ((published, False), ("own.safetensors", True)):
+        outcome = cli(*flags, f"--init_from={origin}")
+        assert outcome.status == 0 and ("cannot be known" in outcome.err) == is_doubted
+    assert "conv512x3same in res8" in cli("info", "--preset=photos").out
 
 
 @pytest.mark.parametrize(

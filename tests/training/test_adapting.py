@@ -10,7 +10,6 @@ from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.training import features
 from lenet_cli.training.features import Features
-from lenet_cli.training.presets import BY_SIZE_OF_DATA
 from tests.support.commands import PLAIN, files_in, tiny
 
 MODEL = "conv4x3s2,bn,relu,res4,res6s2,gap,dense7,bn,relu"
@@ -110,7 +109,7 @@ def test_refusals(base, cli):
     assert cli(*start, "--pretrained").refused(1, "leave one out")
     assert cli(*start, "--model=mlp").refused(1, "contradicts")
     assert cli(*PLAIN, "--freeze=conv1").refused(1, "--init_from")
-    assert cli(*PLAIN, "--init_from=absent").refused(1, "does not exist")
+    assert cli(*PLAIN, "--init_from=absent").refused(1, "no weights at absent")
     assert cli(*PLAIN, "--init_from=base/ip1.bin").refused(1, "neither a checkpoint")
     assert (files_in("base"), files_in(".")) == before
 
@@ -119,4 +118,7 @@ def test_the_photos_preset_follows_the_size_of_the_set(base):
     flags = {"preset": "photos", "init_from": "base", "backend": "reference", "classify": 0}
     assert lenet_cli.train((IMAGES[:9], NAMES[:9]), **flags).iterations == 300
     assert lenet_cli.train((IMAGES, NAMES), epochs=2, batch_size=10, **flags).iterations == 8
-    assert BY_SIZE_OF_DATA["photos"](20000)["iterations"] > 10 * 20000 / 32
+    assert lenet_cli.train(tiny(), batch_size=10, **flags).iterations == 16 * 50
+    lenet_cli.train((IMAGES[:9], NAMES[:9]), checkpoint="run", **flags | {"freeze": "none", "iterations": 1})
+    assert lenet_cli.train((IMAGES[:9], NAMES[:9]), resume="run", freeze="none", **flags).iterations == 1
+    assert lenet_cli.train(tiny(), **flags | {"preset": "best", "iterations": 1}).iterations == 1

@@ -1,5 +1,6 @@
 """Reading a file of images or of labels, whatever its format. Each reader is imported when it is needed."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from lenet_cli.datasets.entries import Entry
@@ -15,6 +16,7 @@ class Stored(NamedTuple):
     images: Array | list[Entry]  # as they are stored: an array of any layout, or encoded pictures
     labels: Array = None
     class_names: tuple[str, ...] | None = None  # of numbered labels
+    counts: Sequence[int] = ()  # of the images in each file, once several are joined
 
 
 def read_images(file: Entry, split: Split | None, role: Split, pixel_max: int | None = None) -> Stored:
