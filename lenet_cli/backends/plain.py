@@ -85,7 +85,7 @@ def update(xp: Any, feed: Feed, optimizer: Optimizer, state: State) -> Plain:
             span = slice(slot.start, slot.stop)
             values = state.parameters[span]
             moments = state.moments[:, slot.start - slots[0].start : slot.stop - slots[0].start]
-            optimizer.update(xp, values, gradient[span], moments, coefficients, slot.is_bias)
+            optimizer.update(xp, values, gradient[span], moments, coefficients, slot)
         feed.cursor[0] += 1
 
     return Plain(run)

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from lenet_cli.model.model import Slot
 from lenet_cli.system.arrays import Array
 
 ADAM_EPSILON = 1e-8
@@ -31,6 +32,7 @@ class Optimizer:
     bias_rate: float = 1.0  # multiplies the rate of biases
     clip_norm: float = 0.0  # the largest length of the whole gradient; 0 is no limit
     ema: float = 0.0  # the decay of the parameters' moving average; 0 keeps none
+    decay_all: bool = True  # False: no bias or scale decays
 
     @property
     def _kept(self) -> tuple[bool, ...]:
@@ -56,6 +58,11 @@ class Optimizer:
         with np.errstate(over="ignore"):  # a huge rate is tried, and diverges
             return np.stack(columns, axis=1).astype(np.float32)
 
+    def treatment(self, slot: Slot) -> tuple[float, float]:
+        """What multiplies a slot's rate, and its weight decay."""
+        decays = self.decay_all or (slot.tensor.fan_in > 0 and not slot.is_bias)
+        return self.bias_rate if slot.is_bias else 1.0, self.weight_decay * decays
+
     def clipped(self, xp: Any, gradient: Array) -> Array:
         if not self.clip_norm:
             return gradient
@@ -63,17 +70,17 @@ class Optimizer:
         return gradient * xp.minimum(self.clip_norm / (length + CLIP_EPSILON), 1)
 
     def update(
-        self, xp: Any, values: Array, gradient: Array, moments: Array, coefficients: Array, is_bias: bool
+        self, xp: Any, values: Array, gradient: Array, moments: Array, coefficients: Array, slot: Slot
     ) -> None:
         """Step one slot's `values` and `moments` in place."""
         rate, first_correction, second_correction, newest_share = coefficients
         mean, square, average = self.named(moments)
-        if is_bias:
-            rate = rate * self.bias_rate
+        multiplier, decay = self.treatment(slot)
+        rate = rate * multiplier
         if self.kind == "adamw":
-            values *= 1 - rate * self.weight_decay
-        elif self.weight_decay:
-            gradient = gradient + self.weight_decay * values
+            values *= 1 - rate * decay
+        elif decay:
+            gradient = gradient + decay * values
         if self.kind != "sgd":
             mean += (1 - self.beta1) * (gradient - mean)
             square += (1 - self.beta2) * (gradient * gradient - square)

@@ -149,6 +149,7 @@ class Options:
     beta1: float = _flag(0.9, SOLVER, "adam, adamw: decay of the mean gradient.", least=0, below=1)
     beta2: float = _flag(0.999, SOLVER, "adam, adamw: decay of its mean square.", least=0, below=1)
     weight_decay: float = _flag(0.0, SOLVER, "An L2 penalty; with adamw, decoupled decay.", least=0)
+    decay_all: bool = _flag(True, SOLVER, "Decay biases and batch norm's scales too.")
     bias_lr_mult: float = _flag(1.0, SOLVER, "Multiplies the rate of biases.", least=0)
     clip_norm: float = _flag(0.0, SOLVER, "The longest gradient allowed; 0 is no limit.", least=0)
     ema: float = _flag(

@@ -43,7 +43,7 @@ class Plan:
     def recipe(self, global_batch: int) -> Recipe:
         o = self.options
         rule = o.optimizer, o.momentum, o.nesterov, o.beta1, o.beta2
-        optimizer = Optimizer(*rule, o.weight_decay, o.bias_lr_mult, o.clip_norm, o.ema)
+        optimizer = Optimizer(*rule, o.weight_decay, o.bias_lr_mult, o.clip_norm, o.ema, o.decay_all)
         edits = Edits(o.flip, o.shift, o.cutout, o.jitter)
         return Recipe(global_batch, Loss(o.loss, o.label_smoothing), optimizer, o.augment, edits)
 

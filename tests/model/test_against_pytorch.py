@@ -25,8 +25,13 @@ def test_three_steps(name):
     weights, images, labels, chunk = inputs(case)
     net, rule, x = twin(weights).double(), case.optimizer, torch.from_numpy(images).double() / 255
     trained = {key: value for key, value in net.named_parameters() if value.requires_grad}
+    kinds = {
+        key: "bias" if "bias" in key else "scale" if key.startswith("bn") else "weight" for key in trained
+    }
+    multipliers = {"weight": 1, "bias": rule.bias_rate, "scale": 1}
     groups = [
-        {"params": [p for key, p in trained.items() if ("bias" in key) == bias]} for bias in (False, True)
+        {"params": [tensor], "weight_decay": rule.weight_decay * (rule.decay_all or kinds[key] == "weight")}
+        for key, tensor in trained.items()
     ]
     if rule.kind == "sgd":
         optimizer = torch.optim.SGD(
@@ -36,7 +41,8 @@ def test_three_steps(name):
         kind = torch.optim.Adam if rule.kind == "adam" else torch.optim.AdamW
         optimizer = kind(groups, 1, (rule.beta1, rule.beta2), weight_decay=rule.weight_decay)
     for indices, rate in zip(chunk.indices, chunk.coefficients[:, 0].tolist(), strict=True):
-        groups[0]["lr"], groups[1]["lr"] = rate, rate * rule.bias_rate
+        for group, key in zip(groups, trained, strict=True):
+            group["lr"] = rate * multipliers[kinds[key]]
         scores, y, smoothing = net(x[indices]), torch.from_numpy(labels[indices]).long(), case.loss.smoothing
         target = (
             torch.nn.functional.one_hot(y, case.classes).double() * (1 - smoothing) + smoothing / case.classes

@@ -64,7 +64,9 @@ CASES = {
     "edited": Case("dense12,relu", (3, 7, 10), batch=9, edits=EDITS, optimizer=Optimizer(ema=0.6)),
     "edited and distorted": Case("dense5", (1, 9, 6), augment=True, edits=EDITS),
     "whitened": Case(
-        "whiten2,gelu,conv3x3,bn,gelu", (3, 7, 6), optimizer=replace(NESTEROV, bias_rate=3, ema=0.9)
+        "whiten2,gelu,conv3x3,tanh,bn,gelu",
+        (3, 7, 6),
+        optimizer=replace(NESTEROV, bias_rate=3, ema=0.9, weight_decay=0.3, decay_all=False),
     ),
     "normalised input": Case("normalise,res2,bn,relu,gelu,gap", (2, 4, 5), batch=3, optimizer=MOMENTUM),
     "frozen": Case("conv4x3same,bn,res4,gap", (4, 4, 5), batch=3, optimizer=MOMENTUM, freeze="conv2"),

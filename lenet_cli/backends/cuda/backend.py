@@ -123,21 +123,23 @@ class CudaBackend(Backend):
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
         kernel, (values, gradient), count = self.device.kernel, state.learning, state.model.learning_count
-        work, squares, is_bias = [], None, None
+        work, squares, kinds = [], None, None
         if optimizer.clip_norm:
             squares = self.zeros((THREADS,))
             work.append(kernel("sum_squares", THREADS * THREADS, gradient, count, squares))
-        if optimizer.bias_rate != 1:
-            slots = state.model.learning
-            is_bias = self.upload(
-                np.repeat([np.uint8(slot.is_bias) for slot in slots], [slot.size for slot in slots])
-            )
+        treatments, places = np.unique(
+            list(map(optimizer.treatment, state.model.learning)), axis=0, return_inverse=True
+        )
+        if len(treatments) > 1:
+            kinds = self.upload(places.astype(np.uint8).repeat([slot.size for slot in state.model.learning]))
+        with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
+            table = self.upload(treatments.astype(np.float32))
         settings = (
-            *(optimizer.clip_norm, CLIP_EPSILON, optimizer.bias_rate, optimizer.weight_decay),
-            *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2, ADAM_EPSILON),
+            *(optimizer.clip_norm, CLIP_EPSILON, optimizer.momentum),
+            *(1 - optimizer.beta1, 1 - optimizer.beta2, ADAM_EPSILON),
         )
         arguments = (
-            *(gradient, squares, is_bias, feed.rows.coefficients, count),
+            *(gradient, squares, kinds, table, feed.rows.coefficients, count),
             *(*map(float, settings), _RULES.index(optimizer.kind), optimizer.nesterov),
             *(values, *optimizer.named(state.moments), feed.cursor, self.zeros((1,), np.uint32)),
         )

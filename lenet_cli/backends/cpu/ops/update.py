@@ -28,7 +28,8 @@ class Vectors(NamedTuple):
 class Schedule(NamedTuple):
     coefficients: Floats  # (steps, COEFFICIENTS), as from Optimizer.coefficients
     cursor: Integers  # (1,): the step
-    slots: Integers  # (slots, 3): where each tensor starts and stops, and whether it is a bias
+    slots: Integers  # (slots, 2): where each tensor starts and stops
+    treatments: Floats  # (slots, 2), as from Optimizer.treatment
 
 
 class Settings(NamedTuple):
@@ -37,8 +38,6 @@ class Settings(NamedTuple):
     momentum: np.float32
     mean_share: np.float32  # 1 - beta1
     square_share: np.float32  # 1 - beta2
-    weight_decay: np.float32
-    bias_rate: np.float32
     clip_norm: np.float32
 
 
@@ -46,6 +45,7 @@ class Factors(NamedTuple):
     """What is the same for every value of a tensor in one step."""
 
     rate: np.float32
+    weight_decay: np.float32
     mean_correction: np.float32
     square_correction: np.float32
     newest_share: np.float32
@@ -55,15 +55,13 @@ class Factors(NamedTuple):
 def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -> list[Stage]:
     vectors, lanes = Vectors(*state.learning, *optimizer.named(state.moments)), resources.unit.lanes
     size, first = len(vectors.parameters), state.model.learning_span.start
-    places = [(slot.start - first, slot.stop - first, slot.is_bias) for slot in state.model.learning]
+    places = [(slot.start - first, slot.stop - first) for slot in state.model.learning]
     slots = resources.constant(places, np.int64)
-    numbers = (
-        *(optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2),
-        *(optimizer.weight_decay, optimizer.bias_rate, optimizer.clip_norm),
-    )
+    numbers = optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2, optimizer.clip_norm
     with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
         settings = Settings(optimizer.kind, optimizer.nesterov, *map(np.float32, numbers))
-    schedule = Schedule(feed.rows.coefficients, feed.cursor, slots)
+        treatments = resources.constant(list(map(optimizer.treatment, state.model.learning)))
+    schedule = Schedule(feed.rows.coefficients, feed.cursor, slots, treatments)
     squares = resources.per_task(dtype=np.float64)
     measuring = Stage(sum_squares, size, (vectors.gradient, squares, lanes), Role.UPDATES, keeps_sums=True)
     return [
@@ -90,14 +88,10 @@ def update(
     rate, mean_correction, square_correction, newest_share = schedule.coefficients[schedule.cursor[0]]
     clipping = _clipping(squares, settings.clip_norm) if settings.clip_norm else np.float32(1)
     for slot in range(len(schedule.slots)):
-        start, stop, is_bias = schedule.slots[slot]
+        (start, stop), (multiplier, decay) = schedule.slots[slot], schedule.treatments[slot]
         first, last = max(piece.first, int(start)), min(piece.last, int(stop))
         factors = Factors(
-            rate * settings.bias_rate if is_bias else rate,
-            mean_correction,
-            square_correction,
-            newest_share,
-            clipping,
+            rate * multiplier, decay, mean_correction, square_correction, newest_share, clipping
         )
         whole = last - max(last - first, 0) % lanes
         for index in range(first, whole, lanes):
@@ -121,9 +115,9 @@ def _step(vectors: Vectors, start: int, count: int, settings: Settings, factors:
     values = vectors.parameters[start : start + count].copy()
     gradient = vectors.gradient[start : start + count] * factors.clipping
     if settings.kind == "adamw":
-        values -= factors.rate * settings.weight_decay * values
+        values -= factors.rate * factors.weight_decay * values
     else:
-        gradient += settings.weight_decay * values
+        gradient += factors.weight_decay * values
     if settings.kind == "adam" or settings.kind == "adamw":
         mean = _blend(vectors.mean[start : start + count], gradient, settings.mean_share)
         square = _blend(vectors.square[start : start + count], gradient * gradient, settings.square_share)

@@ -11,9 +11,10 @@ KERNEL sum_squares(const float* gradient, unsigned count, float* squares) {
 enum Rule { SGD, ADAM, ADAMW };
 
 // Adam has both moments, SGD with momentum only the first. coefficients is (steps, 4).
-KERNEL update(const float* gradient, const float* squares, const unsigned char* is_bias,
-              const float* coefficients, unsigned count, float clip_norm, float clip_epsilon, float bias_rate,
-              float decay, float momentum, float first_share, float second_share, float adam_epsilon,
+// A row of treatments is a multiplier of the rate, and a weight decay. kinds gives each value's row.
+KERNEL update(const float* gradient, const float* squares, const unsigned char* kinds,
+              const float* treatments, const float* coefficients, unsigned count, float clip_norm,
+              float clip_epsilon, float momentum, float first_share, float second_share, float adam_epsilon,
               unsigned rule, unsigned nesterov, float* values, float* first, float* second, float* average,
               int* cursor, unsigned* blocks_done) {
     const float* row = coefficients + 4 * *cursor;
@@ -23,7 +24,8 @@ KERNEL update(const float* gradient, const float* squares, const unsigned char* 
     if (shrink > 1) shrink = 1;
 
     for (unsigned i = thread_index(); i < count; i += gridDim.x * THREADS) {
-        float rate = is_bias && is_bias[i] ? step_rate * bias_rate : step_rate;
+        const float* treatment = treatments + (kinds ? 2 * kinds[i] : 0);
+        float rate = step_rate * treatment[0], decay = treatment[1];
         float value = values[i], grad = gradient[i] * shrink;
         if (rule == ADAMW) value *= 1 - rate * decay;
         else grad += decay * value;
