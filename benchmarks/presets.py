@@ -25,7 +25,7 @@ ROWS = {  # flags, the number of seeds, and MPI ranks
     "fashion": (f"--preset=fast --epochs=5 --data_dir={FASHION} --model={FASHION_MODEL}", 3, 1),
     "sync": ("--preset=fast --sync_every=8", 3, 2),
     "cifar": ("--preset=cifar", 3, 1),
-    "cifar_best": ("--preset=cifar_best", 3, 1),
+    "cifar_best": ("--preset=cifar_best", 1, 1),
 }
 
 

@@ -17,14 +17,14 @@ _FAST = {
 }
 
 
-def _three_blocks(*widths: int) -> str:
+def _three_blocks(activation: str, *widths: int) -> str:
     """Each block halves the image: 32x32 becomes 3x3 after the whitening and the three."""
-    blocks = (f"conv{width}x3same,pool2,bn,relu,conv{width}x3same,bn,relu" for width in widths)
-    return f"whiten2,relu,{','.join(blocks)},pool3s2"
+    blocks = (f"conv{n}x3same,pool2,bn,{activation},conv{n}x3same,bn,{activation}" for n in widths)
+    return f"whiten2,{activation},{','.join(blocks)},pool3s2"
 
 
 _CIFAR = {
-    "model": _three_blocks(32, 64, 64),
+    "model": _three_blocks("relu", 32, 64, 64),
     "image_size": "32",
     "iterations": 2000,
     "batch_size": 100,
@@ -42,6 +42,16 @@ _CIFAR = {
     "warmup": 0.15,
     "label_smoothing": 0.2,
     "tta": True,
+}
+_CIFAR_BEST = {
+    "model": _three_blocks("gelu", 64, 128, 128),
+    "iterations": 6100,
+    "shift": 2,
+    "bias_lr_mult": 4.0,
+    "beta2": 0.99,
+    "weight_decay": 0.08,
+    "decay_all": False,
+    "ema": 0.995,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -82,7 +92,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "warmup": 0.1,
     },
     "cifar": _CIFAR,
-    "cifar_best": _CIFAR | {"model": _three_blocks(64, 128, 128), "iterations": 6100},
+    "cifar_best": _CIFAR | _CIFAR_BEST,
 }
 
 # The presets whose run follows the number of training images: their fewest steps, and fewest epochs.
