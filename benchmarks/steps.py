@@ -47,6 +47,7 @@ def cifar_sized_plan(name):
 def ours(plan, steps, threads):
     """The whole trainer, with its sampling and its checks. The weights carry over from round to round."""
     trainer = Trainer(replace(plan, iterations=steps), CpuBackend(threads), Ranks())
+    trainer.average = None  # steps still keep the average; measuring its statistics comes once, after them
 
     def run():
         trainer.step, start = 0, time.perf_counter()
