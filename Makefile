@@ -39,7 +39,7 @@ else
 BENCH := $(PYTHON)
 endif
 
-bench: ## Time steps, commands and ops beside PyTorch and ONNX Runtime; ARGS names parts
+bench: ## Time steps, commands and ops beside PyTorch and ONNX Runtime; ARGS names parts, and PHOTOS a folder
 	$(BENCH) -m benchmarks $(ARGS)
 
 bench-presets: ## Measure the errors and times of the presets; ARGS names rows, and CIFAR a folder of that data
