@@ -19,7 +19,7 @@ from lenet_cli.datasets.splits import divide
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.seen import Seen
 from lenet_cli.system.errors import LenetError
-from lenet_cli.training.plan import build_model
+from lenet_cli.training.first_weights import build_model
 
 TINY = Path(__file__).parents[2] / "data" / "tiny"
 DIGITS = np.fromfile(TINY / "train-images-idx3-ubyte", np.uint8, offset=16).reshape(-1, 28, 28)
