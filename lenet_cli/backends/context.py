@@ -4,7 +4,7 @@ Shapes, buffers and ops are settled here, once. A step only replays them.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -89,8 +89,10 @@ class TrainingContext:
             if not operands.training
             for each in op.preparing
         ]
-        with backend.running():
-            _linked(backend, once, state, feed)()
+        if once:
+            prepare = backend.link(once, state, feed)
+            with backend.running():
+                prepare()
         self.sections["loss"] = backend.loss(feed, recipe, self.scores, all_operands[-1].dy[:, :, 0, 0])
         for operands, op in zip(all_operands[::-1], ops[::-1], strict=True):
             if operands.dy is not None:
@@ -137,7 +139,8 @@ class InferenceContext:
         self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False, edits=bool(views))
         gather, all_operands, ops = _bind(backend, state, self.feed, training=False)
         self._scores = all_operands[-1].y
-        self._prepare = _linked(backend, [each for op in ops for each in op.preparing], state, self.feed)
+        preparing = [each for op in ops for each in op.preparing]
+        self._prepare = backend.link(preparing, state, self.feed) if preparing else lambda: None
         self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
 
     def batches(self) -> Iterator[tuple[slice, Array]]:
@@ -166,10 +169,6 @@ class InferenceContext:
             self.backend.write(self.feed.rows.edits[0], np.tile(view.rows(), (self.batch, 1)))
         self._forward()
         return self.backend.read(self._scores).reshape(self.batch, -1)
-
-
-def _linked(backend: Backend, launches: list[Launch], state: State, feed: Feed) -> Callable[[], None]:
-    return backend.link(launches, state, feed) if launches else lambda: None
 
 
 def _allocate_feed(

@@ -62,8 +62,8 @@ def test_a_rate_frozen_into_the_graph(monkeypatch):
     def with_scalar_rate(self, name, threads, *arguments):
         if name != "update":
             return kernel(self, name, threads, *arguments)
-        coefficients, cursor = arguments[3]._values, arguments[-2]._values
-        before, after = arguments[:5], arguments[6:]
+        coefficients, cursor = arguments[4]._values, arguments[-2]._values
+        before, after = arguments[:6], arguments[7:]
         return lambda: kernel(self, name, threads, *before, coefficients[cursor[0], 0], *after)()
 
     monkeypatch.setattr(Device, "kernel", with_scalar_rate)
