@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 
-from lenet_cli.datasets.classes import is_unused
+from lenet_cli.datasets.classes import trained_classes
 from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.names import folded, listed
@@ -45,8 +45,7 @@ def check_images(data: Data, balanced: bool = False) -> None:
 
 def check_test_sets(data: Data, weights: Weights) -> None:
     """Warn of classes that the network lacks, and of images that it has trained on, or is about to."""
-    known_classes = {label for label, name in enumerate(weights.labels) if not is_unused(name)}
-    known_classes -= set(weights.spec.untrained_classes)
+    known_classes = trained_classes(weights)
     for name, dataset in (("validation", data.validation), ("test", data.test)):
         if not dataset:
             continue

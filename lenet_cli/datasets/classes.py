@@ -50,12 +50,15 @@ def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int)
     return _renumbered(dataset, numbers, (*outputs, *(own[label] for label in lacking)))
 
 
+def trained_classes(network: Weights) -> dict[int, str]:
+    """The names of the outputs that it was trained on, by their places."""
+    untrained, outputs = set(network.spec.untrained_classes), enumerate(network.labels)
+    return {place: name for place, name in outputs if not (place in untrained or is_unused(name))}
+
+
 def has_classes_of(dataset: Dataset, network: Weights) -> bool:
     """Whether it has just the classes that the network was trained on."""
-    untrained, own = network.spec.untrained_classes, _own_names(dataset)
-    known = tuple(
-        name for place, name in enumerate(network.labels) if not (place in untrained or is_unused(name))
-    )
+    own, known = _own_names(dataset), tuple(trained_classes(network).values())
     return len(own) == len(known) == len(_by_name(own, known))
 
 

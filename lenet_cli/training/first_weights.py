@@ -34,26 +34,16 @@ def first_weights(
 ) -> Weights:
     """With their input spec, and with the layers frozen that the options name."""
     network, trains = start.network(data.shape), options.trains and not start.checkpoint
-    spec = (
-        input_spec(data, network, sources, trains)
-        if network and not _needs_new_classes(start, network, data)
-        else None
-    )
-    if network and spec:
-        weights = replace(network, spec=spec)
+    if not network:
+        weights = _new(options, input_spec(data, None, sources, trains), data, pool)
+    elif start.adapts and data.training and not has_classes_of(data.training, network):
+        weights = _with_new_classes(network, options, input_spec(data, None, sources, trains), data)
     else:
-        spec = input_spec(data, None, sources, trains)
-        weights = (
-            _with_new_classes(network, options, spec, data) if network else _new(options, spec, data, pool)
-        )
+        weights = replace(network, spec=input_spec(data, network, sources, trains))
     if options.freeze not in (None, "none") and not network:
         raise LenetError("--freeze would hold layers at their random start; name weights with --init_from")
     spec = replace(weights.spec, mirrors=options.flip) if trains else weights.spec
     return replace(weights, model=weights.model.frozen_through(options.freeze), spec=spec)
-
-
-def _needs_new_classes(start: StartingPoint, network: Weights, data: Data) -> bool:
-    return bool(start.adapts and data.training and not has_classes_of(data.training, network))
 
 
 def _with_new_classes(network: Weights, options: Options, spec: InputSpec, data: Data) -> Weights:
