@@ -323,6 +323,8 @@ def test_parquet_files_of_two_sets_are_not_joined_and_a_column_gives_splits():
     columns["split"][3] = "unsupervised"
     pyarrow.parquet.write_table(pyarrow.table(columns), "cifar100.parquet")
     assert_refused("row 4, column 'split' names no split", train_images="cifar100.parquet")
+    pyarrow.parquet.write_table(pyarrow.table(columns | {"split": [0, 1, 2, 3] * 10}), "folds.parquet")
+    assert sum(map(len, load(train_images="folds.parquet"))) == 40
     training, test = load(train_images="cifar10.parquet")
     assert_holds(training, IMAGES[:30], LABELS[:30])
     assert_holds(test, IMAGES[30:], LABELS[30:])

@@ -14,7 +14,7 @@ from lenet_cli.datasets.arrays import is_image_size
 from lenet_cli.datasets.entries import Entry, Member
 from lenet_cli.datasets.files import open_data, require_within_limits
 from lenet_cli.datasets.formats.table_columns import LABEL_NAMES, SPLIT_NAMES, split_in
-from lenet_cli.datasets.names import Split, listed, words
+from lenet_cli.datasets.names import Split, listed, split_of, words
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError, import_extra
 
@@ -63,8 +63,11 @@ def _places(file: Entry, table: Any) -> dict[Split | None, list[int]]:
     """The rows of each split, if a column gives several."""
     places: dict[Split | None, list[int]] = defaultdict(list)
     for name in [name for name in table.schema_arrow.names if name.lower() in SPLIT_NAMES][:1]:
-        for place, cell in enumerate(table.read([name], use_threads=False).column(0).to_pylist()):
-            places[split_in(str(cell))].append(place)
+        cells = list(map(str, table.read([name], use_threads=False).column(0).to_pylist()))
+        if not any(map(split_of, set(cells))):  # as in a table, bare numbers name no split
+            return {}
+        for place, cell in enumerate(cells):
+            places[split_in(cell)].append(place)
         if None in places and len(places) > 1:
             raise LenetError(
                 f"{file}: row {places[None][0] + 1:,}, column {name!r} names no split; give train, "
