@@ -37,12 +37,10 @@ def flops_done(nodes, backward, has_dx):
     """Of one image in one op, after what Winograd and a pool save. Blank patches are counted."""
     node, pooled = nodes[0], any(isinstance(each.layer, MaxPool) for each in nodes)
     layer, flops = node.layer, node.layer.flops(node.input_shape)
-    if isinstance(layer, Conv) and layer.stride == 1 and winograd.pays(layer, node.input_shape):
+    if isinstance(layer, Conv) and winograd.pays(layer, node.input_shape):
         filters, *sides = node.output_shape
         sides = [side - side % 2 * pooled for side in sides]
-        products = min(
-            winograd.product_count(side, layer.size, *sides) for side in winograd.SIDES[layer.size]
-        )
+        products, _ = winograd.fewest_products(layer, *sides)
         flops = 2 * products * filters * node.input_shape[0]
     elif isinstance(layer, Conv) and backward and pooled:
         return flops / 4 + flops * has_dx

@@ -120,17 +120,17 @@ def test_a_small_batch_gets_few_threads():
 
 
 @pytest.mark.parametrize(
-    ("side", "size"), [(side, size) for size, sides in winograd.SIDES.items() for side in sides]
+    ("side", "size", "stride"), [(side, *kind) for kind, sides in winograd.SIDES.items() for side in sides]
 )
-def test_winograd_matrices_correlate(side, size):
+def test_winograd_matrices_correlate(side, size, stride):
     def dense(matrix):
         return np.array(matrix[1]) @ np.array(matrix[0])
 
-    generator, matrices = np.random.default_rng(0), transforms(side, size)
-    signal, taps = generator.normal(size=side + size - 1), generator.normal(size=size)
+    generator, matrices = np.random.default_rng(0), transforms(side, size, stride)
+    signal, taps = generator.normal(size=stride * (side - 1) + size), generator.normal(size=size)
     products = (dense(matrices.kernel) @ taps) * (dense(matrices.input) @ signal)
     np.testing.assert_allclose(
-        dense(transposed(matrices.output)) @ products, np.correlate(signal, taps), atol=1e-8
+        dense(transposed(matrices.output)) @ products, np.correlate(signal, taps)[::stride], atol=1e-8
     )
 
 

@@ -53,7 +53,7 @@ INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debu
 ALIGNMENT = 64  # bytes: a cache line
 IMAGES_PER_THREAD = 4  # with fewer, barriers and moving weights between cores eat the gain
 EVALUATION_BYTES = 100 << 20  # for each thread
-_UNSTRIDED = ("filters", "size", "same")
+_CONV = ("filters", "size", "same", "stride")
 _AFTER_CONV = (ReLU(), MaxPool(2), ReLU())  # a ReLU gives the same result on either side of a max-pool
 
 
@@ -74,11 +74,11 @@ class CpuBackend(Backend):
             "conv winograd",
             _with_resources(conv.bind_winograd),
             Conv,
-            _UNSTRIDED,
+            _CONV,
             _AFTER_CONV,
             conv.winograd_pays,
         ),
-        Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, (*_UNSTRIDED, "stride"), _AFTER_CONV),
+        Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, _CONV, _AFTER_CONV),
         Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),
         Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(), GELU()), in_place=True),
         Pattern(

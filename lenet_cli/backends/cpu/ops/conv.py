@@ -26,7 +26,7 @@ def winograd_pays(node: Node) -> bool:
 
 
 def _bind(
-    algorithm: Callable[[Resources, Operands, int, Output], Op], resources: Resources, operands: Operands
+    algorithm: Callable[[Resources, Operands, Conv, Output], Op], resources: Resources, operands: Operands
 ) -> Op:
     layer, y = operands.nodes[0].layer, channels_last(operands.y)
     assert isinstance(layer, Conv)
@@ -36,6 +36,6 @@ def _bind(
     return algorithm(
         resources,
         operands,
-        layer.padding,
+        layer,
         Output(y, operands.parameters[1], operands.has(ReLU), operands.has(MaxPool), winners),
     )

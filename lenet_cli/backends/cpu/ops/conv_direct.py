@@ -26,11 +26,9 @@ from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import Conv
 
 
-def bind(resources: Resources, operands: Operands, border: int, output: Output) -> Op:
+def bind(resources: Resources, operands: Operands, layer: Conv, output: Output) -> Op:
     weights, x, lanes = operands.parameters[0], channels_last(operands.x), resources.unit.lanes
-    size, forward, inked = weights.shape[2], [], None
-    layer = operands.nodes[0].layer
-    assert isinstance(layer, Conv)
+    size, border, forward, inked = layer.size, layer.padding, [], None
     if border:
         x, inside = resources.framed(x.shape, border)
         forward.append(copying(resources, channels_last(operands.x), inside, Role.BY_IMAGE))

@@ -40,8 +40,28 @@ def transposed(matrix: Matrix) -> Matrix:
 
 
 @functools.cache
-def transforms(side: int, size: int) -> Transforms:
-    """For `side` outputs of a kernel of `size` taps. Together they span an even number of inputs."""
+def transforms(side: int, size: int, stride: int = 1) -> Transforms:
+    """For `side` outputs of a kernel of `size` taps.
+
+    With a stride of 2, the even taps meet only the even inputs, and the odd taps the odd. Each such phase
+    is a convolution with no stride, and has its own rows of the matrices.
+    """
+    span = stride * (side - 1) + size
+    inputs, kernel, output = np.zeros((span, span)), np.zeros((span, size)), np.zeros((span, side))
+    butterfly, first = np.eye(span), 0
+    for phase in range(stride):
+        taps = len(range(phase, size, stride))
+        rows = slice(first, first + side + taps - 1)
+        inputs[rows, phase::stride], kernel[rows, phase::stride], output[rows] = _interpolating(side, taps)
+        for row in range(first + 1, rows.stop - 2, 2) if taps > 1 else ():
+            butterfly[row : row + 2, row : row + 2] = [[1, 1], [1, -1]]
+        first = rows.stop
+    return Transforms(*(_factored(matrix, butterfly) for matrix in (inputs, kernel, output)))
+
+
+def _interpolating(side: int, size: int) -> tuple[Array, Array, Array]:
+    if size == 1:
+        return np.eye(side), np.ones((side, 1)), np.eye(side)
     points = np.array(POINTS[: side + size - 2], float)
     others = [np.delete(points, index) for index in range(len(points))]
     inputs = [np.append(np.poly(roots)[::-1], 0) for roots in others]
@@ -50,18 +70,12 @@ def transforms(side: int, size: int) -> Transforms:
     def powers(count: int) -> Array:
         return np.vstack([points[:, None] ** np.arange(count), np.eye(count)[-1]])
 
-    return Transforms(
-        _factored(np.vstack([*inputs, np.poly(points)[::-1]])),
-        _factored(powers(size) * np.array([*scales, 1])[:, None]),
-        _factored(powers(side)),
-    )
+    kernel = powers(size) * np.array([*scales, 1])[:, None]
+    return np.vstack([*inputs, np.poly(points)[::-1]]), kernel, powers(side)
 
 
-def _factored(matrix: Array) -> Matrix:
+def _factored(matrix: Array, butterfly: Array) -> Matrix:
     """The rows of a pair of points are the sum and the difference of an even and an odd part."""
-    butterfly = np.eye(len(matrix))
-    for row in range(1, len(matrix) - 1, 2):
-        butterfly[row : row + 2, row : row + 2] = [[1, 1], [1, -1]]
     parts = (np.linalg.inv(butterfly) @ matrix).round(12) + 0.0
     return tuple(tuple(map(tuple, factor.tolist())) for factor in (parts, butterfly))
 

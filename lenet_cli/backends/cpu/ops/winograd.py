@@ -31,7 +31,7 @@ from lenet_cli.model.layers import Conv
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.system.arrays import Array
 
-SIDES = {3: (4, 6), 5: (4,)}  # of a tile's outputs, by the kernel's size
+SIDES = {(3, 1): (4, 6), (5, 1): (4,), (3, 2): (4,)}  # of a tile's outputs, by the kernel's size and stride
 GROUP = 16  # tiles that share one pass over the transformed kernels
 NARROW, NARROW_GROUP = 16, 6  # up to this many channels and filters, a group that stays in cache wins
 WIDE, WIDE_GROUP = 128 * 128, 32  # from this many channels times filters, a pass over the kernels costs more
@@ -40,6 +40,7 @@ MIN_CHANNELS = 4  # with fewer, the transforms cost more than they save
 
 class Tiling(NamedTuple):
     side: int
+    step: int  # from one tile's inputs to the next's
     span: int  # the side of a tile's inputs, and of all that is in the domain
     down: int  # bands in an image
     across: int  # tiles in a band
@@ -73,17 +74,24 @@ class ToInputs(NamedTuple):
 
 def pays(layer: Conv, shape: Shape) -> bool:
     filters, *sides = layer.output_shape(shape)
-    return layer.size in SIDES and min(shape[0], filters) >= MIN_CHANNELS and min(sides) >= 3
+    return (layer.size, layer.stride) in SIDES and min(shape[0], filters) >= MIN_CHANNELS and min(sides) >= 3
 
 
-def product_count(side: int, size: int, rows: int, columns: int) -> int:
-    """For each channel and filter, when tiles of this side cover so many outputs."""
-    return ceil_divide(rows, side) * ceil_divide(columns, side) * (side + size - 1) ** 2
+def fewest_products(layer: Conv, rows: int, columns: int) -> tuple[int, int]:
+    """For each channel and filter, to cover so many outputs; and the side of the tiles that do it."""
+    return min(
+        (ceil_divide(rows, side) * ceil_divide(columns, side) * _span(layer, side) ** 2, side)
+        for side in SIDES[layer.size, layer.stride]
+    )
 
 
-def bind(resources: Resources, operands: Operands, border: int, output: Output) -> Op:
+def _span(layer: Conv, outputs: int) -> int:
+    return layer.stride * (outputs - 1) + layer.size
+
+
+def bind(resources: Resources, operands: Operands, layer: Conv, output: Output) -> Op:
     weights, x = operands.parameters[0], channels_last(operands.x)
-    filters, channels, size, _ = weights.shape
+    filters, channels = weights.shape[:2]
     group = (
         NARROW_GROUP
         if max(channels, filters) <= NARROW
@@ -91,10 +99,10 @@ def bind(resources: Resources, operands: Operands, border: int, output: Output) 
         if channels * filters < WIDE
         else WIDE_GROUP
     )
-    tiling = _tiling(size, border, group, output, resources.unit)
+    tiling = _tiling(layer, group, output, resources.unit)
     tiles, span = tiling.group * tiling.across, tiling.span
     buffers = Buffers(
-        resources.per_task(span, tiling.side * tiling.across + size - 1, resources.padded(channels)),
+        resources.per_task(span, _span(layer, tiling.side * tiling.across), resources.padded(channels)),
         _spaced(resources, tiles, span, span, channels),
         _spaced(resources, tiles, span, span, filters),
     )
@@ -104,13 +112,12 @@ def bind(resources: Resources, operands: Operands, border: int, output: Output) 
     return Op(forward, [] if operands.dy is None else _backward(resources, operands, output, tiling, buffers))
 
 
-def _tiling(size: int, border: int, group: int, output: Output, unit: VectorUnit) -> Tiling:
+def _tiling(layer: Conv, group: int, output: Output, unit: VectorUnit) -> Tiling:
     sides = sides_before_pooling(output)
-    side = min(SIDES[size], key=lambda side: product_count(side, size, *sides))
+    _, side = fewest_products(layer, *sides)
     down, across = (ceil_divide(each, side) for each in sides)
-    return Tiling(
-        side, side + size - 1, down, across, ceil_divide(group, across), border, transforms(side, size), unit
-    )
+    step, span, matrices = side * layer.stride, _span(layer, side), transforms(side, layer.size, layer.stride)
+    return Tiling(side, step, span, down, across, ceil_divide(group, across), layer.padding, matrices, unit)
 
 
 def _backward(
@@ -124,9 +131,11 @@ def _backward(
         dx = channels_last(operands.dx)
         to_inputs = ToInputs(kernels, resources.per_task(*buffers.halfway.shape[1:]), dx)
         rows, columns = (
-            tiling.side * tiles + size - 1 - tiling.border for tiles in (tiling.down, tiling.across)
+            tiling.step * (tiles - 1) + tiling.span - tiling.border for tiles in (tiling.down, tiling.across)
         )
-        if rows < dx.shape[1] or columns < dx.shape[2]:  # a pool dropped an edge, which no tile writes
+        if (
+            rows < dx.shape[1] or columns < dx.shape[2]
+        ):  # a pool or a stride drops an edge, which no tile writes
             stages.append(resources.by_image(clear_images, dx, resources.unit.lanes))
     to_weights = ToWeights(
         _spaced(resources, tiling.span**2, channels, filters),
@@ -222,7 +231,7 @@ def carry_back(
 def _band(tiling: Tiling, group: Floats, start: int, slot: int) -> Band:
     """`start` counts bands through the whole batch."""
     (image, row), first = divmod(start + slot, tiling.down), slot * tiling.across
-    return Band(image, row, tiling.side, tiling.border, group[first : first + tiling.across])
+    return Band(image, row, tiling.side, tiling.step, tiling.border, group[first : first + tiling.across])
 
 
 def _at(group: Floats, position: int) -> Floats:

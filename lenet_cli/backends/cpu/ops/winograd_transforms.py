@@ -17,6 +17,7 @@ class Band(NamedTuple):
     image: int
     row: int  # of tiles
     side: int  # of a tile's outputs
+    step: int  # from one tile's inputs to the next's
     border: int  # of zeros around the input
     tiles: Floats  # (tiles across, span, span, channels or filters), in Winograd's domain
 
@@ -57,7 +58,7 @@ def transform_inputs(x: Floats, band: Band, halfway: Floats, matrix: Matrix, lan
     span, _, channels = halfway.shape
     for row in range(span):
         for tile in range(len(band.tiles)):
-            left = band.side * tile
+            left = band.step * tile
             for part in blocks(channels, lanes):
                 band.tiles[tile, row, :, part] = apply(matrix, halfway[row, left : left + span, part])
 
@@ -65,9 +66,9 @@ def transform_inputs(x: Floats, band: Band, halfway: Floats, matrix: Matrix, lan
 def _inputs_down_columns(image: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
     """A row outside the image is read from its edge, and multiplied by zero."""
     (height, width, channels), span = image.shape, len(halfway)
-    rows = [band.side * band.row + down - band.border for down in range(span)]
+    rows = [band.step * band.row + down - band.border for down in range(span)]
     lines = [image[min(max(row, 0), height - 1)] for row in rows]
-    may_overhang = band.border or (height - span) % band.side
+    may_overhang = band.border or (height - span) % band.step
     weights = [np.float32(0 <= row < height if may_overhang else 1) for row in rows]
     for column in range(min(width, halfway.shape[1] - band.border)):
         for part in blocks(channels, lanes):
@@ -78,25 +79,25 @@ def _inputs_down_columns(image: Floats, band: Band, halfway: Floats, matrix: Mat
 def gather_input_gradient(dx: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
     """The transpose of `transform_inputs`: where tiles overlap, their gradients add."""
     span, _, channels = halfway.shape
-    overlap = span - band.side
+    overlap = span - band.step
     for row in range(span):
         for part in blocks(channels, lanes):
             carried = zeros((overlap, lanes))
             for tile in range(len(band.tiles)):
-                left, values = band.side * tile, apply(transposed(matrix), band.tiles[tile, row, :, part])
-                joined = [values[at] + carried[at] if at < overlap else values[at] for at in range(band.side)]
-                halfway[row, left : left + band.side, part], carried = stack(joined), values[band.side :]
-            halfway[row, band.side * len(band.tiles) :, part] = carried
+                left, values = band.step * tile, apply(transposed(matrix), band.tiles[tile, row, :, part])
+                joined = [values[at] + carried[at] if at < overlap else values[at] for at in range(band.step)]
+                halfway[row, left : left + band.step, part], carried = stack(joined), values[band.step :]
+            halfway[row, band.step * len(band.tiles) :, part] = carried
     _gradient_down_columns(dx[band.image], band, halfway, matrix, lanes)
 
 
 def _gradient_down_columns(image: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
     """The rows that the band above has written are added to."""
-    (height, width, channels), overlap = image.shape, len(halfway) - band.side
+    (height, width, channels), overlap = image.shape, len(halfway) - band.step
     for column in range(min(width, halfway.shape[1] - band.border)):
         for part in blocks(channels, lanes):
             for down, value in enumerate(apply(transposed(matrix), halfway[:, band.border + column, part])):
-                row = band.side * band.row + down - band.border
+                row = band.step * band.row + down - band.border
                 if 0 <= row < height:
                     cell = image[row, column, part]
                     cell[:] = cell + value if down < overlap and band.row else value
