@@ -82,6 +82,7 @@ class Operands:
     dy: Array  # None where no backward pass runs. The op may overwrite it.
     shortcut: Array = None  # the second input, of a layer that has two
     d_shortcut: Array = None
+    adds_to_dx: bool = False  # a later layer with the same input has written its part already
 
     def has(self, kind: type[Layer]) -> bool:
         return any(isinstance(node.layer, kind) for node in self.nodes)

@@ -198,12 +198,13 @@ def _bind(
     all_operands, ops = [], []
     for nodes, pattern in match_ops(model, backend.patterns):
         first, shape = nodes[0], nodes[-1].output_shape
-        d_inputs, sums = [], []
+        d_inputs, sums, adds = [], [], False
         for source in first.inputs:
             # Where a value forks, its last consumer writes the gradient, and the earlier ones add theirs.
             d_input = gradients[source]
-            if d_input is not None and first is not model.consumers(source)[-1]:
-                d_input = backend.activation(batch, d_input.shape[1:])
+            adds = d_input is not None and first is not model.consumers(source)[-1]
+            if adds and not (pattern and pattern.adds_to_dx):
+                d_input, adds = backend.activation(batch, d_input.shape[1:]), False
                 sums += backend.accumulate(feed, gradients[source], d_input)
             d_inputs.append(d_input)
         # No gradient flows back past the first layer that learns.
@@ -213,10 +214,9 @@ def _bind(
         if trains and learns:
             in_place = pattern and pattern.in_place and d_inputs[0] is not None
             dy = d_inputs[0] if in_place else backend.activation(batch, shape)
-        shortcut = (values[first.inputs[1]], d_inputs[1]) if len(d_inputs) > 1 else ()
-        operands = Operands(
-            nodes, state, feed, trains, values[first.inputs[0]], y, d_inputs[0], dy, *shortcut
-        )
+        x, dx = values[first.inputs[0]], d_inputs[0]
+        shortcut, d_shortcut = (values[first.inputs[1]], d_inputs[1]) if len(d_inputs) > 1 else (None, None)
+        operands = Operands(nodes, state, feed, trains, x, y, dx, dy, shortcut, d_shortcut, adds)
         op = pattern.bind(backend, operands) if pattern else plain.layer(backend.xp, operands)
         all_operands.append(operands)
         ops.append(Op(op.forward, op.backward + sums, op.preparing))

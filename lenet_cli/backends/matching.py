@@ -34,6 +34,7 @@ class Pattern(NamedTuple):
     optional: tuple[Layer, ...] = ()
     suits: Callable[[Node], bool] | None = None  # a further condition
     in_place: bool = False  # its dx may be its dy, which saves a trip through memory
+    adds_to_dx: bool = False  # it can add to a gradient that is there, which saves another
 
     def accepts(self, node: Node) -> bool:
         is_known = isinstance(node.layer, self.first) and node.layer.uses_only(*self.settings)

@@ -75,6 +75,8 @@ CASES = {
     "strides, then pools": Case("conv9x3s2,relu,pool2,conv3x2s2,pool2", (1, 23, 25), batch=2),
     "overlapping pools": Case("conv2x1,pool2s1,avgpool3s2,pool2s3", (1, 14, 12), batch=3),
     "residual": Case("res2,res3s2,res3,gap", (2, 5, 4), batch=3),
+    "wide residual": Case("conv4x1,res4,res5s2,conv4x3s2,gap", (1, 14, 19), batch=2),
+    "a stride's dropped edge": Case("conv4x1,conv9x3s2,relu,pool2", (1, 10, 19), batch=2),
     "lstm": Case("lstm7", (2, 5, 6)),
     "two-way lstm": Case("conv3x3,bilstm5,relu", (1, 7, 9)),
 }

@@ -77,6 +77,7 @@ class CpuBackend(Backend):
             _CONV,
             _AFTER_CONV,
             conv.winograd_pays,
+            adds_to_dx=True,
         ),
         Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, _CONV, _AFTER_CONV),
         Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),

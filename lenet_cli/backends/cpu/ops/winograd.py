@@ -70,6 +70,7 @@ class ToInputs(NamedTuple):
     kernels: Floats  # (span * span, filters, channels)
     halfway: Floats  # as in Buffers
     dx: Floats  # like x
+    adds: bool  # to what dx holds
 
 
 def pays(layer: Conv, shape: Shape) -> bool:
@@ -129,13 +130,12 @@ def _backward(
         preparing, kernels = _transformed(resources, tiling, operands.parameters[0].transpose(0, 2, 3, 1))
         stages.append(preparing)
         dx = channels_last(operands.dx)
-        to_inputs = ToInputs(kernels, resources.per_task(*buffers.halfway.shape[1:]), dx)
+        to_inputs = ToInputs(kernels, resources.per_task(*buffers.halfway.shape[1:]), dx, operands.adds_to_dx)
         rows, columns = (
             tiling.step * (tiles - 1) + tiling.span - tiling.border for tiles in (tiling.down, tiling.across)
         )
-        if (
-            rows < dx.shape[1] or columns < dx.shape[2]
-        ):  # a pool or a stride drops an edge, which no tile writes
+        # A pool or a stride may drop an edge, which no tile writes.
+        if (rows < dx.shape[1] or columns < dx.shape[2]) and not operands.adds_to_dx:
             stages.append(resources.by_image(clear_images, dx, resources.unit.lanes))
     to_weights = ToWeights(
         _spaced(resources, tiling.span**2, channels, filters),
@@ -224,7 +224,9 @@ def carry_back(
         if to_inputs is not None:
             for slot in range(count):
                 band = _band(tiling, inputs, start, slot)
-                gather_input_gradient(to_inputs.dx, band, to_inputs.halfway[piece.task], from_inputs, lanes)
+                gather_input_gradient(
+                    to_inputs.dx, to_inputs.adds, band, to_inputs.halfway[piece.task], from_inputs, lanes
+                )
     gather_kernel_gradient(sums, taps, from_kernels, lanes)
 
 

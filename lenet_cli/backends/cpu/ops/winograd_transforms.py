@@ -76,7 +76,9 @@ def _inputs_down_columns(image: Floats, band: Band, halfway: Floats, matrix: Mat
             halfway[:, band.border + column, part] = apply(matrix, values)
 
 
-def gather_input_gradient(dx: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
+def gather_input_gradient(
+    dx: Floats, adds: bool, band: Band, halfway: Floats, matrix: Matrix, lanes: int
+) -> None:
     """The transpose of `transform_inputs`: where tiles overlap, their gradients add."""
     span, _, channels = halfway.shape
     overlap = span - band.step
@@ -88,10 +90,12 @@ def gather_input_gradient(dx: Floats, band: Band, halfway: Floats, matrix: Matri
                 joined = [values[at] + carried[at] if at < overlap else values[at] for at in range(band.step)]
                 halfway[row, left : left + band.step, part], carried = stack(joined), values[band.step :]
             halfway[row, band.step * len(band.tiles) :, part] = carried
-    _gradient_down_columns(dx[band.image], band, halfway, matrix, lanes)
+    _gradient_down_columns(dx[band.image], adds, band, halfway, matrix, lanes)
 
 
-def _gradient_down_columns(image: Floats, band: Band, halfway: Floats, matrix: Matrix, lanes: int) -> None:
+def _gradient_down_columns(
+    image: Floats, adds: bool, band: Band, halfway: Floats, matrix: Matrix, lanes: int
+) -> None:
     """The rows that the band above has written are added to."""
     (height, width, channels), overlap = image.shape, len(halfway) - band.step
     for column in range(min(width, halfway.shape[1] - band.border)):
@@ -100,7 +104,7 @@ def _gradient_down_columns(image: Floats, band: Band, halfway: Floats, matrix: M
                 row = band.step * band.row + down - band.border
                 if 0 <= row < height:
                     cell = image[row, column, part]
-                    cell[:] = cell + value if down < overlap and band.row else value
+                    cell[:] = cell + value if adds or (down < overlap and band.row) else value
 
 
 def gather_outputs(band: Band, output: Output, matrix: Matrix, lanes: int) -> None:
