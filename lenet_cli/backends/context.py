@@ -4,6 +4,7 @@ Shapes, buffers and ops are settled here, once. A step only replays them.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.model.distortion import GRID
 from lenet_cli.model.edits import EDIT_LENGTH, Edit
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import COEFFICIENTS
 from lenet_cli.system.arrays import Array
@@ -196,6 +198,9 @@ def _bind(
     gradients: dict[int, Array] = {entry: None}
     gather = backend.gather(feed, values[entry])
     all_operands, ops = [], []
+    # Without a backward pass, an output can take over a buffer that has been read for the last time. Only
+    # one of the same shape will do, since threads may be at different layers with different images.
+    spare: dict[Shape, list[Array]] = defaultdict(list)
     for nodes, pattern in match_ops(model, backend.patterns):
         first, shape = nodes[0], nodes[-1].output_shape
         d_inputs, sums, adds = [], [], False
@@ -210,7 +215,7 @@ def _bind(
         # No gradient flows back past the first layer that learns.
         trains = training and not first.frozen
         learns = any(each is not None for each in d_inputs) or any(node.parameters for node in nodes)
-        y, dy = backend.activation(batch, shape), None
+        y, dy = spare[shape].pop() if spare[shape] else backend.activation(batch, shape), None
         if trains and learns:
             in_place = pattern and pattern.in_place and d_inputs[0] is not None
             dy = d_inputs[0] if in_place else backend.activation(batch, shape)
@@ -221,4 +226,7 @@ def _bind(
         all_operands.append(operands)
         ops.append(Op(op.forward, op.backward + sums, op.preparing))
         values[nodes[-1].position], gradients[nodes[-1].position] = y, dy
+        for source in first.inputs:
+            if not training and first is model.consumers(source)[-1]:
+                spare[values[source].shape[1:]].append(values[source])
     return gather, all_operands, ops

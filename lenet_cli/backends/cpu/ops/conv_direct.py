@@ -1,4 +1,4 @@
-"""Convolution as it is defined, for few channels, strides and odd kernels: the op, and its forward kernel.
+"""Convolution as it is defined, for few channels and unusual shapes: the op, and its forward kernel.
 
 A tile is some neighbouring outputs times a block of filters.
 """
