@@ -10,10 +10,10 @@ import math
 from typing import NamedTuple
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, prefetch
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks, prefetch
 from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling
 from lenet_cli.backends.cpu.ops.layout import adding_up, clear, clear_images
-from lenet_cli.backends.cpu.ops.matmul import matmul
+from lenet_cli.backends.cpu.ops.matmul import matmul, tile_width
 from lenet_cli.backends.cpu.ops.resources import CACHE_LINE, Resources, ceil_divide, channels_last
 from lenet_cli.backends.cpu.ops.toom_cook import Transforms, transforms
 from lenet_cli.backends.cpu.ops.winograd_transforms import (
@@ -67,7 +67,7 @@ class ToWeights(NamedTuple):
 
 
 class ToInputs(NamedTuple):
-    kernels: Floats  # (span * span, filters, channels)
+    kernels: Floats  # (span * span, panels, filters, a panel's channels)
     halfway: Floats  # as in Buffers
     dx: Floats  # like x
     adds: bool  # to what dx holds
@@ -162,8 +162,13 @@ def _spaced(resources: Resources, count: int, *shape: int) -> Array:
 
 
 def _transformed(resources: Resources, tiling: Tiling, weights: Floats) -> tuple[Stage, Floats]:
-    # A spare row keeps the positions from falling on the same cache sets.
-    kernels = resources.weight_rows(tiling.span**2, len(weights) + 1, weights.shape[3])[:, :-1]
+    """Each panel of filters that a product takes at once lies in one piece, and so streams from memory."""
+    filters = resources.padded(weights.shape[3])
+    width = min(filters, tile_width(resources.unit, tiling.group * tiling.across, filters))
+    shape = ceil_divide(filters, width), len(weights), width
+    # A spare cache line keeps the positions from falling on the same cache sets.
+    memory = resources.zeros((tiling.span**2, math.prod(shape) + CACHE_LINE))
+    kernels = memory[:, :-CACHE_LINE].reshape(-1, *shape)
     arguments = weights, kernels, tiling.matrices.kernel, resources.unit.lanes
     share = ceil_divide(len(weights), resources.tasks)
     return Stage(transform_kernels, len(weights), arguments, Role.PREPARES, share), kernels
@@ -172,7 +177,7 @@ def _transformed(resources: Resources, tiling: Tiling, weights: Floats) -> tuple
 def convolve(
     piece: Piece,
     x: Floats,  # (images, rows, columns, channels)
-    kernels: Floats,  # (span * span, channels, filters)
+    kernels: Floats,  # (span * span, panels, channels, a panel's filters)
     output: Output,
     tiling: Tiling,
     buffers: Buffers,
@@ -245,10 +250,12 @@ def _multiply(
     tiling: Tiling, group: Floats, kernels: Floats, results: Floats, position: int, bands: int
 ) -> None:
     left, out = _at(group, position), _at(results, position)
-    _, channels, filters = kernels.shape
+    _, panels, channels, width = kernels.shape
     # Fetched meanwhile: the next position's kernels, or, where those would not fit the cache, the next panel.
-    ahead = kernels.strides[0] // 4 if channels * filters <= WIDE else 2 * CACHE_LINE
-    matmul(left, kernels[position], out, tiling.unit, used=bands * tiling.across, ahead=ahead)
+    ahead = kernels.strides[0 if panels * channels * width <= WIDE else 1] // 4
+    for part in blocks(out.shape[1], width):
+        panel = kernels[position, part.start // width, :, : out[:, part].shape[1]]
+        matmul(left, panel, out[:, part], tiling.unit, used=bands * tiling.across, ahead=ahead)
 
 
 def _fetch_next_group(activation: Floats, tiling: Tiling, start: int, position: int) -> None:

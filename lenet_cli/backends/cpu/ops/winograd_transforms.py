@@ -25,7 +25,7 @@ class Band(NamedTuple):
 def transform_kernels(
     piece: Piece,
     weights: Floats,  # (channels, size, size, filters); or with channels and filters swapped, here and below
-    kernels: Floats,  # (span * span, channels, filters)
+    kernels: Floats,  # (span * span, panels, channels, a panel's filters)
     matrix: Matrix,
     lanes: int,
 ) -> None:
@@ -36,8 +36,10 @@ def transform_kernels(
             halfway = scratch((span, size, lanes))[:, :, : taps.shape[2]]
             for column in range(size):
                 halfway[:, column] = apply(matrix, taps[:, column])
+            panel, first = divmod(part.start, kernels.shape[3])
+            places = kernels[:, panel, channel, first : first + taps.shape[2]]
             for row in range(span):
-                kernels[row * span : row * span + span, channel, part] = apply(matrix, halfway[row])
+                places[row * span : row * span + span] = apply(matrix, halfway[row])
 
 
 def gather_kernel_gradient(sums: Floats, taps: Floats, matrix: Matrix, lanes: int) -> None:
