@@ -1,5 +1,7 @@
 """--init_from and --freeze."""
 
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.training import features
 from lenet_cli.training.features import Features
-from tests.support.commands import PLAIN, files_in, tiny
+from tests.support.commands import PLAIN, ROOT, files_in, tiny
 
 MODEL = "conv4x3s2,bn,relu,res4,res6s2,gap,dense7,bn,relu"
 FLAGS = {"backend": "reference", "random_seed": 1, "batch_size": 10, "classify": 0, "optimizer": "adamw"}
@@ -98,6 +100,18 @@ def test_a_frozen_run_resumes_exactly_and_keeps_no_state_for_frozen_layers(base)
     Path("base").rename("gone")
     resumed = lenet_cli.train(resume="run", backend="reference").network.weights
     assert all(np.array_equal(whole[name], resumed[name]) for name in whole)
+
+
+def test_a_stored_network_and_checkpoint_with_a_fit_an_average_and_frozen_layers_open(cli):
+    """`run` is step 4 of the 8 that gave the weights beside it."""
+    shutil.copytree(ROOT / "tests" / "fixtures" / "adapted_v1", "old")
+    np.savez("set.npz", x=IMAGES, y=DIGITS % 3)
+    stored = lenet_cli.Network.load("old")
+    assert stored.probabilities(IMAGES[:1])[0, :3] == pytest.approx([0.442399, 0.178281, 0.242439], abs=1e-5)
+    assert cli("--resume=old/run", "--backend=reference", "--save_data").status == 0
+    assert json.loads(Path("model.json").read_text()).items() >= {("fit", "pad"), ("mirrors", True)}
+    for name, values in lenet_cli.Network.load(".").weights.items():
+        assert values == pytest.approx(stored.weights[name], abs=1e-5)
 
 
 def test_refusals(base, cli):
