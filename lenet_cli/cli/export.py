@@ -19,12 +19,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+COSTLY_SHARE, COSTLY_IMAGES = 0.005, 2  # of the test set: to lose more than both to rounding gets a warning
 EPILOG = """\
-A C header includes one test image, and --int8 measures the test set, so they take the data flags.
+NAME.c is a whole program in integers, with NAME_api.h; NAME.h is only the weights. Both take the
+data flags: the program is calibrated on training images, and the header includes a test image.
 
 Examples:
   lenet-train export lenet.onnx
   lenet-train export lenet.safetensors --checkpoint=run.safetensors
+  lenet-train export digits.c
   lenet-train export lenet.h --int8
 """
 
@@ -36,18 +39,21 @@ Examples:
 @quiet_option
 @shared(*DATA_FLAGS, *HARDWARE)
 def command(out: str, int8: bool | None, **flags: Any) -> None:
-    """Write the network to OUT, whose suffix is .onnx, .safetensors or .h."""
+    """Write the network to OUT, whose suffix is .onnx, .safetensors, .c or .h."""
     from lenet_cli.storage.outputs import require_free
     from lenet_cli.system.atomic import write_file
     from lenet_cli.system.paths import user_path
 
     given, path = checked(flags), user_path(out)
     suffix = path.suffix.lower()
-    if suffix not in (".onnx", ".safetensors", ".h"):
-        raise LenetError(f"{out}: the suffix names no format; end the name in .onnx, .safetensors or .h")
-    if int8 and suffix != ".h":
+    if suffix not in (".onnx", ".safetensors", ".c", ".h"):
+        raise LenetError(f"{out}: the suffix names no format; end the name in .onnx, .safetensors, .c or .h")
+    if int8 and suffix not in (".c", ".h"):
         raise LenetError(f"--int8 is for C headers, and {out} is none; end the name in .h")
     require_free(path, flag_files())
+    if suffix == ".c":
+        _export_program(given, path)
+        return
     if suffix == ".h":
         from lenet_cli.exports.c_header import to_header
 
@@ -67,6 +73,50 @@ def command(out: str, int8: bool | None, **flags: Any) -> None:
     log.info("Wrote %s", out)
     for line in lines:
         click.echo(line)
+
+
+def _export_program(given: dict[str, Any], path: Path) -> None:
+    from lenet_cli.exports.integer.plan import Plan
+    from lenet_cli.exports.integer.rounding import quantise
+    from lenet_cli.exports.integer.source import header_path, to_c
+    from lenet_cli.inference.calibration import calibration_images, training_set
+    from lenet_cli.inference.evaluation import set_up_evaluation
+    from lenet_cli.inference.scoring import best_answers
+    from lenet_cli.model.forward import in_batches
+    from lenet_cli.storage.outputs import require_distinct, require_free
+    from lenet_cli.system.atomic import write_files
+    from lenet_cli.system.progress import Progress
+
+    start, paths = stored_start(given), [path, header_path(path)]
+    if start.weights:
+        Plan.of(start.weights.model)  # refuses a layer before any data is read
+    sources = data_flags(given, start)
+    training, training_layout = training_set(start, sources)
+    weights, test, layout = set_up_evaluation(start, sources)
+    require_distinct(paths)
+    for each in paths:
+        require_free(each, [*flag_files(), *training_layout.inputs(), *layout.inputs()])
+    images = calibration_images(weights, training, test)
+    log.info(f"Calibrating on {len(images):,} images from {training.source}")
+    program = quantise(weights, images)
+
+    in_floats, _ = best_answers(weights, test.images, *(given.get(name) for name in HARDWARE))
+    in_integers: list[int] = []
+    progress = Progress("Testing in integers", "images", len(test))
+    for batch in in_batches(weights.model, test.images):
+        in_integers += program.scores(batch).argmax(axis=1).tolist()
+        progress.reach(len(in_integers))
+    write_files(to_c(program, weights, path, images[0]))
+    log.info("Wrote %s and %s", *paths)
+    before, after = (int((test.labels != answers).sum()) for answers in (in_floats, in_integers))
+    click.echo(result_line(before, len(test), "In float32"))
+    click.echo(result_line(after, len(test), "In integers"))
+    click.echo(f"Size: {program.plan.sizes}")
+    if after - before > max(COSTLY_SHARE * len(test), COSTLY_IMAGES):
+        log.warning(
+            f"rounding to 8 bits raises the error by {100 * (after - before) / len(test):.2f} points; check "
+            "that the training images are like the test images, or train with bn layers and --weight_decay"
+        )
 
 
 def _with_data(given: dict[str, Any], out: Path, measures: bool) -> "Evaluation":

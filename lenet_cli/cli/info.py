@@ -38,6 +38,7 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.datasets.fitting import input_spec
     from lenet_cli.datasets.sizing import Sizing
     from lenet_cli.datasets.summary import summarise
+    from lenet_cli.exports.integer.plan import Plan, unknown_layer
     from lenet_cli.storage import resnet
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
@@ -104,19 +105,21 @@ def command(json: bool | None, **flags: Any) -> None:
         }
         for name, values in (weights.tensors() if weights else {}).items()
     ]
+    sizes = None if unknown_layer(model) else Plan.of(model).sizes
     summary = {
         "model": model.layer_list,
         "input_shape": model.input_shape,
         "classes": model.classes,
         "parameters": model.parameter_count,
         "flops": model.flops,
+        "c_export": sizes and sizes._asdict(),
         "layers": layers,
         "tensors": tensors,
     }
     if json:
         print_json(summary | ({"data": about_data} if about_data else {}))
     else:
-        click.echo(_as_text(summary))
+        click.echo(_as_text(summary) + (f"\n\nExported as C: {sizes}" if sizes else ""))
 
 
 def _data_as_text(data: dict[str, Any]) -> str:

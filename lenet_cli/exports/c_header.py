@@ -1,11 +1,12 @@
 """A network as a C99 header: shapes, weights, and one image with each layer's output to test a port on."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 
-from lenet_cli.model.layers.base import LayerContext
+from lenet_cli.exports.c_text import array, prefix_of, string
+from lenet_cli.exports.integer.rounding import rounded_rows
+from lenet_cli.model.forward import outputs_of
 from lenet_cli.model.loss import log_softmax
 from lenet_cli.model.model import IMAGES, Model, Node, Slot
 from lenet_cli.model.weights import Weights
@@ -39,9 +40,10 @@ def rounded(weights: Weights) -> Weights:
 
 def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool) -> bytes:
     """`name` becomes the prefix of every identifier."""
-    prefix = re.sub(r"^(?![a-z])", "net_", re.sub(r"[^a-z0-9]+", "_", name.lower()))
+    prefix = prefix_of(name)
     model, macro = weights.model, prefix.upper()
-    tensors = (rounded(weights) if int8 else weights).tensors()
+    described = rounded(weights) if int8 else weights
+    tensors, outputs = described.tensors(), outputs_of(described, image[None])
 
     def define(**numbers: int) -> str:
         return "".join(f"#define {macro}_{key.upper()} {number}\n" for key, number in numbers.items())
@@ -52,16 +54,15 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
         )
 
     fit = f" Images get its size as by --fit={weights.spec.fit}." if weights.spec.fit else ""
-    names = ", ".join(map(_string, weights.labels))
+    names = ", ".join(map(string, weights.labels))
     parts = [
         _PREAMBLE.format(
             layers=model.layer_list, fit=fit, rounding=_ROUNDING * int8, guard=f"{macro}_WEIGHTS_H"
         ),
         shape("input", model.input_shape) + define(classes=model.classes, test_label=label),
         f"static const char *const {prefix}_class_names[{model.classes}] = {{{names}}};\n",
-        _array(f"{prefix}_test_image", image),
+        array(f"{prefix}_test_image", image),
     ]
-    outputs = {IMAGES: image[None].astype(np.float32) / 255}
     for node in model.nodes:
         settings = {f"{node.name}_{key}": int(n) for key, n in vars(node.layer).items() if isinstance(n, int)}
         parts.append(
@@ -72,20 +73,13 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
             identifier = f"{prefix}_{node.name}_{slot.tensor.suffix[1:] or 'weight'}"
             if int8 and _is_rounded(slot):
                 integers, scales = _quantise(slot, weights)
-                parts.append(_array(identifier, integers.reshape(slot.tensor.shape)))
-                parts.append(_array(f"{prefix}_{node.name}_scale", scales))
+                parts.append(array(identifier, integers.reshape(slot.tensor.shape)))
+                parts.append(array(f"{prefix}_{node.name}_scale", scales))
             else:
-                parts.append(_array(identifier, tensors[slot.name]))
-        parameters, statistics = (
-            [tensors[slot.name] for slot in slots] for slots in (node.parameters, node.statistics)
-        )
-        x, *shortcut = (outputs[source] for source in node.inputs)
-        x, _ = node.layer.forward(
-            x, LayerContext(np, parameters, statistics, shortcut=next(iter(shortcut), None))
-        )
-        outputs[node.position] = x
-        parts.append(_array(f"{prefix}_{node.name}_expected", x[0]))
-    parts.append(_array(f"{prefix}_probabilities_expected", np.exp(log_softmax(np, x[:, :, 0, 0]))[0]))
+                parts.append(array(identifier, tensors[slot.name]))
+        parts.append(array(f"{prefix}_{node.name}_expected", outputs[node.position][0]))
+    scores = outputs[model.nodes[-1].position][:, :, 0, 0]
+    parts.append(array(f"{prefix}_probabilities_expected", np.exp(log_softmax(np, scores))[0]))
     return "\n".join([*parts, "#endif\n"]).encode()
 
 
@@ -100,24 +94,4 @@ def _is_rounded(slot: Slot) -> bool:
 
 
 def _quantise(slot: Slot, weights: Weights) -> tuple[Array, Array]:
-    """Symmetrically, with a scale for each filter or unit."""
-    rows = slot.view(weights.parameters).reshape(-1, slot.tensor.fan_in)
-    scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.finfo(np.float32).tiny)
-    return np.rint(rows / scales[:, None]).astype(np.int8), scales
-
-
-def _array(name: str, values: Array) -> str:
-    is_float = values.dtype == np.float32
-    kind, per_line = ("float", 6) if is_float else (f"{values.dtype}_t", 20)
-    items = [f"{value:.8e}f" if is_float else str(value) for value in values.ravel().tolist()]
-    lines = (", ".join(items[start : start + per_line]) for start in range(0, len(items), per_line))
-    size = " * ".join(map(str, values.shape))
-    return f"static const {kind} {name}[{size}] = {{\n    " + ",\n    ".join(lines) + "\n};\n"
-
-
-def _string(text: str) -> str:
-    """Octal escapes for whatever could end the string, start a trigraph or depend on an encoding."""
-    data = text.encode(errors="replace")
-    return (
-        '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data) + '"'
-    )
+    return rounded_rows(slot.view(weights.parameters).reshape(-1, slot.tensor.fan_in))

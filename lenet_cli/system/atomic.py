@@ -6,7 +6,7 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,15 +18,23 @@ STOP_SIGNALS = tuple(
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Write it under a temporary name, and only then rename it."""
-    require_writable(path)
-    with naming_write_failures(path):
-        target = path.resolve()
-        temporary = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
-        try:
-            write_beside(path, content, temporary)
-            temporary.replace(target)
-        finally:
+    write_files({path: content})
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write each under a temporary name, and rename them once all are on disk."""
+    temporaries: dict[Path, Path] = {}
+    try:
+        for path, content in contents.items():
+            require_writable(path)
+            target = path.resolve()
+            temporaries[path] = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
+            write_beside(path, content, temporaries[path])
+        for path, temporary in temporaries.items():
+            with naming_write_failures(path):
+                temporary.replace(path.resolve())
+    finally:
+        for temporary in temporaries.values():
             with suppress(OSError):
                 temporary.unlink()
 

@@ -1,0 +1,32 @@
+"""Running a network through the layers' plain code, for those who want every layer's output."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from lenet_cli.model.layers.base import LayerContext
+from lenet_cli.model.model import IMAGES, Model
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
+
+_BATCH_VALUES = 1 << 22
+
+
+def outputs_of(weights: Weights, images: Array) -> dict[int, Array]:
+    """By position, from (count, channels, height, width) bytes."""
+    outputs = {IMAGES: images.astype(np.float32) / 255}
+    for node in weights.model.nodes:
+        parameters = [slot.view(weights.parameters) for slot in node.parameters]
+        statistics = [slot.view(weights.statistics) for slot in node.statistics]
+        x, *shortcut = (outputs[source] for source in node.inputs)
+        context = LayerContext(np, parameters, statistics, shortcut=next(iter(shortcut), None))
+        outputs[node.position], _ = node.layer.forward(x, context)
+    return outputs
+
+
+def in_batches(model: Model, images: Array) -> Iterator[Array]:
+    """As many at a time as plain code can take in a few tens of megabytes."""
+    kept = sum(math.prod(node.output_shape) for node in model.nodes)
+    size = max(1, _BATCH_VALUES // (kept + max(node.layer.scratch(node.input_shape) for node in model.nodes)))
+    return (images[start : start + size] for start in range(0, len(images), size))
