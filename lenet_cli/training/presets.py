@@ -53,6 +53,13 @@ _CIFAR_BEST = {
     "decay_all": False,
     "ema": 0.995,
 }
+_TINY = {
+    "model": "conv8x5,pool2,bn,relu,conv16x3,bn,relu,conv24x3,pool2,bn,relu,conv32x3,bn,relu",
+    "epochs": 24.0,
+    "learning_rate": 0.008,
+    "augment": True,
+    "augment_strength": 0.6,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": _FAST,
@@ -80,6 +87,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "bias_lr_mult": 2.0,
     },
     "best": _FAST | {"model": "best", "epochs": 50.0, "augment": True, "augment_strength": 1.3},
+    "tiny": _FAST | _TINY,
     "photos": {
         "init_from": "resnet18",
         "freeze": "all",
