@@ -14,3 +14,6 @@ run: $(FOLDER)/digits.c
 	arm-none-eabi-size $(FOLDER)/network.elf $(FOLDER)/example.elf
 	qemu-system-arm -machine microbit -display none -monitor none -serial none -chardev stdio,id=text \
 		-semihosting-config enable=on,chardev=text -kernel $(FOLDER)/example.elf </dev/null
+
+$(FOLDER)/digits.c:
+	$(error there is no network yet; write one with: lenet-train export $(abspath $@))

@@ -6,14 +6,26 @@
 
 static uint8_t pixels[DIGITS_INPUT_CHANNELS * DIGITS_INPUT_HEIGHT * DIGITS_INPUT_WIDTH];
 
+/* An IDX file begins with its kind, its count and its sides, each with the high byte first. */
+enum { IDX_LABELS = 0x801, IDX_IMAGES = 0x803 };
+
+static uint32_t read_number(int file)
+{
+    uint8_t bytes[4] = {0};
+    read_bytes(file, bytes, sizeof bytes);
+    return (uint32_t)bytes[0] << 24 | (uint32_t)bytes[1] << 16 | (uint32_t)bytes[2] << 8 | bytes[3];
+}
+
 int main(void)
 {
     const int images = open_file(IMAGES), labels = open_file(LABELS);
     uint32_t count = 0, right = 0;
     uint8_t label;
-    /* The headers of the two files take 16 and 8 bytes. */
-    if (!read_bytes(images, pixels, 16) || !read_bytes(labels, pixels, 8)) {
-        print("cannot read " IMAGES " and " LABELS "\n");
+    if (read_number(images) != IDX_IMAGES || read_number(labels) != IDX_LABELS ||
+        read_number(images) != read_number(labels) || read_number(images) != DIGITS_INPUT_HEIGHT ||
+        read_number(images) != DIGITS_INPUT_WIDTH || DIGITS_INPUT_CHANNELS != 1) {
+        print("cannot use " IMAGES " and " LABELS "; give IMAGES and LABELS the whole paths of IDX files "
+              "that are not compressed, and have the network's size\n");
         return 1;
     }
     uint32_t *mark = paint_stack();

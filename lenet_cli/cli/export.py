@@ -1,6 +1,7 @@
 """`lenet-train export`: a saved network in another program's format."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +79,7 @@ def command(out: str, int8: bool | None, **flags: Any) -> None:
 def _export_program(given: dict[str, Any], path: Path) -> None:
     from lenet_cli.exports.integer.plan import Plan
     from lenet_cli.exports.integer.rounding import quantise
-    from lenet_cli.exports.integer.source import header_path, to_c
+    from lenet_cli.exports.integer.source import header_path, require_ours, to_c
     from lenet_cli.inference.calibration import calibration_images, training_set
     from lenet_cli.inference.evaluation import set_up_evaluation
     from lenet_cli.inference.scoring import best_answers
@@ -88,14 +89,19 @@ def _export_program(given: dict[str, Any], path: Path) -> None:
     from lenet_cli.system.progress import Progress
 
     start, paths = stored_start(given), [path, header_path(path)]
+    require_ours(paths)
     if start.weights:
         Plan.of(start.weights.model)  # refuses a layer before any data is read
     sources = data_flags(given, start)
-    training, training_layout = training_set(start, sources)
+    # Naming another test set does not make a checkpoint forget its training set.
+    for_training = data_flags({name: given[name] for name in given if not name.startswith("test_")}, start)
+    training, training_layout = training_set(start, for_training if start.checkpoint else sources)
     weights, test, layout = set_up_evaluation(start, sources)
     require_distinct(paths)
     for each in paths:
         require_free(each, [*flag_files(), *training_layout.inputs(), *layout.inputs()])
+    if start.bare_files:
+        weights = replace(weights, spec=replace(weights.spec, preparation=training.preparation))
     images = calibration_images(weights, training, test)
     log.info(f"Calibrating on {len(images):,} images from {training.source}")
     program = quantise(weights, images)

@@ -90,15 +90,16 @@ def require_own_data(layout: Layout, spec: InputSpec | None, needs: Needs) -> No
     """The bundled MNIST is the default only for a network that may be one of digits."""
     if not (any(needs) and layout.is_default and spec):
         return
+    flags = f"--data_dir or --{'train' if needs.training else 'test'}_images"
     if not suits_mnist(spec):
         classes = f" of {listed(list(spec.class_names), 3)}" if spec.class_names else ""
         raise LenetError(
             f"the network is for {describe(spec.shape)} images{classes}, and with no data flags it would "
-            "be given the bundled MNIST; name its data with --data_dir or --test_images",
+            f"be given the bundled MNIST; name its data with {flags}",
             Exit.BAD_INPUT if needs.training else Exit.BAD_TEST_DATA,
         )
     if spec.preparation != "strokes" or spec.untrained_classes or 0 < len(spec.class_names or ()) < 10:
         log.warning(
             "with no data flags the network is given the bundled MNIST, and it seems to be for other images; "
-            "name its data with --data_dir or --test_images"
+            f"name its data with {flags}"
         )

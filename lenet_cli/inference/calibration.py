@@ -33,15 +33,17 @@ def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Layou
     training = as_flagged(data, sources, start.spec).training
     assert training
     trained = start.seen.trained
-    if not sources.name_data and len(trained) and not among(training.fingerprints, trained).any():
+    if len(trained) and not among(training.fingerprints, trained).any():  # it may well be a test set
         raise LenetError(f"{_WHY}, and the network was not trained on {training.source}; {_CURE}")
     return training, layout
 
 
 def calibration_images(weights: Weights, training: Dataset, test: Dataset) -> Array:
-    """From all over the training set, and none that is or was a test image."""
+    """Only those that the network has trained on, if it knows them; and none that is or was a test image."""
     require_shape(training.shape, weights.spec.shape, f"{training.source}: the train images", flags_help=True)
-    places = np.flatnonzero(~among(training.fingerprints, union(test.fingerprints, weights.seen.held_out)))
+    prints, seen = training.fingerprints, weights.seen
+    fit = ~among(prints, union(test.fingerprints, seen.held_out))
+    places = np.flatnonzero(fit & among(prints, seen.trained) if len(seen.trained) else fit)
     if not len(places):
         raise LenetError(f"{_WHY}, and all those of {training.source} are test images; {_CURE}")
     count = min(len(places), MOST_IMAGES, max(FEWEST_IMAGES, MOST_FLOPS // weights.model.flops))

@@ -7,6 +7,7 @@ import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ from lenet_cli.model.model import Model
 from lenet_cli.system.atomic import write_files
 from lenet_cli.system.errors import LenetError
 from tests.support.c_programs import WARNINGS, compiled, run_on
-from tests.support.commands import PLAIN, TINY, files_in, tiny, write_idx
+from tests.support.commands import PLAIN, ROOT, TINY, files_in, tiny, write_idx
 
 MODELS = {
     "conv5x3,pool2,bn,relu,conv7x3same,bn,pool2,bn,dropout0.2,dense9,bn,relu": (1, 13, 15),
@@ -155,40 +156,60 @@ def test_names_stay_text_and_the_self_test_is_optional_and_can_fail():
 
 
 @pytest.fixture
-def calibrated_on(monkeypatch):
-    images = []
-    monkeypatch.setattr(rounding, "quantise", lambda *both: images.extend(both[1]) or quantise(*both))
-    return images
+def rounded(monkeypatch):
+    """The images that the command has calibrated on, and the program that it has made."""
+    seen = SimpleNamespace()
+
+    def watched(weights, images):
+        seen.images, seen.program = images, quantise(weights, images)
+        return seen.program
+
+    monkeypatch.setattr(rounding, "quantise", watched)
+    return seen
 
 
 def as_set(images):
     return {image.tobytes() for image in images}
 
 
-def test_the_command_prints_the_error_of_the_c_on_every_test_image(cli, calibrated_on):
+def test_the_command_prints_the_error_of_the_c_on_every_test_image(cli, rounded):
     error = cli(*PLAIN, *DIGITS, "--save_data", "--json").json["test_error"]
     outcome, (images, labels) = cli("export", "out/digits.c", TINY), tiny("t10k")
     for name in ("digits.c", "digits_api.h"):
         Path("out", name).rename(name)
-    in_c = np.mean(run_on(compiled("digits"), images)[0] != labels)
+    answers, scores, _ = run_on(compiled("digits"), images)
+    assert np.array_equal(scores, rounded.program.scores(images[:, None]))
+    in_c = np.mean(answers != labels)
     floats, integers, sizes = outcome.out.splitlines()
     assert floats.startswith(f"In float32: {error:.2%}") and integers.startswith(f"In integers: {in_c:.2%}")
     assert abs(in_c - error) < 0.01 and error < 0.3 and "warning" not in outcome.err
     assert sizes.removeprefix("Size") == cli("info", DIGITS[0]).out.rstrip().split("Exported as C")[1]
     assert cli("info", "--json").json["c_export"]["ram_bytes"] == 4 * 12 * 12 + 2 * 6 * 6 * 6
-    assert calibrated_on and as_set(calibrated_on) <= as_set(tiny()[0])
+    assert len(rounded.images) == 500 and as_set(rounded.images) <= as_set(tiny()[0])
 
 
-def test_held_out_images_are_not_calibrated_on(cli, calibrated_on):
+@pytest.mark.parametrize("model", ["lenet", "whiten2,gelu,conv6x3s2same,bn,tanh,avgpool2,res8s2,gap"])
+def test_trained_networks_match_on_every_test_image(cli, rounded, model):
+    cli(*PLAIN, f"--model={model}", "--preset=fast", "--save_data")
+    assert cli("export", "net.c", TINY).status == 0
+    images = with_extremes(tiny("t10k")[0][:, None])
+    assert np.array_equal(run_on(compiled("net"), images)[1], rounded.program.scores(images))
+
+
+def test_held_out_images_are_not_calibrated_on(cli, rounded):
     np.savez("set.npz", x=tiny()[0][:200], y=tiny()[1][:200])
     flags = "--train_images=set.npz", "--backend=reference"
     held_out = cli(*flags, *DIGITS, "--checkpoint=run", "--json").json["test_images"]
     assert f"used {held_out} images" in cli("export", "net.c", "--checkpoint=run").out
-    assert len(as_set(calibrated_on)) == 200 - held_out
+    assert len(as_set(rounded.images)) == 200 - held_out
+    test = f"--test_images={ROOT / 'data' / 'tiny'}"
+    assert "used 200 images" in cli("export", "net.c", "--checkpoint=run", test).out
+    assert len(as_set(rounded.images)) == 200 - held_out
 
 
 def test_costly_rounding_gets_a_warning(cli):
     cli(*PLAIN, *DIGITS, "--save_data")
+    Path("model.seen").unlink()  # or it would know that these are not its training images
     write_idx("dim", "train", tiny()[0] // 64, tiny()[1])
     write_idx("dim", "t10k", *tiny("t10k"))
     assert "warning: rounding to 8 bits raises the error" in cli("export", "net.c", "--data_dir=dim").err
@@ -198,13 +219,19 @@ def test_refusals_write_nothing(cli):
     write_idx("own", "train", 255 - tiny()[0], tiny()[1])
     cli("--data_dir=own", *DIGITS, "--backend=reference", "--classify=0", "--save_data")
     cli(*PLAIN, "--model=lstm2", "--iterations=0", "--classify=0", "--checkpoint=run")
+    Path("mine_api.h").write_text("/* mine */")
     before, test = files_in("."), "--test_images=own/train-images-idx3-ubyte"
     assert cli("export", "net.c", "--checkpoint=run").refused(1, "lstm1 (lstm2)")
     assert cli("info", "--checkpoint=run", "--json").json["c_export"] is None
     assert cli("export", "net.c").refused(1, "not trained on", "--data_dir")
+    assert cli("export", "net.c", TINY).refused(1, "not trained on")
+    assert cli("export", "mine.c", "--data_dir=own").refused(1, "mine_api.h is no export of ours")
     assert cli("export", "net.c", test).refused(1, "calibrated on training images", "--train_images")
     assert cli("export", "net.c", test, "--data_dir=own").refused(1, "are test images")
     assert cli("export", 'a"b.c', TINY).refused(1, "#include")
     Path("net_api.h").mkdir()
-    assert "net_api.h: it is a folder" in cli("export", "net.c", TINY).err
+    assert (
+        "net_api.h: it is a folder"
+        in cli("export", "net.c", "--data_dir=own", f"--test_images={ROOT / 'data' / 'tiny'}").err
+    )
     assert files_in(".") == before

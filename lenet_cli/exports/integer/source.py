@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -89,7 +90,7 @@ int {prefix}_self_test(void)
 """
 _PREPARATIONS = {
     "strokes": "It was trained on light strokes in the middle of a black image.",
-    "resize": "Pictures get its size as by --fit={fit}.",
+    "resize": "Give it pictures that are already of its size, as --fit={fit} makes them.",
 }
 
 
@@ -99,9 +100,22 @@ def header_path(source: Path) -> Path:
     return source.with_name(f"{source.stem}_api.h")
 
 
+def require_ours(paths: list[Path]) -> None:
+    """Exports go among people's own sources, and one of the two names is not even of their choosing."""
+    for path in filter(Path.is_file, paths):
+        with suppress(OSError), path.open("rb") as file:
+            if (start := file.read(256)) and b"Written by lenet-train" not in start:
+                raise LenetError(f"{path} is no export of ours, and would be replaced; choose another name")
+
+
+def _prefix(path: Path) -> str:
+    """C++ reserves names with two underscores in a row."""
+    return re.sub("_+", "_", prefix_of(path.stem)).rstrip("_")
+
+
 def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[Path, bytes]:
     """The source at `path`, and its header. `sample` is the image for the self-test."""
-    plan, model, prefix, header = program.plan, weights.model, prefix_of(path.stem), header_path(path)
+    plan, model, prefix, header = program.plan, weights.model, _prefix(path), header_path(path)
     preparation = _PREPARATIONS[weights.spec.preparation].format(fit=weights.spec.fit or "stretch")
     about = f"Layers: {model.layer_list.replace(',', ', ')}. It takes {plan.sizes}. {preparation}"
     calls = [f"run_step(&{step.name}_step, pixels);" for step in plan.steps[:-1]]
