@@ -1,6 +1,7 @@
 """`make bench-presets`: the test error and the whole command's time of each preset, or of the named rows."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -26,6 +27,9 @@ ROWS = {  # flags, the number of seeds, and MPI ranks
     "sync": ("--preset=fast --sync_every=8", 3, 2),
     "cifar": ("--preset=cifar", 3, 1),
     "cifar_best": ("--preset=cifar_best", 1, 1),
+    "tiny_in_c": ("--preset=tiny", 3, 1),
+    "fast_in_c": ("--preset=fast", 3, 1),
+    "cifar_in_c": ("--preset=cifar", 1, 1),
 }
 
 
@@ -54,12 +58,13 @@ def report_error(name, flags, seeds, ranks):
     return f"{mean_and_each([run['test_error'] for run in runs])} error {cost(runs)}"
 
 
+def has_cifar():
+    return subprocess.run([*steps.COMMAND, "info", CIFAR], capture_output=True).returncode == 0
+
+
 def report_cifar(name, flags, seeds, _ranks):
     """Dense TFLOP are 6 for each multiply-add of each training image."""
-    try:
-        flops = steps.command("info", CIFAR, *flags)["flops"]
-    except subprocess.CalledProcessError:
-        return "skipped; name the folder of the binary files, as in: make bench-presets CIFAR=DIR"
+    flops = steps.command("info", CIFAR, *flags)["flops"]
     runs, plain = [], []
     with tempfile.TemporaryDirectory() as saved:
         for run in runs_of([*flags, CIFAR, "--save_data", f"--weights_dir={saved}"], seeds):
@@ -70,11 +75,30 @@ def report_cifar(name, flags, seeds, _ranks):
     return f"{with_views} accuracy {cost(runs)}, with {tera:.1f} TFLOP; without --tta, {without}"
 
 
+def report_in_c(name, flags, seeds, _ranks):
+    """The errors that a .c export prints, and its sizes."""
+    data, runs, errors = [CIFAR] * name.startswith("cifar"), [], []
+    with tempfile.TemporaryDirectory() as saved:
+        for run in runs_of([*flags, *data, "--save_data", f"--weights_dir={saved}"], seeds):
+            export = [*steps.COMMAND, "export", "net.c", *data, "--quiet"]
+            *lines, sizes = subprocess.check_output(export, cwd=saved, text=True).splitlines()
+            runs.append(run)
+            errors.append([float(re.search(r"([\d.]+)%", line)[1]) / 100 for line in lines])
+    floats, integers = map(mean_and_each, zip(*errors, strict=True))
+    return f"{floats} in floats and {integers} in integers, trained {cost(runs)}. {sizes}"
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or ROWS:
         flags, seeds, ranks = ROWS[name]
         if name == "fashion" and not FASHION.is_dir():
             print("fashion: skipped; install it with: apt-get install dataset-fashion-mnist")
             continue
+        if name.startswith("cifar") and not has_cifar():
+            print(
+                f"{name}: skipped; name the folder of the binary files, as in: make bench-presets CIFAR=DIR"
+            )
+            continue
         report = report_cifar if name.startswith("cifar") else report_error
+        report = report_in_c if name.endswith("_in_c") else report
         print(f"{name}: {report(name, flags.split(), seeds, ranks)}", flush=True)

@@ -54,11 +54,12 @@ _CIFAR_BEST = {
     "ema": 0.995,
 }
 _TINY = {
-    "model": "conv8x5,pool2,bn,relu,conv16x3,bn,relu,conv24x3,pool2,bn,relu,conv32x3,bn,relu",
-    "epochs": 24.0,
-    "learning_rate": 0.008,
+    "model": "conv12x5,pool2,bn,relu,conv24x3,pool2,bn,relu,"
+    "conv20x3same,bn,relu,conv18x3,bn,relu,conv18x3,bn,relu",
+    "epochs": 100.0,
+    "learning_rate": 0.012,
     "augment": True,
-    "augment_strength": 0.6,
+    "augment_strength": 0.8,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
