@@ -3,7 +3,7 @@ ARGS ?=
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help train smoke test lint test-cuda test-gpu test-mcu bench bench-presets
+.PHONY: help train smoke test lint test-cuda test-docs test-gpu test-mcu bench bench-presets
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\2/p' Makefile | awk -F: '{printf "%-15s %s\n", $$1, $$2}'
@@ -30,6 +30,9 @@ test-cuda: .venv-cuda/ready ## Test the CUDA back end without a GPU; installs NV
 
 test-gpu: ## Test the CUDA back end on a card, with PYTHON as it is and no network
 	$(PYTHON) -m pytest -q tests/cuda --real-gpu $(ARGS)
+
+test-docs: .venv/with-dev ## Run the lab notebook and the commands of the README, and check the manual's links
+	$(BIN)/pytest -q tests/manual $(ARGS)
 
 test-mcu: .venv/with-dev ## Run an exported network on an emulated Cortex-M0; needs ARM's gcc and QEMU
 	$(BIN)/pytest -q tests/mcu $(ARGS)

@@ -25,7 +25,8 @@ VARIANTS = {
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"unknown part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
 print(
-    f"{usable_cores()} cores. Each ratio is the median over alternating rounds (lowest to highest).",
+    f"{usable_cores()} cores. Each ratio is the median over alternating rounds (lowest to highest), "
+    "followed by the times of that round.",
     flush=True,
 )
 failures = 0

@@ -8,7 +8,7 @@ import statistics
 
 import numpy as np
 
-from benchmarks.timing import alternate, ratio
+from benchmarks.timing import alternate, compared
 from lenet_cli.backends.buffers import Chunk, Recipe
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend
@@ -106,7 +106,7 @@ def main():
     print(backend.describe())
     print(f"A LeNet step at batch {BATCH}{'' if backend.graphs else ', without our graph'}:")
     for name, times in seconds.items():
-        versus = "" if name == OURS else f"  ours is {ratio(times, seconds[OURS])} as fast"
+        versus = "" if name == OURS else f"  over ours, in {STEPS} steps, {compared(times, seconds[OURS])}"
         print(f"  {name:<36}{1e3 * statistics.median(times) / STEPS:7.3f} ms{versus}")
     if len(seconds) == 1:
         print("There is no PyTorch with CUDA to compare with.")

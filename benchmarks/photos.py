@@ -12,7 +12,7 @@ import onnxruntime
 from PIL import Image
 
 from benchmarks import steps
-from benchmarks.timing import alternate, fastest, milliseconds, ratio, whole_seconds
+from benchmarks.timing import alternate, compared, fastest
 from lenet_cli.exports.onnx_graph import to_onnx
 from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.input_spec import InputSpec
@@ -43,8 +43,7 @@ def whole_command(folder):
         "PyTorch": lambda: subprocess.run(script, check=True, capture_output=True),
     }
     seconds = alternate(contenders, 3)
-    times = ", ".join(f"{name} {whole_seconds(each)}" for name, each in seconds.items())
-    print(f"The whole command  {ratio(seconds['PyTorch'], seconds['ours'])}  {times}")
+    print(f"The whole command, PyTorch over ours  {compared(seconds['PyTorch'], seconds['ours'], unit=1)}")
 
 
 def frozen_network():
@@ -63,8 +62,8 @@ def frozen_network():
     peers = {f"ONNX Runtime by {size}": in_onnx(size) for size in (1, 8)}
     seconds = alternate({"ours": lambda: class_probabilities(weights, images, "cpu")} | peers, 5)
     peer = fastest(seconds, peers)
-    times = ", ".join(f"{name} {milliseconds(np.divide(seconds[name], IMAGES))}" for name in ("ours", peer))
-    print(f"ResNet-18, an image  {ratio(seconds[peer], seconds['ours'])}  {times}")
+    each = (np.divide(seconds[name], IMAGES) for name in (peer, "ours"))
+    print(f"ResNet-18, an image, {peer} over ours  {compared(*each)}")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ ROWS = {  # flags, the number of seeds, and MPI ranks
     "fast": ("--preset=fast", 3, 1),
     "caffe": ("--preset=caffe", 3, 1),
     "augment": ("--preset=fast --epochs=15 --augment", 3, 1),
-    "best": ("--preset=best", 1, 1),
+    "best": ("--preset=best", 3, 1),
     "lstm": ("--preset=fast --model=lstm --epochs=3", 1, 1),
     "fashion": (f"--preset=fast --epochs=5 --data_dir={FASHION} --model={FASHION_MODEL}", 3, 1),
     "sync": ("--preset=fast --sync_every=8", 3, 2),

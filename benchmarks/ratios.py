@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import steps
 from benchmarks.peer import twin
-from benchmarks.timing import alternate, fastest, milliseconds, ratio
+from benchmarks.timing import alternate, compared, fastest
 from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
 from lenet_cli.exports.onnx_graph import to_onnx
@@ -31,8 +31,7 @@ STEPS = {  # a plan, and the steps in one of PyTorch's rounds
 def report(title, contenders, rounds):
     seconds = alternate(contenders, rounds)
     peer = fastest(seconds, [name for name in seconds if name != "ours"])
-    times = f"ours {milliseconds(seconds['ours'])}, {peer} {milliseconds(seconds[peer])}"
-    print(f"{title:28}{ratio(seconds[peer], seconds['ours']):26}{times}")
+    print(f"{title:28}{peer + ' over ours':32}{compared(seconds[peer], seconds['ours'])}")
 
 
 def classifiers():

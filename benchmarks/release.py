@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import steps
-from benchmarks.timing import alternate, ratio, whole_seconds
+from benchmarks.timing import alternate, compared
 
 EARLIER = "a8d1b0c"
 
@@ -29,7 +29,7 @@ def command(source, kernels, *flags, cold=False):
 
 
 def report(title, above, below):
-    print(f"{title:48}{ratio(above, below):26}{whole_seconds(above)} and {whole_seconds(below)}")
+    print(f"{title:48}{compared(above, below, unit=1)}")
 
 
 def compare(folder):

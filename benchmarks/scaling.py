@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import steps
-from benchmarks.timing import alternate, milliseconds, ratio
+from benchmarks.timing import alternate, compared
 
 ALL_REDUCE = """
 import time, numpy
@@ -29,8 +29,7 @@ if MPI.COMM_WORLD.rank == 0:
 
 
 def report(title, seconds, above, below):
-    times = f"{milliseconds(seconds[above])} and {milliseconds(seconds[below])}"
-    print(f"{title:58}{ratio(seconds[above], seconds[below]):26}{times}")
+    print(f"{title:58}{compared(seconds[above], seconds[below])}")
 
 
 def beside_a_busy_core(run):

@@ -23,15 +23,9 @@ def fastest(seconds, names):
     return min(names, key=lambda name: statistics.median(seconds[name]))
 
 
-def ratio(slower, faster):
-    """The median ratio of two lists of times, with its lowest and highest."""
-    ratios = [a / b for a, b in zip(slower, faster, strict=True)]
-    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
-
-
-def milliseconds(times):
-    return f"{1e3 * statistics.median(times):.2f} ms"
-
-
-def whole_seconds(times):
-    return f"{statistics.median(times):.2f} s"
+def compared(first, second, unit=1e-3):
+    """The median of the rounds' ratios, with the lowest and the highest, and the two times that gave it."""
+    rounds = sorted((a / b, a, b) for a, b in zip(first, second, strict=True))
+    median, *times = rounds[(len(rounds) - 1) // 2]
+    above, below = (f"{time / unit:.2f} {'s' if unit == 1 else 'ms'}" for time in times)
+    return f"{median:.2f}x ({rounds[0][0]:.2f} to {rounds[-1][0]:.2f}): {above} over {below}"

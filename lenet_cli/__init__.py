@@ -7,13 +7,20 @@ from lenet_cli.system.errors import LenetError
 
 if TYPE_CHECKING:
     from lenet_cli.inference.network import Network
+    from lenet_cli.model.own_layers import check_layer, register_layer
     from lenet_cli.training.api import train
     from lenet_cli.training.run import Result
 
 __version__ = "0.1.0"
-__all__ = ["LenetError", "Network", "Result", "train"]
+__all__ = ["LenetError", "Network", "Result", "check_layer", "register_layer", "train"]
 
-_HOMES = {"train": "training.api", "Network": "inference.network", "Result": "training.run"}
+_HOMES = {
+    "train": "training.api",
+    "Network": "inference.network",
+    "Result": "training.run",
+    "check_layer": "model.own_layers",
+    "register_layer": "model.own_layers",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -88,7 +88,7 @@ class Backend:
         return [plain.accumulate(total, addend)]
 
     def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
-        """Record each image's loss, and fill the (batch, classes) gradient."""
+        """Record each image's loss and whether it was misread, and fill the (batch, classes) gradient."""
         return [plain.loss(self.xp, feed, recipe, scores, d_scores)]
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:

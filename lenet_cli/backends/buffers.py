@@ -40,6 +40,7 @@ class Feed:
     labels: Array  # (count,) int32; None when not training
     rows: Chunk
     losses: Array  # (steps, batch): each image's loss
+    mistakes: Array  # (steps, batch): 1 for an image that got the wrong answer, and else 0
     cursor: Array  # (1,) int32
 
     @property

@@ -126,6 +126,10 @@ class TrainingContext:
                     part()
         return backend.read(feed.losses[:steps])
 
+    def mistakes(self, steps: int) -> Array:
+        """For each step of the latest chunk, how many of its images got the wrong answer."""
+        return self.backend.read(self.feed.mistakes[:steps]).sum(axis=1)
+
 
 class InferenceContext:
     """Scores host `images` with whatever `state` holds at the time. It averages over any `views`."""
@@ -185,8 +189,8 @@ def _allocate_feed(
     )
     if labels is not None:
         labels = backend.upload(labels.astype(np.int32, copy=False))
-    losses, cursor = backend.zeros((steps, batch)), backend.zeros((1,), np.int32)
-    return Feed(backend.upload(images), labels, rows, losses, cursor)
+    losses, mistakes = backend.zeros((steps, batch)), backend.zeros((steps, batch))
+    return Feed(backend.upload(images), labels, rows, losses, mistakes, backend.zeros((1,), np.int32))
 
 
 def _bind(

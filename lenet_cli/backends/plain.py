@@ -69,7 +69,9 @@ def gather(xp: Any, feed: Feed, x: Array) -> Plain:
 def loss(xp: Any, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> Plain:
     def run() -> None:
         step = int(feed.cursor[0])
-        feed.losses[step], gradient = recipe.loss.measure(xp, scores, feed.labels[feed.rows.indices[step]])
+        labels = feed.labels[feed.rows.indices[step]]
+        feed.losses[step], gradient = recipe.loss.measure(xp, scores, labels)
+        feed.mistakes[step] = scores.argmax(axis=1) != labels
         d_scores[...] = gradient / recipe.global_batch
 
     return Plain(run)

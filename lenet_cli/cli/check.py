@@ -28,7 +28,7 @@ Examples:
 @json_option
 @quiet_option
 def command(json: bool | None, **flags: Any) -> None:
-    """Hold each back end, or the one named, to the reference, and time a step. It needs no network."""
+    """Compare each back end, or the one named, with plain NumPy, and time a step. It needs no network."""
     from importlib.metadata import PackageNotFoundError, version
 
     from lenet_cli.backends.choice import require_consistent

@@ -41,14 +41,13 @@ Examples:
 @shared(*DATA_FLAGS, *HARDWARE)
 def command(out: str, int8: bool | None, **flags: Any) -> None:
     """Write the network to OUT, whose suffix is .onnx, .safetensors, .c or .h."""
+    from lenet_cli.exports.formats import converted, format_of
     from lenet_cli.storage.outputs import require_free
     from lenet_cli.system.atomic import write_file
     from lenet_cli.system.paths import user_path
 
     given, path = checked(flags), user_path(out)
-    suffix = path.suffix.lower()
-    if suffix not in (".onnx", ".safetensors", ".c", ".h"):
-        raise LenetError(f"{out}: the suffix names no format; end the name in .onnx, .safetensors, .c or .h")
+    suffix = format_of(path)
     if int8 and suffix not in (".c", ".h"):
         raise LenetError(f"--int8 is for C headers, and {out} is none; end the name in .h")
     require_free(path, flag_files())
@@ -64,11 +63,7 @@ def command(out: str, int8: bool | None, **flags: Any) -> None:
         # Data flags tell bare files their image size.
         has_data = given.keys() & set(SOURCES)
         weights = _with_data(given, path, measures=False).weights if has_data else load_stored(given)
-        if suffix == ".onnx":
-            from lenet_cli.exports.onnx_graph import to_onnx as convert
-        else:
-            from lenet_cli.exports.torch_tensors import to_safetensors as convert
-        content = convert(weights)
+        content = converted(weights, suffix)
     lines = _errors_of_rounding(weights, test, given) if int8 else []
     write_file(path, content)
     log.info("Wrote %s", out)

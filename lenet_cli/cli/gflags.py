@@ -4,7 +4,6 @@ Where gflags would silently drop something, this refuses and shows the right spe
 """
 
 import codecs
-import difflib
 import math
 import os
 import re
@@ -14,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.guessing import likeliest
 
 MAX_FILE_BYTES = 1 << 20
 MAX_READS = 100  # of flag files and variables; more means that one includes itself
@@ -53,8 +53,8 @@ class FlagParser:
             previous = word
         for name, place in self._unknown.items():
             if not {name, name.removeprefix("no")} & self._tolerated:
-                guesses = difflib.get_close_matches(name.lower(), self._kinds, 1, 0.55)
-                advice = f"did you mean --{guesses[0]}?" if guesses else "see --help"
+                guess = likeliest(name, self._kinds)
+                advice = f"did you mean --{guess}?" if guess else "see --help"
                 raise LenetError(f"{place}unknown flag {_quoted('--' + name)}; {advice}")
 
     def _take_word(self, word: str, previous: str) -> None:

@@ -15,11 +15,12 @@ import click
 from lenet_cli.cli.terminal import abandon_output, show_remarks
 from lenet_cli.system.atomic import STOP_SIGNALS
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.guessing import likeliest
 from lenet_cli.training.launcher import launched_rank
 
 log = logging.getLogger(__name__)
 
-COMMANDS = ("train", "evaluate", "predict", "export", "info", "check")  # each is a module here
+COMMANDS = ("train", "evaluate", "predict", "export", "plot", "info", "check")  # each is a module here
 
 
 class _Stopped(BaseException):
@@ -68,6 +69,9 @@ def execute(arguments: list[str]) -> int:
     silent = name == "train" and launched_rank() > 0
     show_remarks(logging.ERROR if silent else logging.INFO)
     try:
+        first = "" if named or not arguments else arguments[0]
+        if first.isalpha() and (meant := likeliest(first, COMMANDS, 0.7)):
+            raise LenetError(f"unknown command {first!r}; did you mean {meant}?")
         command = importlib.import_module(f"lenet_cli.cli.{name}").command
         program = f"lenet-train {name}" if named else "lenet-train"
         return int(command.main(arguments[named:], program, standalone_mode=False) or 0)

@@ -1,4 +1,4 @@
-"""The pictures behind `--plot`."""
+"""The pictures behind `--plot` and `plot`."""
 
 import io
 import logging
@@ -20,51 +20,70 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import require_writable, write_file
 from lenet_cli.system.errors import LenetError, import_extra
 from lenet_cli.system.paths import user_path
-from lenet_cli.training.events import Progress
 
 log = logging.getLogger(__name__)
 
+ERROR_TICKS = 0, 0.5, 1, 2, 5, 10, 20, 50, 100
 GALLERY = (5, 4)  # rows and columns of small images
 MOST_TICKS = 50
 LONGEST_LABEL = 18  # characters
 MOST_CELLS = 300  # along a side of the matrix, which has no more pixels than that
 
 
-def prepare(name: str) -> Path:
+def prepare(name: str, flag: str = "--plot") -> Path:
     """Fail before the work, if the picture could not be made after it."""
     path = user_path(name)
     if path.suffix.lower() != ".png":
-        raise LenetError(f"--plot: {name!r} is no PNG; end the name in .png")
-    import_extra("matplotlib", "plot", "--plot")
+        raise LenetError(f"{flag}: {name!r} is no PNG; end the name in .png")
+    import_extra("matplotlib", "plot", flag)
     require_writable(path)
     return path
 
 
-def draw_curves(progress: list[Progress], path: Path) -> None:
-    if not progress:
+def draw_curves(runs: dict[str, dict[str, Array]], path: Path) -> None:
+    """Each run's history, by its name. Training is a smoothed line, and validation is dots."""
+    if not any(len(history["step"]) for history in runs.values()):
         log.warning("--plot: no steps were taken, so there are no curves to draw")
         return
-    losses = np.concatenate([each.losses for each in progress])
-    steps = np.arange(-len(losses), 0) + progress[-1].step + 1
-    validated = [
-        (each.step, 100 * each.validation_error) for each in progress if each.validation_error is not None
-    ]
 
     def draw(figure: Any) -> None:
-        loss, rate, *error = figure.subplots(1, 2 + bool(validated))
-        span = max(1, len(losses) // 50)
-        loss.semilogy(steps, losses, color="C0", alpha=0.25)
-        loss.semilogy(
-            steps[span // 2 :][: len(steps) - span + 1], np.convolve(losses, np.ones(span) / span, "valid")
-        )
-        loss.set(title="Training loss", xlabel="step")
-        rate.plot(steps, np.concatenate([each.rates for each in progress]))
-        rate.set(title="Learning rate", xlabel="step")
-        for axes in error:
-            axes.plot(*zip(*validated, strict=True), marker="o")
-            axes.set(title="Validation error, %", xlabel="step", ylim=(0, None))
+        loss, error, rate = figure.subplots(1, 3)
+        lines = []
+        for number, history in enumerate(runs.values()):
+            steps, colour = history["step"], f"C{number}"
+            lines += rate.plot(steps, history["rate"], color=colour)
+            for axes, training, validation, scale in (
+                (loss, "loss", "validation_loss", 1),
+                (error, "training_error", "validation_error", 100),
+            ):
+                axes.plot(*_smoothed(steps, scale * history[training]), color=colour, linewidth=1)
+                known = ~np.isnan(history[validation])
+                axes.plot(steps[known], scale * history[validation][known], "o:", color=colour, markersize=4)
+        for axes, title in ((loss, "Loss"), (error, "Error, %"), (rate, "Learning rate")):
+            axes.set(title=title, xlabel="step")
+            axes.locator_params("x", nbins=5, integer=True)
+        if loss.dataLim.ymax > 0:
+            loss.set_yscale("log", nonpositive="mask")
+            low, high = loss.get_ylim()
+            loss.yaxis.set_major_formatter("{x:g}")
+            loss.yaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
+        error.set_yscale("symlog", linthresh=1, linscale=0.5)  # logarithmic, but with a place for zero
+        error.set(yticks=ERROR_TICKS, yticklabels=[f"{tick:g}" for tick in ERROR_TICKS], ylim=(-0.05, 100))
+        keys = [rate.plot([], style, color="grey")[0] for style in ("-", "o:")]
+        named = [pair for pair in zip(lines, _labels(tuple(runs), 40), strict=True) if pair[1]]
+        handles, names = zip(*named, *zip(keys, ("training", "validation"), strict=True), strict=True)
+        # Matplotlib would hide a name that starts with an underscore.
+        figure.legend(handles, [f" {name}" for name in names], loc="outside right upper")
 
-    _save(draw, (12, 3.6), path)
+    _save(draw, (13, 3.8), path)
+
+
+def _smoothed(steps: Array, values: Array) -> tuple[Array, Array]:
+    """The means of up to a hundred stretches of the run."""
+    steps, values = steps[~np.isnan(values)], values[~np.isnan(values)]
+    starts = np.arange(0, len(steps), len(steps) // 100 + 1)
+    counts = np.diff([*starts, len(steps)])
+    return np.add.reduceat(steps, starts) / counts, np.add.reduceat(values, starts) / counts
 
 
 def draw_evaluation(weights: Weights, test: Dataset, confusion: Confusion, path: Path) -> None:
@@ -86,21 +105,26 @@ def draw_evaluation(weights: Weights, test: Dataset, confusion: Confusion, path:
     _save(draw, (13, 5.4) if max(map(len, names)) < 4 and len(names) <= 20 else (17, 8), path)
 
 
-def _labels(names: tuple[str, ...]) -> list[str]:
+def _labels(names: tuple[str, ...], longest: int = LONGEST_LABEL) -> list[str]:
     """Short and distinct. None is read as a formula."""
     whole, alike = list(map(printable, names)), defaultdict(list)
     for name in whole:
-        alike[_shortened(name, 0)].append(name)
+        alike[_shortened(name, 0, longest)].append(name)
     # Names that would look alike are shown from the word in which they part.
     shared = {label: commonprefix(group) for label, group in alike.items() if len(group) > 1}  # noqa: RUF071
-    labels = [_shortened(name, shared.get(_shortened(name, 0), "").rfind(" ") + 1) for name in whole]
+    labels = [
+        _shortened(
+            name, shared.get(_shortened(name, 0, longest), "").replace("/", " ").rfind(" ") + 1, longest
+        )
+        for name in whole
+    ]
     counts = Counter(labels)
     return [(label + f" #{n}" * (counts[label] > 1)).replace("$", r"\$") for n, label in enumerate(labels)]
 
 
-def _shortened(name: str, start: int) -> str:
+def _shortened(name: str, start: int, longest: int) -> str:
     name = "…" * bool(start) + name[start:]
-    return name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 1]}…"
+    return name if len(name) <= longest else f"{name[: longest - 1]}…"
 
 
 def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:

@@ -17,7 +17,8 @@ EPILOG = """\
 Other commands, each with its own --help:
   evaluate  Error, precision, recall and confusions of saved weights.
   predict   Read pictures and unlabelled files.
-  export    Write ONNX, safetensors or a C header.
+  export    Write ONNX, safetensors, a C header or an integer program in C.
+  plot      Lay the curves of several runs over each other.
   info      Show a model's shapes, ops and weights.
   check     Test this machine's back ends.
 
@@ -37,7 +38,7 @@ Examples:
 
 @click.command(cls=Command, epilog=EPILOG)
 @shared(*FLAGS)
-@option("plot", str, "Draw the loss and the validation error as a PNG.", metavar="FILE")
+@option("plot", str, "Draw the losses, errors and rate as a PNG.", metavar="FILE")
 @json_option
 @quiet_option
 @option("version", bool, "Print the version, and stop.")
@@ -54,7 +55,7 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     saves = any((plot, *(flags[name] for name in ("save_data", "checkpoint", "resume", "log"))))
     with (
         ranks.failing_together(),
-        Report(lines=not json and ranks.rank == 0, keep=plot is not None, saves=saves) as report,
+        Report(lines=not json and ranks.rank == 0, saves=saves) as report,
     ):
         pictures = []
         if plot is not None and ranks.rank == 0:
@@ -65,10 +66,13 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     if ranks.rank:
         return
     for picture in pictures:
-        plots.draw_curves(report.progress, picture)
+        plots.draw_curves({"": result.history}, picture)
     if json:
         report.say(
-            dumps({name: value for name, value in vars(result).items() if name != "network"}), always=True
+            dumps(
+                {name: value for name, value in vars(result).items() if name not in ("network", "history")}
+            ),
+            always=True,
         )
     elif result.test_images:
         report.say(result_line(result.test_errors, result.test_images))

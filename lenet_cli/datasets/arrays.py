@@ -38,7 +38,7 @@ def require_equal_counts(images: int, labels: int, source: str) -> None:
 
 def as_images(array_like: ArrayLike, source: str, pixel_max: int | None = None) -> NDArray[np.uint8]:
     """Contiguous N,C,H,W bytes from N,H,W or N,H,W,C or N,C,H,W or rows that are flattened squares."""
-    values = _as_array(array_like, source, "images", "buif")
+    values = as_array(array_like, source, "images", "buif")
     if values.ndim == 2 and is_image_size(values.shape[1]):
         values = _unflatten(values, source)
     elif values.ndim == 3:
@@ -72,7 +72,7 @@ def is_image_size(count: int) -> bool:
 
 def as_labels(array_like: ArrayLike, source: str) -> tuple[NDArray[np.int32], tuple[str, ...] | None]:
     """Class numbers from a list, a column or one-hot rows; for labels that are text, their names too."""
-    values = _as_array(array_like, source, "labels", "buifSU")
+    values = as_array(array_like, source, "labels", "buifSU")
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     elif values.ndim == 2 and ((values == 1).sum(1) == 1).all() and np.count_nonzero(values) == len(values):
@@ -156,7 +156,7 @@ def _unflatten(rows: Array, source: str) -> Array:
     return readings[order]
 
 
-def _as_array(array_like: ArrayLike, source: str, what: str, kinds: str) -> Array:
+def as_array(array_like: ArrayLike, source: str, what: str, kinds: str) -> Array:
     try:
         values = np.asarray(array_like)
     except (TypeError, ValueError):

@@ -27,8 +27,8 @@ class Division(NamedTuple):
     seen: Seen  # by the network, once it has trained on the pool
 
 
-def divide(data: Data, before: Seen, *, hold_out: bool, trains: bool, validation: int = 0) -> Division:
-    """`before` is what the network has seen so far. `validation` is a number of images."""
+def divide(data: Data, before: Seen, *, hold_out: bool, trains: bool, validation: float = 0) -> Division:
+    """`before` is what the network has seen so far. `validation` is a number of images, or a share."""
     training, held_out, complete = data.training, np.empty(0, np.uint64), before.complete
     if not training:
         return Division(data, np.arange(0), before)
@@ -47,7 +47,8 @@ def divide(data: Data, before: Seen, *, hold_out: bool, trains: bool, validation
         return Division(data, np.arange(0), before)
     pool = np.arange(len(training))
     if validation:
-        chosen = _choose_validation(training, before, validation)
+        count = max(1, round(validation * len(training))) if validation < 1 else int(validation)
+        chosen = _choose_validation(training, before, count)
         data, pool = data._replace(validation=training.subset(chosen)), np.delete(pool, chosen)
         if suspect or not before.complete:
             log.warning(_DOUBT, "validation", "")

@@ -46,5 +46,10 @@ def calibration_images(weights: Weights, training: Dataset, test: Dataset) -> Ar
     places = np.flatnonzero(fit & among(prints, seen.trained) if len(seen.trained) else fit)
     if not len(places):
         raise LenetError(f"{_WHY}, and all those of {training.source} are test images; {_CURE}")
+    return some_of(weights, training.images, places)
+
+
+def some_of(weights: Weights, images: Array, places: Array = None) -> Array:
+    places = np.arange(len(images)) if places is None else places
     count = min(len(places), MOST_IMAGES, max(FEWEST_IMAGES, MOST_FLOPS // weights.model.flops))
-    return training.images[np.random.RandomState(0).choice(places, count, replace=False)]
+    return images[np.random.RandomState(0).choice(places, count, replace=False)]

@@ -3,7 +3,7 @@
 import os
 import zlib
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,14 +12,28 @@ from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import Trial
 from lenet_cli.backends.context import require_memory
-from lenet_cli.datasets.arrays import as_images, from_arrays
+from lenet_cli.datasets.arrays import as_array, as_images, from_arrays
 from lenet_cli.datasets.classes import match_classes
 from lenet_cli.datasets.fitting import require_classes, require_shape
 from lenet_cli.datasets.sizing import Sizing
-from lenet_cli.inference.scoring import class_probabilities
+from lenet_cli.datasets.sources import Sources
+from lenet_cli.exports.c_header import to_header
+from lenet_cli.exports.formats import converted, files_of, format_of
+from lenet_cli.exports.integer.rounding import quantise
+from lenet_cli.exports.integer.source import require_ours, to_c
+from lenet_cli.inference.calibration import some_of, training_set
+from lenet_cli.inference.scoring import best_answers, class_probabilities
+from lenet_cli.model.forward import in_batches, outputs_of
+from lenet_cli.model.model import IMAGES
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import load_checkpoint
+from lenet_cli.storage.outputs import require_free
+from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.storage.weight_files import load_weights, save_weights
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.atomic import write_files
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.keywords import naming_keywords
 from lenet_cli.system.paths import user_path
 
 
@@ -33,29 +47,45 @@ class Network:
         return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
 
     @classmethod
+    @naming_keywords()
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """From a folder of weight files, or from a checkpoint."""
         place = user_path(os.fspath(path))
         return cls(load_weights(place) if place.is_dir() else load_checkpoint(place).weights)
 
+    @naming_keywords()
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the `.bin` files, `model.json` and `model.seen`."""
-        weights = self._weights
-        if (
-            zlib.crc32(weights.parameters.data) != self._as_given
-        ):  # the new values may have been trained on anything
-            weights = replace(weights, seen=replace(weights.seen, complete=False))
-        save_weights(weights, user_path(os.fspath(folder)))
+        save_weights(weights_of(self), user_path(os.fspath(folder)))
+
+    @naming_keywords()
+    def export(self, path: str | os.PathLike[str], images: ArrayLike | None = None) -> None:
+        """Write .onnx, .safetensors, .c or .h. The last two need training `images`, but for MNIST."""
+        place, weights = user_path(os.fspath(path)), weights_of(self)
+        suffix = format_of(place)
+        for each in files_of(place):
+            require_free(each, ())
+        if suffix not in (".c", ".h"):
+            write_files({place: converted(weights, suffix)})
+            return
+        samples = self._training_images(images)
+        if suffix == ".c":
+            require_ours(files_of(place))
+            write_files(to_c(quantise(weights, samples), weights, place, samples[0]))
+        else:
+            answer = int(class_probabilities(weights, samples[:1]).argmax())
+            write_files({place: to_header(weights, place.stem, samples[0], answer, int8=False)})
 
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:
-        """Each tensor under its file's name, such as `conv1.bias`. Writing to one takes effect."""
-        return self._weights.tensors()
+        """Each tensor under its file's name, such as `conv1.bias`. Assigning to one takes effect."""
+        return _Tensors(self._weights.tensors())
 
     @property
     def class_names(self) -> tuple[str, ...]:
         return self._weights.labels
 
+    @naming_keywords()
     def probabilities(
         self, images: ArrayLike, *, backend: str = "auto", tta: bool = False
     ) -> NDArray[np.float32]:
@@ -63,6 +93,37 @@ class Network:
         pixels = self._sized(as_images(images, "arrays", self._weights.spec.pixel_max))
         return class_probabilities(self._weights, pixels, backend, tta=tta)
 
+    @naming_keywords()
+    def predict(self, images: Any, *, backend: str = "auto", tta: bool = False) -> Any:
+        """The class of one image, or an array for many: a name, or a number if the classes have none.
+
+        Images are arrays, Pillow's images or paths, and are prepared as `lenet-train predict` does it.
+        """
+        from lenet_cli.inference.unlabelled import from_python  # which loads Pillow
+
+        pixels, is_one = from_python(images, self._weights.spec)
+        answers, _ = best_answers(self._weights, pixels, backend, tta=tta)
+        if names := self._weights.spec.class_names:
+            answers = np.array(names)[answers]
+        return answers[0].item() if is_one else answers
+
+    @naming_keywords()
+    def activations(self, images: Any) -> dict[str, NDArray[np.float32]]:
+        """Each layer's output by its name, and `input`, for images as `predict` takes them.
+
+        Each is (images, channels, height, width), or (images, units) where height and width are 1.
+        """
+        from lenet_cli.inference.unlabelled import from_python
+
+        model, (pixels, _) = self._weights.model, from_python(images, self._weights.spec)
+        batches = [outputs_of(self._weights, batch) for batch in in_batches(model, pixels)]
+        found = {}
+        for position, name in ((IMAGES, "input"), *((node.position, node.name) for node in model.nodes)):
+            values = np.concatenate([batch.pop(position) for batch in batches], dtype=np.float32)
+            found[name] = values[:, :, 0, 0] if values.shape[2:] == (1, 1) else values
+        return found
+
+    @naming_keywords()
     def gradients(
         self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
     ) -> dict[str, NDArray[np.float32]]:
@@ -80,8 +141,47 @@ class Network:
         gradient = chosen.read(context.state.gradient)
         return {slot.name: slot.view(gradient) for slot in model.parameters}
 
+    def _training_images(self, images: ArrayLike | None) -> Array:
+        if images is not None:
+            return some_of(
+                self._weights, self._sized(as_images(images, "images", self._weights.spec.pixel_max))
+            )
+        try:
+            training, _ = training_set(StartingPoint(self._weights), Sources())
+        except LenetError:
+            raise LenetError("an export in C needs some training images; give them as images=") from None
+        return some_of(self._weights, self._sized(training.images))
+
     def _sized(self, images: NDArray[np.uint8]) -> NDArray[np.uint8]:
         spec = self._weights.spec
         images = Sizing(spec.shape[1:], spec.fit, spec.shape[0]).images(images, "arrays")
         require_shape(images.shape[1:], spec.shape, "the images")
         return images
+
+
+def weights_of(network: Network) -> Weights:
+    """As they are now. Values that the user has changed may have been trained on anything."""
+    weights = network._weights
+    is_as_given = zlib.crc32(weights.parameters.data) == network._as_given
+    return weights if is_as_given else replace(weights, seen=replace(weights.seen, complete=False))
+
+
+class _Tensors(dict[str, Array]):
+    """Views of a network's vectors. An assignment writes through the view."""
+
+    def __setitem__(self, name: str, values: ArrayLike) -> None:
+        if name not in self:
+            raise LenetError(f"the network has no tensor {name!r}; choose from {', '.join(self)}")
+        if (array := as_array(values, name, "weights", "buif")).shape != self[name].shape:
+            raise LenetError(
+                f"{name} has shape {self[name].shape}, and was given {array.shape}; "
+                "give an array of its shape"
+            )
+        self[name][...] = array
+
+    def update(self, *others: Any, **more: Any) -> None:
+        for name, values in dict(*others, **more).items():
+            self[name] = values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # a copy belongs to no network

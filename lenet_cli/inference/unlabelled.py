@@ -3,15 +3,17 @@
 import itertools
 import logging
 import math
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.datasets.arrays import as_images, choose_preparation, is_square
+from lenet_cli.datasets.arrays import as_array, as_images, choose_preparation, is_square
 from lenet_cli.datasets.dataset import describe
 from lenet_cli.datasets.decoding import each_picture
 from lenet_cli.datasets.entries import Entry, naming_failures
@@ -21,8 +23,10 @@ from lenet_cli.datasets.formats.reading import read_images
 from lenet_cli.datasets.layout.files import holds_labels, is_data_file
 from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.pictures.decoding import plain_picture
 from lenet_cli.pictures.preparing import BLANK, Prepared, prepare
 from lenet_cli.pictures.resizing import as_picture, brightened
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 
@@ -86,11 +90,36 @@ def _files(entry: Entry) -> list[Entry]:
     return wanted
 
 
-def _read_pictures(files: list[Entry], spec: InputSpec) -> Iterator[Unlabelled | LenetError]:
-    def fit(picture: Image.Image) -> Prepared:
-        return prepare(brightened(picture, spec.pixel_max), spec.shape, spec.preparation, spec.fit)
+def from_python(images: Any, spec: InputSpec) -> tuple[NDArray[np.uint8], bool]:
+    """Paths, arrays or Pillow's images, ready for the network; and whether they were given as just one."""
+    if isinstance(images, str | os.PathLike):
+        found, named = [], user_path(os.fsdecode(images))
+        for item in read_unlabelled(list_files([named]), spec):
+            if isinstance(item, LenetError):
+                raise item
+            found.append(item)
+        is_one = len(found) == 1 and found[0].is_picture and found[0].path == named
+        return np.concatenate([item.images for item in found]), is_one
+    if isinstance(images, Image.Image):
+        image, warning = _prepared_picture(plain_picture(images.copy()), spec)
+        if warning:
+            log.warning("the picture: %s", warning)
+        return image[None], True
+    images = list(images) if isinstance(images, Iterator | tuple) else images
+    if isinstance(images, list) and images and isinstance(images[0], str | os.PathLike | Image.Image):
+        return np.concatenate([from_python(each, spec)[0] for each in images]), False
+    values = as_array(images, "the images", "images", "buif")
+    is_batch_of_one = values.ndim == 3 and len(values) == 1
+    is_one = _is_one_image(values.shape, spec) and not is_batch_of_one
+    return _prepared_array(values, "the images", spec), is_one
 
-    results = dict(each_picture(files, files[0].path.parent, fit))
+
+def _prepared_picture(picture: Image.Image, spec: InputSpec) -> Prepared:
+    return prepare(brightened(picture, spec.pixel_max), spec.shape, spec.preparation, spec.fit)
+
+
+def _read_pictures(files: list[Entry], spec: InputSpec) -> Iterator[Unlabelled | LenetError]:
+    results = dict(each_picture(files, files[0].path.parent, lambda each: _prepared_picture(each, spec)))
     for place, file in enumerate(files):
         if isinstance(result := results[place], LenetError):
             yield result
@@ -106,7 +135,12 @@ def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError
     values = read_images(file, None, "test", spec.pixel_max).images
     if isinstance(values, list):
         return _read_pictures(values, spec)
-    path, shape, preparation, values = file.path, spec.shape, spec.preparation, upright(values, file)
+    return [Unlabelled(file.path, _prepared_array(upright(values, file), file.path, spec), is_picture=False)]
+
+
+def _prepared_array(values: Array, path: object, spec: InputSpec) -> NDArray[np.uint8]:
+    """One image or many, made to look like the network's. `path` is what messages call them."""
+    shape, preparation = spec.shape, spec.preparation
     images = as_images(
         values[None] if _is_one_image(values.shape, spec) else values, str(path), spec.pixel_max
     )
@@ -120,7 +154,7 @@ def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError
     for warning in sorted(set(warnings.values())):
         first, *more = (place + 1 for place, text in warnings.items() if text == warning)
         log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", warning)
-    return [Unlabelled(path, images, is_picture=False)]
+    return images
 
 
 def _is_one_image(stored: tuple[int, ...], spec: InputSpec) -> bool:
@@ -129,11 +163,12 @@ def _is_one_image(stored: tuple[int, ...], spec: InputSpec) -> bool:
         flat = stored[1] == math.prod(spec.shape) or (is_square(stored[1]) and stored[1] != stored[0])
         return not flat
     has_planes = stored == spec.shape or (spec.fit is not None and stored[0] == spec.shape[0])
-    return len(stored) == 1 or (len(stored) == 3 and (has_planes or stored[2] in (1, 3)))
+    ends_in_channels = stored[-1] in (1, 3) or stored[-1] == 4 != spec.shape[2]
+    return len(stored) == 1 or (len(stored) == 3 and (has_planes or ends_in_channels))
 
 
 def _prepare_each(
-    path: Path, images: NDArray[np.uint8], spec: InputSpec
+    path: object, images: NDArray[np.uint8], spec: InputSpec
 ) -> tuple[NDArray[np.uint8], dict[int, str]]:
     if images.shape[1] not in (1, 3):
         raise LenetError(f"{path}: its images have {images.shape[1]} channels; give grey or RGB ones")

@@ -41,7 +41,7 @@ def initialise(model: Model, initialiser: str, seed: int, images: Array = None) 
             slot.view(statistics).fill(slot.tensor.fill)
         for slot in node.parameters:
             if not slot.tensor.fan_in:
-                slot.view(parameters).fill(slot.tensor.fill)
+                slot.view(parameters)[...] = slot.tensor.fill
                 continue
             bound = INITIALISERS[initialiser](node, slot)
             for start in range(slot.start, slot.stop, _BLOCK):

@@ -44,5 +44,6 @@ def _parse_layer(word: str) -> Layer:
                 raise LenetError(f"layer '{word}' in the model: {error}") from None
     raise LenetError(
         f"unknown layer {word[:MAX_WORD_LENGTH]!r} in the model; give a name ({', '.join(NAMED_MODELS)}) "
-        f"or layers separated by commas, such as {', '.join(kind.examples for kind in LAYERS)}"
+        f"or layers separated by commas, such as {', '.join(kind.examples for kind in LAYERS)}. "
+        "A layer of your own works only in Python, after its register_layer"
     )

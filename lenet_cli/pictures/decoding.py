@@ -34,8 +34,7 @@ def decode(stream: IO[bytes], name: object) -> Image.Image:
             raise too_large
         picture.draft(None, (DETAIL, DETAIL))
         picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
-        return _opaque(_eight_bits(picture))
+        return plain_picture(picture)
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -44,6 +43,12 @@ def decode(stream: IO[bytes], name: object) -> Image.Image:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds
         raise LenetError(f"{name} is a damaged picture ({error}); save it again or remove it") from None
+
+
+def plain_picture(picture: Image.Image) -> Image.Image:
+    """It may turn `picture` itself."""
+    ImageOps.exif_transpose(picture, in_place=True)
+    return _opaque(_eight_bits(picture))
 
 
 @functools.cache

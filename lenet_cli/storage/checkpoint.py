@@ -18,6 +18,7 @@ from lenet_cli.system.errors import LenetError
 
 FORMAT, VERSION = "lenet-train checkpoint", 1
 _TENSORS = ("parameters", "statistics", "moments")
+_OPTIONAL = ("history", "latest_parameters", "latest_statistics")
 _RECORDS = ("seen", "seen_before")  # which have checksums of their own
 _DAMAGED = "it is damaged; restore it from a copy, or start the run again"
 
@@ -30,6 +31,9 @@ class Checkpoint:
     options: dict[str, Any]  # flags by name, the seed among them
     data_fingerprint: str
     seen_before: Seen  # when the run began. Resuming divides the data again, as it was divided then.
+    history: Array = None  # (steps, log_file.COLUMNS). Release 0.1.0 stored none.
+    latest: Weights | None = None  # with --keep_best: `weights` are the best, and training goes on from these
+    planned_steps: int | None = None
 
 
 def fingerprint(*arrays: Array) -> str:
@@ -50,16 +54,26 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
             "version": VERSION,
             "model": Description.of(weights).to_json(),
             "step": checkpoint.step,
+            "planned_steps": checkpoint.planned_steps,
             "options": checkpoint.options,
             "data_fingerprint": checkpoint.data_fingerprint,
             "seen_before": Record.of(before)._asdict(),
             "first_release": before.first_release,
         }
     )
-    tensors = weights.parameters, weights.statistics, checkpoint.moments
-    metadata = {"run": run, "sha256": _seal(run, *tensors)}
+    latest = (
+        (checkpoint.latest.parameters, checkpoint.latest.statistics) if checkpoint.latest else (None, None)
+    )
+    tensors = dict(zip(_TENSORS, (weights.parameters, weights.statistics, checkpoint.moments), strict=True))
+    optional = {
+        name: each
+        for name, each in zip(_OPTIONAL, (checkpoint.history, *latest), strict=True)
+        if each is not None
+    }
+    metadata = {"run": run, "sha256": _seal(run, *tensors.values())}
+    metadata["sha256_optional"] = fingerprint(*optional.values())
     records = dict(zip(_RECORDS, map(pack_seen, (weights.seen, before)), strict=True))
-    content = safetensors.numpy.save(dict(zip(_TENSORS, tensors, strict=True)) | records, metadata)
+    content = safetensors.numpy.save(tensors | optional | records, metadata)
     write_file(path, content)
 
 
@@ -98,7 +112,10 @@ def _load(path: Path) -> Checkpoint:
         parameters, statistics, moments = (file.get_tensor(name) for name in _TENSORS)
         stored = [name for name in file.keys() if file.get_slice(name).get_dtype() == "U64"]  # noqa: SIM118
         seen, seen_before = (file.get_tensor(name).ravel() if name in stored else None for name in _RECORDS)
-    if metadata.get("sha256") != _seal(metadata["run"], parameters, statistics, moments):
+        floats = [name for name in file.keys() if file.get_slice(name).get_dtype() in ("F32", "F64")]  # noqa: SIM118
+        optional = {name: file.get_tensor(name) for name in _OPTIONAL if name in floats}
+    stated = metadata.get("sha256"), metadata.get("sha256_optional", fingerprint())
+    if stated != (_seal(metadata["run"], parameters, statistics, moments), fingerprint(*optional.values())):
         raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
     description = Description.from_json(run.get("model"))
     model = description.model
@@ -125,7 +142,13 @@ def _load(path: Path) -> Checkpoint:
     # A run of release 0.1.0 has no record, and began with nothing seen unless it was --pretrained.
     before = record.unpack(seen_before) if record else Seen(complete=not options.get("pretrained"))
     before = replace(before, first_release=bool(run.get("first_release", True)))
-    return Checkpoint(weights, moments, step, options, data, before)
+    latest = None
+    if {"latest_parameters", "latest_statistics"} <= optional.keys():
+        latest = replace(
+            weights, parameters=optional["latest_parameters"], statistics=optional["latest_statistics"]
+        )
+    planned = planned if type(planned := run.get("planned_steps")) is int else None
+    return Checkpoint(weights, moments, step, options, data, before, optional.get("history"), latest, planned)
 
 
 def _seal(run: str, *tensors: Array) -> str:

@@ -59,9 +59,15 @@ class StartingPoint:
         return cls(_having(layer_list, weights, path), adapts=True)
 
     @classmethod
+    def from_network(cls, weights: Weights, layer_list: str | None) -> Self:
+        return cls(_having(layer_list, weights, "the network"), adapts=True)
+
+    @classmethod
     def from_checkpoint(cls, path: Path, resumes: bool = False) -> Self:
         checkpoint = load_checkpoint(path)
-        return cls(checkpoint.weights, checkpoint, resumes)
+        return cls(
+            checkpoint.latest if resumes and checkpoint.latest else checkpoint.weights, checkpoint, resumes
+        )
 
     @property
     def is_new(self) -> bool:
@@ -88,7 +94,7 @@ class StartingPoint:
         return load_weights(self.bare_files, self.layer_list, shape) if self.bare_files else self.weights
 
 
-def _having(layer_list: str | None, weights: Weights, place: Path) -> Weights:
+def _having(layer_list: str | None, weights: Weights, place: object) -> Weights:
     if layer_list and not weights.model.has_layers(layer_list):
         raise LenetError(
             f"--model={layer_list} contradicts the weights in {place}, which are "

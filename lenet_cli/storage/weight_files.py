@@ -32,7 +32,6 @@ from lenet_cli.system.locks import folder_locked
 log = logging.getLogger(__name__)
 
 DESCRIPTION, SEEN = "model.json", "model.seen"
-_TENSOR_FILE = re.compile(rf"({'|'.join(layer.prefix for layer in LAYERS)})\d+(\.[a-z]+)?\.bin")
 
 
 def weight_paths(model: Model, folder: Path) -> list[Path]:
@@ -42,7 +41,11 @@ def weight_paths(model: Model, folder: Path) -> list[Path]:
 
 def is_weight_file(path: Path) -> bool:
     """Whether it has a name that a saved network uses."""
-    return path.name.lower() in (DESCRIPTION, SEEN) or bool(_TENSOR_FILE.fullmatch(path.name.lower()))
+    return path.name.lower() in (DESCRIPTION, SEEN) or _is_tensor_file(path.name.lower())
+
+
+def _is_tensor_file(name: str) -> bool:
+    return bool(re.fullmatch(rf"({'|'.join(layer.prefix for layer in LAYERS)})\d+(\.[a-z]+)?\.bin", name))
 
 
 def is_described(folder: Path) -> bool:

@@ -51,6 +51,14 @@ def write_beside(path: Path, content: bytes, temporary: Path) -> None:
             os.fsync(file.fileno())
 
 
+def claim_name(paths: Iterator[Path]) -> Path:
+    """The first that is free, as an empty file, so that no other process takes it too."""
+    while True:
+        with naming_write_failures(path := next(paths)), suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            return path
+
+
 def require_writable(path: Path) -> None:
     """Create the folder of `path`, and fail now if the file could not be written later."""
     with naming_write_failures(path):

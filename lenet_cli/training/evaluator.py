@@ -1,13 +1,23 @@
 """Counting a network's mistakes, with the images split over the ranks."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import State
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.model.edits import Edit
+from lenet_cli.model.loss import Loss
 from lenet_cli.system.arrays import Array
 from lenet_cli.training.ranks import Ranks
+
+
+class Measurement(NamedTuple):
+    errors: int
+    error_rate: float
+    mean_loss: float
 
 
 class Evaluator:
@@ -24,11 +34,11 @@ class Evaluator:
         self._labels, self._ranks, self._count = labels[share], ranks, len(images)
         self._context = InferenceContext(backend, state, images[share], views) if len(self._labels) else None
 
-    def errors(self) -> int:
+    def measure(self, loss: Loss) -> Measurement:
         """Of the weights that the state holds now."""
-        batches = self._context.batches() if self._context else ()
-        mine = sum((scores.argmax(axis=1) != self._labels[places]).sum() for places, scores in batches)
-        return int(self._ranks.total(mine)[0])
-
-    def error_rate(self) -> float:
-        return self.errors() / self._count
+        errors, total = 0, 0.0
+        for places, scores in self._context.batches() if self._context else ():
+            errors += (scores.argmax(axis=1) != self._labels[places]).sum()
+            total += loss.measure(np, scores.astype(np.float64), self._labels[places])[0].sum()
+        errors, total = self._ranks.total(errors, total).tolist()
+        return Measurement(int(errors), errors / self._count, total / self._count)

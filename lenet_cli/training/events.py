@@ -23,15 +23,18 @@ class Preparing:
 class Training:
     first_step: int
     iterations: int
+    steps_per_epoch: int
 
 
 @dataclass(frozen=True, eq=False)
 class Progress:
     step: int  # taken so far
     losses: Array  # of each step since the last report
+    errors: Array  # the share of each of those batches that got a wrong answer
     rates: Array
     images_per_second: float
-    validation_error: float | None
+    validation_error: float | None = None
+    validation_loss: float | None = None
 
 
 @dataclass(frozen=True)
@@ -44,4 +47,4 @@ class Saving:
 
 
 Event: TypeAlias = Reading | Preparing | Training | Progress | Trained | Saving
-Listener: TypeAlias = Callable[[Event], None]
+Listener: TypeAlias = Callable[[Event], object]  # answering a Progress with True stops the run

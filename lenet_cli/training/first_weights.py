@@ -52,7 +52,8 @@ def _with_new_classes(network: Weights, options: Options, spec: InputSpec, data:
     model = build_model(network.model.layer_list, spec, data)
     last = model.nodes[-1]
     log.info(
-        f"The classes differ from those of {options.init_from}, so its last layer ({last.name}, "
+        f"The classes differ from those of {options.init_from or 'the network'}, "
+        f"so its last layer ({last.name}, "
         f"{network.model.classes:,} outputs) is replaced by a new one with {model.classes:,}"
     )
     parameters = initialise(replace(model, nodes=(last,)), options.init, options.random_seed).parameters

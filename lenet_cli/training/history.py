@@ -1,9 +1,16 @@
-"""The loss, rate and validation error of each step, as a CSV file."""
+"""What was measured at each step of a run, from its very first, and the log that shows it."""
 
 import logging
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from lenet_cli.storage.checkpoint import Checkpoint
+from lenet_cli.storage.log_file import COLUMNS, HEADER, as_lines, read_log
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.events import Progress
@@ -11,32 +18,60 @@ from lenet_cli.training.events import Progress
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 10
-HEADER = "step,loss,rate,validation_error"
+
+
+class Validation(NamedTuple):
+    step: int
+    error: float
 
 
 class History:
-    def __init__(self, path: Path, resumed_at: int) -> None:
-        """A resumed run keeps the file's rows up to its checkpoint."""
-        self._path, self._rows = path, [HEADER]
-        self._saved_at = time.monotonic()
-        if resumed_at and path.is_file():
-            for row in path.read_text("utf-8", "replace").splitlines():
-                step = row.partition(",")[0]
-                if step.isdecimal() and len(step) < 12 and int(step) <= resumed_at:
-                    self._rows.append(row)
+    def __init__(self, checkpoint: Checkpoint | None, path: Path | None) -> None:
+        """`path` is the log's."""
+        self._path, self._saved_at = path, time.monotonic()
+        self._blocks, self._lines = [np.empty((0, len(COLUMNS)))], list[str]()
+        self.best: Validation | None = None  # the first with the lowest error
+        self.since_best = 0  # validations
+        if checkpoint:
+            stored = self.rows if checkpoint.history is None else checkpoint.history
+            first = stored[0, 0] if len(stored) else checkpoint.step + 1
+            if path and first > 1:  # release 0.1.0 kept the history only in the log
+                with suppress(LenetError):
+                    rows = read_log(path)
+                    self._extend(rows[rows[:, 0] < first])
+            self._extend(stored)
+
+    @property
+    def rows(self) -> Array:
+        return np.concatenate(self._blocks)
 
     def add(self, progress: Progress) -> None:
-        steps = range(progress.step - len(progress.losses) + 1, progress.step + 1)
-        for step, loss, rate in zip(steps, progress.losses.tolist(), progress.rates.tolist(), strict=True):
-            self._rows.append(f"{step},{loss:.6g},{rate:.6g},")
+        steps = np.arange(progress.step - len(progress.losses), progress.step) + 1
+        error, loss = np.full((2, len(steps)), np.nan)
         if progress.validation_error is not None:
-            self._rows[-1] += f"{progress.validation_error:.6g}"
+            error[-1], loss[-1] = progress.validation_error, progress.validation_loss
+        self._extend(np.column_stack([steps, progress.losses, progress.rates, error, progress.errors, loss]))
         if time.monotonic() - self._saved_at > REFRESH_SECONDS:
             self.save()
 
+    def add_start(self, error: float, loss: float) -> None:
+        """A validation of the weights that the run starts from, as step 0."""
+        self._extend(np.array([[0, np.nan, np.nan, error, np.nan, loss]]))
+
+    def _extend(self, rows: Array) -> None:
+        self._blocks.append(rows)
+        errors = rows[:, COLUMNS.index("validation_error")]
+        for place in np.flatnonzero(~np.isnan(errors)):
+            self.since_best += 1
+            if not self.best or errors[place] < self.best.error:
+                self.best, self.since_best = Validation(int(rows[place, 0]), float(errors[place])), 0
+
     def save(self) -> None:
+        if not self._path:
+            return
+        self._lines += map(as_lines, self._blocks[len(self._lines) :])
         try:
-            write_file(self._path, "\n".join([*self._rows, ""]).encode())
+            write_file(self._path, "".join([HEADER, *self._lines]).encode())
         except LenetError as error:  # the weights matter more than their log
             log.warning("%s", error)
         self._saved_at = time.monotonic()

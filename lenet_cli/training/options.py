@@ -3,7 +3,6 @@
 This imports nothing heavy, so that `--help` is quick.
 """
 
-import difflib
 import math
 import numbers
 import os
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.guessing import likeliest
 from lenet_cli.training.presets import PRESETS
 
 DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"
@@ -58,6 +58,12 @@ class Flag:
             if not self.least <= value < self.below:
                 limit = f"at least {self.least}" + (f" and below {self.below}" * (self.below < math.inf))
                 raise LenetError(f"--{name}: {value} is out of range; give {limit}")
+        if name == "validation" and not 0 < value < 1:
+            if value % 1:
+                raise LenetError(
+                    f"--validation: {value} will not do; give a whole number, or a share below 1"
+                )
+            return int(value)
         return self.kind(value)
 
 
@@ -131,7 +137,13 @@ class Options:
         0.0, SOLVER, "Change brightness and contrast by up to this share.", least=0, below=1
     )
     balance: bool = _flag(False, SOLVER, "Draw every class equally often, shuffled.")
-    validation: int = _flag(0, SOLVER, "Hold out this many training images, and report on them.", least=0)
+    validation: float = _flag(
+        0, SOLVER, "Hold out this many training images, or a share: 0.1.", float, least=0
+    )
+    keep_best: bool = _flag(False, SOLVER, "End with the weights that had the lowest validation error.")
+    patience: int = _flag(
+        0, SOLVER, "Stop after this many validations with no lower error; 0 never.", least=0
+    )
     learning_rate: float = _flag(0.01, SOLVER, "The base rate.", least=0)
     lr_policy: str = _flag(
         "inv", SOLVER, "How the rate falls.", choices=("inv", "constant", "step", "cosine", "linear")
@@ -168,7 +180,7 @@ class Options:
     checkpoint_every: int = _flag(1000, OUTPUT, "Steps between checkpoints.", least=1)
     resume: str | None = _path(OUTPUT, "Continue from a checkpoint, and keep writing to it.", "FILE")
     validate_every: int | None = _flag(None, OUTPUT, "Steps between validations; one epoch.", int, least=1)
-    log: str | None = _path(OUTPUT, "Write step, loss, rate and validation error as CSV.", "FILE")
+    log: str | None = _path(OUTPUT, "Write each step's losses, errors and rate as CSV.", "FILE")
 
     backend: str = _flag("auto", DEVICE, "What computes.", choices=("auto", "cuda", "cpu", "reference"))
     gpu: int | None = _flag(None, DEVICE, "The GPU to use. Giving it rules out the CPU.", int)
@@ -190,6 +202,7 @@ INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
 # Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
 REMEMBERED = (*DATA_FLAGS, "classify", "tta", *INTERVALS)
 LENGTHS = ("iterations", "epochs")
+STARTING = ("model", "init", "pretrained", "init_from")  # they decide the first weights
 HARDWARE = ("backend", "gpu", "threads")
 
 
@@ -197,10 +210,8 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
     """The given flags, each of its own type and in its range. None means that a flag was not given."""
     for name in given:
         if name not in FLAGS:
-            guesses = difflib.get_close_matches(name, FLAGS, 1)
-            raise LenetError(
-                f"unknown option {name!r}; " + (f"try {guesses[0]}" if guesses else "see --help")
-            )
+            guess = likeliest(name, FLAGS)
+            raise LenetError(f"unknown option {name!r}; " + (f"try {guess}" if guess else "see --help"))
     return {name: FLAGS[name].checked(name, value) for name, value in given.items() if value is not None}
 
 

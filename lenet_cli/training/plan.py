@@ -20,7 +20,7 @@ from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.features import Features
-from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, Options
+from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, SOURCES, Options
 from lenet_cli.training.sampling import Sampler
 
 
@@ -70,6 +70,8 @@ class Plan:
     def stored_options(self) -> dict[str, Any]:
         kept = {name: getattr(self.options, name) for name in (*RECIPE, *REMEMBERED)}
         kept |= vars(pinned(sources_of(self.options))) | {"model": self.weights.model.layer_list}
+        if self.training and not self.layout.training:  # the data came as arrays
+            kept |= dict.fromkeys(SOURCES)
         return {name: value for name, value in kept.items() if value or name not in READING}
 
 
@@ -115,6 +117,12 @@ def make_plan(
                 raise LenetError(
                     f"--{name}: {pixels} pixels is too much for images of {describe(data.shape)}; "
                     f"give less than {side}"
+                )
+        for name in ("keep_best", "patience"):
+            if getattr(options, name) and not data.validation:
+                raise LenetError(
+                    f"--{name} chooses by the validation error, and never by the test set; "
+                    "add --validation=0.1"
                 )
         sampler, iterations = Sampler(pool, data.training.labels, options), options.iterations
         if options.epochs is not None:

@@ -56,7 +56,7 @@ _CIFAR_BEST = {
 _TINY = {
     "model": "conv12x5,pool2,bn,relu,conv24x3,pool2,bn,relu,"
     "conv20x3same,bn,relu,conv18x3,bn,relu,conv18x3,bn,relu",
-    "epochs": 100.0,
+    "epochs": 190.0,
     "learning_rate": 0.012,
     "augment": True,
     "augment_strength": 0.8,

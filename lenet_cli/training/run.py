@@ -1,8 +1,9 @@
 """A whole run, in the original's order: read, prepare, train, save, classify."""
 
 import logging
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,12 @@ from lenet_cli.datasets.dataset import Data
 from lenet_cli.datasets.loading import unread_size
 from lenet_cli.inference.network import Network
 from lenet_cli.model.folding import folded
+from lenet_cli.model.loss import Loss
+from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import fingerprint
+from lenet_cli.storage.log_file import by_column
 from lenet_cli.storage.weight_files import save_weights
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
@@ -48,6 +53,10 @@ class Result:
     test_images: int
     test_error: float | None
     validation_error: float | None
+    history: dict[str, Array] = field(default_factory=dict, repr=False, compare=False)
+    model: str = ""
+    flags: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    seconds: float = 0.0
 
 
 def run(
@@ -56,10 +65,11 @@ def run(
     arrays: Data | None = None,
     other_inputs: Sequence[Path] = (),
     other_outputs: Sequence[Path] = (),
+    network: Weights | None = None,
 ) -> Result:
     """The other inputs and outputs are files that the caller reads and writes, to be checked with our own."""
-    ranks = join_ranks()
-    plan = set_up(flags, ranks, arrays, on_reading=lambda: listener(events.Reading()))
+    ranks, began = join_ranks(), time.perf_counter()
+    plan = set_up(flags, ranks, arrays, lambda: listener(events.Reading()), network)
     options = plan.options
     _require_same_job(plan, ranks)
     if ranks.rank == 0:
@@ -82,10 +92,13 @@ def run(
     listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
     trainer = Trainer(plan, backend, ranks)
 
-    listener(events.Training(plan.first_step, plan.iterations))
+    listener(
+        events.Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch if plan.sampler else 1)
+    )
     iteration_ms = 1e3 * trainer.train(listener)
     listener(events.Trained(iteration_ms))
     weights, validation_error = trainer.weights(), trainer.validation_error
+    steps, history = trainer.step, by_column(trainer.history.rows)
     del trainer  # the test can use its memory
     if options.save_data and ranks.rank == 0:
         listener(events.Saving())
@@ -103,21 +116,25 @@ def run(
                 "Averaging %d views of each image; evaluate and predict do that with --tta", len(plan.views)
             )
         images, labels = plan.test.images[:count], plan.test.labels[:count]
-        errors = Evaluator(
-            backend, backend.place(folded(weights)), images, labels, ranks, plan.views
-        ).errors()
+        evaluator = Evaluator(backend, backend.place(folded(weights)), images, labels, ranks, plan.views)
+        errors = evaluator.measure(Loss()).errors
     if ranks.rank == 0:
-        diagnose(plan, errors, count)
+        diagnose(replace(plan, iterations=steps), errors, count)
+    unused_length = {} if options.epochs is None else {"iterations": None}
     return Result(
         Network(weights),
         backend.name,
         options.random_seed,
-        plan.iterations,
+        steps,
         iteration_ms,
         errors,
         count,
         errors / count if count else None,
         validation_error,
+        history,
+        weights.model.layer_list,
+        asdict(options) | {"model": weights.model.layer_list} | unused_length,
+        time.perf_counter() - began,
     )
 
 
@@ -158,6 +175,7 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
     flags = repr(
         [
             bool(options.checkpoint),
+            options.save_data,
             *(getattr(options, name) for name in (*RECIPE, "classify", "tta", *INTERVALS)),
         ]
     )

@@ -7,15 +7,19 @@ from typing import Any
 from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.checkpoint import Checkpoint
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
+from lenet_cli.training.going_on import to_train_on
 from lenet_cli.training.options import (
     INT32,
     LENGTHS,
     RECIPE,
     REMEMBERED,
     SOURCES,
+    STARTING,
     Options,
     checked,
     with_preset,
@@ -24,11 +28,15 @@ from lenet_cli.training.presets import BY_SIZE_OF_DATA
 from lenet_cli.training.ranks import Ranks
 
 
-def starting_point(given: dict[str, Any]) -> StartingPoint:
+def starting_point(given: dict[str, Any], network: Weights | None = None) -> StartingPoint:
     """`given` are checked flags."""
     values = with_preset(given)
     model = values.get("model")
     parse_layers(model or DEFAULT_MODEL)  # a typing error need not wait for the data
+    if network:
+        if rivals := [name for name in ("resume", "pretrained", "init_from") if given.get(name)]:
+            raise LenetError(f"network and {rivals[0]} both give the weights to start from; leave one out")
+        return StartingPoint.from_network(network, given.get("model"))
     if "resume" in given:
         return StartingPoint.from_checkpoint(user_path(given["resume"]), resumes=True)
     if given.get("pretrained"):
@@ -53,8 +61,7 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
         # A preset's length is only a default, which the run may have replaced.
         adjusted = (*LENGTHS, "batch_size") if values.get("preset") in BY_SIZE_OF_DATA else LENGTHS
         values = {name: value for name, value in values.items() if name in given or name not in adjusted}
-        stored = checked(start.checkpoint.options)
-        values = {"checkpoint": given["resume"]} | _continued(stored, values, given["resume"])
+        values = {"checkpoint": given["resume"]} | _continued(start.checkpoint, values)
     options = Options(**values)
     seed = options.random_seed if options.random_seed >= 0 else secrets.randbelow(INT32 + 1)
     return replace(options, random_seed=int(ranks.from_first(seed)[0]))
@@ -71,8 +78,10 @@ def sized_to_data(options: Options, given: dict[str, Any], start: StartingPoint,
     )
 
 
-def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict[str, Any]:
-    stored = {name: value for name, value in stored.items() if name in (*RECIPE, *REMEMBERED)}
+def _continued(checkpoint: Checkpoint, given: dict[str, Any]) -> dict[str, Any]:
+    stored = {
+        name: value for name, value in checked(checkpoint.options).items() if name in (*RECIPE, *REMEMBERED)
+    }
     if given.get("random_seed", 0) < 0:
         given = {name: value for name, value in given.items() if name != "random_seed"}
     for name in RECIPE:
@@ -85,10 +94,12 @@ def _continued(stored: dict[str, Any], given: dict[str, Any], file: str) -> dict
             was = "epochs" if "epochs" in stored else "iterations"
             same, name = same and name == was, was
         if not same:
+            cure = "give --resume alone"
+            if name not in STARTING:
+                cure += f" to finish it, or train on from its weights with: {to_train_on(checkpoint, given)}"
             raise LenetError(
-                f"the flags contradict {file}, "
-                f"whose run has --{name}={stored.get(name, getattr(Options, name))}; give --resume "
-                "alone, or start a new run from saved weights with --pretrained"
+                f"the flags contradict {given['resume']}, "
+                f"whose run has --{name}={stored.get(name, getattr(Options, name))}; {cure}"
             )
     if any(name in given for name in SOURCES if not name.startswith("test_")):  # the data has moved
         stored = {name: value for name, value in stored.items() if name not in SOURCES}

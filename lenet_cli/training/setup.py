@@ -14,6 +14,7 @@ from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.fitting import fit_data, require_own_data
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.loading import as_flagged, read_data
+from lenet_cli.model.weights import Weights
 from lenet_cli.training.first_weights import first_weights
 from lenet_cli.training.options import checked, idle_flags
 from lenet_cli.training.plan import Plan, divide_data, make_plan, needs_of, sources_of
@@ -27,12 +28,14 @@ def set_up(
     flags: Mapping[str, Any],
     ranks: Ranks,
     arrays: Data | None = None,
-    on_reading: Callable[[], None] = lambda: None,
+    on_reading: Callable[[], object] = lambda: None,
+    network: Weights | None = None,
 ) -> Plan:
-    """`arrays` take the place of files."""
+    """`arrays` take the place of files, and `network` that of --init_from."""
     given = checked(flags)
-    start = starting_point(given)
+    start = starting_point(given, network)
     options = settle_options(given, start, ranks)
+    options = replace(options, init_from=None) if network else options  # a preset may have named one
     sources, needs = sources_of(options), needs_of(options, start)
 
     on_reading()

@@ -1,10 +1,10 @@
 """The training loop: it hands the back end chunks of steps, and between them reports, validates and saves."""
 
 import logging
-import shlex
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -16,14 +16,14 @@ from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import STOP_SIGNALS, signals_deferred
+from lenet_cli.system.atomic import STOP_SIGNALS, claim_name, signals_deferred
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training.averaging import WeightAverage
 from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.events import Listener, Progress
+from lenet_cli.training.going_on import numbered, to_resume
 from lenet_cli.training.history import History
-from lenet_cli.training.options import Options
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.schedule import learning_rates
@@ -31,6 +31,7 @@ from lenet_cli.training.schedule import learning_rates
 log = logging.getLogger(__name__)
 
 RUNAWAY = 1e12  # a weight that is still finite, but would overflow the next step
+RESCUE = "interrupted.safetensors"  # the checkpoint of a run that was to save, and was given none
 CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C
 
 
@@ -58,7 +59,8 @@ class Trainer:
             backend.write(self.state.moments, checkpoint.moments)
             if self.average:
                 self.average.resume()
-        self._history = History(user_path(options.log), self.step) if options.log and not ranks.rank else None
+        self.history = History(checkpoint, user_path(options.log) if options.log and not ranks.rank else None)
+        self._best = checkpoint.weights if checkpoint and checkpoint.latest else None  # with --keep_best
         self._validator = None
         if plan.training and plan.sampler:
             images, labels = self._inputs(plan.training.images), plan.training.labels
@@ -76,97 +78,135 @@ class Trainer:
         return features.compute(self.backend, images, self.ranks) if features else images
 
     def weights(self) -> Weights:
+        """The network that the run gives."""
+        return self._best or self._latest()
+
+    def _latest(self) -> Weights:
         parameters, statistics = map(self.backend.read, (self.result.parameters, self.result.statistics))
         model = self.plan.weights.model.frozen_through(None)
         return replace(self.plan.weights, model=model, parameters=parameters, statistics=statistics)
 
     def train(self, listener: Listener) -> float:
         """Take the remaining steps, and return the mean seconds of one."""
+        options = self.options
         # A run with something to save, or with other ranks to tell, stops only between chunks.
-        orderly = self.options.checkpoint or self.ranks.size > 1
+        orderly = options.checkpoint or options.save_data or self.ranks.size > 1
         with ExitStack() as stack:
             signals = stack.enter_context(signals_deferred()) if orderly else []
             try:
                 seconds = self._loop(listener, signals)
-                self._save_checkpoint()
+                place = user_path(options.checkpoint) if options.checkpoint else self._rescue_place(signals)
+                self._save_checkpoint(place)
             finally:
-                if self._history:
-                    self._history.save()
+                self.history.save()
             self.ranks.total(0)  # a rank that left now would end the job while rank 0 is writing
-            if signals and self.options.checkpoint:
-                log.warning("stopped after step %d; continue with %s", self.step, self._resume_flags())
-        if self.step < self.plan.iterations:  # the caller's own signal handler has not ended the run
+            if signals and place:
+                log.warning("stopped after step %d; continue with %s", self.step, to_resume(options, place))
+        if signals and self.step < self.plan.iterations:  # the caller's handler has not ended the run
             raise LenetError(f"a signal stopped the run after step {self.step}", Exit.INTERRUPTED)
+        self._conclude()
         return seconds / max(1, self.step - self.plan.first_step)
 
-    def _resume_flags(self) -> str:
-        """A checkpoint stores no path to write to, so those are given again."""
-        outputs = {name: getattr(self.options, name) for name in ("save_data", "weights_dir", "log")}
-        flags = [
-            f"--{name}" + f"={value}" * (value is not True)
-            for name, value in outputs.items()
-            if value != getattr(Options, name)
-        ]
-        return shlex.join([f"--resume={self.options.checkpoint}", *flags])
+    def _rescue_place(self, signals: list[int]) -> Path | None:
+        """For the checkpoint of a run that was to save, if a signal has stopped it."""
+        if not (self.options.save_data and self.ranks.total(len(signals))[0] and self.plan.sampler):
+            return None
+        place = user_path(self.options.weights_dir) / RESCUE
+        return place if self.ranks.rank else claim_name(numbered(place))
 
     def _loop(self, listener: Listener, signals: list[int]) -> float:
         options, total, seconds, pace = self.options, self.plan.iterations, 0.0, 1
         if not self.plan.sampler:
             return 0.0
-        if self._validator and self.step == total:  # resumed after the end
-            self.validation_error = self._validator.error_rate()
         validate_every = options.validate_every or self.plan.sampler.steps_per_epoch
-        stopping = False
+        if (
+            options.keep_best
+            and self._validator
+            and not (self.plan.start.is_new or self.plan.start.checkpoint)
+        ):
+            self.history.add_start(*self._validator.measure(self._recipe.loss)[1:])
+            self._best = self._latest()  # training on may make a network worse
         self.ranks.total(0)  # waiting for a rank that is still compiling is no part of a step
-        while self.step < total and not stopping:
+        while self.step < total and not self._is_out_of_patience():
             validation_due = self._next(validate_every) if self._validator else total
             checkpoint_due = self._next(options.checkpoint_every) if options.checkpoint else total
             stop, began = min(self.step + pace, validation_due, checkpoint_due), time.perf_counter()
-            losses, rates = self._take_steps(stop)
+            rates = learning_rates(options, np.arange(self.step, stop), total)
+            shares = self._take_steps(rates)
             seconds += (elapsed := time.perf_counter() - began)
 
-            # One exchange tells every rank the losses, and whether any has diverged or been told to stop.
+            # One exchange tells every rank the losses and errors, and whether any has diverged.
             broken = not np.abs(self.backend.read(self.state.learning[0])).max() < RUNAWAY
-            mine = [number in signals for number in STOP_SIGNALS]
-            shared = self.ranks.total(elapsed / self.ranks.size, broken, *mine, *losses)
-            (elapsed, broken), stops, losses = np.split(shared, [2, 2 + len(mine)])
-            stopping = bool(stops.any())
+            shared = self.ranks.total(elapsed / self.ranks.size, broken, *shares.ravel())
+            (elapsed, broken), (losses, errors) = shared[:2], shared[2:].reshape(2, -1)
             pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.longest_chunk))
             self._require_finite(losses, broken)
-            if stopping or self.step in (validation_due, checkpoint_due):
+            progress = Progress(self.step, losses, errors, rates, len(losses) * options.batch_size / elapsed)
+            if is_settled := self.step in (validation_due, checkpoint_due):
                 self._settle()
-            error = None
-            if self._validator and self.step == validation_due:
-                self.validation_error = error = self._validator.error_rate()
-            progress = Progress(self.step, losses, rates, len(losses) * options.batch_size / elapsed, error)
-            listener(progress)
-            if self._history:
-                self._history.add(progress)
-            if self.step == checkpoint_due < total:
-                self._save_checkpoint()
-                if self._history:
-                    self._history.save()
-        if stopping and not signals:  # another rank was signalled, and this one leaves in the same way
-            signals.append(STOP_SIGNALS[stops.argmax()])
+            self._record(progress := self._validated(progress) if self.step == validation_due else progress)
+            if self._is_told_to_stop(listener(progress) is True, signals):
+                if not is_settled:
+                    self._settle()
+                break
+            if self.step == checkpoint_due < total and options.checkpoint:
+                self._save_checkpoint(user_path(options.checkpoint))
+                self.history.save()
         return seconds
+
+    def _validated(self, progress: Progress) -> Progress:
+        if not self._validator:
+            return progress
+        _, error, loss = self._validator.measure(self._recipe.loss)
+        return replace(progress, validation_error=error, validation_loss=loss)
+
+    def _record(self, progress: Progress) -> None:
+        self.history.add(progress)
+        self.validation_error = progress.validation_error
+        if self.options.keep_best and self.history.best and self.history.best.step == self.step:
+            self._best = self._latest()
+
+    def _is_out_of_patience(self) -> bool:
+        return 0 < self.options.patience <= self.history.since_best
+
+    def _is_told_to_stop(self, by_listener: bool, signals: list[int]) -> bool:
+        """The ranks stop together, and one that got no signal leaves in the same way as one that did."""
+        told = self.ranks.total(*(number in signals for number in STOP_SIGNALS), by_listener)
+        if told[:-1].any() and not signals:
+            signals.append(STOP_SIGNALS[told[:-1].argmax()])
+        return bool(told.any())
+
+    def _conclude(self) -> None:
+        """Find the validation error of the network that the run gives, and say which that is."""
+        if self._is_out_of_patience() and self.step < self.plan.iterations:
+            log.info(
+                "Stopped after step %d: no lower error in %d validations", self.step, self.options.patience
+            )
+        if self._best and (best := self.history.best):
+            self.validation_error = best.error
+            log.info(
+                "Keeping the weights of step %d, with %.2f%% validation error", best.step, 100 * best.error
+            )
+        elif self._validator and self.validation_error is None:  # it was stopped, or resumed after its end
+            self.validation_error = self._validator.measure(self._recipe.loss).error_rate
 
     def _next(self, interval: int) -> int:
         """The next multiple of `interval`, which is rounded up so that it falls on a sync."""
         interval = -(-interval // self._sync_every) * self._sync_every
         return min((self.step // interval + 1) * interval, self.plan.iterations)
 
-    def _take_steps(self, stop: int) -> tuple[Array, Array]:
-        """This rank's share of each step's mean loss, and the rates."""
-        rates = learning_rates(self.options, np.arange(self.step, stop), self.plan.iterations)
-        start, losses = self.step, []
+    def _take_steps(self, rates: Array) -> Array:
+        """(2, steps): this rank's share of each step's mean loss, and of its error."""
+        start, stop, sums = self.step, self.step + len(rates), []
         while self.step < stop:
             end = min(stop, self._next(1)) if self._alone else stop
-            losses.append(self.context.train(self._chunk(self.step, rates[self.step - start : end - start])))
+            losses = self.context.train(self._chunk(self.step, rates[self.step - start : end - start]))
+            with np.errstate(all="ignore"):
+                sums.append([losses.sum(axis=1, dtype=np.float64), self.context.mistakes(len(losses))])
             self.step = end
             if self._alone and end % self._sync_every == 0:
                 self._merge(self.state.learning[0])
-        with np.errstate(all="ignore"):
-            return np.concatenate(losses).sum(axis=1, dtype=np.float64) / self.options.batch_size, rates
+        return np.concatenate(sums, axis=1) / self.options.batch_size
 
     def _chunk(self, start: int, rates: Array) -> Chunk:
         assert self.plan.sampler
@@ -210,8 +250,8 @@ class Trainer:
             self.average.refresh(self.context, self._chunk)
         self._merge(self.result.statistics[self.result.model.running_span])
 
-    def _save_checkpoint(self) -> None:
-        if not self.options.checkpoint:
+    def _save_checkpoint(self, path: Path | None) -> None:
+        if not path:
             return
         plan, moments = self.plan, self.backend.read(self.state.moments)
         if self._alone:
@@ -226,5 +266,8 @@ class Trainer:
                 plan.stored_options,
                 plan.data_fingerprint,
                 plan.start.seen,
+                self.history.rows,
+                self._best and self._latest(),
+                plan.iterations,
             )
-            save_checkpoint(checkpoint, user_path(self.options.checkpoint))
+            save_checkpoint(checkpoint, path)

@@ -14,7 +14,7 @@ from lenet_cli.exports.onnx_graph import to_onnx
 from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.input_spec import InputSpec
 from tests.support.commands import PLAIN, TINY
-from tests.support.conformance import CASES, Case, inputs
+from tests.support.conformance import WITH_PEERS, Case, inputs
 
 # A port of conv, pool and dense that follows only what the header says, and checks itself against it.
 PROGRAM = """
@@ -62,7 +62,11 @@ def run_c(source, *flags):
 
 @pytest.mark.parametrize(
     "case",
-    [*CASES.values(), Case("dense6,conv3x1,pool1,lstm2", (1, 3, 3)), Case("dense3,relu,res3,gap", (1, 3, 3))],
+    [
+        *WITH_PEERS.values(),
+        Case("dense6,conv3x1,pool1,lstm2", (1, 3, 3)),
+        Case("dense3,relu,res3,gap", (1, 3, 3)),
+    ],
     ids=lambda c: c.layers,
 )
 def test_onnx_runtime_agrees(case):

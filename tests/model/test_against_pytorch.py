@@ -11,12 +11,14 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.exports.torch_tensors import to_safetensors
 from lenet_cli.inference.scoring import class_probabilities
 from tests.support.commands import ROOT
-from tests.support.conformance import CASES, answers, inputs
+from tests.support.conformance import CASES, WITH_PEERS, answers, inputs
 
 torch = pytest.importorskip("torch")
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not (case.augment or case.edits)])
+@pytest.mark.parametrize(
+    "name", [name for name, case in WITH_PEERS.items() if not (case.augment or case.edits)]
+)
 def test_three_steps(name):
     from benchmarks.peer import twin
 

@@ -47,7 +47,8 @@ ADAM = Optimizer("adam", weight_decay=0.1, bias_rate=0.5)
 ADAMW = Optimizer("adamw", beta1=0.85, beta2=0.98, weight_decay=0.5, clip_norm=0.5)
 EDITS = Edits(flip=True, shift=3, cutout=3, jitter=0.4)
 
-CASES = {
+# ONNX Runtime and PyTorch check these too, so their layers need a form in onnx_graph.py and in peer.py.
+WITH_PEERS = {
     "lenet": Case("lenet", (1, 28, 28), batch=9),
     "lenet, odd sides": Case("lenet", (1, 27, 31), classes=13, batch=3),
     "seven channels": Case("conv7x3,relu,pool2,conv19x5same,relu,pool2,dense33,relu", (3, 13, 16), 3),
@@ -80,6 +81,8 @@ CASES = {
     "lstm": Case("lstm7", (2, 5, 6)),
     "two-way lstm": Case("conv3x3,bilstm5,relu", (1, 7, 9)),
 }
+# A new layer's case goes here.
+CASES = WITH_PEERS | {"lone activations": Case("sigmoid,dense9,tanh,gelu", (1, 4, 5))}
 
 
 def inputs(case):
@@ -115,6 +118,7 @@ def answers(backend, case):
     context = TrainingContext(backend, state, case.recipe, case.batch, images, labels)
     inference = InferenceContext(backend, state, images, views(mirrors=True) if case.edits else ())
     found = {"scores before training": inference.scores(), "loss": context.train(rows(chunk, slice(1)))}
+    found["mistakes, plus one"] = context.mistakes(1) + 1
     gradient = backend.read(state.gradient)
     found |= {f"{slot.name} gradient": slot.view(gradient) for slot in model.learning}
     found["later losses"] = context.train(rows(chunk, slice(1, None)))

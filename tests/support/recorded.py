@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lenet_cli.model.loss import Loss
 from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
@@ -47,5 +48,5 @@ def assert_matches_recording(backend, name, classify=False):
     assert_weights_match(trainer.weights().tensors(), name)
     if classify:
         test = _plan(name).test
-        errors = Evaluator(backend, trainer.state, test.images, test.labels, Ranks()).errors()
+        errors = Evaluator(backend, trainer.state, test.images, test.labels, Ranks()).measure(Loss()).errors
         assert abs(errors / len(test) - TEST_ERRORS[name]) < 0.0015

@@ -117,7 +117,7 @@ class CudaBackend(Backend):
         logarithms = self.zeros(scores.shape)
         sources = logarithms, feed.labels, feed.rows.indices, feed.cursor
         settings = recipe.loss.kind == "mse", float(recipe.loss.smoothing), float(recipe.global_batch)
-        arguments = *sources, *scores.shape, *settings, feed.losses, d_scores
+        arguments = *sources, *scores.shape, *settings, feed.losses, feed.mistakes, d_scores
         measure = self.device.kernel("measure_loss", len(scores), *arguments)
         return [NamedCalls("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]
 

@@ -32,7 +32,8 @@ __all__ = [
     "Whiten",
 ]
 
-LAYERS: tuple[type[Layer], ...] = (
+# register_layer adds a user's own.
+LAYERS: list[type[Layer]] = [
     Conv,
     MaxPool,
     AveragePool,
@@ -48,4 +49,4 @@ LAYERS: tuple[type[Layer], ...] = (
     Normalise,
     Whiten,
     LSTM,
-)
+]

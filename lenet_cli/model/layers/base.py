@@ -18,7 +18,7 @@ class Tensor(NamedTuple):
     suffix: str  # follows the layer's name: "" for the weights, ".bias", ...
     shape: tuple[int, ...]
     fan_in: int = 0  # 0: not random; every initialiser sets it to `fill`
-    fill: float = 0.0
+    fill: Array = 0.0  # a number, or all its values
 
 
 @dataclass(frozen=True)

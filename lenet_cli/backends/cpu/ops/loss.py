@@ -31,9 +31,8 @@ def bind(resources: Resources, feed: Feed, recipe: Recipe, scores: Array, d_scor
     targets = Targets(feed.labels, feed.rows.indices.ravel(), feed.cursor)
     smoothing, scale = np.float64(recipe.loss.smoothing), np.float64(1 / recipe.global_batch)
     settings = Settings(recipe.loss.kind == "mse", smoothing, scale, resources.unit.lanes)
-    return [
-        resources.by_image(measure_loss, scores, targets, settings, feed.losses.ravel(), d_scores, grain=4)
-    ]
+    records = feed.losses.ravel(), feed.mistakes.ravel()
+    return [resources.by_image(measure_loss, scores, targets, settings, *records, d_scores, grain=4)]
 
 
 def measure_loss(
@@ -42,13 +41,16 @@ def measure_loss(
     targets: Targets,
     settings: Settings,
     losses: Floats,  # (steps * batch,)
+    mistakes: Floats,  # (steps * batch,)
     d_scores: Floats,  # (images, classes)
 ) -> None:
     classes = scores.shape[1]
     for image in range(piece.first, piece.last):
         place = targets.cursor[0] * len(scores) + image
         label, powers = targets.labels[targets.indices[place]], d_scores[image]
-        largest, total = _exponentiate(scores[image], powers, settings.lanes)
+        answer = _first_largest(scores[image])
+        largest, mistakes[place] = scores[image, answer], np.float32(answer != label)
+        total = _exponentiate(scores[image], largest, powers, settings.lanes)
         log_total, inverse_total = log(total), 1 / total
 
         loss, expected_miss = np.float64(0), np.float64(0)
@@ -66,15 +68,20 @@ def measure_loss(
             d_scores[image, k] = np.float64(0) if abs(gradient) < NEGLIGIBLE else gradient * settings.scale
 
 
-def _exponentiate(scores: Floats, powers: Floats, lanes: int) -> tuple[np.float32, np.float64]:
-    """powers = exp(scores - their largest). Returns that largest, and the sum of the powers."""
-    largest, total = scores[0], np.float64(0)
+def _first_largest(scores: Floats) -> int:
+    best = 0
     for k in range(1, len(scores)):
-        largest = max(largest, scores[k])
+        best = k if scores[k] > scores[best] else best
+    return best
+
+
+def _exponentiate(scores: Floats, largest: np.float32, powers: Floats, lanes: int) -> np.float64:
+    """powers = exp(scores - largest). Returns their sum."""
+    total = np.float64(0)
     for part in blocks(len(scores), lanes):
         powers[part] = exp(scores[part] - largest)
         total += powers[part].astype(np.float64).sum()
-    return largest, total
+    return total
 
 
 def _target(is_label: bool, classes: int, settings: Settings) -> np.float64:

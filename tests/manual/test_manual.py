@@ -1,0 +1,70 @@
+"""`make test-docs`: the notebook, the README's commands and the Python page, as a reader would run them."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from PIL import Image
+
+from tests.support.commands import COMMAND, ROOT, tiny
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def this_checkout(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+
+
+def test_the_notebook():
+    notebook = NotebookClient(nbformat.read(ROOT / "examples" / "lab.ipynb", 4), timeout=300).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    text = "".join(output.get("text", "") for output in outputs)
+    errors = [float(each) for each in re.findall(r"error: ([\d.]+)%", text)]
+    assert len(errors) == 2 and max(errors) < 2.5 and "reads 7" in text and "Epoch 1/1 |" in text
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
+
+
+def test_the_commands_of_the_readme():
+    image, label = (each[0] for each in tiny("t10k"))
+    Image.fromarray(255 - image).resize((300, 300)).save("digit.jpg")
+    (session,) = blocks("README.md", "console")
+    printed = ""
+    for line in re.findall(r"^\$ lenet-train (.*)", session, re.MULTILINE):
+        printed += subprocess.check_output([*COMMAND, *shlex.split(line, comments=True)], text=True)
+    shown = re.sub(r"(?m)^\$ .*\n", "", session)
+    assert (
+        re.sub(r"[\d.]+", "N", printed) == re.sub(r"[\d.]+", "N", shown) and f"digit.jpg: {label}" in printed
+    )
+    # The other is `make test`, which has run already.
+    assert re.findall(r"^make \S+", blocks("README.md", "sh")[0], re.MULTILINE) == ["make train", "make test"]
+
+
+def test_the_python_page():
+    Image.fromarray(tiny()[0][0]).save("digit.jpg")
+    subprocess.run([sys.executable, "-c", "\n".join(blocks("docs/python.md", "python"))], check=True)
+    assert Path("weights/conv1.bin").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles], anchor
+
+
+def test_the_kernel_that_the_walkthrough_annotates_is_the_real_one():
+    source = (ROOT / "lenet_cli/backends/cpu/ops/dense.py").read_text()
+    for line in blocks("docs/step.md", "python")[-1].splitlines():
+        assert line.partition("  #")[0] in source

@@ -1,0 +1,278 @@
+"""--keep_best, --patience, the history of a run, and taking one further."""
+
+import csv
+import os
+import shlex
+import shutil
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lenet_cli
+from lenet_cli.storage.checkpoint import load_checkpoint, save_checkpoint
+from lenet_cli.storage.log_file import read_log
+from lenet_cli.training import events
+from lenet_cli.training.bar import Bar
+from tests.support.commands import ROOT, TINY, as_flags, files_in, tiny
+
+# At this rate the validation error jumps about.
+JUMPY = {
+    "data_dir": str(ROOT / "data" / "tiny"),
+    "backend": "reference",
+    "random_seed": 1,
+    "model": "dense16,bn,relu",
+    "init": "he",
+    "optimizer": "adam",
+    "learning_rate": 0.5,
+    "batch_size": 20,
+    "iterations": 60,
+    "validation": 0.2,
+    "validate_every": 4,
+}
+
+
+def validations(result):
+    history = result.history
+    known = ~np.isnan(history["validation_error"])
+    return history["step"][known], history["validation_error"][known]
+
+
+def assert_same(first, second):
+    for name, values in first.network.weights.items():
+        assert np.array_equal(values, second.network.weights[name]), name
+    for name, values in first.history.items():
+        assert np.array_equal(values, second.history[name], equal_nan=True), name
+    assert (first.iterations, first.validation_error) == (second.iterations, second.validation_error)
+
+
+def test_keep_best_returns_saves_and_tests_the_weights_of_the_lowest_error(cli):
+    last = lenet_cli.train(**JUMPY)
+    best = lenet_cli.train(**JUMPY, keep_best=True, save_data=True, checkpoint="run")
+    steps, errors = validations(best)
+    assert best.validation_error == errors.min() < errors[-1] == last.validation_error
+    then = lenet_cli.train(**JUMPY | {"iterations": int(steps[errors.argmin()])})
+    for network in (best.network, lenet_cli.Network.load("."), lenet_cli.Network.load("run")):
+        assert all(np.array_equal(network.weights[name], each) for name, each in then.network.weights.items())
+    assert best.test_error == then.test_error
+
+
+def test_keep_best_keeps_the_weights_that_a_run_starts_from_if_it_finds_none_better():
+    start = lenet_cli.train(**JUMPY, keep_best=True)
+    flags = JUMPY | {"network": start.network, "keep_best": True, "learning_rate": 30, "iterations": 8}
+    whole = lenet_cli.train(**flags)
+    assert whole.history["step"][0] == 0 and whole.validation_error == start.validation_error
+    assert np.array_equal(whole.network.weights["ip1"], start.network.weights["ip1"])
+    lenet_cli.train(**flags, checkpoint="run", callback=lambda now: now.step >= 4)
+    assert_same(whole, lenet_cli.train(resume="run", backend="reference"))
+
+
+def test_training_on_counts_the_epochs_that_were_really_run(cli):
+    flags = {name: value for name, value in JUMPY.items() if name != "iterations"}
+    lenet_cli.train(**flags, epochs=30, checkpoint="run", callback=lambda now: now.epoch >= 2)
+    assert "--epochs=29" in suggested(cli("--resume=run", "--epochs=31").err)
+
+
+def test_python_is_told_of_a_call_that_trains_on_and_not_of_other_data():
+    lenet_cli.train(tiny(), model="dense8", iterations=2, checkpoint="my run", backend="reference")
+    with pytest.raises(lenet_cli.LenetError, match=r'train\(init_from="my run", iterations=3, ') as caught:
+        lenet_cli.train(tiny(), resume="my run", iterations=5)
+    assert "mnist" not in str(caught.value) and "--" not in str(caught.value)
+
+
+def test_a_log_keeps_the_steps_that_its_checkpoint_lacks():
+    lenet_cli.train(**JUMPY, checkpoint="run", log="log.csv", callback=lambda now: now.step >= 8)
+    save_checkpoint(replace(load_checkpoint(Path("run")), history=None), Path("run"))  # as release 0.1.0 did
+    lenet_cli.train(resume="run", backend="reference")
+    lenet_cli.train(resume="run", backend="reference", log="log.csv")
+    assert read_log(Path("log.csv"))[:, 0].tolist() == list(range(1, 61))
+
+
+def test_a_stored_checkpoint_with_a_history_and_best_weights_opens():
+    """It is at step 24, and its best is step 20."""
+    shutil.copy(ROOT / "tests" / "fixtures" / "best_v1.safetensors", "run")
+    images, labels = tiny()
+    result = lenet_cli.train((images[:100, 8:20:2, 8:20:2], labels[:100]), resume="run", backend="reference")
+    assert result.history["step"].tolist() == list(range(1, 29))
+    assert result.history["loss"][[0, -1]] == pytest.approx([2.70517, 0.74045], rel=1e-3)
+    assert result.validation_error == 0.45 < result.history["validation_error"][-1]
+
+
+def test_patience_stops_that_many_validations_after_the_best():
+    _, errors = validations(lenet_cli.train(**JUMPY))
+    count = next(n for n in range(1, len(errors)) if errors[:n].argmin() == n - 3)
+    result = lenet_cli.train(**JUMPY, patience=2)
+    assert (result.iterations, result.validation_error) == (4 * count, errors[count - 1])
+
+
+@pytest.mark.parametrize("more", [{}, {"ema": 0.5}, {"patience": 3}])
+@pytest.mark.parametrize("stop", [4, 22, 60])
+def test_the_best_the_patience_and_the_history_survive_resuming(more, stop):
+    flags = JUMPY | more | {"keep_best": True}
+    whole = lenet_cli.train(**flags, log="whole.csv")
+    lenet_cli.train(**flags, checkpoint="run", checkpoint_every=stop, callback=lambda now: now.step >= stop)
+    assert_same(whole, lenet_cli.train(resume="run", backend="reference", log="resumed.csv"))
+    assert Path("resumed.csv").read_text() == Path("whole.csv").read_text()
+
+
+@pytest.mark.parametrize("flag", ["--keep_best", "--patience=2"])
+def test_the_test_set_never_chooses(cli, flag):
+    assert cli(TINY, flag).refused(1, "--validation=0.1")
+
+
+def test_validation_takes_a_share(cli):
+    assert "Validation data: 50 images" in cli(*as_flags(JUMPY), "--validation=0.1", "--iterations=1").err
+    assert "Validation data: 1 images" in cli(*as_flags(JUMPY), "--validation=1", "--iterations=1").err
+    assert cli(TINY, "--validation=1.5").refused(1, "whole number")
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_the_history_holds_the_errors_and_losses_of_the_weights(backend):
+    images, labels = tiny()
+    flags = {"model": "dense16,relu", "init": "he", "backend": backend, "random_seed": 1, "classify": 0}
+    network = lenet_cli.train(tiny(), iterations=30, **flags).network
+    still = {"learning_rate": 0, "iterations": 4, "batch_size": 100, "log": "log.csv"}
+    history = lenet_cli.train(tiny(), network=network, validation=100, **still, **flags).history
+    rows = network.probabilities(images)
+    # An epoch and the validation together cover every image once.
+    errors = [*history["training_error"], history["validation_error"][-1]]
+    assert np.mean(errors) == pytest.approx(np.mean(rows.argmax(axis=1) != labels))
+    losses = [*history["loss"], history["validation_loss"][-1]]
+    assert np.mean(losses) == pytest.approx(-np.log(rows[np.arange(500), labels]).mean(), rel=1e-5)
+    header, *cells = csv.reader(Path("log.csv").read_text().splitlines())
+    assert (
+        header
+        == [*history]
+        == ["step", "loss", "rate", "validation_error", "training_error", "validation_loss"]
+    )
+    assert (cells[0][3], cells[0][5], float(cells[3][5])) == ("", "", pytest.approx(losses[-1], rel=1e-5))
+
+
+def suggested(text):
+    return shlex.split(text.split(": lenet-train ")[1].splitlines()[0])
+
+
+@pytest.fixture
+def ctrl_c():
+    """A job in a shell's background starts with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_keeps_a_run_that_was_to_save_and_replaces_nothing(cli, caplog, ctrl_c):
+    whole = lenet_cli.train(**JUMPY)
+    Path("my weights").mkdir()
+    Path("my weights/interrupted.safetensors").write_text("mine")
+
+    def interrupt(now):
+        if now.step >= 8:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        lenet_cli.train(**JUMPY, save_data=True, weights_dir="my weights", callback=interrupt)
+    left = files_in("my weights")
+    assert left.pop("interrupted.safetensors") == b"mine" and list(left) == ["interrupted-2.safetensors"]
+    rescued = "my weights/interrupted-2.safetensors"
+    assert f'continue with train(resume="{rescued}", save_data=True, weights_dir="my weights")' in caplog.text
+    assert (
+        cli(f"--resume={rescued}", "--save_data", "--weights_dir=my weights", "--backend=reference").status
+        == 0
+    )
+    assert np.array_equal(lenet_cli.Network.load("my weights").weights["ip1"], whole.network.weights["ip1"])
+    with pytest.raises(KeyboardInterrupt):
+        lenet_cli.train(**JUMPY, callback=interrupt)
+    assert not files_in(".")
+
+
+@pytest.mark.parametrize(
+    ("first", "asked", "steps"),
+    [
+        ("--epochs=1", "--epochs=3", 40),
+        ("--iterations=5", "--iterations=12", 7),
+        ("--epochs=1", "--iterations=9", 9),
+    ],
+)
+def test_asking_a_resumed_run_for_more_gives_a_command_that_trains_on(cli, first, asked, steps):
+    flags = as_flags({name: value for name, value in JUMPY.items() if name != "iterations"})
+    cli(*flags, first, "--nodecay_all", "--shuffle", "--checkpoint=my run", "--log=log.csv")
+    before, refusal = files_in("."), cli("--resume=my run", asked, "--log=log.csv", "--backend=reference")
+    assert refusal.refused(1, "--init_from=my run")
+    result = cli(*suggested(refusal.err), "--json").json
+    kept = {"learning_rate": 0.5, "validation": 0.2, "decay_all": False, "shuffle": True, "optimizer": "adam"}
+    assert result["iterations"] == steps and result["flags"].items() >= kept.items()
+    assert files_in(".").items() >= before.items() and Path("my run-2").exists()
+    assert read_log(Path("log-2.csv"))[0, 1] < read_log(Path("log.csv"))[0, 1]
+
+
+def test_json_has_the_model_the_flags_and_the_time(cli):
+    result = cli(*as_flags(JUMPY), "--preset=fast", "--json").json
+    assert (result["model"], result["flags"]["beta1"]) == (JUMPY["model"], 0.85)
+    assert result["seconds"] > 60 * result["iteration_ms"] / 1000
+    again = lenet_cli.train(**result["flags"])
+    assert (again.test_error, again.validation_error) == (result["test_error"], result["validation_error"])
+
+
+def test_plot_lays_runs_over_each_other(cli, monkeypatch):
+    from matplotlib.figure import Figure
+
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda self, *a, **k: figures.append(self) or save(self, *a, **k))
+    history = lenet_cli.train(**JUMPY, log="_a$b$.csv").history
+    Path("old.csv").write_text("step,loss,rate,validation_error\n1,2.5,0.1,\n2,2,0.1,0.5\n")
+    assert cli("plot", "_a$b$.csv", "old.csv", "--output=runs.png").status == 0
+    assert Path("runs.png").read_bytes().startswith(b"\x89PNG")
+    loss, error, _ = figures[0].axes
+    assert loss.lines[0].get_ydata() == pytest.approx(history["loss"], rel=1e-5)
+    assert (loss.lines[2].get_ydata().tolist(), error.lines[3].get_ydata().tolist()) == ([2.5, 2], [50])
+    assert [each.get_text() for each in figures[0].legends[0].texts][:2] == [r" _a\$b\$.csv", " old.csv"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffstep,loss,rate\r\n1,2.5,0.1\r\n2,2,0.1\r\n".encode(),
+        "My run\n\nRate;Step;Loss\n0,1;2;2\n0,1;1;2,5\n;;\n".encode("utf-16"),
+        b',"step","loss","rate"\n0,1.0,2.5,1e-1\n1,2.0,2.0,1e-1\n',
+    ],
+)
+def test_a_log_is_read_as_spreadsheets_save_it(content):
+    Path("log.csv").write_bytes(content)
+    assert read_log(Path("log.csv"))[:, :3].tolist() == [[1, 2.5, 0.1], [2, 2, 0.1]]
+
+
+def test_a_header_may_be_in_words():
+    Path("log.csv").write_text("Step,Loss,Training Error\n1,2,0.5\n")
+    assert read_log(Path("log.csv"))[0, 4] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [("a,b\n1,2\n", "no columns named"), ("step,loss\n1,x\n", "row 2 has 'x'"), ("step,loss\n", "no steps")],
+)
+def test_plot_refuses_what_is_no_log(cli, content, words):
+    Path("log.csv").write_text(content)
+    assert cli("plot", "log.csv", "--output=runs.png").refused(1, "log.csv", words)
+    assert cli("plot", "absent.csv", "--output=runs.png").refused(1, "absent.csv")
+    assert cli("plot", "log.csv").refused(1, "--output")
+
+
+def test_the_bar_is_still_a_bar_at_80_columns(capsys):
+    bar = Bar(stays=True)
+    bar.show(events.Training(0, 46_850, 937))
+    bar._bar.ncols = 79
+    losses = np.full(11_000, 0.5)
+    bar.show(events.Progress(11_000, losses, losses, losses, 123_456, 0.1234, 0.6))
+    bar.close()
+    epoch, drawn, rest = capsys.readouterr().err.split("\r")[-1].split("|")
+    assert epoch == "Epoch 12/50 " and len(drawn) >= 20 and rest.endswith("validation 12.34%\n")
+
+
+@pytest.mark.parametrize(
+    ("word", "meant"),
+    [("--seed=1", "--random_seed?"), ("--lr=0.1", "--learning_rate?"), ("evalute", "evaluate?")],
+)
+def test_suggestions(cli, word, meant):
+    assert cli(word).refused(1, f"did you mean {meant}")
