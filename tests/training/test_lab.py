@@ -181,9 +181,7 @@ def test_errors_name_keywords(flags, words):
 
 
 def test_rewording_spares_paths_and_commands():
-    message = (
-        "a/--b.csv or --c.png: try --preset=fast, --noflip or --shuffle; or run: lenet-train info --x"
-    )
+    message = "a/--b.csv or --c.png: try --preset=fast, --noflip or --shuffle; or run: lenet-train info --x"
     assert in_keywords(message) == (
         'a/--b.csv or --c.png: try preset="fast", flip=False or shuffle=True; or run: lenet-train info --x'
     )
