@@ -1,46 +1,55 @@
 PYTHON ?= python3
 ARGS ?=
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 PIP := -m pip install --quiet --disable-pip-version-check
+RECENT := import sys; sys.version_info >= (3, 11) or sys.exit(1)
 
-.PHONY: help train smoke test lint test-cuda test-docs test-gpu test-mcu bench bench-presets
+.PHONY: help train smoke test lint test-cuda test-docs test-gpu test-mcu test-ports bench bench-presets always
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\2/p' Makefile | awk -F: '{printf "%-15s %s\n", $$1, $$2}'
 
-train: .venv/with-product ## Train on MNIST, on the GPU if there is one; ARGS="--preset=fast" adds flags
-	@extra=$$($(BIN)/python lenet_cli/backends/cuda/probe.py); [ -z "$$extra" ] || $(MAKE) -s .venv/with-$$extra
+train: $(VENV)/with-product ## Train on MNIST, on the GPU if there is one; ARGS="--preset=fast" adds flags
+	@extra=$$($(BIN)/python lenet_cli/backends/cuda/probe.py); [ -z "$$extra" ] || $(MAKE) -s $(VENV)/with-$$extra
 	$(BIN)/lenet-train $(ARGS)
 
-smoke: .venv/with-product ## Train the installed command on data/tiny, and see that it learns
+smoke: $(VENV)/with-product ## Train the installed command on data/tiny, and see that it learns
 	$(BIN)/lenet-train --data_dir=data/tiny --preset=fast --epochs=10 --random_seed=1 --json | $(BIN)/python -c \
 		'import json, sys; e = json.load(sys.stdin)["test_error"]; print(f"{e:.1%} error"); sys.exit(e > 0.15)'
 
-test: .venv/with-dev ## Run the tests
+test: $(VENV)/with-dev ## Run the tests
 	$(BIN)/pytest -n 2 --dist worksteal -q $(ARGS)
 
-lint: .venv/with-dev ## Check style, types and the direction of imports
+lint: $(VENV)/with-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-test-cuda: .venv-cuda/ready ## Test the CUDA back end without a GPU; installs NVIDIA's wheels, and needs g++
-	.venv-cuda/bin/pytest -q tests/cuda $(ARGS)
+test-cuda: ## Test the CUDA back end without a GPU; installs NVIDIA's wheels for both extras, and needs g++
+	@$(MAKE) -s VENV=.venv-cuda .venv-cuda/with-test-cuda
+	.venv-cuda/bin/pytest -n 2 --dist worksteal -q tests/cuda $(ARGS)
+	@$(MAKE) -s VENV=.venv-cuda12 .venv-cuda12/with-test-cuda12
+	.venv-cuda12/bin/pytest -q tests/cuda/test_bindings.py
 
 test-gpu: ## Test the CUDA back end on a card, with PYTHON as it is and no network
 	$(PYTHON) -m pytest -q tests/cuda --real-gpu $(ARGS)
 
-test-docs: .venv/with-dev ## Run the lab notebook and the commands of the README, and check the manual's links
+test-docs: $(VENV)/with-dev ## Run the lab notebook and the commands of the README, and check the manual's links
 	$(BIN)/pytest -q tests/manual $(ARGS)
 
-test-mcu: .venv/with-dev ## Run an exported network on an emulated Cortex-M0; needs ARM's gcc and QEMU
+test-mcu: $(VENV)/with-dev ## Run an exported network on an emulated Cortex-M0; needs ARM's gcc and QEMU
 	$(BIN)/pytest -q tests/mcu $(ARGS)
 
-# Given a PYTHON, the benchmarks use it as it is and install nothing.
+test-ports: $(VENV)/with-dev ## Run short jobs on Windows Python under Wine and on ARM under QEMU; needs Debian and micromamba
+	$(BIN)/pytest -n 2 --dist loadgroup -q tests/ports $(ARGS)
+
+# Given a PYTHON, the benchmarks use it as it is and install nothing. Otherwise they get an environment of their
+# own, because PyTorch brings CUDA 13's libraries, which would break the cuda12 extra.
 ifeq ($(origin PYTHON),file)
-BENCH := $(BIN)/python
-bench bench-presets: .venv/with-peers
+BENCH := .venv-peers/bin/python
+bench bench-presets: peers
 else
 BENCH := $(PYTHON)
 endif
@@ -51,27 +60,32 @@ bench: ## Time steps, commands and ops beside PyTorch and ONNX Runtime; ARGS nam
 bench-presets: ## Measure the errors and times of the presets; ARGS names rows, and CIFAR a folder of that data
 	$(BENCH) -m benchmarks.presets $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+peers: always
+	@$(MAKE) -s VENV=.venv-peers .venv-peers/with-peers
+	@[ "$$($(BENCH) lenet_cli/backends/cuda/probe.py)" != cuda13 ] || $(MAKE) -s VENV=.venv-peers .venv-peers/with-cuda13
 
-.venv/with-product: pyproject.toml | $(BIN)/python
+# An environment is made again if its Python is gone, too old or without pip, as a failed attempt leaves it.
+$(VENV)/made: always
+	@if ! $(BIN)/python -c '$(RECENT); import pip' 2>/dev/null; then \
+		$(PYTHON) -c '$(RECENT)' 2>/dev/null || { \
+			echo "error: '$(PYTHON)' is not Python 3.11 or later; name one, as in: make PYTHON=python3.12" >&2; exit 1; }; \
+		rm -f $(VENV)/made $(VENV)/with-* $(BIN)/python $(BIN)/python3*; \
+		$(PYTHON) -m venv $(VENV) || exit 1; \
+	fi; [ -e $@ ] || touch $@
+
+$(VENV)/with-product: pyproject.toml $(VENV)/made
 	$(BIN)/python $(PIP) -e .
 	@touch $@
 
-.venv/with-torch: .venv/with-dev
+$(VENV)/with-torch: $(VENV)/with-dev
 	$(BIN)/python $(PIP) torch==2.13.0
 	@touch $@
 
 # Numba is for the earlier release that benchmarks/release.py times.
-.venv/with-peers: .venv/with-torch
+$(VENV)/with-peers: $(VENV)/with-torch
 	$(BIN)/python $(PIP) 'numba==0.68.*'
 	@touch $@
 
-.venv/with-%: pyproject.toml | $(BIN)/python
+$(VENV)/with-%: pyproject.toml $(VENV)/made
 	$(BIN)/python $(PIP) -e '.[$*]'
-	@touch $@
-
-.venv-cuda/ready: pyproject.toml
-	$(PYTHON) -m venv .venv-cuda
-	.venv-cuda/bin/python $(PIP) -e '.[test-cuda]'
 	@touch $@

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from lenet_cli.model.edits import Edits
 from lenet_cli.model.layers.base import Layer
 from lenet_cli.model.loss import Loss
@@ -30,6 +32,16 @@ class Chunk:
     coefficients: Array  # (steps, COEFFICIENTS) float32, from Optimizer.coefficients
     grids: Array = None  # (steps, batch, 2, GRID, GRID) float32, when augmenting
     edits: Array = None  # (steps, batch, EDIT_LENGTH) float32, when there are any
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, steps: slice) -> "Chunk":
+        return Chunk(*(None if rows is None else rows[steps] for rows in vars(self).values()))
+
+    def __add__(self, later: "Chunk") -> "Chunk":
+        pairs = zip(vars(self).values(), vars(later).values(), strict=True)
+        return Chunk(*(None if pair[0] is None else np.concatenate(pair) for pair in pairs))
 
 
 @dataclass(frozen=True, eq=False)

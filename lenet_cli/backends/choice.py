@@ -4,7 +4,9 @@ import logging
 from collections.abc import Callable
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.cuda.probe import suitable_extra
+from lenet_cli.backends.cuda.probe import find_card
+from lenet_cli.backends.matching import match_ops
+from lenet_cli.model.model import Model
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import Exit, LenetError
 
@@ -23,13 +25,14 @@ def choose_backend(
     gpu: int | None = None,
     threads: int | None = None,
     *,
+    model: Model | None = None,
     local_rank: int = 0,
     trial: Callable[[Backend], None] = lambda _: None,
 ) -> Backend:
     """`gpu` is None unless the user asked for one. A GPU is taken only if `trial` raises nothing on it."""
     require_consistent(name, gpu)
     demanded = name == "cuda" or gpu is not None
-    if demanded or (name == "auto" and suitable_extra()):
+    if demanded or (name == "auto" and _suits_the_gpu(model)):
         from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 
         try:
@@ -40,10 +43,24 @@ def choose_backend(
             if demanded or error.exit_code != Exit.BAD_GPU:
                 raise
             log.warning("using the CPU, because the GPU cannot be used: %s", error)
-    elif name == "auto":
-        log.info("No NVIDIA GPU was found, so the CPU is used")
     if name == "reference":
         return Backend(threads=threads)
     from lenet_cli.backends.cpu.backend import CpuBackend
 
     return CpuBackend(threads or usable_cores())
+
+
+def _suits_the_gpu(model: Model | None) -> bool:
+    if not (card := find_card()).has_card:
+        log.info("%s, so the CPU is used", card.remark)
+        return False
+    from lenet_cli.backends.cuda.ops import PATTERNS
+
+    plain = [nodes[0].name for nodes, pattern in match_ops(model, PATTERNS) if not pattern] if model else []
+    if plain:
+        log.info(
+            "The CPU is used, because %s has no GPU op and would run there as many small calls; "
+            "--backend=cuda uses the GPU all the same",
+            plain[0],
+        )
+    return not plain

@@ -1,4 +1,4 @@
-"""Holding a back end to the reference on real images, so that a broken stack cannot pass for a run."""
+"""Comparing a back end with the reference on real images, so that a broken stack cannot pass for a run."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,10 @@ from lenet_cli.backends import plain
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk, Recipe
 from lenet_cli.backends.context import InferenceContext, TrainingContext
+from lenet_cli.backends.matching import match_ops
+from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.model.distortion import draw_grids
+from lenet_cli.model.model import Model
 from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -18,6 +21,15 @@ from lenet_cli.system.errors import Exit, LenetError
 # a ReLU that falls the other way moves a gradient by up to a few percent. It does not move an output.
 LIMITS = {"outputs": 1e-4, "gradients": 5e-2, "update": 1e-2, "run": 5e-2, "graph": 1e-6}
 RATE = 0.01
+# The reference is slow, and it keeps every patch of every convolution, so a large batch is tried in part.
+TRIAL_IMAGES, TRIAL_FLOPS, TRIAL_BYTES = 512, 15 * 10**9, 256 << 20
+SCORED_IMAGES = 16
+
+
+def affordable_images(model: Model) -> int:
+    """Never fewer than the two that batch norm needs."""
+    fitting = TRIAL_BYTES // bytes_per_image(match_ops(model, ()))
+    return max(2, min(TRIAL_IMAGES, TRIAL_FLOPS // model.flops, fitting))
 
 
 class Trial(NamedTuple):
@@ -83,6 +95,9 @@ def compare_step(backend: Backend, trial: Trial) -> dict[str, float]:
 
 
 def compare_scores(backend: Backend, weights: Weights, images: Array) -> dict[str, float]:
+    """On the first few of `images`."""
+    images = images[: min(SCORED_IMAGES, affordable_images(weights.model))]
+
     def scores(each: Backend) -> Array:
         return InferenceContext(each, each.place(weights), images).scores()
 

@@ -5,7 +5,7 @@ Shapes, buffers and ops are settled here, once. A step only replays them.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -110,12 +110,13 @@ class TrainingContext:
                 backend.link(update, state, feed),
             ]
 
-    def train(self, chunk: Chunk) -> Array:
+    def train(self, chunk: Chunk, meanwhile: Callable[[], None] = lambda: None) -> Array:
         """Take up to `capacity` steps and return the (steps, batch) losses.
 
+        `meanwhile` is called once they are queued, while a GPU is still at work.
         Afterwards `state.gradient` and `scores` are those of the last step.
         """
-        backend, feed, steps = self.backend, self.feed, len(chunk.indices)
+        backend, feed, steps = self.backend, self.feed, len(chunk)
         for name, rows in vars(feed.rows).items():
             if rows is not None:
                 backend.write(rows[:steps], getattr(chunk, name))
@@ -124,6 +125,7 @@ class TrainingContext:
             for _ in range(steps):
                 for part in self._step:
                     part()
+        meanwhile()
         return backend.read(feed.losses[:steps])
 
     def mistakes(self, steps: int) -> Array:

@@ -2,7 +2,9 @@
 
 import math
 import platform
+import re
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -32,7 +34,6 @@ def command(json: bool | None, **flags: Any) -> None:
     from importlib.metadata import PackageNotFoundError, version
 
     from lenet_cli.backends.choice import require_consistent
-    from lenet_cli.backends.comparison import LIMITS
     from lenet_cli.inference.selftest import self_test
 
     given = checked(flags)
@@ -43,18 +44,21 @@ def command(json: bool | None, **flags: Any) -> None:
     for package in ("numpy", "llvmlite"):
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
+    machine = _machine()
     if not json:
         click.echo(", ".join(f"{package} {number}" for package, number in versions.items()))
+        click.echo(printable(", ".join(f"{part}: {value or 'none'}" for part, value in machine.items())))
     verdicts = []
     for each in names:
         verdicts.append(verdict := self_test(each, gpu, given.get("threads"), unasked=len(names) > 1))
         if json:
             continue
         click.echo(f"\n{verdict.backend}: {verdict.status} ({printable(verdict.detail)})")
-        for what, gap in verdict.differences.items():
-            click.echo(f"  {what:10} off by {gap:.1e}, of {LIMITS[what]:.0e} allowed")
+        _print_differences(verdict.differences)
         if verdict.step_ms is not None:
             click.echo(f"  {'step':10} {verdict.step_ms:.3f} ms at batch 64")
+            click.echo("  With batch norm, strides and residual blocks:")
+            _print_differences(verdict.residual_differences, indent=4)
 
     failed = [each.backend for each in verdicts if each.status == "failed"]
     missing = [
@@ -63,10 +67,11 @@ def command(json: bool | None, **flags: Any) -> None:
     if json:
         backends = [
             vars(each)
-            | {"differences": {k: v if math.isfinite(v) else None for k, v in each.differences.items()}}
+            | {name: _finite(getattr(each, name)) for name in ("differences", "residual_differences")}
             for each in verdicts
         ]
-        print_json({"passed": not (failed or missing), "versions": versions, "backends": backends})
+        passed = not (failed or missing)
+        print_json({"passed": passed, "versions": versions, "backends": backends, "machine": machine})
     if failed:
         raise LenetError(
             f"{' and '.join(failed)} failed the check; reinstall its libraries, or use another --backend",
@@ -74,3 +79,31 @@ def command(json: bool | None, **flags: Any) -> None:
         )
     if missing:
         raise LenetError(missing[0].detail, Exit.BAD_GPU if missing[0].backend == "cuda" else Exit.BAD_INPUT)
+
+
+def _machine() -> dict[str, object]:
+    from lenet_cli.backends.cuda.probe import find_card
+    from lenet_cli.system.cores import usable_cores
+
+    named = None
+    with suppress(OSError):
+        named = re.search(r"(?m)^(?:model name|Model)\s*: (.+)", Path("/proc/cpuinfo").read_text("latin-1"))
+    return {
+        "host": platform.node(),
+        "system": platform.platform(),
+        "processor": named[1] if named else platform.processor() or platform.machine(),
+        "cores": usable_cores(),
+        "driver": find_card().driver,
+    }
+
+
+def _print_differences(differences: dict[str, float], indent: int = 2) -> None:
+    from lenet_cli.backends.comparison import LIMITS
+
+    for what, gap in differences.items():
+        click.echo(f"{'':{indent}}{what:10} off by {gap:.1e}, of {LIMITS[what]:.0e} allowed")
+
+
+def _finite(differences: dict[str, float]) -> dict[str, float | None]:
+    """JSON has no infinity."""
+    return {name: gap if math.isfinite(gap) else None for name, gap in differences.items()}

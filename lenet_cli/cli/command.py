@@ -9,6 +9,7 @@ import click
 
 from lenet_cli.cli.gflags import FlagParser
 from lenet_cli.cli.terminal import be_quiet
+from lenet_cli.system.shell import expanded
 from lenet_cli.training.options import FLAGS, OUTPUT, Options
 
 _Callback = TypeVar("_Callback", bound=Callable[..., Any])
@@ -34,7 +35,8 @@ class Command(click.Command):
         if parser.values.pop("help", False):
             return super().parse_args(ctx, ["--help"])
         plain = [f"--{name}={value}" for name, value in parser.values.items()]
-        return super().parse_args(ctx, [*plain, "--", *parser.words])
+        words = [name for word in parser.words for name in expanded(word)]
+        return super().parse_args(ctx, [*plain, "--", *words])
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}

@@ -16,7 +16,7 @@ from lenet_cli.cli.terminal import abandon_output, show_remarks
 from lenet_cli.system.atomic import STOP_SIGNALS
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.guessing import likeliest
-from lenet_cli.training.launcher import launched_rank
+from lenet_cli.training.launcher import find_launch
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +66,11 @@ def main() -> NoReturn:
 def execute(arguments: list[str]) -> int:
     named = bool(arguments) and arguments[0] in COMMANDS
     name = arguments[0] if named else "train"
-    silent = name == "train" and launched_rank() > 0
-    show_remarks(logging.ERROR if silent else logging.INFO)
+    silent = False
+    show_remarks(logging.INFO)
     try:
+        if silent := name == "train" and find_launch().rank > 0:
+            show_remarks(logging.ERROR)
         first = "" if named or not arguments else arguments[0]
         if first.isalpha() and (meant := likeliest(first, COMMANDS, 0.7)):
             raise LenetError(f"unknown command {first!r}; did you mean {meant}?")

@@ -18,7 +18,8 @@ from lenet_cli.model.layers import Conv, Dense
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import require_writable, write_file
-from lenet_cli.system.errors import LenetError, import_extra
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.extras import import_extra
 from lenet_cli.system.paths import user_path
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from lenet_cli.system.atomic import require_writable
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.paths import cache_folder
+from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _IN_WHEEL = _PACKAGE / "data" / "mnist"
@@ -90,6 +91,13 @@ def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...], title: str) ->
     """Nothing once the file is there and right; otherwise, what went wrong at each mirror."""
     if has_checksum(path, sha256):
         return []  # without the time that importing pooch takes
+    try:
+        require_writable(path)
+    except LenetError as error:
+        cause = str(error).partition("; choose")[0]
+        raise LenetError(
+            f"{cause}; make that folder writable, or move the cache by setting {CACHE_VARIABLE}"
+        ) from None
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)  # it would print its own remarks

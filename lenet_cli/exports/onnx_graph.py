@@ -14,7 +14,8 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.pictures.decoding import DETAIL
 from lenet_cli.pictures.resizing import FILTER, REDUCING_GAP
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.errors import LenetError, import_extra
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.extras import import_extra
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes that people have
 _NEED_PLANES = (layers.Conv, layers.MaxPool, layers.AveragePool, layers.GlobalAveragePool, layers.Add)

@@ -133,7 +133,7 @@ class Network:
         batch = replace(batch, images=self._sized(batch.images))
         batch = batch if batch.numbered else match_classes(batch, spec.class_names, model.classes)
         require_classes(batch, model.classes)
-        chosen = choose_backend(backend or "reference")
+        chosen = choose_backend(backend or "reference", model=model)
         require_memory(chosen, model, len(batch))
         trial = Trial(self._weights, Recipe(len(batch)), batch.images, batch.labels)
         context = trial.context(chosen)

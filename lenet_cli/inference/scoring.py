@@ -56,7 +56,8 @@ def probability_batches(
         backend,
         gpu,
         threads,
-        trial=lambda card: require_agreement(compare_scores(card, weights, images[:16])),
+        model=weights.model,
+        trial=lambda card: require_agreement(compare_scores(card, weights, images)),
     )
     require_memory(chosen, weights.model, 1)
     for _, scores in InferenceContext(chosen, chosen.place(folded(weights)), images, seen_as).batches():

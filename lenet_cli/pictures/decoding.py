@@ -7,7 +7,8 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from lenet_cli.system.errors import LenetError, import_extra
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.extras import import_extra
 
 MAX_PIXELS = 120_000_000
 # Pillow starts a program for EPS, only recognises the next five, and takes any bytes for the last three.

@@ -12,6 +12,7 @@ import os
 import re
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,14 @@ from lenet_cli.model.model import Model, Slot
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, pack_seen, parse_json
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import naming_write_failures, require_writable, signals_deferred, write_beside
+from lenet_cli.system.atomic import (
+    InUseError,
+    naming_write_failures,
+    patiently,
+    require_writable,
+    signals_deferred,
+    write_beside,
+)
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.locks import folder_locked
 
@@ -86,7 +94,7 @@ def save_weights(weights: Weights, folder: Path) -> None:
                 if content:
                     write_beside(path, content, _staged(path, "tmp" if path is paths[-1] else "new"))
             with signals_deferred():
-                _staged(paths[-1], "tmp").replace(_staged(paths[-1]))
+                patiently(paths[-1], partial(_staged(paths[-1], "tmp").replace, _staged(paths[-1])))
                 _finish_saving(folder)
         finally:
             if not _staged(paths[-1]).exists():
@@ -137,11 +145,19 @@ def _finish_saving(folder: Path) -> None:
     paths = weight_paths(description.model, folder)
     if not (description.record and description.record.length):
         paths.remove(folder / SEEN)
-    for stale in set(_former_files(folder)) - set(paths):
-        stale.unlink(missing_ok=True)
-    for path in paths:
-        if _staged(path).exists():
-            _staged(path).replace(path.resolve())
+    try:
+        for stale in set(_former_files(folder)) - set(paths):
+            patiently(stale, partial(stale.unlink, missing_ok=True))
+        for path in paths:
+            if _staged(path).exists():
+                patiently(path, partial(_staged(path).replace, path.resolve()))
+    except InUseError as error:
+        problem = str(error).partition("; close")[0]
+        raise InUseError(
+            f"{problem}. The new weights are safe beside it; close that program, and any command that reads "
+            f"{folder} will put them in place",
+            error.exit_code,
+        ) from None
 
 
 def _former_files(folder: Path) -> list[Path]:

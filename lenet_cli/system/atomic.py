@@ -4,10 +4,13 @@ import os
 import secrets
 import shutil
 import signal
+import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from lenet_cli.system.errors import Exit, LenetError
@@ -15,6 +18,11 @@ from lenet_cli.system.errors import Exit, LenetError
 STOP_SIGNALS = tuple(
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 )
+PATIENCE = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # seconds between tries at a file that is in use
+
+
+class InUseError(LenetError):
+    """Windows replaces no file while another program, such as a virus scanner, has it open."""
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -27,16 +35,33 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
     try:
         for path, content in contents.items():
             require_writable(path)
-            target = path.resolve()
-            temporaries[path] = target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
+            temporaries[path] = _temporary_name(path)
             write_beside(path, content, temporaries[path])
         for path, temporary in temporaries.items():
             with naming_write_failures(path):
-                temporary.replace(path.resolve())
+                patiently(path, partial(temporary.replace, path.resolve()))
     finally:
         for temporary in temporaries.values():
             with suppress(OSError):
                 temporary.unlink()
+
+
+def _temporary_name(path: Path) -> Path:
+    target = path.resolve()
+    return target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
+
+
+def patiently(path: Path, replace_or_remove: Callable[[], object]) -> None:
+    for seconds in (*PATIENCE, 0):
+        with suppress(PermissionError):
+            replace_or_remove()
+            return
+        time.sleep(seconds)
+    raise InUseError(
+        f"cannot replace {path}: another program has it open, or it is protected; close that program, "
+        "or choose another name",
+        Exit.UNWRITABLE,
+    )
 
 
 def write_beside(path: Path, content: bytes, temporary: Path) -> None:
@@ -67,7 +92,10 @@ def require_writable(path: Path) -> None:
         if path.parent.exists() and not path.parent.is_dir():
             raise OSError(0, f"{path.parent} is not a folder")
         path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        if sys.platform == "win32":  # where tempfile takes a refusal for a name in use, and tries for ever
+            os.close(os.open(_temporary_name(path), os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
+        else:
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
 
 
 @contextmanager

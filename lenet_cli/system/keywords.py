@@ -3,11 +3,11 @@
 import json
 import logging
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.shell import words_of
 
 _FLAG = re.compile(r"(?<![^\s(])--(no)?([a-z][a-z_0-9]*)(?![\w/-]|\.\w)(?:=(\S*[^\s,;.:)]))?(?=(:)?)")
 _COMMAND = re.compile(r"(?:(?<=: )lenet-train |(?<=continue with )(?=['\"]?--))(.*)")
@@ -26,7 +26,7 @@ def in_keywords(message: str) -> str:
     if found := _COMMAND.search(message):
         text, command = message[: found.start()], found[0]
         if found[1].lstrip("'\"").startswith("--"):
-            keywords = ", ".join(map(_argument, shlex.split(found[1])))
+            keywords = ", ".join(map(_argument, words_of(found[1])))
             command = f"train({keywords}), adding your arrays if you gave any"
     for old, new in _WORDS.items():
         text = text.replace(old, new)

@@ -1,13 +1,13 @@
 """The commands with which a user can take a run further."""
 
 import itertools
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from lenet_cli.storage.checkpoint import Checkpoint
 from lenet_cli.system.paths import user_path
+from lenet_cli.system.shell import command_line
 from lenet_cli.training.options import HARDWARE, LENGTHS, RECIPE, REMEMBERED, SOURCES, STARTING, Options
 
 _OUTPUTS = "save_data", "weights_dir", "log"  # a checkpoint stores no path to write to
@@ -51,4 +51,4 @@ def _as_flags(flags: Mapping[str, Any]) -> str:
             words.append(f"--{name}" if value else f"--no{name}")
         elif value not in (None, getattr(Options, name)):
             words.append(f"--{name}={value:.12g}" if isinstance(value, float) else f"--{name}={value}")
-    return shlex.join(words)
+    return command_line(words)

@@ -11,9 +11,10 @@ import numpy as np
 from lenet_cli.storage.checkpoint import Checkpoint
 from lenet_cli.storage.log_file import COLUMNS, HEADER, as_lines, read_log
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import write_file
+from lenet_cli.system.atomic import InUseError, claim_name, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.events import Progress
+from lenet_cli.training.going_on import numbered
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +71,14 @@ class History:
         if not self._path:
             return
         self._lines += map(as_lines, self._blocks[len(self._lines) :])
+        content = "".join([HEADER, *self._lines]).encode()
         try:
-            write_file(self._path, "".join([HEADER, *self._lines]).encode())
+            try:
+                write_file(self._path, content)
+            except InUseError:  # a spreadsheet holds it for as long as it shows it
+                held, self._path = self._path, claim_name(numbered(self._path))
+                log.warning("another program has %s open, so the log goes on in %s", held, self._path)
+                write_file(self._path, content)
         except LenetError as error:  # the weights matter more than their log
             log.warning("%s", error)
         self._saved_at = time.monotonic()

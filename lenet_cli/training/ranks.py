@@ -12,8 +12,9 @@ import numpy as np
 
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.cores import usable_cores
-from lenet_cli.system.errors import Exit, LenetError, import_extra, install_command
-from lenet_cli.training.launcher import launched_size
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.extras import import_extra, install_command
+from lenet_cli.training.launcher import ALONE, find_launch
 
 log = logging.getLogger(__name__)
 
@@ -53,12 +54,13 @@ class Ranks:
 class MpiRanks(Ranks):
     def __init__(self, launched: int) -> None:
         super().__init__()
-        import_extra("mpi4py", "mpi", "running under an MPI launcher")
+        import_extra("mpi4py", "mpi", f"one job over the launcher's {launched} processes ({ALONE})")
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError):
             raise LenetError(
-                f"mpi4py finds no MPI library; load your cluster's, or run: {install_command('mpi')} mpich"
+                f"one job over the launcher's {launched} processes ({ALONE}) needs an MPI library, and "
+                f"mpi4py finds none; load your cluster's, or run: {install_command('mpi')} mpich"
             ) from None
         self._mpi: Any = MPI
         self._world = MPI.COMM_WORLD
@@ -66,7 +68,8 @@ class MpiRanks(Ranks):
         if self.size != launched:
             raise LenetError(
                 f"the launcher started {launched} processes, but MPI sees {self.size}; start them with the "
-                "mpiexec of the MPI library that mpi4py loads (under Slurm, try srun --mpi=pmix or pmi2)"
+                f"mpiexec of the MPI library that mpi4py loads (under Slurm, try srun --mpi=pmix or pmi2), "
+                f"or {ALONE}"
             )
         self._failures = self._world.Dup()
         host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
@@ -116,5 +119,7 @@ def _is_bug(error: BaseException) -> bool:
 
 @functools.cache
 def join_ranks() -> Ranks:
-    launched = launched_size()
-    return MpiRanks(launched) if launched > 1 else Ranks()
+    size, _, remark = find_launch()
+    if remark:
+        log.warning("%s", remark)
+    return MpiRanks(size) if size > 1 else Ranks()

@@ -11,7 +11,13 @@ import numpy as np
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.choice import choose_backend
-from lenet_cli.backends.comparison import Trial, compare_scores, compare_step, require_agreement
+from lenet_cli.backends.comparison import (
+    Trial,
+    affordable_images,
+    compare_scores,
+    compare_step,
+    require_agreement,
+)
 from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.dataset import Data
 from lenet_cli.datasets.loading import unread_size
@@ -28,6 +34,7 @@ from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
 from lenet_cli.training.diagnosis import diagnose
 from lenet_cli.training.evaluator import Evaluator
+from lenet_cli.training.launcher import ALONE
 from lenet_cli.training.options import INTERVALS, RECIPE
 from lenet_cli.training.outputs import check_outputs
 from lenet_cli.training.plan import Plan
@@ -36,8 +43,6 @@ from lenet_cli.training.setup import set_up
 from lenet_cli.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-TRIAL_IMAGES, TRIAL_FLOPS = 512, 15 * 10**9  # the reference is slow, so a larger batch is tried in part
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,7 @@ def run(
         options.backend,
         options.gpu,
         options.threads or ranks.cores,
+        model=plan.weights.model,
         local_rank=ranks.local_rank,
         trial=lambda gpu: _try_out(gpu, plan, -(-options.batch_size // ranks.size)),
     )
@@ -150,16 +156,15 @@ def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
 
 
 def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
-    affordable = max(2, TRIAL_FLOPS // plan.weights.model.flops)
     require_memory(gpu, plan.weights.model, batch if plan.sampler else 1)
     if plan.training and plan.sampler:
-        first = plan.sampler.indices(0, 1)[0, : min(batch, TRIAL_IMAGES, affordable)]
+        first = plan.sampler.indices(0, 1)[0, : min(batch, affordable_images(plan.weights.model))]
         trial = Trial(
             plan.weights, plan.recipe(len(first)), plan.training.images[first], plan.training.labels[first]
         )
         require_agreement(compare_step(gpu, trial))
     if plan.test:
-        require_agreement(compare_scores(gpu, plan.weights, plan.test.images[: min(16, affordable)]))
+        require_agreement(compare_scores(gpu, plan.weights, plan.test.images))
 
 
 def _require_same_job(plan: Plan, ranks: Ranks) -> None:
@@ -191,5 +196,5 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
         if dissenters:
             raise LenetError(
                 f"{dissenters:.0f} of the {ranks.size} ranks found different {what} from rank 0's; "
-                "give every rank the same flags and the same files"
+                f"give every rank the same flags and the same files, or {ALONE}"
             )

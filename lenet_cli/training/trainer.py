@@ -4,29 +4,27 @@ import logging
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Chunk
 from lenet_cli.backends.context import TrainingContext, chunk_capacity, require_memory
-from lenet_cli.model.distortion import draw_grids
-from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import STOP_SIGNALS, claim_name, signals_deferred
+from lenet_cli.system.atomic import STOP_SIGNALS, InUseError, claim_name, signals_deferred
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 from lenet_cli.training.averaging import WeightAverage
+from lenet_cli.training.chunks import Chunks
 from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.events import Listener, Progress
 from lenet_cli.training.going_on import numbered, to_resume
 from lenet_cli.training.history import History
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks
-from lenet_cli.training.schedule import learning_rates
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +59,7 @@ class Trainer:
                 self.average.resume()
         self.history = History(checkpoint, user_path(options.log) if options.log and not ranks.rank else None)
         self._best = checkpoint.weights if checkpoint and checkpoint.latest else None  # with --keep_best
+        self._chunks = Chunks(plan, self._recipe, self._share, plan.weights.model.input_shape)
         self._validator = None
         if plan.training and plan.sampler:
             images, labels = self._inputs(plan.training.images), plan.training.labels
@@ -96,7 +95,7 @@ class Trainer:
             try:
                 seconds = self._loop(listener, signals)
                 place = user_path(options.checkpoint) if options.checkpoint else self._rescue_place(signals)
-                self._save_checkpoint(place)
+                place = self._save_checkpoint(place, is_last=True)
             finally:
                 self.history.save()
             self.ranks.total(0)  # a rank that left now would end the job while rank 0 is writing
@@ -131,8 +130,7 @@ class Trainer:
             validation_due = self._next(validate_every) if self._validator else total
             checkpoint_due = self._next(options.checkpoint_every) if options.checkpoint else total
             stop, began = min(self.step + pace, validation_due, checkpoint_due), time.perf_counter()
-            rates = learning_rates(options, np.arange(self.step, stop), total)
-            shares = self._take_steps(rates)
+            rates, shares = self._chunks.rates(self.step, stop), self._take_steps(stop)
             seconds += (elapsed := time.perf_counter() - began)
 
             # One exchange tells every rank the losses and errors, and whether any has diverged.
@@ -195,32 +193,19 @@ class Trainer:
         interval = -(-interval // self._sync_every) * self._sync_every
         return min((self.step // interval + 1) * interval, self.plan.iterations)
 
-    def _take_steps(self, rates: Array) -> Array:
+    def _take_steps(self, stop: int) -> Array:
         """(2, steps): this rank's share of each step's mean loss, and of its error."""
-        start, stop, sums = self.step, self.step + len(rates), []
+        sums, prepare_next = [], partial(self._chunks.prepare, stop, 2 * stop - self.step)
         while self.step < stop:
             end = min(stop, self._next(1)) if self._alone else stop
-            losses = self.context.train(self._chunk(self.step, rates[self.step - start : end - start]))
+            chunk = self._chunks.take(self.step, end)
+            losses = self.context.train(chunk, prepare_next) if end == stop else self.context.train(chunk)
             with np.errstate(all="ignore"):
                 sums.append([losses.sum(axis=1, dtype=np.float64), self.context.mistakes(len(losses))])
             self.step = end
             if self._alone and end % self._sync_every == 0:
                 self._merge(self.state.learning[0])
         return np.concatenate(sums, axis=1) / self.options.batch_size
-
-    def _chunk(self, start: int, rates: Array) -> Chunk:
-        assert self.plan.sampler
-        stop = start + len(rates)
-        steps, (_, height, width) = np.arange(start, stop), self.state.model.input_shape
-        keys = image_keys(self.options.random_seed, steps, np.arange(self._share.start, self._share.stop))
-        indices, edits = self.plan.sampler.indices(start, stop)[:, self._share], self._recipe.edits
-        return Chunk(
-            indices,
-            keys,
-            self._recipe.optimizer.coefficients(steps, rates),
-            draw_grids(keys, height, width, self.options.augment_strength) if self.options.augment else None,
-            edits.draw(keys, self.plan.sampler.turns(steps, indices), height, width) if edits else None,
-        )
 
     def _require_finite(self, losses: Array, broken: bool) -> None:
         failures = np.flatnonzero(~np.isfinite(losses))
@@ -247,12 +232,13 @@ class Trainer:
         if self.average:
             if self._alone:
                 self._merge(self.state.moments[-1])
-            self.average.refresh(self.context, self._chunk)
+            self.average.refresh(self.context, self._chunks.make)
         self._merge(self.result.statistics[self.result.model.running_span])
 
-    def _save_checkpoint(self, path: Path | None) -> None:
+    def _save_checkpoint(self, path: Path | None, is_last: bool = False) -> Path | None:
+        """Returns where it went."""
         if not path:
-            return
+            return None
         plan, moments = self.plan, self.backend.read(self.state.moments)
         if self._alone:
             self._mean_over_ranks(moments)
@@ -270,4 +256,11 @@ class Trainer:
                 self._best and self._latest(),
                 plan.iterations,
             )
-            save_checkpoint(checkpoint, path)
+            try:
+                save_checkpoint(checkpoint, path)
+            except InUseError:
+                held = f"{path} cannot be replaced, as when another program has it open"
+                if is_last:
+                    save_checkpoint(checkpoint, path := claim_name(numbered(path)))
+                log.warning("%s; %s", held, f"the checkpoint is in {path}" if is_last else "training goes on")
+        return path

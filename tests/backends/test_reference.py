@@ -7,7 +7,7 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.model.optimizer import COEFFICIENTS
-from tests.support.conformance import CASES, assert_conforms, inputs, rows
+from tests.support.conformance import CASES, assert_conforms, inputs
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -22,7 +22,7 @@ def test_gradients_match_finite_differences(name):
     state = backend.place(weights)
     recipe = Recipe(case.batch, case.loss, augment=case.augment, edits=case.edits)
     context = TrainingContext(backend, state, recipe, case.batch, images, labels)
-    still = replace(rows(chunk, slice(1)), coefficients=np.zeros((1, COEFFICIENTS)))
+    still = replace(chunk[:1], coefficients=np.zeros((1, COEFFICIENTS)))
 
     def loss_at(offset):
         state.parameters[:] = weights.parameters + offset

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.backends import backend, choice
+from lenet_cli.backends import backend
+from lenet_cli.backends.cuda import probe
 from lenet_cli.cli.main import COMMANDS
 from tests.support.commands import COMMAND, PLAIN, ROOT, SMALL, TINY, files_in, tiny, write_idx
 
@@ -114,11 +115,19 @@ def test_a_batch_beyond_memory_is_refused(cli, monkeypatch):
 
 
 def test_auto_says_how_to_use_a_card_that_lacks_the_extra(cli, monkeypatch):
-    monkeypatch.setattr(choice, "suitable_extra", lambda: "cuda12")
+    monkeypatch.setattr(probe, "_query", lambda _: "575.57.08, 9.0")
     monkeypatch.setitem(sys.modules, "cupy", None)
     outcome = cli(TINY, "--iterations=0", "--classify=0", "--json")
     assert outcome.json["backend"] == "cpu" and re.search(r"using the CPU.*pip install", outcome.err)
     assert cli(*SMALL, "--backend=cuda").refused(4, "pip install")
+
+
+def test_auto_keeps_plain_code_on_the_cpu_and_says_why(cli, monkeypatch):
+    monkeypatch.setattr(probe, "_query", lambda _: "580.65.06, 9.0")
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    outcome = cli(TINY, "--model=lstm4", "--iterations=0", "--classify=0", "--json")
+    assert outcome.json["backend"] == "cpu" and "lstm1 has no GPU op" in outcome.err
+    assert "CuPy" not in outcome.err
 
 
 @pytest.mark.parametrize("name", ["reference", "cpu"])

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import platform
 import sys
 from pathlib import Path
 
@@ -133,7 +134,11 @@ def test_info_on_weights(cli, trained):
 
 
 def test_check_passes_and_notices_a_wrong_kernel(cli, monkeypatch):
-    (verdict,) = cli("check", "--backend=cpu", "--json").json["backends"]
+    monkeypatch.setattr("lenet_cli.backends.cuda.probe._query", lambda _: "580.65.06, 9.0")
+    report = cli("check", "--backend=cpu", "--json").json
+    (verdict,), machine = report["backends"], report["machine"]
+    assert (machine["host"], machine["driver"]) == (platform.node(), "580.65.06") and machine["processor"]
+    assert verdict["residual_differences"].keys() == verdict["differences"].keys()
     assert verdict["status"] == "passed" and verdict["step_ms"] > 0
     assert set(verdict["differences"]) == {"outputs", "gradients", "update", "run"}
     monkeypatch.setattr(CpuBackend, "update", lambda *arguments, real=CpuBackend.update: real(*arguments)[1:])

@@ -4,16 +4,22 @@ import logging
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from lenet_cli.backends.cuda import device, libraries, probe
-from lenet_cli.backends.cuda.backend import CudaBackend, device_count
+from lenet_cli.backends.cuda import device, ops
+from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.plain import Plain
-from lenet_cli.system.errors import Exit, LenetError, install_command
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.training.chunks import Chunks
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.setup import set_up
+from lenet_cli.training.trainer import Trainer
 from tests.cuda.standin import fake_cupy, fake_libraries
 from tests.cuda.standin.machine import CUDARuntimeError
 from tests.cuda.test_conformance import training
-from tests.support.conformance import CASES, STEPS, assert_conforms
+from tests.support.commands import ROOT
+from tests.support.conformance import CASES, STEPS, Case, assert_conforms
 
 pytestmark = [pytest.mark.without_gpu, pytest.mark.usefixtures("machine")]
 
@@ -89,40 +95,6 @@ def test_invalid_gpu(gpu):
     assert refusal(lambda: CudaBackend(gpu)) == f"Invalid GPU ID {gpu} (There are 4 GPUs on this machine)"
 
 
-@pytest.mark.parametrize(
-    ("setting", "value", "words"),
-    [
-        ("driver", 0, "no NVIDIA driver"),
-        ("driver", 11080, "supports CUDA 11.8 and this CuPy needs 13"),
-        ("driver", 12040, install_command("cuda12")),
-        ("gpus", 0, "no CUDA-capable device"),
-    ],
-    ids=["no driver", "old driver", "driver for the other extra", "no card"],
-)
-def test_an_unusable_machine(machine, setting, value, words):
-    assert device_count() == 4
-    setattr(machine, setting, value)
-    assert words in refusal()
-    assert device_count() == 0
-
-
-@pytest.mark.parametrize("extra", ["cuda12", "cuda13", None])
-def test_a_missing_extra(monkeypatch, extra):
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.setattr(device, "suitable_extra", lambda: extra)
-    assert refusal().endswith(install_command(extra or "cuda13"))
-    assert device_count() == 0
-
-
-def test_a_missing_library(monkeypatch):
-    def missing(name):
-        raise OSError(f"lib{name}.so: cannot open\nshared object file")
-
-    monkeypatch.setattr(libraries, "load", missing)
-    monkeypatch.setattr(device, "suitable_extra", lambda: "cuda12")
-    assert "libcublas.so" in refusal() and install_command("cuda12") in refusal()
-
-
 def test_a_library_error_names_the_call(monkeypatch):
     monkeypatch.setattr(fake_libraries, "cudnnSoftmaxForward", lambda *_: 5000)
     message = refusal(lambda: training(CudaBackend(), CASES["one image"]))
@@ -152,23 +124,36 @@ def test_importing_the_back_end_leaves_cupy_alone():
     assert not {"cupy", "cuda.pathfinder"} & set(modules.split())
 
 
-@pytest.mark.parametrize(
-    ("script", "expected"),
-    [
-        (None, ""),
-        ("echo No devices were found; exit 6", ""),
-        ("echo 'NVML library version: 580.65'; exit 18", ""),
-        ("echo '580.65.06, 9.0'", "cuda13\n"),
-        ("echo '590.44, 12.0'; echo '590.44, 7.5'", "cuda13\n"),
-        ("echo '580.65.06, 9.0'; echo '580.65.06, 7.0'", "cuda12\n"),
-        ("echo '575.57.08, 9.0'", "cuda12\n"),
-        ('case "$1" in *compute_cap) echo Field is not valid; exit 2;; *) echo 470.57.02;; esac', "cuda12\n"),
-    ],
-)
-def test_the_probe_as_a_script(tmp_path, script, expected):
-    if script:
-        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / "nvidia-smi").chmod(0o755)
-    command = [sys.executable, "-S", probe.__file__]
-    result = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True, check=True)
-    assert result.stdout == expected
+def test_sums_over_a_channel_fill_a_large_card(machine):
+    """An H100 has 132 multiprocessors."""
+    context, chunk = training(CudaBackend(), Case("conv4x1,relu,bn,gap", (1, 32, 32), batch=64))
+    context.train(chunk[:1])
+    summing = (
+        "activate_backward",
+        "normalise_sums",
+        "normalise",
+        "normalise_backward_sums",
+        "normalise_backward",
+    )
+    assert min(machine.blocks[name] for name in summing) >= 2 * 132
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (64, 20, 12, 12), (512, 1, 224, 224), (9, 5000, 33, 7)])
+def test_one_block_can_add_the_parts_of_a_channel(shape):
+    (batch, _, area, span), parts = ops._in_parts(np.broadcast_to(0, shape))
+    assert (parts - 1) * span < batch * area <= parts * span and parts <= device.THREADS
+
+
+def test_more_images_than_cudnn_pools_at_once():
+    assert_conforms(CudaBackend(), Case("conv1x1,avgpool2", (1, 2, 2), classes=2, batch=65_540))
+
+
+def test_the_next_chunk_is_made_before_the_host_waits_for_the_card(machine, monkeypatch):
+    flags = {"data_dir": str(ROOT / "data" / "tiny"), "model": "dense4", "iterations": 3, "augment": True}
+    trainer, make = Trainer(set_up(flags, Ranks()), CudaBackend(), Ranks()), Chunks.make
+    monkeypatch.setattr(Chunks, "make", lambda *given: machine.host_calls.append("make") or make(*given))
+    monkeypatch.setattr("lenet_cli.training.trainer.CHUNK_SECONDS", 0)  # a step in each chunk
+    machine.host_calls.clear()
+    trainer.train(lambda _: None)
+    calls = " ".join(machine.host_calls)
+    assert (calls.count("make"), calls.count("graph make copy")) == (3, 2)

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import cupy
 import pytest
 
-from lenet_cli.backends.cuda import libraries
+from lenet_cli.backends.cuda import installation, libraries
 from lenet_cli.backends.cuda.device import kernel_source
 from lenet_cli.backends.cuda.libraries import PROTOTYPES, AlgorithmRecord, Libraries
 from lenet_cli.system.errors import LenetError
@@ -22,6 +22,7 @@ from tests.cuda.standin.host_kernels import kernel_names
 
 pytestmark = pytest.mark.without_gpu
 
+MAJOR = cupy.cuda.runtime.runtimeGetVersion() // 1000  # `make test-cuda` runs this file under both extras
 INCLUDES = sorted(Path(sysconfig.get_path("purelib"), "nvidia").glob("*/include"))
 CONSTANTS = {name: value for name, value in vars(libraries).items() if name.startswith(("CUDNN_", "CUBLAS_"))}
 # Has the compiler write out a function's prototype in the notation of the table.
@@ -60,7 +61,7 @@ def false_claims(claims):
     return false
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+@pytest.mark.parametrize("architecture", ["sm_70"] * (MAJOR == 12) + ["sm_75", "sm_90", "sm_120"])
 def test_every_kernel_compiles_with_nvrtc(architecture):
     nvrtc, source = cupy.cuda.nvrtc, kernel_source()
     program = nvrtc.createProgram(source, "kernels.cu", (), ())
@@ -120,6 +121,22 @@ def test_the_real_libraries_have_every_symbol_and_explain_their_errors():
         real.call("cudnnSetTensor4dDescriptor", descriptor, 0, 0, -1, 1, 1, 1)
     with pytest.raises(LenetError, match=r"cublasSetStream_v2 failed: .*not initialized"):
         real.call("cublasSetStream_v2", None, None)
+
+
+def test_an_extra_brings_libraries_for_one_version_of_cuda():
+    without_compiling = SimpleNamespace(cuda=cupy.cuda, RawModule=lambda code: SimpleNamespace(compile=dict))
+    real, _ = installation.load_libraries(without_compiling, "")
+    assert real.functions["cudnnGetCudartVersion"]() // 1000 == MAJOR and not installation._absent_wheels()
+
+
+def test_cupy_is_imported_though_its_cache_cannot_be_made():
+    Path("file").touch()
+    code = f"from {installation.__name__} import *; find_gpus()"
+    variables = os.environ | {"CUPY_CACHE_DIR": "file/cache"}
+    errors = subprocess.run(
+        [sys.executable, "-c", code], env=variables, capture_output=True, text=True
+    ).stderr
+    assert "set CUPY_CACHE_DIR to a writable folder" in errors and "cannot be imported" not in errors
 
 
 def test_cudnn_is_found_without_the_pathfinder(monkeypatch):

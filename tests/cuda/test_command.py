@@ -106,7 +106,8 @@ def test_the_self_test_passes(program):
     report = json.loads(run(program, "check", "--backend=cuda", "--json").stdout)
     (verdict,) = report["backends"]
     assert (report["passed"], verdict["backend"], verdict["status"]) == (True, "cuda", "passed")
-    assert verdict["differences"].keys() == {"outputs", "gradients", "update", "run", "graph"}
+    for network in ("differences", "residual_differences"):
+        assert verdict[network].keys() == {"outputs", "gradients", "update", "run", "graph"}
 
 
 def test_a_resumed_run_has_the_bits_of_an_unbroken_one(program, train, tmp_path):
@@ -161,6 +162,17 @@ class TestRefusals:
         (verdict,) = report["backends"]
         assert (report["passed"], verdict["status"]) == (False, "failed")
         assert verdict["differences"]["outputs"] < 1e-4 < 0.5 < verdict["differences"]["gradients"]
+
+    def test_a_fault_that_lenet_does_not_meet_fails_the_self_test(self):
+        faulty = after(
+            "from lenet_cli.backends.cuda import device\n"
+            "source = device.kernel_source().replace('bias_sum + normal * scale_sum', 'bias_sum')\n"
+            "device.kernel_source = lambda: source"
+        )
+        (verdict,) = json.loads(run(faulty, "check", "--backend=cuda", "--json", status=6).stdout)["backends"]
+        assert (
+            verdict["differences"]["gradients"] < 1e-3 < 0.05 < verdict["residual_differences"]["gradients"]
+        )
 
     @pytest.mark.parametrize(
         ("program", "backend"), [(STAND_IN, "cuda"), (FAULTY, "cpu")], ids=["well", "faulty"]

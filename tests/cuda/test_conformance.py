@@ -12,7 +12,7 @@ from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
-from tests.support.conformance import ADAMW, CASES, NESTEROV, Case, answers, assert_conforms, inputs, rows
+from tests.support.conformance import ADAMW, CASES, NESTEROV, Case, answers, assert_conforms, inputs
 
 pytestmark = pytest.mark.usefixtures("machine")
 
@@ -25,6 +25,7 @@ ALL_CASES = CASES | {
     "unaligned slots": Case("conv3x3,conv3x3same,conv2x2,pool2", (1, 9, 9), loss=Loss("mse")),
     "wide kernel": Case("conv4x7same,relu,pool2", (1, 4, 6), optimizer=Optimizer(clip_norm=1e3)),
     "one row, distorted": Case("dense9", (2, 1, 17), augment=True),
+    "uneven parts": Case("conv2x3same,relu,bn,relu,bn", (1, 13, 11), batch=11),
     "strided update": Case("dense400,relu", (1, 20, 20), optimizer=replace(NESTEROV, bias_rate=2)),
 }
 EVERYTHING = Case("conv5x3,pool2,bn,relu,dropout0.2,dense9,relu", (1, 8, 8), optimizer=ADAMW, augment=True)
@@ -72,7 +73,7 @@ def test_a_graph_gives_the_same_bits_as_eager_calls(case):
 def test_linking_changes_neither_state_nor_feed():
     backend = CudaBackend()
     context, chunk = training(backend, EVERYTHING)
-    context.train(rows(chunk, slice(2)))
+    context.train(chunk[:2])
     state, feed = context.state, context.feed
     arrays = state.parameters, state.statistics, state.gradient, state.moments, feed.losses, feed.cursor
     before = [backend.read(array) for array in arrays]
@@ -130,4 +131,4 @@ def test_nan_reaches_the_loss_through_relu_and_pooling():
     backend = CudaBackend()
     context, chunk = training(backend, CASES["seven channels"])
     backend.write(context.state.parameters[:1], np.full(1, np.nan))
-    assert np.isnan(context.train(rows(chunk, slice(1)))).all()
+    assert np.isnan(context.train(chunk[:1])).all()

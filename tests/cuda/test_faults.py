@@ -139,8 +139,8 @@ def test_the_wrong_gpu(monkeypatch):
         ("if (i >= batch * channels * area) return;\n    float", "float", "wrote outside"),
         ("= value;\n    __syncthreads();", "= value;", "outputs overflow"),  # it reads poisoned memory
         (
-            "sum = block_sum(sum);\n    if (threadIdx.x == 0) d_",
-            "if (!threadIdx.x) block_sum(sum), d_",
+            "sum = block_sum(sum);\n    if (threadIdx.x == 0) partial",
+            "if (!threadIdx.x) block_sum(sum), partial",
             "barriers",
         ),
         ("atomicInc(blocks_done, gridDim.x - 1) == gridDim.x - 1", "blockIdx.x == 0", "is off"),

@@ -52,6 +52,14 @@ def test_the_first_good_mirror_fills_the_cache(use_mirrors):
     assert_holds(load(dataset="fashion")[0])
 
 
+def test_an_unwritable_cache_is_named_and_can_be_moved(use_mirrors, monkeypatch):
+    use_mirrors("good")
+    write("cache", "a file in the folder's place")
+    assert_refused(r"^cannot write .*cache.fashion.*LENET_CACHE$", dataset="fashion")
+    monkeypatch.setenv("LENET_CACHE", "elsewhere")
+    assert_holds(load(dataset="fashion")[0])
+
+
 def test_failure_says_which_files_to_put_where(use_mirrors):
     use_mirrors("absent", "wrong")
     assert_refused(

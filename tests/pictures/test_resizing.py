@@ -134,7 +134,7 @@ def test_a_size_that_memory_cannot_hold_is_blamed(cli):
 def test_a_fit_alone_gives_test_images_the_size_of_the_training_images():
     (images, labels), flags = tiny(), {"model": "dense5", "iterations": 1, "backend": "reference"}
     framed = np.pad(images, ((0, 0), (0, 0), (9, 9)), constant_values=255), labels
-    with pytest.raises(lenet_cli.LenetError, match="--fit=stretch"):
+    with pytest.raises(lenet_cli.LenetError, match='fit="stretch"'):
         lenet_cli.train((images, labels), framed, **flags)
     assert lenet_cli.train((images, labels), framed, fit="crop", **flags).test_images == len(images)
     network = lenet_cli.train((images, labels), image_size=(7, 9), classify=0, **flags).network

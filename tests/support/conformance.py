@@ -106,10 +106,6 @@ def inputs(case):
     return weights, images, random.integers(0, case.classes, count, dtype=np.int32), chunk
 
 
-def rows(chunk, span):
-    return replace(chunk, **{name: value[span] for name, value in vars(chunk).items() if value is not None})
-
-
 def answers(backend, case):
     """Every tensor that a back end yields for a case, by name."""
     weights, images, labels, chunk = inputs(case)
@@ -117,11 +113,11 @@ def answers(backend, case):
     state = backend.place(weights, case.optimizer.moments)
     context = TrainingContext(backend, state, case.recipe, case.batch, images, labels)
     inference = InferenceContext(backend, state, images, views(mirrors=True) if case.edits else ())
-    found = {"scores before training": inference.scores(), "loss": context.train(rows(chunk, slice(1)))}
+    found = {"scores before training": inference.scores(), "loss": context.train(chunk[:1])}
     found["mistakes, plus one"] = context.mistakes(1) + 1
     gradient = backend.read(state.gradient)
     found |= {f"{slot.name} gradient": slot.view(gradient) for slot in model.learning}
-    found["later losses"] = context.train(rows(chunk, slice(1, None)))
+    found["later losses"] = context.train(chunk[1:])
     change = backend.read(state.parameters) - weights.parameters
     assert not change[: model.learning_span.start].any(), "a frozen parameter has moved"
     found |= {f"{slot.name} change": slot.view(change) for slot in model.learning}

@@ -95,7 +95,7 @@ def watched(monkeypatch):
         return lambda *given, **named: (images[kind].append(pick(*given)), real(*given, **named))[1]
 
     monkeypatch.setattr(
-        TrainingContext, "train", spy(train, "trained", lambda c, k: c.feed.images[k.indices.ravel()])
+        TrainingContext, "train", spy(train, "trained", lambda c, k, *_: c.feed.images[k.indices.ravel()])
     )
     for module in (trainer, run):
         monkeypatch.setattr(module, "Evaluator", spy(evaluator, "scored", lambda *each: each[2]))

@@ -150,8 +150,14 @@ def test_ranks_share_the_seed_and_the_cores():
     assert f" {max(1, usable_cores() // 2)} thread" in outcome.err
 
 
+def test_the_switch_makes_a_launchers_processes_independent(monkeypatch):
+    monkeypatch.setenv("LENET_MPI", "0")
+    outcome = finish(start(1, *SMALL, ":", "-n", "1", *COMMAND, *SMALL, "--random_seed=2"))
+    assert outcome.status == 0 and sorted(re.findall(r"Seed: (\d)", outcome.err)) == ["1", "2"]
+
+
 def test_a_launcher_without_the_extra_gets_the_install_command():
-    Path("mpi4py.py").write_text("raise ImportError('not installed')")
+    Path("mpi4py.py").write_text("raise ModuleNotFoundError(name='mpi4py')")
     assert finish(start(2, *SMALL, "--save_data")).refused(1, "pip install", "[mpi]")
     assert not list(Path().glob("*.bin"))
 

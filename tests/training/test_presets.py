@@ -17,9 +17,9 @@ def test_the_cifar_presets_keep_their_budgets(name, budget):
 def test_cifar_learns_grey_digits_and_warns_against_mirroring_them(caplog):
     flags = {"preset": "cifar", "backend": "cpu", "random_seed": 1, "batch_size": 25}
     assert lenet_cli.train(tiny(), tiny("t10k"), flip=False, iterations=80, **flags).test_error < 0.1
-    assert "--noflip" not in caplog.text
+    assert "flip=False" not in caplog.text
     lenet_cli.train(tiny(), iterations=1, **flags | {"backend": "reference", "batch_size": 2, "classify": 0})
-    assert "--noflip" in caplog.text
+    assert "flip=False" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["cifar", "cifar_best"])

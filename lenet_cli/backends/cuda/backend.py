@@ -11,8 +11,9 @@ import numpy as np
 from lenet_cli.backends.backend import Backend, Reduce
 from lenet_cli.backends.buffers import Feed, Recipe, State
 from lenet_cli.backends.cuda import calls
-from lenet_cli.backends.cuda.device import THREADS, Device, NamedCalls, find_gpus
+from lenet_cli.backends.cuda.device import THREADS, Device, NamedCalls
 from lenet_cli.backends.cuda.garbage import collection_paused
+from lenet_cli.backends.cuda.installation import find_gpus
 from lenet_cli.backends.cuda.ops import PATTERNS
 from lenet_cli.backends.matching import Launch
 from lenet_cli.model.edits import GREY

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from lenet_cli.backends.cuda import libraries as nv
@@ -14,6 +15,7 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
 _MAX_WORKSPACE = 256 << 20
+_POOLED_IMAGES = 1 << 15  # in one call: cuDNN 9.10 refuses 65,536
 # The deterministic algorithms that we accept; the first is the one to fall back on. Forward, only direct
 # sums keep a blank background exactly flat, which ReLU and pooling ties depend on. The large tiles of
 # cuDNN's non-fused Winograd round too coarsely in any direction.
@@ -46,27 +48,29 @@ def log_softmax(device: Device, x: Array, y: Array) -> Call:
     return device.library("cudnnSoftmaxForward", *how, ONE, *_tensor(device, x), ZERO, *_tensor(device, y))
 
 
-def bias_gradient(device: Device, dy: Array, d_bias: Array) -> Call:
-    target = _tensor(device, d_bias.reshape(1, -1))
-    return device.library("cudnnConvolutionBackwardBias", ONE, *_tensor(device, dy), ZERO, *target)
-
-
 class Pooling:
     def __init__(self, device: Device, mode: int, layer: Pool, x: Array, y: Array) -> None:
-        self._device, self._x, self._y = device, _tensor(device, x), _tensor(device, y)
+        self._device, self._x, self._y = device, x, y
         self._window = device.libraries.create("cudnnCreatePoolingDescriptor")
         sides = layer.size, layer.size, layer.padding, layer.padding, layer.step, layer.step
         device.libraries.call(
             "cudnnSetPooling2dDescriptor", self._window, mode, nv.CUDNN_PROPAGATE_NAN, *sides
         )
 
-    def forward(self) -> Call:
-        return self._device.library("cudnnPoolingForward", self._window, ONE, *self._x, ZERO, *self._y)
+    def forward(self) -> list[Call]:
+        return self._bind("cudnnPoolingForward", self._x, self._y)
 
-    def backward(self, dy: Array, dx: Array) -> Call:
+    def backward(self, dy: Array, dx: Array) -> list[Call]:
         """x and y must still be as `forward` left them."""
-        inputs, target = (*self._y, *_tensor(self._device, dy), *self._x), _tensor(self._device, dx)
-        return self._device.library("cudnnPoolingBackward", self._window, ONE, *inputs, ZERO, *target)
+        return self._bind("cudnnPoolingBackward", self._y, dy, self._x, dx)
+
+    def _bind(self, name: str, *arrays: Array) -> list[Call]:
+        """The output comes last."""
+        bound = []
+        for start in range(0, len(self._x), _POOLED_IMAGES):
+            *inputs, output = (_tensor(self._device, each[start : start + _POOLED_IMAGES]) for each in arrays)
+            bound.append(self._device.library(name, self._window, ONE, *chain(*inputs), ZERO, *output))
+        return bound
 
 
 class Convolution:

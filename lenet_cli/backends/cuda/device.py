@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lenet_cli.backends.cuda.libraries import Libraries, failure
-from lenet_cli.backends.cuda.probe import suitable_extra
+from lenet_cli.backends.cuda.installation import dotted, find_gpus, load_libraries
+from lenet_cli.backends.cuda.libraries import failure
 from lenet_cli.model.distortion import GRID
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.errors import Exit, LenetError, install_command
+from lenet_cli.system.errors import Exit, LenetError
 
 THREADS = 256  # in every block
 _CUBLAS_WORKSPACE = 32 << 20  # what NVIDIA advises for Hopper; older cards need less
@@ -40,29 +40,6 @@ def kernel_source() -> str:
     return f"#define THREADS {THREADS}\n#define GRID {GRID}\n" + "".join(parts)
 
 
-def find_gpus() -> tuple[Any, int]:
-    """CuPy, and how many cards it can use."""
-    try:
-        import cupy
-    except Exception as error:  # a broken installation raises more than ImportError
-        raise _needs_extra("CuPy cannot be imported", error) from None
-    runtime = cupy.cuda.runtime
-    try:
-        driver, needed = runtime.driverGetVersion(), runtime.runtimeGetVersion() // 1000
-        if driver // 1000 >= needed:
-            return cupy, runtime.getDeviceCount()
-    except RuntimeError as error:
-        raise failure("cudaGetDeviceCount", error) from None
-    if not driver:
-        raise LenetError("no NVIDIA driver was found; install one, or use --backend=cpu", Exit.BAD_GPU)
-    fix = f", or uninstall CuPy and run: {install_command('cuda12')}" if driver >= 12000 else ""
-    raise LenetError(
-        f"the NVIDIA driver is too old: it supports CUDA {_dotted(driver)} and this CuPy needs {needed}; "
-        f"update the driver{fix}",
-        Exit.BAD_GPU,
-    )
-
-
 class Device:
     def __init__(self, gpu: int) -> None:
         self.cupy, count = find_gpus()
@@ -73,12 +50,8 @@ class Device:
             cuda.Device(gpu).use()
             self.stream = cuda.Stream(non_blocking=True)
         with self.current(f"opening GPU {gpu}"):
-            try:
-                self._module = self.cupy.RawModule(code=kernel_source())
-                self._module.compile()
-                self.libraries = libraries = Libraries()
-            except Exception as error:  # NVRTC, its headers and the loaders each fail in their own way
-                raise _needs_extra("the CUDA libraries cannot be used", error) from None
+            libraries, self._module = load_libraries(self.cupy, kernel_source())
+            self.libraries = libraries
             self.cudnn = libraries.create("cudnnCreate", self.stream)
             libraries.call("cudnnSetStream", self.cudnn, self.stream.ptr)
             # With a workspace of ours, cuBLAS allocates nothing in a graph. Setting the stream drops it.
@@ -97,7 +70,7 @@ class Device:
         cudnn_text, cublas_text = (f"{v // 10000}.{v // 100 % 100}.{v % 100}" for v in versions)
         return (
             f"GPU {self.gpu}: {card['name'].decode()} (sm_{card['major']}{card['minor']}), driver for CUDA "
-            f"{_dotted(driver)}, CuPy {self.cupy.__version__}, cuDNN {cudnn_text}, cuBLAS {cublas_text}"
+            f"{dotted(driver)}, CuPy {self.cupy.__version__}, cuDNN {cudnn_text}, cuBLAS {cublas_text}"
         )
 
     @contextmanager
@@ -161,15 +134,3 @@ def _reporting(doing: str) -> Iterator[None]:
         if type(error).__module__.startswith("cupy"):  # its exceptions share no base class
             raise failure(doing, error) from None
         raise
-
-
-def _needs_extra(problem: str, error: Exception) -> LenetError:
-    extra = suitable_extra()
-    reason = " ".join(str(error).replace("==", "").split())[:300]
-    where = "" if extra else "nvidia-smi finds no card either; on a machine with one, "
-    command = install_command(extra or "cuda13")
-    return LenetError(f"{problem} ({reason}); {where}install the GPU extra with: {command}", Exit.BAD_GPU)
-
-
-def _dotted(cuda_version: int) -> str:
-    return f"{cuda_version // 1000}.{cuda_version % 1000 // 10}"

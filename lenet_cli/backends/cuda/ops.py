@@ -29,6 +29,8 @@ from lenet_cli.model.layers.base import Shape
 from lenet_cli.system.arrays import Array
 
 _ALIGNMENT = 16  # bytes
+_SUM_BLOCKS = 1024  # about as many as a large card runs at once
+_LEAST_SPAN = 2 * THREADS
 _SMOOTH = (Tanh, Sigmoid, GELU)  # in the order of the kernels' enum
 
 
@@ -56,20 +58,17 @@ def conv(backend: Card, operands: Operands) -> Op:
         )
         pooling = calls.Pooling(device, nv.CUDNN_POOLING_MAX_DETERMINISTIC, MaxPool(2), sums, kept)
     forward = [*_copy(device, weights, aligned), convolution.forward(sums)]
-    forward += [pooling.forward()] if pooling else []
+    forward += pooling.forward() if pooling else []
     forward.append(_activate(device, kept, bias, operands.has(ReLU), operands.y))
     if operands.dy is None:
         return _op(operands, forward, [])
 
     d_weights, d_bias = operands.gradients
-    if operands.has(ReLU) or d_bias.data.ptr % _ALIGNMENT:
-        backward = [_activate_backward(device, operands, d_bias)]
-    else:
-        backward = [calls.bias_gradient(device, operands.dy, d_bias)]
+    backward = _activate_backward(backend, operands, d_bias)
     d_sums, d_aligned = operands.dy, _aligned(backend, d_weights)
     if pooling:
         d_sums = backend.zeros(sums.shape)
-        backward.append(pooling.backward(operands.dy, d_sums))
+        backward += pooling.backward(operands.dy, d_sums)
     backward += [convolution.backward_filter(d_sums, d_aligned), *_copy(device, d_aligned, d_weights)]
     if operands.dx is not None:
         backward.append(convolution.backward_data(d_sums, operands.dx))
@@ -82,9 +81,7 @@ def pool(backend: Card, operands: Operands) -> Op:
     mode = nv.CUDNN_POOLING_MAX_DETERMINISTIC if is_max else nv.CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING
     pooling = calls.Pooling(backend.device, mode, layer, operands.x, operands.y)
     return _op(
-        operands,
-        [pooling.forward()],
-        [] if operands.dx is None else [pooling.backward(operands.dy, operands.dx)],
+        operands, pooling.forward(), [] if operands.dx is None else pooling.backward(operands.dy, operands.dx)
     )
 
 
@@ -99,7 +96,7 @@ def dense(backend: Card, operands: Operands) -> Op:
         return _op(operands, forward, [])
     dy, (d_weights, d_bias) = operands.dy.reshape(batch, -1), operands.gradients
     backward = [
-        _activate_backward(device, operands, d_bias),
+        *_activate_backward(backend, operands, d_bias),
         calls.product(device, dy, x, d_weights, turn_a=True),
     ]
     if operands.dx is not None:
@@ -152,26 +149,27 @@ def average(backend: Card, operands: Operands) -> Op:
 
 
 def normalise(backend: Card, operands: Operands) -> Op:
-    device, sizes, has_relu = backend.device, _sizes(operands.x), operands.has(ReLU)
-    (scale, bias), threads = operands.parameters, sizes[1] * THREADS
-    saved = backend.zeros((sizes[1], 2)) if operands.training else None
-    settings = batchnorm.EPSILON, batchnorm.MOMENTUM, has_relu
-    forward = operands.x, scale, bias, *sizes, *settings, *operands.statistics, saved, operands.y
-    backward = (
-        operands.x,
-        operands.y if has_relu else None,
-        operands.dy,
-        scale,
-        saved,
-        *sizes,
-        *operands.gradients,
-        operands.dx,
+    kernel, x, (scale, bias) = backend.device.kernel, operands.x, operands.parameters
+    sizes, parts = _in_parts(x)
+    channels, has_relu = len(scale), operands.has(ReLU)
+    threads = channels * parts * THREADS
+    partial, saved, forward = None, None, []
+    if operands.training:
+        partial, saved = backend.zeros((channels, parts, 2)), backend.zeros((channels, 2))
+        forward.append(kernel("normalise_sums", threads, x, *sizes, partial))
+    settings, outputs = (
+        (batchnorm.EPSILON, batchnorm.MOMENTUM, has_relu),
+        (*operands.statistics, saved, operands.y),
     )
-    return _op(
-        operands,
-        [device.kernel("normalise", threads, *forward)],
-        [] if operands.dy is None else [device.kernel("normalise_backward", threads, *backward)],
-    )
+    forward.append(kernel("normalise", threads, x, scale, bias, *sizes, partial, *settings, *outputs))
+    if (dy := operands.dy) is None:
+        return _op(operands, forward, [])
+    y, gradients = operands.y if has_relu else None, (*operands.gradients, operands.dx)
+    backward = [
+        kernel("normalise_backward_sums", threads, x, y, dy, saved, *sizes, partial),
+        kernel("normalise_backward", threads, x, dy, scale, saved, *sizes, partial, *gradients),
+    ]
+    return _op(operands, forward, backward)
 
 
 def dropout(backend: Card, operands: Operands) -> Op:
@@ -219,11 +217,23 @@ def _activate(device: Device, x: Array, bias: Array, has_relu: bool, y: Array) -
     return device.kernel("activate", x.size, x, bias, has_relu, *_sizes(x), y)
 
 
-def _activate_backward(device: Device, operands: Operands, d_bias: Array) -> Call:
-    y = operands.y if operands.has(ReLU) else None
-    return device.kernel(
-        "activate_backward", d_bias.size * THREADS, y, *_sizes(operands.y), operands.dy, d_bias
-    )
+def _in_parts(activation: Array) -> tuple[tuple[int, int, int, int], int]:
+    """Its sizes with the span of a part of a channel, and the number of parts.
+
+    They depend on the shape and not on the card, so that every card adds in the same order.
+    """
+    batch, channels, area = _sizes(activation)
+    wanted = min(THREADS, -(-_SUM_BLOCKS // channels))
+    span = max(_LEAST_SPAN, -(-batch * area // (wanted * THREADS)) * THREADS)
+    return (batch, channels, area, span), -(-batch * area // span)
+
+
+def _activate_backward(backend: Card, operands: Operands, d_bias: Array) -> list[Call]:
+    kernel, y, channels = backend.device.kernel, operands.y if operands.has(ReLU) else None, len(d_bias)
+    sizes, parts = _in_parts(operands.y)
+    partial = backend.zeros((channels, parts)) if parts > 1 else d_bias
+    first = kernel("activate_backward", channels * parts * THREADS, y, *sizes, operands.dy, partial)
+    return [first, kernel("add_parts", channels * THREADS, partial, parts, d_bias)] if parts > 1 else [first]
 
 
 def _copy(device: Device, source: Array, target: Array) -> list[Call]:

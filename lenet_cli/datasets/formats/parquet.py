@@ -16,7 +16,8 @@ from lenet_cli.datasets.files import open_data, require_within_limits
 from lenet_cli.datasets.formats.table_columns import LABEL_NAMES, SPLIT_NAMES, split_in
 from lenet_cli.datasets.names import Split, listed, split_of, words
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.errors import LenetError, import_extra
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.extras import import_extra
 
 
 def read_parquet(

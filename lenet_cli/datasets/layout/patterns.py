@@ -1,13 +1,13 @@
 """Labels in the names of pictures: `--label_pattern`, and guessing one to suggest."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.names import listed, natural
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.shell import quoted
 
 _GUESSES = (
     r"(?:label|class)[_-]?([^_.]+)",
@@ -45,7 +45,7 @@ def reading(pattern: str, pictures: Sequence[Entry], root: Entry) -> str:
     """A flag to copy, and the classes that it gives."""
     labels = {label_by(re.compile(pattern), picture, root) for picture in pictures}
     names = sorted(filter(None, labels), key=natural)
-    return f"--label_pattern={shlex.quote(pattern)} gives the classes {listed(names, 10)}"
+    return f"--label_pattern={quoted(pattern)} gives the classes {listed(names, 10)}"
 
 
 def suggest_pattern(pictures: Sequence[Entry], root: Entry) -> str:

@@ -21,6 +21,7 @@ from lenet_cli.datasets.names import (
     words,
 )
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.shell import quoted
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +151,7 @@ def _two_readings(
         )
         other = (
             f"{folder_reading(inner[0], pictures, root)}; "
-            "--label_pattern='([^/]+/[^/]+)/[^/]+$' makes a class "
+            f"--label_pattern={quoted('([^/]+/[^/]+)/[^/]+$')} makes a class "
             "of each inner folder; and if the outer ones are versions of one set, "
             f"--data_dir={first} takes one"
         )

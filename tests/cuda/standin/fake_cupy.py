@@ -148,6 +148,7 @@ class RawKernel:
             values.append(np.array(value))
 
         def run():
+            machine.state.blocks[name] = blocks
             addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
             backwards = machine.state.launched.count(name) % 2
             agreed = self._launch(blocks, threads, backwards, addresses)
@@ -191,6 +192,7 @@ cupy = SimpleNamespace(
         Graph=Graph,
         Stream=Stream,
         alloc_pinned_memory=_pinned,
+        nvrtc=SimpleNamespace(getVersion=lambda: (13, 0)),
         nvtx=SimpleNamespace(
             RangePush=lambda message: machine.state.ranges.append(message),
             RangePop=lambda: machine.state.ranges.append(None),

@@ -89,6 +89,7 @@ def _pooling(descriptor, x, y):
     """Whether it takes the maximum, and its window's side, padding and stride."""
     mode, keeps_nan, *sides = _ask("cudnnGetPooling2dDescriptor", [descriptor], 8)
     require(mode in (1, 3) and keeps_nan, "this pooling is not deterministic, or hides NaN")
+    require(_shape(x)[0] < 65536, "cuDNN 9.10 refuses to pool so many images")
     require(sides[::2] == sides[1::2], "pooling windows are not square")
     require(_ask("cudnnGetPooling2dForwardOutputDim", [descriptor, x], 4) == _shape(y), "wrong pooled shape")
     return mode == 3, sides[::2]
@@ -286,13 +287,6 @@ def cudnnConvolutionBackwardData(
 
     tensors = [(w, w_shape), (dy, y_shape), (dx, x_shape)]
     _queue("cudnnConvolutionBackwardData", handle, alpha, beta, tensors, compute, scratch)
-
-
-def cudnnConvolutionBackwardBias(handle, alpha, dyDesc, dy, beta, dbDesc, db):
-    require(_shape(dbDesc) == (1, _shape(dyDesc)[1], 1, 1), "a bias is not 1 x channels x 1 x 1")
-    compute = functools.partial(np.sum, axis=(0, 2, 3), keepdims=True)
-    tensors = [(dy, _shape(dyDesc)), (db, _shape(dbDesc))]
-    _queue("cudnnConvolutionBackwardBias", handle, alpha, beta, tensors, compute)
 
 
 def _places(padded, size, stride):

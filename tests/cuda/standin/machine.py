@@ -34,6 +34,7 @@ class State:
     allocations: weakref.WeakSet = field(default_factory=weakref.WeakSet)
     handles: dict = field(default_factory=dict)
     launched: list = field(default_factory=list)  # the name of all work that ran
+    blocks: dict = field(default_factory=dict)  # of each kernel's latest launch
     host_calls: list = field(default_factory=list)  # copies, allocations, waits and graph launches
     ranges: list = field(default_factory=list)  # NVTX: a name for each push, None for each pop
 

@@ -9,16 +9,24 @@ KERNEL activate(const float* x, const float* bias, unsigned relu, unsigned batch
     y[i] = relu ? rectify(value) : value;
 }
 
-// A block for each channel. With the ReLU's output y, it first clears dy where the unit was off.
-KERNEL activate_backward(const float* y, unsigned batch, unsigned channels, unsigned area, float* dy,
-                         float* d_bias) {
+// A block for each part of a channel; partial is (channels, parts). With the ReLU's output y, it first clears
+// dy where the unit was off.
+KERNEL activate_backward(const float* y, unsigned batch, unsigned channels, unsigned area, unsigned span,
+                         float* dy, float* partial) {
+    Part part = own_part(batch, channels, area, span);
     float sum = 0;
-    for (unsigned n = threadIdx.x; n < batch * area; n += THREADS) {
-        unsigned i = channel_place(n, channels, area);
+    for (unsigned n = part.first + threadIdx.x; n < part.last; n += THREADS) {
+        unsigned i = place_in(part, n);
         if (y && y[i] <= 0) dy[i] = 0;
         else sum += dy[i];
     }
     sum = block_sum(sum);
+    if (threadIdx.x == 0) partial[blockIdx.x] = sum;
+}
+
+// A block for each channel.
+KERNEL add_parts(const float* partial, unsigned parts, float* d_bias) {
+    float sum = block_sum(threadIdx.x < parts ? partial[blockIdx.x * parts + threadIdx.x] : 0);
     if (threadIdx.x == 0) d_bias[blockIdx.x] = sum;
 }
 

@@ -10,9 +10,32 @@ __device__ unsigned thread_index() { return blockIdx.x * THREADS + threadIdx.x; 
 // Unlike fmaxf, this keeps a NaN, so that divergence reaches the loss.
 __device__ float rectify(float x) { return x < 0 ? 0 : x; }
 
-// For kernels with a block for each channel: where the channel's nth value lies.
-__device__ unsigned channel_place(unsigned n, unsigned channels, unsigned area) {
-    return (n / area * channels + blockIdx.x) * area + n % area;
+// A few dozen channels would leave most of a card idle, so a sum over a channel is cut into at most THREADS
+// parts of `span` values, with a block for each. This block has its channel's values from first to last.
+struct Part {
+    unsigned channel, parts, first, last, channels, area;
+};
+
+__device__ Part own_part(unsigned batch, unsigned channels, unsigned area, unsigned span) {
+    unsigned count = batch * area, parts = (count + span - 1) / span, first = blockIdx.x % parts * span;
+    return {blockIdx.x / parts, parts, first, min(first + span, count), channels, area};
+}
+
+// Where the channel's nth value lies.
+__device__ unsigned place_in(const Part& part, unsigned n) {
+    return (n / part.area * part.channels + part.channel) * part.area + n % part.area;
+}
+
+// partial is (channels, parts, 2).
+__device__ void store_pair(float first, float second, float* partial) {
+    if (threadIdx.x != 0) return;
+    partial[2 * blockIdx.x] = first;
+    partial[2 * blockIdx.x + 1] = second;
+}
+
+// Thread n gets what the channel's nth part has stored, or 0 if there is no such part.
+__device__ float load_of_pair(const Part& part, const float* partial, unsigned which) {
+    return threadIdx.x < part.parts ? partial[2 * (part.channel * part.parts + threadIdx.x) + which] : 0;
 }
 
 // Every thread of the block must call this, and each gets the total.

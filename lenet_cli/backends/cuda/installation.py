@@ -1,0 +1,115 @@
+"""Loading CuPy and NVIDIA's libraries, and saying what is wrong with an installation that will not load."""
+
+import atexit
+import importlib.util
+import logging
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from lenet_cli.backends.cuda.libraries import Libraries, failure
+from lenet_cli.backends.cuda.probe import find_card
+from lenet_cli.system.atomic import require_writable
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.extras import install_command
+
+log = logging.getLogger(__name__)
+
+_WHEELS = "nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-cublas", "nvidia-cudnn"  # and a suffix, if any
+
+
+def find_gpus() -> tuple[Any, int]:
+    """CuPy, and how many cards it can use."""
+    if "cupy" not in sys.modules and importlib.util.find_spec("cupy"):
+        _provide_cache()
+    try:
+        import cupy
+    except Exception as error:  # a broken installation raises more than ImportError
+        is_absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+        raise _explained("CuPy cannot be imported", error, ["CuPy"] * is_absent, None) from None
+    runtime = cupy.cuda.runtime
+    try:
+        driver, needed = runtime.driverGetVersion(), runtime.runtimeGetVersion() // 1000
+        if driver // 1000 >= needed:
+            return cupy, runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise failure("cudaGetDeviceCount", error) from None
+    if not driver:
+        raise LenetError("no NVIDIA driver was found; install one, or use --backend=cpu", Exit.BAD_GPU)
+    card = find_card()
+    fix = f", or uninstall CuPy and run: {install_command('cuda12')}" if driver >= 12000 else ""
+    raise LenetError(
+        f"the NVIDIA driver is too old: it supports CUDA {dotted(driver)} and this CuPy needs {needed}; "
+        + (card.remark if card.has_card and card.remark else f"update the driver{fix}"),
+        Exit.BAD_GPU,
+    )
+
+
+def load_libraries(cupy: Any, source: str) -> tuple[Libraries, Any]:
+    """cuDNN and cuBLAS, and the module of our kernels, compiled for the current card."""
+    major = cupy.cuda.runtime.runtimeGetVersion() // 1000
+    try:
+        _require_one_major(major, "NVRTC", cupy.cuda.nvrtc.getVersion()[0])
+        libraries = Libraries()
+        for name, function in (("cuBLAS", "cublasGetCudartVersion"), ("cuDNN", "cudnnGetCudartVersion")):
+            _require_one_major(major, name, libraries.functions[function]() // 1000)
+        module = cupy.RawModule(code=source)
+        module.compile()
+    except (LenetError, MemoryError):
+        raise
+    except Exception as error:  # NVRTC, its headers and the loaders each fail in their own way
+        raise _explained("the CUDA libraries cannot be used", error, _absent_wheels(), major) from None
+    return libraries, module
+
+
+def dotted(cuda_version: int) -> str:
+    return f"{cuda_version // 1000}.{cuda_version % 1000 // 10}"
+
+
+def _require_one_major(of_cupy: int, library: str, major: int) -> None:
+    """The wheels for 12 and 13 replace each other's files, and CuPy loads the newest that it finds."""
+    if major != of_cupy:
+        raise LenetError(
+            f"libraries for two versions of CUDA are mixed: CuPy is for CUDA {of_cupy}, and the {library} "
+            f"that was found is for CUDA {major}. PyTorch or the other GPU extra may have brought it; "
+            f"install lenet-train with its cuda{of_cupy} extra in an environment of its own",
+            Exit.BAD_GPU,
+        )
+
+
+def _provide_cache() -> None:
+    """Importing CuPy fails unless it can make its cache folder, and compiling unless it can write there."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR") or "~/.cupy/kernel_cache")
+    try:
+        require_writable(folder.expanduser() / "kernel")
+    except (LenetError, RuntimeError):  # the latter: there is no home folder
+        log.warning(
+            "cannot write to %s, so every run compiles; set CUPY_CACHE_DIR to a writable folder", folder
+        )
+        os.environ["CUPY_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="lenet-train-")
+        atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+
+
+def _absent_wheels() -> list[str]:
+    from importlib.metadata import distributions
+
+    names = [(each.metadata["Name"] or "").replace("_", "-") for each in distributions()]
+    present = {name.removesuffix("-cu12").removesuffix("-cu13") for name in names}
+    return [wheel for wheel in _WHEELS if wheel not in present]
+
+
+def _explained(problem: str, error: Exception, absent: list[str], major: int | None) -> LenetError:
+    """`major` is the version of CUDA that CuPy is for, if it has loaded."""
+    reason, card = " ".join(str(error).replace("==", "").split())[:300], find_card()
+    if card.has_card and card.remark:
+        cure = card.remark
+    elif absent:
+        where = "" if card.has_card or major else "nvidia-smi finds no card either; on a machine with one, "
+        command = install_command(f"cuda{major}" if major else card.extra or "cuda13")
+        cure = f"pip has not installed {' or '.join(absent)}; {where}install the GPU extra with: {command}"
+    else:
+        cure = "it is installed, so mend that cause, try a new environment, or use --backend=cpu"
+    return LenetError(f"{problem} ({reason}); {cure}", Exit.BAD_GPU)

@@ -1,0 +1,25 @@
+"""The trial step, which the reference takes beside a GPU."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.buffers import Recipe
+from lenet_cli.backends.comparison import TRIAL_BYTES, Trial, affordable_images
+from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.model import Model
+from lenet_cli.training.presets import PRESETS
+
+
+@pytest.mark.parametrize("layers", [PRESETS["best"]["model"], "lenet", "conv2x9same,gap"])
+def test_the_trial_keeps_within_its_memory(layers):
+    model = Model.build(layers, (3, 64, 64), 10)
+    count, weights = affordable_images(model), initialise(model, "he", 1)
+    trial = Trial(weights, Recipe(count), np.ones((count, 3, 64, 64), np.uint8), np.zeros(count, np.int32))
+    tracemalloc.start()
+    trial.context(Backend()).train(trial.chunk())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert TRIAL_BYTES / 8 < peak - 4 * weights.parameters.nbytes < TRIAL_BYTES

@@ -1,0 +1,85 @@
+"""What a first contact says about a driver or libraries that cannot be used."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from lenet_cli.backends.cuda import installation, libraries, probe
+from lenet_cli.backends.cuda.backend import device_count
+from lenet_cli.system.extras import install_command
+from tests.cuda.standin import fake_cupy, fake_libraries
+from tests.cuda.test_backend import refusal
+
+pytestmark = [pytest.mark.without_gpu, pytest.mark.usefixtures("machine")]
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "words"),
+    [
+        ("driver", 0, "no NVIDIA driver"),
+        ("driver", 11080, "supports CUDA 11.8 and this CuPy needs 13"),
+        ("driver", 12040, install_command("cuda12")),
+        ("gpus", 0, "no CUDA-capable device"),
+    ],
+    ids=["no driver", "old driver", "driver for the other extra", "no card"],
+)
+def test_an_unusable_machine(machine, setting, value, words):
+    assert device_count() == 4
+    setattr(machine, setting, value)
+    assert words in refusal()
+    assert device_count() == 0
+
+
+@pytest.mark.parametrize(
+    ("listed", "extra"), [("575.5, 9.0", "cuda12"), ("580.6, 9.0", "cuda13"), ("", "cuda13")]
+)
+def test_a_missing_extra(monkeypatch, listed, extra):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(probe, "_query", lambda _: listed)
+    assert refusal().endswith(install_command(extra))
+    assert device_count() == 0
+
+
+def test_a_missing_library(monkeypatch):
+    monkeypatch.setattr(libraries, "load", raising(OSError("libcublas.so: cannot open\nshared object file")))
+    monkeypatch.setattr(installation, "_absent_wheels", lambda: ["nvidia-cublas"])
+    assert "libcublas.so" in refusal() and refusal().endswith(install_command("cuda13"))
+
+
+@pytest.mark.parametrize("part", ["import", "load", "compile"])
+def test_another_failure_is_not_blamed_on_the_extra(monkeypatch, part):
+    if part == "import":
+        Path("cupy.py").write_text("raise ImportError('the true cause')")
+        monkeypatch.syspath_prepend(Path.cwd())
+        monkeypatch.delitem(sys.modules, "cupy")
+    else:
+        owner = libraries if part == "load" else fake_cupy.RawModule
+        monkeypatch.setattr(owner, part, raising(OSError("the true cause")))
+    assert "the true cause" in refusal() and "extra" not in refusal() and "pip" not in refusal()
+
+
+@pytest.mark.parametrize(
+    ("library", "owner", "function", "version"),
+    [
+        ("NVRTC", fake_cupy.cupy.cuda.nvrtc, "getVersion", (12, 9)),
+        ("cuDNN", fake_libraries, "cudnnGetCudartVersion", 12090),
+        ("cuBLAS", fake_libraries, "cublasGetCudartVersion", 12090),
+    ],
+)
+def test_a_mix_of_versions_is_named(monkeypatch, library, owner, function, version):
+    monkeypatch.setattr(owner, function, lambda: version, raising=False)
+    assert f"mixed: CuPy is for CUDA 13, and the {library} that was found is for CUDA 12" in refusal()
+
+
+def test_a_jetson_is_not_sent_to_an_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(probe, "_text", lambda _: "# R36 (release), REVISION: 4.3, GCID: 1")
+    assert "Jetson" in refusal() and refusal().endswith("install only cupy-cuda12x")

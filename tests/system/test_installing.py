@@ -1,0 +1,66 @@
+"""Making the environment, and the advice for adding to it."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.extras import import_extra, install_command
+from tests.support.commands import ROOT
+
+
+def make(python):
+    shutil.copy(ROOT / "Makefile", ".")
+    command = ["make", f"PYTHON={python}", "VENV=.venv", ".venv/made"]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def script(text):
+    Path("python").write_text(f"#!/bin/sh\n{text}\n")
+    Path("python").chmod(0o755)
+    return "./python"
+
+
+def test_an_old_python_is_refused_before_anything_is_made():
+    old = script(f'exec {sys.executable} -c "import sys; sys.version_info = (3, 9); $2"')
+    for python in (old, "absent"):
+        done = make(python)
+        assert done.returncode and "3.11 or later" in done.stderr and not Path(".venv").exists()
+
+
+def test_a_half_made_environment_is_made_again_and_a_whole_one_is_kept():
+    without_ensurepip = script(f'[ "$1" = -m ] || exit 0; {sys.executable} "$@" --without-pip; exit 1')
+    assert make(without_ensurepip).returncode and Path(".venv/bin/python").exists()
+    Path(".venv/with-dev").touch()
+    assert make(sys.executable).returncode == 0 and Path(".venv/bin/pip").exists()
+    made = Path(".venv/made").stat().st_mtime_ns
+    assert not Path(".venv/with-dev").exists()
+    assert make("absent").returncode == 0 and Path(".venv/made").stat().st_mtime_ns == made
+
+
+@pytest.mark.parametrize(
+    ("marker", "expected"),
+    [
+        ("pipx_metadata.json", "pipx inject lenet-train 'onnx>=1.17'"),
+        ("pyvenv.cfg", f"uv pip install --python {sys.executable} 'onnx>=1.17'"),
+    ],
+)
+def test_the_advice_fits_the_installer(monkeypatch, marker, expected):
+    Path("lenet-train").mkdir()
+    Path("lenet-train", marker).write_text("home = /usr/bin\nuv = 0.9.0\n")
+    monkeypatch.setattr(sys, "prefix", str(Path("lenet-train").resolve()))
+    monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
+    assert install_command("onnx") == expected
+
+
+def test_a_package_that_does_not_load_is_not_called_missing(monkeypatch):
+    Path("damaged.py").write_text("import its_own_part")
+    monkeypatch.syspath_prepend(Path.cwd())
+    with pytest.raises(LenetError, match=r"installed but does not load .*its_own_part"):
+        import_extra("damaged", "plot", "--plot")
+    with pytest.raises(LenetError, match=r"the 'plot' extra; install it with: .*\[plot\]"):
+        import_extra("absent.part", "plot", "--plot")
