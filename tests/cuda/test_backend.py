@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.cuda import device, ops
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.plain import Plain
@@ -39,7 +40,7 @@ def test_a_chunk_is_one_graph_launch_a_step_and_nothing_between(machine):
     context.train(chunk)
     assert machine.host_calls[machine.host_calls.index("graph") :] == ["graph"] * STEPS + ["copy"]
     assert "allocation" not in machine.host_calls
-    assert len(machine.launched) == 27 * STEPS
+    assert len(machine.launched) == 28 * STEPS
 
 
 def test_sections_are_nvtx_ranges(machine):
@@ -145,7 +146,12 @@ def test_one_block_can_add_the_parts_of_a_channel(shape):
 
 
 def test_more_images_than_cudnn_pools_at_once():
-    assert_conforms(CudaBackend(), Case("conv1x1,avgpool2", (1, 2, 2), classes=2, batch=65_540))
+    def step(backend):
+        context, chunk = training(backend, Case("conv1x1,avgpool2", (1, 2, 2), classes=2, batch=65_540))
+        return context.train(chunk[:1]), backend.read(context.state.gradient)
+
+    for found, expected in zip(step(CudaBackend()), step(Backend(np.float64)), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-7)
 
 
 def test_the_next_chunk_is_made_before_the_host_waits_for_the_card(machine, monkeypatch):

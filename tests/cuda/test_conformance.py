@@ -25,7 +25,7 @@ ALL_CASES = CASES | {
     "unaligned slots": Case("conv3x3,conv3x3same,conv2x2,pool2", (1, 9, 9), loss=Loss("mse")),
     "wide kernel": Case("conv4x7same,relu,pool2", (1, 4, 6), optimizer=Optimizer(clip_norm=1e3)),
     "one row, distorted": Case("dense9", (2, 1, 17), augment=True),
-    "uneven parts": Case("conv2x3same,relu,bn,relu,bn", (1, 13, 11), batch=11),
+    "uneven parts": Case("conv2x3same,relu,bn,relu,conv3x3same,bn", (1, 13, 11), batch=11),
     "strided update": Case("dense400,relu", (1, 20, 20), optimizer=replace(NESTEROV, bias_rate=2)),
 }
 EVERYTHING = Case("conv5x3,pool2,bn,relu,dropout0.2,dense9,relu", (1, 8, 8), optimizer=ADAMW, augment=True)
