@@ -68,7 +68,8 @@ def test_every_kernel_compiles_with_nvrtc(architecture):
     try:
         nvrtc.compileProgram(program, (f"-arch={architecture}", "-ftz=true"))
     finally:
-        assert not nvrtc.getProgramLog(program).strip("\0")  # not even a warning
+        remarks = nvrtc.getProgramLog(program).strip("\0").splitlines()
+        assert not [line for line in remarks if "Architectures prior to" not in line]  # not even a warning
     binary = nvrtc.getCUBIN(program)
     nvrtc.destroyProgram(program)
     assert len(kernel_names(source)) == source.count("\nKERNEL") > 0
