@@ -34,7 +34,8 @@ def port(request):
 
     def run(*arguments, code=""):
         command = [work / "python", "-c", f"{code}\nfrom lenet_cli.cli.main import main\nmain()", *arguments]
-        done = subprocess.run(command, input="", capture_output=True, text=True, timeout=400)
+        encoding = "cp1252" if request.param == "windows" else "utf-8"  # of a pipe
+        done = subprocess.run(command, input="", capture_output=True, encoding=encoding, timeout=400)
         return Outcome(done.returncode, done.stdout, done.stderr)
 
     return run
@@ -78,12 +79,14 @@ def test_predict(port, cli, network):
 
 
 @on_both
-def test_exports(port, network):
+def test_exports(port, cli, network):
     images, labels = tiny("t10k")
     for name in ("net.safetensors", "net.h", "net.onnx"):
-        assert port("export", name).status == 0
-        network.export(Path("here", name))
-    assert Path("net.h").read_bytes() == Path("here/net.h").read_bytes()
+        assert port("export", name).status == cli("export", f"here/{name}").status == 0
+    # The header has each layer's output for one image, which another processor rounds differently.
+    found, expected = (re.split(rb"(-?\d\.\d+e.\d+)", Path(to, "net.h").read_bytes()) for to in (".", "here"))
+    assert found[::2] == expected[::2]
+    np.testing.assert_allclose(*(list(map(float, each[1::2])) for each in (found, expected)), atol=1e-4)
     np.testing.assert_equal(load_file("net.safetensors"), load_file("here/net.safetensors"))
     sessions = [onnxruntime.InferenceSession(path) for path in ("net.onnx", "here/net.onnx")]
     given = {sessions[0].get_inputs()[0].name: images[:, None] / np.float32(255)}
@@ -94,7 +97,9 @@ def test_exports(port, network):
 
 @on_windows
 def test_wildcards(port, network):
-    assert len(port("predict", "*.png").out.splitlines()) == 3
+    Path("é 0.png").rename("七.png")  # which the pipe's code page lacks
+    names = [line.partition(":")[0] for line in port("predict", "*.png").out.splitlines()]
+    assert names == ["é 1.png", "é 2.png", r"\u4e03.png"]
 
 
 @on_windows
