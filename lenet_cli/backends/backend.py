@@ -91,9 +91,14 @@ class Backend:
         """Record each image's loss and whether it was misread, and fill the (batch, classes) gradient."""
         return [plain.loss(self.xp, feed, recipe, scores, d_scores)]
 
-    def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
+    def sum_squares(self, feed: Feed, gradient: Array) -> tuple[list[Launch], Array]:
+        """For clipping. The launches fill a vector, whose sum is then the gradient's squared length."""
+        squares = self.zeros((1,))
+        return [plain.sum_squares(gradient, squares)], squares
+
+    def update(self, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> list[Launch]:
         """Clip, step the parameters, and advance the cursor. The gradient stays as it is."""
-        return [plain.update(self.xp, feed, optimizer, state)]
+        return [plain.update(self.xp, feed, optimizer, state, squares)]
 
     # Running
 

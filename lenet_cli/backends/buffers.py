@@ -56,6 +56,10 @@ class Feed:
     cursor: Array  # (1,) int32
 
     @property
+    def batch(self) -> int:
+        return int(self.losses.shape[1])
+
+    @property
     def white(self) -> int:
         """What the gather divides by."""
         return 255 if self.images.dtype == "uint8" else 1

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends import plain
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk, Recipe
 from lenet_cli.backends.context import InferenceContext, TrainingContext
@@ -82,8 +81,10 @@ def compare_step(backend: Backend, trial: Trial) -> dict[str, float]:
     # Adam magnifies rounding in a tiny gradient, so the update is judged on the back end's own gradient.
     state = reference.place(trial.weights, trial.recipe.optimizer.moments)
     state.gradient[:], theirs.feed.cursor[0] = gradient, 0
+    measuring, squares = reference.sum_squares(theirs.feed, state.gradient)
     with reference.running():
-        plain.update(np, theirs.feed, trial.recipe.optimizer, state).run()
+        for launch in measuring + reference.update(theirs.feed, trial.recipe.optimizer, state, squares):
+            launch.run()
     change, rounding = backend.read(ours.state.parameters) - before, 1e-4 * float(np.linalg.norm(before))
     return {
         "outputs": max(

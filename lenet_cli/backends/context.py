@@ -3,17 +3,21 @@
 Shapes, buffers and ops are settled here, once. A step only replays them.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from lenet_cli.backends import plain
-from lenet_cli.backends.backend import Backend, Reduce
+from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk, Feed, Operands, Recipe, State
 from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
+from lenet_cli.backends.sharing import Collective, Sharing
+from lenet_cli.backends.split_dense import bind_split
 from lenet_cli.model.distortion import GRID
 from lenet_cli.model.edits import EDIT_LENGTH, Edit
 from lenet_cli.model.layers.base import Shape
@@ -72,14 +76,14 @@ class TrainingContext:
         batch: int,
         images: Array,
         labels: Array,
-        reduce: Reduce | None = None,
+        sharing: Sharing | None = None,
     ) -> None:
         self.backend, self.state = backend, state
         self.capacity = chunk_capacity(batch)
         self.feed = feed = _allocate_feed(
             backend, self.capacity, batch, images, labels, recipe.augment, bool(recipe.edits)
         )
-        gather, all_operands, ops = _bind(backend, state, feed, training=True)
+        gather, all_operands, ops = _bind(backend, state, feed, True, sharing, recipe.global_batch)
         self.scores = all_operands[-1].y[:, :, 0, 0]
         # The step, as named sections for profilers.
         self.sections: dict[str, list[Launch]] = {"gather": gather}
@@ -99,16 +103,19 @@ class TrainingContext:
         for operands, op in zip(all_operands[::-1], ops[::-1], strict=True):
             if operands.dy is not None:
                 self.sections[f"{operands.nodes[0].name} backward"] = op.backward
-        to_gradient = [launch for launches in self.sections.values() for launch in launches]
-        self.sections["update"] = update = backend.update(feed, recipe.optimizer, state)
-        if reduce is None:
-            self._step = [backend.link(to_gradient + update, state, feed)]
-        else:
-            self._step = [
-                backend.link(to_gradient, state, feed),
-                lambda: backend.reduce(state.gradient[state.model.learning_span], reduce),
-                backend.link(update, state, feed),
-            ]
+        if sharing:
+            self.sections["all-reduce"] = sharing.summing_gradient(backend, state)
+        clipping, squares = backend.sum_squares(
+            feed, sharing.counted_gradient(state) if sharing else state.learning[1]
+        )
+        clipping += sharing.summing_squares(backend, squares) if sharing else []
+        update = backend.update(feed, recipe.optimizer, state, squares)
+        self.sections["update"] = clipping + update if recipe.optimizer.clip_norm else update
+        self._step: list[Callable[[], None]] = []
+        launches = itertools.chain(*self.sections.values())
+        for talks, group in itertools.groupby(launches, lambda launch: isinstance(launch, Collective)):
+            run = list(group)
+            self._step += [each.run for each in run] if talks else [backend.link(run, state, feed)]
 
     def train(self, chunk: Chunk, meanwhile: Callable[[], None] = lambda: None) -> Array:
         """Take up to `capacity` steps and return the (steps, batch) losses.
@@ -196,9 +203,14 @@ def _allocate_feed(
 
 
 def _bind(
-    backend: Backend, state: State, feed: Feed, training: bool
+    backend: Backend,
+    state: State,
+    feed: Feed,
+    training: bool,
+    sharing: Sharing | None = None,
+    global_batch: int = 0,
 ) -> tuple[list[Launch], list[Operands], list[Op]]:
-    batch, model = feed.losses.shape[1], state.model
+    batch, model = feed.batch, state.model
     entry = model.nodes[0].inputs[0]
     values = {entry: backend.activation(batch, model.input_shape)}
     gradients: dict[int, Array] = {entry: None}
@@ -228,7 +240,11 @@ def _bind(
         x, dx = values[first.inputs[0]], d_inputs[0]
         shortcut, d_shortcut = (values[first.inputs[1]], d_inputs[1]) if len(d_inputs) > 1 else (None, None)
         operands = Operands(nodes, state, feed, trains, x, y, dx, dy, shortcut, d_shortcut, adds)
-        op = pattern.bind(backend, operands) if pattern else plain.layer(backend.xp, operands)
+        bind = partial(pattern.bind, backend) if pattern else partial(plain.layer, backend.xp)
+        if sharing and first.name in sharing.split:
+            op = bind_split(backend, operands, bind, sharing.ranks, global_batch)
+        else:
+            op = bind(operands)
         all_operands.append(operands)
         ops.append(Op(op.forward, op.backward + sums, op.preparing))
         values[nodes[-1].position], gradients[nodes[-1].position] = y, dy

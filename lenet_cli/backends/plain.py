@@ -77,11 +77,18 @@ def loss(xp: Any, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) ->
     return Plain(run)
 
 
-def update(xp: Any, feed: Feed, optimizer: Optimizer, state: State) -> Plain:
+def sum_squares(gradient: Array, squares: Array) -> Plain:
+    def run() -> None:
+        squares[0] = (gradient * gradient).sum()
+
+    return Plain(run)
+
+
+def update(xp: Any, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> Plain:
     slots = state.model.learning
 
     def run() -> None:
-        gradient = optimizer.clipped(xp, state.gradient)
+        gradient = optimizer.clipped(xp, state.gradient, squares[0])
         coefficients = feed.rows.coefficients[int(feed.cursor[0])]
         for slot in slots:
             span = slice(slot.start, slot.stop)

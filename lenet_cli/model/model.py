@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -135,7 +136,7 @@ class Model:
 
     @property
     def parameters(self) -> tuple[Slot, ...]:
-        return tuple(slot for node in self.nodes for slot in node.parameters)
+        return _in_order(slot for node in self.nodes for slot in node.parameters)
 
     @property
     def statistics(self) -> tuple[Slot, ...]:
@@ -152,7 +153,7 @@ class Model:
     @property
     def learning(self) -> tuple[Slot, ...]:
         """The parameters that training changes."""
-        return tuple(slot for node in self.nodes if not node.frozen for slot in node.parameters)
+        return _in_order(slot for node in self.nodes if not node.frozen for slot in node.parameters)
 
     @property
     def learning_span(self) -> slice:
@@ -173,6 +174,11 @@ class Model:
     def flops(self) -> int:
         """Of one image's forward pass."""
         return sum(node.layer.flops(node.input_shape) for node in self.nodes)
+
+
+def _in_order(slots: Iterable[Slot]) -> tuple[Slot, ...]:
+    """That of the vector, which differs from the layers' only where MPI ranks have split a layer."""
+    return tuple(sorted(slots, key=lambda slot: slot.start))
 
 
 def _append_slots(table: list[Slot], name: str, tensors: tuple[Tensor, ...]) -> tuple[Slot, ...]:

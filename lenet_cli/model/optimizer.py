@@ -63,11 +63,10 @@ class Optimizer:
         decays = self.decay_all or (slot.tensor.fan_in > 0 and not slot.is_bias)
         return self.bias_rate if slot.is_bias else 1.0, self.weight_decay * decays
 
-    def clipped(self, xp: Any, gradient: Array) -> Array:
+    def clipped(self, xp: Any, gradient: Array, squared_length: Array) -> Array:
         if not self.clip_norm:
             return gradient
-        length = xp.sqrt((gradient * gradient).sum())
-        return gradient * xp.minimum(self.clip_norm / (length + CLIP_EPSILON), 1)
+        return gradient * xp.minimum(self.clip_norm / (xp.sqrt(squared_length) + CLIP_EPSILON), 1)
 
     def update(
         self, xp: Any, values: Array, gradient: Array, moments: Array, coefficients: Array, slot: Slot

@@ -7,6 +7,7 @@ import numpy as np
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk, State
 from lenet_cli.backends.context import TrainingContext
+from lenet_cli.backends.sharing import Sharing
 from lenet_cli.model.layers.batchnorm import MOMENTUM
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -15,8 +16,8 @@ MEASURED_BATCHES = 20
 
 
 class WeightAverage:
-    def __init__(self, backend: Backend, training: State, weights: Weights) -> None:
-        self._backend, self._training = backend, training
+    def __init__(self, backend: Backend, training: State, weights: Weights, sharing: Sharing) -> None:
+        self._backend, self._training, self._sharing = backend, training, sharing
         self.network = backend.place(weights)
 
     def refresh(self, context: TrainingContext, chunk_from: Callable[[int, Array], Chunk]) -> None:
@@ -26,7 +27,7 @@ class WeightAverage:
         """
         backend, training, span = self._backend, self._training, self._training.model.running_span
         latest, moments = backend.read(training.learning[0]), backend.read(training.moments)
-        backend.write(self.network.learning[0], moments[-1])
+        backend.write(self.network.learning[0], self._sharing.joined(moments[-1]))
         if not (running := training.statistics[span]).size:
             return
         backend.write(training.learning[0], moments[-1])
@@ -46,4 +47,4 @@ class WeightAverage:
     def resume(self) -> None:
         backend, training = self._backend, self._training
         backend.write(training.learning[0], backend.read(training.moments[-1]))
-        backend.write(training.moments[-1], backend.read(self.network.learning[0]))
+        backend.write(training.moments[-1], self._sharing.own(backend.read(self.network.learning[0])))

@@ -10,11 +10,11 @@ from lenet_cli.system.paths import user_path
 from lenet_cli.system.shell import command_line
 from lenet_cli.training.options import HARDWARE, LENGTHS, RECIPE, REMEMBERED, SOURCES, STARTING, Options
 
-_OUTPUTS = "save_data", "weights_dir", "log"  # a checkpoint stores no path to write to
+_UNSTORED = "save_data", "weights_dir", "log", "split_dense"  # a checkpoint has no path, and fits any ranks
 
 
 def to_resume(options: Options, checkpoint: object) -> str:
-    return _as_flags({"resume": checkpoint} | {name: getattr(options, name) for name in _OUTPUTS})
+    return _as_flags({"resume": checkpoint} | {name: getattr(options, name) for name in _UNSTORED})
 
 
 def to_train_on(checkpoint: Checkpoint, given: Mapping[str, Any]) -> str:
@@ -22,7 +22,7 @@ def to_train_on(checkpoint: Checkpoint, given: Mapping[str, Any]) -> str:
     flags: dict[str, Any] = {name: checkpoint.options.get(name) for name in (*RECIPE, *REMEMBERED)}
     if any(name in given for name in SOURCES if not name.startswith("test_")):
         flags |= dict.fromkeys(SOURCES)
-    flags |= {name: given[name] for name in (*flags, *_OUTPUTS, *HARDWARE) if name in given}
+    flags |= {name: given[name] for name in (*flags, *_UNSTORED, *HARDWARE) if name in given}
     unit = "iterations" if checkpoint.options.get("epochs") is None else "epochs"
     asked = next((name for name in LENGTHS if name in given), unit)
     share_done = checkpoint.step / checkpoint.planned_steps if checkpoint.planned_steps else 1

@@ -186,6 +186,7 @@ class Options:
     gpu: int | None = _flag(None, DEVICE, "The GPU to use. Giving it rules out the CPU.", int)
     threads: int | None = _flag(None, DEVICE, "CPU threads; all usable cores.", int, least=1, most=1024)
     sync_every: int = _flag(1, DEVICE, "MPI: average the weights after this many lone steps.", least=1)
+    split_dense: bool = _flag(False, DEVICE, "MPI: split large dense layers across the ranks, to send less.")
 
     @property
     def trains(self) -> bool:

@@ -2,9 +2,10 @@
 
 import functools
 import logging
+import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,12 +27,17 @@ class Ranks:
     """One process alone."""
 
     rank, size, local_rank = 0, 1, 0
+    seconds_reducing = 0.0  # in `add_up`, so far
 
     def __init__(self) -> None:
         self.cores = usable_cores()
 
     def add_up(self, vector: Array) -> None:
         """Sum a contiguous array over the ranks, in place."""
+
+    def trade(self, parts: Sequence[Array], shapes: Sequence[tuple[int, int]]) -> list[Array]:
+        """Send `parts[r]` to rank r, and get from it a matrix of `shapes[r]`."""
+        return list(parts)
 
     def total(self, *numbers: float) -> Array:
         vector = np.array(numbers, np.float64)
@@ -42,9 +48,14 @@ class Ranks:
         """Rank 0's numbers."""
         return self.total(*(number if self.rank == 0 else 0 for number in numbers))
 
+    def shares(self, count: int) -> list[slice]:
+        """Each rank's part of `count` things."""
+        return [
+            slice(count * rank // self.size, count * (rank + 1) // self.size) for rank in range(self.size)
+        ]
+
     def share(self, count: int) -> slice:
-        """This rank's part of `count` things."""
-        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+        return self.shares(count)[self.rank]
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
@@ -81,7 +92,16 @@ class MpiRanks(Ranks):
         self.cores = max(1, int(self.cores * np.mean(1 / users[mine]) + 1e-6))
 
     def add_up(self, vector: Array) -> None:
+        began = time.perf_counter()
         self._world.Allreduce(self._mpi.IN_PLACE, vector)
+        self.seconds_reducing += time.perf_counter() - began
+
+    def trade(self, parts: Sequence[Array], shapes: Sequence[tuple[int, int]]) -> list[Array]:
+        sent, counts = np.concatenate(parts, axis=None), [math.prod(shape) for shape in shapes]
+        received = np.empty(sum(counts), sent.dtype)
+        self._world.Alltoallv([sent, [part.size for part in parts]], [received, counts])
+        pieces = np.split(received, np.cumsum(counts[:-1]))
+        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:

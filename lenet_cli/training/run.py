@@ -181,6 +181,7 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
         [
             bool(options.checkpoint),
             options.save_data,
+            options.split_dense,
             *(getattr(options, name) for name in (*RECIPE, "classify", "tta", *INTERVALS)),
         ]
     )

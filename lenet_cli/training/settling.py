@@ -63,6 +63,11 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
         values = {name: value for name, value in values.items() if name in given or name not in adjusted}
         values = {"checkpoint": given["resume"]} | _continued(start.checkpoint, values)
     options = Options(**values)
+    if options.split_dense and options.sync_every > 1:
+        raise LenetError(
+            f"--split_dense cannot be combined with --sync_every={options.sync_every}, because ranks "
+            "that share a layer cannot step alone; leave out --split_dense, or give --sync_every=1"
+        )
     seed = options.random_seed if options.random_seed >= 0 else secrets.randbelow(INT32 + 1)
     return replace(options, random_seed=int(ranks.from_first(seed)[0]))
 

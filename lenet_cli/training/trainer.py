@@ -11,6 +11,7 @@ import numpy as np
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import TrainingContext, chunk_capacity, require_memory
+from lenet_cli.backends.sharing import Sharing
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, save_checkpoint
 from lenet_cli.system.arrays import Array
@@ -25,6 +26,7 @@ from lenet_cli.training.going_on import numbered, to_resume
 from lenet_cli.training.history import History
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.traffic import TrafficWatch, layers_to_split
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +51,16 @@ class Trainer:
         self._recipe = plan.recipe(self._batch if self._alone else options.batch_size)
         model = plan.features.rest if plan.features else plan.weights.model  # that the steps run
         require_memory(backend, model, self._batch if plan.sampler else 1)
-        self.state = backend.place(plan.weights, self._recipe.optimizer.moments)
-        self.average = WeightAverage(backend, self.state, plan.weights) if options.ema else None
+        self._sharing = sharing = Sharing(plan.weights.model, ranks, layers_to_split(options, model, ranks))
+        self._traffic = TrafficWatch(options, model, ranks)
+        self.state = backend.place(sharing.own_weights(plan.weights), self._recipe.optimizer.moments)
+        self.average = WeightAverage(backend, self.state, plan.weights, sharing) if options.ema else None
         # The network that the run gives, as of its last validation, checkpoint or step.
         self.result = self.average.network if self.average else self.state
+        if sharing.split and not self.average:
+            self.result = replace(backend.place(plan.weights), statistics=self.state.statistics)
         if checkpoint := plan.start.checkpoint:
-            backend.write(self.state.moments, checkpoint.moments)
+            backend.write(self.state.moments, sharing.own(checkpoint.moments))
             if self.average:
                 self.average.resume()
         self.history = History(checkpoint, user_path(options.log) if options.log and not ranks.rank else None)
@@ -63,9 +69,11 @@ class Trainer:
         self._validator = None
         if plan.training and plan.sampler:
             images, labels = self._inputs(plan.training.images), plan.training.labels
-            reduce = ranks.add_up if ranks.size > 1 and not self._alone else None
-            state = replace(self.state, model=model)
-            self.context = TrainingContext(backend, state, self._recipe, self._batch, images, labels, reduce)
+            together = sharing if ranks.size > 1 and not self._alone else None
+            state = replace(self.state, model=replace(model, nodes=sharing.model.nodes[-len(model.nodes) :]))
+            self.context = TrainingContext(
+                backend, state, self._recipe, self._batch, images, labels, together
+            )
             if plan.validation:
                 images, labels, result = plan.validation.images, plan.validation.labels, self.result
                 if not plan.views:
@@ -130,8 +138,10 @@ class Trainer:
             validation_due = self._next(validate_every) if self._validator else total
             checkpoint_due = self._next(options.checkpoint_every) if options.checkpoint else total
             stop, began = min(self.step + pace, validation_due, checkpoint_due), time.perf_counter()
+            reduced_before = self.ranks.seconds_reducing
             rates, shares = self._chunks.rates(self.step, stop), self._take_steps(stop)
             seconds += (elapsed := time.perf_counter() - began)
+            reducing = self.ranks.seconds_reducing - reduced_before
 
             # One exchange tells every rank the losses and errors, and whether any has diverged.
             broken = not np.abs(self.backend.read(self.state.learning[0])).max() < RUNAWAY
@@ -139,6 +149,7 @@ class Trainer:
             (elapsed, broken), (losses, errors) = shared[:2], shared[2:].reshape(2, -1)
             pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, self.longest_chunk))
             self._require_finite(losses, broken)
+            self._traffic.add(elapsed, reducing)
             progress = Progress(self.step, losses, errors, rates, len(losses) * options.batch_size / elapsed)
             if is_settled := self.step in (validation_due, checkpoint_due):
                 self._settle()
@@ -233,6 +244,9 @@ class Trainer:
             if self._alone:
                 self._merge(self.state.moments[-1])
             self.average.refresh(self.context, self._chunks.make)
+        elif self._sharing.split:
+            latest = self._sharing.joined(self.backend.read(self.state.learning[0]))
+            self.backend.write(self.result.learning[0], latest)
         self._merge(self.result.statistics[self.result.model.running_span])
 
     def _save_checkpoint(self, path: Path | None, is_last: bool = False) -> Path | None:
@@ -244,6 +258,7 @@ class Trainer:
             self._mean_over_ranks(moments)
         if self.average:
             self.average.prepare_to_store(moments)
+        moments = self._sharing.joined(moments)
         if self.ranks.rank == 0:
             checkpoint = Checkpoint(
                 self.weights(),

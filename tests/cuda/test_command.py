@@ -66,6 +66,7 @@ def train(program, tmp_path_factory):
     def train(*flags, backend="cuda", ranks=1):
         path = tmp_path_factory.mktemp("run") / "run.safetensors"
         result = run(program, *flags, f"--backend={backend}", f"--checkpoint={path}", "--json", ranks=ranks)
+        assert ("Splitting ip1" in result.stderr) == bool({"--split_dense", "--split_dense=True"} & {*flags})
         return json.loads(result.stdout), load_checkpoint(path)
 
     return train
@@ -201,9 +202,19 @@ class TestMpi:
         assert result["test_errors"] == single["test_errors"]
 
     @pytest.mark.parametrize("ranks", [2, 3])
-    @pytest.mark.parametrize("name", RUNS)
-    def test_the_recorded_runs_hold(self, train, name, ranks):
-        flags = (f"--{flag}={value}" for flag, value in RUNS[name].items())
+    def test_split_layers_match_one_process(self, train, ranks):
+        flags = *self.ONE_STEP, "--model=conv4x5,pool2,dense131,relu,dropout0.2,dense97", "--init=he"
+        flags += "--clip_norm=0.1", "--bias_lr_mult=2", "--ema=0.5"
+        (_, found), (_, expected) = train(*flags, "--split_dense", ranks=ranks), train(*flags)
+        for vectors in zip(
+            *([*each.moments, each.weights.parameters] for each in (found, expected)), strict=True
+        ):
+            assert_tensors_close(found.weights.model, *vectors, 1e-5)
+
+    @pytest.mark.parametrize("split", [False, True])
+    @pytest.mark.parametrize(("ranks", "name"), [(2, "seed1"), (3, "seed7")])
+    def test_the_recorded_runs_hold(self, train, name, ranks, split):
+        flags = (f"--{flag}={value}" for flag, value in (RUNS[name] | {"split_dense": split}).items())
         _, checkpoint = train(*flags, "--dataset=mnist", "--classify=0", ranks=ranks)
         assert_weights_match(checkpoint.weights.tensors(), name)
 

@@ -2,6 +2,7 @@
 
 import gc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 from lenet_cli.backends.matching import match_ops
+from lenet_cli.backends.sharing import Sharing
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
 from tests.support.conformance import ADAMW, CASES, NESTEROV, Case, answers, assert_conforms, inputs
@@ -38,11 +40,11 @@ class Poisoned(CudaBackend):
         return self.upload(np.full((batch, *shape), np.nan, np.float32))
 
 
-def training(backend, case, reduce=None):
+def training(backend, case, ranks=None):
     weights, images, labels, chunk = inputs(case)
     state = backend.place(weights, case.optimizer.moments)
-    recipe = case.recipe
-    return TrainingContext(backend, state, recipe, case.batch, images, labels, reduce), chunk
+    sharing = ranks and Sharing(weights.model, ranks)
+    return TrainingContext(backend, state, case.recipe, case.batch, images, labels, sharing), chunk
 
 
 @pytest.mark.parametrize("name", ALL_CASES)
@@ -92,10 +94,8 @@ def test_a_step_keeps_its_buffers_alive():
     np.testing.assert_allclose(context.train(chunk), expected.train(chunk), rtol=1e-3)
 
 
-def test_the_reduce_hook_sits_between_two_graphs():
-    def triple(vector):
-        vector *= 3
-
+def test_the_all_reduce_sits_between_two_graphs():
+    triple = SimpleNamespace(add_up=lambda vector: np.multiply(vector, 3, out=vector))
     backend = CudaBackend()
     (context, chunk), (expected, _) = (
         training(each, CASES["unpooled"], triple) for each in (backend, Backend())

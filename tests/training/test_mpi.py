@@ -4,8 +4,6 @@ import json
 import os
 import re
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,24 +12,14 @@ import pytest
 import lenet_cli
 from lenet_cli.storage.checkpoint import load_checkpoint
 from lenet_cli.system.cores import usable_cores
-from tests.support.commands import COMMAND, EVERYTHING, SMALL, Outcome, as_flags, tiny, wait_for, write_idx
+from tests.support.commands import COMMAND, EVERYTHING, SMALL, as_flags, tiny, wait_for, write_idx
+from tests.support.mpi import finish, start
 from tests.support.recorded import RUNS, assert_weights_match
 
-MPIEXEC = str(Path(sys.executable).with_name("mpiexec"))
 ENDLESS = (*SMALL, "--iterations=100000000", "--checkpoint=run", "--checkpoint_every=20")
-
-
-def start(ranks, *arguments):
-    command = [MPIEXEC, "-n", str(ranks), *COMMAND, *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-
-
-def finish(process):
-    try:
-        out, err = process.communicate(timeout=150)
-    finally:
-        process.kill()
-    return Outcome(process.returncode, out, err)
+with_and_without_splitting = pytest.mark.parametrize(
+    "split", [[], ["--split_dense"]], ids=["summed", "split"]
+)
 
 
 def rank_processes():
@@ -39,7 +27,9 @@ def rank_processes():
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
         try:
-            rank = re.search(rb"\0PMI_RANK=(\d+)", b"\0" + (process / "environ").read_bytes())
+            rank = re.search(
+                rb"\0(?:PMI|OMPI_COMM_WORLD)_RANK=(\d+)", b"\0" + (process / "environ").read_bytes()
+            )
             if rank and (process / "cwd").resolve() == Path.cwd():
                 found[int(rank[1])] = int(process.name)
         except OSError:
@@ -47,8 +37,9 @@ def rank_processes():
     return found
 
 
+@with_and_without_splitting
 @pytest.mark.parametrize("ranks", [2, 3])
-def test_gradients_match_one_process(ranks):
+def test_gradients_match_one_process(ranks, split):
     # After one step, the momentum is the gradient, clipped after the sum.
     flags = EVERYTHING | {
         "model": "whiten2,conv20x5,pool2,conv50x5,pool2,dense99,relu,dropout0.3",
@@ -56,7 +47,8 @@ def test_gradients_match_one_process(ranks):
     }
     flags |= {"optimizer": "sgd", "momentum": 0.5, "clip_norm": 0.5, "backend": "cpu"}
     alone = lenet_cli.train(**flags, checkpoint="alone")
-    together = finish(start(ranks, *as_flags(flags), "--checkpoint=together", "--json"))
+    together = finish(start(ranks, *as_flags(flags), "--checkpoint=together", "--json", *split))
+    assert ("Splitting ip1" in together.err) == bool(split)
     assert together.json["test_errors"] == alone.test_errors and together.err.count("Back end") == 1
     expected, found = (load_checkpoint(Path(name)) for name in ("alone", "together"))
     model = expected.weights.model
@@ -68,9 +60,11 @@ def test_gradients_match_one_process(ranks):
         assert np.linalg.norm(ours - theirs) < 1e-5 * np.linalg.norm(theirs), slot.name
 
 
+@with_and_without_splitting
 @pytest.mark.parametrize(("ranks", "name"), [(2, "seed1"), (3, "seed7")])
-def test_the_recorded_runs_hold(ranks, name):
-    outcome = finish(start(ranks, *as_flags(RUNS[name]), "--save_data", "--backend=cpu", "--classify=100"))
+def test_the_recorded_runs_hold(ranks, name, split):
+    flags = "--save_data", "--backend=cpu", "--classify=100", *split
+    outcome = finish(start(ranks, *as_flags(RUNS[name]), *flags))
     assert outcome.status == 0 and len(outcome.out.splitlines()) == 8
     assert_weights_match(lenet_cli.Network.load(".").weights, name)
 

@@ -59,7 +59,7 @@ _AFTER_CONV = (ReLU(), MaxPool(2), ReLU())  # a ReLU gives the same result on ei
 
 def _with_resources(bind: Callable[[Resources, Operands], Op]) -> Callable[["CpuBackend", Operands], Op]:
     def bind_op(backend: "CpuBackend", operands: Operands) -> Op:
-        op = bind(backend.resources(operands.feed), operands)
+        op = bind(backend.resources(len(operands.x)), operands)
         preparing = [stage for stage in op.forward if stage.role is Role.PREPARES]
         return Op([stage for stage in op.forward if stage not in preparing], op.backward, preparing)
 
@@ -108,8 +108,7 @@ class CpuBackend(Backend):
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
         return f"{self.target.name}, {'interpreted' if self._interpreted else threads}"
 
-    def resources(self, feed: Feed) -> Resources:
-        batch = feed.losses.shape[1]
+    def resources(self, batch: int) -> Resources:
         tasks = max(1, min(self.threads, batch // IMAGES_PER_THREAD))
         return Resources(self.target.unit, self.zeros, batch, tasks)
 
@@ -132,22 +131,25 @@ class CpuBackend(Backend):
         return self.zeros((batch, height, width, channels)).transpose(0, 3, 1, 2)
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
-        return gather.bind(self.resources(feed), feed, x)
+        return gather.bind(self.resources(feed.batch), feed, x)
 
     def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
-        return [activations.accumulating(self.resources(feed), total, addend)]
+        return [activations.accumulating(self.resources(feed.batch), total, addend)]
 
     def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
-        return loss.bind(self.resources(feed), feed, recipe, scores, d_scores)
+        return loss.bind(self.resources(feed.batch), feed, recipe, scores, d_scores)
 
-    def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
-        return update.bind(self.resources(feed), feed, optimizer, state)
+    def sum_squares(self, feed: Feed, gradient: Array) -> tuple[list[Launch], Array]:
+        return update.bind_squares(self.resources(feed.batch), gradient)
+
+    def update(self, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> list[Launch]:
+        return update.bind(self.resources(feed.batch), feed, optimizer, state, squares)
 
     def link(self, launches: Sequence[Launch], state: State, feed: Feed) -> Callable[[], None]:
         parts: list[Callable[[], None]] = []
         for are_stages, group in itertools.groupby(launches, lambda launch: isinstance(launch, Stage)):
             if are_stages:
-                parts.append(self._link_stages(list(group), self.resources(feed).tasks))
+                parts.append(self._link_stages(list(group), self.resources(feed.batch).tasks))
             else:
                 parts += [launch.run for launch in group]
 

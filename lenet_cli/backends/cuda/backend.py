@@ -122,12 +122,13 @@ class CudaBackend(Backend):
         measure = self.device.kernel("measure_loss", len(scores), *arguments)
         return [NamedCalls("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]
 
-    def update(self, feed: Feed, optimizer: Optimizer, state: State) -> list[Launch]:
-        kernel, (values, gradient), count = self.device.kernel, state.learning, state.model.learning_count
-        work, squares, kinds = [], None, None
-        if optimizer.clip_norm:
-            squares = self.zeros((THREADS,))
-            work.append(kernel("sum_squares", THREADS * THREADS, gradient, count, squares))
+    def sum_squares(self, feed: Feed, gradient: Array) -> tuple[list[Launch], Array]:
+        squares = self.zeros((THREADS,))
+        call = self.device.kernel("sum_squares", THREADS * THREADS, gradient, gradient.size, squares)
+        return [NamedCalls("clip", [call])], squares
+
+    def update(self, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> list[Launch]:
+        (values, gradient), count, kinds = state.learning, state.model.learning_count, None
         treatments, places = np.unique(
             list(map(optimizer.treatment, state.model.learning)), axis=0, return_inverse=True
         )
@@ -140,12 +141,19 @@ class CudaBackend(Backend):
             *(1 - optimizer.beta1, 1 - optimizer.beta2, ADAM_EPSILON),
         )
         arguments = (
-            *(gradient, squares, kinds, table, feed.rows.coefficients, count),
+            *(
+                gradient,
+                squares if optimizer.clip_norm else None,
+                kinds,
+                table,
+                feed.rows.coefficients,
+                count,
+            ),
             *(*map(float, settings), _RULES.index(optimizer.kind), optimizer.nesterov),
             *(values, *optimizer.named(state.moments), feed.cursor, self.zeros((1,), np.uint32)),
         )
-        work.append(kernel("update", min(count, _UPDATE_BLOCKS * THREADS), *arguments))
-        return [NamedCalls("update", work)]
+        call = self.device.kernel("update", min(count, _UPDATE_BLOCKS * THREADS), *arguments)
+        return [NamedCalls("update", [call])]
 
     # Running
 

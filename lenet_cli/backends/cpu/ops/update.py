@@ -52,7 +52,15 @@ class Factors(NamedTuple):
     clipping: np.float32
 
 
-def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -> list[Stage]:
+def bind_squares(resources: Resources, gradient: Floats) -> tuple[list[Stage], Doubles]:
+    squares = resources.per_task(dtype=np.float64)
+    arguments = gradient, squares, resources.unit.lanes
+    return [Stage(sum_squares, len(gradient), arguments, Role.UPDATES, keeps_sums=True)], squares
+
+
+def bind(
+    resources: Resources, feed: Feed, optimizer: Optimizer, state: State, squares: Doubles
+) -> list[Stage]:
     vectors, lanes = Vectors(*state.learning, *optimizer.named(state.moments)), resources.unit.lanes
     size, first = len(vectors.parameters), state.model.learning_span.start
     places = [(slot.start - first, slot.stop - first) for slot in state.model.learning]
@@ -62,10 +70,7 @@ def bind(resources: Resources, feed: Feed, optimizer: Optimizer, state: State) -
         settings = Settings(optimizer.kind, optimizer.nesterov, *map(np.float32, numbers))
         treatments = resources.constant(list(map(optimizer.treatment, state.model.learning)))
     schedule = Schedule(feed.rows.coefficients, feed.cursor, slots, treatments)
-    squares = resources.per_task(dtype=np.float64)
-    measuring = Stage(sum_squares, size, (vectors.gradient, squares, lanes), Role.UPDATES, keeps_sums=True)
     return [
-        *([measuring] if optimizer.clip_norm else []),
         Stage(update, size, (vectors, schedule, settings, squares, lanes), Role.UPDATES, GRAIN),
         Stage(advance, 1, (feed.cursor,)),
     ]
