@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 RECENT := import sys; sys.version_info >= (3, 11) or sys.exit(1)
 
-.PHONY: help train smoke test lint test-cuda test-docs test-gpu test-mcu test-ports bench bench-presets always
+.PHONY: help train smoke test lint test-cluster test-cuda test-docs test-gpu test-mcu test-ports bench bench-cluster bench-presets always
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\2/p' Makefile | awk -F: '{printf "%-15s %s\n", $$1, $$2}'
@@ -44,6 +44,12 @@ test-mcu: $(VENV)/with-dev ## Run an exported network on an emulated Cortex-M0; 
 
 test-ports: $(VENV)/with-dev ## Run short jobs on Windows Python under Wine and on ARM under QEMU; needs Debian and micromamba
 	$(BIN)/pytest -n 2 --dist loadgroup -q tests/ports $(ARGS)
+
+test-cluster: $(VENV)/with-dev ## Run on two hosts with a slow link, under Open MPI and under Slurm; needs root and Debian's packages
+	tests/cluster/two_hosts.sh $(BIN)/pytest -q tests/cluster $(ARGS)
+
+bench-cluster: $(VENV)/with-dev ## Time steps on those two hosts, beside one
+	tests/cluster/two_hosts.sh $(BIN)/python -m benchmarks.cluster
 
 # Given a PYTHON, the benchmarks use it as it is and install nothing. Otherwise they get an environment of their
 # own, because PyTorch brings CUDA 13's libraries, which would break the cuda12 extra.

@@ -95,6 +95,8 @@ def run(
     log.info(
         "Back end: %s (%s)%s. Seed: %d", backend.name, backend.describe(), processes, options.random_seed
     )
+    if options.resume:
+        log.info("Resuming %s after step %d", options.resume, plan.first_step)
     listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
     trainer = Trainer(plan, backend, ranks)
 
