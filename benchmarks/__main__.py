@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from lenet_cli.backends.cpu.compiler.target import host_target
 from lenet_cli.system.cores import usable_cores
@@ -15,6 +16,8 @@ HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    # torch.compile would otherwise reuse what it wrote for wider vectors, and crash.
+    "TORCHINDUCTOR_CACHE_DIR": str(Path(sys.prefix) / "inductor_avx2"),
 }
 VARIANTS = {
     "photos": ("photos", KEEP_HEAP),

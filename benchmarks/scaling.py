@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,9 +55,7 @@ def side_by_side(runs):
 
 def threads():
     plan, (training, test) = steps.plan_for(), steps.mnist()
-    tenfold = replace(
-        training, images=np.tile(training.images, (10, 1, 1, 1)), labels=np.tile(training.labels, 10)
-    )
+    tenfold = training.subset(np.tile(np.arange(len(training)), 10))
     one, two = steps.ours(plan, 60, 1), steps.ours(plan, 100, 2)
     contenders = {
         "one": one,
