@@ -75,7 +75,8 @@ $(VENV)/made: always
 	@if ! $(BIN)/python -c '$(RECENT); import pip' 2>/dev/null; then \
 		$(PYTHON) -c '$(RECENT)' 2>/dev/null || { \
 			echo "error: '$(PYTHON)' is not Python 3.11 or later; name one, as in: make PYTHON=python3.12" >&2; exit 1; }; \
-		rm -f $(VENV)/made $(VENV)/with-* $(BIN)/python $(BIN)/python3*; \
+		rm -f $(VENV)/made $(VENV)/with-*; \
+		[ "$$(command -v $(PYTHON))" -ef $(BIN)/python ] || rm -f $(BIN)/python $(BIN)/python3*; \
 		$(PYTHON) -m venv $(VENV) || exit 1; \
 	fi; [ -e $@ ] || touch $@
 

@@ -1,5 +1,6 @@
 """Comparing a back end with the reference on real images, so that a broken stack cannot pass for a run."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +23,14 @@ LIMITS = {"outputs": 1e-4, "gradients": 5e-2, "update": 1e-2, "run": 5e-2, "grap
 RATE = 0.01
 # The reference is slow, and it keeps every patch of every convolution, so a large batch is tried in part.
 TRIAL_IMAGES, TRIAL_FLOPS, TRIAL_BYTES = 512, 15 * 10**9, 256 << 20
+DISTORTION_BYTES = 64  # for each value of an image; they are freed before the layers run
 SCORED_IMAGES = 16
 
 
 def affordable_images(model: Model) -> int:
     """Never fewer than the two that batch norm needs."""
-    fitting = TRIAL_BYTES // bytes_per_image(match_ops(model, ()))
+    distorting = DISTORTION_BYTES * math.prod(model.input_shape)
+    fitting = TRIAL_BYTES // max(distorting, bytes_per_image(match_ops(model, ())))
     return max(2, min(TRIAL_IMAGES, TRIAL_FLOPS // model.flops, fitting))
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lenet_cli.system.atomic import require_writable
+from lenet_cli.system.atomic import WriteError, require_writable
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
 
@@ -93,10 +93,9 @@ def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...], title: str) ->
         return []  # without the time that importing pooch takes
     try:
         require_writable(path)
-    except LenetError as error:
-        cause = str(error).partition("; choose")[0]
+    except WriteError as error:
         raise LenetError(
-            f"{cause}; make that folder writable, or move the cache by setting {CACHE_VARIABLE}"
+            f"{error.problem}; make that folder writable, or move the cache by setting {CACHE_VARIABLE}"
         ) from None
     import pooch
 

@@ -152,11 +152,9 @@ def _finish_saving(folder: Path) -> None:
             if _staged(path).exists():
                 patiently(path, partial(_staged(path).replace, path.resolve()))
     except InUseError as error:
-        problem = str(error).partition("; close")[0]
         raise InUseError(
-            f"{problem}. The new weights are safe beside it; close that program, and any command that reads "
-            f"{folder} will put them in place",
-            error.exit_code,
+            f"{error.problem}. The new weights are safe beside it",
+            f"close that program, and any command that reads {folder} will put them in place",
         ) from None
 
 

@@ -21,7 +21,15 @@ STOP_SIGNALS = tuple(
 PATIENCE = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # seconds between tries at a file that is in use
 
 
-class InUseError(LenetError):
+class WriteError(LenetError):
+    """The `problem` is kept apart, for a caller that knows a better fix."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        super().__init__(f"{problem}; {fix}", Exit.UNWRITABLE)
+        self.problem = problem
+
+
+class InUseError(WriteError):
     """Windows replaces no file while another program, such as a virus scanner, has it open."""
 
 
@@ -58,9 +66,8 @@ def patiently(path: Path, replace_or_remove: Callable[[], object]) -> None:
             return
         time.sleep(seconds)
     raise InUseError(
-        f"cannot replace {path}: another program has it open, or it is protected; close that program, "
-        "or choose another name",
-        Exit.UNWRITABLE,
+        f"cannot replace {path}: another program has it open, or it is protected",
+        "close that program, or choose another name",
     )
 
 
@@ -124,7 +131,6 @@ def naming_write_failures(path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise LenetError(
-            f"cannot write {path}: {error.strerror}; choose a writable place with room on its disk",
-            Exit.UNWRITABLE,
+        raise WriteError(
+            f"cannot write {path}: {error.strerror}", "choose a writable place with room on its disk"
         ) from None

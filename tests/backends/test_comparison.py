@@ -13,11 +13,18 @@ from lenet_cli.model.model import Model
 from lenet_cli.training.presets import PRESETS
 
 
-@pytest.mark.parametrize("layers", [PRESETS["best"]["model"], "lenet", "conv2x9same,gap"])
+@pytest.mark.parametrize(
+    "layers", [PRESETS["best"]["model"], "lenet", "conv2x9same,gap", "conv4x1,pool5s1same,gap", "gap"]
+)
 def test_the_trial_keeps_within_its_memory(layers):
-    model = Model.build(layers, (3, 64, 64), 10)
+    model = Model.build(layers, (3, 64, 128), 10)
     count, weights = affordable_images(model), initialise(model, "he", 1)
-    trial = Trial(weights, Recipe(count), np.ones((count, 3, 64, 64), np.uint8), np.zeros(count, np.int32))
+    trial = Trial(
+        weights,
+        Recipe(count, augment=True),
+        np.ones((count, *model.input_shape), np.uint8),
+        np.zeros(count, np.int32),
+    )
     tracemalloc.start()
     trial.context(Backend()).train(trial.chunk())
     peak = tracemalloc.get_traced_memory()[1]

@@ -48,6 +48,20 @@ def test_a_missing_extra(monkeypatch, listed, extra):
     assert device_count() == 0
 
 
+def test_a_hidden_card_still_chooses_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(probe, "_query", lambda _: "575.57.08, 7.0")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "hides every GPU" in refusal() and refusal().endswith(install_command("cuda12"))
+    assert probe.find_card().driver == "575.57.08"
+
+
+def test_a_card_too_old_for_its_extra_is_sent_to_the_other(monkeypatch):
+    monkeypatch.setattr(probe, "_query", lambda _: "580.65.06, 7.0")
+    monkeypatch.setattr(fake_cupy.RawModule, "compile", raising(OSError("invalid --gpu-architecture")))
+    assert "install the cuda12 extra instead" in refusal()
+
+
 def test_a_missing_library(monkeypatch):
     monkeypatch.setattr(libraries, "load", raising(OSError("libcublas.so: cannot open\nshared object file")))
     monkeypatch.setattr(installation, "_absent_wheels", lambda: ["nvidia-cublas"])

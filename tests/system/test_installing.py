@@ -1,6 +1,8 @@
 """Making the environment, and the advice for adding to it."""
 
 import importlib.util
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,10 +38,25 @@ def test_a_half_made_environment_is_made_again_and_a_whole_one_is_kept():
     without_ensurepip = script(f'[ "$1" = -m ] || exit 0; {sys.executable} "$@" --without-pip; exit 1')
     assert make(without_ensurepip).returncode and Path(".venv/bin/python").exists()
     Path(".venv/with-dev").touch()
-    assert make(sys.executable).returncode == 0 and Path(".venv/bin/pip").exists()
+    assert make(".venv/bin/python").returncode == 0 and Path(".venv/bin/pip").exists()
     made = Path(".venv/made").stat().st_mtime_ns
     assert not Path(".venv/with-dev").exists()
     assert make("absent").returncode == 0 and Path(".venv/made").stat().st_mtime_ns == made
+
+
+def test_a_dead_python_is_replaced():
+    Path(".venv/bin").mkdir(parents=True)
+    Path(".venv/bin/python").symlink_to("gone")
+    assert make(script(f'[ "$1" = -m ] || exit 0; {sys.executable} "$@" --without-pip')).returncode == 0
+    assert Path(".venv/bin/python").samefile(sys.executable)
+
+
+def test_the_peers_stay_out_of_the_products_environment():
+    shutil.copy(ROOT / "Makefile", ".")
+    Path("pyproject.toml").touch()
+    clean = {"PATH": os.environ["PATH"]}  # an outer make passes its variables on
+    commands = subprocess.run(["make", "-n", "bench"], env=clean, capture_output=True, text=True).stdout
+    assert re.search(r"\.venv-peers/bin/python -m pip install .*torch", commands) and ".venv/" not in commands
 
 
 @pytest.mark.parametrize(

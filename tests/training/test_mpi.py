@@ -66,6 +66,7 @@ def test_the_recorded_runs_hold(ranks, name, split):
     flags = "--save_data", "--backend=cpu", "--classify=100", *split
     outcome = finish(start(ranks, *as_flags(RUNS[name]), *flags))
     assert outcome.status == 0 and len(outcome.out.splitlines()) == 8
+    assert ("Splitting ip1" in outcome.err) == bool(split)
     assert_weights_match(lenet_cli.Network.load(".").weights, name)
 
 

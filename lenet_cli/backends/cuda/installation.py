@@ -106,10 +106,12 @@ def _explained(problem: str, error: Exception, absent: list[str], major: int | N
     reason, card = " ".join(str(error).replace("==", "").split())[:300], find_card()
     if card.has_card and card.remark:
         cure = card.remark
+    elif major == 13 and card.extra == "cuda12":
+        cure = "CUDA 13 does not support this card; install the cuda12 extra instead, in a new environment"
     elif absent:
-        where = "" if card.has_card or major else "nvidia-smi finds no card either; on a machine with one, "
         command = install_command(f"cuda{major}" if major else card.extra or "cuda13")
-        cure = f"pip has not installed {' or '.join(absent)}; {where}install the GPU extra with: {command}"
+        advice = "Install" if card.has_card or major else f"{card.remark}. Where there is one to use, install"
+        cure = f"pip has not installed {' or '.join(absent)}. {advice} the GPU extra with: {command}"
     else:
         cure = "it is installed, so mend that cause, try a new environment, or use --backend=cpu"
     return LenetError(f"{problem} ({reason}); {cure}", Exit.BAD_GPU)

@@ -24,9 +24,13 @@ class Finding(NamedTuple):
 
 
 def find_card() -> Finding:
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
+    found, visible = _installed_card(), os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
     if not visible or visible.startswith(("-", "NoDevFiles")):  # the last is Slurm's, for a job with no GPU
-        return Finding(remark="CUDA_VISIBLE_DEVICES hides every GPU")
+        return found._replace(has_card=False, remark="CUDA_VISIBLE_DEVICES hides every GPU")
+    return found
+
+
+def _installed_card() -> Finding:
     if jetson := _jetson():
         return jetson
     cards = re.findall(r"^(\d+\.[\d.]+), *(\d+\.\d+)", _query("driver_version,compute_cap"), re.MULTILINE)
@@ -73,7 +77,7 @@ def _query(fields: str) -> str:
 
 if __name__ == "__main__":
     found = find_card()
-    if found.extra:
+    if found.has_card and found.extra:
         print(found.extra)
     elif found.has_card:
         print(f"No GPU extra fits: {found.remark}", file=sys.stderr)
