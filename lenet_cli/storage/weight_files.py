@@ -28,6 +28,7 @@ from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, p
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import (
     InUseError,
+    WriteError,
     naming_write_failures,
     patiently,
     require_writable,
@@ -66,9 +67,8 @@ def require_savable(model: Model, folder: Path) -> None:
     with suppress(OSError), path.open("rb") as file:
         start = file.read(4096).replace(b"\0", b"")  # an editor may have made it UTF-16
         if start and FORMAT.encode() not in start:
-            raise LenetError(
-                f"{path} is another program's, and saving would replace it; choose another --weights_dir",
-                Exit.UNWRITABLE,
+            raise WriteError(
+                f"{path} is another program's, and saving would replace it", "choose another --weights_dir"
             )
     for path in weight_paths(model, folder):
         require_writable(path)

@@ -24,8 +24,10 @@ PATIENCE = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # seconds between tries at a f
 class WriteError(LenetError):
     """The `problem` is kept apart, for a caller that knows a better fix."""
 
-    def __init__(self, problem: str, fix: str) -> None:
-        super().__init__(f"{problem}; {fix}", Exit.UNWRITABLE)
+    def __init__(
+        self, problem: str, *fixes: str
+    ) -> None:  # a process pool rebuilds it from its message alone
+        super().__init__("; ".join((problem, *fixes)), Exit.UNWRITABLE)
         self.problem = problem
 
 
