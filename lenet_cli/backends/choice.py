@@ -51,7 +51,7 @@ def choose_backend(
 
 
 def _suits_the_gpu(model: Model | None) -> bool:
-    if not (card := find_card()).has_card:
+    if not (card := find_card(describe_hidden=False)).has_card:
         log.info("%s, so the CPU is used", card.remark)
         return False
     from lenet_cli.backends.cuda.ops import PATTERNS

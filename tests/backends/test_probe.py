@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.cuda import probe
 
 OLD_TOOL = 'case "$1" in *compute_cap) echo Field is not valid; exit 2;; *) echo {};; esac'
@@ -46,6 +47,12 @@ def test_no_extra_fits_a_driver_before_cuda_12():
 )
 def test_hidden_cards_are_no_cards(visible, expected):
     assert run_as_script("echo '580.65.06, 9.0'", CUDA_VISIBLE_DEVICES=visible).stdout == expected
+
+
+def test_a_run_with_hidden_cards_does_not_wait_for_nvidia_smi(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(probe, "_query", pytest.fail)
+    assert choose_backend().name == "cpu"
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,13 @@ class Finding(NamedTuple):
     driver: str | None = None
 
 
-def find_card() -> Finding:
-    found, visible = _installed_card(), os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
+def find_card(*, describe_hidden: bool = True) -> Finding:
+    """The driver and extra of a hidden card cost a run of nvidia-smi, which can take seconds."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip()
     if not visible or visible.startswith(("-", "NoDevFiles")):  # the last is Slurm's, for a job with no GPU
+        found = _installed_card() if describe_hidden else Finding()
         return found._replace(has_card=False, remark="CUDA_VISIBLE_DEVICES hides every GPU")
-    return found
+    return _installed_card()
 
 
 def _installed_card() -> Finding:
@@ -76,8 +78,8 @@ def _query(fields: str) -> str:
 
 
 if __name__ == "__main__":
-    found = find_card()
-    if found.has_card and found.extra:
+    found = find_card(describe_hidden=False)
+    if found.extra:
         print(found.extra)
     elif found.has_card:
         print(f"No GPU extra fits: {found.remark}", file=sys.stderr)
