@@ -3,10 +3,10 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from lenet_cli.backends.cpu.compiler.target import host_target
 from lenet_cli.system.cores import usable_cores
+from lenet_cli.system.paths import cache_folder
 
 PARTS = ("ratios", "avx2", "scaling", "release", "ops", "footprint", "photos", "gpu")
 # PyTorch is fastest when glibc keeps its heap between steps.
@@ -17,7 +17,7 @@ HELD_TO_AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     # torch.compile would otherwise reuse what it wrote for wider vectors, and crash.
-    "TORCHINDUCTOR_CACHE_DIR": str(Path(sys.prefix) / "inductor_avx2"),
+    "TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "inductor_avx2"),
 }
 VARIANTS = {
     "photos": ("photos", KEEP_HEAP),

@@ -49,7 +49,8 @@ class Pool(Layer):
 
     def scratch(self, shape: Shape) -> int:
         channels, rows, columns = self.output_shape(shape)
-        return super().scratch(shape) + 2 * self.size**2 * channels * rows * columns  # argmax copies them
+        windows = self.size**2 * channels * rows * columns
+        return super().scratch(shape) + 2 * windows  # argmax makes a second copy
 
     def padded(self, xp: Any, x: Array, value: float) -> Array:
         pad = (self.padding, self.padding)
