@@ -96,7 +96,7 @@ def _export_program(given: dict[str, Any], path: Path) -> None:
     for each in paths:
         require_free(each, [*flag_files(), *training_layout.inputs(), *layout.inputs()])
     if start.bare_files:
-        weights = replace(weights, spec=replace(weights.spec, preparation=training.preparation))
+        weights = replace(weights, record=replace(weights.record, preparation=training.preparation))
     images = calibration_images(weights, training, test)
     log.info(f"Calibrating on {len(images):,} images from {training.source}")
     program = quantise(weights, images)

@@ -35,7 +35,7 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.backends.cuda.backend import CudaBackend
     from lenet_cli.backends.matching import match_ops
     from lenet_cli.datasets.dataset import Data
-    from lenet_cli.datasets.fitting import input_spec
+    from lenet_cli.datasets.fitting import record_for
     from lenet_cli.datasets.sizing import Sizing
     from lenet_cli.datasets.summary import summarise
     from lenet_cli.exports.integer.plan import Plan, unknown_layer
@@ -55,9 +55,11 @@ def command(json: bool | None, **flags: Any) -> None:
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
         given = {name: value for name, value in given.items() if name != "image_size" or flags[name]}
-        Sizing.of(data_flags(given, start), start.spec)  # refuses a contradiction
+        Sizing.of(data_flags(given, start), start.record)  # refuses a contradiction
     if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
-        data, about_data = summarise(data_flags(given, start), start.spec, start.seen, start.keeps_old_split)
+        data, about_data = summarise(
+            data_flags(given, start), start.record, start.seen, start.keeps_old_split
+        )
         if not json:
             click.echo(_data_as_text(about_data) + "\n")
     weights = start.network(data.shape)
@@ -66,7 +68,7 @@ def command(json: bool | None, **flags: Any) -> None:
             weights.model
             if weights
             else build_model(
-                given.get("model"), input_spec(data, None, data_flags(given, start), trains=True), data
+                given.get("model"), record_for(data, None, data_flags(given, start), trains=True), data
             )
         )
     except LenetError as error:

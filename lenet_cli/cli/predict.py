@@ -76,7 +76,9 @@ def command(
         inside = (file.path for file in found if not isinstance(file, LenetError))
         require_free(user_path(output), [*flag_files(), *map(user_path, files), *inside])
     inputs, status = [], 0
-    for item in read_unlabelled(found, replace(weights.spec, preparation="resize") if raw else weights.spec):
+    for item in read_unlabelled(
+        found, replace(weights.record, preparation="resize") if raw else weights.record
+    ):
         if isinstance(item, LenetError):
             log.error("%s", item)
             status = Exit.BAD_INPUT

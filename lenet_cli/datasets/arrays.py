@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.names import natural
-from lenet_cli.model.input_spec import Preparation
+from lenet_cli.model.record import Preparation
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 

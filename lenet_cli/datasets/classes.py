@@ -52,7 +52,7 @@ def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int)
 
 def trained_classes(network: Weights) -> dict[int, str]:
     """The names of the outputs that it was trained on, by their places."""
-    untrained, outputs = set(network.spec.untrained_classes), enumerate(network.labels)
+    untrained, outputs = set(network.record.untrained_classes), enumerate(network.labels)
     return {place: name for place, name in outputs if not (place in untrained or is_unused(name))}
 
 

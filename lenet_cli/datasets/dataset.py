@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.model.input_spec import MNIST_SHAPE, Preparation
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.record import MNIST_SHAPE, Preparation
 from lenet_cli.model.seen import Fingerprints, fingerprints_of
 
 _BLOCK = 1024  # images moved at a time

@@ -25,7 +25,7 @@ from lenet_cli.datasets.layout.patterns import Hints, compile_pattern, suggest_p
 from lenet_cli.datasets.layout.survey import survey
 from lenet_cli.datasets.names import SPLITS, Split, listed, words
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data, has_mnist
-from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.record import Record
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 
@@ -33,12 +33,12 @@ log = logging.getLogger(__name__)
 
 
 def find_layout(
-    sources: Sources, needs: Needs, spec: InputSpec | None = None, old_split: bool = False
+    sources: Sources, needs: Needs, record: Record | None = None, old_split: bool = False
 ) -> Layout:
-    """`spec` is the network's. `old_split`: release 0.1.0, which knew fewer layouts, found it no test set."""
+    """`record` is the network's. `old_split`: release 0.1.0, which knew fewer layouts, found it no test set."""
     finder, training, validation, test = None, None, None, None
     with _needed(any(needs), for_testing=not needs.training):
-        finder = _Finder(sources, needs, frozenset(spec.class_names or () if spec else ()))
+        finder = _Finder(sources, needs, frozenset(record.class_names or () if record else ()))
     if not finder:
         return Layout()
     with _needed(needs.training):

@@ -30,7 +30,7 @@ from lenet_cli.datasets.names import Split
 from lenet_cli.datasets.sizing import Sizing
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data
 from lenet_cli.datasets.splits import interleaved
-from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.record import Record
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
@@ -38,11 +38,11 @@ log = logging.getLogger(__name__)
 
 
 def read_data(
-    layout: Layout, sources: Sources, needs: Needs, spec: InputSpec | None, first_release: bool = False
+    layout: Layout, sources: Sources, needs: Needs, record: Record | None, first_release: bool = False
 ) -> Data:
-    """`spec` is that of the network, if there is one yet. `first_release` is as in `Seen`."""
-    pixel_max = sources.pixel_max or (spec.pixel_max if spec else None)
-    reader = _Reader(pixel_max, first_release, spec, Sizing.of(sources, spec))
+    """`record` is that of the network, if there is one yet. `first_release` is as in `Seen`."""
+    pixel_max = sources.pixel_max or (record.pixel_max if record else None)
+    reader = _Reader(pixel_max, first_release, record, Sizing.of(sources, record))
     training = validation = test = None
     test_part = layout.test if needs.test else None
     with ThreadPoolExecutor(1) as pool:
@@ -55,8 +55,8 @@ def read_data(
             if needs.training:
                 asked = reader.sizing.size if reader.sizing.fit else None  # which arrays are yet to get
                 sizing = reader.sizing._replace(size=asked or training.shape[1:])
-                like = InputSpec(training.shape, preparation=training.preparation)
-                reader = replace(reader, spec=like, sizing=sizing)
+                like = Record(training.shape, preparation=training.preparation)
+                reader = replace(reader, record=like, sizing=sizing)
         if layout.validation and needs.training:
             validation = reader.read(layout.validation, "validation")
         if test_part:
@@ -65,9 +65,9 @@ def read_data(
     return Data(training, validation, test)
 
 
-def as_flagged(data: Data, sources: Sources, spec: InputSpec | None) -> Data:
+def as_flagged(data: Data, sources: Sources, record: Record | None) -> Data:
     """In the size that the flags or the network ask for, and with the names of --class_names."""
-    data = Sizing.of(sources, spec).data(data)
+    data = Sizing.of(sources, record).data(data)
     if not sources.class_names:
         return data
     from lenet_cli.datasets.formats.class_lists import parse_class_names
@@ -88,7 +88,7 @@ def unread_size(part: Part | None) -> int:
 class _Reader:
     pixel_max: int | None
     first_release: bool
-    spec: InputSpec | None  # whose channels and preparation pictures get
+    record: Record | None  # whose channels and preparation pictures get
     sizing: Sizing
 
     def read(self, part: Part, role: Split, for_testing: bool = False) -> Dataset:
@@ -181,9 +181,9 @@ class _Reader:
         from lenet_cli.datasets.formats.pictures import read_pictures
         from lenet_cli.pictures.resizing import brightened, resize
 
-        order, spec, fit, white = interleaved(labels), self.spec, self.sizing.fit, self.pixel_max
+        order, record, fit, white = interleaved(labels), self.record, self.sizing.fit, self.pixel_max
         files = [files[place] for place in order]
-        images, kept = read_pictures(files, source, spec.shape[0] if spec else None, self.sizing)
+        images, kept = read_pictures(files, source, record.shape[0] if record else None, self.sizing)
         shape = images.shape[1], images.shape[2], images.shape[3]
 
         def read_again(work: Callable[[Any], Array]) -> None:
@@ -198,7 +198,7 @@ class _Reader:
             images = as_images(images, source, white)
         dataset = Dataset(images, labels[order][kept], source, preparation=choose_preparation(images))
         dataset = replace(dataset, files=list(map(str, files)), places=kept)
-        if for_testing and spec and spec.preparation == "strokes" and dataset.preparation != "strokes":
+        if for_testing and record and record.preparation == "strokes" and dataset.preparation != "strokes":
             from lenet_cli.pictures.preparing import prepare
 
             log.info("%s: making the pictures look like the network's, light strokes on black", source)

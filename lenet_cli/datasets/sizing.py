@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.files import MAX_BYTES
 from lenet_cli.datasets.sources import Sources
-from lenet_cli.model.input_spec import Fit, InputSpec
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.record import Fit, Record
 from lenet_cli.model.seen import fingerprints_of
 from lenet_cli.system.errors import LenetError
 
@@ -21,23 +21,23 @@ log = logging.getLogger(__name__)
 
 class Sizing(NamedTuple):
     size: tuple[int, int] | None = None  # height, width. None: the training images decide it.
-    fit: Fit | None = None  # as in InputSpec
+    fit: Fit | None = None  # as in Record
     channels: int = 1  # that a grey image gets
 
     @classmethod
-    def of(cls, sources: Sources, spec: InputSpec | None) -> Self:
+    def of(cls, sources: Sources, record: Record | None) -> Self:
         """A network keeps its own: with other pixels, it could not recognise what it has trained on."""
         height, _, width = (sources.image_size or "").partition("x")
         size = (int(height), int(width or height)) if height else None
         fit = sources.fit or ("stretch" if size else None)
-        if not spec:
+        if not record:
             return cls(size, fit)
-        if size and size != spec.shape[1:]:
-            flag, own = f"--image_size={sources.image_size}", "--image_size={}x{}".format(*spec.shape[1:])
-        elif sources.fit and sources.fit != (spec.fit or "stretch"):
-            flag, own = f"--fit={sources.fit}", f"--fit={spec.fit or 'stretch'}"
+        if size and size != record.shape[1:]:
+            flag, own = f"--image_size={sources.image_size}", "--image_size={}x{}".format(*record.shape[1:])
+        elif sources.fit and sources.fit != (record.fit or "stretch"):
+            flag, own = f"--fit={sources.fit}", f"--fit={record.fit or 'stretch'}"
         else:
-            return cls(spec.shape[1:], spec.fit or fit, spec.shape[0])
+            return cls(record.shape[1:], record.fit or fit, record.shape[0])
         raise LenetError(
             f"{flag} contradicts the saved network, whose images are resized as by {own}; give that, "
             "or train a new network"

@@ -11,7 +11,7 @@ from lenet_cli.datasets.layout.files import (
     idx_files,
     idx_set,
 )
-from lenet_cli.model.input_spec import Fit
+from lenet_cli.model.record import Fit
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.paths import user_path
 

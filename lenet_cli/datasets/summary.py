@@ -10,7 +10,7 @@ from lenet_cli.datasets.finding import find_layout
 from lenet_cli.datasets.loading import as_flagged, read_data
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
-from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.record import Record
 from lenet_cli.model.seen import Seen
 from lenet_cli.system.errors import LenetError
 
@@ -18,13 +18,13 @@ log = logging.getLogger(__name__)
 
 
 def summarise(
-    sources: Sources, spec: InputSpec | None, seen: Seen, keeps_old_split: bool
+    sources: Sources, record: Record | None, seen: Seen, keeps_old_split: bool
 ) -> tuple[Data, dict[str, Any]]:
     """The data, and its splits, classes and unused files. Data with only one split will do."""
     complaints: list[LenetError] = []
     for needs in (Needs(True, True), Needs(True, False), Needs(False, True)):
         try:
-            layout = find_layout(sources, needs, spec, keeps_old_split)
+            layout = find_layout(sources, needs, record, keeps_old_split)
             break
         except LenetError as error:
             complaints.append(error)
@@ -32,7 +32,7 @@ def summarise(
         raise complaints[0]
     for complaint in complaints[:1]:
         log.warning("%s", complaint)
-    data = as_flagged(read_data(layout, sources, needs, spec, seen.first_release), sources, spec)
+    data = as_flagged(read_data(layout, sources, needs, record, seen.first_release), sources, record)
     data = divide(data, seen, hold_out=needs.test and not data.test, trains=needs.training).data
     check_images(data)
     splits = {name: dataset and _describe(dataset, data.training) for name, dataset in data._asdict().items()}

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.model import layers
-from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.layers.activations import GELU_CUBIC, GELU_SCALE
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import IMAGES, Node
+from lenet_cli.model.record import Record
 from lenet_cli.model.weights import Weights
 from lenet_cli.pictures.decoding import DETAIL
 from lenet_cli.pictures.resizing import FILTER, REDUCING_GAP
@@ -90,14 +90,14 @@ def to_onnx(weights: Weights) -> bytes:
         ir_version=IR_VERSION,
         producer_name="lenet-train",
     )
-    metadata = {"class_names": weights.labels, "preparation": _preparation(weights.spec)}
+    metadata = {"class_names": weights.labels, "preparation": _preparation(weights.record)}
     helper.set_model_props(exported, {name: json.dumps(value) for name, value in metadata.items()})
     return bytes(exported.SerializeToString())
 
 
-def _preparation(spec: InputSpec) -> dict[str, Any]:
+def _preparation(record: Record) -> dict[str, Any]:
     """How `predict` makes an input of a picture, in Pillow's terms."""
-    (channels, height, width), fit = spec.shape, spec.fit or "stretch"
+    (channels, height, width), fit = record.shape, record.fit or "stretch"
     return {
         "jpeg_draft": DETAIL,
         "exif_transpose": True,
@@ -108,8 +108,8 @@ def _preparation(spec: InputSpec) -> dict[str, Any]:
         "reducing_gap": REDUCING_GAP if fit == "stretch" else None,
         "mode": {1: "L", 3: "RGB"}.get(channels),
         "divide_by": 255,
-        "pixel_max": spec.pixel_max,
-        "strokes": spec.preparation == "strokes",
+        "pixel_max": record.pixel_max,
+        "strokes": record.preparation == "strokes",
     }
 
 

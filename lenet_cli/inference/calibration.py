@@ -25,12 +25,12 @@ _CURE = "name the network's own with --data_dir or --train_images"
 def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Layout]:
     needs = Needs(training=True, test=False)
     try:
-        layout = replace(find_layout(sources, needs, start.spec, start.keeps_old_split), validation=None)
-        require_own_data(layout, start.spec, needs)
+        layout = replace(find_layout(sources, needs, start.record, start.keeps_old_split), validation=None)
+        require_own_data(layout, start.record, needs)
     except LenetError as error:
         raise LenetError(f"{_WHY}: {error}", error.exit_code) from None
-    data = read_data(layout, sources, needs, start.spec, start.seen.first_release)
-    training = as_flagged(data, sources, start.spec).training
+    data = read_data(layout, sources, needs, start.record, start.seen.first_release)
+    training = as_flagged(data, sources, start.record).training
     assert training
     trained = start.seen.trained
     if len(trained) and not among(training.fingerprints, trained).any():  # it may well be a test set
@@ -40,7 +40,9 @@ def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Layou
 
 def calibration_images(weights: Weights, training: Dataset, test: Dataset) -> Array:
     """Only those that the network has trained on, if it knows them; and none that is or was a test image."""
-    require_shape(training.shape, weights.spec.shape, f"{training.source}: the train images", flags_help=True)
+    require_shape(
+        training.shape, weights.record.shape, f"{training.source}: the train images", flags_help=True
+    )
     prints, seen = training.fingerprints, weights.seen
     fit = ~among(prints, union(test.fingerprints, seen.held_out))
     places = np.flatnonzero(fit & among(prints, seen.trained) if len(seen.trained) else fit)

@@ -10,7 +10,7 @@ import numpy as np
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.finding import find_layout
-from lenet_cli.datasets.fitting import fit_data, input_spec, require_own_data, suits_mnist
+from lenet_cli.datasets.fitting import fit_data, record_for, require_own_data, suits_mnist
 from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.loading import as_flagged, read_data
 from lenet_cli.datasets.sources import Needs, Sources
@@ -34,13 +34,13 @@ class Evaluation(NamedTuple):
 def set_up_evaluation(start: StartingPoint, sources: Sources, for_a_sample: bool = False) -> Evaluation:
     """`for_a_sample`: no error will be reported, so an image that was trained on will do."""
     needs = Needs(training=False, test=True)
-    layout = find_layout(sources, needs, start.spec, start.keeps_old_split)
+    layout = find_layout(sources, needs, start.record, start.keeps_old_split)
     if not for_a_sample:
-        require_own_data(layout, start.spec, needs)
-    elif layout.is_default and start.spec and not suits_mnist(start.spec):
+        require_own_data(layout, start.record, needs)
+    elif layout.is_default and start.record and not suits_mnist(start.record):
         log.warning("with no data flags the sample is an MNIST digit, and the network is for other images")
     data = as_flagged(
-        read_data(layout, sources, needs, start.spec, start.seen.first_release), sources, start.spec
+        read_data(layout, sources, needs, start.record, start.seen.first_release), sources, start.record
     )
     seen = Seen(first_release=start.seen.first_release) if for_a_sample else start.seen
     data = divide(data, seen, hold_out=not data.test, trains=False).data
@@ -48,7 +48,7 @@ def set_up_evaluation(start: StartingPoint, sources: Sources, for_a_sample: bool
     check_images(data)
     network = start.network(data.shape)
     assert network
-    weights = replace(network, spec=input_spec(data, network, sources, trains=False))
+    weights = replace(network, record=record_for(data, network, sources, trains=False))
     data = fit_data(data, weights, is_new=False)
     if not for_a_sample:
         check_test_sets(data, weights)

@@ -90,7 +90,7 @@ class Network:
         self, images: ArrayLike, *, backend: str = "auto", tta: bool = False
     ) -> NDArray[np.float32]:
         """A row for each image, and a column for each class."""
-        pixels = self._sized(as_images(images, "arrays", self._weights.spec.pixel_max))
+        pixels = self._sized(as_images(images, "arrays", self._weights.record.pixel_max))
         return class_probabilities(self._weights, pixels, backend, tta=tta)
 
     @naming_keywords()
@@ -101,9 +101,9 @@ class Network:
         """
         from lenet_cli.inference.unlabelled import from_python  # which loads Pillow
 
-        pixels, is_one = from_python(images, self._weights.spec)
+        pixels, is_one = from_python(images, self._weights.record)
         answers, _ = best_answers(self._weights, pixels, backend, tta=tta)
-        if names := self._weights.spec.class_names:
+        if names := self._weights.record.class_names:
             answers = np.array(names)[answers]
         return answers[0].item() if is_one else answers
 
@@ -115,7 +115,7 @@ class Network:
         """
         from lenet_cli.inference.unlabelled import from_python
 
-        model, (pixels, _) = self._weights.model, from_python(images, self._weights.spec)
+        model, (pixels, _) = self._weights.model, from_python(images, self._weights.record)
         batches = [outputs_of(self._weights, batch) for batch in in_batches(model, pixels)]
         found = {}
         for position, name in ((IMAGES, "input"), *((node.position, node.name) for node in model.nodes)):
@@ -128,10 +128,10 @@ class Network:
         self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
     ) -> dict[str, NDArray[np.float32]]:
         """Of one training batch's mean cross-entropy, by the names of `weights`. Nothing changes."""
-        model, spec = self._weights.model, self._weights.spec
-        batch = from_arrays(images, labels, pixel_max=spec.pixel_max)
+        model, record = self._weights.model, self._weights.record
+        batch = from_arrays(images, labels, pixel_max=record.pixel_max)
         batch = replace(batch, images=self._sized(batch.images))
-        batch = batch if batch.numbered else match_classes(batch, spec.class_names, model.classes)
+        batch = batch if batch.numbered else match_classes(batch, record.class_names, model.classes)
         require_classes(batch, model.classes)
         chosen = choose_backend(backend or "reference", model=model)
         require_memory(chosen, model, len(batch))
@@ -144,7 +144,7 @@ class Network:
     def _training_images(self, images: ArrayLike | None) -> Array:
         if images is not None:
             return some_of(
-                self._weights, self._sized(as_images(images, "images", self._weights.spec.pixel_max))
+                self._weights, self._sized(as_images(images, "images", self._weights.record.pixel_max))
             )
         try:
             training, _ = training_set(StartingPoint(self._weights), Sources())
@@ -153,9 +153,9 @@ class Network:
         return some_of(self._weights, self._sized(training.images))
 
     def _sized(self, images: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        spec = self._weights.spec
-        images = Sizing(spec.shape[1:], spec.fit, spec.shape[0]).images(images, "arrays")
-        require_shape(images.shape[1:], spec.shape, "the images")
+        record = self._weights.record
+        images = Sizing(record.shape[1:], record.fit, record.shape[0]).images(images, "arrays")
+        require_shape(images.shape[1:], record.shape, "the images")
         return images
 
 

@@ -45,7 +45,7 @@ def probability_batches(
     tta: bool = False,
 ) -> Iterator[NDArray[np.float32]]:
     """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
-    backend, seen_as = backend or "auto", views(weights.spec.mirrors) if tta else ()
+    backend, seen_as = backend or "auto", views(weights.record.mirrors) if tta else ()
     if (
         backend == "auto"
         and gpu is None

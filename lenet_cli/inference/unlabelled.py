@@ -22,7 +22,7 @@ from lenet_cli.datasets.formats.emnist import upright
 from lenet_cli.datasets.formats.reading import read_images
 from lenet_cli.datasets.layout.files import holds_labels, is_data_file
 from lenet_cli.datasets.sizing import Sizing
-from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.record import Record
 from lenet_cli.pictures.decoding import plain_picture
 from lenet_cli.pictures.preparing import BLANK, Prepared, prepare
 from lenet_cli.pictures.resizing import as_picture, brightened
@@ -53,20 +53,18 @@ def list_files(names: Iterable[str | Path]) -> list[Entry | LenetError]:
     return found
 
 
-def read_unlabelled(
-    files: Iterable[Entry | LenetError], spec: InputSpec
-) -> Iterator[Unlabelled | LenetError]:
+def read_unlabelled(files: Iterable[Entry | LenetError], record: Record) -> Iterator[Unlabelled | LenetError]:
     """Each file's images, or the reason why it has none."""
     for are_pictures, group in itertools.groupby(
         files, lambda file: isinstance(file, Entry) and is_picture(file)
     ):
         if are_pictures:
-            yield from _read_pictures([file for file in group if isinstance(file, Entry)], spec)
+            yield from _read_pictures([file for file in group if isinstance(file, Entry)], record)
             continue
         for file in group:
             try:
                 with naming_failures(file):
-                    yield from [file] if isinstance(file, LenetError) else _read_many(file, spec)
+                    yield from [file] if isinstance(file, LenetError) else _read_many(file, record)
             except LenetError as error:
                 yield error
 
@@ -90,36 +88,36 @@ def _files(entry: Entry) -> list[Entry]:
     return wanted
 
 
-def from_python(images: Any, spec: InputSpec) -> tuple[NDArray[np.uint8], bool]:
+def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
     """Paths, arrays or Pillow's images, ready for the network; and whether they were given as just one."""
     if isinstance(images, str | os.PathLike):
         found, named = [], user_path(os.fsdecode(images))
-        for item in read_unlabelled(list_files([named]), spec):
+        for item in read_unlabelled(list_files([named]), record):
             if isinstance(item, LenetError):
                 raise item
             found.append(item)
         is_one = len(found) == 1 and found[0].is_picture and found[0].path == named
         return np.concatenate([item.images for item in found]), is_one
     if isinstance(images, Image.Image):
-        image, warning = _prepared_picture(plain_picture(images.copy()), spec)
+        image, warning = _prepared_picture(plain_picture(images.copy()), record)
         if warning:
             log.warning("the picture: %s", warning)
         return image[None], True
     images = list(images) if isinstance(images, Iterator | tuple) else images
     if isinstance(images, list) and images and isinstance(images[0], str | os.PathLike | Image.Image):
-        return np.concatenate([from_python(each, spec)[0] for each in images]), False
+        return np.concatenate([from_python(each, record)[0] for each in images]), False
     values = as_array(images, "the images", "images", "buif")
     is_batch_of_one = values.ndim == 3 and len(values) == 1
-    is_one = _is_one_image(values.shape, spec) and not is_batch_of_one
-    return _prepared_array(values, "the images", spec), is_one
+    is_one = _is_one_image(values.shape, record) and not is_batch_of_one
+    return _prepared_array(values, "the images", record), is_one
 
 
-def _prepared_picture(picture: Image.Image, spec: InputSpec) -> Prepared:
-    return prepare(brightened(picture, spec.pixel_max), spec.shape, spec.preparation, spec.fit)
+def _prepared_picture(picture: Image.Image, record: Record) -> Prepared:
+    return prepare(brightened(picture, record.pixel_max), record.shape, record.preparation, record.fit)
 
 
-def _read_pictures(files: list[Entry], spec: InputSpec) -> Iterator[Unlabelled | LenetError]:
-    results = dict(each_picture(files, files[0].path.parent, lambda each: _prepared_picture(each, spec)))
+def _read_pictures(files: list[Entry], record: Record) -> Iterator[Unlabelled | LenetError]:
+    results = dict(each_picture(files, files[0].path.parent, lambda each: _prepared_picture(each, record)))
     for place, file in enumerate(files):
         if isinstance(result := results[place], LenetError):
             yield result
@@ -129,52 +127,54 @@ def _read_pictures(files: list[Entry], spec: InputSpec) -> Iterator[Unlabelled |
         yield Unlabelled(file.path, result.image[None], is_picture=True)
 
 
-def _read_many(file: Entry, spec: InputSpec) -> Iterable[Unlabelled | LenetError]:
+def _read_many(file: Entry, record: Record) -> Iterable[Unlabelled | LenetError]:
     if format_of(file) == "picture":
-        return _read_pictures([file], spec)
-    values = read_images(file, None, "test", spec.pixel_max).images
+        return _read_pictures([file], record)
+    values = read_images(file, None, "test", record.pixel_max).images
     if isinstance(values, list):
-        return _read_pictures(values, spec)
-    return [Unlabelled(file.path, _prepared_array(upright(values, file), file.path, spec), is_picture=False)]
+        return _read_pictures(values, record)
+    return [
+        Unlabelled(file.path, _prepared_array(upright(values, file), file.path, record), is_picture=False)
+    ]
 
 
-def _prepared_array(values: Array, path: object, spec: InputSpec) -> NDArray[np.uint8]:
+def _prepared_array(values: Array, path: object, record: Record) -> NDArray[np.uint8]:
     """One image or many, made to look like the network's. `path` is what messages call them."""
-    shape, preparation = spec.shape, spec.preparation
+    shape, preparation = record.shape, record.preparation
     images = as_images(
-        values[None] if _is_one_image(values.shape, spec) else values, str(path), spec.pixel_max
+        values[None] if _is_one_image(values.shape, record) else values, str(path), record.pixel_max
     )
     is_prepared = preparation in ("resize", choose_preparation(images))
-    images = Sizing(shape[1:], spec.fit).images(images, path) if is_prepared else images
+    images = Sizing(shape[1:], record.fit).images(images, path) if is_prepared else images
     if is_prepared and images.shape[1:] == shape:
         warnings = {int(place): BLANK for place in np.flatnonzero(np.ptp(images, axis=(1, 2, 3)) == 0)}
     else:
         log.info("%s: making its images look like the network's, at %s", path, describe(shape))
-        images, warnings = _prepare_each(path, images, spec)
+        images, warnings = _prepare_each(path, images, record)
     for warning in sorted(set(warnings.values())):
         first, *more = (place + 1 for place, text in warnings.items() if text == warning)
         log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", warning)
     return images
 
 
-def _is_one_image(stored: tuple[int, ...], spec: InputSpec) -> bool:
+def _is_one_image(stored: tuple[int, ...], record: Record) -> bool:
     """Whether an array lacks the axis that counts images."""
     if len(stored) == 2:
-        flat = stored[1] == math.prod(spec.shape) or (is_square(stored[1]) and stored[1] != stored[0])
+        flat = stored[1] == math.prod(record.shape) or (is_square(stored[1]) and stored[1] != stored[0])
         return not flat
-    has_planes = stored == spec.shape or (spec.fit is not None and stored[0] == spec.shape[0])
-    ends_in_channels = stored[-1] in (1, 3) or stored[-1] == 4 != spec.shape[2]
+    has_planes = stored == record.shape or (record.fit is not None and stored[0] == record.shape[0])
+    ends_in_channels = stored[-1] in (1, 3) or stored[-1] == 4 != record.shape[2]
     return len(stored) == 1 or (len(stored) == 3 and (has_planes or ends_in_channels))
 
 
 def _prepare_each(
-    path: object, images: NDArray[np.uint8], spec: InputSpec
+    path: object, images: NDArray[np.uint8], record: Record
 ) -> tuple[NDArray[np.uint8], dict[int, str]]:
     if images.shape[1] not in (1, 3):
         raise LenetError(f"{path}: its images have {images.shape[1]} channels; give grey or RGB ones")
-    prepared, warnings = np.empty((len(images), *spec.shape), np.uint8), {}
+    prepared, warnings = np.empty((len(images), *record.shape), np.uint8), {}
     for place, image in enumerate(images):
-        prepared[place], warning = prepare(as_picture(image), spec.shape, spec.preparation, spec.fit)
+        prepared[place], warning = prepare(as_picture(image), record.shape, record.preparation, record.fit)
         if warning:
             warnings[place] = warning
     return prepared, warnings

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.model import Model
+from lenet_cli.model.record import Record
 from lenet_cli.model.seen import Seen
 
 
@@ -15,13 +15,13 @@ class Weights:
     model: Model
     parameters: NDArray[np.float32]
     statistics: NDArray[np.float32]
-    spec: InputSpec
+    record: Record
     seen: Seen = field(default_factory=Seen)
 
     @property
     def labels(self) -> tuple[str, ...]:
         """What each class is called."""
-        return self.spec.class_names or tuple(map(str, range(self.model.classes)))
+        return self.record.class_names or tuple(map(str, range(self.model.classes)))
 
     def tensors(self) -> dict[str, NDArray[np.float32]]:
         """A view of every parameter and running statistic, by slot name."""

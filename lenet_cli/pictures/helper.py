@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.model.input_spec import Fit
+from lenet_cli.model.record import Fit
 from lenet_cli.pictures.decoding import decode
 from lenet_cli.pictures.resizing import resize
 from lenet_cli.system.errors import LenetError

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.model.input_spec import Fit, Preparation
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.record import Fit, Preparation
 from lenet_cli.pictures.frames import find_frame
 from lenet_cli.pictures.ink import dilate, find_ink
 from lenet_cli.pictures.marks import isolate_digit

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from lenet_cli.model.input_spec import Fit
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.record import Fit
 from lenet_cli.system.errors import LenetError
 
 FILTER = Image.Resampling.BILINEAR

@@ -11,7 +11,7 @@ import numpy as np
 
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import Description, Record, pack_seen, parse_json, require_format
+from lenet_cli.storage.description import Description, Summary, pack_seen, parse_json, require_format
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import write_file
 from lenet_cli.system.errors import LenetError
@@ -57,7 +57,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
             "planned_steps": checkpoint.planned_steps,
             "options": checkpoint.options,
             "data_fingerprint": checkpoint.data_fingerprint,
-            "seen_before": Record.of(before)._asdict(),
+            "seen_before": Summary.of(before)._asdict(),
             "first_release": before.first_release,
         }
     )
@@ -133,14 +133,14 @@ def _load(path: Path) -> Checkpoint:
         or step < 0
     ):
         raise LenetError(_DAMAGED)
-    weights, record = (
+    weights, summary = (
         description.with_values(parameters, statistics, seen),
-        Record.from_json(run.get("seen_before")),
+        Summary.from_json(run.get("seen_before")),
     )
-    if record and (seen_before is None or Record.of(record.unpack(seen_before)) != record):
+    if summary and (seen_before is None or Summary.of(summary.unpack(seen_before)) != summary):
         raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
-    # A run of release 0.1.0 has no record, and began with nothing seen unless it was --pretrained.
-    before = record.unpack(seen_before) if record else Seen(complete=not options.get("pretrained"))
+    # A run of release 0.1.0 has no summary, and began with nothing seen unless it was --pretrained.
+    before = summary.unpack(seen_before) if summary else Seen(complete=not options.get("pretrained"))
     before = replace(before, first_release=bool(run.get("first_release", True)))
     latest = None
     if {"latest_parameters", "latest_statistics"} <= optional.keys():

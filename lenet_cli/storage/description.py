@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self, get_args
 import numpy as np
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
-from lenet_cli.model.input_spec import Fit, InputSpec
 from lenet_cli.model.model import MAX_VALUES, Model
+from lenet_cli.model.record import Fit, Record
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -20,7 +20,7 @@ MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
 
 
-class Record(NamedTuple):
+class Summary(NamedTuple):
     """How to read and check the fingerprints of a `Seen`, which are stored apart."""
 
     trained: int
@@ -34,7 +34,7 @@ class Record(NamedTuple):
 
     @classmethod
     def from_json(cls, fields: Any) -> Self | None:
-        """None for anything else than a record."""
+        """None for anything else than a summary."""
         values: list[Any] = [fields.get(name) for name in cls._fields] if isinstance(fields, dict) else []
         return cls(*values) if list(map(type, values)) == [int, int, bool, int] else None
 
@@ -55,34 +55,36 @@ def pack_seen(seen: Seen) -> Array:
 
 class Description(NamedTuple):
     model: Model
-    spec: InputSpec
+    record: Record
     was_split: bool = False
-    record: Record | None = None  # None in the files of release 0.1.0 and of lenet.cu
+    summary: Summary | None = None  # None in the files of release 0.1.0 and of lenet.cu
     parameters_crc32: int | None = None  # of the values that the record is true of
 
     @classmethod
     def of(cls, weights: Weights) -> Self:
         seen = weights.seen
         is_unknown = not (seen.complete or len(seen.trained))
-        record = () if is_unknown else (Record.of(seen), _crc32(weights.parameters))
-        return cls(weights.model, weights.spec, seen.was_split, *record)
+        summary = () if is_unknown else (Summary.of(seen), _crc32(weights.parameters))
+        return cls(weights.model, weights.record, seen.was_split, *summary)
 
     def with_values(self, parameters: Array, statistics: Array, fingerprints: Array | None) -> Weights:
         seen = Seen(complete=False, first_release=self.was_split)
-        if self.record:
-            seen = self.record.unpack(fingerprints)
+        if self.summary:
+            seen = self.summary.unpack(fingerprints)
             # Files that were replaced by hand, or by lenet.cu, may have been trained on anything.
             seen = replace(seen, complete=seen.complete and _crc32(parameters) == self.parameters_crc32)
-        return Weights(self.model, parameters, statistics, self.spec, replace(seen, was_split=self.was_split))
+        return Weights(
+            self.model, parameters, statistics, self.record, replace(seen, was_split=self.was_split)
+        )
 
     def to_json(self) -> dict[str, Any]:
-        model, spec = self.model, self.spec
-        seen = self.record and self.record._asdict() | {"parameters_crc32": self.parameters_crc32}
+        model, record = self.model, self.record
+        seen = self.summary and self.summary._asdict() | {"parameters_crc32": self.parameters_crc32}
         optional = {
-            "pixel_max": spec.pixel_max,
-            "untrained_classes": spec.untrained_classes,
-            "fit": spec.fit,
-            "mirrors": spec.mirrors,
+            "pixel_max": record.pixel_max,
+            "untrained_classes": record.untrained_classes,
+            "fit": record.fit,
+            "mirrors": record.mirrors,
             "seen": seen,
         }
         return {
@@ -91,8 +93,8 @@ class Description(NamedTuple):
             "layers": model.layer_list,
             "input_shape": list(model.input_shape),
             "classes": model.classes,
-            "class_names": spec.class_names,
-            "preparation": spec.preparation,
+            "class_names": record.class_names,
+            "preparation": record.preparation,
             "held_out": self.was_split,
             **{name: value for name, value in optional.items() if value},
             "layout": LAYOUT,
@@ -127,12 +129,12 @@ class Description(NamedTuple):
             if not holds:
                 raise LenetError(f'its "{name}" is missing or wrong; restore the file, or save it again')
         model = Model.build(layers, tuple(shape), classes)
-        spec = InputSpec(
+        record = Record(
             model.input_shape, names and tuple(names), preparation, pixel_max, tuple(untrained), fit, mirrors
         )
-        record = Record.from_json(fields.get("seen"))
-        crc32 = fields["seen"].get("parameters_crc32") if record else None
-        return cls(model, spec, fields.get("held_out", False), record, crc32)
+        summary = Summary.from_json(fields.get("seen"))
+        crc32 = fields["seen"].get("parameters_crc32") if summary else None
+        return cls(model, record, fields.get("held_out", False), summary, crc32)
 
 
 def parse_json(text: str | bytes) -> Any:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.datasets.downloads import fetch_file
-from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Model
+from lenet_cli.model.record import Record
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import cache_folder, user_path
@@ -37,7 +37,7 @@ def fetch_resnet() -> Path:
     return path
 
 
-def load_resnet(path: Path, spec: InputSpec) -> Weights:
+def load_resnet(path: Path, record: Record) -> Weights:
     """It averages over the whole image, so its weights fit any size."""
     from safetensors import SafetensorError, safe_open
 
@@ -46,11 +46,11 @@ def load_resnet(path: Path, spec: InputSpec) -> Weights:
             present = set(file.keys())
             if "fc.bias" not in present:
                 raise ValueError("it has no tensor fc.bias")
-            model = Model.build(NAME, spec.shape, max(1, file.get_tensor("fc.bias").size))
+            model = Model.build(NAME, record.shape, max(1, file.get_tensor("fc.bias").size))
             vectors = (
                 np.zeros(count, np.float32) for count in (model.parameter_count, model.statistic_count)
             )
-            weights = Weights(model, next(vectors), next(vectors), spec)
+            weights = Weights(model, next(vectors), next(vectors), record)
             tensors = weights.tensors()
             for ours, theirs in _names(model):
                 if theirs in present:

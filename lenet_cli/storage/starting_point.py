@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Self
 
 from lenet_cli.datasets.downloads import has_checksum
-from lenet_cli.model.input_spec import MNIST_SHAPE, Fit, InputSpec
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.record import MNIST_SHAPE, Fit, Record
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage import resnet
@@ -51,7 +51,7 @@ class StartingPoint:
             weights = load_checkpoint(path).weights
         else:
             shape = 3, *(size or (resnet.SIDE, resnet.SIDE))
-            weights = resnet.load_resnet(path, InputSpec(shape, preparation="resize", fit=fit or "crop"))
+            weights = resnet.load_resnet(path, Record(shape, preparation="resize", fit=fit or "crop"))
             # Another file may have been trained on anything.
             weights = replace(
                 weights, seen=Seen(complete=name == resnet.NAME or has_checksum(path, resnet.SHA256))
@@ -74,8 +74,8 @@ class StartingPoint:
         return not (self.weights or self.bare_files)
 
     @property
-    def spec(self) -> InputSpec | None:
-        return self.weights.spec if self.weights else None
+    def record(self) -> Record | None:
+        return self.weights.record if self.weights else None
 
     @property
     def seen(self) -> Seen:

@@ -19,10 +19,10 @@ import numpy as np
 
 from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.datasets.names import listed, natural
-from lenet_cli.model.input_spec import MNIST_SHAPE, InputSpec
 from lenet_cli.model.layers import LAYERS
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model, Slot
+from lenet_cli.model.record import MNIST_SHAPE, Record
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, pack_seen, parse_json
 from lenet_cli.system.arrays import Array
@@ -121,7 +121,7 @@ def _load(folder: Path, layer_list: str = "lenet", input_shape: Shape = MNIST_SH
     if is_described(folder):
         description = _read_description(folder / DESCRIPTION)
     else:
-        description = Description(_guess_model(folder, layer_list, input_shape), InputSpec(input_shape))
+        description = Description(_guess_model(folder, layer_list, input_shape), Record(input_shape))
     model = description.model
     _require_files(folder, model)  # before allocating what the description promises
     vectors = _read(folder, model.parameters), _read(folder, model.statistics)
@@ -143,7 +143,7 @@ def _finish_saving(folder: Path) -> None:
         return
     description = _read_description(journal)
     paths = weight_paths(description.model, folder)
-    if not (description.record and description.record.length):
+    if not (description.summary and description.summary.length):
         paths.remove(folder / SEEN)
     try:
         for stale in set(_former_files(folder)) - set(paths):
@@ -192,9 +192,9 @@ def _read_description(path: Path) -> Description:
 def _read_seen(path: Path, description: Description) -> Array | None:
     """The weights are of use without it."""
     with suppress(OSError):
-        if description.record and not description.record.length:
+        if description.summary and not description.summary.length:
             return np.empty(0, np.uint64)
-        if description.record and path.stat().st_size == 8 * description.record.length:
+        if description.summary and path.stat().st_size == 8 * description.summary.length:
             return np.fromfile(path, "<u8")
     return None
 

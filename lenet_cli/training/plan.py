@@ -49,7 +49,7 @@ class Plan:
 
     @property
     def views(self) -> tuple[Edit, ...]:
-        return views(self.weights.spec.mirrors) if self.options.tta else ()
+        return views(self.weights.record.mirrors) if self.options.tta else ()
 
     @cached_property
     def features(self) -> Features | None:

@@ -1,6 +1,6 @@
 """Setting up a run, in one straight line:
 
-flags -> starting point -> layout -> read -> split -> input spec -> weights -> plan
+flags -> starting point -> layout -> read -> split -> record -> weights -> plan
 """
 
 import logging
@@ -39,10 +39,12 @@ def set_up(
     sources, needs = sources_of(options), needs_of(options, start)
 
     on_reading()
-    layout = Layout() if arrays else find_layout(sources, needs, start.spec, start.keeps_old_split)
-    require_own_data(layout, start.spec, needs)
+    layout = Layout() if arrays else find_layout(sources, needs, start.record, start.keeps_old_split)
+    require_own_data(layout, start.record, needs)
     data = as_flagged(
-        arrays or read_data(layout, sources, needs, start.spec, start.seen.first_release), sources, start.spec
+        arrays or read_data(layout, sources, needs, start.record, start.seen.first_release),
+        sources,
+        start.record,
     )
     data, pool, seen = divide_data(data, options, start, may_hold_out=not arrays)
     announce(layout, data)
@@ -54,7 +56,7 @@ def set_up(
 
     for remark in idle_flags(options, given, validates=bool(data.validation)):
         log.warning(remark)
-    if options.trains and options.flip and weights.spec.preparation == "strokes":
+    if options.trains and options.flip and weights.record.preparation == "strokes":
         log.warning(
             "the images look like writing, and --flip mirrors them; if that changes a class, give --noflip"
         )

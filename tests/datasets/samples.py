@@ -12,7 +12,7 @@ from PIL import Image
 
 from lenet_cli.datasets.checks import announce
 from lenet_cli.datasets.finding import find_layout
-from lenet_cli.datasets.fitting import fit_data, input_spec
+from lenet_cli.datasets.fitting import fit_data, record_for
 from lenet_cli.datasets.loading import as_flagged, read_data
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
@@ -68,12 +68,12 @@ def load_all(training=True, test=True, like=None, **flags):
     """The training, validation and test sets, fitted to the network `like` if there is one."""
     sources, needs = Sources(**flags), Needs(training, test)
     layout = find_layout(sources, needs)
-    data = as_flagged(read_data(layout, sources, needs, like and like.spec), sources, like and like.spec)
+    data = as_flagged(read_data(layout, sources, needs, like and like.record), sources, like and like.record)
     data = divide(data, Seen(), hold_out=test and not data.test, trains=training).data
     announce(layout, data)
     if data.training and not like:
-        spec = input_spec(data, None, sources, trains=True)
-        like = replace(initialise(build_model("relu", spec, data), "he", 0), spec=spec)
+        record = record_for(data, None, sources, trains=True)
+        like = replace(initialise(build_model("relu", record, data), "he", 0), record=record)
     return fit_data(data, like, is_new=False) if like else data
 
 

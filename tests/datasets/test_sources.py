@@ -11,8 +11,8 @@ from PIL import Image
 from lenet_cli.datasets.checks import check_images
 from lenet_cli.datasets.dataset import Data
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.model import Model
+from lenet_cli.model.record import Record
 from tests.datasets.samples import (
     ARRAYS,
     DIGITS,
@@ -35,7 +35,7 @@ from tests.datasets.samples import (
 
 def network(shape=(1, 28, 28), **fields):
     model = Model.build("relu", shape, len(fields.get("class_names", range(10))))
-    return replace(initialise(model, "he", 0), spec=InputSpec(shape, **fields))
+    return replace(initialise(model, "he", 0), record=Record(shape, **fields))
 
 
 def test_the_default_is_the_bundled_mnist_and_it_gets_no_warning(caplog):

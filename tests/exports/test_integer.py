@@ -19,9 +19,9 @@ from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.integer.source import to_c
 from lenet_cli.model.forward import outputs_of
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.input_spec import InputSpec
 from lenet_cli.model.layers import BatchNorm
 from lenet_cli.model.model import Model
+from lenet_cli.model.record import Record
 from lenet_cli.system.atomic import write_files
 from lenet_cli.system.errors import LenetError
 from tests.support.c_programs import WARNINGS, compiled, run_on
@@ -141,7 +141,7 @@ def test_sizes():
 def test_names_stay_text_and_the_self_test_is_optional_and_can_fail():
     weights, images = network("conv2x3,relu", (1, 5, 5))
     names = 'say "hi"', "back\\slash??/", "*/ {x} %s", "élan\n", "5"
-    weights = replace(weights, spec=InputSpec((1, 5, 5), names))
+    weights = replace(weights, record=Record((1, 5, 5), names))
     assert_c_equals_the_reference(program := quantise(weights, images), weights, images)
     source = Path("net.c").read_text()
     assert not re.search(r"\b(float|double|malloc)\b", source)

@@ -15,12 +15,12 @@ from PIL import Image
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.model.folding import folded
-from lenet_cli.model.input_spec import InputSpec
+from lenet_cli.model.record import Record
 from lenet_cli.storage import resnet
 from lenet_cli.system.errors import LenetError
 from tests.support.commands import tiny
 
-SPEC = InputSpec((3, 224, 224))
+SPEC = Record((3, 224, 224))
 
 
 @pytest.fixture

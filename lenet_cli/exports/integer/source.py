@@ -116,7 +116,7 @@ def _prefix(path: Path) -> str:
 def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[Path, bytes]:
     """The source at `path`, and its header. `sample` is the image for the self-test."""
     plan, model, prefix, header = program.plan, weights.model, _prefix(path), header_path(path)
-    preparation = _PREPARATIONS[weights.spec.preparation].format(fit=weights.spec.fit or "stretch")
+    preparation = _PREPARATIONS[weights.record.preparation].format(fit=weights.record.fit or "stretch")
     about = f"Layers: {model.layer_list.replace(',', ', ')}. It takes {plan.sizes}. {preparation}"
     calls = [f"run_step(&{step.name}_step, pixels);" for step in plan.steps[:-1]]
     calls.append(f"return run_class_layer(&{plan.steps[-1].name}_step, scores);")

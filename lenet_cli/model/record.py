@@ -15,7 +15,7 @@ MIN_CLASSES = 10  # outputs for numbered classes: as in the original, so that it
 
 
 @dataclass(frozen=True)
-class InputSpec:
+class Record:
     shape: Shape = MNIST_SHAPE
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
     preparation: Preparation = "strokes"
