@@ -67,7 +67,7 @@ bench-presets: ## Measure the errors and times of the presets; ARGS names rows, 
 	$(BENCH) -m benchmarks.presets $(ARGS)
 
 peers: always
-	@$(MAKE) -s VENV=.venv-peers .venv-peers/with-peers
+	@$(MAKE) -s VENV=.venv-peers .venv-peers/with-torch
 	@[ "$$($(BENCH) lenet_cli/backends/cuda/probe.py)" != cuda13 ] || $(MAKE) -s VENV=.venv-peers .venv-peers/with-cuda13
 
 # An environment is made again if its Python is gone, too old or without pip, as a failed attempt leaves it.
@@ -86,11 +86,6 @@ $(VENV)/with-product: pyproject.toml $(VENV)/made
 
 $(VENV)/with-torch: $(VENV)/with-dev
 	$(BIN)/python $(PIP) torch==2.13.0
-	@touch $@
-
-# Numba is for the earlier release that benchmarks/release.py times.
-$(VENV)/with-peers: $(VENV)/with-torch
-	$(BIN)/python $(PIP) 'numba==0.68.*'
 	@touch $@
 
 $(VENV)/with-%: pyproject.toml $(VENV)/made

@@ -8,7 +8,7 @@ from lenet_cli.backends.cpu.compiler.target import host_target
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.paths import cache_folder
 
-PARTS = ("ratios", "avx2", "scaling", "release", "ops", "footprint", "photos", "gpu")
+PARTS = ("ratios", "avx2", "scaling", "ops", "footprint", "photos", "gpu")
 # PyTorch is fastest when glibc keeps its heap between steps.
 KEEP_HEAP = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "1000000000")
 HELD_TO_AVX2 = {

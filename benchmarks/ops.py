@@ -50,7 +50,7 @@ def flops_done(nodes, backward, has_dx):
 def profile(plan):
     backend = CpuBackend(1)
     trainer = Trainer(replace(plan, iterations=50), backend, Ranks())
-    trainer.train(lambda _: None)
+    steps.to_the_end(trainer)
     team, lanes, context = Team(1, backend.target), backend.target.unit.lanes, trainer.context
     peak = Stage(multiply_add, SPINS, (backend.zeros((CHAINS, lanes)),))
     programs = {
@@ -86,9 +86,9 @@ def serial_seconds(plan):
     link = backend.link
     backend.link = lambda stages, *rest: link([replace(stage, items=0) for stage in stages], *rest)
     trainer = Trainer(replace(plan, iterations=2000), backend, Ranks())
-    trainer.longest_chunk = 40  # about the chunk that real steps get
     start = time.perf_counter()
-    trainer.train(lambda _: None)
+    while trainer.step < 2000:
+        trainer.take_steps(min(2000, trainer.step + 40))  # about the chunk that real steps get
     return (time.perf_counter() - start) / 2000
 
 

@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.datasets.arrays import from_arrays
-from lenet_cli.datasets.dataset import Data
+from lenet_cli.datasets.formats.reading import Stored
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
 from lenet_cli.training.trainer import Trainer
@@ -28,30 +27,33 @@ SMALL_RESNET = "conv16x3same,bn,relu,res16,res32s2,res64s2,gap"
 @functools.cache
 def mnist():
     plan = set_up({"dataset": "mnist"}, Ranks())
-    return plan.training, plan.test
+    return {"train": Stored(plan.training.images, plan.training.labels)}
 
 
 def plan_for(data=None, **flags):
-    training, test = data or mnist()
-    return set_up({"random_seed": 1, **flags}, Ranks(), Data(training=training, test=test))
+    return set_up({"random_seed": 1, **flags}, Ranks(), data or mnist())
 
 
 def cifar_sized_plan(name):
     """Of a CIFAR preset or of `resnet`. On noise, since no op of theirs saves work on blank pixels."""
     random = np.random.default_rng(0)
-    training = from_arrays(random.integers(0, 256, (5000, 3, 32, 32), np.uint8), random.integers(0, 10, 5000))
+    training = Stored(random.integers(0, 256, (5000, 3, 32, 32), np.uint8), random.integers(0, 10, 5000))
     flags = {"model": SMALL_RESNET, "batch_size": 100, **ADAMW} if name == "resnet" else {"preset": name}
-    return plan_for((training, None), **flags)
+    return plan_for({"train": training}, **flags)
+
+
+def to_the_end(trainer):
+    while trainer.step < trainer.plan.iterations:
+        trainer.take_steps(trainer.plan.iterations)
 
 
 def ours(plan, steps, threads):
     """The whole trainer, with its sampling and its checks. The weights carry over from round to round."""
     trainer = Trainer(replace(plan, iterations=steps), CpuBackend(threads), Ranks())
-    trainer.average = None  # steps still keep the average; measuring its statistics comes once, after them
 
     def run():
         trainer.step, start = 0, time.perf_counter()
-        trainer.train(lambda _: None)
+        to_the_end(trainer)
         return (time.perf_counter() - start) / steps
 
     return run

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from lenet_cli.training.api import train
     from lenet_cli.training.run import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["LenetError", "Network", "Result", "check_layer", "register_layer", "train"]
 
 _HOMES = {

@@ -9,15 +9,16 @@ from lenet_cli.backends.matching import match_ops
 from lenet_cli.model.model import Model
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
 
 def require_consistent(name: str, gpu: int | None) -> None:
     if name not in ("auto", "cuda", "cpu", "reference"):
-        raise LenetError(f"--backend: {name!r} is not known; choose from auto, cuda, cpu, reference")
+        raise LenetError(f"{flag('backend')}: {name!r} is not known; choose from auto, cuda, cpu, reference")
     if gpu is not None and name not in ("auto", "cuda"):
-        raise LenetError(f"--gpu and --backend={name} contradict each other; leave one out")
+        raise LenetError(f"{flag('gpu')} and {flag('backend', name)} contradict each other; leave one out")
 
 
 def choose_backend(
@@ -60,7 +61,7 @@ def _suits_the_gpu(model: Model | None) -> bool:
     if plain:
         log.info(
             "The CPU is used, because %s has no GPU op and would run there as many small calls; "
-            "--backend=cuda uses the GPU all the same",
+            f"{flag('backend', 'cuda')} uses the GPU all the same",
             plain[0],
         )
     return not plain

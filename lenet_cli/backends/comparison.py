@@ -16,6 +16,7 @@ from lenet_cli.model.randomness import image_keys
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 # What may differ, as a share of a tensor's size. Rounding alone reads about 1e-6, but a near-tie in a pool or
 # a ReLU that falls the other way moves a gradient by up to a few percent. It does not move an output.
@@ -120,6 +121,6 @@ def require_agreement(differences: dict[str, float]) -> None:
         if gap > LIMITS[name]:
             raise LenetError(
                 f"the GPU is off from the reference by {gap:.2%} in its {name}, and cannot be trusted; "
-                "run `lenet-train check`, or use --backend=cpu",
+                f"run `lenet-train check`, or use {flag('backend', 'cpu')}",
                 Exit.BAD_GPU,
             )

@@ -6,8 +6,8 @@ Shapes, buffers and ops are settled here, once. A step only replays them.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -21,10 +21,12 @@ from lenet_cli.backends.split_dense import bind_split
 from lenet_cli.model.distortion import GRID
 from lenet_cli.model.edits import EDIT_LENGTH, Edit
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.model import Model
+from lenet_cli.model.layers.batchnorm import MOMENTUM
+from lenet_cli.model.model import Model, TooLarge
 from lenet_cli.model.optimizer import COEFFICIENTS
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 MAX_CHUNK_STEPS = 256
 MAX_CHUNK_IMAGES = 16384
@@ -48,7 +50,7 @@ def largest_batch(backend: Backend, model: Model) -> int:
     )
     each = bytes_per_image(match_ops(model, backend.patterns))
     if fixed + each > available:
-        raise LenetError(
+        raise TooLarge(
             f"the model is too large for memory: its {model.parameter_count:,} parameters and its buffers "
             f"need about {(fixed + each) / 1e9:,.1f} GB, and there are {available / 1e9:,.1f} GB; "
             "use fewer units or smaller images"
@@ -60,7 +62,7 @@ def require_memory(backend: Backend, model: Model, batch: int) -> None:
     """Call this before allocating anything for the model."""
     if batch > (largest := largest_batch(backend, model)):
         raise LenetError(
-            f"--batch_size: a batch of {batch:,} does not fit in memory with this model; "
+            f"{flag('batch_size')}: a batch of {batch:,} does not fit in memory with this model; "
             f"use at most {largest:,}"
         )
 
@@ -111,11 +113,19 @@ class TrainingContext:
         clipping += sharing.summing_squares(backend, squares) if sharing else []
         update = backend.update(feed, recipe.optimizer, state, squares)
         self.sections["update"] = clipping + update if recipe.optimizer.clip_norm else update
-        self._step: list[Callable[[], None]] = []
-        launches = itertools.chain(*self.sections.values())
+        self._step = self._linked(self.sections)
+
+    def _linked(self, names: Iterable[str]) -> list[Callable[[], None]]:
+        parts: list[Callable[[], None]] = []
+        launches = itertools.chain(*(self.sections[name] for name in names))
         for talks, group in itertools.groupby(launches, lambda launch: isinstance(launch, Collective)):
             run = list(group)
-            self._step += [each.run for each in run] if talks else [backend.link(run, state, feed)]
+            parts += [each.run for each in run] if talks else [self.backend.link(run, self.state, self.feed)]
+        return parts
+
+    @cached_property
+    def _forward(self) -> list[Callable[[], None]]:
+        return self._linked(itertools.takewhile(lambda name: name != "loss", self.sections))
 
     def train(self, chunk: Chunk, meanwhile: Callable[[], None] = lambda: None) -> Array:
         """Take up to `capacity` steps and return the (steps, batch) losses.
@@ -123,6 +133,18 @@ class TrainingContext:
         `meanwhile` is called once they are queued, while a GPU is still at work.
         Afterwards `state.gradient` and `scores` are those of the last step.
         """
+        self._run(self._step, chunk)
+        meanwhile()
+        return self.backend.read(self.feed.losses[: len(chunk)])
+
+    def batch_statistics(self, chunk: Chunk) -> Array:
+        """Batch norm's means and variances of one step's images. Only the running statistics change."""
+        forward, running = self._forward, self.state.statistics[self.state.model.running_span]
+        self.backend.write(running, np.zeros(running.shape, np.float32))
+        self._run(forward, chunk)
+        return self.backend.read(running) / MOMENTUM
+
+    def _run(self, parts: list[Callable[[], None]], chunk: Chunk) -> None:
         backend, feed, steps = self.backend, self.feed, len(chunk)
         for name, rows in vars(feed.rows).items():
             if rows is not None:
@@ -130,10 +152,8 @@ class TrainingContext:
         backend.write(feed.cursor, np.zeros(1, np.int32))
         with backend.running():
             for _ in range(steps):
-                for part in self._step:
+                for part in parts:
                     part()
-        meanwhile()
-        return backend.read(feed.losses[:steps])
 
     def mistakes(self, steps: int) -> Array:
         """For each step of the latest chunk, how many of its images got the wrong answer."""
@@ -171,7 +191,7 @@ class InferenceContext:
                 if not np.isfinite(scores).all():
                     raise LenetError(
                         "the network's outputs overflow, as after diverging; "
-                        "train it with a lower --learning_rate",
+                        f"train it with a lower {flag('learning_rate')}",
                         Exit.DIVERGED,
                     )
                 yield slice(start, start + len(scores)), scores

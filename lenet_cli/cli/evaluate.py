@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import ExitStack
 from json import dumps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,7 +13,7 @@ from lenet_cli.cli.command import Command, flag_files, json_option, option, quie
 from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import result_line, table
-from lenet_cli.training.options import DATA_FLAGS, HARDWARE, checked
+from lenet_cli.training.options import DATA, DATA_FLAGS, HARDWARE, checked
 
 if TYPE_CHECKING:
     from lenet_cli.datasets.dataset import Dataset
@@ -35,28 +37,30 @@ Examples:
 @shared(*DATA_FLAGS, "tta", *HARDWARE)
 @option("plot", str, "Draw the matrix, the worst mistakes and the first filters as a PNG.", metavar="FILE")
 @option("mistakes", str, "List the misread images as CSV, surest first.", metavar="FILE")
+@option("raw", bool, "Only resize images; do not make them look like the training strokes.", DATA)
 @json_option
 @quiet_option
-def command(json: bool | None, plot: str | None, mistakes: str | None, **flags: Any) -> None:
+def command(
+    json: bool | None, raw: bool | None, plot: str | None, mistakes: str | None, **flags: Any
+) -> None:
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
     from lenet_cli.inference.confusion import Confusion
     from lenet_cli.inference.evaluation import is_at_chance, set_up_evaluation
     from lenet_cli.inference.scoring import best_answers
-    from lenet_cli.storage.outputs import require_distinct, require_free
-    from lenet_cli.system.atomic import write_file
+    from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
     given = checked(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
-    weights, test, layout = set_up_evaluation(start, data_flags(given, start))
+    weights, test, layout = set_up_evaluation(start, data_flags(given), bool(raw))
     sheet = None if mistakes is None else user_path(mistakes)
-    for path in (outputs := [path for path in (picture, sheet) if path]):
-        require_free(path, [*flag_files(), *layout.inputs()])
-    require_distinct(outputs)
+    check_outputs(
+        [path for path in (picture, sheet) if path], [*flag_files(), *start.inputs, *layout.inputs()]
+    )
     answers, confidence = best_answers(
-        weights, test.images, *(given.get(name) for name in HARDWARE), tta=given.get("tta", False)
+        weights, test.images, *(given.get(name) for name in HARDWARE), tta=given.get("tta")
     )
     confusion = Confusion.of(weights, test, answers, confidence)
     if is_at_chance(int((answers != test.labels).sum()), test.labels, weights.model.classes):
@@ -64,19 +68,19 @@ def command(json: bool | None, plot: str | None, mistakes: str | None, **flags: 
             "the result is no better than guessing: the network may be untrained, or for other images or "
             "classes; name its own data with the data flags"
         )
-    if picture:
-        plots.draw_evaluation(weights, test, confusion, picture)
-    if sheet:
-        rows = (
-            (file, image or "", *names, f"{sure:.4f}")
-            for file, image, *names, sure in _mistakes(confusion, test)
-        )
-        write_file(sheet, as_csv([MISTAKE_FIELDS, *rows]))
-        log.info("Wrote %s", mistakes)
-    if json:
-        _print_json(confusion, test)
-    else:
-        click.echo(_as_text(confusion))
+    rows = (
+        (Path(file), image or "", *names, f"{sure:.4f}")
+        for file, image, *names, sure in _mistakes(confusion, test)
+    )
+    with ExitStack() as outputs:  # one that fails stops no other
+        if picture:
+            outputs.callback(plots.draw_evaluation, weights, test, confusion, picture)
+        if sheet:
+            outputs.callback(write_outputs, {sheet: as_csv([MISTAKE_FIELDS, *rows])})
+        if json:
+            _print_json(confusion, test)
+        else:
+            click.echo(_as_text(confusion))
 
 
 def _mistakes(confusion: "Confusion", test: "Dataset") -> Iterator[tuple[str, int | None, str, str, float]]:

@@ -35,8 +35,8 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.backends.cuda.backend import CudaBackend
     from lenet_cli.backends.matching import match_ops
     from lenet_cli.datasets.dataset import Data
-    from lenet_cli.datasets.fitting import record_for
-    from lenet_cli.datasets.sizing import Sizing
+    from lenet_cli.datasets.fitting import with_classes
+    from lenet_cli.datasets.sources import asked_record
     from lenet_cli.datasets.summary import summarise
     from lenet_cli.exports.integer.plan import Plan, unknown_layer
     from lenet_cli.storage import resnet
@@ -55,11 +55,10 @@ def command(json: bool | None, **flags: Any) -> None:
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
         given = {name: value for name, value in given.items() if name != "image_size" or flags[name]}
-        Sizing.of(data_flags(given, start), start.record)  # refuses a contradiction
+    sources = data_flags(given)
+    record = asked_record(sources, start.record)
     if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
-        data, about_data = summarise(
-            data_flags(given, start), start.record, start.seen, start.keeps_old_split
-        )
+        data, record, about_data = summarise(sources, start.weights, start.seen)
         if not json:
             click.echo(_data_as_text(about_data) + "\n")
     weights = start.network(data.shape)
@@ -67,14 +66,12 @@ def command(json: bool | None, **flags: Any) -> None:
         model = (
             weights.model
             if weights
-            else build_model(
-                given.get("model"), record_for(data, None, data_flags(given, start), trains=True), data
-            )
+            else build_model(given.get("model"), with_classes(record, data, None, sources, trains=True), data)
         )
     except LenetError as error:
         if "model" in given:
             raise
-        log.warning("the default model does not fit the data: %s", error)
+        log.info("The default model does not fit the data: %s", error)
         if json:
             print_json({"data": about_data})
         return

@@ -15,6 +15,7 @@ import click
 from lenet_cli.cli.terminal import abandon_output, show_remarks
 from lenet_cli.system.atomic import STOP_SIGNALS
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import spelled_for_command
 from lenet_cli.system.guessing import likeliest
 from lenet_cli.training.launcher import find_launch
 
@@ -63,6 +64,7 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
+@spelled_for_command()
 def execute(arguments: list[str]) -> int:
     named = bool(arguments) and arguments[0] in COMMANDS
     name = arguments[0] if named else "train"

@@ -22,7 +22,7 @@ def command(logs: tuple[str, ...], output: str | None) -> None:
     """Draw the loss, the error and the learning rate from files that --log wrote."""
     from lenet_cli.cli import plots
     from lenet_cli.storage.log_file import by_column, read_log
-    from lenet_cli.storage.outputs import require_free
+    from lenet_cli.storage.outputs import check_outputs
     from lenet_cli.system.paths import user_path
 
     if not (logs and output):
@@ -30,7 +30,7 @@ def command(logs: tuple[str, ...], output: str | None) -> None:
     if len(logs) > MOST_RUNS:
         raise LenetError(f"{len(logs)} logs are too many to tell apart; name at most {MOST_RUNS}")
     picture = plots.prepare(output, "--output")
-    require_free(picture, [*flag_files(), *map(user_path, logs)])
+    check_outputs([picture], [*flag_files(), *map(user_path, logs)])
     runs = {name: by_column(read_log(user_path(name))) for name in logs}
     if empty := [name for name, history in runs.items() if not len(history["step"])]:
         raise LenetError(f"{empty[0]} has no steps; leave it out")

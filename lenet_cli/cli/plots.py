@@ -16,8 +16,8 @@ from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.inference.confusion import Confusion
 from lenet_cli.model.layers import Conv, Dense
 from lenet_cli.model.weights import Weights
+from lenet_cli.storage.outputs import write_outputs
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import require_writable, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 from lenet_cli.system.paths import user_path
@@ -37,14 +37,13 @@ def prepare(name: str, flag: str = "--plot") -> Path:
     if path.suffix.lower() != ".png":
         raise LenetError(f"{flag}: {name!r} is no PNG; end the name in .png")
     import_extra("matplotlib", "plot", flag)
-    require_writable(path)
     return path
 
 
 def draw_curves(runs: dict[str, dict[str, Array]], path: Path) -> None:
     """Each run's history, by its name. Training is a smoothed line, and validation is dots."""
     if not any(len(history["step"]) for history in runs.values()):
-        log.warning("--plot: no steps were taken, so there are no curves to draw")
+        log.info("--plot: no steps were taken, so there are no curves to draw")
         return
 
     def draw(figure: Any) -> None:
@@ -175,5 +174,4 @@ def _save(draw: Callable[[Any], None], inches: tuple[float, float], path: Path) 
         figure = Figure(inches, layout="constrained")
         draw(figure)
         figure.savefig(picture, format="png", dpi=90)
-    write_file(path, picture.getvalue())
-    log.info("Wrote %s", path)
+    write_outputs({path: picture.getvalue()})

@@ -4,13 +4,14 @@ import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from lenet_cli.cli.command import Command, flag_files, json_option, option, print_json, quiet_option, shared
 from lenet_cli.cli.sheets import as_csv
-from lenet_cli.cli.stored import load_stored, stored_options
+from lenet_cli.cli.stored import stored_options, stored_start
 from lenet_cli.cli.terminal import printable
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.options import DATA, HARDWARE, checked
@@ -60,21 +61,18 @@ def command(
 
     from lenet_cli.inference.scoring import probability_batches
     from lenet_cli.inference.unlabelled import list_files, read_unlabelled
-    from lenet_cli.storage.outputs import require_free
-    from lenet_cli.system.atomic import write_file
+    from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
     if not files:
         raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
     given = checked(flags)
-    weights, found = load_stored(given), list_files(files)
+    start = stored_start(given)
+    weights, found = start.network(), list_files(files)
+    assert weights
     if output is not None:
-        if user_path(output).suffix in (".bin", ".json"):
-            raise LenetError(
-                f"--output: {output} may be part of a saved network; choose a name such as answers.csv"
-            )
         inside = (file.path for file in found if not isinstance(file, LenetError))
-        require_free(user_path(output), [*flag_files(), *map(user_path, files), *inside])
+        check_outputs([user_path(output)], [*flag_files(), *start.inputs, *map(user_path, files), *inside])
     inputs, status = [], 0
     for item in read_unlabelled(
         found, replace(weights.record, preparation="resize") if raw else weights.record
@@ -88,13 +86,12 @@ def command(
     if inputs:
         images = np.concatenate([item.images for item in inputs])
         batches = probability_batches(
-            weights, images, *(given.get(name) for name in HARDWARE), tta=given.get("tta", False)
+            weights, images, *(given.get(name) for name in HARDWARE), tta=given.get("tta")
         )
         answers = list(_answers(inputs, batches, weights.labels, bool(json)))
 
     if output is not None and answers:
-        write_file(user_path(output), _submission(answers))
-        log.info("Wrote %s", output)
+        write_outputs({user_path(output): _submission(answers)})
     for answer in answers:
         if show:
             click.echo(_drawing(answer.image), err=bool(json))
@@ -121,7 +118,8 @@ def _answers(
 def _submission(answers: list[Answer]) -> bytes:
     """Rows of a table are numbered from 1, and pictures go by their names."""
     rows = (
-        (each.file if each.place is None else number, each.label) for number, each in enumerate(answers, 1)
+        (Path(each.file) if each.place is None else number, each.label)
+        for number, each in enumerate(answers, 1)
     )
     return as_csv([("ImageId", "Label"), *rows])
 

@@ -2,11 +2,12 @@
 
 import logging
 import sys
+from json import dumps
 from typing import Self
 
 import click
 
-from lenet_cli.cli.terminal import abandon_output, is_quiet
+from lenet_cli.cli.terminal import abandon_output, is_quiet, result_line
 from lenet_cli.training import events
 from lenet_cli.training.bar import Bar
 
@@ -14,9 +15,9 @@ log = logging.getLogger(__name__)
 
 
 class Report:
-    def __init__(self, lines: bool, saves: bool) -> None:
+    def __init__(self, as_json: bool, speaks: bool, saves: bool) -> None:
         """A run that `saves` anything outlives its standard output."""
-        self._lines, self._saves = lines, saves
+        self._as_json, self._speaks, self._saves = as_json, speaks, saves
         self.failure: OSError | None = None  # of standard output, unless its reader has only left
         self._bar = Bar(stays=False) if sys.stderr.isatty() and not is_quiet() else None
 
@@ -47,12 +48,19 @@ class Report:
                 self.say(f"Iteration time: {iteration_ms:f} ms")
             case events.Saving():
                 self.say("Saving data to file")
+            case events.Tested(result) if self._as_json:
+                fields = {
+                    name: value for name, value in vars(result).items() if name not in ("network", "history")
+                }
+                self.say(dumps(fields), always=True)
+            case events.Tested(result) if result.test_images:
+                self.say(result_line(result.test_errors, result.test_images))
         if self._bar:
             self._bar.show(event)
 
     def say(self, line: str, always: bool = False) -> None:
         try:
-            if self._lines or always:
+            if self._speaks and (always or not self._as_json):
                 click.echo(line)
         except OSError as error:
             if not self._saves:

@@ -1,14 +1,12 @@
 """`lenet-train`, with no command: train, save and test."""
 
 import logging
-from json import dumps
 from typing import Any
 
 import click
 
 from lenet_cli import __version__
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
-from lenet_cli.cli.terminal import result_line
 from lenet_cli.training.options import FLAGS, RECIPE
 
 log = logging.getLogger(__name__)
@@ -55,27 +53,17 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     saves = any((plot, *(flags[name] for name in ("save_data", "checkpoint", "resume", "log"))))
     with (
         ranks.failing_together(),
-        Report(lines=not json and ranks.rank == 0, saves=saves) as report,
+        Report(bool(json), speaks=ranks.rank == 0, saves=saves) as report,
     ):
-        pictures = []
+        drawings = {}
         if plot is not None and ranks.rank == 0:
             from lenet_cli.cli import plots
 
-            pictures.append(plots.prepare(plot))
-        result = run(flags, report.show, other_inputs=flag_files(), other_outputs=pictures)
+            picture = plots.prepare(plot)
+            drawings[picture] = lambda history: plots.draw_curves({"": history}, picture)
+        run(flags, report.show, other_inputs=flag_files(), plots=drawings)
     if ranks.rank:
         return
-    for picture in pictures:
-        plots.draw_curves({"": result.history}, picture)
-    if json:
-        report.say(
-            dumps(
-                {name: value for name, value in vars(result).items() if name not in ("network", "history")}
-            ),
-            always=True,
-        )
-    elif result.test_images:
-        report.say(result_line(result.test_errors, result.test_images))
     if report.failure:
         raise report.failure
     if all(flags[name] is None for name in (*RECIPE, "preset", "resume") if name != "random_seed"):

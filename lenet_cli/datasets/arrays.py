@@ -1,31 +1,24 @@
-"""Arrays of any usual layout and type, checked and turned into a Dataset. Every format ends up here."""
+"""Arrays of any usual layout and type, checked and turned into images and labels."""
 
 import logging
 import math
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.names import natural
-from lenet_cli.model.record import Preparation
+from lenet_cli.model.record import MAX_CLASSES, Levels, Record
+from lenet_cli.pictures.levels import BYTES, LEEWAY, to_bytes
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
-MAX_CLASSES = 10_000
-_BLOCK = 1 << 20  # values converted at a time, so that a huge set needs no huge temporaries
+_BLOCK = 1 << 20  # values
 
 log = logging.getLogger(__name__)
-
-
-def from_arrays(
-    images: ArrayLike, labels: ArrayLike, source: str = "arrays", pixel_max: int | None = None
-) -> Dataset:
-    pixels, (numbers, names) = as_images(images, source, pixel_max), as_labels(labels, source)
-    require_equal_counts(len(pixels), len(numbers), source)
-    return Dataset(pixels, numbers, source, names, choose_preparation(pixels), numbered=names is None)
 
 
 def require_equal_counts(images: int, labels: int, source: str) -> None:
@@ -36,8 +29,8 @@ def require_equal_counts(images: int, labels: int, source: str) -> None:
         )
 
 
-def as_images(array_like: ArrayLike, source: str, pixel_max: int | None = None) -> NDArray[np.uint8]:
-    """Contiguous N,C,H,W bytes from N,H,W or N,H,W,C or N,C,H,W or rows that are flattened squares."""
+def as_images(array_like: ArrayLike, source: str) -> Array:
+    """N,C,H,W from N,H,W or N,H,W,C or N,C,H,W or rows that are flattened squares."""
     values = as_array(array_like, source, "images", "buif")
     if values.ndim == 2 and is_image_size(values.shape[1]):
         values = _unflatten(values, source)
@@ -50,15 +43,60 @@ def as_images(array_like: ArrayLike, source: str, pixel_max: int | None = None) 
         )
     elif values.shape[3] < min(values.shape[1], 5):
         values = values.transpose(0, 3, 1, 2)
-    if values.dtype == np.uint8 and not pixel_max:
-        return np.ascontiguousarray(values)
-    black, white = _black_and_white(values, source, pixel_max)
-    images, scale = np.empty(values.shape, np.uint8), np.float32(255 / (white - black))
-    step = max(1, _BLOCK // values[0].size)
-    for start in range(0, len(values), step):
-        block = values[start : start + step]
-        images[start : start + step] = np.rint((block - np.float32(black) if black else block) * scale)
-    return images
+    return values
+
+
+def as_bytes(images: Array, source: str, record: Record) -> NDArray[np.uint8]:
+    if images.dtype == np.uint8:
+        return to_bytes(images, BYTES, record.pixel_max)
+    low, high = _extremes(images, source)
+    if record.levels:
+        return to_bytes(images, record.levels)
+    if not (levels := _usual_levels(images, low, high)):
+        raise LenetError(
+            f"{source}: the pixels run from {low:g} to {high:g}; "
+            "save them without normalising, as 0..255 or as floats in 0..1"
+            + f", or give the value of white with {flag('pixel_max')}"
+            * (low >= 0)
+        )
+    if levels != BYTES or images.dtype.kind == "f":
+        log.info("%s: the pixels lie in %d..%d, and were rounded to bytes", source, *levels)
+    return to_bytes(images, levels, record.pixel_max)
+
+
+def measure_levels(images: Array, source: str, record: Record) -> Record:
+    if images.dtype == np.uint8 and not record.pixel_max:
+        return record
+    low, high = _extremes(images, source)
+    is_normalised = images.dtype.kind == "f" and (low < 0 or high < 8)
+    is_deep = not (is_normalised or _usual_levels(images, low, high))
+    rows = images.reshape(len(images), -1)
+    return with_levels(record, rows.min(axis=1), rows.max(axis=1), is_deep, source)
+
+
+def with_levels(record: Record, lows: Array, highs: Array, are_deep: bool, source: object) -> Record:
+    """From each training image's least and greatest value. Levels that suit them stay."""
+    # One image in a hundred may have a stray value, such as a hot pixel's.
+    black, white = (
+        float(np.quantile(lows, 0.01, method="lower")),
+        float(np.quantile(highs, 0.99, method="higher")),
+    )
+    black = float(lows.min()) if black - float(lows.min()) <= white - black else black
+    white = float(highs.max()) if float(highs.max()) - white <= white - black else white
+    if (stated := record.pixel_max) and white > LEEWAY * stated:
+        raise LenetError(
+            f"{source}: the pixels reach {white:g}, far past the {stated} that {flag('pixel_max')} has made "
+            f"white; give {flag('pixel_max', max(255, math.ceil(white)))}"
+        )
+    own_black, own_white = record.levels or (black, black)
+    shared = min(white, own_white) - max(black, own_black)
+    if not are_deep or (
+        record.levels and (stated or LEEWAY * shared >= max(white - black, own_white - own_black))
+    ):
+        return record
+    levels = (0, stated) if stated else (black, white if white > black else black + 1)
+    log.info("%s: scaling the values so that %g is black and %g white", source, *levels)
+    return replace(record, levels=levels)
 
 
 def is_square(count: int) -> bool:
@@ -117,25 +155,6 @@ def number_classes(texts: Sequence[str], source: object) -> tuple[NDArray[np.int
     return np.array([numbers[text] for text in texts], np.int32), tuple(names.values())
 
 
-def choose_preparation(images: NDArray[np.uint8]) -> Preparation:
-    """Tell centred light strokes on black from anything else, by a sample of the images."""
-    height, width = images.shape[2:]
-    count = min(len(images), 256, max(1, _BLOCK // images[0].size))
-    ink = images[np.linspace(0, len(images) - 1, count).astype(int)].max(1) > 40
-    if not 0 < ink.mean() < 0.45:
-        return "resize"
-    # A stroke is thin: little of it has ink on all four sides, a tenth of the image away.
-    reach = max(2, round(min(height, width) / 10))
-    around = [np.roll(ink, shift, axis) for shift in (-reach, reach) for axis in (1, 2)]
-    solid = np.logical_and.reduce([ink, *around]).sum() / ink.sum()
-    ink = ink[ink.any((1, 2))]
-    off_centre = max(
-        np.abs(profile @ np.linspace(-0.5, 0.5, profile.shape[1]) / profile.sum(1)).mean()
-        for profile in (ink.sum(1), ink.sum(2))
-    )
-    return "strokes" if solid < 0.3 and off_centre < 0.1 else "resize"
-
-
 def _unflatten(rows: Array, source: str) -> Array:
     if is_square(rows.shape[1]):
         return rows.reshape(len(rows), 1, math.isqrt(rows.shape[1]), -1)
@@ -168,28 +187,20 @@ def as_array(array_like: ArrayLike, source: str, what: str, kinds: str) -> Array
     return values
 
 
-def _black_and_white(values: Array, source: str, pixel_max: int | None) -> tuple[int, int]:
-    """The values that become 0 and 255."""
+def _extremes(images: Array, source: str) -> Levels:
     with np.errstate(invalid="ignore"):
-        low, high = float(values.min()), float(values.max())
-    if values.dtype.kind in "bf" and low > -0.001 and high < 1.001:
-        log.info("%s: the pixels lie in 0..1, and were scaled and rounded to bytes", source)
+        low, high = float(images.min()), float(images.max())
+    if not math.isfinite(high - low):
+        raise LenetError(
+            f"{source}: the pixels run from {low:g} to {high:g}; replace those that are no numbers"
+        )
+    return low, high
+
+
+def _usual_levels(images: Array, low: float, high: float) -> Levels | None:
+    if images.dtype.kind in "bf" and low > -0.001 and high < 1.001:
         return 0, 1
     if -1.001 < low < -0.9 and high < 1.001:
-        log.info("%s: the pixels lie in -1..1, and were scaled and rounded to bytes", source)
         return -1, 1
-    if pixel_max and low >= 0:
-        if high <= pixel_max:
-            return 0, pixel_max
-        log.warning(f"{source}: the pixels reach {high:g}, past --pixel_max={pixel_max}, and were not scaled")
     # Fractions that stop at a few units were normalised; rounding them would leave black images.
-    if not (low >= 0 and high <= 255) or (high < 8 and high % 1):
-        raise LenetError(
-            f"{source}: the pixels run from {low:g} to {high:g}; "
-            "save them without normalising, as 0..255 or as floats in 0..1"
-            + ", or give the value of white with --pixel_max"
-            * (low >= 0)
-        )
-    if values.dtype.kind == "f":
-        log.info("%s: the pixels are floats in 0..255, and were rounded to bytes", source)
-    return 0, 255
+    return BYTES if low >= 0 and high <= 255 and not (high < 8 and high % 1) else None

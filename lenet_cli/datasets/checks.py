@@ -10,6 +10,7 @@ from lenet_cli.datasets.names import folded, listed
 from lenet_cli.model.seen import among
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 _HEAVY_IMBALANCE = 5  # the largest class over the smallest
 _NEARLY_BLACK = 32  # the brightest pixel
@@ -76,7 +77,9 @@ def _check_classes(training: Dataset, balanced: bool) -> None:
             f"the training classes are heavily imbalanced: {counts[largest]:,} of {len(training):,} images "
             f"({counts[largest] / len(training):.0%}) are of class {training.class_name(largest)!r} and "
             f"{counts[smallest]:,} of class {training.class_name(smallest)!r}, "
-            "so a low error may mean little" + "; --balance draws each class equally often" * (not balanced)
+            "so a low error may mean little"
+            + f"; {flag('balance', True)} draws each class equally often"
+            * (not balanced)
         )
     alike = defaultdict(list)
     for name in map(training.class_name, counts):
@@ -87,7 +90,7 @@ def _check_classes(training: Dataset, balanced: bool) -> None:
 
 def _check_brightness(dataset: Dataset) -> None:
     if dataset.images[:16].max() <= _NEARLY_BLACK and (peak := int(dataset.images.max())) <= _NEARLY_BLACK:
-        cure = f"--pixel_max={peak} scales them so that {peak} is white" if peak else "check the files"
+        cure = f"{flag('pixel_max', peak)} scales them so that {peak} is white" if peak else "check the files"
         log.warning(
             f"{dataset.source}: the images are nearly black, with no pixel above {peak} of 255; {cure}"
         )

@@ -1,15 +1,14 @@
 """Matching the classes of a set to those of a network, by name or by number."""
 
 import logging
-import re
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.names import folded, is_number, listed
+from lenet_cli.model.record import MAX_CLASSES, class_name
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int) -> Dataset:
     """Number the classes as a network with `classes` outputs does. Those that it lacks come after them."""
-    counts, outputs = dataset.class_counts(), names or tuple(map(str, range(classes)))
+    counts, outputs = dataset.class_counts(), tuple(class_name(names, place) for place in range(classes))
     own = {label: dataset.class_name(label) for label in counts}
     by_name = _by_name(own, outputs)
     if names is None:
@@ -52,8 +51,12 @@ def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int)
 
 def trained_classes(network: Weights) -> dict[int, str]:
     """The names of the outputs that it was trained on, by their places."""
-    untrained, outputs = set(network.record.untrained_classes), enumerate(network.labels)
-    return {place: name for place, name in outputs if not (place in untrained or is_unused(name))}
+    names, untrained = network.record.class_names, set(network.record.untrained_classes)
+    return {
+        place: name
+        for place, name in enumerate(network.labels)
+        if place not in untrained and (not names or names[place])
+    }
 
 
 def has_classes_of(dataset: Dataset, network: Weights) -> bool:
@@ -73,17 +76,19 @@ def names_after_training(
     taken = _by_name(own, tuple(outputs))
     if names and not taken and len(own) <= classes:
         log.warning(
-            "the network's classes (%s) give way to those of %s", listed(list(names), 3), dataset.source
+            "the network's classes (%s) give way to those of %s",
+            listed(list(filter(None, names)), 3),
+            dataset.source,
         )
         names = None
     free = [
         place
         for place, name in enumerate(outputs)
-        if place not in taken.values() and (names is None or is_unused(name))
+        if place not in taken.values() and (names is None or not name)
     ]
     new = [name for label, name in own.items() if label not in taken]
     for rank, place in enumerate(free):
-        outputs[place] = new[rank] if rank < len(new) else unused_name(place)
+        outputs[place] = new[rank] if rank < len(new) else ""
     return tuple(outputs)
 
 
@@ -91,22 +96,13 @@ def adopted_names(dataset: Dataset, classes: int) -> tuple[str, ...] | None:
     """Those that a set gives to its numbers, for a network of `classes` outputs."""
     if not (dataset.numbered and (names := dataset.class_names)):
         return None
-    return (*names[:classes], *(unused_name(place) for place in range(len(names), classes)))
+    return (*names[:classes], *("" for _ in range(len(names), classes)))
 
 
 def renames(dataset: Dataset, names: tuple[str, ...]) -> bool:
     """Whether a set's names are new ones for the same outputs, and not the network's in another order."""
     matches = _by_name(dict(enumerate(dataset.class_names or ())), names)
     return all(label == place for label, place in matches.items())
-
-
-def unused_name(place: int) -> str:
-    return f"unused {place}"
-
-
-def is_unused(name: str) -> bool:
-    """Whether it marks an output that no class has."""
-    return bool(re.fullmatch(r"unused \d+", name))
 
 
 def with_names(dataset: Dataset, names: tuple[str, ...], source: object, must_cover: bool) -> Dataset:

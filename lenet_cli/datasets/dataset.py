@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.datasets.entries import Entry
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.record import MNIST_SHAPE, Preparation
+from lenet_cli.model.record import MNIST_SHAPE, class_name
 from lenet_cli.model.seen import Fingerprints, fingerprints_of
 
 _BLOCK = 1024  # images moved at a time
@@ -20,13 +21,14 @@ class Dataset:
     labels: NDArray[np.int32]
     source: str = "arrays"  # for messages
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
-    preparation: Preparation = "strokes"
     numbered: bool = True  # whether the labels are the file's own numbers, and not places in sorted names
     # Of the images as they were read, before any was made to look like strokes.
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
     files: Sequence[str] = ()  # that it was read from. A subset keeps the whole list.
     counts: Sequence[int] = ()  # of the images in each file. Empty: each is one picture.
     places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # among all of those
+    originals: list[Entry] | NDArray[np.uint8] | None = None  # by those places, if the images were resized
+    is_published: bool = False  # whether it is scored as it stands, with no clean-up, as lenet.cu scores it
 
     def __post_init__(self) -> None:
         if not len(self.places):
@@ -43,8 +45,7 @@ class Dataset:
         return channels, height, width
 
     def class_name(self, label: int) -> str:
-        names = self.class_names or ()
-        return names[label] if label < len(names) else str(label)
+        return class_name(self.class_names, label)
 
     def origin(self, index: int) -> tuple[str, int | None]:
         """An image's file, and its number there, from 1, unless that is a picture."""
@@ -87,6 +88,6 @@ def close_gaps(images: NDArray[np.uint8], kept: NDArray[np.intp]) -> NDArray[np.
 
 
 def describe(shape: Shape) -> str:
-    """An image size for messages, width first."""
+    """An image size for messages, height first as in --image_size."""
     channels, height, width = shape
-    return f"{width}x{height}" + ("" if channels == 1 else f" with {channels} channels")
+    return f"{height}x{width}" + ("" if channels == 1 else f" with {channels} channels")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lenet_cli.system.atomic import WriteError, require_writable
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -69,13 +70,15 @@ def fetch(name: str, training: bool, test: bool) -> Path:
         log.info("Using the bundled MNIST")
         return BUNDLED_MNIST
     if name not in DOWNLOADS:
-        raise LenetError(f"--dataset: there is no set called {name!r}; choose from {', '.join(DATASETS)}")
+        raise LenetError(
+            f"{flag('dataset')}: there is no set called {name!r}; choose from {', '.join(DATASETS)}"
+        )
     folder, (mirrors, checksums, files) = cache_folder() / name, DOWNLOADS[name]
     wanted = [file for file in files if {"train": training, "t10k": test}.get(file.split("-")[0], True)]
     for place, file in enumerate(wanted):
         if failures := fetch_file(folder / file, checksums[files.index(file)], mirrors, name):
             raise LenetError(
-                f"--dataset={name}: cannot fetch {file} ({'; '.join(failures)}). Download "
+                f"{flag('dataset', name)}: cannot fetch {file} ({'; '.join(failures)}). Download "
                 f"{', '.join(wanted[place:])} from {mirrors[0]} on another machine, and put them in {folder}"
             )
     return folder if len(files) > 1 else folder / files[0]

@@ -27,15 +27,14 @@ from lenet_cli.datasets.names import SPLITS, Split, listed, words
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data, has_mnist
 from lenet_cli.model.record import Record
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 
 log = logging.getLogger(__name__)
 
 
-def find_layout(
-    sources: Sources, needs: Needs, record: Record | None = None, old_split: bool = False
-) -> Layout:
-    """`record` is the network's. `old_split`: release 0.1.0, which knew fewer layouts, found it no test set."""
+def find_layout(sources: Sources, needs: Needs, record: Record | None = None) -> Layout:
+    """`record` is the network's."""
     finder, training, validation, test = None, None, None, None
     with _needed(any(needs), for_testing=not needs.training):
         finder = _Finder(sources, needs, frozenset(record.class_names or () if record else ()))
@@ -47,13 +46,8 @@ def find_layout(
         _require_two_classes(training)
     with _needed(needs.test, for_testing=True):
         test = finder.other("test", training)
-    if old_split and test and needs.test and not sources.test_images:
-        log.warning(
-            "it cannot be known whether the network has trained on %s, which its run missed", test.origin
-        )
-    if not old_split:
-        with _needed(needs.training if test else needs.test, for_testing=not test):
-            validation = finder.other("validation", training)
+    with _needed(needs.training if test else needs.test, for_testing=not test):
+        validation = finder.other("validation", training)
     if needs.test and not (test or validation):
         with as_test_data():
             finder.require_spare_images()
@@ -64,7 +58,6 @@ def find_layout(
         tuple(finder.roots),
         finder.reasons,
         validation_is_test=bool(validation and not test),
-        is_default=finder.is_default,
         named=sources.paths,
     )
 
@@ -95,14 +88,17 @@ class _Finder:
             compile_pattern(sources.label_pattern) if sources.label_pattern else None, classes
         )
         if sources.dataset:
-            for flag in ("data_dir", "train_images", "train_labels"):
-                if getattr(sources, flag):
-                    raise LenetError(f"--dataset and --{flag} both name the data; leave one out")
+            for name in ("data_dir", "train_images", "train_labels"):
+                if getattr(sources, name):
+                    raise LenetError(f"{flag('dataset')} and {flag(name)} both name the data; leave one out")
             self.folder = fetch(sources.dataset, needs.training, needs.test and not sources.test_images)
         elif self.is_default:
             self.folder = BUNDLED_MNIST
             if any(needs):
-                log.info("No data flags, and no MNIST files in the working folder: using the bundled MNIST")
+                log.info(
+                    "No data was named, and there are no MNIST files in the working folder: using the "
+                    "bundled MNIST"
+                )
 
     def training(self) -> Part:
         if not (part := self._only(self._own["train"], "train")):
@@ -210,7 +206,7 @@ class _Finder:
             place.stat()
         raise LenetError(f"cannot read {place}; check the path")
 
-    def _only(self, parts: list[Part], flag: str, training: Part | None = None) -> Part | None:
+    def _only(self, parts: list[Part], role: str, training: Part | None = None) -> Part | None:
         """Of several, the one that belongs to the same set as `training`, or else MNIST's own names."""
         own_set = idx_set(training.files[0]) if training else None
         if parts and parts[0].rank[1] == Rank.IDX:
@@ -222,7 +218,9 @@ class _Finder:
             ] or parts
         if len(parts) > 1:
             names = listed(sorted(str(part.origin) for part in parts))
-            raise LenetError(f"{self.folder} holds several sets ({names}); choose one with --{flag}_images")
+            raise LenetError(
+                f"{self.folder} holds several sets ({names}); choose one with {flag(role + '_images')}"
+            )
         return next(iter(parts), None)
 
     def _usable(self, part: Part, split: Split) -> Part:
@@ -241,13 +239,17 @@ class _Finder:
         return replace(part, labels=(labels,)) if labels else part
 
     def _missing(self, split: Split) -> LenetError:
-        prefix, other_fix = ("train", "--dataset=mnist") if split == "train" else ("t10k", "--classify=0")
+        prefix, other_fix = (
+            ("train", f"{flag('dataset', 'mnist')}")
+            if split == "train"
+            else ("t10k", f"{flag('classify', 0)}")
+        )
         named = self.sources.train_images if split == "train" else self.sources.test_images
         place = user_path(named) if named else self.folder.absolute()
         others = ", no table or array, and no pictures for that" if named or self.sources.data_dir else ""
         return LenetError(
             f"no {split} images: {place} has no {prefix}-images-idx3-ubyte{others}; "
-            f"name them with --{split}_images or --data_dir, or use {other_fix}"
+            f"name them with {flag(split + '_images')} or {flag('data_dir')}, or use {other_fix}"
         )
 
 

@@ -11,11 +11,13 @@ from lenet_cli.datasets.layout.files import (
     idx_files,
     idx_set,
 )
-from lenet_cli.model.record import Fit
+from lenet_cli.model.record import Fit, Record
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 
 _PATHS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
+ORIGIN = *_PATHS, "dataset", "label_pattern", "class_names"  # the flags that a record keeps as they are
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,11 @@ class Sources:
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return tuple(user_path(name) for flag in (*_PATHS, "class_names") if (name := getattr(self, flag)))
+        return tuple(user_path(name) for each in (*_PATHS, "class_names") if (name := getattr(self, each)))
 
     @property
     def name_data(self) -> bool:
-        return any(getattr(self, flag) for flag in (*_PATHS, "dataset"))
+        return any(getattr(self, name) for name in (*_PATHS, "dataset"))
 
 
 class Needs(NamedTuple):
@@ -48,6 +50,33 @@ class Needs(NamedTuple):
 
     training: bool
     test: bool
+
+
+def asked_record(sources: Sources, known: Record | None) -> Record:
+    """A network keeps its size and fit: with other pixels, it could not recognise what it has trained on."""
+    height, _, width = (sources.image_size or "").partition("x")
+    size = (int(height), int(width or height)) if height else None
+    record = known or Record((0, *(size or (0, 0))))
+    if size and size != record.shape[1:]:
+        raise _contradiction("image_size", sources.image_size, "{}x{}".format(*record.shape[1:]))
+    if known and sources.fit and sources.fit != (known.fit or "stretch"):
+        raise _contradiction("fit", sources.fit, known.fit or "stretch")
+    record = replace(record, fit=record.fit or sources.fit or ("stretch" if size else None))
+    if white := sources.pixel_max:
+        levels = (0, white) if white > 255 or record.levels else None
+        record = replace(record, levels=levels, pixel_max=white)
+    return record
+
+
+def _contradiction(name: str, given: object, own: str) -> LenetError:
+    return LenetError(
+        f"{flag(name, given)} contradicts the saved network, whose images are resized as by "
+        f"{flag(name, own)}; give that, or train a new network"
+    )
+
+
+def origin_of(sources: Sources) -> dict[str, str]:
+    return {name: value for name, value in vars(pinned(sources)).items() if value and name in ORIGIN}
 
 
 def pinned(sources: Sources) -> Sources:
@@ -58,10 +87,10 @@ def pinned(sources: Sources) -> Sources:
         sources = replace(sources, class_names=str(names.path.absolute()))
     if not sources.name_data and not has_mnist(Entry.at(Path())):
         return replace(sources, dataset="mnist")
-    paths = {flag: user_path(name) for flag in _PATHS if (name := getattr(sources, flag))}
+    paths = {each: user_path(name) for each in _PATHS if (name := getattr(sources, each))}
     # A path that is not here was found in --data_dir, or under a name of its kind.
     absolute: dict[str, Any] = {
-        flag: str(path.absolute()) for flag, path in paths.items() if path.exists() or not sources.data_dir
+        name: str(path.absolute()) for name, path in paths.items() if path.exists() or not sources.data_dir
     }
     if not (sources.data_dir or sources.dataset) and has_mnist(Entry.at(Path())):
         absolute["data_dir"] = str(Path.cwd())

@@ -22,5 +22,5 @@ def converted(weights: Weights, suffix: str) -> bytes:
     if suffix == ".onnx":
         from lenet_cli.exports.onnx_graph import to_onnx as convert
     else:
-        from lenet_cli.exports.torch_tensors import to_safetensors as convert
+        from lenet_cli.storage.torch_file import to_safetensors as convert
     return convert(weights)

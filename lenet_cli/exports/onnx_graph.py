@@ -108,8 +108,11 @@ def _preparation(record: Record) -> dict[str, Any]:
         "reducing_gap": REDUCING_GAP if fit == "stretch" else None,
         "mode": {1: "L", 3: "RGB"}.get(channels),
         "divide_by": 255,
+        "levels": record.levels,
+        "background": record.background,
         "pixel_max": record.pixel_max,
         "strokes": record.preparation == "strokes",
+        "tta": record.tta,
     }
 
 
@@ -122,9 +125,13 @@ def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str)
             )
         case layers.MaxPool() | layers.AveragePool() if layer.uses_only("size", "stride", "same"):
             window: dict[str, Any] = {"kernel_shape": [layer.size] * 2, "strides": [layer.step] * 2}
-            if isinstance(layer, layers.AveragePool):
-                window["count_include_pad"] = 1
-            chain.add(type(layer).__name__, output=node.name, pads=[layer.padding] * 4, **window)
+            pads = [layer.padding] * 4
+            if (
+                isinstance(layer, layers.AveragePool) and layer.padding
+            ):  # OpenCV 4 miscounts count_include_pad
+                chain.add("Pad", np.array([0, 0, *pads[:2]] * 2, np.int64))
+                pads = [0] * 4
+            chain.add(type(layer).__name__, output=node.name, pads=pads, **window)
         case layers.Add():
             chain.add("Add", second=last_input, output=node.name)
         case layers.GELU():

@@ -1,6 +1,5 @@
 """Finding the test set of a saved network, and judging its result."""
 
-import logging
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,18 +8,15 @@ import numpy as np
 
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.datasets.finding import find_layout
-from lenet_cli.datasets.fitting import fit_data, record_for, require_own_data, suits_mnist
+from lenet_cli.datasets.fitting import fit_data, with_classes
 from lenet_cli.datasets.layout.parts import Layout
-from lenet_cli.datasets.loading import as_flagged, read_data
+from lenet_cli.datasets.loading import load_data, own_sources
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.arrays import Array
-
-log = logging.getLogger(__name__)
 
 _FEWEST_JUDGED = 10  # test images
 
@@ -31,25 +27,25 @@ class Evaluation(NamedTuple):
     layout: Layout
 
 
-def set_up_evaluation(start: StartingPoint, sources: Sources, for_a_sample: bool = False) -> Evaluation:
+def set_up_evaluation(
+    start: StartingPoint, sources: Sources, raw: bool = False, for_a_sample: bool = False
+) -> Evaluation:
     """`for_a_sample`: no error will be reported, so an image that was trained on will do."""
-    needs = Needs(training=False, test=True)
-    layout = find_layout(sources, needs, start.record, start.keeps_old_split)
-    if not for_a_sample:
-        require_own_data(layout, start.record, needs)
-    elif layout.is_default and start.record and not suits_mnist(start.record):
-        log.warning("with no data flags the sample is an MNIST digit, and the network is for other images")
-    data = as_flagged(
-        read_data(layout, sources, needs, start.record, start.seen.first_release), sources, start.record
+    needs, seen = Needs(training=False, test=True), Seen() if for_a_sample else start.seen
+    sources = own_sources(sources, start.weights, needs)
+    layout, data, record, _, _ = load_data(
+        sources,
+        needs,
+        start.record,
+        lambda data: divide(data, seen, hold_out=not data.test, trains=False),
+        raw=raw,
     )
-    seen = Seen(first_release=start.seen.first_release) if for_a_sample else start.seen
-    data = divide(data, seen, hold_out=not data.test, trains=False).data
     announce(layout, data)
     check_images(data)
     network = start.network(data.shape)
     assert network
-    weights = replace(network, record=record_for(data, network, sources, trains=False))
-    data = fit_data(data, weights, is_new=False)
+    weights = replace(network, record=with_classes(record, data, network, sources, trains=False))
+    data = fit_data(data, weights)
     if not for_a_sample:
         check_test_sets(data, weights)
     assert data.test

@@ -12,28 +12,26 @@ from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import Trial
 from lenet_cli.backends.context import require_memory
-from lenet_cli.datasets.arrays import as_array, as_images, from_arrays
+from lenet_cli.datasets.arrays import as_array, as_bytes, as_images, as_labels, require_equal_counts
 from lenet_cli.datasets.classes import match_classes
-from lenet_cli.datasets.fitting import require_classes, require_shape
-from lenet_cli.datasets.sizing import Sizing
+from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.fitting import require_classes
+from lenet_cli.datasets.pixels import require_shape, resized
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.exports.c_header import to_header
 from lenet_cli.exports.formats import converted, files_of, format_of
 from lenet_cli.exports.integer.rounding import quantise
-from lenet_cli.exports.integer.source import require_ours, to_c
+from lenet_cli.exports.integer.source import to_c
 from lenet_cli.inference.calibration import some_of, training_set
 from lenet_cli.inference.scoring import best_answers, class_probabilities
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.model import IMAGES
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.checkpoint import load_checkpoint
-from lenet_cli.storage.outputs import require_free
+from lenet_cli.storage.outputs import check_outputs, write_outputs
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.storage.weight_files import load_weights, save_weights
+from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import write_files
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.keywords import naming_keywords
 from lenet_cli.system.paths import user_path
 
 
@@ -47,34 +45,30 @@ class Network:
         return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
 
     @classmethod
-    @naming_keywords()
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """From a folder of weight files, or from a checkpoint."""
-        place = user_path(os.fspath(path))
-        return cls(load_weights(place) if place.is_dir() else load_checkpoint(place).weights)
+        """From a folder of weight files, a checkpoint or a .safetensors export."""
+        weights = StartingPoint.at(user_path(os.fspath(path))).network()
+        assert weights
+        return cls(weights)
 
-    @naming_keywords()
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the `.bin` files, `model.json` and `model.seen`."""
         save_weights(weights_of(self), user_path(os.fspath(folder)))
 
-    @naming_keywords()
     def export(self, path: str | os.PathLike[str], images: ArrayLike | None = None) -> None:
-        """Write .onnx, .safetensors, .c or .h. The last two need training `images`, but for MNIST."""
+        """Write .onnx, .safetensors, .c or .h. The last two need `images`, if its own data is gone."""
         place, weights = user_path(os.fspath(path)), weights_of(self)
         suffix = format_of(place)
-        for each in files_of(place):
-            require_free(each, ())
+        check_outputs(files_of(place), ())
         if suffix not in (".c", ".h"):
-            write_files({place: converted(weights, suffix)})
+            write_outputs({place: converted(weights, suffix)})
             return
         samples = self._training_images(images)
         if suffix == ".c":
-            require_ours(files_of(place))
-            write_files(to_c(quantise(weights, samples), weights, place, samples[0]))
+            write_outputs(to_c(quantise(weights, samples), weights, place, samples[0]))
         else:
-            answer = int(class_probabilities(weights, samples[:1]).argmax())
-            write_files({place: to_header(weights, place.stem, samples[0], answer, int8=False)})
+            answer = int(class_probabilities(weights, samples[:1], tta=False).argmax())
+            write_outputs({place: to_header(weights, place.stem, samples[0], answer, int8=False)})
 
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:
@@ -85,16 +79,13 @@ class Network:
     def class_names(self) -> tuple[str, ...]:
         return self._weights.labels
 
-    @naming_keywords()
     def probabilities(
-        self, images: ArrayLike, *, backend: str = "auto", tta: bool = False
+        self, images: ArrayLike, *, backend: str = "auto", tta: bool | None = None
     ) -> NDArray[np.float32]:
         """A row for each image, and a column for each class."""
-        pixels = self._sized(as_images(images, "arrays", self._weights.record.pixel_max))
-        return class_probabilities(self._weights, pixels, backend, tta=tta)
+        return class_probabilities(self._weights, self._sized(images), backend, tta=tta)
 
-    @naming_keywords()
-    def predict(self, images: Any, *, backend: str = "auto", tta: bool = False) -> Any:
+    def predict(self, images: Any, *, backend: str = "auto", tta: bool | None = None) -> Any:
         """The class of one image, or an array for many: a name, or a number if the classes have none.
 
         Images are arrays, Pillow's images or paths, and are prepared as `lenet-train predict` does it.
@@ -103,11 +94,10 @@ class Network:
 
         pixels, is_one = from_python(images, self._weights.record)
         answers, _ = best_answers(self._weights, pixels, backend, tta=tta)
-        if names := self._weights.record.class_names:
-            answers = np.array(names)[answers]
+        if self._weights.record.class_names:
+            answers = np.array(self.class_names)[answers]
         return answers[0].item() if is_one else answers
 
-    @naming_keywords()
     def activations(self, images: Any) -> dict[str, NDArray[np.float32]]:
         """Each layer's output by its name, and `input`, for images as `predict` takes them.
 
@@ -123,14 +113,14 @@ class Network:
             found[name] = values[:, :, 0, 0] if values.shape[2:] == (1, 1) else values
         return found
 
-    @naming_keywords()
     def gradients(
         self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
     ) -> dict[str, NDArray[np.float32]]:
         """Of one training batch's mean cross-entropy, by the names of `weights`. Nothing changes."""
         model, record = self._weights.model, self._weights.record
-        batch = from_arrays(images, labels, pixel_max=record.pixel_max)
-        batch = replace(batch, images=self._sized(batch.images))
+        pixels, (numbers, names) = self._sized(images), as_labels(labels, "arrays")
+        require_equal_counts(len(pixels), len(numbers), "arrays")
+        batch = Dataset(pixels, numbers, class_names=names, numbered=names is None)
         batch = batch if batch.numbered else match_classes(batch, record.class_names, model.classes)
         require_classes(batch, model.classes)
         chosen = choose_backend(backend or "reference", model=model)
@@ -143,20 +133,18 @@ class Network:
 
     def _training_images(self, images: ArrayLike | None) -> Array:
         if images is not None:
-            return some_of(
-                self._weights, self._sized(as_images(images, "images", self._weights.record.pixel_max))
-            )
+            return some_of(self._weights, self._sized(images))
         try:
             training, _ = training_set(StartingPoint(self._weights), Sources())
         except LenetError:
             raise LenetError("an export in C needs some training images; give them as images=") from None
-        return some_of(self._weights, self._sized(training.images))
+        return some_of(self._weights, training.images)
 
-    def _sized(self, images: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    def _sized(self, given: ArrayLike) -> NDArray[np.uint8]:
         record = self._weights.record
-        images = Sizing(record.shape[1:], record.fit, record.shape[0]).images(images, "arrays")
-        require_shape(images.shape[1:], record.shape, "the images")
-        return images
+        images = as_bytes(as_images(given, "arrays"), "arrays", record)
+        require_shape(images.shape[1:], record, "the images")
+        return resized(images, "arrays", record)
 
 
 def weights_of(network: Network) -> Weights:

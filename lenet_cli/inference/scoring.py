@@ -1,6 +1,7 @@
 """Running a network on images."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,15 @@ FEW_FLOPS = 5e9  # about a thousand LeNet images: NumPy is done before a kernel 
 
 
 def class_probabilities(
-    weights: Weights, images: Array, *hardware: Any, tta: bool = False
+    weights: Weights, images: Array, *hardware: Any, tta: bool | None = None
 ) -> NDArray[np.float32]:
     """A row for each image, and a column for each class."""
     return np.concatenate(list(probability_batches(weights, images, *hardware, tta=tta)))
 
 
-def best_answers(weights: Weights, images: Array, *hardware: Any, tta: bool = False) -> tuple[Array, Array]:
+def best_answers(
+    weights: Weights, images: Array, *hardware: Any, tta: bool | None = None
+) -> tuple[Array, Array]:
     """Each image's likeliest class and its probability, in memory that does not grow with the classes."""
     pairs = [
         (rows.argmax(axis=1), rows.max(axis=1))
@@ -42,10 +45,13 @@ def probability_batches(
     gpu: int | None = None,
     threads: int | None = None,
     *,
-    tta: bool = False,
+    tta: bool | None = None,
 ) -> Iterator[NDArray[np.float32]]:
     """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
-    backend, seen_as = backend or "auto", views(weights.record.mirrors) if tta else ()
+    backend, seen_as = (
+        backend or "auto",
+        views(weights.record if tta is None else replace(weights.record, tta=tta)),
+    )
     if (
         backend == "auto"
         and gpu is None

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.backends.choice import choose_backend
@@ -12,7 +14,6 @@ from lenet_cli.backends.comparison import LIMITS, Trial, compare_scores, compare
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.cuda.probe import find_card
-from lenet_cli.datasets.arrays import from_arrays
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
 from lenet_cli.datasets.entries import Entry
@@ -85,7 +86,8 @@ def _compare(backend: Backend, gpu: int | None, layers: str) -> tuple[dict[str, 
 @functools.cache
 def _digits() -> Dataset:
     files = (BUNDLED_MNIST / f"t10k-{name}-ubyte.gz" for name in ("images-idx3", "labels-idx1"))
-    return from_arrays(read_idx(Entry.at(next(files))), read_idx(Entry.at(next(files))))
+    images, labels = (read_idx(Entry.at(file)) for file in files)
+    return Dataset(images[:, None], labels.astype(np.int32))
 
 
 def _trial(layers: str, steps: int) -> Trial:

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.datasets.arrays import as_array, as_images, choose_preparation, is_square
-from lenet_cli.datasets.dataset import describe
-from lenet_cli.datasets.decoding import each_picture
+from lenet_cli.datasets.arrays import as_array, as_bytes, as_images, is_square
 from lenet_cli.datasets.entries import Entry, naming_failures
 from lenet_cli.datasets.formats.detection import format_of, is_picture
 from lenet_cli.datasets.formats.emnist import upright
 from lenet_cli.datasets.formats.reading import read_images
 from lenet_cli.datasets.layout.files import holds_labels, is_data_file
-from lenet_cli.datasets.sizing import Sizing
+from lenet_cli.datasets.pixels import array_inputs, picture_inputs
 from lenet_cli.model.record import Record
-from lenet_cli.pictures.decoding import plain_picture
-from lenet_cli.pictures.preparing import BLANK, Prepared, prepare
-from lenet_cli.pictures.resizing import as_picture, brightened
+from lenet_cli.pictures.decoding import upright as upright_picture
+from lenet_cli.pictures.preparing import BLANK, network_input
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
@@ -99,7 +96,7 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
         is_one = len(found) == 1 and found[0].is_picture and found[0].path == named
         return np.concatenate([item.images for item in found]), is_one
     if isinstance(images, Image.Image):
-        image, warning = _prepared_picture(plain_picture(images.copy()), record)
+        image, warning = network_input(upright_picture(images.copy()), record)
         if warning:
             log.warning("the picture: %s", warning)
         return image[None], True
@@ -112,27 +109,26 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
     return _prepared_array(values, "the images", record), is_one
 
 
-def _prepared_picture(picture: Image.Image, record: Record) -> Prepared:
-    return prepare(brightened(picture, record.pixel_max), record.shape, record.preparation, record.fit)
-
-
 def _read_pictures(files: list[Entry], record: Record) -> Iterator[Unlabelled | LenetError]:
-    results = dict(each_picture(files, files[0].path.parent, lambda each: _prepared_picture(each, record)))
+    results = dict(picture_inputs(files, files[0].path.parent, record))
     for place, file in enumerate(files):
         if isinstance(result := results[place], LenetError):
             yield result
             continue
-        if result.warning:
-            log.warning("%s: %s", file, result.warning)
-        yield Unlabelled(file.path, result.image[None], is_picture=True)
+        image, remark = result
+        if remark:
+            log.warning("%s: %s", file, remark)
+        yield Unlabelled(file.path, image[None], is_picture=True)
 
 
 def _read_many(file: Entry, record: Record) -> Iterable[Unlabelled | LenetError]:
     if format_of(file) == "picture":
         return _read_pictures([file], record)
-    values = read_images(file, None, "test", record.pixel_max).images
+    values = read_images(file, None, "test", record).images
     if isinstance(values, list):
         return _read_pictures(values, record)
+    if format_of(file) == "idx":  # as it is tested
+        record = replace(record, preparation="resize")
     return [
         Unlabelled(file.path, _prepared_array(upright(values, file), file.path, record), is_picture=False)
     ]
@@ -140,17 +136,9 @@ def _read_many(file: Entry, record: Record) -> Iterable[Unlabelled | LenetError]
 
 def _prepared_array(values: Array, path: object, record: Record) -> NDArray[np.uint8]:
     """One image or many, made to look like the network's. `path` is what messages call them."""
-    shape, preparation = record.shape, record.preparation
-    images = as_images(
-        values[None] if _is_one_image(values.shape, record) else values, str(path), record.pixel_max
-    )
-    is_prepared = preparation in ("resize", choose_preparation(images))
-    images = Sizing(shape[1:], record.fit).images(images, path) if is_prepared else images
-    if is_prepared and images.shape[1:] == shape:
-        warnings = {int(place): BLANK for place in np.flatnonzero(np.ptp(images, axis=(1, 2, 3)) == 0)}
-    else:
-        log.info("%s: making its images look like the network's, at %s", path, describe(shape))
-        images, warnings = _prepare_each(path, images, record)
+    values = as_images(values[None] if _is_one_image(values.shape, record) else values, str(path))
+    images, warnings = array_inputs(as_bytes(values, str(path), record), path, record)
+    warnings |= {int(place): BLANK for place in np.flatnonzero(np.ptp(images, axis=(1, 2, 3)) == 0)}
     for warning in sorted(set(warnings.values())):
         first, *more = (place + 1 for place, text in warnings.items() if text == warning)
         log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", warning)
@@ -165,16 +153,3 @@ def _is_one_image(stored: tuple[int, ...], record: Record) -> bool:
     has_planes = stored == record.shape or (record.fit is not None and stored[0] == record.shape[0])
     ends_in_channels = stored[-1] in (1, 3) or stored[-1] == 4 != record.shape[2]
     return len(stored) == 1 or (len(stored) == 3 and (has_planes or ends_in_channels))
-
-
-def _prepare_each(
-    path: object, images: NDArray[np.uint8], record: Record
-) -> tuple[NDArray[np.uint8], dict[int, str]]:
-    if images.shape[1] not in (1, 3):
-        raise LenetError(f"{path}: its images have {images.shape[1]} channels; give grey or RGB ones")
-    prepared, warnings = np.empty((len(images), *record.shape), np.uint8), {}
-    for place, image in enumerate(images):
-        prepared[place], warning = prepare(as_picture(image), record.shape, record.preparation, record.fit)
-        if warning:
-            warnings[place] = warning
-    return prepared, warnings

@@ -12,9 +12,14 @@ from lenet_cli.model.layers.base import Shape, Tensor
 from lenet_cli.model.layers.measured import Measured
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 MAX_VALUES = 2**31 - 1  # kernels index a vector with 32 bits
 IMAGES = -1  # the position of the model's input
+
+
+class TooLarge(LenetError):
+    """A model that fits its images, and no memory."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class Model:
                 own_parameters = _append_slots(parameters, name, layer.parameters(shape))
                 own_statistics = _append_slots(statistics, name, layer.statistics(shape))
                 if max(math.prod(output), parameters[-1].stop if parameters else 0) > MAX_VALUES:
-                    raise LenetError(
+                    raise TooLarge(
                         f"{name} ({layer}) is too large for memory: it takes the model past {MAX_VALUES:,} "
                         "values; use fewer units or smaller images"
                     )
@@ -112,7 +117,7 @@ class Model:
             if not named:
                 words = dict.fromkeys(node.word for node in self.nodes[:-1])
                 raise LenetError(
-                    f"--freeze: {name!r} is no layer before the model's last; "
+                    f"{flag('freeze')}: {name!r} is no layer before the model's last; "
                     f"choose from {', '.join(words)}, all, none"
                 )
             last = named[-1]

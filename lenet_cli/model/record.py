@@ -1,25 +1,37 @@
-"""What images have to be for a network. Training takes it from the data, and every later use from here."""
+"""A network's record: all that turns a file into an answer. Training measures it; every use follows it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from lenet_cli.model.layers.base import Shape
 
-# How a picture is made to look like the training images: as centred light strokes on black, or resized.
+# How an image is made to look like the training images: as centred light strokes on black, or only resized.
 Preparation: TypeAlias = Literal["strokes", "resize"]
 # How an image of other proportions gets the network's.
 Fit: TypeAlias = Literal["stretch", "crop", "pad"]
+Background: TypeAlias = Literal["white", "black"]
+Levels: TypeAlias = tuple[float, float]  # the stored values that mean black and white
 
 MNIST_SHAPE = (1, 28, 28)
 MIN_CLASSES = 10  # outputs for numbered classes: as in the original, so that its files keep their sizes
+MAX_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
 class Record:
-    shape: Shape = MNIST_SHAPE
-    class_names: tuple[str, ...] | None = None  # None: each class is called by its number
-    preparation: Preparation = "strokes"
-    pixel_max: int | None = None  # the stored value that means white, if it is not the usual one
+    shape: Shape = MNIST_SHAPE  # while it is being measured, 0 leaves a side or the channels to the images
+    class_names: tuple[str, ...] | None = None  # None: classes go by number. An empty name: by no class.
     untrained_classes: tuple[int, ...] = ()  # the outputs whose numbers no training image had
-    fit: Fit | None = None  # None: pictures are stretched, and arrays have to be of the right size
+    fit: Fit | None = None  # None: pictures are stretched, and labelled arrays must have the right size
+    levels: Levels | None = None  # of values that are not bytes. None: the usual range of their type.
+    pixel_max: int | None = None  # white, as the user gave it. Below 255, it applies to bytes too.
+    background: Background | None = None  # behind transparency. None: whichever a picture shows up on.
+    preparation: Preparation = "strokes"
     mirrors: bool = False  # whether training took a mirrored image to be of the same class
+    tta: bool = False  # whether its answers are averaged over views
+    data: Mapping[str, str] = field(default_factory=dict)  # the flags that name what it was trained on
+
+
+def class_name(names: tuple[str, ...] | None, place: int) -> str:
+    return (names[place] or f"unused {place}") if names and place < len(names) else str(place)

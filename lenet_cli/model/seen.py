@@ -22,13 +22,8 @@ class Seen:
 
     trained: Fingerprints = field(default_factory=_none)
     held_out: Fingerprints = field(default_factory=_none)
-    complete: bool = True  # False: it may have trained on others too, or on edited copies of `held_out`
-    was_split: bool = False  # whether its last run took its test set out of its training data
-    first_release: bool = False  # whether its data has to be read and split as release 0.1.0 did it
-
-    @property
-    def is_untrained(self) -> bool:
-        return self.complete and not len(self.trained)
+    complete: bool = True  # False: it may have trained on other images too
+    fair: bool = True  # False: it may have trained on edited copies of `held_out`
 
 
 def fingerprints_of(images: NDArray[np.uint8]) -> Fingerprints:

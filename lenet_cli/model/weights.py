@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.model.model import Model
-from lenet_cli.model.record import Record
+from lenet_cli.model.record import Record, class_name
 from lenet_cli.model.seen import Seen
 
 
@@ -21,7 +21,7 @@ class Weights:
     @property
     def labels(self) -> tuple[str, ...]:
         """What each class is called."""
-        return self.record.class_names or tuple(map(str, range(self.model.classes)))
+        return tuple(class_name(self.record.class_names, place) for place in range(self.model.classes))
 
     def tensors(self) -> dict[str, NDArray[np.float32]]:
         """A view of every parameter and running statistic, by slot name."""

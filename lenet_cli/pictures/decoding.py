@@ -1,10 +1,14 @@
-"""Picture files as a viewer shows them: upright, opaque, and with 8 bits a channel."""
+"""Picture files, upright and with the values that they store."""
 
 import functools
+import io
 import re
-from typing import IO
+import sys
+from collections.abc import Callable
+from typing import IO, Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from lenet_cli.system.errors import LenetError
@@ -15,6 +19,12 @@ MAX_PIXELS = 120_000_000
 _SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
 DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
+_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+T = TypeVar("T")
+# One with more than 8 bits a channel is an array of (height, width, channels).
+Picture: TypeAlias = Image.Image | NDArray[np.float32]
+Batch: TypeAlias = dict[int, tuple[str, bytes] | LenetError]  # names and contents, by the file's place
 
 
 class MissingDecoder(LenetError):
@@ -26,16 +36,32 @@ def looks_like_picture(head: bytes) -> bool:
     return bool(_HEIC.match(head)) or any(test and test(head[:16].ljust(16)) for test in tests)
 
 
-def decode(stream: IO[bytes], name: object) -> Image.Image:
-    """A picture in mode L or RGB. Pillow warns of odd metadata, and of sizes below our limit."""
+def decode_batch(batch: Batch, work: Callable[[Picture], T]) -> dict[int, T | LenetError]:
+    results: dict[int, T | LenetError] = {}
+    for place, file in batch.items():
+        try:
+            results[place] = (
+                file if isinstance(file, LenetError) else work(decode(io.BytesIO(file[1]), file[0]))
+            )
+        except LenetError as error:
+            results[place] = error
+    return results
+
+
+def decode(stream: io.BytesIO, name: object) -> Picture:
+    """Pillow warns of odd metadata, and of sizes below our limit."""
     too_large = LenetError(f"{name} is past the limit of {MAX_PIXELS:,} pixels; scale it down")
     try:
         picture = _open(stream)
         if picture.width * picture.height > MAX_PIXELS:
             raise too_large
         picture.draft(None, (DETAIL, DETAIL))
-        picture.load()
-        return plain_picture(picture)
+        if tiles := _low_byte_tiles(picture):
+            low = Image.open(io.BytesIO(stream.getvalue()), formats=_formats())
+            low.tile = tiles
+            values: Picture = 256 * np.asarray(upright(picture), np.float32) + np.asarray(upright(low))
+            return values
+        return upright(picture)
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
@@ -46,10 +72,16 @@ def decode(stream: IO[bytes], name: object) -> Image.Image:
         raise LenetError(f"{name} is a damaged picture ({error}); save it again or remove it") from None
 
 
-def plain_picture(picture: Image.Image) -> Image.Image:
+def upright(picture: Image.Image) -> Picture:
     """It may turn `picture` itself."""
+    picture.load()
     ImageOps.exif_transpose(picture, in_place=True)
-    return _opaque(_eight_bits(picture))
+    return np.asarray(picture, np.float32)[..., None] if picture.mode.startswith(("I", "F")) else picture
+
+
+def size_of(picture: Picture) -> tuple[int, int]:
+    """Height and width."""
+    return (picture.height, picture.width) if isinstance(picture, Image.Image) else picture.shape[:2]
 
 
 @functools.cache
@@ -71,24 +103,13 @@ def _open(stream: IO[bytes]) -> Image.Image:
     return picture
 
 
-def _eight_bits(picture: Image.Image) -> Image.Image:
-    if not picture.mode.startswith(("I", "F")):
-        return picture
-    # Pillow's own conversion would clip at 255.
-    values = np.nan_to_num(np.asarray(picture, np.float32))
-    peak = values.max()
-    white = 1 if peak <= 1 else 255 if peak <= 255 else max(65535, peak)
-    return Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
-
-
-def _opaque(picture: Image.Image) -> Image.Image:
-    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
-    if not picture.has_transparency_data:
-        return picture if picture.mode == mode else picture.convert(mode)
-    picture = picture.convert("RGBA")
-    alpha = picture.getchannel("A")
-    # White goes behind it, unless all that is drawn is light, and would vanish there.
-    drawn = picture.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 32)))
-    page = Image.new(mode, picture.size, "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black")
-    page.paste(picture.convert(mode), mask=alpha)
-    return page
+def _low_byte_tiles(picture: Image.Image) -> list[Any]:
+    """Pillow keeps only the high byte of 16-bit colour. In the other byte order, it keeps the low one."""
+    tiles = []
+    for tile in getattr(picture, "tile", ()):
+        mode, *rest = tile.args if isinstance(tile.args, tuple) and tile.args else [tile.args]
+        if not (isinstance(mode, str) and re.fullmatch("RGB[AX]?;16[BLN]", mode)):
+            return []
+        mode = mode[:-1] + _OTHER_ORDER[mode[-1]]
+        tiles.append(tile._replace(args=(mode, *rest) if rest else mode))
+    return tiles

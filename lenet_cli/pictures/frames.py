@@ -9,6 +9,7 @@ import numpy as np
 
 from lenet_cli.pictures.ink import dilate
 from lenet_cli.pictures.marks import pool, trace
+from lenet_cli.pictures.readiness import FRAME_BAND, SHORTEST_LINE
 from lenet_cli.system.arrays import Array
 
 _GRID = 64  # lines are sought on at most this many cells a side, where a hairline is hard to miss
@@ -16,9 +17,7 @@ _SMALLEST_GRID = 16
 _SLOPES = np.linspace(-0.09, 0.09, 25)  # up to 5 degrees
 _FULL_ROW = 0.9  # a row is part of a line if it is marked this much as often as the line's best row
 # The rest are shares of the picture's side.
-_BAND = 0.25  # how far from its side a line may lie
 _RIM = 0.15  # marks that stay this near the sides are scraps of the frame
-_SHORTEST_LINE = 0.72
 _THICKEST_LINE = 0.16
 _SHORTEST_DIGIT = 0.3
 _OVERHANG = 0.07  # how far a frame runs on past the digit, at both ends
@@ -61,15 +60,15 @@ def _frame_on_grid(marked: Array) -> Array:
 def _line_depth(marked: Array) -> Array | None:
     """For each column, the lowest row of the line near the top; None if there is no line."""
     height, width = marked.shape
-    columns, rows = np.arange(width), np.arange(round(_BAND * height))
-    if marked[rows].any(0).mean() < _SHORTEST_LINE:
+    columns, rows = np.arange(width), np.arange(round(FRAME_BAND * height))
+    if marked[rows].any(0).mean() < SHORTEST_LINE:
         return None
     rises = _SLOPES[:, None] * (columns - width / 2)
     rises = np.rint(np.concatenate([rises - 0.25, rises + 0.25])).astype(int)  # a line may lie between rows
     # For each slope and starting row, the share of that line which is marked.
     covered = marked[(rows[:, None] + rises[:, None]).clip(0, height - 1), columns].mean(2)
     slope = (covered**4).sum(1).argmax()  # the one at which the ink gathers in the fullest rows
-    if (fullest := covered[slope].max()) < _SHORTEST_LINE:
+    if (fullest := covered[slope].max()) < SHORTEST_LINE:
         return None
     return np.maximum(rises[slope] + np.flatnonzero(covered[slope] >= _FULL_ROW * fullest)[-1], 0)
 

@@ -1,4 +1,4 @@
-"""Making a picture look like the images that a network was trained on."""
+"""The one function that makes a network's input of a picture. docs/export.md has it for other programs."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.record import Fit, Preparation
+from lenet_cli.model.record import Background, Levels, Record
+from lenet_cli.pictures.decoding import Picture
 from lenet_cli.pictures.frames import find_frame
 from lenet_cli.pictures.ink import dilate, find_ink
+from lenet_cli.pictures.levels import BYTES, to_bytes
 from lenet_cli.pictures.marks import isolate_digit
+from lenet_cli.pictures.readiness import are_ready, is_like_training
 from lenet_cli.pictures.resizing import as_picture, resize
 from lenet_cli.system.arrays import Array
 
@@ -21,34 +24,93 @@ SEVERAL = "there seem to be several digits, and only one is read; crop the pictu
 _BOX = 20 / 28
 _STROKE = 0.125
 _MNIST_SIDE = 28
-_LARGEST_READY = 64  # the side up to which a picture may be one of a data set
 _FINE = 120  # the side at which strokes are thickened
-# White paper inside a black frame, unlike strokes, takes this much of the image and of its own box.
-_WHITE_CELL_AREA, _WHITE_CELL_FILL = 0.4, 0.82
 
 
 class Prepared(NamedTuple):
     image: NDArray[np.uint8]  # channels, height, width
-    warning: str | None
+    remark: str | None
 
 
-def prepare(picture: Image.Image, shape: Shape, preparation: Preparation, fit: Fit | None = None) -> Prepared:
-    """`picture` is in mode L or RGB, as read_picture gives it."""
-    resized = resize(picture, shape, fit)
-    if preparation == "resize":
+class Surveyed(NamedTuple):
+    """A picture that is only resized, and what it tells of its set."""
+
+    image: NDArray[np.uint8]
+    was_resized: bool
+    background: Background | None  # if it has transparency
+    is_deep: bool
+    extremes: Levels | None  # of its stored values, where they matter
+
+
+def network_input(picture: Picture, record: Record) -> Prepared:
+    plain, _ = _plain(picture, record)
+    shape, fit = record.shape, record.fit
+    resized = resize(plain, shape, fit)
+    if record.preparation == "resize":
         return Prepared(resized, BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None)
-    channels, height, width = shape
-    if not fit:
-        if _is_ready(resized.max(0), exact=picture.size == (width, height)):
-            return Prepared(resized, None)
-        return _as_strokes(picture, shape)
-    # The training images were resized too, from squares like MNIST's as far as anyone can tell.
-    side, is_small = max(_MNIST_SIDE, height, width), max(picture.size) <= _LARGEST_READY
-    before = resize(picture, (channels, *picture.size[::-1]) if is_small else (channels, side, side))
-    if _is_ready(before.max(0), exact=is_small):
+    # A network with a fit was trained on resized images: squares like MNIST's, as far as anyone can tell.
+    side = max(_MNIST_SIDE, *shape[1:])
+    canvas = (shape[0], side, side) if fit else shape
+    lenient = is_like_training(plain.height, plain.width, record)
+    judged = resize(plain, (shape[0], plain.height, plain.width) if lenient else canvas) if fit else resized
+    if are_ready(judged[None], lenient)[0]:
         return Prepared(resized, None)
-    square, warning = _as_strokes(picture, (channels, side, side))
-    return Prepared(resize(as_picture(square), shape, fit), warning)
+    image, remark = _as_strokes(plain, canvas)
+    return Prepared(resize(as_picture(image), shape, fit), remark)
+
+
+def surveyed(picture: Picture, record: Record) -> Surveyed:
+    """`record` may leave the channels to the picture."""
+    (plain, background), (channels, height, width) = _plain(picture, record), record.shape
+    image, extremes = resize(plain, (channels or len(plain.getbands()), height, width), record.fit), None
+    if isinstance(picture, np.ndarray) or (record.pixel_max and not background):
+        values = (
+            picture[..., :3] if isinstance(picture, np.ndarray) else np.asarray(picture.convert(plain.mode))
+        )
+        finite = values[np.isfinite(values)]
+        extremes = (float(finite.min()), float(finite.max())) if finite.size else None
+    return Surveyed(
+        image, plain.size != (width, height), background, isinstance(picture, np.ndarray), extremes
+    )
+
+
+def _plain(picture: Picture, record: Record) -> tuple[Image.Image, Background | None]:
+    """In mode L or RGB, and what was put behind it."""
+    pixel_max = None if isinstance(picture, np.ndarray) and record.levels else record.pixel_max
+    plain, background = _opaque(
+        _eight_bits(picture, record) if isinstance(picture, np.ndarray) else picture, record
+    )
+    return Image.fromarray(
+        to_bytes(np.asarray(plain)[None], BYTES, pixel_max)[0]
+    ) if pixel_max else plain, background
+
+
+def _eight_bits(values: Array, record: Record) -> Image.Image:
+    if record.levels:
+        scaled = to_bytes(values, record.levels)
+        scaled[..., 3:] = values[..., 3:] // 256
+    elif values.shape[2] > 1:
+        scaled = (values // 256).astype(np.uint8)
+    else:
+        peak = np.nan_to_num(values).max()
+        scaled = to_bytes(values, (0, 1 if peak <= 1 else 255 if peak <= 255 else max(65535, peak)))
+    return Image.fromarray(scaled if scaled.shape[2] > 1 else scaled[..., 0])
+
+
+def _opaque(picture: Image.Image, record: Record) -> tuple[Image.Image, Background | None]:
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    if not picture.has_transparency_data:
+        return picture if picture.mode == mode else picture.convert(mode), None
+    picture = picture.convert("RGBA")
+    alpha, background = picture.getchannel("A"), record.background
+    if alpha.getextrema()[0] == 255:
+        return picture.convert(mode), None
+    if not background:  # white, unless all that is drawn is light, and would vanish there
+        drawn = picture.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 32)))
+        background = "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black"
+    page = Image.new(mode, picture.size, background)
+    page.paste(picture.convert(mode), mask=alpha)
+    return page, background
 
 
 def _as_strokes(picture: Image.Image, shape: Shape) -> Prepared:
@@ -59,25 +121,6 @@ def _as_strokes(picture: Image.Image, shape: Shape) -> Prepared:
         return Prepared(np.zeros(shape, np.uint8), BLANK)
     image = _centre(_fit(digit, round(_BOX * min(height, width))), height, width)
     return Prepared(image[None].repeat(channels, 0), SEVERAL if several else None)
-
-
-def _is_ready(image: Array, exact: bool) -> bool:
-    """Whether it shows bright strokes on true black, centred, unframed and of a fitting size, already."""
-    if image.max() < (128 if exact else 200) or np.percentile(image, 40) > 8:
-        return False
-    marked = image > 32
-    rows, columns = np.nonzero(marked)
-    height, width = np.ptp(rows) + 1, np.ptp(columns) + 1
-    is_white_cell = marked.mean() > _WHITE_CELL_AREA and len(rows) > _WHITE_CELL_FILL * height * width
-    if is_white_cell or find_frame(marked).any():
-        return False
-    span = max(height / image.shape[0], width / image.shape[1])
-    off_centre = np.abs((_centre_of_mass(image) + 0.5) / image.shape - 0.5).max()
-    if exact:  # KMNIST and EMNIST fill the image, and are centred by their box, not by mass
-        middle = np.array([rows.min() + height / 2, columns.min() + width / 2])
-        fills = span > 0.8 and np.abs(middle / image.shape - 0.5).max() < 0.08
-        return bool(span > 0.55 and off_centre < (0.15 if fills else 0.06))
-    return bool(0.6 < span < 0.8 and off_centre < 0.04 and width < 1.3 * height)
 
 
 def _fit(digit: Array, box: int) -> Array:

@@ -31,21 +31,15 @@ def resize(picture: Image.Image, shape: Shape, fit: Fit | None = None) -> NDArra
     return np.atleast_3d(np.asarray(small.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
 
 
-def resize_all(images: NDArray[np.uint8], height: int, width: int, fit: Fit) -> NDArray[np.uint8]:
+def resize_all(images: NDArray[np.uint8], shape: Shape, fit: Fit | None) -> NDArray[np.uint8]:
     """(count, channels, height, width) images, each as its picture would be."""
-    together = 3 if images.shape[1] == 3 else 1  # other channels go one by one
-    resized = np.empty((*images.shape[:2], height, width), np.uint8)
-    sources, targets = (each.reshape(-1, together, *each.shape[2:]) for each in (images, resized))
+    resized = np.empty((len(images), *shape), np.uint8)
+    sources, targets = images, resized
+    if shape[0] not in (1, 3):  # such channels go one by one
+        sources, targets = (each.reshape(-1, 1, *each.shape[2:]) for each in (images, resized))
     for source, target in zip(sources, targets, strict=True):
-        target[...] = resize(as_picture(source), (together, height, width), fit)
+        target[...] = resize(as_picture(source), target.shape, fit)
     return resized
-
-
-def brightened(picture: Image.Image, white: int | None) -> Image.Image:
-    """With --pixel_max as 255, unless it has brighter values. Before resizing, that keeps the most shades."""
-    if white and np.asarray(picture).max() <= white <= 255:
-        return picture.point(lambda value: round(value * 255 / white))
-    return picture
 
 
 def as_picture(image: NDArray[np.uint8]) -> Image.Image:

@@ -1,155 +1,151 @@
-"""The whole state of a run in one safetensors file: tensors, and JSON in the metadata."""
+"""The whole state of a run in one safetensors file."""
 
-import hashlib
 import json
+import logging
+import os
+import zlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import Description, Summary, pack_seen, parse_json, require_format
+from lenet_cli.storage.description import Description, pack_seen, parse_json, require_format
+from lenet_cli.storage.log_file import COLUMNS
+from lenet_cli.storage.migration import migrated_checkpoint
+from lenet_cli.storage.outputs import Output
+from lenet_cli.storage.tensor_files import opened, seal
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import write_file
+from lenet_cli.system.atomic import naming_write_failures, write_file
 from lenet_cli.system.errors import LenetError
 
-FORMAT, VERSION = "lenet-train checkpoint", 1
-_TENSORS = ("parameters", "statistics", "moments")
-_OPTIONAL = ("history", "latest_parameters", "latest_statistics")
-_RECORDS = ("seen", "seen_before")  # which have checksums of their own
-_DAMAGED = "it is damaged; restore it from a copy, or start the run again"
+log = logging.getLogger(__name__)
+
+FORMAT, VERSION = "lenet-train checkpoint", 2
+
+
+class Best(NamedTuple):
+    """The first validation with the lowest error."""
+
+    step: int
+    error: float
+    waited: int = 0  # validations since
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    weights: Weights
-    moments: Array  # the optimizer's state; with --ema, the last row is the latest parameters
+    weights: Weights  # the network that the run would give if it ended here
+    live: Array  # the parameters that training goes on from, without the frozen ones
+    moments: Array
     step: int  # taken so far
+    planned_steps: int | None
     options: dict[str, Any]  # flags by name, the seed among them
-    data_fingerprint: str
-    seen_before: Seen  # when the run began. Resuming divides the data again, as it was divided then.
-    history: Array = None  # (steps, log_file.COLUMNS). Release 0.1.0 stored none.
-    latest: Weights | None = None  # with --keep_best: `weights` are the best, and training goes on from these
-    planned_steps: int | None = None
+    data_fingerprint: str | None  # None: the data cannot be divided as it was
+    validation: Array | None  # places among the training images. None: those that it has not trained on.
+    best: Best | None
+    history: Array  # (steps, COLUMNS)
 
 
-def fingerprint(*arrays: Array) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(repr(array.shape).encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()
+class CheckpointFile(Output):
+    """So that a long history is not written again and again, it lies beside until the last write."""
 
+    _rows_beside = _crc32 = 0
 
-def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    import safetensors.numpy
+    def save(self, checkpoint: Checkpoint, is_last: bool) -> None:
+        rows, beside = checkpoint.history[self._rows_beside :], _history_path(self.path)
+        if not is_last and rows.nbytes > checkpoint.weights.parameters.nbytes:
+            self._move(rows, beside)
+        self.write(_content(checkpoint, *((0, 0) if is_last else (self._rows_beside, self._crc32))), is_last)
+        if is_last:
+            with suppress(OSError):
+                beside.unlink()
 
-    weights, before = checkpoint.weights, checkpoint.seen_before
-    run = json.dumps(
-        {
-            "format": FORMAT,
-            "version": VERSION,
-            "model": Description.of(weights).to_json(),
-            "step": checkpoint.step,
-            "planned_steps": checkpoint.planned_steps,
-            "options": checkpoint.options,
-            "data_fingerprint": checkpoint.data_fingerprint,
-            "seen_before": Summary.of(before)._asdict(),
-            "first_release": before.first_release,
-        }
-    )
-    latest = (
-        (checkpoint.latest.parameters, checkpoint.latest.statistics) if checkpoint.latest else (None, None)
-    )
-    tensors = dict(zip(_TENSORS, (weights.parameters, weights.statistics, checkpoint.moments), strict=True))
-    optional = {
-        name: each
-        for name, each in zip(_OPTIONAL, (checkpoint.history, *latest), strict=True)
-        if each is not None
-    }
-    metadata = {"run": run, "sha256": _seal(run, *tensors.values())}
-    metadata["sha256_optional"] = fingerprint(*optional.values())
-    records = dict(zip(_RECORDS, map(pack_seen, (weights.seen, before)), strict=True))
-    content = safetensors.numpy.save(tensors | optional | records, metadata)
-    write_file(path, content)
+    def _move(self, rows: Array, beside: Path) -> None:
+        content = rows.astype("<f8").tobytes()
+        if self._rows_beside and beside.exists():
+            with naming_write_failures(beside), beside.open("r+b") as file:
+                file.seek(8 * len(COLUMNS) * self._rows_beside)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        else:
+            write_file(beside, content)
+        self._rows_beside, self._crc32 = self._rows_beside + len(rows), zlib.crc32(content, self._crc32)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    from safetensors import SafetensorError
-
-    try:
-        path.open("rb").close()  # for the system's own words on a missing file or a folder
-        return _load(path)
-    except OSError as error:
-        cause = f"{error.strerror or error}; name a file that --checkpoint wrote"
-    except SafetensorError as error:
-        cause = f"it is cut short, damaged or no safetensors file ({error}); name one that --checkpoint wrote"
-    except LenetError as error:
-        cause = str(error)
-    raise LenetError(f"cannot use the checkpoint {path}: {cause}")
-
-
-def is_checkpoint(path: Path) -> bool:
-    from safetensors import SafetensorError, safe_open
-
-    with suppress(OSError, SafetensorError), safe_open(path, "numpy") as file:
-        return FORMAT in (file.metadata() or {}).get("run", "")
-    return False
-
-
-def _load(path: Path) -> Checkpoint:
-    from safetensors import safe_open
-
-    with safe_open(path, "numpy") as file:
+    with opened(path) as file:
         metadata = file.metadata() or {}
-        run = parse_json(metadata.get("run", "null"))
-        require_format(run, FORMAT, VERSION)
-        if any(file.get_slice(name).get_dtype() != "F32" for name in _TENSORS):
-            raise LenetError(_DAMAGED)
-        parameters, statistics, moments = (file.get_tensor(name) for name in _TENSORS)
-        stored = [name for name in file.keys() if file.get_slice(name).get_dtype() == "U64"]  # noqa: SIM118
-        seen, seen_before = (file.get_tensor(name).ravel() if name in stored else None for name in _RECORDS)
-        floats = [name for name in file.keys() if file.get_slice(name).get_dtype() in ("F32", "F64")]  # noqa: SIM118
-        optional = {name: file.get_tensor(name) for name in _OPTIONAL if name in floats}
-    stated = metadata.get("sha256"), metadata.get("sha256_optional", fingerprint())
-    if stated != (_seal(metadata["run"], parameters, statistics, moments), fingerprint(*optional.values())):
-        raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
-    description = Description.from_json(run.get("model"))
-    model = description.model
-    step, options, data = run.get("step"), run.get("options"), run.get("data_fingerprint")
-    freeze = options.get("freeze") if isinstance(options, dict) else None
-    shapes = parameters.shape, statistics.shape, moments.shape[1:]
-    if (
-        shapes
-        != (
+        require_format(run := parse_json(metadata.get("run", "null")), FORMAT, VERSION)
+        tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
+        if run["version"] < VERSION:
+            run, tensors = migrated_checkpoint(run, metadata, tensors)
+        elif metadata.get("sha256") != seal(metadata["run"], *tensors.values()):
+            raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")
+        description, options = Description.from_json(run["model"]), dict(run["options"])
+        model, vectors = (
+            description.model,
+            [tensors[name] for name in ("parameters", "statistics", "moments")],
+        )
+        live = tensors["live"] if "live" in tensors else vectors[0][-vectors[2].shape[1] :]
+        learning = model.frozen_through(options.get("freeze")).learning_count
+        shapes = [
             (model.parameter_count,),
             (model.statistic_count,),
-            (model.frozen_through(freeze).learning_count,),
+            (len(vectors[2]), learning),
+            (learning,),
+        ]
+        if [(each.shape, each.dtype) for each in (*vectors, live)] != [(each, np.float32) for each in shapes]:
+            raise ValueError
+        best = run["best"] and Best(int(run["best"][0]), float(run["best"][1]), int(run["best"][2]))
+        return Checkpoint(
+            description.with_values(vectors[0], vectors[1], tensors.get("seen", np.empty(0)).tobytes()),
+            live,
+            vectors[2],
+            range(run["step"] + 1)[-1],  # refuses what is no count
+            run.get("planned_steps"),
+            options,
+            run["data_fingerprint"],
+            tensors.get("validation"),
+            best,
+            np.concatenate([_rows_beside(path, *run.get("history_beside", (0, 0))), tensors["history"]]),
         )
-        or (type(step), type(options), type(data)) != (int, dict, str)
-        or step < 0
-    ):
-        raise LenetError(_DAMAGED)
-    weights, summary = (
-        description.with_values(parameters, statistics, seen),
-        Summary.from_json(run.get("seen_before")),
+
+
+def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
+    import safetensors.numpy
+
+    weights, kept = checkpoint.weights, ("step", "planned_steps", "options", "data_fingerprint", "best")
+    run = json.dumps(
+        {"format": FORMAT, "version": VERSION, "model": Description.of(weights).to_json()}
+        | {name: getattr(checkpoint, name) for name in kept}
+        | {"history_beside": [rows_beside, crc32]}
     )
-    if summary and (seen_before is None or Summary.of(summary.unpack(seen_before)) != summary):
-        raise LenetError(f"its checksum is wrong, so {_DAMAGED}")
-    # A run of release 0.1.0 has no summary, and began with nothing seen unless it was --pretrained.
-    before = summary.unpack(seen_before) if summary else Seen(complete=not options.get("pretrained"))
-    before = replace(before, first_release=bool(run.get("first_release", True)))
-    latest = None
-    if {"latest_parameters", "latest_statistics"} <= optional.keys():
-        latest = replace(
-            weights, parameters=optional["latest_parameters"], statistics=optional["latest_statistics"]
-        )
-    planned = planned if type(planned := run.get("planned_steps")) is int else None
-    return Checkpoint(weights, moments, step, options, data, before, optional.get("history"), latest, planned)
+    is_network = np.array_equal(checkpoint.live, weights.parameters[-len(checkpoint.live) :])
+    tensors = {
+        "history": checkpoint.history[rows_beside:],
+        "live": None if is_network else checkpoint.live,
+        "moments": checkpoint.moments,
+        "parameters": weights.parameters,
+        "seen": np.frombuffer(pack_seen(weights.seen), "<u8"),
+        "statistics": weights.statistics,
+        "validation": checkpoint.validation,
+    }
+    tensors = {name: values for name, values in sorted(tensors.items()) if values is not None}
+    return safetensors.numpy.save(tensors, {"run": run, "sha256": seal(run, *tensors.values())})
 
 
-def _seal(run: str, *tensors: Array) -> str:
-    return fingerprint(np.frombuffer(run.encode(), np.uint8), *tensors)
+def _history_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.history")
+
+
+def _rows_beside(path: Path, count: int, crc32: int) -> Array:
+    content, beside = b"", _history_path(path)
+    with suppress(OSError), beside.open("rb") as file:
+        content = file.read(min(8 * len(COLUMNS) * count, beside.stat().st_size))
+    if zlib.crc32(content) != crc32:
+        log.info(f"{beside} is missing or another run's, so the history lacks its first {count:,} steps")
+        content = b""
+    return np.frombuffer(content, "<f8").reshape(-1, len(COLUMNS))

@@ -1,102 +1,103 @@
-"""What is known of a network beside its values: the content of `model.json`, and part of a checkpoint."""
+"""What is known of a network beside its values: `model.json`, which checkpoints and exports hold too."""
 
 import json
+import math
 import zlib
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
-from lenet_cli.datasets.arrays import MAX_CLASSES
+from lenet_cli.datasets.sources import ORIGIN
 from lenet_cli.model.model import MAX_VALUES, Model
-from lenet_cli.model.record import Fit, Record
+from lenet_cli.model.record import MAX_CLASSES, Background, Fit, Preparation, Record
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
+from lenet_cli.storage.migration import migrated_model
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
-FORMAT, VERSION = "lenet-train model", 1
+FORMAT, VERSION = "lenet-train model", 2
 MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
 
 
-class Summary(NamedTuple):
-    """How to read and check the fingerprints of a `Seen`, which are stored apart."""
-
-    trained: int
-    held_out: int
-    complete: bool
-    crc32: int
-
-    @classmethod
-    def of(cls, seen: Seen) -> Self:
-        return cls(len(seen.trained), len(seen.held_out), seen.complete, zlib.crc32(pack_seen(seen)))
-
-    @classmethod
-    def from_json(cls, fields: Any) -> Self | None:
-        """None for anything else than a summary."""
-        values: list[Any] = [fields.get(name) for name in cls._fields] if isinstance(fields, dict) else []
-        return cls(*values) if list(map(type, values)) == [int, int, bool, int] else None
-
-    @property
-    def length(self) -> int:
-        return self.trained + self.held_out
-
-    def unpack(self, fingerprints: Array | None) -> Seen:
-        """If they are absent, or not this network's, nothing is known."""
-        if fingerprints is None or zlib.crc32(fingerprints) != self.crc32:
-            return Seen(complete=False)
-        return Seen(fingerprints[: self.trained], fingerprints[self.trained :], self.complete)
+def _is_count(value: Any, most: float = MAX_VALUES) -> bool:
+    return type(value) is int and 1 <= value <= most
 
 
-def pack_seen(seen: Seen) -> Array:
-    return np.concatenate([seen.trained, seen.held_out]).astype("<u8")
+def _is_list(value: Any, *kinds: type) -> bool:
+    return isinstance(value, list) and all(type(each) in kinds for each in value)
+
+
+# Those of the record may be absent or null, and then have their defaults.
+_MODEL_FIELDS: dict[str, Callable[[Any], bool]] = {
+    "layers": lambda value: isinstance(value, str),
+    "input_shape": lambda value: (
+        _is_list(value, int) and len(value) == 3 and min(value) > 0 and _is_count(math.prod(value))
+    ),
+    "classes": lambda value: _is_count(value, MAX_CLASSES),
+}
+_RECORD_FIELDS: dict[str, Callable[[Any], bool]] = {
+    "class_names": lambda value: _is_list(value, str),
+    "untrained_classes": lambda value: _is_list(value, int),
+    "fit": lambda value: value in get_args(Fit),
+    "levels": lambda value: (
+        _is_list(value, int, float) and len(value) == 2 and -1e38 < value[0] < value[1] < 1e38
+    ),
+    "pixel_max": _is_count,
+    "background": lambda value: value in get_args(Background),
+    "preparation": lambda value: value in get_args(Preparation),
+    "mirrors": lambda value: isinstance(value, bool),
+    "tta": lambda value: isinstance(value, bool),
+    "data": lambda value: (
+        isinstance(value, dict)
+        and all(name in ORIGIN and isinstance(text, str) and "\0" not in text for name, text in value.items())
+    ),
+}
 
 
 class Description(NamedTuple):
     model: Model
     record: Record
-    was_split: bool = False
-    summary: Summary | None = None  # None in the files of release 0.1.0 and of lenet.cu
-    parameters_crc32: int | None = None  # of the values that the record is true of
+    seen: dict[str, Any]  # how to read and check the fingerprints, which are stored apart
 
     @classmethod
     def of(cls, weights: Weights) -> Self:
         seen = weights.seen
-        is_unknown = not (seen.complete or len(seen.trained))
-        summary = () if is_unknown else (Summary.of(seen), _crc32(weights.parameters))
-        return cls(weights.model, weights.record, seen.was_split, *summary)
-
-    def with_values(self, parameters: Array, statistics: Array, fingerprints: Array | None) -> Weights:
-        seen = Seen(complete=False, first_release=self.was_split)
-        if self.summary:
-            seen = self.summary.unpack(fingerprints)
-            # Files that were replaced by hand, or by lenet.cu, may have been trained on anything.
-            seen = replace(seen, complete=seen.complete and _crc32(parameters) == self.parameters_crc32)
-        return Weights(
-            self.model, parameters, statistics, self.record, replace(seen, was_split=self.was_split)
+        lists = {"trained": len(seen.trained), "held_out": len(seen.held_out)}
+        checks = {"crc32": zlib.crc32(pack_seen(seen)), "parameters_crc32": _crc32(weights.parameters)}
+        return cls(
+            weights.model, weights.record, lists | {"complete": seen.complete, "fair": seen.fair} | checks
         )
 
+    @property
+    def fingerprint_count(self) -> int:
+        counts = [self.seen.get("trained"), self.seen.get("held_out")]
+        return sum(counts) if _is_list(counts, int) else 0  # type: ignore[arg-type]
+
+    def with_values(self, parameters: Array, statistics: Array, fingerprints: bytes) -> Weights:
+        """With fingerprints that are missing or not this network's, nothing is known of what it has seen."""
+        seen, stated = Seen(complete=False), self.seen
+        if (len(fingerprints), zlib.crc32(fingerprints)) == (8 * self.fingerprint_count, stated.get("crc32")):
+            trained, held_out = np.split(np.frombuffer(fingerprints, "<u8"), [stated.get("trained") or 0])
+            seen = replace(seen, trained=trained)
+            # Files that were replaced by hand, or by lenet.cu, may have been trained on anything.
+            if _crc32(parameters) == stated.get("parameters_crc32"):
+                seen = Seen(trained, held_out, stated.get("complete") is True, stated.get("fair") is True)
+        return Weights(self.model, parameters, statistics, self.record, seen)
+
     def to_json(self) -> dict[str, Any]:
-        model, record = self.model, self.record
-        seen = self.summary and self.summary._asdict() | {"parameters_crc32": self.parameters_crc32}
-        optional = {
-            "pixel_max": record.pixel_max,
-            "untrained_classes": record.untrained_classes,
-            "fit": record.fit,
-            "mirrors": record.mirrors,
-            "seen": seen,
-        }
+        model, record = self.model, asdict(self.record)
         return {
             "format": FORMAT,
             "version": VERSION,
             "layers": model.layer_list,
-            "input_shape": list(model.input_shape),
+            "input_shape": model.input_shape,
             "classes": model.classes,
-            "class_names": record.class_names,
-            "preparation": record.preparation,
-            "held_out": self.was_split,
-            **{name: value for name, value in optional.items() if value},
+            **{name: record[name] for name in _RECORD_FIELDS},
+            "seen": self.seen,
             "layout": LAYOUT,
             "tensors": {slot.name: slot.tensor.shape for slot in model.parameters + model.statistics},
         }
@@ -105,36 +106,25 @@ class Description(NamedTuple):
     def from_json(cls, fields: Any) -> Self:
         """LenetError gives the cause, and the caller adds the file. `layout` and `tensors` are for others."""
         require_format(fields, FORMAT, VERSION)
-        layers, shape, classes = fields.get("layers"), fields.get("input_shape"), fields.get("classes")
-        names, preparation, pixel_max = map(fields.get, ("class_names", "preparation", "pixel_max"))
-        untrained = fields.get("untrained_classes", [])
-        fit, mirrors = fields.get("fit"), fields.get("mirrors", False)
-        rules = {
-            "layers": isinstance(layers, str),
-            "input_shape": isinstance(shape, list)
-            and len(shape) == 3
-            and all(_is_count(side, MAX_VALUES) for side in shape)
-            and shape[0] * shape[1] * shape[2] <= MAX_VALUES,
-            "classes": _is_count(classes, MAX_CLASSES),
-            "class_names": names is None
-            or (isinstance(names, list) and len(names) == classes and all(isinstance(n, str) for n in names)),
-            "preparation": preparation in ("strokes", "resize"),
-            "fit": fit in (None, *get_args(Fit)),
-            "mirrors": isinstance(mirrors, bool),
-            "held_out": isinstance(fields.get("held_out", False), bool),
-            "untrained_classes": isinstance(untrained, list) and all(type(each) is int for each in untrained),
-            "pixel_max": pixel_max is None or _is_count(pixel_max, MAX_VALUES),
+        fields = migrated_model(fields)
+        given = {name: fields[name] for name in _RECORD_FIELDS if fields.get(name) is not None}
+        wrong = [name for name, holds in _MODEL_FIELDS.items() if not holds(fields.get(name))]
+        wrong += [name for name, value in given.items() if not _RECORD_FIELDS[name](value)]
+        if not wrong and len(given.get("class_names", range(fields["classes"]))) != fields["classes"]:
+            wrong = ["class_names"]
+        if wrong:
+            raise LenetError(f'its "{wrong[0]}" is missing or wrong; restore the file, or save it again')
+        model = Model.build(fields["layers"], tuple(fields["input_shape"]), fields["classes"])
+        values: Any = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in given.items()
         }
-        for name, holds in rules.items():
-            if not holds:
-                raise LenetError(f'its "{name}" is missing or wrong; restore the file, or save it again')
-        model = Model.build(layers, tuple(shape), classes)
-        record = Record(
-            model.input_shape, names and tuple(names), preparation, pixel_max, tuple(untrained), fit, mirrors
-        )
-        summary = Summary.from_json(fields.get("seen"))
-        crc32 = fields["seen"].get("parameters_crc32") if summary else None
-        return cls(model, record, fields.get("held_out", False), summary, crc32)
+        seen = fields.get("seen")
+        is_sound = isinstance(seen, dict) and _is_list(list(seen.values()), int, bool)
+        return cls(model, Record(model.input_shape, **values), seen if is_sound else {})
+
+
+def pack_seen(seen: Seen) -> bytes:
+    return np.concatenate([seen.trained, seen.held_out]).astype("<u8").tobytes()
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -149,11 +139,7 @@ def parse_json(text: str | bytes) -> Any:
 
 
 def require_format(fields: Any, name: str, newest: int) -> None:
-    if (
-        not isinstance(fields, dict)
-        or fields.get("format") != name
-        or not _is_count(fields.get("version"), 1e9)
-    ):
+    if not isinstance(fields, dict) or fields.get("format") != name or not _is_count(fields.get("version")):
         raise LenetError(f"it is not a {name}; name a file that lenet-train wrote")
     if fields["version"] > newest:
         raise LenetError(
@@ -164,7 +150,3 @@ def require_format(fields: Any, name: str, newest: int) -> None:
 
 def _crc32(values: Array) -> int:
     return zlib.crc32(np.ascontiguousarray(values, "<f4").data)
-
-
-def _is_count(value: Any, most: float) -> bool:
-    return type(value) is int and 1 <= value <= most

@@ -10,6 +10,7 @@ from lenet_cli.datasets.entries import Entry, naming_failures
 from lenet_cli.datasets.formats.table_rows import cells_of, find_delimiter, number_in, open_rows
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 # Scripts count on this order, so a new column goes last.
 COLUMNS = "step", "loss", "rate", "validation_error", "training_error", "validation_loss"
@@ -38,7 +39,9 @@ def read_log(path: Path) -> Array:
             if {"step", "loss"} <= set(names):
                 break
         else:
-            raise LenetError(f"{path} has no columns named step and loss; name a file that --log wrote")
+            raise LenetError(
+                f"{path} has no columns named step and loss; name a file that {flag('log')} wrote"
+            )
         for row in rows:
             cells = cells_of(file, row, delimiter)
             if any(cells[len(names) :]):

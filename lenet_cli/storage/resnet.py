@@ -9,30 +9,28 @@ from lenet_cli.datasets.downloads import fetch_file
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Model
 from lenet_cli.model.record import Record
+from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
+from lenet_cli.storage.torch_file import TORCH_NAMES
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.paths import cache_folder, user_path
+from lenet_cli.system.flags import flag
+from lenet_cli.system.paths import cache_folder
 
 NAME = "resnet18"
 SIDE = 224
 MIRRORS = ("https://huggingface.co/timm/resnet18.a1_in1k/resolve/491b427b45c94c7fb0e78b5474cc919aff584bbf/",)
 SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
 CREDIT = "ResNet-18 as trained on ImageNet by Wightman, Touvron and Jégou (47 MB, Apache-2.0 licence)"
-TORCH_NAMES = {"": "weight", ".bias": "bias", ".mean": "running_mean", ".variance": "running_var"}
+_CLASSES = 1000  # ImageNet's. With others, it has been trained on images that we know nothing of.
 _MEANS, _DEVIATIONS = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
 
 
-def location(name: str) -> Path:
-    """Of what --init_from names."""
-    return cache_folder() / NAME / "model.safetensors" if name == NAME else user_path(name)
-
-
 def fetch_resnet() -> Path:
-    path = location(NAME)
+    path = cache_folder() / NAME / "model.safetensors"
     if failures := fetch_file(path, SHA256, MIRRORS, CREDIT):
         raise LenetError(
             f"cannot fetch {NAME} ({'; '.join(failures)}). Download {MIRRORS[0]}{path.name} on another "
-            f"machine, and put it in {path.parent}, or name it with --init_from"
+            f"machine, and put it in {path.parent}, or name it with {flag('init_from')}"
         )
     return path
 
@@ -50,7 +48,9 @@ def load_resnet(path: Path, record: Record) -> Weights:
             vectors = (
                 np.zeros(count, np.float32) for count in (model.parameter_count, model.statistic_count)
             )
-            weights = Weights(model, next(vectors), next(vectors), record)
+            weights = Weights(
+                model, next(vectors), next(vectors), record, Seen(complete=model.classes == _CLASSES)
+            )
             tensors = weights.tensors()
             for ours, theirs in _names(model):
                 if theirs in present:
@@ -70,8 +70,8 @@ def load_resnet(path: Path, record: Record) -> Weights:
         AttributeError,
     ) as error:  # the last two: odd types
         raise LenetError(
-            f"--init_from: {path} is neither a checkpoint nor a ResNet-18 in torchvision's form ({error}); "
-            "name one of those, or a folder of weights"
+            f"{flag('init_from')}: {path} is neither a checkpoint, an export of ours nor a ResNet-18 in "
+            f"torchvision's form ({error}); name one of those, or a folder of weights"
         ) from None
     tensors["normalise1"][:], tensors["normalise1.mean"][:] = 1, _MEANS
     tensors["normalise1.variance"][:] = _DEVIATIONS**2 - EPSILON

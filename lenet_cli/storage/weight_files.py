@@ -4,43 +4,34 @@ Saving stages every file under a hidden name, and `model.json` last. From then o
 saved: whoever finds a staged `model.json` finishes the renaming. So no kill leaves half of each of two.
 """
 
-import itertools
 import json
-import logging
 import math
 import os
-import re
-import shutil
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.datasets.arrays import MAX_CLASSES
+from lenet_cli.datasets.dataset import describe
 from lenet_cli.datasets.names import listed, natural
-from lenet_cli.model.layers import LAYERS
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model, Slot
-from lenet_cli.model.record import MNIST_SHAPE, Record
+from lenet_cli.model.record import MAX_CLASSES, MNIST_SHAPE, Record
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import FORMAT, MAX_JSON_BYTES, Description, pack_seen, parse_json
+from lenet_cli.storage.description import MAX_JSON_BYTES, Description, pack_seen, parse_json
+from lenet_cli.storage.outputs import DESCRIPTION, SEEN, check_outputs, keep_replaced
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import (
     InUseError,
-    WriteError,
     naming_write_failures,
     patiently,
-    require_writable,
     signals_deferred,
     write_beside,
 )
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.locks import folder_locked
-
-log = logging.getLogger(__name__)
-
-DESCRIPTION, SEEN = "model.json", "model.seen"
 
 
 def weight_paths(model: Model, folder: Path) -> list[Path]:
@@ -48,30 +39,8 @@ def weight_paths(model: Model, folder: Path) -> list[Path]:
     return [*(_path(folder, slot) for slot in slots), folder / SEEN, folder / DESCRIPTION]
 
 
-def is_weight_file(path: Path) -> bool:
-    """Whether it has a name that a saved network uses."""
-    return path.name.lower() in (DESCRIPTION, SEEN) or _is_tensor_file(path.name.lower())
-
-
-def _is_tensor_file(name: str) -> bool:
-    return bool(re.fullmatch(rf"({'|'.join(layer.prefix for layer in LAYERS)})\d+(\.[a-z]+)?\.bin", name))
-
-
 def is_described(folder: Path) -> bool:
     return (folder / DESCRIPTION).exists() or _staged(folder / DESCRIPTION).exists()
-
-
-def require_savable(model: Model, folder: Path) -> None:
-    """TensorFlow.js, for one, has a model.json too, and saving must not replace it."""
-    path = folder / DESCRIPTION
-    with suppress(OSError), path.open("rb") as file:
-        start = file.read(4096).replace(b"\0", b"")  # an editor may have made it UTF-16
-        if start and FORMAT.encode() not in start:
-            raise WriteError(
-                f"{path} is another program's, and saving would replace it", "choose another --weights_dir"
-            )
-    for path in weight_paths(model, folder):
-        require_writable(path)
 
 
 def save_weights(weights: Weights, folder: Path) -> None:
@@ -83,16 +52,17 @@ def save_weights(weights: Weights, folder: Path) -> None:
             )
     fields = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in Description.of(weights).to_json().items())
     contents = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
-    contents += [pack_seen(weights.seen).tobytes(), ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
-    require_savable(weights.model, folder)
+    contents += [pack_seen(weights.seen), ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
+    check_outputs((), (), paths)
     with folder_locked(folder), naming_write_failures(folder):
         _finish_saving(folder)
-        if weights.seen.is_untrained:
-            _keep_trained_weights(folder)
         try:
+            staged: dict[Path, Path | None] = dict.fromkeys([*_former_files(folder), *paths])
             for path, content in zip(paths, contents, strict=True):
                 if content:
-                    write_beside(path, content, _staged(path, "tmp" if path is paths[-1] else "new"))
+                    staged[path] = temporary = _staged(path, "tmp" if path is paths[-1] else "new")
+                    write_beside(path, content, temporary)
+            keep_replaced("network", staged)
             with signals_deferred():
                 patiently(paths[-1], partial(_staged(paths[-1], "tmp").replace, _staged(paths[-1])))
                 _finish_saving(folder)
@@ -112,8 +82,8 @@ def load_weights(folder: Path, layer_list: str = "lenet", input_shape: Shape = M
             return _load(folder, layer_list, input_shape)
         except OSError as error:
             raise LenetError(
-                f"cannot read {error.filename}: {error.strerror}; save weights with --save_data, "
-                "or name their folder with --weights_dir"
+                f"cannot read {error.filename}: {error.strerror}; save weights with "
+                f"{flag('save_data', True)}, or name their folder with {flag('weights_dir')}"
             ) from None
 
 
@@ -121,7 +91,7 @@ def _load(folder: Path, layer_list: str = "lenet", input_shape: Shape = MNIST_SH
     if is_described(folder):
         description = _read_description(folder / DESCRIPTION)
     else:
-        description = Description(_guess_model(folder, layer_list, input_shape), Record(input_shape))
+        description = Description(_guess_model(folder, layer_list, input_shape), Record(input_shape), {})
     model = description.model
     _require_files(folder, model)  # before allocating what the description promises
     vectors = _read(folder, model.parameters), _read(folder, model.statistics)
@@ -143,7 +113,7 @@ def _finish_saving(folder: Path) -> None:
         return
     description = _read_description(journal)
     paths = weight_paths(description.model, folder)
-    if not (description.summary and description.summary.length):
+    if not description.fingerprint_count:
         paths.remove(folder / SEEN)
     try:
         for stale in set(_former_files(folder)) - set(paths):
@@ -166,20 +136,6 @@ def _former_files(folder: Path) -> list[Path]:
     return bare if all(path.exists() for path in bare) else []
 
 
-def _keep_trained_weights(folder: Path) -> None:
-    with suppress(OSError, LenetError):
-        if _load(folder).seen.is_untrained:
-            return
-    if files := [path for path in folder.iterdir() if is_weight_file(path) and path.is_file()]:
-        copy = next(path for n in itertools.count(1) if not (path := folder / f"replaced-{n}").exists())
-        copy.mkdir()
-        for path in files:
-            shutil.copy2(path, copy)
-        log.warning(
-            f"untrained weights are replacing the trained ones in {folder}; a copy of those is in {copy}"
-        )
-
-
 def _read_description(path: Path) -> Description:
     with path.open("rb") as file:
         text = file.read(MAX_JSON_BYTES + 1)
@@ -189,14 +145,12 @@ def _read_description(path: Path) -> Description:
         raise LenetError(f"{path}: {error}") from None
 
 
-def _read_seen(path: Path, description: Description) -> Array | None:
+def _read_seen(path: Path, description: Description) -> bytes:
     """The weights are of use without it."""
     with suppress(OSError):
-        if description.summary and not description.summary.length:
-            return np.empty(0, np.uint64)
-        if description.summary and path.stat().st_size == 8 * description.summary.length:
-            return np.fromfile(path, "<u8")
-    return None
+        if path.stat().st_size == 8 * description.fingerprint_count:
+            return path.read_bytes()
+    return b""
 
 
 def _guess_model(folder: Path, layer_list: str, input_shape: Shape) -> Model:
@@ -219,7 +173,7 @@ def _require_files(folder: Path, model: Model) -> None:
         raise LenetError(
             f"{folder} has {listed(there, 12)}, "
             f"and the model ({model.layer_list}) needs {listed(needed, 12)}; "
-            f"rename the files to give it {listed(absent, 12)}, or give their --model"
+            f"rename the files to give it {listed(absent, 12)}, or give their {flag('model')}"
         )
     for slot in slots:
         _require_size(folder, slot, model)
@@ -228,16 +182,16 @@ def _require_files(folder: Path, model: Model) -> None:
 def _require_size(folder: Path, slot: Slot, model: Model) -> None:
     path, expected = _path(folder, slot), 4 * slot.size
     if (size := path.stat().st_size) != expected:
-        _, height, width = model.input_shape
         doubt = (
             f"or {DESCRIPTION} is from another model; restore the one, or delete the other"
             if is_described(folder)
             else "or from another model or image size; restore it, or describe the files by running "
-            "--pretrained --iterations=0 --save_data with their data and --model"
+            f"{flag('pretrained', True)} {flag('iterations', 0)} {flag('save_data', True)} with their data "
+            f"and {flag('model')}"
         )
         raise LenetError(
-            f"{path} has {size} bytes, and {slot.name} needs {expected} for {width}x{height} images: "
-            f"it is damaged, {doubt}"
+            f"{path} has {size} bytes, and {slot.name} needs {expected} for {describe(model.input_shape)} "
+            f"images: it is damaged, {doubt}"
         )
 
 
@@ -248,7 +202,7 @@ def _read(folder: Path, slots: tuple[Slot, ...]) -> Array:
         if not np.isfinite(values).all():
             raise LenetError(
                 f"{_path(folder, slot)} holds NaN or infinite values, as a diverged run leaves them; "
-                "train again with a lower --learning_rate"
+                f"train again with a lower {flag('learning_rate')}"
             )
         vector[slot.start : slot.stop] = values
     return vector

@@ -39,14 +39,17 @@ def write_file(path: Path, content: bytes) -> None:
     write_files({path: content})
 
 
-def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Write each under a temporary name, and rename them once all are on disk."""
+def write_files(
+    contents: Mapping[Path, bytes], when_staged: Callable[[Mapping[Path, Path]], object] = len
+) -> None:
+    """Write each under a temporary name, and rename them once `when_staged` has seen all on disk."""
     temporaries: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
             require_writable(path)
             temporaries[path] = _temporary_name(path)
             write_beside(path, content, temporaries[path])
+        when_staged(temporaries)
         for path, temporary in temporaries.items():
             with naming_write_failures(path):
                 patiently(path, partial(temporary.replace, path.resolve()))

@@ -24,13 +24,6 @@ def command_line(words: Iterable[str]) -> str:
     return " ".join(map(quoted, words))
 
 
-def words_of(line: str) -> list[str]:
-    """Undoes `command_line`."""
-    if not ON_WINDOWS:
-        return shlex.split(line)
-    return [word.removeprefix('"').removesuffix('"') for word in shlex.split(line, posix=False)]
-
-
 def expanded(name: str) -> list[str]:
     """Windows' shells leave * and ? to the program. A pattern that matches nothing stays, as in bash."""
     if not (ON_WINDOWS and re.search(r"[*?]", name)):

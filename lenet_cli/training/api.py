@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lenet_cli.datasets.arrays import from_arrays
-from lenet_cli.datasets.dataset import Data
+from lenet_cli.datasets.arrays import as_array
+from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.names import Split
 from lenet_cli.inference.network import Network, weights_of
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.keywords import naming_keywords
 from lenet_cli.training import events
 from lenet_cli.training.bar import Bar
-from lenet_cli.training.options import SOURCES, checked
+from lenet_cli.training.options import SOURCES
 from lenet_cli.training.ranks import join_ranks
 from lenet_cli.training.run import Result, run
 
@@ -30,7 +30,6 @@ class Status(NamedTuple):
     validation_loss: float | None
 
 
-@naming_keywords()
 def train(
     training: tuple[ArrayLike, ArrayLike] | None = None,
     test: tuple[ArrayLike, ArrayLike] | None = None,
@@ -78,17 +77,17 @@ def train(
         return run(flags, listen, arrays, network=weights_of(network) if network else None)
 
 
-def _arrays(pairs: dict[str, Any], flags: dict[str, Any]) -> Data | None:
+def _arrays(pairs: dict[str, Any], flags: dict[str, Any]) -> dict[Split, Stored]:
     for name, pair in pairs.items():
         if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
             raise LenetError(f"{name} is no pair; give (images, labels), or name files with keywords")
-    pixel_max = checked(flags).get("pixel_max")
-    training, test = (
-        pair and from_arrays(pair[0], pair[1], f"the {name} arrays", pixel_max)
+    arrays: dict[Split, Stored] = {
+        "train" if name == "training" else "test": Stored(
+            as_array(pair[0], f"the {name} arrays", "images", "buif"), pair[1]
+        )
         for name, pair in pairs.items()
-    )
-    if not (training or test):
-        return None
-    if named := [name for name in SOURCES if flags.get(name)]:
+        if pair
+    }
+    if arrays and (named := [name for name in SOURCES if flags.get(name)]):
         raise LenetError(f"arrays and {named[0]} both give the data; leave one out")
-    return Data(training=training, test=test)
+    return arrays

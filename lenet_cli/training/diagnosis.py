@@ -6,6 +6,7 @@ import numpy as np
 
 from lenet_cli.inference.evaluation import is_at_chance
 from lenet_cli.model.layers import Dense
+from lenet_cli.system.flags import flag
 from lenet_cli.training.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -28,9 +29,9 @@ def diagnose(plan: Plan, errors: int, count: int) -> None:
 
 def _too_few_steps(plan: Plan) -> str:
     assert plan.sampler
-    longer = f"--iterations={ENOUGH_STEPS}"
+    longer = f"{flag('iterations', ENOUGH_STEPS)}"
     if plan.options.epochs is not None:
-        longer = f"--epochs={-(-ENOUGH_STEPS // plan.sampler.steps_per_epoch)}"
+        longer = f"{flag('epochs', -(-ENOUGH_STEPS // plan.sampler.steps_per_epoch))}"
     return (
         f"a run of {plan.iterations} step{'s' * (plan.iterations > 1)} is too short to learn much; "
         f"try {longer}"
@@ -41,22 +42,24 @@ def _likely_cause(plan: Plan) -> str:
     options, training = plan.options, plan.training
     if not (training and plan.sampler):
         if plan.start.is_new:
-            return "the weights are untrained; give --iterations, or load some with --pretrained"
-        return "the network may be for other images or classes; name its own data with the data flags"
+            return f"the weights are untrained; give {flag('iterations')} or {flag('pretrained', True)}"
+        return f"the network may be for other images or classes; name its own with {flag('data_dir')}"
     if plan.iterations < FEW_STEPS:
         return _too_few_steps(plan)
     changes = np.count_nonzero(np.diff(training.labels))
     if not options.shuffle and changes < min(len(training) / 10, 5 * len(training.class_counts())):
-        return "the training images are sorted by class, so a batch holds only one; add --shuffle"
+        return (
+            f"the training images are sorted by class, so a batch holds only one; add {flag('shuffle', True)}"
+        )
     dense_layers = sum(isinstance(node.layer, Dense) for node in plan.weights.model.nodes)
     if options.init == "original" and plan.start.is_new and dense_layers > 1:
         return (
             "the original sample's initial weights are too small for this network; "
-            "try --init=he or --preset=fast"
+            f"try {flag('init', 'he')} or {flag('preset', 'fast')}"
         )
     if not options.preset:
-        return "the learning rate may be too high or too low; try --preset=fast, and check the labels"
+        return f"the learning rate may be wrong; try {flag('preset', 'fast')}, and check the labels"
     return (
-        "the labels may not belong to the images, or the run may need more --epochs, a lower "
-        "--learning_rate or more images"
+        f"the labels may not belong to the images, or the run may need more {flag('epochs')}, a lower "
+        f"{flag('learning_rate')} or more images"
     )

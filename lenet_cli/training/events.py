@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from lenet_cli.system.arrays import Array
 
@@ -46,5 +46,12 @@ class Saving:
     """The weight files are about to be written."""
 
 
-Event: TypeAlias = Reading | Preparing | Training | Progress | Trained | Saving
+@dataclass(frozen=True)
+class Tested:
+    """An error may still follow, if an output has failed."""
+
+    result: Any
+
+
+Event: TypeAlias = Reading | Preparing | Training | Progress | Trained | Saving | Tested
 Listener: TypeAlias = Callable[[Event], object]  # answering a Progress with True stops the run

@@ -11,16 +11,18 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import largest_batch
 from lenet_cli.datasets.classes import has_classes_of
 from lenet_cli.datasets.dataset import Data, describe
-from lenet_cli.datasets.fitting import record_for
+from lenet_cli.datasets.fitting import with_classes
+from lenet_cli.datasets.loading import Loaded
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers.measured import Measured
-from lenet_cli.model.model import Model
+from lenet_cli.model.model import Model, TooLarge
 from lenet_cli.model.record import MIN_CLASSES, Record
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.training.options import Options
 
 log = logging.getLogger(__name__)
@@ -29,28 +31,26 @@ _MEASURED_VALUES = 1 << 22  # of the images that a first layer is measured on
 _SMALL_MODELS = ("conv32x3same,relu,pool2,dense128,relu", "dense128,relu")
 
 
-def first_weights(
-    options: Options, sources: Sources, start: StartingPoint, data: Data, pool: NDArray[np.intp]
-) -> Weights:
+def first_weights(options: Options, sources: Sources, start: StartingPoint, loaded: Loaded) -> Weights:
     """With their record, and with the layers frozen that the options name."""
-    network, trains = start.network(data.shape), options.trains and not start.checkpoint
+    data, trains = loaded.data, options.trains and not start.checkpoint
+    network = start.network(data.shape)
+    is_adapted = network and start.adapts and data.training and not has_classes_of(data.training, network)
+    record = with_classes(loaded.record, data, None if is_adapted else network, sources, trains)
     if not network:
-        weights = _new(options, record_for(data, None, sources, trains), data, pool)
-    elif start.adapts and data.training and not has_classes_of(data.training, network):
-        weights = _with_new_classes(network, options, record_for(data, None, sources, trains), data)
+        weights = _new(options, record, data, loaded.pool)
     else:
-        weights = replace(network, record=record_for(data, network, sources, trains))
+        weights = _with_new_classes(network, options, record, data) if is_adapted else network
     if options.freeze not in (None, "none") and not network:
-        raise LenetError("--freeze would hold layers at their random start; name weights with --init_from")
-    record = replace(weights.record, mirrors=options.flip) if trains else weights.record
-    return replace(weights, model=weights.model.frozen_through(options.freeze), record=record)
+        raise LenetError(
+            f"{flag('freeze')} would hold layers at their random start; name weights with {flag('init_from')}"
+        )
+    return replace(
+        weights, model=weights.model.frozen_through(options.freeze), record=record, seen=loaded.seen
+    )
 
 
 def _with_new_classes(network: Weights, options: Options, record: Record, data: Data) -> Weights:
-    old = network.record
-    record = replace(
-        record, shape=old.shape, fit=old.fit or record.fit, pixel_max=record.pixel_max or old.pixel_max
-    )
     model = build_model(network.model.layer_list, record, data)
     last = model.nodes[-1]
     log.info(
@@ -71,12 +71,12 @@ def _new(options: Options, record: Record, data: Data, pool: NDArray[np.intp]) -
         if not data.training:
             raise LenetError(
                 f"{model.layers[0]} is measured on training images, and there are none; train, "
-                "or use --pretrained"
+                f"or use {flag('pretrained', True)}"
             )
         places = pool if len(pool) else np.arange(len(data.training))
         count = min(len(places), max(1, _MEASURED_VALUES // data.training.images[0].size))
         sample = data.training.images[places[np.linspace(0, len(places) - 1, count).astype(int)]]
-    return replace(initialise(model, options.init, options.random_seed, sample), record=record)
+    return initialise(model, options.init, options.random_seed, sample)
 
 
 def build_model(layer_list: str | None, record: Record, data: Data) -> Model:
@@ -85,9 +85,11 @@ def build_model(layer_list: str | None, record: Record, data: Data) -> Model:
     try:
         return Model.build(layer_list or DEFAULT_MODEL, record.shape, classes)
     except LenetError as error:
-        for smaller in _SMALL_MODELS if "too large" not in str(error) else ():
+        for smaller in () if isinstance(error, TooLarge) else _SMALL_MODELS:
             with suppress(LenetError):
                 Model.build(smaller, record.shape, classes)
-                error = LenetError(f"{error}. For images of {describe(record.shape)}, --model={smaller} fits")
+                error = LenetError(
+                    f"{error}. For images of {describe(record.shape)}, {flag('model', smaller)} fits"
+                )
                 break
         raise error from None

@@ -1,20 +1,32 @@
 """The commands with which a user can take a run further."""
 
-import itertools
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from lenet_cli.storage.checkpoint import Checkpoint
+from lenet_cli.storage.outputs import numbered
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import training_command
 from lenet_cli.system.paths import user_path
-from lenet_cli.system.shell import command_line
 from lenet_cli.training.options import HARDWARE, LENGTHS, RECIPE, REMEMBERED, SOURCES, STARTING, Options
 
 _UNSTORED = "save_data", "weights_dir", "log", "split_dense"  # a checkpoint has no path, and fits any ranks
 
 
-def to_resume(options: Options, checkpoint: object) -> str:
-    return _as_flags({"resume": checkpoint} | {name: getattr(options, name) for name in _UNSTORED})
+def to_resume(options: Options, checkpoint: object, saves: bool = False) -> str:
+    unstored = {name: getattr(options, name) for name in _UNSTORED} | {
+        "save_data": options.save_data or saves
+    }
+    return training_command(_unusual({"resume": checkpoint} | unstored), program="")
+
+
+def cannot_resume(checkpoint: Checkpoint, given: Mapping[str, Any], source: str | None = None) -> LenetError:
+    cause = "has no record of how its data was divided;"
+    if source:
+        cause = f"was trained on different data from {source}; name the same training set, or"
+    return LenetError(
+        f"{given['resume']} {cause} train on from its weights with: {to_train_on(checkpoint, given)}"
+    )
 
 
 def to_train_on(checkpoint: Checkpoint, given: Mapping[str, Any]) -> str:
@@ -30,25 +42,15 @@ def to_train_on(checkpoint: Checkpoint, given: Mapping[str, Any]) -> str:
     if asked == unit and asked in given and flags[asked] > done:  # that is the length of both runs together
         flags[asked] -= done
     flags |= {name: None for name in LENGTHS if name != asked}
+    if checkpoint.data_fingerprint is None and not flags["test_images"]:  # none can be held out
+        flags["classify"] = 0
     old, new = user_path(given["resume"]), user_path(given.get("checkpoint", given["resume"]))
     flags["checkpoint"] = next(path for path in numbered(new) if not path.exists())
     if "log" in flags:
         flags["log"] = next(path for path in numbered(user_path(given["log"])) if not path.exists())
     kept = {name: flags[name] for name in flags if name not in STARTING}
-    return f"lenet-train {_as_flags({'init_from': old} | kept)}"
+    return training_command(_unusual({"init_from": old} | kept))
 
 
-def numbered(path: Path) -> Iterator[Path]:
-    """run.csv, run-2.csv, run-3.csv, ..."""
-    yield path
-    yield from (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-
-
-def _as_flags(flags: Mapping[str, Any]) -> str:
-    words = []
-    for name, value in flags.items():
-        if isinstance(value, bool) and value != getattr(Options, name):
-            words.append(f"--{name}" if value else f"--no{name}")
-        elif value not in (None, getattr(Options, name)):
-            words.append(f"--{name}={value:.12g}" if isinstance(value, float) else f"--{name}={value}")
-    return command_line(words)
+def _unusual(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, getattr(Options, name))}

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag, where_listed
 from lenet_cli.system.guessing import likeliest
 from lenet_cli.training.presets import PRESETS
 
@@ -44,24 +45,24 @@ class Flag:
         accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
         if not isinstance(value, accepted) or (isinstance(value, bool) and self.kind is not bool):
             raise LenetError(
-                f"--{name}: {value!r} has the wrong type; give a value of type {self.kind.__name__}"
+                f"{flag(name)}: {value!r} has the wrong type; give a value of type {self.kind.__name__}"
             )
         if self.choices and value not in self.choices:
-            raise LenetError(f"--{name}: {value!r} is not known; choose from {', '.join(self.choices)}")
+            raise LenetError(f"{flag(name)}: {value!r} is not known; choose from {', '.join(self.choices)}")
         if self.kind is str and (not value or "\0" in value):
-            raise LenetError(f"--{name}: {value!r} names nothing; correct it, or leave the flag out")
+            raise LenetError(f"{flag(name)}: {value!r} names nothing; correct it, or leave it out")
         if self.kind in (int, float):
             most = self.most if self.kind is int else 1.7e308
             if not -most - 1 <= value <= most:
                 limit = f"at most {most:,}" if self.kind is int else "a finite number"
-                raise LenetError(f"--{name}: {value} is out of range; give {limit}")
+                raise LenetError(f"{flag(name)}: {value} is out of range; give {limit}")
             if not self.least <= value < self.below:
                 limit = f"at least {self.least}" + (f" and below {self.below}" * (self.below < math.inf))
-                raise LenetError(f"--{name}: {value} is out of range; give {limit}")
+                raise LenetError(f"{flag(name)}: {value} is out of range; give {limit}")
         if name == "validation" and not 0 < value < 1:
             if value % 1:
                 raise LenetError(
-                    f"--validation: {value} will not do; give a whole number, or a share below 1"
+                    f"{flag('validation')}: {value} will not do; give a whole number, or a share below 1"
                 )
             return int(value)
         return self.kind(value)
@@ -72,10 +73,12 @@ def _image_size(value: Any) -> str:
     text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip().lower()
     if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", text, re.ASCII):
         raise LenetError(
-            f"--image_size: {value!r} is no size; give a side such as 64, or height by width: 48x64"
+            f"{flag('image_size')}: {value!r} is no size; give a side such as 64, or height by width: 48x64"
         )
     if not all(1 <= int(side) <= MAX_IMAGE_SIDE for side in text.split("x")):
-        raise LenetError(f"--image_size: {text} is out of range; give sides from 1 to {MAX_IMAGE_SIDE}")
+        raise LenetError(
+            f"{flag('image_size')}: {text} is out of range; give sides from 1 to {MAX_IMAGE_SIDE}"
+        )
     return text
 
 
@@ -117,7 +120,7 @@ class Options:
     )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
     init_from: str | None = _path(
-        MODEL, "Start from a folder of weights, a checkpoint or resnet18; classes may differ."
+        MODEL, "Start from a saved network or from resnet18; the classes may differ."
     )
     freeze: str | None = _path(
         MODEL, "Leave this layer and all before it as they are; or all, or none.", "LAYER"
@@ -173,7 +176,7 @@ class Options:
     label_smoothing: float = _flag(0.0, SOLVER, "The target's share for all classes.", least=0, below=1)
 
     classify: int = _flag(-1, OUTPUT, "Test images to classify; negative is all.")
-    tta: bool = _flag(False, OUTPUT, "Average over shifted views, and mirrored ones if training had --flip.")
+    tta: bool = _flag(False, OUTPUT, "Average over shifted and, after --flip, mirrored views. It is stored.")
     save_data: bool = _flag(False, OUTPUT, "Save the weights to --weights_dir.")
     weights_dir: str = _flag(".", OUTPUT, "The folder of the .bin files.", metavar="DIR")
     checkpoint: str | None = _path(OUTPUT, "Keep the whole state of the run here.", "FILE")
@@ -195,8 +198,8 @@ class Options:
 
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
-RECIPE = tuple(name for name, flag in FLAGS.items() if flag.group in (MODEL, SOLVER) and name != "preset")
-DATA_FLAGS = tuple(name for name, flag in FLAGS.items() if flag.group == DATA)
+RECIPE = tuple(name for name, each in FLAGS.items() if each.group in (MODEL, SOLVER) and name != "preset")
+DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
 READING = ("label_pattern", "class_names", "pixel_max", "image_size", "fit")  # how the data is read
 SOURCES = tuple(name for name in DATA_FLAGS if name not in READING)  # where it is
 INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
@@ -212,14 +215,16 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given:
         if name not in FLAGS:
             guess = likeliest(name, FLAGS)
-            raise LenetError(f"unknown option {name!r}; " + (f"try {guess}" if guess else "see --help"))
+            raise LenetError(f"unknown option {name!r}; " + (f"try {guess}" if guess else where_listed()))
     return {name: FLAGS[name].checked(name, value) for name, value in given.items() if value is not None}
 
 
 def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
     """Checked flags on top of their preset's."""
     if "iterations" in given and "epochs" in given:
-        raise LenetError("--iterations and --epochs both give the length of the run; leave one out")
+        raise LenetError(
+            f"{flag('iterations')} and {flag('epochs')} both give the length of the run; leave one out"
+        )
     preset = dict(PRESETS.get(given.get("preset", ""), {}))
     if "iterations" in given or "epochs" in given:
         preset = {name: value for name, value in preset.items() if name not in LENGTHS}
@@ -231,17 +236,20 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
 def idle_flags(options: Options, given: Mapping[str, Any], validates: bool) -> list[str]:
     """A remark for each given flag that the other flags leave with nothing to do."""
     needs = {
-        ("lr_gamma", "lr_power"): ("--lr_policy=inv", options.lr_policy == "inv"),
-        ("lr_stages", "lr_factor"): ("--lr_policy=step", options.lr_policy == "step"),
-        ("momentum",): ("--optimizer=sgd", options.optimizer == "sgd"),
-        ("nesterov",): ("--optimizer=sgd and --momentum", options.optimizer == "sgd" and options.momentum),
-        ("beta1", "beta2"): ("--optimizer=adam or adamw", options.optimizer != "sgd"),
-        ("augment_strength",): ("--augment", options.augment),
-        ("validate_every",): ("--validation", validates),
-        ("checkpoint_every",): ("--checkpoint", options.checkpoint),
+        ("lr_gamma", "lr_power"): (f"{flag('lr_policy', 'inv')}", options.lr_policy == "inv"),
+        ("lr_stages", "lr_factor"): (f"{flag('lr_policy', 'step')}", options.lr_policy == "step"),
+        ("momentum",): (f"{flag('optimizer', 'sgd')}", options.optimizer == "sgd"),
+        ("nesterov",): (
+            f"{flag('optimizer', 'sgd')} and {flag('momentum')}",
+            options.optimizer == "sgd" and options.momentum,
+        ),
+        ("beta1", "beta2"): (f"{flag('optimizer', 'adam')} or adamw", options.optimizer != "sgd"),
+        ("augment_strength",): (f"{flag('augment')}", options.augment),
+        ("validate_every",): (f"{flag('validation')}", validates),
+        ("checkpoint_every",): (f"{flag('checkpoint')}", options.checkpoint),
     }
     return [
-        f"--{name} has no effect without {requirement}"
+        f"{flag(name)} has no effect without {requirement}"
         for names, (requirement, met) in needs.items()
         for name in names
         if given.get(name) and not met

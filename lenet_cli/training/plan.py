@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.layout.parts import Layout
-from lenet_cli.datasets.sources import Needs, Sources, pinned
-from lenet_cli.datasets.splits import Division, divide
-from lenet_cli.model.edits import Edit, Edits, views
+from lenet_cli.datasets.sources import Sources, pinned
+from lenet_cli.model.edits import Edits
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.storage.tensor_files import fingerprint
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.training.features import Features
 from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, SOURCES, Options
 from lenet_cli.training.sampling import Sampler
@@ -35,6 +35,7 @@ class Plan:
     test: Dataset | None
     sampler: Sampler | None  # None if there are no steps
     iterations: int
+    validation_places: NDArray[np.intp]  # among the training images
 
     @property
     def first_step(self) -> int:
@@ -46,10 +47,6 @@ class Plan:
         optimizer = Optimizer(*rule, o.weight_decay, o.bias_lr_mult, o.clip_norm, o.ema, o.decay_all)
         edits = Edits(o.flip, o.shift, o.cutout, o.jitter)
         return Recipe(global_batch, Loss(o.loss, o.label_smoothing), optimizer, o.augment, edits)
-
-    @property
-    def views(self) -> tuple[Edit, ...]:
-        return views(self.weights.record.mirrors) if self.options.tta else ()
 
     @cached_property
     def features(self) -> Features | None:
@@ -79,28 +76,6 @@ def sources_of(options: Options) -> Sources:
     return Sources(**{name: getattr(options, name) for name in DATA_FLAGS})
 
 
-def needs_of(options: Options, start: StartingPoint) -> Needs:
-    # New weights that are only saved still take their size from the data, if any is named.
-    shape_only = start.is_new and not options.classify and sources_of(options).name_data
-    return Needs(training=options.trains or shape_only, test=options.classify != 0)
-
-
-def divide_data(data: Data, options: Options, start: StartingPoint, may_hold_out: bool) -> Division:
-    """A resumed run holds a part out exactly if it did before."""
-    if options.trains and not data.training:
-        raise LenetError("there are no images to train on; give them, or use iterations=0")
-    hold_out = may_hold_out and options.classify != 0 and not data.test
-    if start.checkpoint and options.trains:
-        was_split = start.checkpoint.weights.seen.was_split
-        if hold_out and not was_split:
-            raise LenetError(
-                "this run held no test images out; name some with --test_images, or use --classify=0",
-                Exit.BAD_TEST_DATA,
-            )
-        hold_out = was_split
-    return divide(data, start.seen, hold_out=hold_out, trains=options.trains, validation=options.validation)
-
-
 def make_plan(
     options: Options,
     start: StartingPoint,
@@ -115,25 +90,21 @@ def make_plan(
         for name in ("shift", "cutout"):
             if (pixels := getattr(options, name)) >= (side := min(data.shape[1:])):
                 raise LenetError(
-                    f"--{name}: {pixels} pixels is too much for images of {describe(data.shape)}; "
+                    f"{flag(name)}: {pixels} pixels is too much for images of {describe(data.shape)}; "
                     f"give less than {side}"
                 )
         for name in ("keep_best", "patience"):
             if getattr(options, name) and not data.validation:
                 raise LenetError(
-                    f"--{name} chooses by the validation error, and never by the test set; "
-                    "add --validation=0.1"
+                    f"{flag(name)} chooses by the validation error, and never by the test set; "
+                    f"add {flag('validation', 0.1)}"
                 )
         sampler, iterations = Sampler(pool, data.training.labels, options), options.iterations
         if options.epochs is not None:
             if options.epochs * sampler.steps_per_epoch > INT32:
-                raise LenetError(f"--epochs: {options.epochs:g} is more than {INT32:,} steps; give fewer")
+                raise LenetError(
+                    f"{flag('epochs')}: {options.epochs:g} is more than {INT32:,} steps; give fewer"
+                )
             iterations = max(1, round(options.epochs * sampler.steps_per_epoch))
-    plan = Plan(options, start, layout, weights, *data, sampler, iterations)
-    if start.checkpoint and start.checkpoint.data_fingerprint != plan.data_fingerprint:
-        raise LenetError(
-            f"{options.resume} was trained on different data from "
-            f"{data.training.source if data.training else 'none'}; "
-            "name the same training set with the data flags"
-        )
-    return plan
+    unused = np.delete(np.arange(len(data.training or ())), pool) if options.trains else pool
+    return Plan(options, start, layout, weights, *data, sampler, iterations, unused)

@@ -1,8 +1,9 @@
 """A whole run, in the original's order: read, prepare, train, save, classify."""
 
+import itertools
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,28 +20,32 @@ from lenet_cli.backends.comparison import (
     require_agreement,
 )
 from lenet_cli.backends.context import require_memory
-from lenet_cli.datasets.dataset import Data
-from lenet_cli.datasets.loading import unread_size
+from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.names import Split
+from lenet_cli.datasets.reading import unread_size
 from lenet_cli.inference.network import Network
+from lenet_cli.model.edits import views
 from lenet_cli.model.folding import folded
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.checkpoint import fingerprint
 from lenet_cli.storage.log_file import by_column
-from lenet_cli.storage.weight_files import save_weights
+from lenet_cli.storage.outputs import check_outputs
+from lenet_cli.storage.tensor_files import fingerprint
+from lenet_cli.storage.weight_files import save_weights, weight_paths
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
 from lenet_cli.training.diagnosis import diagnose
 from lenet_cli.training.evaluator import Evaluator
+from lenet_cli.training.keeper import Keeper, Moment
 from lenet_cli.training.launcher import ALONE
 from lenet_cli.training.options import INTERVALS, RECIPE
-from lenet_cli.training.outputs import check_outputs
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks, join_ranks
 from lenet_cli.training.setup import set_up
-from lenet_cli.training.trainer import Trainer
+from lenet_cli.training.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -67,21 +72,76 @@ class Result:
 def run(
     flags: Mapping[str, Any],
     listener: events.Listener = lambda _: None,
-    arrays: Data | None = None,
+    arrays: Mapping[Split, Stored] | None = None,
     other_inputs: Sequence[Path] = (),
-    other_outputs: Sequence[Path] = (),
+    plots: Mapping[Path, Callable[[dict[str, Array]], object]] | None = None,
     network: Weights | None = None,
 ) -> Result:
-    """The other inputs and outputs are files that the caller reads and writes, to be checked with our own."""
+    """`other_inputs` are files that the caller has read, and `plots` draw the history."""
     ranks, began = join_ranks(), time.perf_counter()
     plan = set_up(flags, ranks, arrays, lambda: listener(events.Reading()), network)
-    options = plan.options
+    options, is_first = plan.options, ranks.rank == 0
     _require_same_job(plan, ranks)
-    if ranks.rank == 0:
-        check_outputs(plan, other_inputs, other_outputs)
+    if is_first:
+        outputs = [*(user_path(name) for name in (options.checkpoint, options.log) if name), *(plots or ())]
+        saved = weight_paths(plan.weights.model, user_path(options.weights_dir)) if options.save_data else []
+        resumed = [user_path(options.resume)] if options.resume else []
+        check_outputs(outputs, itertools.chain(other_inputs, plan.start.inputs, plan.layout.inputs()), saved)
+        check_outputs(outputs[bool(options.checkpoint) :], resumed)
+    backend = _backend(plan, ranks)
     # The original reports both sizes, whatever it uses.
     training_size = len(plan.training or ()) or unread_size(plan.layout.training)
     test_size = len(plan.test or ()) or unread_size(plan.layout.test)
+    listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
+
+    keeper = Keeper(plan, writes=is_first)
+    weights, steps, iteration_ms, validation_error, divergence = _train(
+        plan, backend, ranks, keeper, listener
+    )
+    is_saved, history = False, by_column(keeper.history.up_to())
+    try:
+        if not divergence:
+            listener(events.Trained(iteration_ms))
+        if weights and options.save_data and is_first:
+            listener(events.Saving())
+            with keeper.attempt():
+                save_weights(weights, user_path(options.weights_dir))
+                is_saved = True
+    finally:
+        keeper.close(is_saved)
+    for draw in (plots or {}).values():
+        with keeper.attempt():
+            draw(history)
+    if divergence or not weights:
+        raise _together(keeper.failures)
+
+    errors, count = _test(plan, weights, backend, ranks)
+    if is_first:
+        diagnose(replace(plan, iterations=steps), errors, count)
+    unused_length = {} if options.epochs is None else {"iterations": None}
+    result = Result(
+        Network(weights),
+        backend.name,
+        options.random_seed,
+        steps,
+        iteration_ms,
+        errors,
+        count,
+        errors / count if count else None,
+        validation_error,
+        history,
+        weights.model.layer_list,
+        asdict(options) | {"model": weights.model.layer_list} | unused_length,
+        time.perf_counter() - began,
+    )
+    listener(events.Tested(result))
+    if keeper.failures:
+        raise _together(keeper.failures)
+    return result
+
+
+def _backend(plan: Plan, ranks: Ranks) -> Backend:
+    options = plan.options
     backend = choose_backend(
         options.backend,
         options.gpu,
@@ -97,52 +157,53 @@ def run(
     )
     if options.resume:
         log.info("Resuming %s after step %d", options.resume, plan.first_step)
-    listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
-    trainer = Trainer(plan, backend, ranks)
+    return backend
 
-    listener(
-        events.Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch if plan.sampler else 1)
-    )
-    iteration_ms = 1e3 * trainer.train(listener)
-    listener(events.Trained(iteration_ms))
-    weights, validation_error = trainer.weights(), trainer.validation_error
-    steps, history = trainer.step, by_column(trainer.history.rows)
-    del trainer  # the test can use its memory
-    if options.save_data and ranks.rank == 0:
-        listener(events.Saving())
-        save_weights(weights, user_path(options.weights_dir))
 
-    errors = count = 0
-    if plan.test and options.classify:
-        if options.classify > test_size:
-            log.warning(
-                "--classify=%d is more than the test set has; using all %d", options.classify, test_size
-            )
-        count = min(options.classify, test_size) if options.classify > 0 else test_size
-        if plan.views:
-            log.info(
-                "Averaging %d views of each image; evaluate and predict do that with --tta", len(plan.views)
-            )
-        images, labels = plan.test.images[:count], plan.test.labels[:count]
-        evaluator = Evaluator(backend, backend.place(folded(weights)), images, labels, ranks, plan.views)
-        errors = evaluator.measure(Loss()).errors
-    if ranks.rank == 0:
-        diagnose(replace(plan, iterations=steps), errors, count)
-    unused_length = {} if options.epochs is None else {"iterations": None}
-    return Result(
-        Network(weights),
-        backend.name,
-        options.random_seed,
-        steps,
+def _train(
+    plan: Plan, backend: Backend, ranks: Ranks, keeper: Keeper, listener: events.Listener
+) -> tuple[Weights | None, int, float, float | None, bool]:
+    """Any sound network; the steps, and the time of one; the validation error; whether it diverged."""
+    whole = plan.weights.model.frozen_through(None)
+    if not plan.sampler:
+        require_memory(backend, plan.weights.model, 1)
+        listener(events.Training(0, 0, 1))
+        live = plan.weights.parameters[plan.weights.model.learning_span]
+        keeper.end(
+            Moment(0, plan.weights, live, np.empty((0, len(live)), np.float32), None), is_cut_short=False
+        )
+        return replace(plan.weights, model=whole), 0, 0.0, None, False
+    supervisor = Supervisor(plan, backend, ranks, keeper)
+    listener(events.Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch))
+    supervisor.train(listener)
+    trainer = supervisor.trainer
+    weights = supervisor.kept or (None if trainer.has_diverged else trainer.network())
+    iteration_ms = 1e3 * trainer.seconds / max(1, trainer.step - plan.first_step)
+    return (
+        weights and replace(weights, model=whole),
+        trainer.step,
         iteration_ms,
-        errors,
-        count,
-        errors / count if count else None,
-        validation_error,
-        history,
-        weights.model.layer_list,
-        asdict(options) | {"model": weights.model.layer_list} | unused_length,
-        time.perf_counter() - began,
+        supervisor.validation_error,
+        trainer.has_diverged,
+    )
+
+
+def _test(plan: Plan, weights: Weights, backend: Backend, ranks: Ranks) -> tuple[int, int]:
+    """The errors, and the images that were classified."""
+    if not (plan.test and (asked := plan.options.classify)):
+        return 0, 0
+    if asked > len(plan.test):
+        log.info(f"{flag('classify', asked)} is more than the test set has; using all {len(plan.test)}")
+    count = min(asked, len(plan.test)) if asked > 0 else len(plan.test)
+    if seen_as := views(weights.record):
+        log.info("Averaging %d views of each image", len(seen_as))
+    images, labels, weights = plan.test.images[:count], plan.test.labels[:count], folded(weights)
+    return Evaluator(backend, weights, images, labels, ranks, seen_as).measure(weights, Loss()).errors, count
+
+
+def _together(failures: list[LenetError]) -> LenetError:
+    return (
+        LenetError(". And ".join(map(str, failures)), failures[0].exit_code) if failures[1:] else failures[0]
     )
 
 
@@ -152,7 +213,7 @@ def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
     if 0 < with_gpu < ranks.size:
         raise LenetError(
             f"only {with_gpu:.0f} of the {ranks.size} ranks can use a GPU; "
-            "run with --backend=cuda to see why, or with --backend=cpu",
+            f"run with {flag('backend', 'cuda')} to see why, or with {flag('backend', 'cpu')}",
             Exit.BAD_GPU,
         )
 
@@ -175,7 +236,7 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
     options = plan.options
     if plan.sampler and options.batch_size < ranks.size:
         raise LenetError(
-            f"--batch_size: {options.batch_size} images cannot be split over {ranks.size} ranks; "
+            f"{flag('batch_size')}: {options.batch_size} images cannot be split over {ranks.size} ranks; "
             "use a larger batch or fewer ranks"
         )
     # Whatever decides when the ranks talk must agree too, or they would wait for each other for ever.

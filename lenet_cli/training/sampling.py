@@ -5,6 +5,7 @@ import numpy as np
 from lenet_cli.model.randomness import draw
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.training.options import Options
 
 
@@ -23,8 +24,8 @@ class Sampler:
         self.steps_per_epoch = len(self._pool) // options.batch_size
         if not self.steps_per_epoch:
             raise LenetError(
-                f"--batch_size: {options.batch_size:,} is more than the {len(self._pool):,} training images; "
-                f"the largest batch that fits is --batch_size={len(self._pool)}"
+                f"{flag('batch_size')}: {options.batch_size:,} is more than the {len(self._pool):,} training "
+                f"images; the largest batch that fits is {flag('batch_size', len(self._pool))}"
             )
 
     def indices(self, start: int, stop: int) -> Array:

@@ -4,15 +4,15 @@ import secrets
 from dataclasses import replace
 from typing import Any
 
-from lenet_cli.datasets.sizing import Sizing
-from lenet_cli.datasets.sources import Sources
+from lenet_cli.datasets.sources import Sources, asked_record
 from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.checkpoint import Checkpoint
+from lenet_cli.storage.checkpoint import Checkpoint, load_checkpoint
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
-from lenet_cli.training.going_on import to_train_on
+from lenet_cli.training.going_on import cannot_resume, to_train_on
 from lenet_cli.training.options import (
     INT32,
     LENGTHS,
@@ -38,16 +38,20 @@ def starting_point(given: dict[str, Any], network: Weights | None = None) -> Sta
             raise LenetError(f"network and {rivals[0]} both give the weights to start from; leave one out")
         return StartingPoint.from_network(network, given.get("model"))
     if "resume" in given:
-        return StartingPoint.from_checkpoint(user_path(given["resume"]), resumes=True)
+        checkpoint = load_checkpoint(user_path(given["resume"]))
+        if checkpoint.data_fingerprint is None:
+            raise cannot_resume(checkpoint, given)
+        return StartingPoint(checkpoint.weights, checkpoint)
     if given.get("pretrained"):
         if "init_from" in given:
             raise LenetError(
-                "--pretrained and --init_from both name the weights to start from; leave one out"
+                f"{flag('pretrained', True)} and {flag('init_from')} both name the weights to start from; "
+                "leave one out"
             )
-        return StartingPoint.from_folder(user_path(given.get("weights_dir", ".")), model)
+        return StartingPoint.at(user_path(given.get("weights_dir", ".")), model)
     if "init_from" in values:
-        sizing = Sizing.of(Sources(image_size=values.get("image_size"), fit=given.get("fit")), None)
-        return StartingPoint.to_adapt(values["init_from"], model, sizing.size, given.get("fit"))
+        asked = asked_record(Sources(image_size=values.get("image_size"), fit=given.get("fit", "crop")), None)
+        return StartingPoint.to_adapt(values["init_from"], model, asked)
     return StartingPoint()
 
 
@@ -55,6 +59,8 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
     values = with_preset(given)
     if start.weights and "image_size" not in given:  # a preset's is for new networks
         values.pop("image_size", None)
+    if start.weights and not start.checkpoint:
+        values.setdefault("tta", start.weights.record.tta)
     if not start.adapts and "init_from" not in given:
         values.pop("init_from", None)
     if start.checkpoint:
@@ -65,8 +71,9 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
     options = Options(**values)
     if options.split_dense and options.sync_every > 1:
         raise LenetError(
-            f"--split_dense cannot be combined with --sync_every={options.sync_every}, because ranks "
-            "that share a layer cannot step alone; leave out --split_dense, or give --sync_every=1"
+            f"{flag('split_dense', True)} cannot be combined with {flag('sync_every', options.sync_every)}, "
+            f"because ranks that share a layer cannot step alone; leave out {flag('split_dense', True)}, or "
+            f"give {flag('sync_every', 1)}"
         )
     seed = options.random_seed if options.random_seed >= 0 else secrets.randbelow(INT32 + 1)
     return replace(options, random_seed=int(ranks.from_first(seed)[0]))
@@ -99,12 +106,12 @@ def _continued(checkpoint: Checkpoint, given: dict[str, Any]) -> dict[str, Any]:
             was = "epochs" if "epochs" in stored else "iterations"
             same, name = same and name == was, was
         if not same:
-            cure = "give --resume alone"
+            cure = f"give {flag('resume')} alone"
             if name not in STARTING:
                 cure += f" to finish it, or train on from its weights with: {to_train_on(checkpoint, given)}"
             raise LenetError(
-                f"the flags contradict {given['resume']}, "
-                f"whose run has --{name}={stored.get(name, getattr(Options, name))}; {cure}"
+                f"the settings contradict {given['resume']}, "
+                f"whose run has {flag(name, stored.get(name, getattr(Options, name)))}; {cure}"
             )
     if any(name in given for name in SOURCES if not name.startswith("test_")):  # the data has moved
         stored = {name: value for name, value in stored.items() if name not in SOURCES}

@@ -6,6 +6,7 @@ import numpy as np
 
 from lenet_cli.backends.split_dense import worth_splitting
 from lenet_cli.model.model import Model, Node
+from lenet_cli.system.flags import flag
 from lenet_cli.training.options import Options
 from lenet_cli.training.ranks import Ranks
 
@@ -15,15 +16,16 @@ JUDGED_SECONDS = 1.0  # of steps, so that a hiccup or the first connections do n
 
 
 def layers_to_split(options: Options, model: Model, ranks: Ranks) -> list[Node]:
-    if not (options.split_dense and options.trains):
+    if not options.split_dense:
         return []
     if nodes := worth_splitting(model, options.batch_size, ranks.size):
         log.info("Splitting %s across the %d ranks", ", ".join(node.name for node in nodes), ranks.size)
     elif ranks.size == 1:
-        log.warning("--split_dense has no effect without several MPI ranks")
+        log.warning(f"{flag('split_dense')} has no effect without several MPI ranks")
     else:
         log.warning(
-            "--split_dense has no effect, because no dense layer is large enough to gain at a batch of %d",
+            f"{flag('split_dense')} has no effect, because no dense layer is large enough to gain at a "
+            "batch of %d",
             options.batch_size,
         )
     return nodes
@@ -55,6 +57,8 @@ class TrafficWatch:
             self._model, options.batch_size, self._ranks.size
         )
         return (
-            f"{'--split_dense, ' if splits else ''}--sync_every={8 * options.sync_every}, "
-            "a larger --batch_size, or one process with more --threads"
+            f"{flag('split_dense', True)}, "
+            * bool(splits)
+            + f"{flag('sync_every', 8 * options.sync_every)}, "
+            f"a larger {flag('batch_size')}, or one process with more {flag('threads')}"
         )

@@ -89,7 +89,7 @@ def test_fine_tuning_takes_the_new_preparation_and_names(cli):
     folders("set", ["ant", "bee", "cow"], images=~X)
     assert cli(*LEARN, "--data_dir=set", "--pretrained", "--json").json["test_error"] < 0.2
     stored = json.loads(Path("model.json").read_text())
-    assert (stored["preparation"], stored["class_names"][:4]) == ("resize", ["ant", "bee", "cow", "unused 3"])
+    assert (stored["preparation"], stored["class_names"][:4]) == ("resize", ["ant", "bee", "cow", ""])
     answers = [each["label"] for each in cli("predict", "set/bee", "--json").json]
     assert answers.count("bee") > 0.9 * len(answers)
     folders("more", ["ant", "elk", "cow"], images=~X)
@@ -100,10 +100,12 @@ def test_fine_tuning_takes_the_new_preparation_and_names(cli):
 def test_a_network_of_other_classes_is_not_given_the_bundled_mnist(cli):
     folders("set", ["daisy", "rose", "tulip"])
     cli(*LEARN, "--data_dir=set")
-    assert cli("evaluate").refused(3, "daisy", "--data_dir")
+    assert cli("evaluate", "--json").json["test_images"] == 17
+    Path("set").rename("moved")
+    assert cli("evaluate").refused(3, "daisy", "no longer at", "--data_dir")
     assert cli("--pretrained", "--iterations=0").refused(3, "daisy")
     assert cli("--pretrained", "--save_data").refused(1, "daisy")
-    assert "MNIST digit" in warnings(cli("export", "net.h"))
+    assert cli("export", "net.h").refused(3, "daisy")
 
 
 @pytest.mark.parametrize("flag", ["nil,one,two", "names.txt", "names.csv"])
@@ -212,7 +214,6 @@ def test_a_number_that_was_never_trained_on_gets_a_warning(cli):
     np.savez("more.npz", x=DIGITS[:80], y=ANSWERS[:80] % 4 + 1)
     cli(*LEARN, "--data_dir=set.npz")
     assert "never seen in training ('4')" in warnings(cli("evaluate", "--test_images=more.npz"))
-    assert "seems to be for other images" in warnings(cli("evaluate"))
     cli(*LEARN, "--pretrained", "--data_dir=more.npz", "--classify=0")
     assert "never seen" not in warnings(cli("evaluate", "--test_images=more.npz"))
 

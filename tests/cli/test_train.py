@@ -65,7 +65,7 @@ def test_bare_files_load_as_lenet_with_their_own_class_count(cli):
     before = files_in(".")
     assert cli(*LENET, "--data_dir=data", "--pretrained", "--iterations=0", "--save_data").status == 0
     assert before.items() < files_in(".").items()
-    assert cli(*LENET, "--pretrained").refused(1, "28x28", "26x27")
+    assert cli(*LENET, "--pretrained").refused(1, "28x28", "27x26")
 
 
 @pytest.mark.parametrize(
@@ -189,10 +189,10 @@ def test_every_command_and_flag_is_documented(cli, command):
 
 def test_other_peoples_files_are_not_replaced(cli):
     Path("model.json").write_text('{"modelTopology": {}}')
-    Path("notes.txt").write_text("keep me")
+    Path("train.py").write_text("keep me")
     before = files_in(".")
-    assert cli(*SMALL, "--save_data").refused(2, "model.json", "another program")
-    assert cli(*SMALL, "--checkpoint=notes.txt").refused(1, "some other file")
+    assert cli(*SMALL, "--save_data").refused(1, "model.json", "not written by")
+    assert cli(*SMALL, "--checkpoint=train.py").refused(1, "not written by")
     assert files_in(".") == before
 
 

@@ -160,6 +160,7 @@ def test_the_next_chunk_is_made_before_the_host_waits_for_the_card(machine, monk
     monkeypatch.setattr(Chunks, "make", lambda *given: machine.host_calls.append("make") or make(*given))
     monkeypatch.setattr("lenet_cli.training.trainer.CHUNK_SECONDS", 0)  # a step in each chunk
     machine.host_calls.clear()
-    trainer.train(lambda _: None)
+    for _ in range(3):
+        trainer.take_steps(3)
     calls = " ".join(machine.host_calls)
     assert (calls.count("make"), calls.count("graph make copy")) == (3, 2)

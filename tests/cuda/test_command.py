@@ -119,9 +119,9 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(program, train, tmp_path)
     )
     dying = after(
         "import os\n"
-        "from lenet_cli.training import trainer\n"
-        "save = trainer.save_checkpoint\n"
-        "trainer.save_checkpoint = lambda *arguments: (save(*arguments), os._exit(9))",
+        "from lenet_cli.storage.checkpoint import CheckpointFile as File\n"
+        "save = File.save\n"
+        "File.save = lambda *given, **named: (save(*given, **named), os._exit(9))",
         program,
     )
     path = tmp_path / "run.safetensors"

@@ -4,6 +4,7 @@ import gzip
 import io
 import struct
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,8 @@ import pytest
 from PIL import Image
 
 from lenet_cli.datasets.checks import announce
-from lenet_cli.datasets.finding import find_layout
-from lenet_cli.datasets.fitting import fit_data, record_for
-from lenet_cli.datasets.loading import as_flagged, read_data
+from lenet_cli.datasets.fitting import fit_data, with_classes
+from lenet_cli.datasets.loading import load_data
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.initialisers import initialise
@@ -67,14 +67,17 @@ def csv_text(rows, delimiter=",", end="\n"):
 def load_all(training=True, test=True, like=None, **flags):
     """The training, validation and test sets, fitted to the network `like` if there is one."""
     sources, needs = Sources(**flags), Needs(training, test)
-    layout = find_layout(sources, needs)
-    data = as_flagged(read_data(layout, sources, needs, like and like.record), sources, like and like.record)
-    data = divide(data, Seen(), hold_out=test and not data.test, trains=training).data
+    record, divided = like and like.record, partial(_divided, training=training, test=test)
+    layout, data, record, _, _ = load_data(sources, needs, record, divided)
     announce(layout, data)
     if data.training and not like:
-        record = record_for(data, None, sources, trains=True)
+        record = with_classes(record, data, None, sources, trains=True)
         like = replace(initialise(build_model("relu", record, data), "he", 0), record=record)
-    return fit_data(data, like, is_new=False) if like else data
+    return fit_data(data, like) if like else data
+
+
+def _divided(data, training, test):
+    return divide(data, Seen(), hold_out=test and not data.test, trains=training)
 
 
 def load(*arguments, **flags):
@@ -100,6 +103,16 @@ def pairs(dataset):
 def encoded(image, kind="PNG"):
     Image.fromarray(image).save(content := io.BytesIO(), kind)
     return content.getvalue()
+
+
+PETS = ("cat", "Dog 10", "dog 2")
+PET_IMAGES, PET_LABELS = DIGITS[:120, ::2, ::2], ANSWERS[:120] % 3
+
+
+def write_pets(root, first=0):
+    """What the stored networks with these classes were trained on."""
+    for place in range(first, len(PET_IMAGES)):
+        write(Path(root, PETS[PET_LABELS[place]], f"{place}.png"), encoded(PET_IMAGES[place]))
 
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (12, 3, 32, 32), np.uint8)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.datasets.arrays import as_images, from_arrays
-from lenet_cli.datasets.dataset import Data
+from lenet_cli.datasets.arrays import as_bytes, as_images
+from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.model.record import Record
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
@@ -15,15 +16,21 @@ from tests.datasets.samples import (
 )
 
 
+def plan_for(training, test=None):
+    arrays = {"train": Stored(*training)} | ({"test": Stored(*test)} if test else {})
+    return set_up({"batch_size": 8, "model": "dense2"}, Ranks(), arrays)
+
+
 @pytest.mark.parametrize("shape", [(-1, 784), (-1, 28, 28), (-1, 28, 28, 1), (-1, 1, 28, 28)])
 def test_bytes_are_not_copied(shape):
-    images = as_images(IMAGES.reshape(shape), "x")
+    images = as_bytes(as_images(IMAGES.reshape(shape), "x"), "x", Record())
     assert images.shape == (40, 1, 28, 28) and np.shares_memory(images, IMAGES)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_every_byte_survives_as_a_fraction(dtype):
-    assert as_images((np.arange(256) / 255).astype(dtype)[None], "x").ravel().tolist() == list(range(256))
+    images = as_images((np.arange(256) / 255).astype(dtype)[None], "x")
+    assert as_bytes(images, "x", Record()).ravel().tolist() == list(range(256))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +39,6 @@ def test_every_byte_survives_as_a_fraction(dtype):
         (IMAGES / 255 - 0.5, LABELS, "from -0.5 to 0.5"),
         (IMAGES / 100, LABELS, "from 0 to 2.55"),
         (IMAGES * np.nan, LABELS, "nan"),
-        (IMAGES * np.uint16(257), LABELS, "65535"),
         (np.zeros((2, 15)), [0, 1], "not a set of images"),
         ([[1], [1, 2]], [0, 1], "one size"),
         (IMAGES[:2], [0, -1], "image 2 is -1"),
@@ -43,13 +49,15 @@ def test_every_byte_survives_as_a_fraction(dtype):
 )
 def test_refusals(images, labels, cause):
     with pytest.raises(LenetError, match=cause):
-        from_arrays(images, labels)
+        lenet_cli.train((images, labels))
 
 
 def test_only_centred_light_strokes_are_strokes():
     solid = np.pad(np.full((40, 20, 12), 150), ((0, 0), (4, 4), (8, 8)))
     cornered = np.pad(IMAGES, ((0, 0), (0, 20), (0, 20)))
-    found = [from_arrays(images, LABELS).preparation for images in (IMAGES, ~IMAGES, solid, cornered)]
+    found = [
+        plan_for((images, LABELS)).weights.record.preparation for images in (IMAGES, ~IMAGES, solid, cornered)
+    ]
     assert found == ["strokes", "resize", "resize", "resize"]
 
 
@@ -62,7 +70,7 @@ def test_one_class_is_refused():
 def test_warnings(side, caplog):
     def warnings(training, test):
         caplog.clear()
-        set_up({"batch_size": 8}, Ranks(), Data(from_arrays(*training), None, test and from_arrays(*test)))
+        plan_for(training, test)
         return [record.message for record in caplog.records if record.levelname == "WARNING"]
 
     digits = DIGITS[:, :side, :side]

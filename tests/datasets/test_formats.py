@@ -15,6 +15,7 @@ from PIL import Image
 
 from lenet_cli.datasets import decoding, files
 from lenet_cli.datasets.formats import archives
+from lenet_cli.pictures import decoding as pictures
 from lenet_cli.system import progress
 from tests.datasets.samples import (
     ANSWERS,
@@ -138,8 +139,8 @@ def test_a_few_damaged_pictures_are_left_out_and_many_are_refused(caplog):
 
 def test_a_long_read_shows_progress_and_uses_every_core(monkeypatch, caplog):
     write_folders("set", np.random.default_rng(0).integers(0, 256, (40, 64, 64), np.uint8))
-    together, decode = threading.Barrier(2, timeout=20), decoding.decode
-    monkeypatch.setattr(decoding, "decode", lambda *each: (together.wait(), decode(*each))[1])
+    together, decode = threading.Barrier(2, timeout=20), pictures.decode
+    monkeypatch.setattr(pictures, "decode", lambda *each: (together.wait(), decode(*each))[1])
     monkeypatch.setattr(decoding, "usable_cores", lambda: 2)
     monkeypatch.setattr(decoding, "BATCH_BYTES", 1)
     monkeypatch.setattr(progress, "SECONDS", 0)
@@ -147,19 +148,17 @@ def test_a_long_read_shows_progress_and_uses_every_core(monkeypatch, caplog):
     assert "Reading set: 39 of 40 pictures" in caplog.text
 
 
-@pytest.mark.parametrize("can_start", [True, False])
-def test_helper_processes_give_the_same_images(monkeypatch, caplog, can_start):
+def test_other_processes_give_the_same_images(monkeypatch, caplog):
     write_folders("set", DIGITS[:280], ANSWERS[:280])
     write("set/1/colour.png", encoded(np.dstack([DIGITS[0], DIGITS[1], DIGITS[2]])[:20]))
     write("set/2/empty.png", "")
     alone, _ = load(test=False, data_dir="set")
-    decoded_here, decode = [], decoding.decode
-    monkeypatch.setattr(decoding, "decode", lambda *each: (decoded_here.append(1), decode(*each))[1])
+    decoded_here, decode = [], pictures.decode
+    monkeypatch.setattr(pictures, "decode", lambda *each: (decoded_here.append(1), decode(*each))[1])
     monkeypatch.setattr(decoding, "usable_cores", lambda: 2)
-    monkeypatch.setattr(decoding, "PICTURES_FOR_A_HELPER", 100)
-    monkeypatch.setattr(sys, "executable", sys.executable if can_start else "absent")
+    monkeypatch.setattr(decoding, "PICTURES_FOR_A_PROCESS", 100)
     assert_holds(load(test=False, data_dir="set")[0], alone.images, alone.labels)
-    assert (len(decoded_here) < 40) == can_start != ("helper process failed" in caplog.text)
+    assert len(decoded_here) < 40
     assert caplog.text.count("set/2/empty.png") == caplog.text.count("resized 1 of 281") == 2
 
 

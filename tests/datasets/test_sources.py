@@ -10,6 +10,7 @@ from PIL import Image
 
 from lenet_cli.datasets.checks import check_images
 from lenet_cli.datasets.dataset import Data
+from lenet_cli.datasets.handwriting import choose_preparation
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.model.record import Record
@@ -47,7 +48,7 @@ def test_the_default_is_the_bundled_mnist_and_it_gets_no_warning(caplog):
         for values in (part.images[:, 0], part.labels)
     ]
     assert digests == ["6bbc9ace898e", "a25bea736e30", "2646ac647ad5", "27ae3e4e0951"]
-    assert training.preparation == "strokes"
+    assert choose_preparation(training, Record()) == "strokes"
     assert "bundled MNIST" in caplog.text and "WARNING" not in caplog.text
 
 
@@ -73,9 +74,9 @@ def test_only_what_is_needed_must_exist():
 
 def test_sizes_must_agree():
     write_idx_set()
-    assert_refused("28x28.*network's are 20x24", like=network((1, 24, 20)))
+    assert_refused("28x28.*network's are 24x20", like=network((1, 24, 20)))
     write(NAMES[2], idx(ARRAYS[2][:, :, :20]))
-    assert_refused("20x28.*28x28", 3)
+    assert_refused("28x20.*28x28", 3)
 
 
 @pytest.mark.parametrize("name", ["set.npz", "floats.npz", "x_train.npy", "train.csv", "train.csv.gz"])
@@ -151,7 +152,7 @@ def test_folders_of_any_names_sizes_and_colours():
         Image.new(mode, size, "red").save(f"set/{name}/a.PNG")
     training, _ = load(test=False, data_dir="set")
     assert training.class_names == ("bus 2", "Bus 10", "train")
-    assert (training.shape, training.preparation) == ((3, 28, 28), "resize")
+    assert training.shape == (3, 28, 28)
     assert training.images[:, :, 5, 5].tolist() == [[255, 0, 0], [255, 0, 0], [76, 76, 76]]
 
     like = network((1, 16, 20), class_names=("train", "car", "bus 2"), preparation="resize")
@@ -165,7 +166,7 @@ def test_folders_of_any_names_sizes_and_colours():
 def test_a_folder_of_photos_is_prepared_for_a_network_of_strokes():
     write_folders("photos", ~IMAGES[:2], [7, 3])
     _, test = load(training=False, test_images="photos", like=network())
-    assert (test.labels.tolist(), test.preparation) == ([3, 7], "strokes")
+    assert test.labels.tolist() == [3, 7] and test.images.mean() < 60
 
 
 def test_heavy_libraries_are_imported_late():

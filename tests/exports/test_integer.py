@@ -223,10 +223,9 @@ def test_refusals_write_nothing(cli):
     before, test = files_in("."), "--test_images=own/train-images-idx3-ubyte"
     assert cli("export", "net.c", "--checkpoint=run").refused(1, "lstm1 (lstm2)")
     assert cli("info", "--checkpoint=run", "--json").json["c_export"] is None
-    assert cli("export", "net.c").refused(1, "not trained on", "--data_dir")
+    assert cli("export", "net.c").refused(3, "no test images")
     assert cli("export", "net.c", TINY).refused(1, "not trained on")
-    assert cli("export", "mine.c", "--data_dir=own").refused(1, "mine_api.h is no export of ours")
-    assert cli("export", "net.c", test).refused(1, "calibrated on training images", "--train_images")
+    assert cli("export", "mine.c", "--data_dir=own").refused(1, "mine_api.h was not written by lenet-train")
     assert cli("export", "net.c", test, "--data_dir=own").refused(1, "are test images")
     assert cli("export", 'a"b.c', TINY).refused(1, "#include")
     Path("net_api.h").mkdir()

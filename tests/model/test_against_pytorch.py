@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.exports.torch_tensors import to_safetensors
 from lenet_cli.inference.scoring import class_probabilities
+from lenet_cli.storage.torch_file import to_safetensors
 from tests.support.commands import ROOT
 from tests.support.conformance import CASES, WITH_PEERS, answers, inputs
 

@@ -8,7 +8,7 @@ from PIL import Image
 from lenet_cli.inference.unlabelled import list_files, read_unlabelled
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.decoding import decode
-from lenet_cli.pictures.preparing import BLANK, SEVERAL, prepare
+from lenet_cli.pictures.preparing import BLANK, SEVERAL, network_input
 from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import (
     DIGITS,
@@ -20,7 +20,6 @@ from tests.datasets.samples import (
     write,
 )
 
-SHAPE = (1, 28, 28)
 Y, X = np.mgrid[:300, :400]
 SCENES = {
     "gradient": lambda page: page * (0.4 + X / 700),
@@ -43,7 +42,7 @@ def page_with(*digits):
 
 
 def photograph(page):
-    return prepare(Image.fromarray((page * 255).clip(0, 255).astype(np.uint8)), SHAPE, "strokes")
+    return network_input(Image.fromarray((page * 255).clip(0, 255).astype(np.uint8)), Record())
 
 
 def nearest_digit(image):
@@ -64,14 +63,14 @@ def test_a_hairline_is_thickened():
 
 def test_mnist_is_left_alone():
     for digit in DIGITS:
-        np.testing.assert_array_equal(prepare(Image.fromarray(digit), SHAPE, "strokes").image[0], digit)
+        np.testing.assert_array_equal(network_input(Image.fromarray(digit), Record()).image[0], digit)
 
 
 def test_warnings():
-    assert photograph(SCENES["gradient"](page_with())).warning == BLANK
-    assert photograph(page_with(IMAGES[0], IMAGES[1])).warning == SEVERAL
+    assert photograph(SCENES["gradient"](page_with())).remark == BLANK
+    assert photograph(page_with(IMAGES[0], IMAGES[1])).remark == SEVERAL
     for size in ((1, 1), (1, 900), (3, 2)):
-        assert prepare(Image.new("RGB", size), SHAPE, "strokes").warning == BLANK
+        assert network_input(Image.new("RGB", size), Record()).remark == BLANK
 
 
 def test_pictures_are_read_as_a_viewer_shows_them():
@@ -83,9 +82,8 @@ def test_pictures_are_read_as_a_viewer_shows_them():
     Image.fromarray(np.dstack([np.full_like(digit, 255), digit])).save("white ink.png")
     Image.fromarray(np.dstack([np.zeros_like(digit), digit])).save("black ink.png")
     for path in Path().iterdir():
-        np.testing.assert_array_equal(
-            decode(io.BytesIO(path.read_bytes()), path), ~digit if "black" in path.name else digit, path.name
-        )
+        image, _ = network_input(decode(io.BytesIO(path.read_bytes()), path), Record(preparation="resize"))
+        np.testing.assert_array_equal(image[0], ~digit if "black" in path.name else digit, path.name)
 
 
 def test_one_unreadable_file_does_not_stop_the_rest():

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 import lenet_cli
-from lenet_cli.pictures.preparing import prepare
+from lenet_cli.model.record import Record
+from lenet_cli.pictures.preparing import network_input
 from lenet_cli.pictures.resizing import as_picture, resize, resize_all
 from tests.support.commands import ROOT, SMALL, TINY, tiny
 
@@ -45,7 +46,7 @@ def test_any_proportions_leave_something(fit, size):
 def test_arrays_are_resized_as_pictures_are(channels):
     images = np.random.default_rng(0).integers(0, 256, (2, channels, 9, 14), np.uint8)
     planes = [[resize(as_picture(plane[None]), (1, 5, 6), "crop")[0] for plane in image] for image in images]
-    assert np.array_equal(resize_all(images, 5, 6, "crop"), planes)
+    assert np.array_equal(resize_all(images, (channels, 5, 6), "crop"), planes)
 
 
 @pytest.mark.parametrize("fit", ["stretch", "crop", "pad"])
@@ -103,8 +104,11 @@ def test_digits_are_prepared_and_then_resized_as_the_training_digits_were(shape,
     for digit in tiny()[0][:20]:
         picture = Image.fromarray(digit)
         expected, photo = resize(picture, shape, fit), Image.fromarray(255 - digit).resize((200, 200))
-        assert np.array_equal(prepare(picture, shape, "strokes", fit).image, expected)
-        assert np.corrcoef(prepare(photo, shape, "strokes", fit).image.ravel(), expected.ravel())[0, 1] > 0.6
+        assert np.array_equal(network_input(picture, Record(shape, fit=fit)).image, expected)
+        assert (
+            np.corrcoef(network_input(photo, Record(shape, fit=fit)).image.ravel(), expected.ravel())[0, 1]
+            > 0.6
+        )
 
 
 def test_dim_pictures_are_recognised_as_the_arrays_that_were_trained_on(cli):
@@ -143,7 +147,7 @@ def test_a_fit_alone_gives_test_images_the_size_of_the_training_images():
 
 def test_shrinking_large_photos_by_default_is_pointed_out(cli):
     write_photos([(48, 48), (48, 48), *((300 + more, 200) for more in range(22))])
-    assert "x200 are shrunk to 28x28" in cli(*TRAIN, "--data_dir=photos", "--quiet").err
+    assert "shrunk to 28x28" in cli(*TRAIN, "--data_dir=photos", "--quiet").err
     assert "shrunk" not in cli(*TRAIN, "--data_dir=photos", "--image_size=28").err
 
 

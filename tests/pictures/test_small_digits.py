@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from lenet_cli.pictures.preparing import BLANK, prepare
+from lenet_cli.model.record import Record
+from lenet_cli.pictures.preparing import BLANK, network_input
 from tests.support.commands import tiny
 
 DIGITS = tiny()[0][:10]
@@ -59,7 +60,7 @@ def frame(side, sides, inset, thickness, degrees):
 def prepared(ink, tone="white on black"):
     paper, pen = TONES[tone]
     picture = Image.fromarray(np.rint(paper + (pen - paper) * (ink / 255)).astype(np.uint8))
-    image, warning = prepare(picture, (1, 28, 28), "strokes")
+    image, warning = network_input(picture, Record())
     assert warning is None
     return image[0]
 
@@ -127,4 +128,4 @@ def test_a_page_on_a_table_is_not_a_bold_stroke():
 @pytest.mark.parametrize("noise", [0, 4, 12])
 def test_an_empty_page_is_blank(noise):
     page = np.random.default_rng(0).normal(170, noise, (28, 28)).astype(np.uint8)
-    assert prepare(Image.fromarray(page), (1, 28, 28), "strokes").warning == BLANK
+    assert network_input(Image.fromarray(page), Record()).remark == BLANK

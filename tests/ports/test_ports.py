@@ -60,8 +60,8 @@ def test_a_run_agrees_with_the_reference_and_resumes_exactly(port):
         np.testing.assert_allclose(whole.weights.tensors()[name], tensor, atol=1e-4, err_msg=name)
 
     dying = (
-        "import os\nfrom lenet_cli.training import trainer\nsave = trainer.save_checkpoint\n"
-        "trainer.save_checkpoint = lambda *arguments: (save(*arguments), os._exit(9))"
+        "import os\nfrom lenet_cli.storage.checkpoint import CheckpointFile as File\nsave = File.save\n"
+        "File.save = lambda *given, **named: (save(*given, **named), os._exit(9))"
     )
     assert port(*flags, "--checkpoint=broken", "--checkpoint_every=3", code=dying).status == 9
     assert load_checkpoint(Path("broken")).step == 3
@@ -119,16 +119,17 @@ def test_an_unwritable_folder_is_refused(port):
 @pytest.mark.parametrize(("seconds", "place"), [(0.5, "run"), (999, "run-2")])
 def test_a_checkpoint_that_is_held_open(port, seconds, place):
     holding = (
-        "import threading\nfrom lenet_cli.training import trainer\nsave, held = trainer.save_checkpoint, []\n"
-        "def save_and_hold(checkpoint, path):\n"
-        "    save(checkpoint, path)\n"
+        "import threading\nfrom lenet_cli.storage.checkpoint import CheckpointFile as File\n"
+        "save, held = File.save, []\n"
+        "def save_and_hold(file, checkpoint, is_last):\n"
+        "    save(file, checkpoint, is_last)\n"
         "    if not held:\n"
-        "        held.append(open(path))\n"
+        "        held.append(open(file.path))\n"
         f"        timer = threading.Timer({seconds}, held[0].close); timer.daemon = True; timer.start()\n"
-        "trainer.save_checkpoint = save_and_hold"
+        "File.save = save_and_hold"
     )
     outcome = port(*SMALL, "--checkpoint=run", "--checkpoint_every=2", code=holding)
-    assert outcome.status == 0 and ("training goes on" in outcome.err) == (place != "run")
+    assert outcome.status == 0 and ("Training goes on" in outcome.err) == (place != "run")
     assert load_checkpoint(Path(place)).step == 6
 
 

@@ -79,7 +79,9 @@ def test_from_a_folder_to_a_prediction(published, cli):
 
 def test_another_file_may_have_trained_on_anything_and_grey_arrays_will_do(published, cli):
     tensors = safetensors.numpy.load_file(published)
-    safetensors.numpy.save_file(tensors | {"fc.bias": tensors["fc.bias"] + 1}, "own.safetensors")
+    safetensors.numpy.save_file(
+        tensors | {name: tensors[name][:7] for name in ("fc.bias", "fc.weight")}, "own.safetensors"
+    )
     np.savez("set.npz", x=tiny()[0][:20], y=np.arange(20) % 2)
     flags = (
         "--preset=photos",
@@ -88,9 +90,8 @@ def test_another_file_may_have_trained_on_anything_and_grey_arrays_will_do(publi
         "--backend=reference",
         "--iterations=1",
     )
-    for origin, is_doubted in ((published, False), ("own.safetensors", True)):
-        outcome = cli(*flags, f"--init_from={origin}")
-        assert outcome.status == 0 and ("cannot be known" in outcome.err) == is_doubted
+    assert cli(*flags, f"--init_from={published}").status == 0
+    assert cli(*flags, "--init_from=own.safetensors").refused(3, "no record", "--test_images")
     assert "conv512x3same in res8" in cli("info", "--preset=photos").out
 
 
@@ -118,7 +119,7 @@ def test_it_is_announced_checked_and_fetched_once(tmp_path, monkeypatch, caplog)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(resnet, "MIRRORS", (f"http://127.0.0.1:{server.server_port}/",))
         with pytest.raises(
-            LenetError, match=r"SHA-256 is wrong.*model\.safetensors.*cache.resnet18.*--init_from"
+            LenetError, match=r"SHA-256 is wrong.*model\.safetensors.*cache.resnet18.*init_from"
         ):
             resnet.fetch_resnet()
         assert "47 MB, Apache-2.0" in caplog.text and not list(Path("cache/resnet18").iterdir())

@@ -92,13 +92,6 @@ def test_a_file_that_was_replaced_by_hand_loads():
     assert Network.load(".").weights["ip2.bias"].tolist() == list(range(10))
 
 
-def test_weights_that_were_set_from_python_count_as_trained(cli):
-    blank = lenet_cli.train(tiny(), model="dense4", iterations=0).network
-    blank.weights["ip2.bias"][:] = 1
-    blank.save(".")
-    assert "replaced-1" in cli(*SMALL, "--iterations=0", "--save_data").err
-
-
 def test_files_under_other_names_are_listed_beside_the_names_they_need(cli):
     for name in ("conv1", "conv2", "dense1", "dense2"):
         write(f"net/{name}.bin", "")
@@ -117,16 +110,62 @@ def test_nan_is_never_saved():
     assert files_in(".") == before
 
 
-def test_untrained_weights_replace_trained_ones_only_with_a_copy(cli):
-    untrained = *SMALL, "--iterations=0", "--classify=0", "--save_data", "--quiet"
-    assert cli(*untrained).err == cli(*untrained).err == ""
+def test_what_is_replaced_is_kept_and_each_output_keeps_its_last_few(cli):
+    outputs = "--save_data", "--checkpoint=run", "--log=log.csv"
+    cli(*SMALL, *outputs)
+    first = files_in(".")
+    assert "kept" not in cli(*SMALL, *outputs[::2]).err and not Path(".replaced").exists()
+    remarks = cli(*SMALL, *outputs, "--model=dense3,bn", "--checkpoint_every=2").err
+    assert remarks.count("is kept in .replaced/") == 3
+    kept = (files_in(f".replaced/{name}-1") for name in ("network", "run", "log.csv"))
+    assert next(kept) | next(kept) | next(kept) == first
+    for seed in range(2, 9):
+        cli(*SMALL, "--log=log.csv", f"--random_seed={seed}")
+    left = {path.name for path in Path(".replaced").iterdir()}
+    assert left == {"network-1", "run-1", *(f"log.csv-{number}" for number in range(4, 9))}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export out.onnx",
+        "export out.safetensors",
+        "evaluate --mistakes=out.csv",
+        "evaluate --plot=out.png",
+        "predict digit.npy --output=out.csv",
+        "plot log.csv --output=out.png",
+    ],
+)
+def test_every_command_keeps_what_it_replaces(cli, command):
+    cli(*SMALL, "--save_data", "--log=log.csv")
+    np.save("digit.npy", tiny()[0][0])
+    name = "out" + Path(command).suffix
+    write(name, "mine")
+    assert cli(*command.split()).status == 0
+    assert files_in(f".replaced/{name}-1") == {name: b"mine"} and Path(name).read_bytes() != b"mine"
+
+
+def test_only_an_export_of_ours_is_replaced_by_another(cli):
     cli(*SMALL, "--save_data")
-    trained = files_in(".")
-    assert cli(*untrained, "--pretrained").err == "" and files_in(".") == trained
-    assert "untrained weights are replacing" in cli(*untrained).err
-    assert files_in("replaced-1") == trained != files_in(".")
-    Path("ip1.bin").write_bytes(trained["ip1.bin"])  # filled in by hand
-    assert "replaced-2" in cli(*untrained).err
+    write("board.h", "/* for lenet-train's network */")
+    assert cli("export", "board.h").refused(1, "board.h was not written by")
+    with pytest.raises(LenetError, match="not written by"):
+        Network.load(".").export("board.h")
+    assert cli("export", "net.h").status == cli("export", "net.h", "--int8").status == 0
+
+
+def test_two_runs_at_once_lose_neither_network():
+    flags = {"model": "dense4", "iterations": 4, "backend": "reference", "save_data": True}
+    flags |= {"checkpoint": "run", "checkpoint_every": 1}
+    others = []
+    last = lenet_cli.train(
+        tiny(),
+        **flags,
+        callback=lambda now: now.step == 3 and others.append(lenet_cli.train(tiny(), **flags)),
+    )
+    assert same(Network.load("."), last.network) and same(Network.load("run"), last.network)
+    for place in (".replaced/network-1", ".replaced/run-2/run"):
+        assert same(Network.load(place), others[0].network)
 
 
 @pytest.mark.parametrize(

@@ -44,9 +44,13 @@ def assert_weights_match(tensors, name):
 
 def assert_matches_recording(backend, name, classify=False):
     trainer = Trainer(_plan(name), backend, Ranks())
-    trainer.train(lambda _: None)
-    assert_weights_match(trainer.weights().tensors(), name)
+    while trainer.step < trainer.plan.iterations:
+        trainer.take_steps(trainer.plan.iterations)
+    weights = trainer.network()
+    assert_weights_match(weights.tensors(), name)
     if classify:
         test = _plan(name).test
-        errors = Evaluator(backend, trainer.state, test.images, test.labels, Ranks()).measure(Loss()).errors
+        errors = (
+            Evaluator(backend, weights, test.images, test.labels, Ranks()).measure(weights, Loss()).errors
+        )
         assert abs(errors / len(test) - TEST_ERRORS[name]) < 0.0015

@@ -38,7 +38,7 @@ def test_training_goes_on_while_the_checkpoint_is_held(cli, held, tries, place):
     cli(*SMALL, "--checkpoint=run", "--iterations=1")
     held["run"] = tries
     outcome = cli(*SMALL, "--checkpoint=run", "--checkpoint_every=2")
-    assert outcome.status == 0 and "training goes on" in outcome.err
+    assert outcome.status == 0 and "Training goes on" in outcome.err
     assert load_checkpoint(Path(place)).step == 6 and set(files_in(".")) == {"run", place}
 
 
@@ -71,7 +71,6 @@ def test_weights_wait_beside_a_held_file(cli, held):
 def test_quoting(monkeypatch, word, expected):
     monkeypatch.setattr(shell, "ON_WINDOWS", True)
     assert shell.quoted(word) == expected
-    assert [each.rstrip("\\") for each in shell.words_of(f"{expected} b")] == [word.rstrip("\\"), "b"]
 
 
 def test_wildcards_are_expanded_only_where_the_shell_does_not(monkeypatch):

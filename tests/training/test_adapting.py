@@ -109,7 +109,7 @@ def test_a_stored_network_and_checkpoint_with_a_fit_an_average_and_frozen_layers
     stored = lenet_cli.Network.load("old")
     assert stored.probabilities(IMAGES[:1])[0, :3] == pytest.approx([0.442399, 0.178281, 0.242439], abs=1e-5)
     assert cli("--resume=old/run", "--backend=reference", "--save_data").status == 0
-    assert json.loads(Path("model.json").read_text()).items() >= {("fit", "pad"), ("mirrors", True)}
+    assert json.loads(Path("model.json").read_text()).items() >= {"fit": "pad", "mirrors": True}.items()
     for name, values in lenet_cli.Network.load(".").weights.items():
         assert values == pytest.approx(stored.weights[name], abs=1e-5)
 
@@ -117,7 +117,7 @@ def test_a_stored_network_and_checkpoint_with_a_fit_an_average_and_frozen_layers
 def test_refusals(base, cli):
     start = *PLAIN, "--init_from=base"
     before = files_in("base"), files_in(".")
-    assert cli(*start, "--save_data", "--weights_dir=./base/").refused(1, "only reads", "--weights_dir")
+    assert cli(*start, "--save_data", "--weights_dir=./base/").refused(1, "to read", "--weights_dir")
     assert cli(*PLAIN, "--init_from=base.safetensors", "--checkpoint=base.safetensors").refused(1, "to read")
     assert cli(*start, "--freeze=ip2").refused(1, "--freeze", "res1, res2, gap1")
     assert cli(*start, "--pretrained").refused(1, "leave one out")

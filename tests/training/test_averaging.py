@@ -5,9 +5,8 @@ import pytest
 from PIL import Image
 
 import lenet_cli
-from lenet_cli.model.layers.batchnorm import MOMENTUM
-from lenet_cli.training.averaging import MEASURED_BATCHES
-from tests.support.commands import SMALL, TINY, tiny
+from lenet_cli.training.trainer import MEASURED_BATCHES
+from tests.support.commands import SMALL, tiny
 
 FLAGS = {"model": "dense9,bn,relu", "init": "he", "backend": "reference", "random_seed": 1, "classify": 0}
 FLAGS |= {"lr_policy": "constant", "learning_rate": 0.3, "batch_size": 20}
@@ -19,12 +18,21 @@ def test_the_result_is_the_weighted_mean_of_every_step_with_statistics_of_its_ow
     for name in ("ip1", "bn1", "ip2.bias"):
         expected = np.average([each[name] for each in steps], axis=0, weights=[1, 2, 4])
         np.testing.assert_allclose(average[name], expected, atol=1e-6)
-    batches = tiny()[0][: 20 * MEASURED_BATCHES].reshape(MEASURED_BATCHES, 20, -1) / 255
-    means = (batches @ average["ip1"].T + average["ip1.bias"]).mean(axis=1)
-    shares = (1 - MOMENTUM) ** np.arange(MEASURED_BATCHES)[::-1]
-    np.testing.assert_allclose(average["bn1.mean"], np.average(means, axis=0, weights=shares), atol=1e-5)
+    values = (tiny()[0][: 20 * MEASURED_BATCHES].reshape(MEASURED_BATCHES, 20, -1) / 255) @ average["ip1"].T
+    np.testing.assert_allclose(average["bn1.mean"], values.mean(axis=(0, 1)) + average["ip1.bias"], atol=1e-5)
+    np.testing.assert_allclose(average["bn1.variance"], values.var(axis=1, ddof=1).mean(axis=0), rtol=1e-4)
     stored = lenet_cli.Network.load("run").weights
     assert all(np.array_equal(stored[name], average[name]) for name in average)
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_batch_norms_statistics_are_those_of_the_weights_even_after_few_steps(backend):
+    flags = {"preset": "sprint", "epochs": 3, "random_seed": 1, "backend": backend, "validation": 50}
+    result = lenet_cli.train(tiny(), tiny("t10k"), **flags, checkpoint="run")
+    assert result.test_error < 0.1 and result.validation_error < 0.15
+    network = lenet_cli.Network.load("run")
+    outputs = network.activations(tiny()[0])["pool2"]
+    np.testing.assert_allclose(network.weights["bn2.variance"], outputs.var(axis=(0, 2, 3)), rtol=0.1)
 
 
 def test_validating_an_average_does_not_disturb_training():
@@ -42,14 +50,19 @@ def test_views_are_mirrored_only_if_training_was(cli, flip):
     padded = np.pad(images, ((0, 0), (1, 1), (1, 1)), "reflect")
     views = [padded[:, at : at + 28, at : at + 28] for at in range(3)]
     views += [view[..., ::-1] for view in views if flip]
-    expected = np.exp(np.mean([np.log(network.probabilities(view)) for view in views], axis=0))
+    expected = np.exp(np.mean([np.log(network.probabilities(view, tta=False)) for view in views], axis=0))
     expected /= expected.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(network.probabilities(images, tta=True), expected, atol=1e-5)
+    np.testing.assert_allclose(network.probabilities(images), expected, atol=1e-5)
     errors = (expected.argmax(axis=1) != labels).sum()
-    assert trained["test_errors"] == cli("evaluate", TINY, "--tta", "--json").json["test_errors"] == errors
+    assert trained["test_errors"] == cli("evaluate", "--json").json["test_errors"] == errors
+    assert (
+        cli("--pretrained", "--iterations=0", "--backend=reference", "--json").json["test_errors"] == errors
+    )
+    plain = (network.probabilities(images, tta=False).argmax(axis=1) != labels).sum()
+    assert cli("evaluate", "--notta", "--json").json["test_errors"] == plain != errors
     Image.fromarray(images[0]).save("digit.png")
     np.testing.assert_allclose(
-        cli("predict", "digit.png", "--tta", "--json").json[0]["probabilities"], expected[0], atol=1e-5
+        cli("predict", "digit.png", "--json").json[0]["probabilities"], expected[0], atol=1e-5
     )
 
 

@@ -11,7 +11,6 @@ from PIL import Image
 import lenet_cli
 from lenet_cli import LenetError
 from lenet_cli.model.layers import LAYERS
-from lenet_cli.system.keywords import in_keywords
 from tests.support.c_programs import compiled, run_on
 from tests.support.commands import tiny
 
@@ -180,11 +179,10 @@ def test_errors_name_keywords(flags, words):
     assert "--" not in str(raised.value)
 
 
-def test_rewording_spares_paths_and_commands():
-    message = "a/--b.csv or --c.png: try --preset=fast, --noflip or --shuffle; or run: lenet-train info --x"
-    assert in_keywords(message) == (
-        'a/--b.csv or --c.png: try preset="fast", flip=False or shuffle=True; or run: lenet-train info --x'
-    )
+@pytest.mark.parametrize("name", ["the flags/x", "a --shuffle", "--data_dir=x"])
+def test_a_users_text_is_never_taken_for_a_flag(name):
+    with pytest.raises(LenetError, match=f"cannot read {name}: "):
+        lenet_cli.train(data_dir=name)
 
 
 def test_the_package_says_that_it_is_typed():

@@ -11,9 +11,8 @@ from PIL import Image
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.inference import scoring
 from lenet_cli.model.seen import fingerprints_of
-from lenet_cli.training import run, trainer
-from tests.datasets.samples import ANSWERS, DIGITS, write_folders
-from tests.release.scenarios import HELD_OUT, IMAGES, LABELS, folders
+from lenet_cli.training import run, supervisor
+from tests.datasets.samples import ANSWERS, DIGITS, write_folders, write_pets
 
 RUN = (
     "--backend=reference",
@@ -89,7 +88,7 @@ class Pictures:
 def watched(monkeypatch):
     """The images that a command trains on and those that it scores, taken where they reach a back end."""
     images = {"trained": [], "scored": []}
-    train, evaluator, batches = TrainingContext.train, trainer.Evaluator, scoring.probability_batches
+    train, evaluator, batches = TrainingContext.train, supervisor.Evaluator, scoring.probability_batches
 
     def spy(real, kind, pick):
         return lambda *given, **named: (images[kind].append(pick(*given)), real(*given, **named))[1]
@@ -97,7 +96,7 @@ def watched(monkeypatch):
     monkeypatch.setattr(
         TrainingContext, "train", spy(train, "trained", lambda c, k, *_: c.feed.images[k.indices.ravel()])
     )
-    for module in (trainer, run):
+    for module in (supervisor, run):
         monkeypatch.setattr(module, "Evaluator", spy(evaluator, "scored", lambda *each: each[2]))
     monkeypatch.setattr(scoring, "probability_batches", spy(batches, "scored", lambda *each: each[1]))
     return images
@@ -175,30 +174,19 @@ def test_a_named_test_set_that_was_trained_on_gets_a_warning(cli):
     assert "90 of the 100 test images are also training images" in cli(*EVALUATE, "--test_images=set").err
 
 
-@pytest.mark.parametrize("loss", ["model.seen", "damaged", "other weights", "release 0.1.0"])
-def test_what_cannot_be_known_gets_a_warning_for_good(cli, loss):
-    folders("set", IMAGES, LABELS)
-    if loss == "release 0.1.0":
-        shutil.copytree(HELD_OUT, "net")
-    elif loss == "other weights":
-        cli(*SAVE)
+@pytest.mark.parametrize("loss", ["model.seen", "damaged", "other weights"])
+def test_a_network_with_no_record_of_what_it_has_seen_needs_a_named_test_set(cli, loss):
+    write_pets("set")
+    cli(*SAVE)
+    record = Path("net/model.seen")
+    if loss == "other weights":
         np.ones(3, "<f4").tofile("net/ip2.bias.bin")
     else:
-        cli(*SAVE)
-        record = Path("net/model.seen")
         record.unlink() if loss == "model.seen" else record.write_bytes(record.read_bytes()[::-1])
-    for command in (EVALUATE, (*SAVE, "--pretrained"), EVALUATE):
-        outcome = cli(*command)
-        assert outcome.status == 0 and DOUBT in outcome.err
-
-
-def test_a_network_of_the_first_release_keeps_its_split_where_more_is_read_today(cli):
-    shutil.copytree(HELD_OUT, "net")
-    folders("set/train", IMAGES, LABELS)
-    before = cli(*EVALUATE).json
-    folders("set/val", IMAGES[:9], LABELS[:9])
-    shutil.copy("set/train/cat/1.png", "set/train/cat/0.jfif")
-    assert cli(*EVALUATE).json == before and before["test_images"] == 12
+    for command in (EVALUATE, (*SAVE, "--pretrained")):
+        assert cli(*command).refused(3, "no record of what it has trained on", "--test_images")
+        assert cli(*command, "--test_images=set").status == 0
+    assert cli(*EVALUATE).refused(3, "no record")
 
 
 def test_fingerprints_never_change_and_tell_single_pixels_apart():
@@ -208,11 +196,3 @@ def test_fingerprints_never_change_and_tell_single_pixels_apart():
     ]
     dots = (128 * np.eye(256, dtype=np.uint8)).reshape(256, 1, 16, 16)
     assert len(set(fingerprints_of(dots).tolist())) == 256
-
-
-@pytest.mark.parametrize("network", ["--weights_dir=net", "--checkpoint=net/run"])
-def test_a_stored_record_opens(cli, network):
-    shutil.copytree(HELD_OUT.with_name("seen_v1"), "net")
-    folders("set", IMAGES[5:], LABELS[5:])
-    outcome = cli("evaluate", network, "--data_dir=set", "--json")
-    assert outcome.json["test_images"] == 11 and "warning" not in outcome.err

@@ -81,9 +81,8 @@ def test_lone_steps_are_averaged_on_a_sync():
     assert finish(job).status == 0
     first, second, both = (load_checkpoint(Path(name)) for name in ("first", "second", "both"))
     np.testing.assert_allclose(both.moments, (4 * first.moments + 5 * second.moments) / 9, atol=1e-5)
-    for name, tensor in both.weights.tensors().items():
-        mean = (4 * first.weights.tensors()[name] + 5 * second.weights.tensors()[name]) / 9
-        np.testing.assert_allclose(tensor, mean, atol=1e-5)
+    mean = (4 * first.weights.parameters + 5 * second.weights.parameters) / 9
+    np.testing.assert_allclose(both.weights.parameters, mean, atol=1e-5)
 
 
 def test_lone_ranks_average_their_moving_averages():

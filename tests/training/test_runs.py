@@ -5,14 +5,12 @@ import os
 import shlex
 import shutil
 import signal
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.storage.checkpoint import load_checkpoint, save_checkpoint
 from lenet_cli.storage.log_file import read_log
 from lenet_cli.training import events
 from lenet_cli.training.bar import Bar
@@ -80,14 +78,6 @@ def test_python_is_told_of_a_call_that_trains_on_and_not_of_other_data():
     with pytest.raises(lenet_cli.LenetError, match=r'train\(init_from="my run", iterations=3, ') as caught:
         lenet_cli.train(tiny(), resume="my run", iterations=5)
     assert "mnist" not in str(caught.value) and "--" not in str(caught.value)
-
-
-def test_a_log_keeps_the_steps_that_its_checkpoint_lacks():
-    lenet_cli.train(**JUMPY, checkpoint="run", log="log.csv", callback=lambda now: now.step >= 8)
-    save_checkpoint(replace(load_checkpoint(Path("run")), history=None), Path("run"))  # as release 0.1.0 did
-    lenet_cli.train(resume="run", backend="reference")
-    lenet_cli.train(resume="run", backend="reference", log="log.csv")
-    assert read_log(Path("log.csv"))[:, 0].tolist() == list(range(1, 61))
 
 
 def test_a_stored_checkpoint_with_a_history_and_best_weights_opens():

@@ -160,7 +160,7 @@ class TestTrafficWatch:
 
     def test_a_slow_link_is_reported_once(self, caplog):
         (remark,) = self.remarks(caplog, 0.9, 0.8)
-        assert "80%" in remark and "--split_dense" in remark and "--sync_every=8" in remark
+        assert "80%" in remark and "split_dense" in remark and "sync_every=8" in remark
 
     def test_waiting_for_a_slow_rank_is_not_the_link(self, caplog):
         assert not self.remarks(caplog, 0.9, 0.1) and not self.remarks(caplog, 0.1, 0.9)

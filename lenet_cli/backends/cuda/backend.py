@@ -22,6 +22,7 @@ from lenet_cli.model.model import MAX_VALUES
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 _log = logging.getLogger(__name__)
 _RULES = ("sgd", "adam", "adamw")  # those that the update kernel knows, in the order of its enum
@@ -67,7 +68,7 @@ class CudaBackend(Backend):
     def activation(self, batch: int, shape: Shape) -> Array:
         if batch * math.prod(shape) > MAX_VALUES:
             raise LenetError(
-                f"--batch_size: cuDNN takes at most {MAX_VALUES:,} values in a layer's output; "
+                f"{flag('batch_size')}: cuDNN takes at most {MAX_VALUES:,} values in a layer's output; "
                 f"use at most {MAX_VALUES // math.prod(shape):,} with this model",
                 Exit.BAD_GPU,
             )

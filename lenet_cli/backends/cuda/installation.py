@@ -15,6 +15,7 @@ from lenet_cli.backends.cuda.probe import find_card
 from lenet_cli.system.atomic import require_writable
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.extras import install_command
+from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,9 @@ def find_gpus() -> tuple[Any, int]:
     except RuntimeError as error:
         raise failure("cudaGetDeviceCount", error) from None
     if not driver:
-        raise LenetError("no NVIDIA driver was found; install one, or use --backend=cpu", Exit.BAD_GPU)
+        raise LenetError(
+            f"no NVIDIA driver was found; install one, or use {flag('backend', 'cpu')}", Exit.BAD_GPU
+        )
     card = find_card()
     fix = f", or uninstall CuPy and run: {install_command('cuda12')}" if driver >= 12000 else ""
     raise LenetError(
@@ -113,5 +116,5 @@ def _explained(problem: str, error: Exception, absent: list[str], major: int | N
         advice = "Install" if card.has_card or major else f"{card.remark}. Where there is one to use, install"
         cure = f"pip has not installed {' or '.join(absent)}. {advice} the GPU extra with: {command}"
     else:
-        cure = "it is installed, so mend that cause, try a new environment, or use --backend=cpu"
+        cure = f"it is installed, so mend that cause, try a new environment, or use {flag('backend', 'cpu')}"
     return LenetError(f"{problem} ({reason}); {cure}", Exit.BAD_GPU)

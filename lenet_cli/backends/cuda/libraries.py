@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 CUBLAS_OP_N = 0
 CUBLAS_OP_T = 1
@@ -99,7 +100,7 @@ def failure(call: str, text: object) -> LenetError:
     """What the user is told when any part of the GPU stack fails."""
     reason = " ".join(str(text).split())
     if "out of memory" in reason.lower() or "ALLOC" in reason:
-        reason += "; use a smaller --batch_size, or stop other programs on this GPU"
+        reason += f"; use a smaller {flag('batch_size')}, or stop other programs on this GPU"
     return LenetError(f"GPU: {call} failed: {reason}", Exit.BAD_GPU)
 
 

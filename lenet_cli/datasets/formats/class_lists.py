@@ -4,30 +4,32 @@ import itertools
 import re
 from collections import Counter
 
-from lenet_cli.datasets.arrays import MAX_CLASSES
-from lenet_cli.datasets.classes import unused_name
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.formats.table_rows import DELIMITERS, as_name, cells_of, open_rows
 from lenet_cli.datasets.names import words
+from lenet_cli.model.record import MAX_CLASSES
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 
 _WHOLE = re.compile(r"(\d{1,9})([.,]0*|:)?")
 _MAX_NAME = 200  # characters
 
 
-def class_list_file(flag: str | None) -> Entry | None:
+def class_list_file(given: str | None) -> Entry | None:
     """None if the flag holds the names itself."""
-    return Entry.at(user_path(flag)) if flag and not re.search("[,\n]", flag) else None
+    return Entry.at(user_path(given)) if given and not re.search("[,\n]", given) else None
 
 
-def parse_class_names(flag: str) -> tuple[str, ...]:
-    if file := class_list_file(flag):
+def parse_class_names(given: str) -> tuple[str, ...]:
+    if file := class_list_file(given):
         try:
             return read_class_list(file)
         except LenetError as error:
-            raise LenetError(f"--class_names takes names such as cat,dog or a file: {error}") from None
-    return _checked(flag.split("\n" if "\n" in flag else ","), "--class_names")
+            raise LenetError(
+                f"{flag('class_names')} takes names such as cat,dog or a file: {error}"
+            ) from None
+    return _checked(given.split("\n" if "\n" in given else ","), f"{flag('class_names')}")
 
 
 def read_class_list(file: Entry) -> tuple[str, ...]:
@@ -50,7 +52,8 @@ def read_class_list(file: Entry) -> tuple[str, ...]:
     codes = [name.split(" ")[0] for name in names.values()]
     if "mapping" in words(file.name) and all(re.fullmatch(r"\d{2,4}", code) for code in codes):
         names = {number: chr(int(code)) for number, code in zip(names, codes, strict=True)}
-    return _checked([names.get(number, unused_name(number)) for number in range(max(names) + 1)], file)
+    names = dict(zip(names, _checked(list(names.values()), file), strict=True))
+    return tuple(names.get(number, "") for number in range(max(names) + 1))
 
 
 def _number_and_name(cells: list[str]) -> tuple[int, str] | None:

@@ -9,12 +9,13 @@ from lenet_cli.datasets.files import GZIP, open_data
 from lenet_cli.datasets.formats.cifar import is_cifar
 from lenet_cli.datasets.formats.idx import is_magic
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 Format: TypeAlias = Literal["idx", "npy", "npz", "table", "cifar", "parquet", "picture", "archive"]
 
 # A file with one of these suffixes is a picture even if it is damaged. Others go by their content.
-CLASSIC_SUFFIXES = {"png", "jpg", "jpeg", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff", "webp"}
-PICTURE_SUFFIXES = CLASSIC_SUFFIXES | {"jfif", "jpe", "heic", "heif", "avif", "jp2", "tga"}
+PICTURE_SUFFIXES = {"png", "jpg", "jpeg", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff", "webp"}
+PICTURE_SUFFIXES |= {"jfif", "jpe", "heic", "heif", "avif", "jp2", "tga"}
 ARCHIVE_SUFFIXES = {"zip", "tar", "tgz", "tbz", "tbz2", "txz", "bz2", "xz"}
 _OTHER_SUFFIXES = {
     "csv",
@@ -36,7 +37,7 @@ _FOREIGN = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml|!--)": "a web page, not data; download the raw file",
     rb"version https://git-lfs": "a Git LFS pointer, not data; fetch the file with `git lfs pull`",
     rb"\x80[\x02-\x05].{0,40}(batch_label|filenames|U\x04data)": "a pickle from CIFAR's 'python version', "
-    "and pickles are never loaded; download the 'binary version', or use --dataset=cifar10",
+    f"and pickles are never loaded; download the 'binary version', or use {flag('dataset', 'cifar10')}",
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded; use numpy.savez",
     rb"PK\x03\x04.{26,200}data\.pkl": f"a PyTorch pickle, which is never loaded; use torch.load, {_SAVE}",
     rb"PK\x03\x04.{26}(\[Content_Types|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0": "a spreadsheet or "

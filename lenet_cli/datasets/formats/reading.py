@@ -8,6 +8,7 @@ from lenet_cli.datasets.formats.cifar import read_cifar
 from lenet_cli.datasets.formats.detection import format_of
 from lenet_cli.datasets.formats.idx import read_idx_images, read_idx_labels
 from lenet_cli.datasets.names import Split
+from lenet_cli.model.record import Record
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
@@ -19,7 +20,7 @@ class Stored(NamedTuple):
     counts: Sequence[int] = ()  # of the images in each file, once several are joined
 
 
-def read_images(file: Entry, split: Split | None, role: Split, pixel_max: int | None = None) -> Stored:
+def read_images(file: Entry, split: Split | None, role: Split, record: Record) -> Stored:
     """`split` picks from a file that holds several. Otherwise `role` says which array's name to expect."""
     match format_of(file):
         case "idx":
@@ -33,7 +34,7 @@ def read_images(file: Entry, split: Split | None, role: Split, pixel_max: int | 
         case "table":
             from lenet_cli.datasets.formats.tables import read_table
 
-            return Stored(*read_table(file, split, pixel_max))
+            return Stored(*read_table(file, split, record))
         case "parquet":
             from lenet_cli.datasets.formats.parquet import read_parquet
 

@@ -18,6 +18,7 @@ from lenet_cli.datasets.formats.table_rows import (
 )
 from lenet_cli.datasets.names import SPLITS, Split, listed, split_of, words
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 LABEL_NAMES = ("label", "labels", "class", "target", "digit", "category", "y")
 SPLIT_NAMES = ("usage", "split", "set", "subset", "partition")
@@ -67,7 +68,7 @@ def find_columns(file: Entry, head: list[Row]) -> tuple[Columns, int]:
         raise LenetError(
             f"{file} is a list of pictures or other records ({listed(header)}), not a table of pixels; to "
             "learn from pictures, give it a column of their file names and one called 'label', or name their "
-            "folder with --data_dir and find the labels in their names with --label_pattern"
+            f"folder with {flag('data_dir')} and find the labels in their names with {flag('label_pattern')}"
         )
     if not is_image_size(len(columns.pixels)) and (columns.pixels or not columns.labels):
         raise LenetError(

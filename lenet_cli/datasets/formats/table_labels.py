@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from lenet_cli.datasets.arrays import MAX_CLASSES
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.formats.table_columns import LABEL_NAMES, ROW_NAMES, Columns, is_one_hot
 from lenet_cli.datasets.formats.table_rows import (
@@ -24,6 +23,7 @@ from lenet_cli.datasets.formats.table_rows import (
     open_rows,
     padded,
 )
+from lenet_cli.model.record import MAX_CLASSES
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 

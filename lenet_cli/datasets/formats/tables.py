@@ -25,8 +25,11 @@ from lenet_cli.datasets.formats.table_rows import (
     open_rows,
 )
 from lenet_cli.datasets.names import Split
+from lenet_cli.model.record import Record
+from lenet_cli.pictures.levels import LEEWAY
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.progress import Progress
 
 _BLOCK = 1 << 18  # cells parsed at a time
@@ -34,7 +37,7 @@ _BLOCK = 1 << 18  # cells parsed at a time
 log = logging.getLogger(__name__)
 
 
-def read_table(file: Entry, split: Split | None, pixel_max: int | None) -> tuple[Array, Array | None]:
+def read_table(file: Entry, split: Split | None, record: Record) -> tuple[Array, Array | None]:
     """The rows of pixels, and the labels if there are any. With `split`, only the rows that are in it."""
     with _open_table(file) as (columns, rows):
         last = columns.guessed and label_is_last(file, columns, rows)
@@ -46,10 +49,16 @@ def read_table(file: Entry, split: Split | None, pixel_max: int | None) -> tuple
             )
         if split and (column := columns.split) is not None:
             rows = (row for row in rows if _split_of_row(file, columns, row, column) == split)
-        pixels, labels = _read_body(file, columns, rows, max(255, pixel_max or 0))
+        pixels, labels = _read_body(
+            file, columns, rows, max(255, LEEWAY * int(record.levels[1]) if record.levels else 0)
+        )
     if unused := sorted({*range(columns.width)} - {*columns.pixels, *columns.labels, columns.split}, key=int):
         log.info("%s: left out the columns %s", file, [columns.header[each][:40] for each in unused[:8]])
-    if pixels.dtype == np.uint8 and not pixel_max and pixels.max(initial=0) == 1:  # or 1.0: text cannot tell
+    if record.levels:
+        return pixels.astype(np.float32, copy=False), labels
+    if (
+        pixels.dtype == np.uint8 and not record.pixel_max and pixels.max(initial=0) == 1
+    ):  # or 1.0: text cannot tell
         log.info("%s: every pixel is 0 or 1, so 1 was read as white", file)
         pixels *= 255
     return pixels, labels
@@ -138,7 +147,7 @@ def _parse_carefully(file: Entry, columns: Columns, row: Row, limits: tuple[int,
             raise LenetError(
                 f"{file}: row {row[0]:,}, {columns.title(column)} holds {cells[column][:40]!r}; "
                 f"give a pixel from {limits[0]} to {limits[1]}"
-                + ", or the value of white with --pixel_max"
+                + f", or the value of white with {flag('pixel_max')}"
                 * (value is not None and value > 255)
             )
         values.append(value)

@@ -11,6 +11,7 @@ from lenet_cli.datasets.formats.table_rows import open_rows
 from lenet_cli.datasets.layout.folders import Placed
 from lenet_cli.datasets.names import SPLITS, Split, listed, split_of, words
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Lists:
             raise LenetError(
                 f"{table}: row {row.number:,} calls {picture} {row.label[:40]!r}, and "
                 f"{self.tables[picture]} has called it {self.labels[picture][:40]!r}; "
-                "give it one class, or name one table with --train_labels"
+                f"give it one class, or name one table with {flag('train_labels')}"
             )
         if row.label:
             self.tables.setdefault(picture, table)
@@ -59,7 +60,7 @@ def read_lists(
         if table not in lists.used:
             raise LenetError(
                 f"{table} gives no label to any of the pictures, such as {placed[0].picture}; "
-                "give a table of their file names and labels, or leave the flag out"
+                "give a table of their file names and labels, or leave it out"
             )
     decided = set(lists.labels)
     # One that is named for its labels comes first, and its classes then show which of the others have any.
@@ -72,7 +73,7 @@ def read_lists(
     if len(lists.contested) > list(lists.splits.values()).count("train"):
         raise LenetError(
             f"the lists {listed(sorted(map(str, lists.used)))} put most pictures "
-            "into several splits; name two with --train_labels and --test_labels"
+            f"into several splits; name two with {flag('train_labels')} and {flag('test_labels')}"
         )
     return lists
 

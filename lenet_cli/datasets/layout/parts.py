@@ -55,7 +55,6 @@ class Layout:
     roots: tuple[Entry, ...] = ()  # the folders and archives that the flags named
     reasons: Mapping[Entry, str] = field(default_factory=dict)  # why some of their contents are no part
     validation_is_test: bool = False  # for lack of any other
-    is_default: bool = False  # whether it is the bundled MNIST, for lack of data flags
     named: tuple[Path, ...] = ()  # by the flags, needed or not
 
     @property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lenet_cli.datasets.entries import Entry
 from lenet_cli.datasets.names import listed, natural
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.shell import quoted
+from lenet_cli.system.flags import flag
 
 _GUESSES = (
     r"(?:label|class)[_-]?([^_.]+)",
@@ -30,7 +30,8 @@ def compile_pattern(text: str) -> re.Pattern[str]:
         return re.compile(text)
     except (re.error, RecursionError, OverflowError) as error:
         raise LenetError(
-            f"--label_pattern: {text!r} is no regular expression ({error}); for cat.1.jpg, give '^([a-z]+)'"
+            f"{flag('label_pattern')}: {text!r} is no regular expression ({error}); for cat.1.jpg, give "
+            "'^([a-z]+)'"
         ) from None
 
 
@@ -45,7 +46,7 @@ def reading(pattern: str, pictures: Sequence[Entry], root: Entry) -> str:
     """A flag to copy, and the classes that it gives."""
     labels = {label_by(re.compile(pattern), picture, root) for picture in pictures}
     names = sorted(filter(None, labels), key=natural)
-    return f"--label_pattern={quoted(pattern)} gives the classes {listed(names, 10)}"
+    return f"{flag('label_pattern', pattern)} gives the classes {listed(names, 10)}"
 
 
 def suggest_pattern(pictures: Sequence[Entry], root: Entry) -> str:
@@ -54,7 +55,7 @@ def suggest_pattern(pictures: Sequence[Entry], root: Entry) -> str:
         labels = [label_by(re.compile(guess), picture, root) for picture in sample]
         if labels.count(None) < len(labels) / 10 and 2 <= len(set(labels) - {None}) <= len(labels) / 3:
             return reading(guess, pictures, root)
-    return "--label_pattern=REGEX takes each label from its file's name"
+    return f"{flag('label_pattern', 'REGEX')} takes each label from its file's name"
 
 
 def folder_reading(name: str, pictures: Sequence[Entry], root: Entry) -> str:

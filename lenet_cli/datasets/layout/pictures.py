@@ -21,7 +21,7 @@ from lenet_cli.datasets.names import (
     words,
 )
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.shell import quoted
+from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
@@ -128,8 +128,8 @@ def _several_sets(root: Entry, group: list[Placed]) -> LenetError | None:
     if len({(home.parent, *own_words(home.name)) for home in homes}) < 2:
         return None
     return LenetError(
-        f"{root} holds several sets ({listed([str(home) for home in homes])}); "
-        f"choose one with --{'train' if group[0].split == 'train' else 'test'}_images or --data_dir"
+        f"{root} holds several sets ({listed([str(home) for home in homes])}); choose one with "
+        f"{flag('train_images' if group[0].split == 'train' else 'test_images')} or {flag('data_dir')}"
     )
 
 
@@ -144,16 +144,16 @@ def _two_readings(
     if any(len(labels) > 1 for labels in labels_in.values()):
         table = next(lists.tables[picture] for picture in pictures if picture in lists.tables)
         names = sorted(set().union(*labels_in.values()), key=natural)
-        other = f"--train_labels={table} gives the classes {listed(names, 10)}"
+        other = f"{flag('train_labels', table)} gives the classes {listed(names, 10)}"
     elif inner := inner_classes(paths):
         first = next(
             folder for folder in pictures[0].ancestors() if folder.name == outer or not folder.parent
         )
         other = (
             f"{folder_reading(inner[0], pictures, root)}; "
-            f"--label_pattern={quoted('([^/]+/[^/]+)/[^/]+$')} makes a class "
+            f"{flag('label_pattern', '([^/]+/[^/]+)/[^/]+$')} makes a class "
             "of each inner folder; and if the outer ones are versions of one set, "
-            f"--data_dir={first} takes one"
+            f"{flag('data_dir', first)} takes one"
         )
     else:
         return None

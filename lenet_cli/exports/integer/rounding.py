@@ -15,6 +15,7 @@ from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 OUTLIERS = 0.01  # the share of the images whose extreme values may be clipped
 _MULTIPLIER_BITS, _LARGEST_SHIFT = 15, 47
@@ -66,7 +67,7 @@ def _observe(weights: Weights, images: Array) -> dict[int, Observed]:
             if not np.isfinite(values).all():
                 raise LenetError(
                     "the network's outputs overflow, as after diverging; "
-                    "train it with a lower --learning_rate",
+                    f"train it with a lower {flag('learning_rate')}",
                     Exit.DIVERGED,
                 )
             extremes[position].append(np.stack([-values.min(axis=(1, 2, 3)), values.max(axis=(1, 2, 3))]))

@@ -4,7 +4,6 @@ import math
 import re
 import textwrap
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -98,14 +97,6 @@ def header_path(source: Path) -> Path:
     if not source.name.isprintable() or re.search(r"""["'\\?]""", source.name):
         raise LenetError(f"{source.name}: C cannot #include a name with quotes, ? or \\; choose another name")
     return source.with_name(f"{source.stem}_api.h")
-
-
-def require_ours(paths: list[Path]) -> None:
-    """Exports go among people's own sources, and one of the two names is not even of their choosing."""
-    for path in filter(Path.is_file, paths):
-        with suppress(OSError), path.open("rb") as file:
-            if (start := file.read(256)) and b"Written by lenet-train" not in start:
-                raise LenetError(f"{path} is no export of ours, and would be replaced; choose another name")
 
 
 def _prefix(path: Path) -> str:

@@ -20,6 +20,7 @@ from lenet_cli.backends.cpu.compiler.arguments import Kernel
 from lenet_cli.backends.cpu.compiler.target import Target
 from lenet_cli.system.atomic import require_writable, write_file
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import cache_folder
 
 log = logging.getLogger(__name__)
@@ -42,8 +43,8 @@ def failures_explained() -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:300] or type(error).__name__
         raise LenetError(
-            f"the CPU kernels cannot be compiled or loaded here ({cause}); use --backend=reference, "
-            "which is slower but needs no compiler"
+            f"the CPU kernels cannot be compiled or loaded here ({cause}); use "
+            f"{flag('backend', 'reference')}, which is slower but needs no compiler"
         ) from error
 
 

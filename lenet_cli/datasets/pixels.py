@@ -1,0 +1,82 @@
+"""From pictures or arrays to a network's input. Every command and the API come through here."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.datasets.dataset import describe
+from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.files import MAX_BYTES
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.record import Record
+from lenet_cli.pictures.readiness import are_ready, is_like_training
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
+
+log = logging.getLogger(__name__)
+
+Images: TypeAlias = NDArray[np.uint8]  # count, channels, height, width
+
+
+def picture_inputs(
+    files: Sequence[Entry], source: object, record: Record
+) -> Iterator[tuple[int, tuple[Images, str | None] | LenetError]]:
+    """Each file's place, with its input and any remark on it, or why it has none. They come in any order."""
+    from lenet_cli.datasets.decoding import each_picture
+    from lenet_cli.pictures.preparing import network_input
+
+    return each_picture(files, source, partial(network_input, record=record))
+
+
+def array_inputs(images: Images, source: object, record: Record) -> tuple[Images, dict[int, str]]:
+    """What each image would give as a picture, and the remarks by place. Their levels are applied already."""
+    inputs, remarks = resized(images, source, record), dict[int, str]()
+    if record.preparation != "strokes":
+        return inputs, remarks
+    doubtful = np.arange(len(images))
+    if is_like_training(images.shape[2], images.shape[3], record) and images.shape[1] <= record.shape[0]:
+        doubtful = np.flatnonzero(~are_ready(images, lenient=True))
+    if len(doubtful) and images.shape[1] in (1, 3):
+        from lenet_cli.pictures.preparing import network_input
+        from lenet_cli.pictures.resizing import as_picture
+
+        inputs, record = inputs.copy() if inputs is images else inputs, replace(record, pixel_max=None)
+        for place in doubtful.tolist():
+            inputs[place], remark = network_input(as_picture(images[place]), record)
+            remarks |= {place: remark} if remark else {}
+    return inputs, remarks
+
+
+def resized(images: Images, source: object, record: Record) -> Images:
+    if (shape := images.shape[1:]) == record.shape:
+        return images
+    if shape[0] != record.shape[0] and {shape[0], record.shape[0]} != {1, 3}:
+        raise LenetError(
+            f"{source}: the images have {shape[0]} channels, and the network takes {record.shape[0]}; "
+            "give images with as many"
+        )
+    from lenet_cli.pictures.resizing import resize_all
+
+    require_room(source, len(images), record.shape)
+    return resize_all(images, record.shape, record.fit)
+
+
+def require_shape(shape: Shape, record: Record, what: str, whose: str = "the network's") -> None:
+    """Labelled arrays of another size are likelier the wrong file than meant to be resized."""
+    if shape != record.shape and not record.fit:
+        cure = f"give images of one size, or resize them with {flag('fit', 'stretch')}"
+        raise LenetError(f"{what} are {describe(shape)}, and {whose} are {describe(record.shape)}; {cure}")
+
+
+def require_room(source: object, count: int, shape: Shape) -> None:
+    if (size := count * math.prod(shape)) > MAX_BYTES:
+        raise LenetError(
+            f"{source}: {count:,} images of {describe(shape)} take {size:,} bytes, and the limit is "
+            f"{MAX_BYTES:,}; give a smaller {flag('image_size')}, or use a part of them"
+        )

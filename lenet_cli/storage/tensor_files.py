@@ -1,0 +1,52 @@
+"""What checkpoints and exports have in common: they are safetensors files, with JSON in their metadata."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
+
+
+def metadata_of(path: Path) -> dict[str, str]:
+    """Empty for any other file."""
+    with suppress(LenetError), opened(path) as file:
+        return file.metadata() or {}
+    return {}
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """A failure inside the block, of the kinds that a malformed file causes, becomes a message."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        path.open("rb").close()  # for the system's own words on a missing file or a folder
+        with safe_open(path, "numpy") as file:
+            yield file
+        return
+    except OSError as error:
+        cause = f"{error.strerror or error}; name a checkpoint or a .safetensors export"
+    except SafetensorError as error:
+        cause = f"it is cut short, damaged or no safetensors file ({error}); name a checkpoint or an export"
+    except (LookupError, TypeError, ValueError, AttributeError):
+        cause = "it is damaged; restore it from a copy"
+    except LenetError as error:
+        cause = str(error)
+    raise LenetError(f"cannot use {path}: {cause}")
+
+
+def fingerprint(*arrays: Array) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def seal(text: str, *tensors: Array) -> str:
+    return fingerprint(np.frombuffer(text.encode(), np.uint8), *tensors)

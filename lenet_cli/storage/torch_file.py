@@ -1,0 +1,64 @@
+"""A whole network as one safetensors file, under the names that PyTorch's modules give their tensors."""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lenet_cli.model.layers import LSTM
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.description import Description, pack_seen, parse_json
+from lenet_cli.storage.tensor_files import opened
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
+
+TORCH_NAMES = {"": "weight", ".bias": "bias", ".mean": "running_mean", ".variance": "running_var"}
+_MOST_SEEN = 64 << 20  # bytes, since a header may have 100 MB
+
+
+def to_safetensors(weights: Weights) -> bytes:
+    """It is made to be handed over, so it names no path."""
+    import safetensors.numpy
+
+    data = weights.record.data if set(weights.record.data) == {"dataset"} else {}
+    description = Description.of(replace(weights, record=replace(weights.record, data=data)))
+    seen = base64.b64encode(pack_seen(weights.seen)[:_MOST_SEEN]).decode()
+    tensors = {name: np.ascontiguousarray(values) for name, values in _by_torch_name(weights)}
+    return safetensors.numpy.save(
+        tensors, {"format": "pt", "model": json.dumps(description.to_json()), "seen": seen}
+    )
+
+
+def load_export(path: Path) -> Weights:
+    with opened(path) as file:
+        metadata = file.metadata()
+        description = Description.from_json(parse_json(metadata["model"]))
+        model = description.model
+        if 4 * model.parameter_count > path.stat().st_size:
+            raise ValueError
+        vectors = [np.zeros(count, np.float32) for count in (model.parameter_count, model.statistic_count)]
+        for name, ours in _by_torch_name(Weights(model, vectors[0], vectors[1], description.record)):
+            if (theirs := file.get_tensor(name)).shape != ours.shape or not np.isfinite(theirs).all():
+                raise LenetError(
+                    f"its {name} has another shape, or values that are not finite; export it again"
+                )
+            ours[...] = theirs
+        return description.with_values(vectors[0], vectors[1], base64.b64decode(metadata.get("seen", "")))
+
+
+def _by_torch_name(weights: Weights) -> Iterator[tuple[str, Array]]:
+    """Views of the network's vectors, but for an LSTM's second bias, which we do not have."""
+    ours = weights.tensors()
+    for node in weights.model.nodes:
+        if not isinstance(node.layer, LSTM):
+            for slot in node.parameters + node.statistics:
+                yield f"{node.name}.{TORCH_NAMES[slot.tensor.suffix]}", ours[slot.name]
+            continue
+        matrices, biases = (ours[slot.name] for slot in node.parameters)
+        for matrix, bias, end in zip(matrices, biases, ("l0", "l0_reverse"), strict=False):
+            parts = *np.hsplit(matrix, [-node.layer.units]), bias, np.zeros_like(bias)
+            for name, part in zip(("weight_ih", "weight_hh", "bias_ih", "bias_hh"), parts, strict=True):
+                yield f"{node.name}.{name}_{end}", part

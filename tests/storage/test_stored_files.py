@@ -1,0 +1,95 @@
+"""What released versions saved. `held_out_v1` is of commit a8d1b0c, and `averaged_v1` and `renamed_v1` of 662b3a1."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lenet_cli
+from lenet_cli import Network
+from tests.datasets.samples import PET_IMAGES, PET_LABELS, write_pets
+from tests.support.commands import ROOT
+
+FIXTURES = ROOT / "tests" / "fixtures"
+STORED = [
+    *(path.parent for path in FIXTURES.glob("*/model.json")),
+    *FIXTURES.glob("*/run"),
+    *FIXTURES.rglob("*.safetensors"),
+]
+
+
+def copied(name):
+    shutil.copytree(FIXTURES / name, "old")
+    write_pets("set")
+    return json.loads(path.read_text()) if (path := Path("old/expected.json")).exists() else None
+
+
+@pytest.mark.parametrize("path", sorted(STORED), ids=lambda path: str(path.relative_to(FIXTURES)))
+def test_each_opens_and_is_the_same_once_saved_again(path):
+    network = Network.load(path)
+    network.save("again")
+    network.export("again.safetensors")
+    images = np.random.default_rng(0).integers(0, 256, (3, *network._weights.record.shape), np.uint8)
+    for again in map(Network.load, ("again", "again.safetensors")):
+        assert np.array_equal(again.probabilities(images), network.probabilities(images))
+        assert again.class_names == network.class_names
+    assert json.loads(Path("again/model.json").read_text())["version"] == 2
+
+
+@pytest.mark.parametrize("name", ["averaged_v1", "averaged_v2"])
+def test_a_network_gives_the_answers_that_it_gave(cli, name):
+    expected = copied(name)
+    for path in ("old", "old/run", "old/export.safetensors"):
+        found = Network.load(path).probabilities(PET_IMAGES[:3], tta=False)
+        np.testing.assert_allclose(found, expected["probabilities"], atol=1e-6)
+    np.testing.assert_allclose(
+        Network.load("old/run").probabilities(PET_IMAGES[:3]), expected["with_tta"], atol=1e-6
+    )
+    found = cli("evaluate", "--checkpoint=old/run", "--data_dir=set", "--json").json
+    assert (found["test_errors"], found["test_images"]) == (expected["test_errors"], 12)
+
+
+@pytest.mark.parametrize("name", ["averaged_v1", "averaged_v2"])
+def test_a_run_with_an_average_a_best_and_held_out_images_takes_the_steps_that_it_would_have(name):
+    expected = copied(name)
+    result = lenet_cli.train(resume="old/run", data_dir="set", backend="reference")
+    np.testing.assert_allclose(result.history["loss"], expected["losses_of_unbroken_run"], rtol=1e-4)
+
+
+def test_dim_pixels_and_nameless_outputs():
+    expected, dim = copied("renamed_v1"), PET_IMAGES // 16
+    network = Network.load("old")
+    np.testing.assert_allclose(network.probabilities(dim[:3]), expected["probabilities"], atol=1e-6)
+    names = np.array(["cat", "dog", "fox"])[PET_LABELS]
+    tuned = lenet_cli.train(
+        (dim, names), pretrained=True, weights_dir="old", iterations=1, backend="reference"
+    )
+    assert tuned.network.class_names[:5] == ("cat", "dog", "emu", "fox", "unused 4")
+
+
+def test_a_class_may_be_called_as_a_nameless_output_is():
+    flags = {"iterations": 1, "backend": "reference", "save_data": True}
+    lenet_cli.train((PET_IMAGES, np.array(["a", "unused 1", "z"])[PET_LABELS]), model="dense3", **flags)
+    with pytest.raises(lenet_cli.LenetError, match="no class 'b'"):
+        lenet_cli.train((PET_IMAGES, np.array(["a", "b", "z"])[PET_LABELS]), pretrained=True, **flags)
+
+
+@pytest.mark.parametrize("network", ["--weights_dir=old", "--checkpoint=old/run"])
+def test_a_record_of_held_out_images_is_followed(cli, network):
+    shutil.copytree(FIXTURES / "seen_v1", "old")
+    write_pets("set", first=5)
+    outcome = cli("evaluate", network, "--data_dir=set", "--json")
+    assert outcome.json["test_images"] == 11 and "warning" not in outcome.err
+
+
+def test_with_no_record_a_test_set_is_named_and_a_run_is_trained_on(cli):
+    copied("held_out_v1")
+    assert cli("evaluate", "--weights_dir=old").refused(3, "no record", "--test_images")
+    assert cli("evaluate", "--weights_dir=old", "--data_dir=set").refused(3, "no record", "--test_images")
+    assert cli("evaluate", "--weights_dir=old", "--test_images=set", "--json").json["test_images"] == 120
+    refusal = cli("--resume=old/run", "--data_dir=set", "--backend=reference")
+    assert refusal.refused(1, "--init_from=old/run")
+    assert cli(*shlex.split(refusal.err.split(": lenet-train ")[1])).status == 0
