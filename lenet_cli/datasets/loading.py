@@ -74,7 +74,8 @@ def own_sources(
     gone = [path for path in own.paths if path.is_absolute() and not path.exists()]
     if own.name_data and not gone:
         return own
-    if len(trained) and (is_here or takes_its_size) and _has_trained_on(sources, record, network.seen):
+    may_be_here = is_here or (takes_its_size and not gone)
+    if len(trained) and may_be_here and _has_trained_on(sources, record, network.seen):
         return sources
     classes = f" of {listed(list(network.labels), 3)}" if record.class_names else ""
     raise LenetError(

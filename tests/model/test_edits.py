@@ -3,6 +3,7 @@ import pytest
 
 from lenet_cli.model.edits import GREY, Edit, Edits, edited, views
 from lenet_cli.model.randomness import image_keys
+from lenet_cli.model.record import Record
 
 IMAGE = np.random.default_rng(0).random((1, 2, 5, 7), np.float32)
 KEYS = image_keys(1, np.arange(40), np.arange(100))
@@ -47,4 +48,7 @@ def test_draws_cover_their_ranges_evenly():
 
 def test_views_of_a_single_row_stay_inside_it():
     row = IMAGE[:, :, :1]
-    assert all(np.isin(edited(np, row, view.rows()[None]), row).all() for view in views(mirrors=True))
+    assert all(
+        np.isin(edited(np, row, view.rows()[None]), row).all()
+        for view in views(Record(mirrors=True, tta=True))
+    )

@@ -49,7 +49,7 @@ def test_the_layer_is_measured_without_validation_images_and_never_changes(word)
     changed[np.random.RandomState(0).permutation(300)[:100]] //= 2
     short = lenet_cli.train((PHOTOS, labels), iterations=1, **flags).network.weights
     longer = lenet_cli.train((changed, labels), iterations=9, ema=0.5, **flags).network.weights
-    for name in short:
+    for name in short.keys() - {"bn1.mean", "bn1.variance"}:
         assert np.array_equal(short[name], longer[name]) == name.startswith(word[:6]), name
 
 

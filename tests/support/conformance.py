@@ -15,6 +15,7 @@ from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.randomness import image_keys
+from lenet_cli.model.record import Record
 
 TOLERANCE = 2e-4
 STEPS = 3
@@ -112,7 +113,9 @@ def answers(backend, case):
     model = weights.model
     state = backend.place(weights, case.optimizer.moments)
     context = TrainingContext(backend, state, case.recipe, case.batch, images, labels)
-    inference = InferenceContext(backend, state, images, views(mirrors=True) if case.edits else ())
+    inference = InferenceContext(
+        backend, state, images, views(Record(mirrors=True, tta=True)) if case.edits else ()
+    )
     found = {"scores before training": inference.scores(), "loss": context.train(chunk[:1])}
     found["mistakes, plus one"] = context.mistakes(1) + 1
     gradient = backend.read(state.gradient)
