@@ -16,7 +16,7 @@ from benchmarks.timing import alternate, compared, fastest
 from lenet_cli.exports.onnx_graph import to_onnx
 from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.record import Record
-from lenet_cli.storage.resnet import fetch_resnet, load_resnet
+from lenet_cli.storage.resnet import PUBLISHED, load_resnet
 from lenet_cli.system.cores import usable_cores
 
 IMAGES = 96
@@ -37,7 +37,7 @@ def ours(folder):
 
 
 def whole_command(folder):
-    script = [sys.executable, steps.ROOT / "benchmarks" / "pytorch_photos.py", fetch_resnet(), folder]
+    script = [sys.executable, steps.ROOT / "benchmarks" / "pytorch_photos.py", PUBLISHED.fetch(), folder]
     contenders = {
         "ours": lambda: ours(folder),
         "PyTorch": lambda: subprocess.run(script, check=True, capture_output=True),
@@ -48,7 +48,7 @@ def whole_command(folder):
 
 def frozen_network():
     """Our time includes folding and transforming the weights, and the peer's leaves its set-up out."""
-    weights = load_resnet(fetch_resnet(), Record((3, 224, 224)))
+    weights = load_resnet(PUBLISHED.fetch(), Record((3, 224, 224)))
     images = np.random.default_rng(0).integers(0, 256, (IMAGES, 3, 224, 224), np.uint8)
     settings, floats = onnxruntime.SessionOptions(), images.astype(np.float32) / 255
     settings.intra_op_num_threads = usable_cores()

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
 from lenet_cli.training.trainer import Trainer

@@ -80,7 +80,7 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
     from lenet_cli.inference.scoring import best_answers
     from lenet_cli.model.forward import in_batches
     from lenet_cli.storage.outputs import check_outputs, write_outputs
-    from lenet_cli.system.progress import Progress
+    from lenet_cli.system.progress import progress
 
     if start.weights:
         Plan.of(start.weights.model)  # refuses a layer before any data is read
@@ -97,10 +97,10 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
 
     in_floats, _ = best_answers(weights, test.images, *(given.get(name) for name in HARDWARE), tta=False)
     in_integers: list[int] = []
-    progress = Progress("Testing in integers", "images", len(test))
-    for batch in in_batches(weights.model, test.images):
-        in_integers += program.scores(batch).argmax(axis=1).tolist()
-        progress.reach(len(in_integers))
+    with progress("Testing in integers", "images", len(test)) as bar:
+        for batch in in_batches(weights.model, test.images):
+            in_integers += program.scores(batch).argmax(axis=1).tolist()
+            bar.update(len(batch))
     write_outputs(to_c(program, weights, paths[0], images[0]))
     before, after = (int((test.labels != answers).sum()) for answers in (in_floats, in_integers))
     click.echo(result_line(before, len(test), "In float32"))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+READING = "encoding", "label_column"
 SHADES = " .:-=+*#%@"
 EPILOG = """\
 Examples:
@@ -47,7 +48,7 @@ class Answer(NamedTuple):
 @option("output", str, "Write ImageId,Label rows, as Kaggle takes them.", metavar="FILE")
 @json_option
 @quiet_option
-@shared("tta", *HARDWARE)
+@shared("tta", *READING, *HARDWARE)
 def command(
     files: tuple[str, ...],
     raw: bool | None,
@@ -68,15 +69,17 @@ def command(
         raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
     given = checked(flags)
     start = stored_start(given)
-    weights, found = start.network(), list_files(files)
+    weights = start.network()
     assert weights
+    record = replace(weights.record, preparation="resize") if raw else weights.record
+    reading = {name: given[name] for name in READING if name in given}
+    record = replace(record, data={**record.data, **reading})
+    found = list_files(files, record)
     if output is not None:
         inside = (file.path for file in found if not isinstance(file, LenetError))
         check_outputs([user_path(output)], [*flag_files(), *start.inputs, *map(user_path, files), *inside])
     inputs, status = [], 0
-    for item in read_unlabelled(
-        found, replace(weights.record, preparation="resize") if raw else weights.record
-    ):
+    for item in read_unlabelled(found, record):
         if isinstance(item, LenetError):
             log.error("%s", item)
             status = Exit.BAD_INPUT

@@ -15,21 +15,14 @@ def printable(text: object) -> str:
 
 
 class _Handler(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._covered = 0  # characters of a passing remark, which the next line is written over
-
     def emit(self, record: logging.LogRecord) -> None:
         text = _PREFIXES.get(record.levelno, "") + printable(record.getMessage())
         if record.exc_info:
             text += "\n" + logging.Formatter().formatException(record.exc_info)
-        passing = getattr(record, "passing", False) and sys.stderr.isatty()
-        text = text[-79:] if passing else text
-        text, self._covered = text.ljust(self._covered), len(text) if passing else 0
         bars = sys.modules.get("tqdm")  # a line steps round a progress bar, if there can be one
         clear = bars.tqdm.external_write_mode(sys.stderr, nolock=True) if bars else nullcontext()
         with suppress(OSError), clear:  # a full log disk need not cost the run
-            print(text, end="\r" if passing else "\n", file=sys.stderr, flush=True)
+            print(text, file=sys.stderr, flush=True)
 
 
 def abandon_output() -> None:

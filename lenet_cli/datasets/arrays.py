@@ -2,14 +2,13 @@
 
 import logging
 import math
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lenet_cli.datasets.names import natural
+from lenet_cli.datasets.names import class_key, natural
 from lenet_cli.model.record import MAX_CLASSES, Levels, Record
 from lenet_cli.pictures.levels import BYTES, LEEWAY, to_bytes
 from lenet_cli.system.arrays import Array
@@ -145,13 +144,13 @@ def number_classes(texts: Sequence[str], source: object) -> tuple[NDArray[np.int
         raise LenetError(
             f"{source} has {len(distinct):,} classes, and the limit is {MAX_CLASSES:,}; check the labels"
         )
-    # A name that is not valid Unicode could not be saved or printed, and one accent has two spellings.
+    # A name that is not valid Unicode could not be saved or printed.
     valid = {text: text.encode(errors="backslashreplace").decode() for text in distinct}
     names: dict[str, str] = {}
     for name in sorted(valid.values(), key=natural):
-        names.setdefault(unicodedata.normalize("NFC", name), name)
+        names.setdefault(class_key(name), name)
     places = {name: place for place, name in enumerate(names)}
-    numbers = {text: places[unicodedata.normalize("NFC", name)] for text, name in valid.items()}
+    numbers = {text: places[class_key(name)] for text, name in valid.items()}
     return np.array([numbers[text] for text in texts], np.int32), tuple(names.values())
 
 

@@ -1,12 +1,11 @@
 """Saying what the data is, and noticing data on which a result would mean nothing."""
 
 import logging
-from collections import defaultdict
 
 from lenet_cli.datasets.classes import trained_classes
 from lenet_cli.datasets.dataset import Data, Dataset, describe
-from lenet_cli.datasets.layout.parts import Layout
-from lenet_cli.datasets.names import folded, listed
+from lenet_cli.datasets.names import listed
+from lenet_cli.datasets.samples import Layout
 from lenet_cli.model.seen import among
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
@@ -20,8 +19,6 @@ log = logging.getLogger(__name__)
 
 
 def announce(layout: Layout, data: Data) -> None:
-    if data.test and layout.test and layout.validation_is_test:
-        log.info("There is no other test set, so %s is the test set", layout.test.origin)
     for name, dataset in zip(("Training", "Validation", "Test"), data, strict=True):
         if dataset:
             log.info(
@@ -37,7 +34,7 @@ def announce(layout: Layout, data: Data) -> None:
 
 
 def check_images(data: Data, balanced: bool = False) -> None:
-    """Refuse a training set of one class; warn of uneven or misspelt classes, and of dark images."""
+    """Refuse a training set of one class; warn of uneven classes, and of dark images."""
     if data.training:
         _check_classes(data.training, balanced)
     if dataset := data.training or data.test:
@@ -81,11 +78,6 @@ def _check_classes(training: Dataset, balanced: bool) -> None:
             + f"; {flag('balance', True)} draws each class equally often"
             * (not balanced)
         )
-    alike = defaultdict(list)
-    for name in map(training.class_name, counts):
-        alike[folded(name)].append(repr(name))
-    if twins := [" and ".join(names) for name, names in alike.items() if len(names) > 1 and len(name) > 1]:
-        log.warning(f"these count as different classes; if they are not, spell them alike: {listed(twins)}")
 
 
 def _check_brightness(dataset: Dataset) -> None:

@@ -7,10 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.files import File
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import MNIST_SHAPE, class_name
 from lenet_cli.model.seen import Fingerprints, fingerprints_of
+from lenet_cli.system.arrays import Array
 
 _BLOCK = 1024  # images moved at a time
 
@@ -24,10 +25,10 @@ class Dataset:
     numbered: bool = True  # whether the labels are the file's own numbers, and not places in sorted names
     # Of the images as they were read, before any was made to look like strokes.
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
-    files: Sequence[str] = ()  # that it was read from. A subset keeps the whole list.
-    counts: Sequence[int] = ()  # of the images in each file. Empty: each is one picture.
+    files: Sequence[File] = ()  # that it was read from. A subset keeps the whole list.
+    origins: Array = None  # for each image of a bundle, its file's place and its number there
     places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # among all of those
-    originals: list[Entry] | NDArray[np.uint8] | None = None  # by those places, if the images were resized
+    originals: list[File] | NDArray[np.uint8] | None = None  # by those places, if the images were resized
     is_published: bool = False  # whether it is scored as it stands, with no clean-up, as lenet.cu scores it
 
     def __post_init__(self) -> None:
@@ -50,11 +51,8 @@ class Dataset:
     def origin(self, index: int) -> tuple[str, int | None]:
         """An image's file, and its number there, from 1, unless that is a picture."""
         place = int(self.places[index])
-        for file, count in zip(self.files, self.counts, strict=False):
-            if place < count:
-                return file, place + 1
-            place -= count
-        return self.files[place], None
+        file, number = (place, None) if self.origins is None else self.origins[place].tolist()
+        return str(self.files[file]), number
 
     def class_counts(self) -> dict[int, int]:
         """By label, for the classes that have images."""

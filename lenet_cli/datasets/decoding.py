@@ -7,12 +7,12 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.files import MAX_PICTURE_BYTES, open_data
+from lenet_cli.datasets.files import File, open_data
+from lenet_cli.datasets.limits import MAX_PICTURE_BYTES
 from lenet_cli.pictures.decoding import Batch, Picture, decode_batch
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.progress import Progress
+from lenet_cli.system.progress import progress
 
 T = TypeVar("T")
 
@@ -21,13 +21,13 @@ PICTURES_FOR_A_PROCESS = 1500  # that pay for starting one
 
 
 def each_picture(
-    files: Sequence[Entry], source: object, work: Callable[[Picture], T]
+    files: Sequence[File], source: object, work: Callable[[Picture], T]
 ) -> Generator[tuple[int, T | LenetError], None, None]:
     """Each file's place, with `work` of its picture or why it has none, in no fixed order."""
-    cores, progress, count = usable_cores(), Progress(f"Reading {source}", "pictures", len(files)), 0
+    cores, bar = usable_cores(), progress(f"Reading {source}", "pictures", len(files))
     # Decoding a small picture is mostly Python's own work, at which threads take turns.
     processes = _processes(min(cores, len(files) // PICTURES_FOR_A_PROCESS))
-    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(cores) as threads:
+    with bar, warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(cores) as threads:
         waiting: deque[Future[dict[int, T | LenetError]]] = deque()
         for batch in _batches(files):
             if len(batch) == BATCH_PICTURES and not processes:
@@ -37,7 +37,7 @@ def each_picture(
                 waiting.append(pool.submit(decode_batch, batch, work))
             if len(waiting) > (4 if processes else 1) * cores:
                 yield from waiting.popleft().result().items()
-            progress.reach(count := count + len(batch))
+            bar.update(len(batch))
         for future in waiting:
             yield from future.result().items()
 
@@ -54,12 +54,12 @@ def _processes(count: int) -> Executor | None:
     return pool
 
 
-def _batches(files: Sequence[Entry]) -> Iterator[Batch]:
+def _batches(files: Sequence[File]) -> Iterator[Batch]:
     batch: Batch = {}
     size = 0
     for place in sorted(range(len(files)), key=lambda place: files[place].position):
         try:
-            batch[place] = str(files[place]), (content := _content(files[place]))
+            batch[place] = str(files[place]), (content := content_of(files[place]))
             size += len(content)
         except LenetError as error:
             batch[place] = error
@@ -70,10 +70,10 @@ def _batches(files: Sequence[Entry]) -> Iterator[Batch]:
         yield batch
 
 
-def _content(file: Entry) -> bytes:
+def content_of(file: File) -> bytes:
     if file.size > MAX_PICTURE_BYTES:
         raise LenetError(
             f"{file} is past the limit of {MAX_PICTURE_BYTES:,} bytes for a picture; scale it down"
         )
     with open_data(file) as stream:
-        return stream.read() if stream.seekable() else stream.read(MAX_PICTURE_BYTES)  # if it is gzipped
+        return stream.read(MAX_PICTURE_BYTES if file.name.lower().endswith(".gz") else file.size or -1)

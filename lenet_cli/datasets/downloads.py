@@ -1,16 +1,13 @@
 """The sets that --dataset names: MNIST comes with the package, and the others are fetched once."""
 
-import hashlib
 import logging
-import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lenet_cli.system.atomic import WriteError, require_writable
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.fetching import fetch_file
 from lenet_cli.system.flags import flag
-from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
+from lenet_cli.system.paths import cache_folder
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _IN_WHEEL = _PACKAGE / "data" / "mnist"
@@ -22,7 +19,6 @@ FILES = (
     "t10k-images-idx3-ubyte.gz",
     "t10k-labels-idx1-ubyte.gz",
 )
-_TIMEOUT_SECONDS = 10  # of silence from a mirror
 
 log = logging.getLogger(__name__)
 
@@ -76,49 +72,9 @@ def fetch(name: str, training: bool, test: bool) -> Path:
     folder, (mirrors, checksums, files) = cache_folder() / name, DOWNLOADS[name]
     wanted = [file for file in files if {"train": training, "t10k": test}.get(file.split("-")[0], True)]
     for place, file in enumerate(wanted):
-        if failures := fetch_file(folder / file, checksums[files.index(file)], mirrors, name):
+        if failures := fetch_file(folder / file, checksums[files.index(file)], mirrors):
             raise LenetError(
                 f"{flag('dataset', name)}: cannot fetch {file} ({'; '.join(failures)}). Download "
                 f"{', '.join(wanted[place:])} from {mirrors[0]} on another machine, and put them in {folder}"
             )
     return folder if len(files) > 1 else folder / files[0]
-
-
-def has_checksum(path: Path, sha256: str) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == sha256
-    return False
-
-
-def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...], title: str) -> list[str]:
-    """Nothing once the file is there and right; otherwise, what went wrong at each mirror."""
-    if has_checksum(path, sha256):
-        return []  # without the time that importing pooch takes
-    try:
-        require_writable(path)
-    except WriteError as error:
-        raise LenetError(
-            f"{error.problem}; make that folder writable, or move the cache by setting {CACHE_VARIABLE}"
-        ) from None
-    import pooch
-
-    pooch.get_logger().setLevel(logging.WARNING)  # it would print its own remarks
-    download = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=_TIMEOUT_SECONDS)
-
-    def announce_and_download(url: str, output: str, owner: object) -> None:
-        log.info("Downloading %s from %s to %s", title, url, path.parent)
-        download(url, output, owner)
-
-    failures = []
-    for mirror in mirrors:
-        try:
-            pooch.retrieve(
-                mirror + path.name, sha256, path.name, path.parent, downloader=announce_and_download
-            )
-            return []
-        except OSError as error:  # which includes those of requests
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            failures.append(f"{mirror}: {f'HTTP {status}' if status else error.strerror or 'no connection'}")
-        except ValueError:
-            failures.append(f"{mirror}: the SHA-256 is wrong")
-    return failures

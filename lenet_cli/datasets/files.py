@@ -1,100 +1,130 @@
-"""A data file's bytes: gzip told by content, and the limits on what a file may promise."""
+"""Files, whether on disk or inside another, and their bytes. Gzip is told by content."""
 
-import io
-import math
+import os
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, TypeAlias, cast
 
-import numpy as np
+from zlib_ng import gzip_ng, zlib_ng
 
-from lenet_cli.datasets.entries import Entry, naming_failures
-from lenet_cli.system.arrays import Array
+from lenet_cli.datasets.names import natural
 from lenet_cli.system.errors import Exit, LenetError
 
-try:
-    from zlib_ng import zlib_ng
+Parts: TypeAlias = tuple[str, ...]  # a path below the folder or archive that was named
+Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
 
-    inflater: Any = zlib_ng  # as zlib, at twice the speed
-except ImportError:  # `make test-gpu` runs with no installation
-    inflater = zlib
-
-MAX_IMAGES = 10_000_000
-MAX_BYTES = 8 * 10**9  # of one array, or of all that is in an archive
-MAX_PICTURE_BYTES = 500 * 10**6  # of one picture's file
+HEAD_BYTES = 512  # enough to tell a format by
 GZIP = b"\x1f\x8b"
-_BLOCK = 1 << 18  # bytes unpacked at a time: few calls, yet small enough to stay in cache
-_BEST_GZIP_RATIO = 1032  # deflate cannot shrink anything further
+GZIP_DAMAGE: tuple[Any, ...] = zlib.error, zlib_ng.error, gzip_ng.BadGzipFile
+
+
+class File:
+    container: Path | None = None  # the file that it lies in
+    position = 0  # in that file, which may be slow to read in any other order
+
+    def __init__(self, path: Path, parts: Parts = ()) -> None:
+        self.path, self.name, self.parts = path, path.name, parts or (path.name,)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, without the dot, and passing over `.gz`."""
+        _, dot, suffix = self.name.lower().removesuffix(".gz").rpartition(".")
+        return suffix if dot else ""
+
+    @cached_property
+    def size(self) -> int:
+        with naming_failures(self):
+            return self.path.stat().st_size
+
+    @cached_property
+    def head(self) -> bytes:
+        with naming_failures(self), self.open() as stream:
+            return stream.read(HEAD_BYTES)
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        if not self.path.is_file() and self.path.exists():  # a pipe may never end, and cannot be read twice
+            raise LenetError(f"{self} is not a regular file; name a file on disk")
+        return self.path.open("rb")
+
+
+class Member(File):
+    """Its path continues that of its container."""
+
+    def __init__(self, container: Path, parts: Parts, size: int, opener: Opener, position: int = 0) -> None:
+        super().__init__(container.joinpath(*parts), parts)
+        self.container, self.size, self.opener, self.position = container, size, opener, position
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return self.opener()
+
+
+def list_folder(folder: Path, parts: Parts = ()) -> Iterator[File]:
+    """The visible files at any depth, in natural order."""
+    for entry in entries(folder):
+        path, below = folder / entry.name, (*parts, entry.name)
+        if not (path.is_dir() if entry.is_symlink() else entry.is_dir()):
+            yield File(path, below)
+        elif not entry.is_symlink() or not any(
+            above.resolve().is_relative_to(path.resolve()) for above in path.parents[: len(below)]
+        ):
+            yield from list_folder(path, below)
+
+
+def entries(folder: Path) -> list[os.DirEntry[str]]:
+    with naming_failures(folder), os.scandir(folder) as listing:
+        return sorted((each for each in listing if not is_hidden(each.name)), key=lambda e: natural(e.name))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
 
 @contextmanager
-def open_data(file: Entry) -> Iterator[IO[bytes]]:
+def open_data(file: File) -> Iterator[IO[bytes]]:
     """The file's bytes, unpacked if need be. A failure to read them becomes a message."""
+    with naming_failures(file), file.open() as stream:
+        is_packed = stream.read(2) == GZIP
+        stream.seek(0)
+        try:
+            yield gunzip(stream) if is_packed else stream
+        except EOFError:
+            raise LenetError(
+                f"{file}: the gzip data is truncated; download it again", Exit.TRUNCATED
+            ) from None
+        except GZIP_DAMAGE as error:
+            raise LenetError(f"{file}: the gzip data is damaged ({error}); download it again") from None
+
+
+def gunzip(stream: IO[bytes]) -> IO[bytes]:
+    return cast("IO[bytes]", _Gunzip(stream))
+
+
+class _Gunzip(gzip_ng.GzipNGFile):
+    """zlib-ng loses its place when it seeks backwards, so this starts afresh."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(fileobj=stream, mode="rb")  # type: ignore[no-untyped-call]
+        self._stream = stream
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence == os.SEEK_SET and offset < super().seek(0, os.SEEK_CUR):
+            self._stream.seek(0)
+            _Gunzip.__init__(self, self._stream)
+        return super().seek(offset, whence)
+
+
+@contextmanager
+def naming_failures(source: object) -> Iterator[None]:
     try:
-        with naming_failures(file), file.open() as stream:
-            packed = stream.read(2) == GZIP
-            stream.seek(0)
-            yield io.BufferedReader(Gunzip(stream)) if packed else stream
-    except EOFError:
-        raise LenetError(f"{file}: the gzip data is truncated; download it again", Exit.TRUNCATED) from None
-    except (zlib.error, inflater.error) as error:
-        raise LenetError(f"{file}: the gzip data is damaged ({error}); download it again") from None
-
-
-def require_within_limits(source: object, count: int, size: int) -> None:
-    if count > MAX_IMAGES or size > MAX_BYTES:
-        raise LenetError(
-            f"{source} promises {count:,} items in {size:,} bytes, and the limit is {MAX_IMAGES:,} items "
-            f"and {MAX_BYTES:,} bytes; if it is not damaged, use a part of it"
-        )
-
-
-def read_values(stream: IO[bytes], file: Entry, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """The rest of `stream`, read straight into an array. It must be just what the header promised."""
-    size = math.prod(shape) * dtype.itemsize
-    promise = f"its header promises {' x '.join(map(str, shape))} values in {size:,} bytes"
-    if min(shape) < 1:
-        raise LenetError(f"{file} holds no data: {promise}; save it again")
-    require_within_limits(file, shape[0], size)
-    truncated = f"{file} is truncated: {promise}, and {{}}; download or save it again"
-    stored, packed = file.size, file.head.startswith((GZIP, b"PK"))
-    if size > stored * (_BEST_GZIP_RATIO if packed else 1):
-        raise LenetError(truncated.format(f"the whole file has {stored:,}"), Exit.TRUNCATED)
-    values, filled = np.empty(size, np.uint8), 0
-    while filled < size:
-        if not (block := stream.read(min(_BLOCK, size - filled))):
-            raise LenetError(truncated.format(f"only {filled:,} follow"), Exit.TRUNCATED)
-        values.data[filled : filled + len(block)] = block
-        filled += len(block)
-    if stream.read(1):
-        raise LenetError(f"{file} has bytes left over: {promise}, and more follow; correct the header")
-    return values.view(dtype).reshape(shape)
-
-
-class Gunzip(io.RawIOBase):
-    """As gzip.GzipFile, which before Python 3.12 feeds zlib so little at a time that it is much slower."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._member, self._packed = file, inflater.decompressobj(31), b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while True:
-            packed = self._packed or self._file.read(_BLOCK // 8)
-            if self._member.eof:
-                if not packed:
-                    return 0
-                self._packed = packed = packed.lstrip(b"\0")  # padding may follow a member
-                if not packed:
-                    continue
-                self._member = inflater.decompressobj(31)
-            block = self._member.decompress(packed, len(buffer))
-            self._packed = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
-            if block:
-                buffer[: len(block)] = block
-                return len(block)
-            if not packed and not self._member.eof:
-                raise EOFError
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise LenetError(f"cannot read {error.filename or source}: {cause}; check the path") from None
+    except MemoryError:
+        raise LenetError(f"{source} does not fit in memory; use a part of it") from None

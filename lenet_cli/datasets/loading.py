@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.datasets.dataset import Data, describe
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.finding import find_layout
-from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.handwriting import prepared
-from lenet_cli.datasets.layout.parts import Layout
+from lenet_cli.datasets.layout.finding import find_layout
+from lenet_cli.datasets.layout.usual import has_mnist
 from lenet_cli.datasets.names import Split, is_number, listed
 from lenet_cli.datasets.reading import read_data
-from lenet_cli.datasets.sources import Needs, Sources, as_test_data, has_mnist
+from lenet_cli.datasets.samples import Layout
+from lenet_cli.datasets.sources import Needs, Sources, as_test_data
 from lenet_cli.datasets.splits import Division
 from lenet_cli.model.record import MNIST_SHAPE, Record
 from lenet_cli.model.seen import Seen, among
@@ -63,7 +63,7 @@ def own_sources(
     """With no data flags a network gets its own data, unless it is to take the working folder's."""
     if sources.name_data or not network or not any(needs):
         return sources
-    record, trained, is_here = network.record, network.seen.trained, has_mnist(Entry.at(Path()))
+    record, trained, is_here = network.record, network.seen.trained, has_mnist(Path())
     takes_its_size = record.shape == MNIST_SHAPE or record.fit is not None
     has_numbers = all(map(is_number, (record.class_names or ())[:10]))
     is_anyones = record.data == {"dataset": "mnist"} or not (record.data or len(trained))
@@ -90,9 +90,7 @@ def own_sources(
 def _has_trained_on(sources: Sources, record: Record, seen: Seen) -> bool:
     needs = Needs(training=True, test=False)
     try:
-        training = read_data(find_layout(sources, needs, record), {}, sources, needs, record, False)[
-            0
-        ].training
+        (training, *_), _ = read_data(find_layout(sources, needs, record), {}, sources, needs, record, False)
     except LenetError:
         return False
     return training is not None and bool(among(seen.trained, np.sort(training.fingerprints)).mean() > 0.5)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import Literal, TypeAlias
 
 Split: TypeAlias = Literal["train", "validation", "test"]
@@ -17,10 +18,7 @@ _SYNONYMS = {
 _SPLIT = "(?:train|training|test|testing|val|valid|validation)"
 _GLUED = re.compile(rf"({_SPLIT})(?=set|data|images|imgs|labels|[xy]\b)|(\b[xy])(?={_SPLIT})")
 _IDX_ENDING = re.compile(r"(?i)idx\d[-_.](ubyte|byte|short|int|float|double)$")
-# A folder with only such words for a name holds examples of any class.
-UNLABELLED_WORDS = {"unlabeled", "unlabelled", "pred", "predict", "prediction", "predictions"}
-_HEAP_WORDS = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "files", "samples", "examples"}
-_HEAP_WORDS |= UNLABELLED_WORDS
+_GENERAL = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "files", "samples", "examples"}
 SHARD_WORDS = {"part", "batch", "shard", "chunk"}
 _FILLERS = {"set", "split", "all", "my", "raw", "folder", "jpg", "jpeg", "png", "photos"}
 
@@ -46,25 +44,22 @@ def split_of(name: str) -> Split | None:
 
 
 def own_words(name: str) -> list[str]:
-    """What is left without the words that any split or heap may have: `seg` of `seg_train_images_2`."""
-    common = {*SPLITS, *_HEAP_WORDS, *SHARD_WORDS, *_FILLERS}
+    """What is left without the words that any split or folder may have: `seg` of `seg_train_images_2`."""
+    common = {*SPLITS, *_GENERAL, *SHARD_WORDS, *_FILLERS}
     return [word for word in words(name) if word not in common and not word.isdecimal()]
 
 
-def is_heap(name: str) -> bool:
-    """As spelled, since `x` and `image` may well be classes."""
-    return not own_words(name) and not _HEAP_WORDS.isdisjoint(_spelled(name))
+def is_general(name: str) -> bool:
+    """Whether any set could have it. As spelled, since `x`, `image` and `valid` may well be classes."""
+    general = {*_GENERAL, "test", "testing", "val", "validation"}
+    return not own_words(name) and not general.isdisjoint(_spelled(name))
 
 
-def are_shards(names: list[str]) -> bool:
+def are_shards(names: Collection[str]) -> bool:
     """Whether they number the pieces of one heap, as `images_part_1` and `images_part_2` do."""
-    stems = {tuple(word for word in _spelled(name) if not word.isdecimal()) for name in names}
-    said = set(next(iter(stems), ()))
-    return (
-        len(names) > 1 == len(stems)
-        and bool(said & {"train", *SHARD_WORDS, *_HEAP_WORDS})
-        and "class" not in said
-    )
+    stems = {frozenset(word for word in _spelled(name) if not word.isdecimal()) for name in names}
+    is_heap = all(stem & {"train", *SHARD_WORDS, *_GENERAL} and "class" not in stem for stem in stems)
+    return len(names) > 1 == len(stems) and is_heap
 
 
 def natural(name: str) -> list[str | int]:
@@ -77,6 +72,12 @@ def folded(name: str) -> str:
     """Equal for names that differ only in letter case, Unicode form or leading zeros."""
     name = unicodedata.normalize("NFKC", name.strip()).casefold()
     return str(int(name)) if is_number(name) else name
+
+
+def class_key(name: str) -> str:
+    """Equal for the spellings of one class: `CAT` and `cat`, but not the letters `A` and `a`."""
+    letter = unicodedata.normalize("NFC", name)
+    return letter if len(letter) == 1 else folded(name)
 
 
 def is_number(name: str) -> bool:

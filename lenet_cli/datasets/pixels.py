@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.datasets.dataset import describe
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.files import MAX_BYTES
+from lenet_cli.datasets.files import File
+from lenet_cli.datasets.limits import MAX_BYTES
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.readiness import are_ready, is_like_training
@@ -25,7 +25,7 @@ Images: TypeAlias = NDArray[np.uint8]  # count, channels, height, width
 
 
 def picture_inputs(
-    files: Sequence[Entry], source: object, record: Record
+    files: Sequence[File], source: object, record: Record
 ) -> Iterator[tuple[int, tuple[Images, str | None] | LenetError]]:
     """Each file's place, with its input and any remark on it, or why it has none. They come in any order."""
     from lenet_cli.datasets.decoding import each_picture

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,16 +18,18 @@ from lenet_cli.datasets.arrays import (
 )
 from lenet_cli.datasets.classes import with_names
 from lenet_cli.datasets.dataset import Data, Dataset
-from lenet_cli.datasets.entries import Member, naming_failures
-from lenet_cli.datasets.files import require_within_limits
+from lenet_cli.datasets.files import naming_failures
 from lenet_cli.datasets.formats import emnist
 from lenet_cli.datasets.formats.detection import format_of
 from lenet_cli.datasets.formats.idx import read_idx
-from lenet_cli.datasets.formats.reading import Stored, read_images, read_labels
+from lenet_cli.datasets.formats.reading import read_images, with_labels
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.handwriting import choose_preparation
-from lenet_cli.datasets.layout.parts import Layout, Part, Rank
+from lenet_cli.datasets.layout.survey import is_idx
+from lenet_cli.datasets.limits import require_within_limits
 from lenet_cli.datasets.names import SPLITS, Split
 from lenet_cli.datasets.pixels import require_shape, resized
+from lenet_cli.datasets.samples import Layout, Part
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data, asked_record
 from lenet_cli.datasets.splits import interleaved
 from lenet_cli.model.record import MAX_CLASSES, Record
@@ -48,12 +51,11 @@ def read_data(
     wanted = needs.training or (needs.test and not layout.test), needs.training, needs.test
     offered = zip(SPLITS, (layout.training, layout.validation, layout.test), wanted, strict=True)
     parts = {split: part for split, part, is_wanted in offered if part and is_wanted}
-    whose = "the network's" if known else "the training images"
     with ThreadPoolExecutor(1) as pool:
         # zlib lets go of the GIL, so IDX test files are read meanwhile. Their errors wait their turn.
         test = parts.get("test")
-        is_quick = test and test.rank[1] == Rank.IDX and not isinstance(test.files[0], Member)
-        early = pool.submit(_stored, test, "test", record) if test and is_quick else None
+        is_quick = test and is_idx(test) and not test.files[0].container
+        early = pool.submit(_read_part, test, "test", sources, record) if test and is_quick else None
         for split in parts or arrays:
             part, is_first = parts.get(split), not found and (measures or not known)
             source = _source(part) if part else f"the {'training' if split == 'train' else split} arrays"
@@ -61,12 +63,15 @@ def read_data(
                 as_test_data(bool(part) and (split == "test" or not needs.training)),
                 naming_failures(source),
             ):
-                if part:
-                    stored = early.result() if early and part is test else _stored(part, split, record)
+                if not part:
+                    read = _Read(arrays[split])
                 else:
-                    stored = arrays[split]
-                dataset, record = _dataset(stored, part, source, record, is_first, (split, whose))
-                found[split] = _named(dataset, stored, part, sources, split)
+                    read = (
+                        early.result() if early and part is test else _read_part(part, split, sources, record)
+                    )
+                whose = f"{source}: the {split} images", "the network's" if known else "the training images"
+                dataset, record = _dataset(read, part, source, record, is_first, whose)
+                found[split] = _named(dataset, read.stored, part, sources, split)
             if is_first and split == "train" and needs.training:
                 record = replace(record, preparation=choose_preparation(dataset, record))
     return Data(*map(found.get, SPLITS)), record
@@ -80,27 +85,28 @@ def unread_size(part: Part | None) -> int:
     return 0
 
 
+class _Read(NamedTuple):
+    stored: Stored
+    origins: Array = None  # for each image, the place of its file and its number there
+
+
 def _source(part: Part) -> str:
     return f"{part.origin} and {part.labels[0]}" if len(part.labels) == 1 else str(part.origin)
 
 
 def _dataset(
-    stored: Stored, part: Part | None, source: str, record: Record, measures: bool, roles: tuple[str, str]
+    read: _Read, part: Part | None, source: str, record: Record, measures: bool, whose: tuple[str, str]
 ) -> tuple[Dataset, Record]:
-    are_classes = bool(part and part.classes)
+    stored, are_classes = read.stored, bool(part and part.samples[0].label)
     labels, names = (stored.labels, stored.class_names) if are_classes else as_labels(stored.labels, source)
     require_equal_counts(len(stored.images), len(labels), source)
-    if part and isinstance(stored.images, list):
+    if isinstance(stored.images, list):
         from lenet_cli.datasets.formats.pictures import read_pictures
 
         order = interleaved(labels)
-        files = [stored.images[place] for place in order]
-        images, places, record, were_resized = read_pictures(files, source, record, measures)
-        dataset = Dataset(images, labels[order][places], source, names, names is None, places=places)
-        return replace(
-            dataset, files=list(map(str, files)), originals=files if were_resized else None
-        ), record
-    assert not isinstance(stored.images, list)
+        return read_pictures(
+            [stored.images[each] for each in order], labels[order], names, source, record, measures
+        )
     values = as_images(stored.images, source)
     record = measure_levels(values, source, record) if measures else record
     originals = as_bytes(values, source, record)
@@ -108,79 +114,73 @@ def _dataset(
         asked or own for asked, own in zip(record.shape, originals.shape[1:], strict=True)
     )
     record = replace(record, shape=(channels, height, width))
-    require_shape(originals.shape[1:], record, f"{source}: the {roles[0]} images", roles[1])
+    require_shape(originals.shape[1:], record, *whose)
     images = resized(originals, source, record)
     dataset = Dataset(
-        images,
-        labels,
-        source,
-        names,
-        names is None,
-        files=list(map(str, part.files)) if part else (),
-        counts=stored.counts,
-        originals=None if images is originals else originals,
-        is_published=bool(part and format_of(part.files[0]) == "idx"),
+        images, labels, source, names, names is None, originals=None if images is originals else originals
     )
+    if part:
+        dataset = replace(
+            dataset, files=part.files, origins=read.origins, is_published=format_of(part.files[0]) == "idx"
+        )
     return dataset.subset(interleaved(labels)) if are_classes else dataset, record
 
 
 def _named(dataset: Dataset, stored: Stored, part: Part | None, sources: Sources, split: Split) -> Dataset:
-    from lenet_cli.datasets.formats import class_lists
-
     names, covers = stored.class_names or (), split == "train"
+    if (part and part.class_list) or sources.class_names:
+        from lenet_cli.datasets.formats.class_lists import parse_class_names, read_class_list
     if part and part.class_list:
-        dataset = with_names(dataset, class_lists.read_class_list(part.class_list), part.class_list, covers)
-    elif part and not part.classes and 1 < len(set(names)) == len(names) <= MAX_CLASSES:
+        dataset = with_names(dataset, read_class_list(part.class_list), part.class_list, covers)
+    elif part and not part.samples[0].label and 1 < len(set(names)) == len(names) <= MAX_CLASSES:
         dataset = with_names(dataset, names, part.origin, covers)
     elif part and dataset.numbered:
-        dataset = emnist.letters_from_zero(dataset, part.files[0])
+        dataset = emnist.letters_from_zero(dataset, part.samples[0].file)
     if sources.class_names:
         return with_names(
-            dataset, class_lists.parse_class_names(sources.class_names), flag("class_names"), covers
+            dataset, parse_class_names(sources.class_names, sources.encoding), flag("class_names"), covers
         )
     return dataset
 
 
-def _stored(part: Part, role: Split, record: Record) -> Stored:
+def _read_part(part: Part, role: Split, sources: Sources, record: Record) -> _Read:
     """All of a part's files, joined."""
+    files, (labels, names) = part.files, number_classes(part.classes, part.origin)
     if part.are_pictures:
-        labels, names = number_classes(part.classes, part.origin)
         order = np.argsort(labels, kind="stable")
-        return Stored([part.files[place] for place in order], labels[order], names)
-    if part.labels and len(part.labels) != len(part.files):
+        return _Read(Stored([files[place] for place in order], labels[order], names))
+    if part.labels and len(part.labels) != len(files):
         raise LenetError(f"{part.origin} is several files, and {part.labels[0]} one; name one of them")
-    shards: dict[int, Stored] = {}
-    count = size = 0
-    for place in sorted(range(len(part.files)), key=lambda place: part.files[place].position):
-        shards[place] = shard = _file(part, place, role, record)
+    shards, count, size = [Stored([])] * len(files), 0, 0
+    for place in sorted(range(len(files)), key=lambda place: files[place].position):
+        shards[place] = shard = _read_file(part, place, role, sources, record)
         count, size = count + len(shard.images), size + getattr(shard.images, "nbytes", 0)
         require_within_limits(_source(part), count, size)
-    first, ordered = shards[0], [shards[place] for place in range(len(shards))]
-    counts = [len(shard.images) for shard in ordered]
-    if len(shards) == 1 and not part.classes:
-        return first._replace(counts=counts)
-    images = _joined([each.images for each in ordered], part)
+    images, counts = _joined([each.images for each in shards], part), [len(each.images) for each in shards]
     if part.classes:
-        numbers, names = number_classes(part.classes, _source(part))
-        return Stored(images, np.repeat(numbers, counts), names, counts)
-    return Stored(images, _joined([each.labels for each in ordered], part), first.class_names, counts)
+        stored = Stored(images, np.repeat(labels, counts), names)
+    else:
+        stored = Stored(images, _joined([each.labels for each in shards], part), shards[0].class_names)
+    places = np.repeat(np.arange(len(files)), counts)
+    return _Read(stored, np.column_stack([places, np.concatenate([each.kept for each in shards]) + 1]))
 
 
-def _file(part: Part, place: int, role: Split, record: Record) -> Stored:
-    stored = read_images(file := part.files[place], part.inner, role, record)
+def _read_file(part: Part, place: int, role: Split, sources: Sources, record: Record) -> Stored:
+    stored = read_images(file := part.samples[place].file, part.inner, role, sources, record)
     if part.labels:
         if stored.labels is not None:
             raise LenetError(f"{file} has its own labels; leave {part.labels[place]} out")
-        stored = stored._replace(labels=read_labels(part.labels[place], role))
-    if stored.labels is None and not part.classes:
+        stored = with_labels(stored, part.labels[place], role, sources)
+    if stored.labels is None and not part.samples[place].label:
         raise LenetError(
             f"{file} has no labels, and none were found beside it; "
             f"name them with {flag('train_labels' if role == 'train' else 'test_labels')}"
         )
-    return (
-        stored
-        if isinstance(stored.images, list)
-        else stored._replace(images=emnist.upright(stored.images, file))
+    images, kept = stored.images, stored.kept
+    if kept is None or len(kept) == len(images):
+        return stored._replace(kept=np.arange(len(images)))
+    return stored._replace(
+        images=[images[each] for each in kept] if isinstance(images, list) else images[kept]
     )
 
 
@@ -189,13 +189,11 @@ def _joined(pieces: list[Array], part: Part) -> Array:
         if _form(piece) != _form(pieces[0]):
             raise LenetError(
                 f"{file} holds {_form(piece)}, and {part.files[0]} {_form(pieces[0])}; "
-                "save them alike, or move the one that does not belong"
+                f"save them alike, or leave the one that does not belong out with {flag('exclude')}"
             )
-    return (
-        [each for piece in pieces for each in piece]
-        if isinstance(pieces[0], list)
-        else np.concatenate(pieces)
-    )
+    if isinstance(pieces[0], list):
+        return [each for piece in pieces for each in piece]
+    return np.concatenate(pieces) if pieces[1:] else pieces[0]
 
 
 def _form(piece: Array) -> str:

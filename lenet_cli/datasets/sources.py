@@ -6,18 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.layout.files import (
-    idx_files,
-    idx_set,
-)
+from lenet_cli.datasets.files import File
+from lenet_cli.datasets.layout.usual import has_mnist
 from lenet_cli.model.record import Fit, Record
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 
 _PATHS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
-ORIGIN = *_PATHS, "dataset", "label_pattern", "class_names"  # the flags that a record keeps as they are
+_READING = "label_pattern", "label_column", "exclude", "encoding", "class_names"
+ORIGIN = *_PATHS, "dataset", *_READING  # the flags that a record keeps as they are
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,9 @@ class Sources:
     data_dir: str | None = None
     dataset: str | None = None
     label_pattern: str | None = None
+    label_column: str | None = None
+    exclude: str | None = None
+    encoding: str | None = None
     class_names: str | None = None
     pixel_max: int | None = None
     image_size: str | None = None
@@ -81,18 +82,16 @@ def origin_of(sources: Sources) -> dict[str, str]:
 
 def pinned(sources: Sources) -> Sources:
     """Flags that name the same files from any working folder."""
-    from lenet_cli.datasets.formats.class_lists import class_list_file
-
     if names := class_list_file(sources.class_names):
         sources = replace(sources, class_names=str(names.path.absolute()))
-    if not sources.name_data and not has_mnist(Entry.at(Path())):
+    if not sources.name_data and not has_mnist(Path()):
         return replace(sources, dataset="mnist")
     paths = {each: user_path(name) for each in _PATHS if (name := getattr(sources, each))}
     # A path that is not here was found in --data_dir, or under a name of its kind.
     absolute: dict[str, Any] = {
         name: str(path.absolute()) for name, path in paths.items() if path.exists() or not sources.data_dir
     }
-    if not (sources.data_dir or sources.dataset) and has_mnist(Entry.at(Path())):
+    if not (sources.data_dir or sources.dataset) and has_mnist(Path()):
         absolute["data_dir"] = str(Path.cwd())
     return replace(sources, **absolute)
 
@@ -105,5 +104,6 @@ def as_test_data(applies: bool = True) -> Iterator[None]:
         raise LenetError(str(error), Exit.BAD_TEST_DATA if applies else error.exit_code) from None
 
 
-def has_mnist(folder: Entry) -> bool:
-    return any(idx_set(file) == "" for file in idx_files(folder))
+def class_list_file(given: str | None) -> File | None:
+    """None if the flag holds the names itself."""
+    return File(user_path(given)) if given and "," not in given and "\n" not in given else None

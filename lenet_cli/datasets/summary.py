@@ -6,7 +6,7 @@ from typing import Any
 from lenet_cli.datasets.checks import check_images
 from lenet_cli.datasets.classes import match_classes
 from lenet_cli.datasets.dataset import Data, Dataset
-from lenet_cli.datasets.finding import find_layout
+from lenet_cli.datasets.layout.finding import find_layout
 from lenet_cli.datasets.loading import load_data, own_sources
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import Division, divide

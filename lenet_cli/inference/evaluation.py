@@ -9,8 +9,8 @@ import numpy as np
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.fitting import fit_data, with_classes
-from lenet_cli.datasets.layout.parts import Layout
 from lenet_cli.datasets.loading import load_data, own_sources
+from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import divide
 from lenet_cli.model.seen import Seen

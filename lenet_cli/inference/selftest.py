@@ -16,7 +16,7 @@ from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.cuda.probe import find_card
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.downloads import BUNDLED_MNIST
-from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.files import File
 from lenet_cli.datasets.formats.idx import read_idx
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
@@ -86,7 +86,7 @@ def _compare(backend: Backend, gpu: int | None, layers: str) -> tuple[dict[str, 
 @functools.cache
 def _digits() -> Dataset:
     files = (BUNDLED_MNIST / f"t10k-{name}-ubyte.gz" for name in ("images-idx3", "labels-idx1"))
-    images, labels = (read_idx(Entry.at(file)) for file in files)
+    images, labels = (read_idx(File(file)) for file in files)
     return Dataset(images[:, None], labels.astype(np.int32))
 
 

@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenet_cli.datasets.arrays import as_array, as_bytes, as_images, is_square
-from lenet_cli.datasets.entries import Entry, naming_failures
+from lenet_cli.datasets.files import File, list_folder, naming_failures
 from lenet_cli.datasets.formats.detection import format_of, is_picture
-from lenet_cli.datasets.formats.emnist import upright
 from lenet_cli.datasets.formats.reading import read_images
-from lenet_cli.datasets.layout.files import holds_labels, is_data_file
+from lenet_cli.datasets.layout.bundles import holds_labels, is_bundle
 from lenet_cli.datasets.pixels import array_inputs, picture_inputs
+from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.record import Record
-from lenet_cli.pictures.decoding import upright as upright_picture
+from lenet_cli.pictures.decoding import upright
 from lenet_cli.pictures.preparing import BLANK, network_input
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -39,24 +39,24 @@ class Unlabelled:
     is_picture: bool  # otherwise it is an array or a table, whose images go by their number
 
 
-def list_files(names: Iterable[str | Path]) -> list[Entry | LenetError]:
+def list_files(names: Iterable[str | Path], record: Record) -> list[File | LenetError]:
     """The files that the names stand for, with a complaint in place of a folder that has none."""
-    found: list[Entry | LenetError] = []
+    found: list[File | LenetError] = []
     for name in names:
         try:
-            found += _files(Entry.at(user_path(str(name))))
+            found += _files(File(user_path(str(name))), _reading(record))
         except LenetError as error:
             found.append(error)
     return found
 
 
-def read_unlabelled(files: Iterable[Entry | LenetError], record: Record) -> Iterator[Unlabelled | LenetError]:
+def read_unlabelled(files: Iterable[File | LenetError], record: Record) -> Iterator[Unlabelled | LenetError]:
     """Each file's images, or the reason why it has none."""
     for are_pictures, group in itertools.groupby(
-        files, lambda file: isinstance(file, Entry) and is_picture(file)
+        files, lambda file: isinstance(file, File) and is_picture(file)
     ):
         if are_pictures:
-            yield from _read_pictures([file for file in group if isinstance(file, Entry)], record)
+            yield from _read_pictures([file for file in group if isinstance(file, File)], record)
             continue
         for file in group:
             try:
@@ -66,18 +66,22 @@ def read_unlabelled(files: Iterable[Entry | LenetError], record: Record) -> Iter
                 yield error
 
 
-def _files(entry: Entry) -> list[Entry]:
-    if not entry.is_folder:
-        if is_picture(entry) or format_of(entry) != "archive":
-            return [entry]
-        from lenet_cli.datasets.formats.archives import open_archive
+def _reading(record: Record) -> Sources:
+    """Tables and archives are taken to be written as those were that the network was trained on."""
+    return Sources(encoding=record.data.get("encoding"), label_column=record.data.get("label_column"))
 
-        entry = open_archive(entry)
-    files = list(entry.files())
+
+def _files(entry: File, sources: Sources) -> list[File]:
+    if entry.path.is_dir():
+        files = [*list_folder(entry.path)]
+    elif is_picture(entry) or format_of(entry) != "archive":
+        return [entry]
+    else:
+        from lenet_cli.datasets.formats.archives import list_archive
+
+        files = list_archive(entry, sources.encoding)
     if not (
-        wanted := [
-            each for each in files if is_picture(each) or (is_data_file(each) and not holds_labels(each))
-        ]
+        wanted := [each for each in files if is_picture(each) or (is_bundle(each) and not holds_labels(each))]
     ):
         raise LenetError(f"{entry} holds no pictures, arrays or tables; name a folder that does, or a file")
     if skipped := len(files) - len(wanted):
@@ -89,14 +93,14 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
     """Paths, arrays or Pillow's images, ready for the network; and whether they were given as just one."""
     if isinstance(images, str | os.PathLike):
         found, named = [], user_path(os.fsdecode(images))
-        for item in read_unlabelled(list_files([named]), record):
+        for item in read_unlabelled(list_files([named], record), record):
             if isinstance(item, LenetError):
                 raise item
             found.append(item)
         is_one = len(found) == 1 and found[0].is_picture and found[0].path == named
         return np.concatenate([item.images for item in found]), is_one
     if isinstance(images, Image.Image):
-        image, warning = network_input(upright_picture(images.copy()), record)
+        image, warning = network_input(upright(images), record)
         if warning:
             log.warning("the picture: %s", warning)
         return image[None], True
@@ -109,7 +113,7 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
     return _prepared_array(values, "the images", record), is_one
 
 
-def _read_pictures(files: list[Entry], record: Record) -> Iterator[Unlabelled | LenetError]:
+def _read_pictures(files: list[File], record: Record) -> Iterator[Unlabelled | LenetError]:
     results = dict(picture_inputs(files, files[0].path.parent, record))
     for place, file in enumerate(files):
         if isinstance(result := results[place], LenetError):
@@ -121,17 +125,15 @@ def _read_pictures(files: list[Entry], record: Record) -> Iterator[Unlabelled | 
         yield Unlabelled(file.path, image[None], is_picture=True)
 
 
-def _read_many(file: Entry, record: Record) -> Iterable[Unlabelled | LenetError]:
+def _read_many(file: File, record: Record) -> Iterable[Unlabelled | LenetError]:
     if format_of(file) == "picture":
         return _read_pictures([file], record)
-    values = read_images(file, None, "test", record).images
+    values = read_images(file, None, None, _reading(record), record).images
     if isinstance(values, list):
         return _read_pictures(values, record)
     if format_of(file) == "idx":  # as it is tested
         record = replace(record, preparation="resize")
-    return [
-        Unlabelled(file.path, _prepared_array(upright(values, file), file.path, record), is_picture=False)
-    ]
+    return [Unlabelled(file.path, _prepared_array(values, file.path, record), is_picture=False)]
 
 
 def _prepared_array(values: Array, path: object, record: Record) -> NDArray[np.uint8]:

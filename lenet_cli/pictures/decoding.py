@@ -2,33 +2,39 @@
 
 import functools
 import io
+import logging
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 
 MAX_PIXELS = 120_000_000
+MAX_JPEG_PIXELS = 2 * MAX_PIXELS  # since it is decoded small
 # Pillow starts a program for EPS, only recognises the next five, and takes any bytes for the last three.
 _SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
 DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
+_TURNS = {
+    tag: Image.Transpose(turn) for tag, turn in enumerate((0, 3, 1, 5, 4, 6, 2), 2)
+}  # by EXIF's orientation
+
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # or a large ICC profile would be refused
+logging.getLogger("PIL").addHandler(logging.NullHandler())  # its complaints become our messages
+
 T = TypeVar("T")
 # One with more than 8 bits a channel is an array of (height, width, channels).
 Picture: TypeAlias = Image.Image | NDArray[np.float32]
 Batch: TypeAlias = dict[int, tuple[str, bytes] | LenetError]  # names and contents, by the file's place
-
-
-class MissingDecoder(LenetError):
-    """The picture may be sound."""
 
 
 def looks_like_picture(head: bytes) -> bool:
@@ -50,12 +56,16 @@ def decode_batch(batch: Batch, work: Callable[[Picture], T]) -> dict[int, T | Le
 
 def decode(stream: io.BytesIO, name: object) -> Picture:
     """Pillow warns of odd metadata, and of sizes below our limit."""
-    too_large = LenetError(f"{name} is past the limit of {MAX_PIXELS:,} pixels; scale it down")
+    too_large = LenetError(
+        f"{name} is past the limit of {MAX_PIXELS:,} pixels, or twice that for JPEG; scale it down"
+    )
     try:
         picture = _open(stream)
-        if picture.width * picture.height > MAX_PIXELS:
+        if picture.width * picture.height > (MAX_JPEG_PIXELS if picture.format == "JPEG" else MAX_PIXELS):
             raise too_large
         picture.draft(None, (DETAIL, DETAIL))
+        if picture.format == "JPEG":
+            return upright(_whole_jpeg(picture, stream))
         if tiles := _low_byte_tiles(picture):
             low = Image.open(io.BytesIO(stream.getvalue()), formats=_formats())
             low.tile = tiles
@@ -65,7 +75,7 @@ def decode(stream: io.BytesIO, name: object) -> Picture:
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise LenetError(f"{name} is not a readable picture; save it as PNG or JPEG") from None
+        raise LenetError(f"{name} {_why_unknown(stream)}") from None
     except (LenetError, MemoryError):
         raise
     except Exception as error:  # Pillow's decoders raise many kinds
@@ -73,9 +83,11 @@ def decode(stream: io.BytesIO, name: object) -> Picture:
 
 
 def upright(picture: Image.Image) -> Picture:
-    """It may turn `picture` itself."""
     picture.load()
-    ImageOps.exif_transpose(picture, in_place=True)
+    with suppress(
+        Exception
+    ):  # ImageOps.exif_transpose fails on any mistyped tag, since it writes them all anew
+        picture = picture.transpose(_TURNS[picture.getexif()[ExifTags.Base.Orientation]])
     return np.asarray(picture, np.float32)[..., None] if picture.mode.startswith(("I", "F")) else picture
 
 
@@ -92,15 +104,38 @@ def _formats() -> tuple[str, ...]:
 
 
 def _open(stream: IO[bytes]) -> Image.Image:
-    if not _HEIC.match(stream.read(64)):
+    head, _ = stream.read(64), stream.seek(0)
+    if head.startswith(b"\xff\xd8\xff"):  # Image.open would refuse a large one
+        return JpegImagePlugin.JpegImageFile(stream)
+    if not _HEIC.match(head):
         return Image.open(stream, formats=_formats())
-    try:
-        plugin = import_extra("pillow_heif", "heic", "HEIC")
-    except LenetError as error:
-        raise MissingDecoder(str(error)) from None
-    stream.seek(0)
-    picture: Image.Image = plugin.HeifImageFile(stream)
+    picture: Image.Image = import_extra("pillow_heif", "heic", "HEIC").HeifImageFile(stream)
     return picture
+
+
+def _whole_jpeg(picture: Image.Image, stream: io.BytesIO) -> Image.Image:
+    """One that lacks only its end marker looks the same whatever is put before a new one."""
+    try:
+        picture.load()
+    except OSError:
+        mended = [
+            _open(io.BytesIO(stream.getvalue() + 64 * filler + b"\xff\xd9")) for filler in (b"\0", b"\xaa")
+        ]
+        for each in mended:
+            each.draft(None, (DETAIL, DETAIL))
+        if mended[0].tobytes() != mended[1].tobytes():
+            raise
+        return mended[0]
+    return picture
+
+
+def _why_unknown(stream: io.BytesIO) -> str:
+    with suppress(Exception):
+        tags, _ = Image.Exif(), stream.seek(0)
+        tags.load_from_fp(stream)
+        if (bands := tags[ExifTags.Base.SamplesPerPixel]) > 4:
+            return f"has {bands} bands; keep one or three, as `gdal_translate -b 4 -b 3 -b 2` does, or give arrays"
+    return "is not a readable picture; save it as PNG or JPEG"
 
 
 def _low_byte_tiles(picture: Image.Image) -> list[Any]:

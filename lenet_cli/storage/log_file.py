@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.datasets.entries import Entry, naming_failures
-from lenet_cli.datasets.formats.table_rows import cells_of, find_delimiter, number_in, open_rows
+from lenet_cli.datasets.files import File, naming_failures
+from lenet_cli.datasets.formats.rows import number_in, open_rows
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -31,11 +31,10 @@ def by_column(rows: Array) -> dict[str, Array]:
 
 def read_log(path: Path) -> Array:
     """Columns go by their names, so any but `step` and `loss` may be missing."""
-    file, values, names = Entry.at(path), array("d"), []
-    with naming_failures(file), open_rows(file) as rows:
+    file, values, names = File(path), array("d"), []
+    with naming_failures(file), open_rows(file) as (_, rows):
         for row in rows:
-            delimiter = find_delimiter([row])
-            names = [cell.lower().replace(" ", "_") for cell in cells_of(file, row, delimiter)]
+            names = [cell.lower().replace(" ", "_") for cell in row.cells]
             if {"step", "loss"} <= set(names):
                 break
         else:
@@ -43,10 +42,10 @@ def read_log(path: Path) -> Array:
                 f"{path} has no columns named step and loss; name a file that {flag('log')} wrote"
             )
         for row in rows:
-            cells = cells_of(file, row, delimiter)
+            cells = row.cells
             if any(cells[len(names) :]):
                 raise LenetError(
-                    f"{path}: row {row[0]:,} has more cells than the header; correct or remove it"
+                    f"{path}: row {row.number:,} has more cells than the header; correct or remove it"
                 )
             named = dict(zip(names, cells, strict=False))
             for name in COLUMNS:
@@ -55,7 +54,7 @@ def read_log(path: Path) -> Array:
                     number = math.nan
                 elif number is None or not math.isfinite(number) or (name == "step" and number % 1):
                     raise LenetError(
-                        f"{path}: row {row[0]:,} has {cell[:40]!r} for its {name}; correct or remove that row"
+                        f"{path}: row {row.number:,} has {cell[:40]!r} for its {name}; correct or remove that row"
                     )
                 values.append(number)
     table = np.array(values).reshape(-1, len(COLUMNS))

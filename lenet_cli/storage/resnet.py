@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.datasets.downloads import fetch_file
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Model
 from lenet_cli.model.record import Record
@@ -13,26 +12,20 @@ from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.torch_file import TORCH_NAMES
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.fetching import HubFile
 from lenet_cli.system.flags import flag
-from lenet_cli.system.paths import cache_folder
 
 NAME = "resnet18"
 SIDE = 224
-MIRRORS = ("https://huggingface.co/timm/resnet18.a1_in1k/resolve/491b427b45c94c7fb0e78b5474cc919aff584bbf/",)
-SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
-CREDIT = "ResNet-18 as trained on ImageNet by Wightman, Touvron and Jégou (47 MB, Apache-2.0 licence)"
+PUBLISHED = HubFile(
+    NAME,
+    "timm/resnet18.a1_in1k",
+    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    "ResNet-18 as trained on ImageNet by Wightman, Touvron and Jégou (47 MB, Apache-2.0 licence)",
+)
 _CLASSES = 1000  # ImageNet's. With others, it has been trained on images that we know nothing of.
 _MEANS, _DEVIATIONS = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
-
-
-def fetch_resnet() -> Path:
-    path = cache_folder() / NAME / "model.safetensors"
-    if failures := fetch_file(path, SHA256, MIRRORS, CREDIT):
-        raise LenetError(
-            f"cannot fetch {NAME} ({'; '.join(failures)}). Download {MIRRORS[0]}{path.name} on another "
-            f"machine, and put it in {path.parent}, or name it with {flag('init_from')}"
-        )
-    return path
 
 
 def load_resnet(path: Path, record: Record) -> Weights:
@@ -62,13 +55,7 @@ def load_resnet(path: Path, record: Record) -> Weights:
                     raise ValueError(f"it has no tensor {theirs}")
             if "layer1.2.conv1.weight" in present:
                 raise ValueError("it has more blocks")
-    except (
-        OSError,
-        SafetensorError,
-        ValueError,
-        TypeError,
-        AttributeError,
-    ) as error:  # the last two: odd types
+    except (OSError, SafetensorError, ValueError, TypeError, AttributeError) as error:
         raise LenetError(
             f"{flag('init_from')}: {path} is neither a checkpoint, an export of ours nor a ResNet-18 in "
             f"torchvision's form ({error}); name one of those, or a folder of weights"

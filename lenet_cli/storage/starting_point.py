@@ -44,7 +44,7 @@ class StartingPoint:
     @classmethod
     def to_adapt(cls, name: str, layer_list: str | None, asked: Record) -> Self:
         """Of --init_from. Only a published network takes the size and the fit that are asked for."""
-        path = resnet.fetch_resnet() if name == resnet.NAME else user_path(name)
+        path = resnet.PUBLISHED.fetch() if name == resnet.NAME else user_path(name)
         if not path.exists() or (path.is_dir() and not (is_described(path) or any(path.glob("*.bin")))):
             raise LenetError(
                 f"{flag('init_from')}: there are no weights at {path}; name a folder of weights, "

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,10 @@ def folder_locked(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         with suppress(OSError):
             if sys.platform == "win32":
-                _lock_on_windows(folder, stack)
+                from filelock import FileLock  # a folder cannot be locked there, so a file stands for it
+
+                name = f"lenet-train-{folder.stat().st_dev}-{folder.stat().st_ino}.lock"
+                stack.enter_context(FileLock(Path(tempfile.gettempdir(), name)))
             else:
                 import fcntl
 
@@ -21,22 +25,3 @@ def folder_locked(folder: Path) -> Iterator[None]:
                 stack.callback(os.close, handle)
                 fcntl.flock(handle, fcntl.LOCK_EX)
         yield
-
-
-if sys.platform == "win32":
-
-    def _lock_on_windows(folder: Path, stack: ExitStack) -> None:
-        """A folder cannot be locked there, so a temporary file stands for it."""
-        import errno
-        import msvcrt
-        import tempfile
-
-        identity = folder.stat()
-        name = f"lenet-train-{identity.st_dev}-{identity.st_ino}.lock"
-        file = stack.enter_context(Path(tempfile.gettempdir(), name).open("ab"))  # noqa: SIM115
-        while True:
-            try:
-                return msvcrt.locking(file.fileno(), msvcrt.LK_LOCK, 1)
-            except OSError as error:
-                if error.errno != errno.EDEADLOCK:  # which only means that ten seconds have passed
-                    raise

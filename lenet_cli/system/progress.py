@@ -1,19 +1,24 @@
-"""Telling the user how far a long job has come."""
+"""A bar for a job that turns out to be long, in a terminal or a notebook."""
 
 import logging
-import time
+import sys
+from typing import Any
 
-log = logging.getLogger(__name__)
-
-SECONDS = 2.0  # of silence at most
+SECONDS = 2.0  # before it appears
 
 
-class Progress:
-    def __init__(self, doing: str, things: str, total: int | None = None) -> None:
-        self._doing, self._things = doing, f"of {total:,} {things}" if total else things
-        self._told_at = time.monotonic()
+def progress(doing: str, things: str, total: int | None = None) -> Any:
+    from tqdm import tqdm
 
-    def reach(self, count: int) -> None:
-        if time.monotonic() - self._told_at >= SECONDS:
-            log.info(f"{self._doing}: {count:,} {self._things}", extra={"passing": True})
-            self._told_at = time.monotonic()
+    is_quiet = not logging.getLogger("lenet_cli").isEnabledFor(logging.INFO)
+    is_watched = "ipykernel" in sys.modules or (sys.stderr.isatty() and not is_quiet)
+    title = "".join(filter(str.isprintable, doing))[-40:]
+    return tqdm(
+        desc=title,
+        total=total,
+        unit=f" {things}",
+        unit_scale=True,
+        delay=SECONDS,
+        leave=False,
+        disable=not is_watched,
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenet_cli.datasets.arrays import as_array
-from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.names import Split
 from lenet_cli.inference.network import Network, weights_of
 from lenet_cli.system.errors import LenetError

@@ -12,7 +12,7 @@ from lenet_cli.model.folding import folded
 from lenet_cli.model.model import Model
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.progress import Progress
+from lenet_cli.system.progress import progress
 from lenet_cli.training.ranks import Ranks
 
 
@@ -33,17 +33,14 @@ class Features(NamedTuple):
 
     def compute(self, backend: Backend, images: Array, ranks: Ranks) -> Array:
         """Each rank computes a share, and gets them all."""
-        features, share = (
-            np.zeros((len(images), *self.rest.input_shape), np.float32),
-            ranks.share(len(images)),
-        )
+        features = np.zeros((len(images), *self.rest.input_shape), np.float32)
+        share = ranks.share(len(images))
         if len(mine := features[share]):
             require_memory(backend, self.frozen.model, 1)
-            progress = Progress("Running the frozen layers", "images", len(mine))
-            for places, rows in InferenceContext(
-                backend, backend.place(folded(self.frozen)), images[share]
-            ).batches():
-                mine[places] = rows.reshape(mine[places].shape)
-                progress.reach(places.stop)
+            context = InferenceContext(backend, backend.place(folded(self.frozen)), images[share])
+            with progress("Running the frozen layers", "images", len(mine)) as bar:
+                for places, rows in context.batches():
+                    mine[places] = rows.reshape(mine[places].shape)
+                    bar.update(len(rows))
         ranks.add_up(features)
         return features

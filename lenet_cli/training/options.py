@@ -38,6 +38,10 @@ class Flag:
             value = os.fspath(value)
         elif name == "class_names" and isinstance(value, list | tuple):
             value = "".join(f"{each}\n" for each in value).rstrip()
+        elif name == "label_column" and isinstance(value, int):
+            value = str(value)
+        elif name == "encoding":
+            _require_encoding(value)
         elif name == "image_size":
             return _image_size(value)
         elif getattr(value, "shape", None) == ():  # a NumPy scalar
@@ -66,6 +70,15 @@ class Flag:
                 )
             return int(value)
         return self.kind(value)
+
+
+def _require_encoding(name: Any) -> None:
+    try:
+        b"ab".decode(name, "replace")
+    except (LookupError, TypeError, ValueError):
+        raise LenetError(
+            f"{flag('encoding')}: {name!r} is not known; give one such as cp1252 or gbk"
+        ) from None
 
 
 def _image_size(value: Any) -> str:
@@ -101,6 +114,9 @@ class Options:
         None, DATA, "A known set, fetched once.", str, choices=("mnist", "fashion", "kmnist", "cifar10")
     )
     label_pattern: str | None = _path(DATA, "Finds each picture's label in its file's name.", "REGEX")
+    label_column: str | None = _path(DATA, "A table's label, by its name or its number from 1.", "COLUMN")
+    exclude: str | None = _path(DATA, "Files and folders to leave out: docs,*_mask.png.", "NAMES")
+    encoding: str | None = _path(DATA, "The code page of lists and of names in a zip, if not UTF-8.", "NAME")
     class_names: str | None = _path(DATA, "Names for the classes 0, 1, ...: cat,dog or a file.", "NAMES")
     pixel_max: int | None = _flag(None, DATA, "The stored value that means white, such as 16.", int, least=1)
     image_size: str | None = _path(DATA, "Resize the images: 64, or height by width as in 48x64.", "SIZE")
@@ -200,8 +216,8 @@ FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Op
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, each in FLAGS.items() if each.group in (MODEL, SOLVER) and name != "preset")
 DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
-READING = ("label_pattern", "class_names", "pixel_max", "image_size", "fit")  # how the data is read
-SOURCES = tuple(name for name in DATA_FLAGS if name not in READING)  # where it is
+SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # where the data is
+READING = DATA_FLAGS[len(SOURCES) :]  # how it is read
 INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
 # Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
 REMEMBERED = (*DATA_FLAGS, "classify", "tta", *INTERVALS)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.datasets.dataset import Data, Dataset, describe
-from lenet_cli.datasets.layout.parts import Layout
+from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Sources, pinned
 from lenet_cli.model.edits import Edits
 from lenet_cli.model.loss import Loss

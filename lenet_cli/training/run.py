@@ -20,7 +20,7 @@ from lenet_cli.backends.comparison import (
     require_agreement,
 )
 from lenet_cli.backends.context import require_memory
-from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.names import Split
 from lenet_cli.datasets.reading import unread_size
 from lenet_cli.inference.network import Network

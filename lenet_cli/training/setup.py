@@ -11,7 +11,7 @@ from typing import Any
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
 from lenet_cli.datasets.dataset import Data
 from lenet_cli.datasets.fitting import fit_data
-from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.loading import load_data, own_sources
 from lenet_cli.datasets.names import Split
 from lenet_cli.datasets.sources import Needs, origin_of

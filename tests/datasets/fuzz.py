@@ -71,7 +71,7 @@ def seeds():
             {"data_dir": kind},
         )
     rows = table(SMALL, LABELS[:6] % 3)[1:]
-    names = "".join(f"@attribute p{place} real\n" for place in range(65))
+    names = "".join(f"@attribute p{place} real\n" for place in range(64))
     tables = {
         "last.csv": csv_text([*row[1:], "abc"[int(row[0]) % 3]] for row in rows),
         "hot.csv": csv_text([*row[1:], *("10" if int(row[0]) % 2 else "01")] for row in rows),
@@ -81,7 +81,7 @@ def seeds():
                 *([r[0], " ".join(r[1:]), ("train", "test")[r[0] < "2"]] for r in rows),
             ]
         ),
-        "set.arff": f"@relation r\n{names}@data\n{csv_text(rows)}",
+        "set.arff": f"@relation r\n@attribute class real\n{names}@data\n{csv_text(rows)}",
     }
     for name, text in tables.items():
         yield write(name, text), {"train_images": name}

@@ -3,7 +3,7 @@ import pytest
 
 import lenet_cli
 from lenet_cli.datasets.arrays import as_bytes, as_images
-from lenet_cli.datasets.formats.reading import Stored
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.model.record import Record
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.ranks import Ranks

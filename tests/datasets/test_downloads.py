@@ -1,6 +1,7 @@
 import hashlib
 import shutil
 import socket
+import sys
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from lenet_cli.datasets import downloads
+from lenet_cli.system import fetching, progress
 from tests.datasets.samples import (
     assert_holds,
     assert_refused,
@@ -29,6 +31,7 @@ def use_mirrors(tmp_path, monkeypatch):
         hashlib.sha256(Path("served/good", x).read_bytes()).hexdigest() for x in downloads.FILES
     )
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(fetching, "PAUSES", (0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory="served")) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -74,14 +77,35 @@ def test_offline(use_mirrors):
         deaf.bind(("127.0.0.1", 0))
         mirrors = (f"http://127.0.0.1:{deaf.getsockname()[1]}/",)
         downloads.DOWNLOADS["fashion"] = downloads.DOWNLOADS["fashion"]._replace(mirrors=mirrors)
-        assert_refused("no connection.*put them in", dataset="fashion")
+        assert_refused("Connection refused.*put them in", dataset="fashion")
 
 
-def test_a_terminal_shows_progress(use_mirrors, capsys, monkeypatch):
+def test_a_notebook_shows_progress(use_mirrors, capsys, monkeypatch):
     use_mirrors("good")
-    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    monkeypatch.setattr(progress, "SECONDS", 0)
     load(dataset="fashion")
-    assert "100%" in capsys.readouterr().err
+    assert "0%|" in capsys.readouterr().err
+
+
+def test_a_download_that_breaks_off_goes_on_and_keeps_the_umask(use_mirrors):
+    content, asked = bytes(range(256)) * 40, []
+
+    class Flaky(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(start := int(self.headers.get("Range", "bytes=0-")[6:-1]))
+            self.send_response(503 if len(asked) == 2 else 206 if start else 200)
+            self.send_header("Content-Length", str(len(content) - start))
+            self.end_headers()
+            self.wfile.write(content[start : start + 6000])
+
+    with HTTPServer(("127.0.0.1", 0), Flaky) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        mirrors = (f"http://127.0.0.1:{server.server_port}/",)
+        failures = fetching.fetch_file(Path("got/file"), hashlib.sha256(content).hexdigest(), mirrors)
+        server.shutdown()
+    assert (failures, asked, Path("got/file").read_bytes()) == ([], [0, 6000, 6000], content)
+    assert Path("got/file").stat().st_mode == write("plain", "").stat().st_mode
 
 
 def test_cifar_is_one_archive_that_is_read_where_it_lies(use_mirrors):

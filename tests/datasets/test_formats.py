@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lenet_cli.datasets import decoding, files
+from lenet_cli.datasets import decoding, limits
 from lenet_cli.datasets.formats import archives
 from lenet_cli.pictures import decoding as pictures
 from lenet_cli.system import progress
@@ -73,19 +73,25 @@ def test_a_compressed_tar_is_read_in_a_few_passes(monkeypatch):
     write_folders("set", noise, np.arange(200) % 5)
     passes = []
     monkeypatch.setattr(archives, "_LOOK_BACK", 1 << 16)
-    monkeypatch.setattr(archives, "Gunzip", lambda file: (passes.append(file), files.Gunzip(file))[1])
+
+    class Counting(io.FileIO):
+        def seek(self, place, *whence):
+            passes.append(place)
+            return super().seek(place, *whence)
+
+    monkeypatch.setattr(archives.io, "FileIO", Counting)
     training, _ = load(test=False, data_dir=shutil.make_archive("set", "gztar", "set"))
     assert pairs(training) == {(image.tobytes(), place % 5) for place, image in enumerate(noise)}
-    assert 1 < len(passes) < 10
+    assert 1 < passes.count(0) < 10
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
 def test_a_cut_archive_is_refused_and_limits_hold(kind, monkeypatch):
     write_folders("set")
     archive = Path(shutil.make_archive("set", kind, "set"))
-    monkeypatch.setattr(files, "MAX_BYTES", 5000)
+    monkeypatch.setattr(limits, "MAX_BYTES", 5000)
     assert_refused("the limit is", data_dir=str(archive))
-    monkeypatch.setattr(files, "MAX_BYTES", 10**9)
+    monkeypatch.setattr(limits, "MAX_BYTES", 10**9)
     whole = archive.read_bytes()
     for length in (len(whole) // 2, len(whole) // 2048 * 1024 + 512, len(whole) // 2048 * 1024):
         archive.write_bytes(whole[:length])
@@ -109,19 +115,18 @@ def test_pictures_are_known_by_content(name, kind):
     assert named_pairs(load(test=False, data_dir="set")[0]) == EXPECTED
 
 
-def test_heic_needs_its_extra(monkeypatch, caplog):
+def test_heic_needs_its_extra(monkeypatch):
     import pillow_heif
 
     write_folders("set", IMAGES[:4], [0, 1, 0, 1])
     for place in range(6):
         pillow_heif.from_pillow(Image.fromarray(IMAGES[9]).convert("RGB")).save(
-            f"set/1/{place}.HEIC", quality=-1
+            f"set/1/photo{place}.HEIC", quality=-1
         )
     images = load(test=False, data_dir="set")[0].images.astype(int)
     assert (np.abs(images - IMAGES[9]).max((1, 2, 3)) < 4).sum() == 6
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    assert len(load(test=False, data_dir="set")[0]) == 4
-    assert "left out 6 pictures" in caplog.text and "[heic]" in caplog.text
+    assert_refused(r"cannot be read.*\[heic\]", data_dir="set")
 
 
 def test_a_few_damaged_pictures_are_left_out_and_many_are_refused(caplog):
@@ -134,18 +139,19 @@ def test_a_few_damaged_pictures_are_left_out_and_many_are_refused(caplog):
     assert all(name in warning for name in ("0/empty.png", "1/cut.jpg", "2/gone.png"))
     for place in range(3):
         write(f"set/3/page{place}.png", "<html>")
-    assert_refused("too many pictures cannot be read", data_dir="set")
+    assert_refused("or more that cannot be read", data_dir="set")
 
 
-def test_a_long_read_shows_progress_and_uses_every_core(monkeypatch, caplog):
+def test_a_long_read_shows_progress_and_uses_every_core(monkeypatch, capsys):
     write_folders("set", np.random.default_rng(0).integers(0, 256, (40, 64, 64), np.uint8))
     together, decode = threading.Barrier(2, timeout=20), pictures.decode
     monkeypatch.setattr(pictures, "decode", lambda *each: (together.wait(), decode(*each))[1])
     monkeypatch.setattr(decoding, "usable_cores", lambda: 2)
     monkeypatch.setattr(decoding, "BATCH_BYTES", 1)
     monkeypatch.setattr(progress, "SECONDS", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     load(test=False, data_dir="set")
-    assert "Reading set: 39 of 40 pictures" in caplog.text
+    assert "Reading set:   0%" in capsys.readouterr().err
 
 
 def test_other_processes_give_the_same_images(monkeypatch, caplog):
@@ -160,6 +166,64 @@ def test_other_processes_give_the_same_images(monkeypatch, caplog):
     assert_holds(load(test=False, data_dir="set")[0], alone.images, alone.labels)
     assert len(decoded_here) < 40
     assert caplog.text.count("set/2/empty.png") == caplog.text.count("resized 1 of 281") == 2
+
+
+def test_a_file_in_two_classes_is_left_out_and_many_are_refused(caplog):
+    write_folders("set")
+    write("set/extra/a.png", encoded(IMAGES[0]))
+    assert named_pairs(load(test=False, data_dir="set")[0]) == EXPECTED - {
+        (IMAGES[0].tobytes(), str(LABELS[0]))
+    }
+    assert "1 image in more than one class" in caplog.text and "set/extra/a.png" in caplog.text
+    write_folders("set", IMAGES[1:9], LABELS[1:9] + 1)
+    assert_refused("9 images in more than one class", data_dir="set")
+
+
+def test_a_word_has_one_class_in_any_case_and_a_letter_two():
+    write_folders("set", IMAGES[:8], ["CAT", "cat", "A", "a"] * 2)
+    training, _ = load(test=False, data_dir="set")
+    assert (training.class_names, training.class_counts()) == (("A", "a", "CAT"), {0: 2, 1: 2, 2: 4})
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_links_inside_an_archive_are_followed(kind, caplog):
+    write_folders("pool")
+    links = {
+        f"set/{label}/{n}.png": f"../../.pool/{label}/{n}.png" for n, label in enumerate(LABELS) if label
+    }
+    links |= {"set/0": "../.pool/0", "set/1/up": "..", "set/1/outside.png": "../../../pool/1/3.png"}
+    files = {f".{path}": path for path in Path("pool").rglob("*.png")}
+    with tarfile.open("a.tar", "w") as tar, zipfile.ZipFile("a.zip", "w") as packed:
+        for name, path in files.items():
+            tar.add(path, name), packed.write(path, name)
+        for name, target in links.items():
+            in_tar, in_zip = tarfile.TarInfo(name), zipfile.ZipInfo(name)
+            in_tar.type, in_tar.linkname, in_zip.external_attr = tarfile.SYMTYPE, target, 0o120777 << 16
+            tar.addfile(in_tar), packed.writestr(in_zip, target)
+    assert named_pairs(load(test=False, data_dir=f"a.{kind}")[0]) == EXPECTED
+    assert "left out 1 image that cannot be read" in caplog.text and "outside.png" in caplog.text
+
+
+def test_names_in_a_zip_from_windows_need_their_code_page():
+    names = "表面傷", "表面汚"  # the first sign's second byte is a backslash
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for place in range(6):
+            archive.writestr(f"{'QZ'[place % 2] * 6}/{place}.png", encoded(IMAGES[place]))
+    content = packed.getvalue()
+    for stand_in, name in zip((b"QQQQQQ", b"ZZZZZZ"), names, strict=True):
+        content = content.replace(stand_in, name.encode("cp932"))
+    write("set.zip", content)
+    assert_refused("not UTF-8.*--encoding", data_dir="set.zip")
+    assert load(test=False, data_dir="set.zip", encoding="cp932")[0].class_names == names
+
+
+def test_parquet_takes_the_image_before_a_mask(caplog):
+    import pyarrow.parquet
+
+    columns = {"mask": [encoded(~x) for x in IMAGES], "image": [*map(encoded, IMAGES)], "label": LABELS}
+    pyarrow.parquet.write_table(pyarrow.table(columns), "set.parquet")
+    assert named_pairs(load(test=False, train_images="set.parquet")[0]) == EXPECTED
+    assert "the column 'image'" in caplog.text
 
 
 def test_an_array_for_each_class():
@@ -321,7 +385,7 @@ def test_parquet_files_of_two_sets_are_not_joined_and_a_column_gives_splits():
     assert_refused("several sets", data_dir=".")
     columns["split"][3] = "unsupervised"
     pyarrow.parquet.write_table(pyarrow.table(columns), "cifar100.parquet")
-    assert_refused("row 4, column 'split' names no split", train_images="cifar100.parquet")
+    assert_refused("row 4, .*'split'.* holds 'unsupervised'", train_images="cifar100.parquet")
     pyarrow.parquet.write_table(pyarrow.table(columns | {"split": [0, 1, 2, 3] * 10}), "folds.parquet")
     assert sum(map(len, load(train_images="folds.parquet"))) == 40
     training, test = load(train_images="cifar10.parquet")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lenet_cli.datasets.finding import find_layout
+from lenet_cli.datasets.layout.finding import find_layout
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import write
@@ -81,17 +81,15 @@ def test_a_validation_set(names):
     [
         (["{cat,dog}/"], []),
         (["pets/pets/{cat,dog}/", "pets/cover.png"], ["pets/cover.png"]),
-        (["train/{cat,dog}/", "test/"], ["test/ (no labels)"]),
-        (["train/{cat,dog}/", "test/test/"], ["test/ (no labels)"]),
-        (["train/{cat,dog}/", "test/unknown/"], ["test/ (no labels)"]),
-        (["{cat,dog,test}/"], ["test/ (no labels)"]),
+        (["train/{cat,dog}/", "test/"], ["test/"]),
+        (["train/{cat,dog}/", "test/test/"], ["test/"]),
+        (["train/{cat,dog}/", "test/unknown/"], ["test/"]),
+        (["images/{cat,dog}/", "test/"], ["test/"]),
+        (["{part1/cat/1,part1/dog/1,part2/cat/2,part2/cat/3,part2/dog/2,part2/dog/3}.jpg"], []),
         (["{cat,dog,unlabeled}/", "notes.txt", "empty/readme"], ["empty/", "notes.txt", "unlabeled/"]),
         (["train/{cat,dog}/", "Meta/", "single_prediction/"], ["Meta/", "single_prediction/"]),
-        (["data/{cat,dog}/", "docs/"], ["docs/"]),
         (["pets/train/{cat,dog}/", "docs/"], ["docs/"]),
         (["{.,pets}/{cat,dog}/"], ["pets/"]),
-        (["{train,train_small,backup/train}/{cat,dog}/"], ["backup/", "train_small/"]),
-        (["{trainingSet/trainingSet,trainingSample}/{cat,dog}/", "testSet/testSet/"], None),
         (["{cat,dog}/{images,masks}/"], ["cat/masks/", "dog/masks/"]),
         (["cat/{1,2,test/3}.jpg", "dog/"], []),
         (["cat/{young/1,old/2,3}.jpg", "dog/"], []),
@@ -135,7 +133,11 @@ def test_classes_that_only_sound_like_something_else(names, splits):
 @pytest.mark.parametrize(
     ("patterns", "tables", "readings"),
     [
-        (["control/{cat,dog}*.jpg", "test/"], {}, ["control=6 test=3", PETS]),
+        (["control/{cat,dog}*.jpg", "test/"], {}, ["control=6 test=3"]),
+        (["{cat,dog,test}/"], {}, ["cat=3 dog=3 test=3", PETS]),
+        (["{cat,data,dog}/"], {}, ["cat=3 data=3 dog=3", PETS]),
+        (["{cat,dog,samples/2023,samples/2024}/"], {}, ["cat=3 dog=3 samples=6", PETS]),
+        (["{control/a,control/b,test/c,test/d}/"], {}, ["control=6 test=6"]),
         (["{colour,grey}/{cat,dog}/"], {}, ["colour=6 grey=6", "cat=6 dog=6"]),
         (["pets/{cat,dog}/*{a,b}.jpg", "docs/1.png"], {}, ["docs=1 pets=12", "cat=6 dog=6"]),
         (
@@ -146,10 +148,57 @@ def test_classes_that_only_sound_like_something_else(names, splits):
     ],
 )
 def test_two_readings_are_refused_and_each_flag_gives_its_own(patterns, tables, readings):
-    with pytest.raises(LenetError, match="two ways") as refusal:
+    with pytest.raises(LenetError, match="more than one way") as refusal:
         layout_of(*patterns, tables=tables)
-    flags = re.findall(r"--(\w+)=(.+?) gives", str(refusal.value))
+    flags = re.findall(r"--(\w+)=(\S+) gives", str(refusal.value))
     assert [classes(layout_of(**{flag: shlex.split(value)[0]}))[0] for flag, value in flags] == readings
+
+
+@pytest.mark.parametrize("names", ["entrenamiento,validacion", "treino,teste", "训练集,测试集"])
+def test_splits_in_another_language_are_offered_as_splits(names):
+    larger, smaller = names.split(",")
+    with pytest.raises(LenetError, match="more than one way") as refusal:
+        layout_of(f"{larger}/{{cat,dog}}/", f"{smaller}/{{cat,dog}}/9.jpg")
+    offered = re.search(r"--train_images=(\S+) --test_images=(\S+)", str(refusal.value)).groups()
+    training, test = shlex.split(" ".join(offered))
+    assert classes(layout_of(train_images=training, test_images=test)) == (PETS, None, "cat=1 dog=1")
+    assert "--data_dir" not in str(refusal.value)
+
+
+def test_many_pictures_outside_a_lone_training_folder_are_not_dropped():
+    with pytest.raises(LenetError, match=r"12 images in no class's folder.*--exclude=bus,car") as refusal:
+        layout_of("{bus,car}/{a,b}*.jpg", "train/{freight,passenger}/")
+    (pattern,) = shlex.split(re.search(r"--label_pattern=(\S+)", str(refusal.value))[1])
+    assert classes(layout_of(label_pattern=pattern))[0] == "bus=6 car=6 train=6"
+    assert classes(layout_of(exclude="bus,car"))[0] == "freight=3 passenger=3"
+
+
+@pytest.mark.parametrize(("forms", "offered"), [(".jpg,.png", "*.png"), (".png,_mask.png", "*_mask.png")])
+def test_masks_beside_photos_are_refused_with_the_flag_that_leaves_them_out(forms, offered):
+    with pytest.raises(LenetError, match=f"6 pictures come in several forms.*{re.escape(offered)}"):
+        layout_of(f"{{cat,dog}}/*{{{forms}}}")
+    assert classes(layout_of(exclude=offered))[0] == PETS
+
+
+@pytest.mark.parametrize(
+    ("tables", "words"),
+    [
+        ({f"labels/{n}.txt": "0 0.5 0.5 0.7 0.7" for n in "123"}, "boxes for a detector"),
+        ({"_annotations.coco.json": "{}"}, "boxes for a detector"),
+        ({"a.csv": "file,class,xmin\n1.jpg,a,0\n1.jpg,b,9\n2.jpg,a,0"}, "a detector's boxes"),
+        ({"labels.xlsx": "PK"}, "workbook set/labels.xlsx"),
+        ({"a.csv": "file,label\nx-1.jpg,a\nx-2.jpg,b"}, "lists 'x-1.jpg', and a picture is called '1.jpg'"),
+    ],
+)
+def test_what_lies_beside_pictures_with_no_labels_is_named(tables, words):
+    with pytest.raises(LenetError, match=words) as refusal:
+        layout_of("images/", tables=tables)
+    assert "--label_pattern" not in str(refusal.value)
+
+
+def test_no_pattern_is_offered_that_gives_a_class_to_every_few_pictures():
+    with pytest.raises(LenetError, match="--label_pattern=REGEX"):
+        layout_of(f"{{{','.join(map(str, range(80)))}}}_*.jpg")
 
 
 def test_several_sets_are_refused_until_one_is_named():
@@ -263,9 +312,16 @@ def test_answers_and_namesakes_do_not_label_the_test_set(name):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("file,age,mood\n1.jpg,3,sad\n2.jpg,4,glad", "call that column 'label'"),
-        ("1.jpg,cat\n2.jpg,dog\n1.jpg,dog", "row 3 calls set/1.jpg 'dog'"),
-        ("file,a,b\n1.jpg,1,0\n2.jpg,0,1\n3.jpg,1,1", "row 4 is not one-hot"),
+        ("file,age,mood\n1.jpg,3,sad\n2.jpg,4,glad", "--label_column=age gives 3, 4; --label_column=mood"),
+        ("file,label,class\n1.jpg,a,x\n2.jpg,a,y\n3.jpg,b,y", "--label_column=label.*--label_column=class"),
+        ("1.jpg,cat\n2.jpg,dog\n1.jpg,dog", r"1 image in more than one class \(set/1.jpg\)"),
+        ("file,a,b\n1.jpg,1,0\n2.jpg,0,1\n3.jpg,1,1", r"1 image with several labels \(set/3.jpg\)"),
+        ("file,tags\n1.jpg,cat\n2.jpg,dog\n3.jpg,cat dog", "with several labels"),
+        ("file,tags\n1.jpg,cat\n2.jpg,dog\n3.jpg,cat|fox", "with several labels"),
+        ("file,tags\n1.jpg,cat\n2.jpg,dog\n3.jpg,\"['cat', 'fox']\"", "with several labels"),
+        ("file,label\n1.jpg,cat\n2.jpg,dog\n9.jpg,dog", r"1 image listed and not there \(9.jpg\)"),
+        ('file,label\n1.jpg,"cat\n2.jpg,dog\n3.jpg,dog', "row 2 has a quote that is never closed"),
+        ("file;label\n1.jpg;Käse\n2.jpg;Möhre".encode("cp1252"), "not UTF-8.*--encoding=cp1252"),
     ],
 )
 def test_an_unclear_list_is_refused(text, words):
@@ -273,9 +329,30 @@ def test_an_unclear_list_is_refused(text, words):
         layout_of("./", tables={"train.csv": text})
 
 
-def test_pictures_and_rows_without_each_other_are_named(caplog):
-    layout = layout_of("./", tables={"a.csv": "1.jpg,cat\n2.jpg,dog\n9.jpg,dog"})
-    assert layout.unused() == ["set/3.jpg"] and "not there: 9.jpg" in caplog.text
+def test_a_few_odd_rows_are_left_out_and_counted(caplog):
+    rows = "".join(f"{n}.jpg,{n % 2},{1 - n % 2}\n" for n in range(2, 40))
+    text = f"file,cat,dog\n0.jpg,0,0\n1.jpg,1,1\n99.jpg,1,0\n{rows}"
+    layout = layout_of(f"{{{','.join(map(str, range(41)))}}}.jpg", tables={"a.csv": text})
+    assert classes(layout)[0] == "cat=19 dog=19" and layout.unused() == [
+        "set/0.jpg",
+        "set/1.jpg",
+        "set/40.jpg",
+    ]
+    for words in ("no label (set/0.jpg)", "several labels (set/1.jpg)", "not there (99.jpg)"):
+        assert words in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "flags"),
+    [
+        ("n,image,choice\n7,/data/?d=x/a%201.jpg,Käse\n8,/x/a%202.jpg,Äpfel", {"label_column": "CHOICE"}),
+        ("a 1.jpg,x,Käse\na 2.jpg,y,Äpfel", {"label_column": "3"}),
+        ("file;label\na 1.jpg;Käse\na 2.jpg;Äpfel".encode("cp1252"), {"encoding": "cp1252"}),
+        ('file,notes,label\na 1.jpg,"two\r\nlines",Käse\na 2.jpg,,"Äpfel\n"', {}),
+    ],
+)
+def test_the_user_says_how_to_read_a_list(text, flags):
+    assert classes(layout_of("x/a {1,2}.jpg", tables={"a.csv": text}, **flags))[0] == "Käse=1 Äpfel=1"
 
 
 def test_folders_that_link_to_each_other_end():
@@ -289,14 +366,6 @@ def test_folders_that_link_to_each_other_end():
 def test_folders_that_both_splits_have_are_classes(names):
     expected = " ".join(f"{name}=3" for name in names.split(","))
     assert classes(layout_of(f"{{train,test}}/{{{names}}}/")) == (expected, None, expected)
-
-
-def test_a_heap_among_classes_gets_a_warning_with_the_flag_that_makes_it_one(caplog):
-    assert classes(layout_of("{cat,data,dog}/"))[0] == PETS
-    (pattern,) = shlex.split(
-        re.search("set/data is not taken for a class; --label_pattern=(.*) gives", caplog.text)[1]
-    )
-    assert classes(layout_of(label_pattern=pattern))[0] == "cat=3 data=3 dog=3"
 
 
 @pytest.mark.parametrize("folder", ["HAM10000_images_part_", "batch", "train_"])

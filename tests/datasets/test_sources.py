@@ -170,7 +170,5 @@ def test_a_folder_of_photos_is_prepared_for_a_network_of_strokes():
 
 
 def test_heavy_libraries_are_imported_late():
-    code = (
-        "import sys, lenet_cli.training.run; sys.exit(bool({'PIL', 'pooch', 'tarfile'} & set(sys.modules)))"
-    )
+    code = "import sys, lenet_cli.training.run; sys.exit(bool({'PIL', 'tqdm', 'tarfile'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=TINY.parents[1]).returncode == 0

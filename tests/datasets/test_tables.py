@@ -73,7 +73,7 @@ FAULTS = {
     "row 41 ends at column 786": [*BODY, [*BODY[0], "1"]],
     "no labels": [row[1:] for row in ROWS],
     "not a label and a square": [row[:700] for row in ROWS],
-    r"row 2, column 1 \('label'\) holds '1.5'": [HEADER, ["1.5", *BODY[0][1:]]],
+    r"no class number \(row 2\)": [HEADER, ["1.5", *BODY[0][1:]]],
     "one column": [["l#abel"], ["5"]],
     "no rows of numbers": [HEADER],
     "past the limit": [["0"] * 2_000_001],
@@ -124,9 +124,29 @@ def test_text_labels(form):
 
 
 @pytest.mark.parametrize("cell", ["", "n/a", "seven", "-1"])
-def test_a_slip_among_numbered_labels_is_no_class(cell):
-    write("set.csv", csv_text([*ROWS, [cell, *BODY[0][1:]]]))
-    assert_refused(f"row 42, column 1 .* holds '{cell}'", train_images="set.csv")
+def test_a_slip_among_numbered_labels_is_left_out(cell, caplog):
+    write("set.csv", csv_text([HEADER, [cell, *BODY[0][1:]], *BODY]))
+    training, _ = load(test=False, train_images="set.csv")
+    assert_holds(training)
+    assert "(row 2)" in caplog.text and training.origin(0) == ("set.csv", 2)
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_the_label_is_told_from_a_corner_of_a_grey_ground(last):
+    images = np.maximum(
+        DIGITS, np.random.default_rng(0).integers(5, 40, len(DIGITS), np.uint8)[:, None, None]
+    )
+    write("set.csv", csv_text([*row[1:], row[0]] if last else row for row in table(images, ANSWERS)[1:]))
+    assert_holds(load(test=False, train_images="set.csv")[0], images, ANSWERS)
+
+
+def test_two_ends_that_could_be_the_label_are_refused_until_one_is_named():
+    images = IMAGES.copy()
+    images[:, -1, -1] = LABELS[::-1]
+    write("set.csv", csv_text(table(images)[1:]))
+    assert_refused("--label_column=1 gives.*--label_column=785 gives", train_images="set.csv")
+    assert_holds(load(test=False, train_images="set.csv", label_column="1")[0], images)
+    assert_refused("no column for --label_column=786", train_images="set.csv", label_column="786")
 
 
 @pytest.mark.parametrize("axis", [1, 3])
@@ -157,8 +177,10 @@ def test_a_list_of_records_is_not_taken_for_tiny_images():
 
 def test_a_label_that_is_unclear_or_not_utf_8_is_refused():
     write("set.csv", csv_text([[*HEADER[1:], "kind", "writer"], *([*row, "a"] for row in LAST)]))
-    assert_refused("'kind'.*'writer'.*call that column 'label'", train_images="set.csv")
+    assert_refused("--label_column=kind.*--label_column=writer", train_images="set.csv")
+    assert_holds(load(test=False, train_images="set.csv", label_column="kind")[0])
     write(
         "set.csv", csv_text([HEADER, *(["éè"[int(row[0]) % 2], *row[1:]] for row in BODY)]).encode("cp1252")
     )
-    assert_refused("row 2 .* not UTF-8", train_images="set.csv")
+    assert_refused("not UTF-8.*--encoding", train_images="set.csv")
+    assert load(test=False, train_images="set.csv", encoding="cp1252")[0].class_names == ("è", "é")

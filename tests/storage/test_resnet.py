@@ -2,8 +2,9 @@
 
 import hashlib
 import os
+import subprocess
+import sys
 import threading
-from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
@@ -18,7 +19,8 @@ from lenet_cli.model.folding import folded
 from lenet_cli.model.record import Record
 from lenet_cli.storage import resnet
 from lenet_cli.system.errors import LenetError
-from tests.support.commands import tiny
+from tests.datasets.samples import write
+from tests.support.commands import ROOT, tiny
 
 SPEC = Record((3, 224, 224))
 
@@ -26,7 +28,7 @@ SPEC = Record((3, 224, 224))
 @pytest.fixture
 def published():
     try:
-        return resnet.fetch_resnet()
+        return resnet.PUBLISHED.fetch()
     except LenetError as error:
         if os.environ.get("LENET_TEST_DOWNLOAD"):
             raise
@@ -111,19 +113,42 @@ def test_another_network_is_refused(published, damage, words):
         resnet.load_resnet(Path("other.safetensors"), SPEC)
 
 
-def test_it_is_announced_checked_and_fetched_once(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path / "cache")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    Path("model.safetensors").write_bytes(b"weights")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=".")) as server:
+def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once(tmp_path):
+    asked = []
+
+    class Hub(SimpleHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            for header in (
+                ("ETag", "a" * 64),
+                ("X-Repo-Commit", resnet.PUBLISHED.revision),
+                ("Content-Length", 7),
+            ):
+                self.send_header(*header)
+            self.end_headers()
+
+        def do_GET(self):
+            asked.append(self.path)
+            self.do_HEAD()
+            self.wfile.write(b"weights")
+
+    def fetch(content=b"weights", **settings):
+        code = (
+            "import logging; logging.basicConfig(level='INFO'); from lenet_cli.storage.resnet import PUBLISHED\n"
+            f"print(PUBLISHED._replace(sha256='{hashlib.sha256(content).hexdigest()}').fetch().read_text())"
+        )
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "hub"} | settings
+        settings |= {"LENET_CACHE": "cache", "no_proxy": "127.0.0.1", "PYTHONPATH": str(ROOT)}
+        return subprocess.run(
+            [sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True
+        )
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(resnet, "MIRRORS", (f"http://127.0.0.1:{server.server_port}/",))
-        with pytest.raises(
-            LenetError, match=r"SHA-256 is wrong.*model\.safetensors.*cache.resnet18.*init_from"
-        ):
-            resnet.fetch_resnet()
-        assert "47 MB, Apache-2.0" in caplog.text and not list(Path("cache/resnet18").iterdir())
-        monkeypatch.setattr(resnet, "SHA256", hashlib.sha256(b"weights").hexdigest())
-        resnet.fetch_resnet()
+        assert "put it in cache" in fetch(HF_HUB_OFFLINE="1").stderr and not asked
+        refused = fetch(b"other").stderr
+        assert "SHA-256 is wrong" in refused and "47 MB, Apache-2.0" in refused
+        assert fetch().stdout == "weights\n" and sum("safetensors" in path for path in asked) == 1
+        write("cache/resnet18/model.safetensors", "ours")
+        assert fetch(b"ours", HF_HOME="empty").stdout == "ours\n" and not Path("empty").exists()
         server.shutdown()
-    assert resnet.fetch_resnet().read_bytes() == b"weights"

@@ -1,4 +1,4 @@
-"""What released versions saved. `held_out_v1` is of commit a8d1b0c, and `averaged_v1` and `renamed_v1` of 662b3a1."""
+"""What every release has stored opens. The fixtures were saved by the releases themselves."""
 
 import json
 import shlex

@@ -1,126 +1,142 @@
-"""Zip and tar archives as folders. Nothing is unpacked to disk."""
+"""Zip and tar archives as listings of files. Nothing is unpacked to disk."""
 
 import bz2
+import copy
 import io
 import lzma
+import posixpath
 import re
+import stat
 import tarfile
 import zipfile
-import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import IO, Any
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import IO, Any, TypeAlias
 
-from lenet_cli.datasets.entries import HEAD_BYTES, Entry, Member, is_hidden, naming_failures
-from lenet_cli.datasets.files import GZIP, MAX_PICTURE_BYTES, Gunzip, inflater, require_within_limits
+from lenet_cli.datasets.files import (
+    GZIP,
+    GZIP_DAMAGE,
+    HEAD_BYTES,
+    File,
+    Member,
+    Parts,
+    gunzip,
+    is_hidden,
+    naming_failures,
+)
+from lenet_cli.datasets.limits import MAX_PICTURE_BYTES, require_within_limits
 from lenet_cli.datasets.names import natural
 from lenet_cli.system.errors import Exit, LenetError
-from lenet_cli.system.progress import Progress
+from lenet_cli.system.flags import flag
+from lenet_cli.system.progress import progress
+
+Entries: TypeAlias = Iterator[tuple[str, Member | str]]  # each name, with its file or where its link leads
 
 MAX_DEPTH = 64  # of folders
+_MOST_HOPS = 8  # from link to link
 _LOOK_BACK = 1 << 22  # bytes: opening a small member twice need not unpack the whole archive again
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, inflater.error, EOFError)
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, EOFError, *GZIP_DAMAGE)
 _DAMAGE_IN_HEADERS = (OSError, ValueError, OverflowError, IndexError, RuntimeError)
 
 
-def open_archive(file: Entry) -> Entry:
-    """A folder with the archive's path, whose name lacks the suffix."""
-    if isinstance(file, Member):
-        raise LenetError(f"{file} is an archive inside an archive; unpack the outer one")
-    root = _folder(file, "", file.parent)
-    root.name = re.sub(r"(?i)(\.(zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", "", file.name)
-    folders: dict[tuple[str, ...], Entry] = {(): root}
-    files: dict[tuple[str, ...], Member] = {}  # of two with one name, unpacking leaves the later
+def list_archive(file: File, encoding: str | None = None, as_folder: bool = False) -> list[File]:
+    """In natural order. `as_folder` puts them below the archive's name, without its suffix."""
+    found: dict[Parts, Member | str] = {}  # of two with one name, unpacking leaves the later
     with _naming_damage(file, *_DAMAGE_IN_HEADERS):
-        for name, member in _zip_members(file) if file.head.startswith(b"PK") else _tar_members(file):
-            parts = tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
-            if len(parts) > MAX_DEPTH:
+        for name, member in (_zip_entries if file.head.startswith(b"PK") else _tar_entries)(file, encoding):
+            if len(parts := _parts(name)) > MAX_DEPTH:
                 raise LenetError(f"{file} is past the limit of {MAX_DEPTH} folders inside each other")
-            if parts and not any(map(is_hidden, parts)):
-                files[parts] = member
-    for parts, member in files.items():
+            found[parts] = member
+    stem = re.sub(r"(?i)(\.(zip|tar|tgz|tbz2?|txz|gz|bz2|xz))+$", "", file.name)
+    files = list[File]()
+    for parts, member in _followed(file, found):
+        if parts and not any(map(is_hidden, parts)):
+            files.append(own := copy.copy(member))
+            own.path, own.name = file.path.joinpath(*parts), parts[-1]
+            own.parts = (*file.parts[:-1], stem, *parts) if as_folder else parts
+    key = cache(natural)
+    return sorted(files, key=lambda each: [*map(key, each.parts)])
+
+
+def _parts(name: str) -> Parts:
+    return tuple(part for part in re.split(r"[/\\]", name) if part not in ("", ".", ".."))
+
+
+def _followed(file: File, found: dict[Parts, Member | str]) -> Iterator[tuple[Parts, Member]]:
+    """A link stands for the file or folder that it leads to. One that leaves the archive cannot be read."""
+    folders, count = defaultdict[Parts, list[Parts]](list), 0
+    for parts in found if any(isinstance(each, str) for each in found.values()) else ():
         for depth in range(1, len(parts)):
-            if parts[:depth] not in folders:
-                parent = folders[parts[: depth - 1]]
-                folders[parts[:depth]] = _folder(parent, parts[depth - 1], parent)
-                parent.children.append(folders[parts[:depth]])
-        member.parent, member.name = folders[parts[:-1]], parts[-1]
-        member.path = member.parent.path / member.name
-        member.parent.children.append(member)
-    for folder in folders.values():
-        folder.children.sort(key=lambda entry: natural(entry.name))
-    return root
+            folders[parts[:depth]].append(parts)
+    waiting = [(parts, parts, 0) for parts in found]  # where it appears, where it is, and the hops so far
+    for name, place, hops in waiting:
+        if isinstance(link := found.get(place, "/"), Member):
+            require_within_limits(file, len(waiting), count := count + link.size)
+            yield name, link
+            continue
+        path = posixpath.normpath(posixpath.join(*place[:-1], link))
+        if path.startswith(("/", "../")) or hops == _MOST_HOPS:
+            yield name, Member(file.path, name, 0, partial(_leads_nowhere, file.path.joinpath(*name)))
+        elif (target := _parts(path)) != place[: len(target)] or target in found:  # or else it is a loop
+            waiting += [
+                (name + each[len(target) :], each, hops + 1) for each in folders.get(target, [target])
+            ]
+            require_within_limits(file, len(waiting), count)
 
 
-def _folder(inside: Entry, name: str, parent: Entry | None) -> Entry:
-    folder = Entry(inside.path / name, True, parent)
-    folder.children = []
-    return folder
+def _leads_nowhere(link: object) -> Any:
+    raise LenetError(f"{link} is a link to nothing inside its archive; pack what it leads to")
 
 
-def _zip_members(file: Entry) -> Iterator[tuple[str, Member]]:
-    archive = zipfile.ZipFile(file.path)
-    infos = [info for info in archive.infolist() if not info.is_dir()]
-    require_within_limits(file, len(infos), sum(info.file_size for info in infos))
-    for info in infos:
+def _zip_entries(file: File, encoding: str | None) -> Entries:
+    try:
+        archive = zipfile.ZipFile(file.path, metadata_encoding=encoding or "utf-8")
+    except UnicodeDecodeError:
+        raise LenetError(
+            f"{file}: its file names are not {encoding or 'UTF-8'}; name the code page of the computer that made "
+            f"it, as in {flag('encoding', 'cp850')} (western Europe), cp866 (Russia), gbk (China) or cp932 (Japan)"
+        ) from None
+    for info in (info for info in archive.infolist() if not info.is_dir()):
         # Python unpacks the other methods with no bound on memory.
         if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise LenetError(f"{file} has a password or an unusual compression; unpack it first")
-        name = info.filename
-        if not info.flag_bits & 0x800:  # macOS writes UTF-8 and does not say so
-            with suppress(UnicodeError):
-                name = name.encode("cp437").decode()
-        yield name, Member(file.path, info.file_size, partial(_opened, file, partial(archive.open, info)))
+        member = Member(file.path, (), info.file_size, partial(_opened, file, partial(archive.open, info)))
+        yield (
+            info.filename,
+            member.head.decode(encoding or "utf-8", "replace")
+            if stat.S_ISLNK(info.external_attr >> 16)
+            else member,
+        )
 
 
-def _tar_members(file: Entry) -> Iterator[tuple[str, Member]]:
-    openers: dict[bytes, Any] = {GZIP: _RewindingGunzip, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+def _tar_entries(file: File, encoding: str | None) -> Entries:
+    openers: dict[bytes, Any] = {GZIP: gunzip, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
     opener = next((each for start, each in openers.items() if file.head.startswith(start)), lambda raw: raw)
     stream = _BoundedReader(opener(io.FileIO(file.path)), _LOOK_BACK)
-    archive, progress, total = tarfile.TarFile(fileobj=stream), Progress(f"Reading {file}", "files"), 0
-    regular: dict[str, tarfile.TarInfo] = {}
-    for count, entry in enumerate(archive, 1):
-        require_within_limits(file, count, total := total + max(entry.size, 0))
-        progress.reach(count)
-        if info := entry if entry.isfile() else regular.get(entry.linkname) if entry.islnk() else None:
-            regular[entry.name] = info
-            opened = partial(_opened, file, partial(archive.extractfile, info))
-            member = Member(file.path, info.size, opened, position=info.offset_data)
-            if entry.isfile():
-                with opened() as content:  # while the stream is here
+    archive, total = tarfile.TarFile(fileobj=stream, encoding=encoding or "utf-8"), 0
+    with progress(f"Reading {file}", "files") as bar:
+        for count, info in enumerate(archive, 1):
+            require_within_limits(file, count, total := total + max(info.size, 0))
+            bar.update()
+            if info.isfile():
+                member = Member(
+                    file.path,
+                    (),
+                    info.size,
+                    partial(_opened, file, partial(archive.extractfile, info)),
+                    info.offset_data,
+                )
+                with member.open() as content:  # while the stream is here
                     member.head = content.read(HEAD_BYTES)
-            yield entry.name, member
+                yield info.name, member
+            elif info.issym() or info.islnk():  # a hard link's target is named from the top
+                yield info.name, "../" * (len(_parts(info.name)) - 1) * info.islnk() + info.linkname
     stream.seek(archive.offset)
     # tarfile takes a damaged header for the end. Reading on also reaches the checksum of the compression.
     if not stream.read(_LOOK_BACK).startswith(bytes(tarfile.BLOCKSIZE)):
         raise tarfile.ReadError("it has no proper end")
-
-
-class _RewindingGunzip(io.RawIOBase):
-    """Seeks by reading on, from the start if need be."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._stream, self._position = file, Gunzip(file), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._position += (count := self._stream.readinto(buffer))
-        return count
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        offset += self._position if whence == io.SEEK_CUR else 0
-        if offset < self._position:
-            self._file.seek(0)
-            self._stream, self._position = Gunzip(self._file), 0
-        while self._position < offset and self.read(min(offset - self._position, 1 << 18)):
-            pass
-        return self._position
 
 
 class _BoundedReader(io.BufferedReader):
@@ -133,7 +149,7 @@ class _BoundedReader(io.BufferedReader):
 
 
 @contextmanager
-def _opened(archive: Entry, opener: Callable[[], Any]) -> Iterator[IO[bytes]]:
+def _opened(archive: File, opener: Callable[[], Any]) -> Iterator[IO[bytes]]:
     with _naming_damage(archive, *_DAMAGE_IN_HEADERS):
         stream = opener()
     with _naming_damage(archive), stream:
@@ -141,7 +157,7 @@ def _opened(archive: Entry, opener: Callable[[], Any]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _naming_damage(archive: Entry, *also: type[Exception]) -> Iterator[None]:
+def _naming_damage(archive: File, *also: type[Exception]) -> Iterator[None]:
     kinds: tuple[type[Exception], ...] = (*_DAMAGE, *also)
     with naming_failures(archive):
         try:

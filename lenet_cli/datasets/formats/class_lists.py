@@ -4,49 +4,40 @@ import itertools
 import re
 from collections import Counter
 
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.formats.table_rows import DELIMITERS, as_name, cells_of, open_rows
+from lenet_cli.datasets.files import File
+from lenet_cli.datasets.formats.rows import open_rows, require_decoded
 from lenet_cli.datasets.names import words
+from lenet_cli.datasets.sources import class_list_file
 from lenet_cli.model.record import MAX_CLASSES
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
-from lenet_cli.system.paths import user_path
 
 _WHOLE = re.compile(r"(\d{1,9})([.,]0*|:)?")
 _MAX_NAME = 200  # characters
 
 
-def class_list_file(given: str | None) -> Entry | None:
-    """None if the flag holds the names itself."""
-    return Entry.at(user_path(given)) if given and not re.search("[,\n]", given) else None
-
-
-def parse_class_names(given: str) -> tuple[str, ...]:
+def parse_class_names(given: str, encoding: str | None = None) -> tuple[str, ...]:
     if file := class_list_file(given):
         try:
-            return read_class_list(file)
+            return read_class_list(file, encoding)
         except LenetError as error:
             raise LenetError(
                 f"{flag('class_names')} takes names such as cat,dog or a file: {error}"
             ) from None
-    return _checked(given.split("\n" if "\n" in given else ","), f"{flag('class_names')}")
+    return _checked(given.split("\n" if "\n" in given else ","), flag("class_names"))
 
 
-def read_class_list(file: Entry) -> tuple[str, ...]:
+def read_class_list(file: File, encoding: str | None = None) -> tuple[str, ...]:
     """A name on each line, or a table of numbers and names. EMNIST's mapping gives character codes."""
-    with open_rows(file) as lines:
-        rows = list(itertools.islice(lines, 2 * MAX_CLASSES))
+    with open_rows(file, encoding) as (mark, lines):
+        rows = [row for row in itertools.islice(lines, 2 * MAX_CLASSES) if not re.match(r"#\s", row.text)]
+    whole = [require_decoded(file, row.text.replace("\t", mark)) for row in rows]
     if len(rows) == 1:
-        return _checked(cells_of(file, rows[0], ","), file)
-    rows = [row for row in rows if not row[1].startswith("# ")]
-    mark = next((mark for mark in DELIMITERS if 2 * sum(mark in line for _, line in rows) >= len(rows)), ",")
-    table = [line.split(None, 1) if mark == " " else cells_of(file, (row, line), mark) for row, line in rows]
-    pairs = [
-        (row[0], *pair) for row, cells in zip(rows, table, strict=True) if (pair := _number_and_name(cells))
-    ]
+        return _checked(whole[0].split(",") if mark == " " else rows[0].cells, file)
+    pairs = [pair for row in rows if (pair := _number_and_name(row.cells, mark))]
     if len(pairs) < max(2, len(rows) / 2):
-        return _checked([as_name(file, row, line) for row, line in rows], file)
-    names = {number: as_name(file, row, name) for row, number, name in pairs}
+        return _checked(whole, file)
+    names = {number: require_decoded(file, name) for number, name in pairs}
     if len(names) < len(pairs) or max(names) >= MAX_CLASSES:
         raise LenetError(f"{file}: a class's number is repeated or past {MAX_CLASSES - 1:,}; correct it")
     codes = [name.split(" ")[0] for name in names.values()]
@@ -56,10 +47,10 @@ def read_class_list(file: Entry) -> tuple[str, ...]:
     return tuple(names.get(number, "") for number in range(max(names) + 1))
 
 
-def _number_and_name(cells: list[str]) -> tuple[int, str] | None:
+def _number_and_name(cells: list[str], mark: str) -> tuple[int, str] | None:
     for place, cell in enumerate(cells[:2]):
         if (match := _WHOLE.fullmatch(cell)) and (others := cells[:place] + cells[place + 1 :]):
-            return int(match[1]), others[0]
+            return int(match[1]), " ".join(others) if mark == " " else others[0]
     return None
 
 

@@ -4,8 +4,7 @@ import re
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
-from lenet_cli.datasets.entries import HEAD_BYTES, Entry
-from lenet_cli.datasets.files import GZIP, open_data
+from lenet_cli.datasets.files import GZIP, HEAD_BYTES, File, open_data
 from lenet_cli.datasets.formats.cifar import is_cifar
 from lenet_cli.datasets.formats.idx import is_magic
 from lenet_cli.system.errors import LenetError
@@ -17,20 +16,7 @@ Format: TypeAlias = Literal["idx", "npy", "npz", "table", "cifar", "parquet", "p
 PICTURE_SUFFIXES = {"png", "jpg", "jpeg", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff", "webp"}
 PICTURE_SUFFIXES |= {"jfif", "jpe", "heic", "heif", "avif", "jp2", "tga"}
 ARCHIVE_SUFFIXES = {"zip", "tar", "tgz", "tbz", "tbz2", "txz", "bz2", "xz"}
-_OTHER_SUFFIXES = {
-    "csv",
-    "tsv",
-    "txt",
-    "npy",
-    "npz",
-    "json",
-    "xml",
-    "md",
-    "py",
-    "pyc",
-    "bin",
-    *ARCHIVE_SUFFIXES,
-}
+_OTHER_SUFFIXES = {"csv", "tsv", "txt", "npy", "npz", "json", "xml", "md", "py", "bin", *ARCHIVE_SUFFIXES}
 
 _SAVE = "and then save the arrays with numpy.savez('set.npz', x=images, y=labels)"
 _FOREIGN = {
@@ -61,7 +47,7 @@ class ForeignFormat(LenetError):
     pass
 
 
-def format_of(file: Entry) -> Format:
+def format_of(file: File) -> Format:
     if is_cifar(file):
         return "cifar"
     if (head := file.head).startswith(GZIP):
@@ -91,7 +77,7 @@ def format_of(file: Entry) -> Format:
     return "picture" if looks_like_picture(head) else "idx"  # whose reader says what is wrong
 
 
-def is_picture(file: Entry) -> bool:
+def is_picture(file: File) -> bool:
     if file.suffix in PICTURE_SUFFIXES or file.suffix in _OTHER_SUFFIXES:
         return file.suffix in PICTURE_SUFFIXES
     with suppress(LenetError):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from lenet_cli.datasets.arrays import is_square
 from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.files import File
 from lenet_cli.datasets.names import words
 from lenet_cli.system.arrays import Array
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 _BLOCK = 1024  # images turned at a time: in place, as the largest split is over 500 MB
 
 
-def upright(images: Array, file: Entry) -> Array:
+def upright(images: Array, file: File) -> Array:
     if not file.name.lower().startswith("emnist"):
         return images
     if images.ndim == 2 and is_square(images.shape[1]):
@@ -33,7 +33,7 @@ def upright(images: Array, file: Entry) -> Array:
     return images
 
 
-def letters_from_zero(dataset: Dataset, file: Entry) -> Dataset:
+def letters_from_zero(dataset: Dataset, file: File) -> Dataset:
     labels = dataset.labels
     if words(file.name)[:2] == ["emnist", "letters"] and 1 <= labels.min() <= labels.max() <= 26:
         log.info("%s: EMNIST numbers its letters from 1; they became classes 0 to 25, A to Z", file)

@@ -11,8 +11,8 @@ from typing import IO
 
 from numpy.lib import format as npy
 
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.files import open_data, read_values
+from lenet_cli.datasets.files import File, open_data
+from lenet_cli.datasets.limits import read_values
 from lenet_cli.datasets.names import Split, listed, split_of, words
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
@@ -22,12 +22,12 @@ log = logging.getLogger(__name__)
 _MAX_HEADER = 1 << 16  # bytes
 
 
-def read_npy(file: Entry) -> Array:
+def read_npy(file: File) -> Array:
     with open_data(file) as stream:
         return _read_array(stream, file)
 
 
-def read_npz(file: Entry, split: Split) -> tuple[Array, Array | None]:
+def read_npz(file: File, split: Split) -> tuple[Array, Array | None]:
     """A split's images, and its labels if they are there."""
     with _open_archive(file) as archive:
         images, labels = (_member(archive, split, kind) for kind in ("images", "labels"))
@@ -43,14 +43,14 @@ def read_npz(file: Entry, split: Split) -> tuple[Array, Array | None]:
         return pixels, _read_array(archive.open(labels), file) if labels and labels != images else None
 
 
-def read_npz_labels(file: Entry, split: Split) -> Array:
+def read_npz_labels(file: File, split: Split) -> Array:
     with _open_archive(file) as archive:
         if not (labels := _member(archive, split, "labels")):
             raise _not_found(archive, file, f"y_{split}")
         return _read_array(archive.open(labels), file)
 
 
-def splits_in_npz(file: Entry) -> dict[Split | None, bool]:
+def splits_in_npz(file: File) -> dict[Split | None, bool]:
     """The splits that its arrays are named for, or just None, and whether each has labels."""
     with _open_archive(file) as archive:
         names = archive.namelist()
@@ -62,7 +62,7 @@ def splits_in_npz(file: Entry) -> dict[Split | None, bool]:
 
 
 @contextmanager
-def _open_archive(file: Entry) -> Iterator[zipfile.ZipFile]:
+def _open_archive(file: File) -> Iterator[zipfile.ZipFile]:
     with open_data(file) as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
@@ -90,12 +90,12 @@ def _member(archive: zipfile.ZipFile, split: Split, kind: str) -> str | None:
     return archive.namelist()[0] if len(archive.namelist()) == 1 else None
 
 
-def _not_found(archive: zipfile.ZipFile, file: Entry, wanted: str) -> LenetError:
+def _not_found(archive: zipfile.ZipFile, file: File, wanted: str) -> LenetError:
     names = [name.removesuffix(".npy") for name in archive.namelist()[:8]]
     return LenetError(f"{file} has no array called {wanted}, only {names}; save it under that name")
 
 
-def _read_array(stream: IO[bytes], file: Entry) -> Array:
+def _read_array(stream: IO[bytes], file: File) -> Array:
     # numpy.load would allocate whatever the header asks for.
     try:
         is_short = npy.read_magic(stream)[0] == 1

@@ -3,7 +3,7 @@
 import functools
 import io
 import json
-from collections import defaultdict
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -11,74 +11,62 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.datasets.arrays import is_image_size
-from lenet_cli.datasets.entries import Entry, Member
-from lenet_cli.datasets.files import open_data, require_within_limits
-from lenet_cli.datasets.formats.table_columns import LABEL_NAMES, SPLIT_NAMES, split_in
-from lenet_cli.datasets.names import Split, listed, split_of, words
+from lenet_cli.datasets.files import File, Member, open_data
+from lenet_cli.datasets.formats.columns import Columns, find_columns
+from lenet_cli.datasets.formats.stored import Stored
+from lenet_cli.datasets.limits import NO_LABEL, require_within_limits
+from lenet_cli.datasets.names import Split, listed, words
+from lenet_cli.datasets.sources import Sources
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 
+log = logging.getLogger(__name__)
 
-def read_parquet(
-    file: Entry, split: Split | None
-) -> tuple[Array | list[Entry], Array | None, tuple[str, ...] | None]:
-    """The images or the pictures, the labels, and the names of numbered classes."""
-    with _open(file) as (arrow, table):
-        schema, label = table.schema_arrow, _label_column(table)
-        others = [field for field in schema if field.name != label and not field.name.startswith("__")]
-        pictures = [field.name for field in others if "binary" in str(field.type)]
-        lists = [field.name for field in others if "list" in str(field.type)]
-        pixels = [field.name for field in others if any(map(str.isdecimal, field.name))]
-        rows, places = table.metadata.num_rows, _places(file, table).get(split)
-        labels = _labels(file, table, places)
+_SAMPLE = 200  # rows by which the columns are told
+
+
+def read_parquet(file: File, split: Split | None, sources: Sources, labelled: bool) -> Stored:
+    with _open(file) as table:
+        names, count = _image_columns(file, table), table.metadata.num_rows
         images: Array
-        if pictures:
-            images = _pictures(file, table, pictures[0])
-        elif lists:
-            first = next(table.iter_batches(1, columns=lists[:1], use_threads=False)).column(0)
-            require_within_limits(file, rows, rows * _from_lists(arrow, first).size)
-            images = _from_lists(arrow, table.read([lists[0]], use_threads=False).column(0).combine_chunks())
-        elif is_image_size(len(pixels)):
-            images = np.column_stack(
-                [column.to_numpy() for column in table.read(pixels, use_threads=False).columns]
-            )
+        if "binary" in str(table.schema_arrow.field(names[0]).type):
+            log.info("%s: the pictures are in the column %r", file, names[0])
+            images = _pictures(file, table, names[0])
+        elif len(names) == 1:
+            first = next(table.iter_batches(1, columns=names, use_threads=False)).column(0)
+            require_within_limits(file, count, count * _from_lists(first).size)
+            images = _from_lists(table.read(names, use_threads=False).column(0).combine_chunks())
         else:
-            raise LenetError(
-                f"{file} has no column of pictures or pixels, only {listed(schema.names)}; "
-                "if it lists picture files, save it as CSV"
+            images = np.column_stack(
+                [each.to_numpy() for each in table.read(names, use_threads=False).columns]
             )
-        if places:
-            images = [images[place] for place in places] if pictures else images[places]
-        return images, labels, _class_names(schema, label)
+        if not labelled:
+            return Stored(images)
+        columns, rows = _notes(file, table, sources)
+        places = np.array(
+            [place for place, cells in enumerate(rows) if split in (None, columns.split_of(place + 1, cells))]
+        )
+        labels, kept = columns.as_array(
+            [columns.label(rows[place]) for place in places], (places + 1).tolist()
+        )
+        return Stored(images, labels, _class_names(table, columns), None if kept is None else places[kept])
 
 
-def splits_in_parquet(file: Entry) -> dict[Split | None, bool]:
+def splits_in_parquet(file: File, sources: Sources) -> dict[Split | None, bool]:
     """The splits that its rows are in, or just None, and whether each has labels."""
-    with _open(file) as (_, table):
-        found = _places(file, table) or {None: []}
-        return {split: _labels(file, table, places) is not None for split, places in found.items()}
-
-
-def _places(file: Entry, table: Any) -> dict[Split | None, list[int]]:
-    """The rows of each split, if a column gives several."""
-    places: dict[Split | None, list[int]] = defaultdict(list)
-    for name in [name for name in table.schema_arrow.names if name.lower() in SPLIT_NAMES][:1]:
-        cells = list(map(str, table.read([name], use_threads=False).column(0).to_pylist()))
-        if not any(map(split_of, set(cells))):  # as in a table, bare numbers name no split
-            return {}
-        for place, cell in enumerate(cells):
-            places[split_in(cell)].append(place)
-        if None in places and len(places) > 1:
-            raise LenetError(
-                f"{file}: row {places[None][0] + 1:,}, column {name!r} names no split; give train, "
-                "val or test"
-            )
-    return dict(places) if len(places) > 1 else {}
+    with _open(file) as table:
+        columns, rows = _notes(file, table, sources)
+    found = {
+        (columns.split_of(number, cells), columns.label(cells) not in (NO_LABEL, "-1"))
+        for number, cells in enumerate(rows, 1)
+    }
+    splits = {split: (split, True) in found for split, _ in found}
+    return splits if len(splits) > 1 else {None: any(splits.values())}
 
 
 @contextmanager
-def _open(file: Entry) -> Iterator[tuple[Any, Any]]:
+def _open(file: File) -> Iterator[Any]:
     arrow = import_extra("pyarrow", "parquet", f"{file}, being Parquet,")
     parquet = import_extra("pyarrow.parquet", "parquet", f"{file}, being Parquet,")
     with open_data(file) as stream:
@@ -89,52 +77,76 @@ def _open(file: Entry) -> Iterator[tuple[Any, Any]]:
             # The columns' own counts are not asked for: on a damaged one, pyarrow ends the process.
             values = rows * table.metadata.num_columns
             require_within_limits(file, rows, max(values, sum(group.total_byte_size for group in groups)))
-            yield arrow, table
+            yield table
         except (arrow.ArrowException, OSError, ValueError, LookupError, StopIteration) as error:
             raise LenetError(f"{file} is damaged or unusual Parquet ({error}); download it again") from None
 
 
-def _label_column(table: Any) -> str | None:
-    names: list[str] = table.schema_arrow.names
-    exact = [name for wanted in (*LABEL_NAMES, "fine_label") for name in names if name.lower() == wanted]
-    return next(iter(exact or [name for name in names if "labels" in words(name)]), None)
+def _image_columns(file: File, table: Any) -> list[str]:
+    """One of pictures or lists, `image` before any other, or one for each pixel."""
+    fields = [
+        each
+        for each in table.schema_arrow
+        if not each.name.startswith("__") and "labels" not in words(each.name)
+    ]
+    for kind in ("binary", "list"):
+        if names := [each.name for each in fields if kind in str(each.type)]:
+            return [
+                min(
+                    names,
+                    key=lambda name: (
+                        words(name) != ["images"],
+                        "images" not in words(name),
+                        "mask" in name.lower(),
+                    ),
+                )
+            ]
+    if is_image_size(len(names := [each.name for each in fields if any(map(str.isdecimal, each.name))])):
+        return names
+    raise LenetError(
+        f"{file} has no column of pictures or pixels, only {listed(table.schema_arrow.names)}; "
+        "if it lists picture files, save it as CSV"
+    )
 
 
-def _labels(file: Entry, table: Any, places: list[int] | None) -> Array | None:
-    """Hugging Face marks an image with no label by -1."""
-    column = _label_column(table)
-    labels = table.read([column], use_threads=False).column(0).to_pylist() if column else []
-    labels = [labels[place] for place in places] if places and labels else labels
-    if all(label in (None, -1) for label in labels):
-        return None
-    if None in labels:
-        raise LenetError(f"{file}: row {labels.index(None) + 1:,} has no label; give it one, or remove it")
-    return np.array(labels)
+def _notes(file: File, table: Any, sources: Sources) -> tuple[Columns, list[list[str]]]:
+    """The table as text, with empty cells for the images."""
+    header, images = table.schema_arrow.names, _image_columns(file, table)
+    names = [
+        each.name for each in table.schema_arrow if each.name not in images and "binary" not in str(each.type)
+    ]
+    header = header if len(images) == 1 else names
+    records = table.read(names, use_threads=False).to_pylist()
+    rows = [["" if each.get(name) is None else str(each[name]) for name in header] for each in records]
+    columns = find_columns(file, header, rows[:: len(rows) // _SAMPLE + 1], len(header) or 1)
+    others = [each for each in columns.others() if header and not header[each].startswith(("__", "coarse_"))]
+    named = [each for each in others if len({*columns.values(each)}) < len(rows) or len(rows) < _SAMPLE / 10]
+    return columns.with_labels(named, sources.label_column), rows
 
 
-def _class_names(schema: Any, label: str | None) -> tuple[str, ...] | None:
+def _class_names(table: Any, columns: Columns) -> tuple[str, ...] | None:
     with suppress(LookupError, TypeError, ValueError, RecursionError):
-        names = json.loads(schema.metadata[b"huggingface"])["info"]["features"][label]["names"]
-        return tuple(map(str, names))
+        features = json.loads(table.schema_arrow.metadata[b"huggingface"])["info"]["features"]
+        return tuple(map(str, features[columns.header[columns.labels[0]]]["names"]))
     return None
 
 
-def _from_lists(arrow: Any, column: Any) -> Array:
+def _from_lists(column: Any) -> Array:
     shape = [len(column)]
     while "list" in str(column.type):
         lengths = import_extra("pyarrow.compute", "parquet", "Parquet").list_value_length(column).unique()
         if len(lengths) != 1 or lengths.null_count:
-            raise arrow.ArrowInvalid("its images differ in size")
+            raise ValueError("its images differ in size")
         shape, column = [*shape, lengths[0].as_py()], column.flatten()
     return column.to_numpy(zero_copy_only=False, writable=True).reshape(shape)
 
 
-def _pictures(file: Entry, table: Any, column: str) -> list[Entry]:
+def _pictures(file: File, table: Any, column: str) -> list[File]:
     """Read from front to back, they hold one row group in memory at a time."""
 
     @functools.lru_cache(1)
     def row_group(group: int) -> Any:
-        with _open(file) as (_, again):
+        with _open(file) as again:
             return again.read_row_group(group, [column], use_threads=False).column(0)
 
     def opened(group: int, row: int) -> io.BytesIO:
@@ -147,6 +159,6 @@ def _pictures(file: Entry, table: Any, column: str) -> list[Entry]:
     rows = [(group, row) for group in groups for row in range(table.metadata.row_group(group).num_rows)]
     size = 0  # not known before the row group is read
     return [
-        Member(file.path / f"row {number}", size, functools.partial(opened, *row), position=number)
+        Member(file.path, (f"row {number}",), size, functools.partial(opened, *row), position=number)
         for number, row in enumerate(rows, 1)
     ]

@@ -1,27 +1,27 @@
-"""Many picture files as one array, without the few that are damaged."""
+"""Many picture files as one array, without the few that are damaged or in two classes."""
 
 import itertools
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lenet_cli.datasets.arrays import with_levels
-from lenet_cli.datasets.dataset import close_gaps, describe
-from lenet_cli.datasets.decoding import each_picture
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.names import listed
+from lenet_cli.datasets.dataset import Dataset, close_gaps, describe
+from lenet_cli.datasets.decoding import content_of, each_picture
+from lenet_cli.datasets.files import File
+from lenet_cli.datasets.limits import SEVERAL_CLASSES, Odd, are_few, leave_out
 from lenet_cli.datasets.pixels import Images, require_room
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import Record
-from lenet_cli.pictures.decoding import MissingDecoder, size_of
+from lenet_cli.model.seen import among
+from lenet_cli.pictures.decoding import size_of
 from lenet_cli.pictures.preparing import surveyed
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -32,32 +32,27 @@ _SAMPLE = 32  # pictures that the size is chosen from
 log = logging.getLogger(__name__)
 
 
-class Pictures(NamedTuple):
-    images: Images  # only resized, whatever the record's preparation
-    places: NDArray[np.intp]  # of the files that gave one
-    record: Record  # with what the pictures have decided
-    were_resized: bool
-
-
-def read_pictures(files: Sequence[Entry], source: object, record: Record, measures: bool) -> Pictures:
-    """With `measures`, they also decide the levels and the background."""
+def read_pictures(
+    files: list[File],
+    labels: Array,
+    names: tuple[str, ...] | None,
+    source: str,
+    record: Record,
+    measures: bool,
+) -> tuple[Dataset, Record]:
+    """Only resized, whatever the preparation. With `measures`, they decide the levels and the background."""
     channels, height, width = record.shape
     height, width = (height, width) if height else _choose_size(files, source)
     record = replace(record, shape=(channels, height, width))
     images, resized = _allocate(source, len(files), (channels or 1, height, width)), 0
-    damaged: dict[int, LenetError] = {}
-    undecodable: dict[int, LenetError] = {}
-    backgrounds, extremes = set(), []
+    damaged, backgrounds, extremes = dict[int, LenetError](), set(), []
 
     with closing(each_picture(files, source, partial(surveyed, record=record))) as results:
         for place, result in results:
             if isinstance(result, LenetError):
-                (undecodable if isinstance(result, MissingDecoder) else damaged)[place] = result
-                if len(damaged) > max(len(files) // 100, min(10, len(files) // 10)):
-                    raise LenetError(
-                        f"{source}: too many pictures cannot be read to leave them out, {len(damaged):,} or "
-                        f"more of {len(files):,}: {damaged[min(damaged)]}"
-                    )
+                damaged[place] = result
+                if not are_few(len(damaged), len(files)):
+                    break
                 continue
             image, resized = result.image, resized + result.was_resized
             if len(image) > images.shape[1] and (image != image[0]).any():  # the first one with any colour
@@ -66,34 +61,46 @@ def read_pictures(files: Sequence[Entry], source: object, record: Record, measur
             images[place] = image[: images.shape[1]]
             backgrounds.add(result.background)
             extremes += [(*result.extremes, result.is_deep)] if result.extremes else []
+    what = "that cannot be read" if are_few(len(damaged), len(files)) else "or more that cannot be read"
+    unreadable = Odd(what, str(next(iter(damaged.values()), "")))
+    leave_out(source, len(files), ((unreadable, files[place]) for place in sorted(damaged)))
     if measures and extremes:
         lows, highs, are_deep = np.array(extremes).T
         chosen = are_deep == are_deep.max()
         if (levelled := with_levels(record, lows[chosen], highs[chosen], are_deep.any(), source)) != record:
             del images
-            return read_pictures(files, source, levelled, measures)
-    kept = np.delete(np.arange(len(files)), [*damaged, *undecodable])
-    if undecodable:
-        complaint = f"{len(undecodable):,} pictures, since {next(iter(undecodable.values()))}"
-        if not len(kept):
-            raise LenetError(f"{source}: cannot read its {complaint}")
-        log.warning("%s: left out %s", source, complaint)
-    if damaged:
-        names = listed([str(files[place]) for place in sorted(damaged)], 20)
-        log.warning(
-            f"left out {len(damaged):,} picture{'s' * (len(damaged) > 1)} that cannot be read: {names}"
-        )
+            return read_pictures(files, labels, names, source, levelled, measures)
+    kept = np.delete(np.arange(len(files)), [*damaged])
     if resized:
         log.info(f"{source}: resized {resized:,} of {len(kept):,} pictures to {describe((1, height, width))}")
     if measures and len(backgrounds := backgrounds - {None}) == 1:
         record = replace(record, background=backgrounds.pop())
-    record = replace(record, shape=(images.shape[1], height, width))
-    return Pictures(
-        images if len(kept) == len(files) else close_gaps(images, kept), kept, record, bool(resized)
-    )
+    images = close_gaps(images, kept) if damaged else images
+    dataset = Dataset(images, labels[kept], source, names, names is None, files=files, places=kept)
+    dataset = replace(dataset, originals=files if resized else None)
+    return _in_one_class(dataset), replace(record, shape=dataset.shape)
 
 
-def _choose_size(files: Sequence[Entry], source: object) -> tuple[int, int]:
+def _in_one_class(dataset: Dataset) -> Dataset:
+    """Without the files that are in several. Images may be alike by chance, so the files are compared."""
+    order = np.argsort(dataset.fingerprints, kind="stable")
+    prints, labels = dataset.fingerprints[order], dataset.labels[order]
+    disputed = prints[1:][(prints[1:] == prints[:-1]) & (labels[1:] != labels[:-1])]
+    copies = defaultdict(list)
+    files = {
+        each: dataset.files[dataset.places[each]]
+        for each in np.flatnonzero(among(dataset.fingerprints, disputed))
+    }
+    for each in sorted(files, key=lambda each: files[each].position):
+        copies[hash(content_of(files[each]))].append(each)
+    if not (groups := [each for each in copies.values() if len({*dataset.labels[each]}) > 1]):
+        return dataset
+    named = (" = ".join(dataset.origin(place)[0] for place in group[:3]) for group in groups)
+    leave_out(dataset.source, len(dataset), ((SEVERAL_CLASSES, each) for each in named))
+    return dataset.subset(np.delete(np.arange(len(dataset)), np.concatenate(groups)), in_place=True)
+
+
+def _choose_size(files: Sequence[File], source: object) -> tuple[int, int]:
     """The size that most pictures have, if there is one and it is small."""
     sizes: Counter[tuple[int, int]] = Counter()
     for start in itertools.takewhile(lambda _: not sizes, range(0, min(len(files), 8 * _SAMPLE), _SAMPLE)):

@@ -1,66 +1,70 @@
-"""Reading a file of images or of labels, whatever its format. Each reader is imported when it is needed."""
+"""Reading a bundle or its labels, whatever the format. Each reader is imported when it is needed."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from lenet_cli.datasets.entries import Entry
+from lenet_cli.datasets.arrays import require_equal_counts
+from lenet_cli.datasets.files import File
+from lenet_cli.datasets.formats import emnist
 from lenet_cli.datasets.formats.cifar import read_cifar
 from lenet_cli.datasets.formats.detection import format_of
 from lenet_cli.datasets.formats.idx import read_idx_images, read_idx_labels
+from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.names import Split
+from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.record import Record
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
 
-class Stored(NamedTuple):
-    images: Array | list[Entry]  # as they are stored: an array of any layout, or encoded pictures
-    labels: Array = None
-    class_names: tuple[str, ...] | None = None  # of numbered labels
-    counts: Sequence[int] = ()  # of the images in each file, once several are joined
-
-
-def read_images(file: Entry, split: Split | None, role: Split, record: Record) -> Stored:
-    """`split` picks from a file that holds several. Otherwise `role` says which array's name to expect."""
-    match format_of(file):
+def read_images(
+    file: File, split: Split | None, role: Split | None, sources: Sources, record: Record
+) -> Stored:
+    """`split` picks from a file that holds several. With no `role`, its labels do not matter."""
+    match kind := format_of(file):
         case "idx":
-            return Stored(read_idx_images(file))
+            stored = Stored(read_idx_images(file))
         case "cifar":
-            return Stored(*read_cifar(file))
-        case "npy" | "npz" as kind:
+            stored = Stored(*read_cifar(file))
+        case "npy" | "npz":
             from lenet_cli.datasets.formats.numpy_files import read_npy, read_npz
 
-            return Stored(read_npy(file)) if kind == "npy" else Stored(*read_npz(file, split or role))
+            stored = (
+                Stored(read_npy(file)) if kind == "npy" else Stored(*read_npz(file, split or role or "test"))
+            )
         case "table":
             from lenet_cli.datasets.formats.tables import read_table
 
-            return Stored(*read_table(file, split, record))
+            stored = read_table(file, split, sources, record, bool(role))
         case "parquet":
             from lenet_cli.datasets.formats.parquet import read_parquet
 
-            return Stored(*read_parquet(file, split))
+            stored = read_parquet(file, split, sources, bool(role))
         case "picture":
             raise LenetError(f"{file} is one picture; give a folder that holds a folder for each class")
         case "archive":
             raise LenetError(f"{file} is an archive inside an archive or under another name; unpack it")
+    return (
+        stored
+        if isinstance(stored.images, list)
+        else stored._replace(images=emnist.upright(stored.images, file))
+    )
 
 
-def read_labels(file: Entry, role: Split) -> Array | None:
+def with_labels(stored: Stored, file: File, role: Split, sources: Sources) -> Stored:
     match kind := format_of(file):
         case "idx":
-            return read_idx_labels(file)
+            return stored._replace(labels=read_idx_labels(file))
         case "npy" | "npz":
             from lenet_cli.datasets.formats.numpy_files import read_npy, read_npz_labels
 
-            return read_npy(file) if kind == "npy" else read_npz_labels(file, role)
+            return stored._replace(labels=read_npy(file) if kind == "npy" else read_npz_labels(file, role))
         case "table":
-            from lenet_cli.datasets.formats.table_labels import read_table_labels
+            from lenet_cli.datasets.formats.tables import read_table_labels
 
-            return read_table_labels(file)
+            labels, kept, count = read_table_labels(file, sources)
+            require_equal_counts(len(stored.images), count, str(file))
+            return stored._replace(labels=labels, kept=kept)
     raise LenetError(f"{file} holds {kind} data, not labels; give an IDX, NumPy or CSV file")
 
 
-def splits_in(file: Entry) -> dict[Split | None, bool]:
+def splits_in(file: File, sources: Sources) -> dict[Split | None, bool]:
     """The splits that a file holds, or None if it is one whole, and whether each has labels in it."""
     match format_of(file):
         case "npz":
@@ -70,10 +74,10 @@ def splits_in(file: Entry) -> dict[Split | None, bool]:
         case "table":
             from lenet_cli.datasets.formats.tables import splits_in_table
 
-            return splits_in_table(file)
+            return splits_in_table(file, sources)
         case "parquet":
             from lenet_cli.datasets.formats.parquet import splits_in_parquet
 
-            return splits_in_parquet(file)
+            return splits_in_parquet(file, sources)
         case kind:
             return {None: kind not in ("idx", "npy")}

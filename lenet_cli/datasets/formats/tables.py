@@ -1,154 +1,137 @@
-"""Tables of pixels, one square image a row."""
+"""Tables of pixels, one square image a row, and tables of their labels."""
 
 import itertools
 import logging
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 import numpy as np
 
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.files import require_within_limits
-from lenet_cli.datasets.formats.table_columns import Columns, find_columns, split_in
-from lenet_cli.datasets.formats.table_labels import LabelColumn, label_is_last
-from lenet_cli.datasets.formats.table_rows import (
-    HEAD_ROWS,
-    Row,
-    as_plain_table,
-    cell_of,
-    cells_of,
-    filled,
-    number_in,
-    open_rows,
-)
-from lenet_cli.datasets.names import Split
+from lenet_cli.datasets.files import File
+from lenet_cli.datasets.formats.columns import LABEL_NAMES, ROW_NAMES, Columns, find_columns
+from lenet_cli.datasets.formats.pixel_columns import HEAD_ROWS, Form, find_form, settle_ends, unpacked
+from lenet_cli.datasets.formats.rows import Row, number_in, open_rows
+from lenet_cli.datasets.formats.stored import Stored
+from lenet_cli.datasets.limits import Odd, require_within_limits
+from lenet_cli.datasets.names import Split, listed
+from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.levels import LEEWAY
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
-from lenet_cli.system.progress import Progress
-
-_BLOCK = 1 << 18  # cells parsed at a time
+from lenet_cli.system.progress import progress
 
 log = logging.getLogger(__name__)
 
+_BLOCK = 1 << 18  # cells parsed at a time
+_FEWEST_PIXELS = 16  # in a row that could be an image
 
-def read_table(file: Entry, split: Split | None, record: Record) -> tuple[Array, Array | None]:
-    """The rows of pixels, and the labels if there are any. With `split`, only the rows that are in it."""
-    with _open_table(file) as (columns, rows):
-        last = columns.guessed and label_is_last(file, columns, rows)
-    with _open_table(file) as (columns, rows):
-        if last:
-            log.info("%s: the labels are in the last column", file)
-            columns = replace(
-                columns, pixels=columns.labels + columns.pixels[:-1], labels=columns.pixels[-1:]
+
+def read_table(file: File, split: Split | None, sources: Sources, record: Record, labelled: bool) -> Stored:
+    """With `split`, only the rows that are in it."""
+    with _open_table(file, sources) as (form, rows):
+        form = settle_ends(form, rows)
+    columns, white = form.columns, max(255, LEEWAY * int(record.levels[1]) if record.levels else 0)
+    blocks, labels, numbers = [], list[str | Odd](), list[int]()
+    with _open_table(file, sources) as (_, rows), progress(f"Reading {file}", "rows") as bar:
+        rows = (row for row in rows if _split_of(columns, row) == split) if split else rows
+        while block := [*itertools.islice(rows, max(1, _BLOCK // columns.width))]:
+            blocks.append(_pixels(form, block, (-1, 1) if form.is_signed else (0, white)))
+            labels += (
+                columns.label(_cells(columns, row, max(columns.labels)))
+                for row in block
+                if labelled and columns.labels
             )
-        if split and (column := columns.split) is not None:
-            rows = (row for row in rows if _split_of_row(file, columns, row, column) == split)
-        pixels, labels = _read_body(
-            file, columns, rows, max(255, LEEWAY * int(record.levels[1]) if record.levels else 0)
-        )
-    if unused := sorted({*range(columns.width)} - {*columns.pixels, *columns.labels, columns.split}, key=int):
-        log.info("%s: left out the columns %s", file, [columns.header[each][:40] for each in unused[:8]])
-    if record.levels:
-        return pixels.astype(np.float32, copy=False), labels
-    if (
-        pixels.dtype == np.uint8 and not record.pixel_max and pixels.max(initial=0) == 1
-    ):  # or 1.0: text cannot tell
+            numbers += (row.number for row in block)
+            require_within_limits(file, len(numbers), len(numbers) * blocks[-1][0].nbytes)
+            bar.update(len(block))
+    if unused := sorted({*range(columns.width)} - {*form.pixels, *columns.labels, columns.split}, key=int):
+        log.info("%s: left out %s", file, listed([*map(columns.title, unused)]))
+    pixels = np.concatenate(blocks, dtype=np.float32 if record.levels else None)
+    if pixels.dtype == np.uint8 and not record.pixel_max and pixels.max() == 1:  # or 1.0: text cannot tell
         log.info("%s: every pixel is 0 or 1, so 1 was read as white", file)
         pixels *= 255
-    return pixels, labels
+    values, kept = columns.as_array(labels, numbers)
+    return Stored(pixels, values, kept=kept)
 
 
-def splits_in_table(file: Entry) -> dict[Split | None, bool]:
+def splits_in_table(file: File, sources: Sources) -> dict[Split | None, bool]:
     """The splits that its rows are in, or just None, and whether they have labels."""
-    with _open_table(file) as (columns, rows):
-        first = next(rows)
-        labelled = any(cell_of(file, first, columns.delimiter, each) for each in columns.labels)
-        if (column := columns.split) is None:
-            return {None: labelled}
-        found = Counter(_split_of_row(file, columns, row, column) for row in itertools.chain([first], rows))
-        return dict.fromkeys(found if len(found) > 1 else [None], bool(columns.labels))
+    with _open_table(file, sources) as ((columns, *_), rows):
+        found = {_split_of(columns, row) for row in rows} if columns.split is not None else set()
+    return dict.fromkeys(
+        found if len(found) > 1 else [None], any(any(columns.values(each)) for each in columns.labels)
+    )
+
+
+def read_table_labels(file: File, sources: Sources) -> tuple[Array | None, Array | None, int]:
+    """From a column or from one-hot rows. Also the places of those kept, and the count."""
+    with open_rows(file, sources.encoding) as (mark, lines):
+        rows = [*itertools.islice(lines, HEAD_ROWS)] or [Row(1, "")]
+        if len(rows[-1].cells) >= _FEWEST_PIXELS and {*map(number_in, rows[-1].cells)} - {0, 1}:
+            raise LenetError(f"{file} holds images, not labels; are the two swapped?")
+        rows += lines
+    if mark == " " and any(number_in(cell) is None for cell in rows[-1].cells):  # as in "ankle boot"
+        rows = [Row(row.number, row.text.replace("\t", " ")) for row in rows]
+    head, titles = (
+        [row.cells for row in rows[:HEAD_ROWS]],
+        {*LABEL_NAMES, *ROW_NAMES, (sources.label_column or "").lower()},
+    )
+    first = next(
+        (place + 1 for place, cells in enumerate(head[:-1]) if titles - {"y"} & {*map(str.lower, cells)}), 0
+    )
+    if not first and all(number_in(cells[-1]) is not None for cells in head[len(head) // 2 :]):
+        first = next(place for place, cells in enumerate(head) if number_in(cells[-1]) is not None)
+    columns = find_columns(file, head[first - 1] if first else [], head[first:])
+    columns = columns.with_labels(columns.others(), sources.label_column)
+    if not columns.labels:
+        raise LenetError(f"{file} has no column of labels; name one with {flag('label_column')}")
+    labels = [columns.label(columns.padded(row.cells)) for row in rows[first:]]
+    return *columns.as_array(labels, [row.number for row in rows[first:]]), len(labels)
 
 
 @contextmanager
-def _open_table(file: Entry) -> Iterator[tuple[Columns, Iterator[Row]]]:
-    with open_rows(file) as lines:
-        rows = as_plain_table(file, lines)
-        head = list(itertools.islice(rows, HEAD_ROWS))
-        columns, first = find_columns(file, head)
-        if not columns.pixels:
-            raise LenetError(f"{file} holds one column, not images; are the images and labels swapped?")
-        yield columns, itertools.chain(head[first:], rows)
+def _open_table(file: File, sources: Sources) -> Iterator[tuple[Form, Iterator[Row]]]:
+    with open_rows(file, sources.encoding) as (_, lines):
+        head = [*itertools.islice(rows := unpacked(lines), HEAD_ROWS)]
+        form, first = find_form(file, head, sources.label_column)
+        yield form, itertools.chain(head[first:], rows)
 
 
-def _split_of_row(file: Entry, columns: Columns, row: Row, column: int) -> Split:
-    cell = cell_of(file, row, columns.delimiter, column)
-    if not (split := split_in(cell)):
-        raise LenetError(
-            f"{file}: row {row[0]:,}, {columns.title(column)} holds {cell[:40]!r}; give train, val or test"
-        )
-    return split
+def _cells(columns: Columns, row: Row, last: int) -> list[str]:
+    """Up to `last`, without splitting more of the row than need be."""
+    cells = row.text.split("\t", last + 1)[: last + 1]
+    return cells + [""] * (last + 1 - len(cells))
 
 
-def _read_body(file: Entry, columns: Columns, rows: Iterator[Row], white: int) -> tuple[Array, Array | None]:
-    # A bytearray grows in place. It holds bytes until another value turns up, and floats from then on.
-    store, labels, count = bytearray(), LabelColumn(file, columns), 0
-    dtype: type[np.uint8 | np.float32] = np.uint8
-    limits, progress = (-1, 1) if columns.signed else (0, white), Progress(f"Reading {file}", "rows")
-    while block := list(itertools.islice(rows, max(1, _BLOCK // columns.width))):
-        pixels = _parse_quickly(columns, block, limits)
-        if pixels is None:
-            pixels = np.array([_parse_carefully(file, columns, row, limits) for row in block])
-        if dtype == np.uint8 and (pixels != pixels.clip(0, 255).astype(np.uint8)).any():
-            store, dtype = bytearray(np.frombuffer(store, dtype).astype(np.float32).data), np.float32
-        store += pixels.astype(dtype).tobytes()
-        labels.add(block)
-        require_within_limits(file, count := count + len(block), len(store))
-        progress.reach(count)
-    return np.frombuffer(store, dtype).reshape(count, len(columns.pixels)), labels.values()
+def _split_of(columns: Columns, row: Row) -> Split | None:
+    return columns.split_of(row.number, _cells(columns, row, columns.split or 0))
 
 
-def _parse_quickly(columns: Columns, block: list[Row], limits: tuple[int, int]) -> Array | None:
-    """The pixels of a block, by NumPy's parser. None if anything is unusual."""
-    mark, lines = columns.delimiter, [line for _, line in block]
-    if mark == " ":
-        lines = [" ".join(line.split()) for line in lines]
-    if mark != ",":
-        lines = [line.replace(",", ".") for line in lines]
-    for line in lines:
-        marks = line.count(mark)
-        if not marks - (len(line) - len(line.rstrip(mark))) < columns.width <= marks + 1:
-            return None
-    for dtype in (np.int64, np.float64)[any("." in line for line in lines) :]:  # integers parse faster
-        with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
-            values = np.loadtxt(lines, dtype, None, mark, usecols=columns.pixels, quotechar='"', ndmin=2)
-            sound = len(values) == len(block) and limits[0] <= values.min() <= values.max() <= limits[1]
-            return values if sound else None
-    return None
-
-
-def _parse_carefully(file: Entry, columns: Columns, row: Row, limits: tuple[int, int]) -> list[float]:
-    """One row's pixels, or the message that names its bad cell."""
-    cells = cells_of(file, row, columns.delimiter)
-    if not len(filled(cells)) <= columns.width <= len(cells):
-        raise LenetError(
-            f"{file}: row {row[0]:,} ends at column {len(filled(cells)):,} and the others at "
-            f"{columns.width:,}; correct or remove that row"
-        )
-    values = []
-    for column in columns.pixels:
-        value = number_in(cells[column])
-        if value is None or not limits[0] <= value <= limits[1]:
+def _pixels(form: Form, block: list[Row], limits: tuple[int, int]) -> Array:
+    """As bytes if they all are. NumPy parses them; only to name a bad cell are they looked at one by one."""
+    lines, columns = [row.text.replace(",", ".") for row in block], form.columns
+    if all(line.count("\t") < columns.width for line in lines):
+        for dtype in (np.int32, np.float32)[any("." in line for line in lines) :]:  # integers parse faster
+            with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
+                values = np.loadtxt(lines, dtype, None, "\t", usecols=form.pixels, ndmin=2)
+                if limits[0] <= values.min() <= values.max() <= limits[1]:
+                    as_bytes = values.clip(0, 255).astype(np.uint8)
+                    return as_bytes if (as_bytes == values).all() else values.astype(np.float32)
+    for row in block:
+        if not max(form.pixels) < len(cells := row.cells) <= columns.width:
             raise LenetError(
-                f"{file}: row {row[0]:,}, {columns.title(column)} holds {cells[column][:40]!r}; "
-                f"give a pixel from {limits[0]} to {limits[1]}"
-                + f", or the value of white with {flag('pixel_max')}"
-                * (value is not None and value > 255)
+                f"{columns.file}: row {row.number:,} ends at column {len(cells):,} and the others at "
+                f"{columns.width:,}; correct or remove that row"
             )
-        values.append(value)
-    return values
+        for column in form.pixels:
+            if (value := number_in(cells[column])) is None or not limits[0] <= value <= limits[1]:
+                raise LenetError(
+                    f"{columns.file}: row {row.number:,}, {columns.title(column)} holds {cells[column][:40]!r}; "
+                    f"give a pixel from {limits[0]} to {limits[1]}"
+                    + f", or the value of white with {flag('pixel_max')}"
+                    * ((value or 0) > 255)
+                )
+    raise LenetError(f"{columns.file}: row {block[0].number:,} or one after it has odd signs; remove them")

@@ -1,26 +1,14 @@
-"""What each folder of pictures is: a split, a wrapper, a heap of examples or a class."""
+"""What the folders on a picture's path say: which names its split, and which its class."""
 
-import re
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection
+from functools import cache
 
-from lenet_cli.datasets.entries import Entry
-from lenet_cli.datasets.names import (
-    SPLITS,
-    UNLABELLED_WORDS,
-    Split,
-    are_shards,
-    folded,
-    is_heap,
-    own_words,
-    split_of,
-    words,
-)
+from lenet_cli.datasets.files import File, Parts
+from lenet_cli.datasets.names import Split, are_shards, folded, is_general, own_words, split_of, words
+from lenet_cli.datasets.samples import Sample
 
-_MOST = 0.9  # a share of the pictures
-_CLASS, _HEAP = "class", "images"  # stand in for the name of a folder whose role is settled
 _ANNOTATIONS = {
     "mask",
     "masks",
@@ -32,183 +20,104 @@ _ANNOTATIONS = {
     "thumbnails",
     "depth",
 }
-_ONLY_SPLITS = {"test", "testing", "val", "validation"}  # whereas `Dev` and `valid` may be classes
+_UNLABELLED = {"unlabeled", "unlabelled", "pred", "predict", "prediction", "predictions"}
 
 
-class Placed(NamedTuple):
-    picture: Entry
-    split: Split | None = None
-    home: Entry | None = None  # the outermost folder that names its split
-    above: tuple[str, ...] = ()  # the folders that could be its class: before its home
-    below: tuple[str, ...] = ()  # and after it
+def place(pictures: list[File], classes: Collection[str]) -> list[Sample]:
+    """With their splits, and without masks or a second copy. A folder among `classes` is always a class."""
+    contents, inside = defaultdict[Parts, list[File]](list), defaultdict[Parts, set[str]](set)
+    for picture in pictures:
+        contents[picture.parts[:-1]].append(picture)
+    for folder in contents:
+        for depth, name in enumerate(folder):
+            inside[folder[:depth]].add(name)
+
+    def innermost(folder: Parts) -> set[str]:
+        """The folders in it, looking through lone ones."""
+        names = inside[folder]
+        return (len(names) == 1 and innermost((*folder, *names))) or names
+
+    @cache
+    def splits_in(parent: Parts) -> dict[str, Split]:
+        """A name alone does not decide: `train` is also a vehicle, and `valid` goes with `invalid`."""
+        siblings = inside[parent]
+        named = {name: split for name in siblings if (split := split_of(name))}
+        below = {name: innermost((*parent, name)) for name in named}
+        sure = {*classes, *(each for names in below.values() if len(names) > 1 for each in names)}
+        named = {name: split for name, split in named.items() if name not in sure or len(below[name]) > 1}
+        own = {name: (*own_words(name),) for name in named}
+        go_together = len(set(own.values())) < len(own) or any(len(below[n]) > 1 or not own[n] for n in named)
+        if len(set(named.values())) > 1 and go_together:
+            return named
+        is_top = (len(siblings) > 1 or not parent) and all(map(is_general, siblings))
+
+        def is_split(name: str) -> bool:
+            is_plain = not own[name] and (named[name] == "train" or is_general(name) or siblings == {name})
+            has_classes = named[name] != "train" and bool(below[name] & siblings - {name})
+            return has_classes or (is_plain and (is_top or len(below[name]) > 1))
+
+        return {name: split for name, split in named.items() if is_split(name)}
+
+    @cache
+    def masks_in(parent: Parts) -> set[str]:
+        has_images = any(is_general(name) and "images" in words(name) for name in inside[parent])
+        return {name for name in inside[parent] if has_images and _ANNOTATIONS.intersection(words(name))}
+
+    def is_copy(folder: Parts, depth: int) -> bool:
+        """Whether its files are all there too without the folder at `depth`."""
+        twins = {file.name: file for file in contents.get(folder[:depth] + folder[depth + 1 :], ())}
+        return all(file.name in twins and file.size == twins[file.name].size for file in contents[folder])
+
+    @cache
+    def placed(folder: Parts) -> tuple[Split | None, Parts, Parts] | None:
+        split: Split | None = None
+        home, names, is_settled = Parts(), Parts(), False
+        for depth, name in enumerate(folder):
+            splits = {} if is_settled else splits_in(folder[:depth])
+            if name in splits:
+                split, home, is_settled = splits[name], folder[: depth + 1], len(inside[folder[:depth]]) > 1
+                if [*splits.values()].count(split) > 1 and own_words(name):  # train_cats names a class too
+                    names += (" ".join(own_words(name)),)
+            elif name not in classes and (name in masks_in(folder[:depth]) or is_copy(folder, depth)):
+                return None
+            else:
+                names += (name,)
+        return split, home, names
+
+    return [Sample(picture, None, *found) for picture in pictures if (found := placed(picture.parts[:-1]))]
 
 
-@dataclass(eq=False)
-class _Folder:
-    entry: Entry
-    name: str  # as it is judged
-    pictures: list[Entry]
-    folders: list["_Folder"]  # that hold pictures
-
-    @property
-    def classes(self) -> set[str]:
-        """The names inside it that could be classes, looking through lone folders."""
-        if len(self.folders) == 1 and len(self.pictures) < 3:
-            return self.folders[0].classes or {folded(self.folders[0].name)} - {folded(self.name)}
-        return {folded(each.entry.name) for each in self.folders if not is_heap(each.name)}
-
-    @property
-    def is_plain_split(self) -> bool:
-        """As `Train_Set` is, and `freight train` is not."""
-        return bool(split_of(self.name)) and not own_words(self.name)
-
-
-def place_pictures(
-    root: Entry, pictures: Collection[Entry], classes: Collection[str], likely: Collection[str]
-) -> list[Placed]:
-    """In the order of `pictures`, without those in folders that lie beside the set or are a copy of it.
-
-    A folder that is called as one of `classes` is a class, whatever that name may also mean. So is one that
-    is called as one of `likely`, and has no folders in it.
-    """
-
-    def is_class(folder: Entry) -> bool:
-        is_leaf = not any(child.is_folder for child in folder.children)
-        return folder.name in classes or (is_leaf and folder.name in likely)
-
-    placed = {each.picture: each for each in _descend(_pruned(root, pictures, is_class), Placed(root))}
-    return _settle_splits_inside_classes([placed[picture] for picture in pictures if picture in placed])
-
-
-def class_paths(group: list[Placed], known: Collection[str] = ()) -> list[tuple[str, ...]]:
-    """For each picture of one split, its class and the folders inside that. Empty if it has no class."""
-    inside_home = len({each.below[0] for each in group if each.below}) > 1
-    paths = [each.below if inside_home else each.above + each.below for each in group]
-    while len(firsts := {path[0] for path in paths if path}) == 1 and folded(*firsts) not in known:
-        if sum(len(path) > 1 for path in paths) < sum(map(bool, paths)) / 2:
+def class_level(samples: list[Sample], known: Collection[str]) -> int:
+    """The first level at which the folders differ and have names of their own, or have a `known` one."""
+    paths = Counter(each.folders for each in samples)
+    paths = Counter({path: count for path, count in paths.items() if not is_unlabelled(path, known)})
+    for level in itertools.count():
+        here = {path: count for path, count in paths.items() if len(path) > level}
+        names, deeper = (
+            {path[level] for path in here},
+            sum(n for path, n in here.items() if path[level + 1 :]),
+        )
+        is_wrapper = len(names) == 1 and (2 * deeper > sum(here.values()) or words(*names) == ["train"])
+        if not names or any(folded(name) in known for name in names):
             break
-        paths = [path[1:] for path in paths]  # it was a wrapper
-    return paths
+        if not (is_wrapper or are_shards(names) or all(map(is_general, names))):
+            break
+    return level
 
 
-def inner_classes(paths: list[tuple[str, ...]]) -> list[str]:
-    """The folders one level down, if they are as likely to be the classes."""
-    inner: dict[str, set[str]] = defaultdict(set)
-    for path in paths:
-        if len(path) > 1:
-            inner[path[0]].add(path[1])
-    sizes = Counter(path[0] for path in paths if path)
-    for name, size in sizes.most_common(1):
-        if size > _MOST * sizes.total() and len(inner[name]) > 1:
+def is_unlabelled(folders: Parts, known: Collection[str]) -> bool:
+    """Whether the innermost says that its pictures are only there to be predicted."""
+    return any(_UNLABELLED.intersection(words(name)) and folded(name) not in known for name in folders[-1:])
+
+
+def rival_classes(paths: list[Parts]) -> list[str]:
+    """The folders one level below the classes that `paths` start with, if they are as likely to be them."""
+    sizes, inner = Counter(path[0] for path in paths), defaultdict[str, set[str]](set)
+    for path in set(paths):
+        inner[path[0]].update(path[1:2])
+    for name, size in sizes.most_common():
+        if len(inner[name]) > 1 and (size > 0.9 * sizes.total() or len(inner[name] & sizes.keys()) > 1):
             return sorted(inner[name])
     owners = Counter(name for names in inner.values() for name in names)
-    shared = [name for name, count in owners.items() if 2 * count > len(sizes)]
+    shared = sorted(name for name, count in owners.items() if 2 * count > len(sizes))
     return shared if len(sizes) > 1 and len(shared) > max(1, len(owners) / 2) else []
-
-
-def _pruned(folder: Entry, pictures: Collection[Entry], is_class: Callable[[Entry], bool]) -> _Folder:
-    inside = (_pruned(child, pictures, is_class) for child in folder.children if child.is_folder)
-    own = [child for child in folder.children if child in pictures]
-    name = _CLASS if is_class(folder) else folder.name
-    return _Folder(folder, name, own, [each for each in inside if each.pictures or each.folders])
-
-
-def _descend(folder: _Folder, here: Placed) -> Iterator[Placed]:
-    yield from (here._replace(picture=picture) for picture in folder.pictures)
-    children = _without_bystanders(folder.folders)
-    pieces = [each for each in children if split_of(each.name) in (None, "train") and not each.folders]
-    if are_shards([each.name for each in pieces]):
-        for each in pieces:
-            each.name = _HEAP
-    splits = _splits_among(children, here.split)
-    _settle_shared_classes(list(splits))
-    for child in children:
-        names: tuple[str, ...] = () if is_heap(child.name) else (child.entry.name,)
-        there = here
-        if child in splits:
-            # train_cats and train_dogs, or trainA and trainB, name a class as well.
-            peers = [each for each in splits if splits[each] == splits[child] and not each.classes]
-            names = (" ".join(own_words(child.name)),) if len(peers) > 1 and own_words(child.name) else ()
-            there = here._replace(split=splits[child], home=here.home or child.entry)
-        elif child.is_plain_split and len(children) == 1:
-            names = ()
-        if there.home:
-            yield from _descend(child, there._replace(below=there.below + names))
-        else:
-            yield from _descend(child, there._replace(above=there.above + names))
-
-
-def _settle_shared_classes(splits: list[_Folder]) -> None:
-    """Folders that several splits have side by side are classes, be they called `test` or `pictures`."""
-    inside = [each for split in splits for each in split.folders if not each.folders]
-    counts = Counter(each.name for each in inside)
-    shared = {
-        name for name, count in counts.items() if count > 1 and UNLABELLED_WORDS.isdisjoint(words(name))
-    }
-    if len(shared) > 1 and _ANNOTATIONS.isdisjoint(word for name in shared for word in words(name)):
-        for each in inside:
-            each.name = _CLASS if each.name in shared else each.name
-
-
-def _settle_splits_inside_classes(placed: list[Placed]) -> list[Placed]:
-    """`cat/test` is a split only if most classes have one, and `fox` beside `cat/train` is for training."""
-    classes: dict[Split | None, set[tuple[str, ...]]] = defaultdict(set)
-    for each in placed:
-        if each.above and not each.below:
-            classes[each.split].add(each.above)
-    known = classes[None] | classes["train"]
-    strays = {
-        split for split in SPLITS[1:] if classes[split] <= known and 0 < 2 * len(classes[split]) <= len(known)
-    }
-    if len(classes["train"]) > 1:
-        strays.add("train")
-    return [
-        each._replace(split=None, home=None)
-        if each.split in strays and each.above and not each.below
-        else each
-        for each in placed
-    ]
-
-
-def _without_bystanders(folders: list[_Folder]) -> list[_Folder]:
-    """`data/cat` and `data/dog` make `docs` no class, and `pets/cat` beside `cat` is a copy."""
-    unnamed = [each for each in folders if not split_of(each.name)]
-    names = {folded(each.name) for each in folders}
-    if any(is_heap(each.name) and len(each.classes) > 1 and not each.classes & names for each in unnamed):
-        return [each for each in folders if is_heap(each.name) or split_of(each.name)]
-    if any(is_heap(each.name) and "images" in words(each.name) for each in folders):  # masks/ beside images/
-        folders = [each for each in folders if _ANNOTATIONS.isdisjoint(words(each.name))]
-    copies = [each for each in unnamed if len(each.classes & names) > max(1, len(each.classes) / 2)]
-    return [each for each in folders if each not in copies] or folders
-
-
-def _splits_among(folders: list[_Folder], outer: Split | None) -> dict[_Folder, Split]:
-    """A name alone does not decide: `train` is also a vehicle, and `valid` goes with `invalid`."""
-    named = {each: split for each in folders if (split := split_of(each.name))}
-    inner = {name for each in named for name in each.classes}
-    named = {each: split for each, split in named.items() if each.classes or folded(each.name) not in inner}
-    others = [each for each in folders if each not in named and not is_heap(each.name)]
-    kinds = set(named.values())
-    trains = [each for each in named if named[each] == "train"]
-    if len(folders) == 1 and named and (folders[0].classes or outer in kinds):
-        return named
-    if any(len(each.classes) > 1 and (each.is_plain_split or len(kinds) > 1) for each in trains):
-        return named
-    stems = {
-        split: {tuple(own_words(each.name)) for each in named if named[each] == split} for split in kinds
-    }
-    paired = any(stems[one] & stems[other] for one in kinds for other in kinds if one != other)
-    come_together = paired or (len(kinds) > 1 and any(each.is_plain_split for each in trains))
-    if come_together and (len(others) < 2 or len(kinds) > 2):
-        return named
-    siblings = {folded(each.name) for each in folders}
-
-    def is_split(each: _Folder) -> bool:
-        if each.classes & siblings - {folded(each.name)}:
-            return True
-        is_unmistakable = not _ONLY_SPLITS.isdisjoint(
-            re.findall("[a-z]+", each.name.lower().replace("set", ""))
-        )
-        return each.is_plain_split and (len(each.classes) > 1 or is_unmistakable)
-
-    return {each: split for each, split in named.items() if split != "train" and is_split(each)}

@@ -1,103 +1,127 @@
-"""Everything that a named folder or archive offers for each split."""
+"""What a named folder or archive offers for each split: pictures, or bundles."""
 
-import itertools
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
 
-from lenet_cli.datasets.entries import Entry, Member
-from lenet_cli.datasets.formats.detection import ARCHIVE_SUFFIXES, ForeignFormat, format_of, is_picture
-from lenet_cli.datasets.layout.files import arrange_files, idx_files, is_data_file
-from lenet_cli.datasets.layout.parts import Candidates, Part, Rank
-from lenet_cli.datasets.layout.patterns import Hints
+from lenet_cli.datasets.files import File
+from lenet_cli.datasets.formats.detection import ARCHIVE_SUFFIXES, ForeignFormat, format_of
+from lenet_cli.datasets.layout.bundles import bundle_parts, is_bundle
+from lenet_cli.datasets.layout.readings import Listing
+from lenet_cli.datasets.layout.usual import files_in, idx_files, idx_set
 from lenet_cli.datasets.names import SPLITS, Split
+from lenet_cli.datasets.samples import Part, Sample
+from lenet_cli.datasets.sources import Sources
 from lenet_cli.system.errors import LenetError
+
+Offers: TypeAlias = dict[Split, list[Part]]
 
 _MOST_SNIFFED = 50  # files, in search of a format to name
 
 
-def survey(root: Entry, tables: Mapping[Split, Entry], hints: Hints) -> Candidates:
-    """For each split, the best readings. `tables` are those that the flags name."""
-    usual = idx_files(root)
-    found = arrange_files(usual, usual)
-    if found["train"] and found["test"]:  # the rest of the folder may be huge
-        return found
-    found = _search(root, usual, tables, hints)
-    is_usable = any(
-        part.labelled and not part.fault and part.rank[1] < Rank.UNUSABLE for part in found["train"]
-    )
-    if not is_usable and _open_archives(root):
-        found = _search(root, usual, tables, hints)
-    if not any(found.values()) and (foreign := _foreign(root)):
-        found["train"] = [foreign]
-    return found
+def idx_offers(folder: Path, sources: Sources) -> Offers:
+    return _best(bundle_parts(idx_files(folder), files_in(folder), sources))
 
 
-def _search(root: Entry, usual: list[Entry], tables: Mapping[Split, Entry], hints: Hints) -> Candidates:
-    files = list(root.files())
-    pictures: dict[Split, Part] = {}
-    if found_pictures := [file for file in files if is_picture(file)]:
-        from lenet_cli.datasets.layout.pictures import arrange_pictures
+def survey(
+    root: Path,
+    files: list[File],
+    sources: Sources,
+    tables: Mapping[Split, File],
+    outputs: frozenset[str],
+    prefers_pictures: bool,
+) -> Offers:
+    """If nothing else can be trained on, the archives among `files` are replaced by what they hold."""
+    listing, pictures = Listing(root, files, sources), dict[Split, Part]()
+    if listing.pictures:
+        from lenet_cli.datasets.layout.pictures import picture_parts
 
-        texts = [file for file in files if file.suffix in ("csv", "tsv", "txt", "jsonl")]
-        pictures = arrange_pictures(root, found_pictures, texts, tables, hints)
-    lists = {table for part in pictures.values() for table in part.lists}
-    has_classes = "train" in pictures and pictures["train"].rank[1] < Rank.UNUSABLE
+        pictures = picture_parts(listing, tables, outputs)
+    lists = {table.path for part in pictures.values() for table in part.lists}
+    have_classes = "train" in pictures and _is_usable(pictures["train"])
     # Among pictures that have classes, a file further down is a note on them.
-    data = [
-        f
-        for f in files
-        if f not in lists and (f in usual or (is_data_file(f) and (not has_classes or f.parent is root)))
+    bundles = [each for each in listing.others if not (have_classes and each.parts[1:]) and is_bundle(each)]
+    found = [*bundle_parts([each for each in bundles if each.path not in lists], listing.others, sources)]
+    is_for_pictures = have_classes and (prefers_pictures or sources.label_pattern or tables)
+    offers = _best(
+        (split, part)
+        for split, part in found
+        if not pictures
+        or (_is_usable(part) and not is_for_pictures)
+        or (split and not have_classes and not lists_pictures(part, sources))
+    )
+    for split, part in pictures.items():
+        if not offers[split] or (have_classes and not is_idx(offers[split][0])):
+            offers[split].append(part)
+
+    if not any(map(_is_usable, offers["train"])) and any(packed := [*map(_is_archive, files)]):
+        from lenet_cli.datasets.formats.archives import list_archive
+
+        inside = (
+            list_archive(each, sources.encoding, True) if is_packed else [each]
+            for each, is_packed in zip(files, packed, strict=True)
+        )
+        files[:] = [file for each in inside for file in each]
+        return survey(root, files, sources, tables, outputs, prefers_pictures)
+    if not any(offers.values()):
+        offers["train"] = _foreign(listing.others)
+    return offers
+
+
+def is_idx(part: Part) -> bool:
+    return not part.are_pictures and idx_set(part.files[0].name) is not None
+
+
+def lists_pictures(part: Part, sources: Sources) -> bool:
+    with suppress(LenetError):
+        if part.fault and format_of(part.files[0]) == "table":
+            from lenet_cli.datasets.layout.lists import listed_name
+
+            return bool(listed_name(part.files[0], sources))
+    return False
+
+
+def _is_usable(part: Part) -> bool:
+    return (
+        part.labelled
+        and not part.fault
+        and (not part.are_pictures or len({each.label for each in part.samples}) > 1)
+    )
+
+
+def _best(found: Iterable[tuple[Split | None, Part]]) -> Offers:
+    """For each split IDX comes first, then what is named for it, and then what has labels."""
+    ranked = [
+        (split or "train", (not is_idx(part), not split, not (is_idx(part) or _is_usable(part))), part)
+        for split, part in found
     ]
-    found = arrange_files(data, usual)
+    offers: Offers = defaultdict(list)
     for split in SPLITS:
-        sound = [part for part in found[split] if not part.fault]
-        if has_classes:
-            found[split] = sound
-        elif sound:  # a table with no split in its name, and no pixels, is about something else
-            found[split] = [part for part in found[split] if not part.fault or part.rank[1] < Rank.OTHER_FILE]
-        if split in pictures and not (found[split] and pictures[split].rank[1] == Rank.UNUSABLE):
-            found[split].append(pictures[split])
-    for split in SPLITS:
-        found[split] = [part for part in found[split] if part.labelled] or found[split]
-        best = min((part.rank for part in found[split]), default=None)
-        found[split] = [part for part in found[split] if part.rank == best]
+        best = min((rank for own, rank, _ in ranked if own == split), default=None)
+        parts = sorted(
+            (part for own, rank, part in ranked if (own, rank) == (split, best)),
+            key=lambda part: -len(part.files[0].parts),
+        )
         # Kaggle publishes a file twice: by itself, and in a folder of its own name.
-        found[split] = [
-            part for part in found[split] if not any(_is_copy(part, other) for other in found[split])
+        offers[split] = [
+            *{(each.files[0].name, each.fault or each.files[0].size): each for each in parts}.values()
         ]
-    # What lies deeper than the training set belongs to some other set.
-    for split, training in itertools.product(SPLITS[1:], found["train"][:1]):
-        found[split] = [part for part in found[split] if part.rank[0] <= training.rank[0]]
-    return found
+    return offers
 
 
-def _is_copy(part: Part, other: Part) -> bool:
-    return part.origin.name == other.origin.name and len(part.origin.path.parts) > len(
-        other.origin.path.parts
-    )
+def _is_archive(file: File) -> bool:
+    return file.suffix in ARCHIVE_SUFFIXES and not file.container and format_of(file) == "archive"
 
 
-def _open_archives(root: Entry) -> bool:
-    """Put each archive on disk in the place of its file."""
-    from lenet_cli.datasets.formats.archives import open_archive
-
-    files = (
-        file for file in root.files() if file.suffix in ARCHIVE_SUFFIXES and not isinstance(file, Member)
-    )
-    packed = [file for file in files if format_of(file) == "archive"]
-    for file in packed:
-        assert file.parent
-        file.parent.children[file.parent.children.index(file)] = open_archive(file)
-    return bool(packed)
-
-
-def _foreign(root: Entry) -> Part | None:
+def _foreign(files: list[File]) -> list[Part]:
     """The largest file in a format that is known, and not read."""
-    files = sorted(itertools.islice(root.files(), _MOST_SNIFFED), key=lambda file: -file.size)
-    for file in files:
+    for file in sorted(files[:_MOST_SNIFFED], key=lambda file: -file.size):
         try:
             if format_of(file) == "archive":
                 raise ForeignFormat(f"{file} is an archive inside an archive; unpack the outer one")
         except LenetError as fault:
             if isinstance(fault, ForeignFormat):
-                return Part(file, (file,), fault=fault)
-    return None
+                return [Part(file.path, [Sample(file)], fault=fault)]
+    return []
