@@ -24,9 +24,7 @@ _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", 
 DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
-_TURNS = {
-    tag: Image.Transpose(turn) for tag, turn in enumerate((0, 3, 1, 5, 4, 6, 2), 2)
-}  # by EXIF's orientation
+_TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))  # by EXIF's orientation
 
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # or a large ICC profile would be refused
 logging.getLogger("PIL").addHandler(logging.NullHandler())  # its complaints become our messages
@@ -84,9 +82,8 @@ def decode(stream: io.BytesIO, name: object) -> Picture:
 
 def upright(picture: Image.Image) -> Picture:
     picture.load()
-    with suppress(
-        Exception
-    ):  # ImageOps.exif_transpose fails on any mistyped tag, since it writes them all anew
+    # ImageOps.exif_transpose fails on any mistyped tag, since it writes them all anew.
+    with suppress(Exception):
         picture = picture.transpose(_TURNS[picture.getexif()[ExifTags.Base.Orientation]])
     return np.asarray(picture, np.float32)[..., None] if picture.mode.startswith(("I", "F")) else picture
 
@@ -134,7 +131,7 @@ def _why_unknown(stream: io.BytesIO) -> str:
         tags, _ = Image.Exif(), stream.seek(0)
         tags.load_from_fp(stream)
         if (bands := tags[ExifTags.Base.SamplesPerPixel]) > 4:
-            return f"has {bands} bands; keep one or three, as `gdal_translate -b 4 -b 3 -b 2` does, or give arrays"
+            return f"has {bands} bands; keep three with `gdal_translate -b 4 -b 3 -b 2`, or give arrays"
     return "is not a readable picture; save it as PNG or JPEG"
 
 

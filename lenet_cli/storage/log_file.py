@@ -54,7 +54,7 @@ def read_log(path: Path) -> Array:
                     number = math.nan
                 elif number is None or not math.isfinite(number) or (name == "step" and number % 1):
                     raise LenetError(
-                        f"{path}: row {row.number:,} has {cell[:40]!r} for its {name}; correct or remove that row"
+                        f"{path}: row {row.number:,} has {cell[:40]!r} for its {name}; correct or remove it"
                     )
                 values.append(number)
     table = np.array(values).reshape(-1, len(COLUMNS))

@@ -50,7 +50,8 @@ class HubFile(NamedTuple):
         if cause:
             address = hub.hf_hub_url(self.repository, own.name, revision=self.revision)
             raise LenetError(
-                f"cannot fetch {self.name} ({cause}). Download {address} on another machine, and put it in {own.parent}"
+                f"cannot fetch {self.name} ({cause}). Download {address} on another machine, "
+                f"and put it in {own.parent}"
             )
         return path
 

@@ -198,7 +198,7 @@ def test_what_lies_beside_pictures_with_no_labels_is_named(tables, words):
 
 def test_no_pattern_is_offered_that_gives_a_class_to_every_few_pictures():
     with pytest.raises(LenetError, match="--label_pattern=REGEX"):
-        layout_of(f"{{{','.join(map(str, range(80)))}}}_*.jpg")
+        layout_of(f"{{{','.join(map(str, range(80)))}}}_*_photo.jpg")
 
 
 def test_several_sets_are_refused_until_one_is_named():
@@ -221,7 +221,7 @@ def test_several_sets_are_refused_until_one_is_named():
 def test_labels_in_names_get_a_pattern_that_works(names, expected):
     with pytest.raises(LenetError, match="6 pictures and no labels") as refusal:
         layout_of(names, "test1/")
-    (pattern,) = shlex.split(re.search("--label_pattern=(.*) gives", str(refusal.value))[1])
+    (pattern,) = shlex.split(re.search("--label_pattern=(.*?) gives", str(refusal.value))[1])
     assert classes(layout_of(label_pattern=pattern)) == (expected, None, None)
 
 

@@ -93,7 +93,7 @@ def test_one_unreadable_file_does_not_stop_the_rest():
     np.save("in/11.npy", IMAGES[0] / 255)
     write("in/notes.txt", "stray")
     write("digits", idx(IMAGES))
-    absent, broken, *read = read_unlabelled(list_files(["absent", "in", "digits"]), Record())
+    absent, broken, *read = read_unlabelled(list_files(["absent", "in", "digits"], Record()), Record())
     assert isinstance(absent, LenetError) and "1.png" in str(broken)
     assert [item.is_picture for item in read] == [False, True, False, False]
     for item, count in zip(read, (40, 1, 1, 40), strict=True):
@@ -103,7 +103,7 @@ def test_one_unreadable_file_does_not_stop_the_rest():
 def test_raw_only_resizes():
     np.save("dark on light.npy", ~IMAGES[:2])
     (raw,), (prepared,) = (
-        read_unlabelled(list_files(["dark on light.npy"]), Record(preparation=way))
+        read_unlabelled(list_files(["dark on light.npy"], Record()), Record(preparation=way))
         for way in ("resize", "strokes")
     )
     np.testing.assert_array_equal(raw.images[:, 0], ~IMAGES[:2])

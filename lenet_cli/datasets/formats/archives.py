@@ -95,8 +95,9 @@ def _zip_entries(file: File, encoding: str | None) -> Entries:
         archive = zipfile.ZipFile(file.path, metadata_encoding=encoding or "utf-8")
     except UnicodeDecodeError:
         raise LenetError(
-            f"{file}: its file names are not {encoding or 'UTF-8'}; name the code page of the computer that made "
-            f"it, as in {flag('encoding', 'cp850')} (western Europe), cp866 (Russia), gbk (China) or cp932 (Japan)"
+            f"{file}: its file names are not {encoding or 'UTF-8'}; name the code page of the computer that "
+            f"made it, as in {flag('encoding', 'cp850')} (western Europe), cp866 (Russia), gbk (China) or "
+            "cp932 (Japan)"
         ) from None
     for info in (info for info in archive.infolist() if not info.is_dir()):
         # Python unpacks the other methods with no bound on memory.

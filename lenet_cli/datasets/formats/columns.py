@@ -105,7 +105,8 @@ class Columns:
         names = {each: sorted({*self.values(each)}, key=natural) for each in candidates}
         likely = [each for each in candidates if 1 < len(names[each]) <= len(self.sample) / 2] or candidates
         readings = [
-            f"{flag('label_column', self.header[each] if self.header else each + 1)} gives {listed(names[each], 4)}"
+            f"{flag('label_column', self.header[each] if self.header else each + 1)} "
+            f"gives {listed(names[each], 4)}"
             for each in (likely if candidates[2:] else candidates)[:6]
         ]
         return LenetError(
@@ -175,7 +176,8 @@ class Columns:
         if split := "train" if said in (["false"], ["0"]) else split_of(cell):
             return split
         raise LenetError(
-            f"{self.file}: row {number:,}, {self.title(self.split)} holds {cell[:40]!r}; give train, val or test"
+            f"{self.file}: row {number:,}, {self.title(self.split)} holds {cell[:40]!r}; "
+            "give train, val or test"
         )
 
     def _one_of(self, candidates: list[int]) -> Self:

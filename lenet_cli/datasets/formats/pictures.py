@@ -95,7 +95,7 @@ def _in_one_class(dataset: Dataset) -> Dataset:
         copies[hash(content_of(files[each]))].append(each)
     if not (groups := [each for each in copies.values() if len({*dataset.labels[each]}) > 1]):
         return dataset
-    named = (" = ".join(dataset.origin(place)[0] for place in group[:3]) for group in groups)
+    named = (" = ".join(str(files[place]) for place in group[:3]) for group in groups)
     leave_out(dataset.source, len(dataset), ((SEVERAL_CLASSES, each) for each in named))
     return dataset.subset(np.delete(np.arange(len(dataset)), np.concatenate(groups)), in_place=True)
 

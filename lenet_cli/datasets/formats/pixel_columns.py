@@ -80,15 +80,15 @@ def find_form(file: File, head: list[Row], asked: str | None) -> tuple[Form, int
         has_text = any(number_in(form.columns.sample[0][each]) is None for each in form.pixels)
         if has_text or not is_square(len(names)) or any("id" in words(name) for name in names):
             raise LenetError(
-                f"{file} is a list of pictures or other records ({listed(header)}), not a table of pixels; to "
-                f"learn from pictures, name their folder with {flag('data_dir')}"
+                f"{file} is a list of pictures or other records ({listed(header)}), not a table of pixels; "
+                f"to learn from pictures, name their folder with {flag('data_dir')}"
             )
     if not form.pixels:
         raise LenetError(f"{file} holds one column, not images; are the images and labels swapped?")
     if not is_image_size(len(form.pixels)):
         raise LenetError(
-            f"{file}: row {head[first].number:,} has {width:,} cells, which is not a label and a square image "
-            "(785 for 28x28); remove other columns, or save other shapes as .npz"
+            f"{file}: row {head[first].number:,} has {width:,} cells, which is not a label and a square "
+            "image (785 for 28x28); remove other columns, or save other shapes as .npz"
         )
     return form, first
 

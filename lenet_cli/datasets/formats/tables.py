@@ -129,8 +129,8 @@ def _pixels(form: Form, block: list[Row], limits: tuple[int, int]) -> Array:
         for column in form.pixels:
             if (value := number_in(cells[column])) is None or not limits[0] <= value <= limits[1]:
                 raise LenetError(
-                    f"{columns.file}: row {row.number:,}, {columns.title(column)} holds {cells[column][:40]!r}; "
-                    f"give a pixel from {limits[0]} to {limits[1]}"
+                    f"{columns.file}: row {row.number:,}, {columns.title(column)} holds "
+                    f"{cells[column][:40]!r}; give a pixel from {limits[0]} to {limits[1]}"
                     + f", or the value of white with {flag('pixel_max')}"
                     * ((value or 0) > 255)
                 )

@@ -23,8 +23,9 @@ def several_sets(listing: Listing, rows: list[Sample]) -> LenetError | None:
     homes = sorted(home for home, folders in sizes.items() if folders > 1)
     if len({(*home[:-1], *own_words(home[-1])) for home in homes}) < 2:
         return None
+    names = listed([str(listing.root.joinpath(*each)) for each in homes])
     return LenetError(
-        f"{listing.root} holds several sets ({listed([str(listing.root.joinpath(*each)) for each in homes])}); "
+        f"{listing.root} holds several sets ({names}); "
         f"choose one with {flag('train_images' if rows[0].split == 'train' else 'test_images')}"
     )
 

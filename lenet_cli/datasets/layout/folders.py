@@ -40,7 +40,8 @@ def place(pictures: list[File], classes: Collection[str]) -> list[Sample]:
     @cache
     def splits_in(parent: Parts) -> dict[str, Split]:
         """A name alone does not decide: `train` is also a vehicle, and `valid` goes with `invalid`."""
-        siblings = inside[parent]
+        if len(siblings := inside[parent]) > 1 and siblings <= {*classes}:
+            return {}
         named = {name: split for name in siblings if (split := split_of(name))}
         below = {name: innermost((*parent, name)) for name in named}
         sure = {*classes, *(each for names in below.values() if len(names) > 1 for each in names)}

@@ -125,8 +125,9 @@ def mismatch(listing: Listing, tables: list[File]) -> str:
         with suppress(LenetError):
             if name := listed_name(table, listing.sources):
                 return (
-                    f"{table} lists {name[:80]!r}, and a picture is called {listing.pictures[0].name!r}; give it a "
-                    f"column with their names and one with labels, and {flag('encoding')} if it is not UTF-8"
+                    f"{table} lists {name[:80]!r}, and a picture is called {listing.pictures[0].name!r}; "
+                    "give it a column with their names and one with labels, and "
+                    f"{flag('encoding')} if it is not UTF-8"
                 )
     return ""
 
