@@ -81,7 +81,7 @@ def test_names_match_in_any_case_and_unicode_form(cli):
     first, second = (cli("evaluate", f"--test_images={name}", "--json").json for name in ("set", "other"))
     assert first == second and first["test_error"] < 0.1
     folders("twins", ["cat", "Cat", "dog"])
-    assert "'Cat' and 'cat'" in warnings(cli(*LEARN, "--data_dir=twins"))
+    assert "2 classes: Cat (104), dog (47)" in cli(*LEARN, "--data_dir=twins").err
 
 
 def test_fine_tuning_takes_the_new_preparation_and_names(cli):
@@ -191,7 +191,7 @@ def test_the_memory_of_evaluate_follows_the_images(cli):
     cli("--data_dir=set.npz", "--model=dense2", "--iterations=0", "--save_data", "--backend=reference")
     cli(*SMALL, "--plot=warm.png")  # loads matplotlib
     tracemalloc.start()
-    outcome = cli("evaluate", "--data_dir=set.npz", "--plot=report.png")
+    outcome = cli("evaluate", "--data_dir=set.npz", "--plot=report.png", "--raw")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert "10000 columns" in outcome.out and peak < 3000 * 10_000 * 4

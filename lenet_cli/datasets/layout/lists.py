@@ -26,6 +26,7 @@ _MISSING = Odd("listed and not there", "add those pictures, or remove their rows
 _AMBIGUOUS = Odd("with a namesake", f"list each with its folder and suffix, or {flag('exclude')} the others")
 _ANSWERS = {"sample", "pred", "preds", "prediction", "predictions", "answers", "results"}
 _MOST_NAMESAKES = 20  # that are told apart by anything but their paths
+_MOST_RIVALS = 10  # columns of numbers that name pictures; with more, they are pixels
 _SAMPLE, _WIDEST = 200, 2000  # rows and cells by which the columns are told
 
 
@@ -171,6 +172,9 @@ def _find_names(rows: list[list[str]], index: _Index) -> tuple[int, list[str], i
         return weight * len(names) * (len(names) > len(known[column]) / 4), column
 
     if not known or not score(column := max(known, key=score))[0]:
+        return None
+    rivals = [each for each in known if len({rows[place][each] for place in known[each]}) > 2]
+    if len(rivals) > _MOST_RIVALS and number_in(rows[known[column][0]][column]) is not None:
         return None
     first, width = known[column][0], max(len(rows[place]) for place in known[column])
     for place, cells in enumerate(rows[:first]):  # a full row that is no picture's which has gone missing
