@@ -101,7 +101,7 @@ def _opaque(picture: Image.Image, record: Record) -> tuple[Image.Image, Backgrou
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
     if not picture.has_transparency_data:
         return picture if picture.mode == mode else picture.convert(mode), None
-    picture = picture.convert("RGBA")
+    picture = picture if picture.mode == "RGBA" else picture.convert("RGBA")  # converting would copy it
     alpha, background = picture.getchannel("A"), record.background
     if alpha.getextrema()[0] == 255:
         return picture.convert(mode), None
@@ -109,7 +109,7 @@ def _opaque(picture: Image.Image, record: Record) -> tuple[Image.Image, Backgrou
         drawn = picture.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 32)))
         background = "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black"
     page = Image.new(mode, picture.size, background)
-    page.paste(picture.convert(mode), mask=alpha)
+    page.paste(picture, mask=alpha)
     return page, background
 
 

@@ -16,6 +16,7 @@ from lenet_cli.datasets.loading import Loaded
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layer_list import DEFAULT_MODEL
+from lenet_cli.model.layers import Conv
 from lenet_cli.model.layers.measured import Measured
 from lenet_cli.model.model import Model, TooLarge
 from lenet_cli.model.record import MIN_CLASSES, Record
@@ -28,6 +29,7 @@ from lenet_cli.training.options import Options
 log = logging.getLogger(__name__)
 
 _MEASURED_VALUES = 1 << 22  # of the images that a first layer is measured on
+_USUAL_KERNEL = 11  # the largest side that any input may get
 _SMALL_MODELS = ("conv32x3same,relu,pool2,dense128,relu", "dense128,relu")
 
 
@@ -66,6 +68,14 @@ def _with_new_classes(network: Weights, options: Options, record: Record, data: 
 def _new(options: Options, record: Record, data: Data, pool: NDArray[np.intp]) -> Weights:
     model = build_model(options.model, record, data)
     largest_batch(Backend(), model)  # refuses a model that memory cannot hold
+    for node in model.nodes:
+        if isinstance(node.layer, Conv) and node.layer.size > max(
+            _USUAL_KERNEL, 2 * max(node.input_shape[1:])
+        ):
+            raise LenetError(
+                f"{node.name} ({node.layer}): most of its kernel would only ever meet the padding of a "
+                f"{describe((1, *node.input_shape[1:]))} input; make it smaller"
+            )
     sample = None
     if isinstance(model.layers[0], Measured):
         if not data.training:

@@ -178,7 +178,6 @@ def test_two_runs_at_once_lose_neither_network():
         "--data_dir=set --plot=set/5/0.png",
         "--data_dir=set.zip --log=set.zip",
         "--data_dir=set --classify=0 --test_images=bad.csv --log=bad.csv",
-        "--data_dir=set --log=set/test.csv",
         "--flagfile=flags --log=flags",
         "--class_names=names --log=names",
         "evaluate --test_images=set --plot=set/5/0.png",

@@ -46,6 +46,10 @@ def assert_same(first, second):
     assert (first.iterations, first.validation_error) == (second.iterations, second.validation_error)
 
 
+def test_a_kernel_far_larger_than_its_input_is_refused(cli):
+    assert cli(*SMALL, "--model=conv8x301same").refused(1, "conv1", "padding")
+
+
 def test_keep_best_returns_saves_and_tests_the_weights_of_the_lowest_error(cli):
     last = lenet_cli.train(**JUMPY)
     best = lenet_cli.train(**JUMPY, keep_best=True, save_data=True, checkpoint="run")

@@ -34,11 +34,12 @@ def read_table(file: File, split: Split | None, sources: Sources, record: Record
     with _open_table(file, sources) as (form, rows):
         form = settle_ends(form, rows)
     columns, white = form.columns, max(255, LEEWAY * int(record.levels[1]) if record.levels else 0)
+    limits = (-1, 1) if form.is_signed else (0, white)
     blocks, labels, numbers = [], list[str | Odd](), list[int]()
     with _open_table(file, sources) as (_, rows), progress(f"Reading {file}", "rows") as bar:
         rows = (row for row in rows if _split_of(columns, row) == split) if split else rows
         while block := [*itertools.islice(rows, max(1, _BLOCK // columns.width))]:
-            blocks.append(_pixels(form, block, (-1, 1) if form.is_signed else (0, white)))
+            blocks.append(_pixels(form, block, limits))
             labels += (
                 columns.label(_cells(columns, row, max(columns.labels)))
                 for row in block

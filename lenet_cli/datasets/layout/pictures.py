@@ -46,7 +46,7 @@ def picture_parts(
     # Folders and tables may call a class by different names, so a split that needs a table decides for all.
     is_asked = named or listing.sources.label_column
     if pattern or not (is_asked or any(_is_one_heap(groups[each], by_folder, lists) for each in listed)):
-        listed = []
+        listed, groups = [], _groups(samples, lists, by_path)
     for split, group in groups.items():
         labels = by_pattern or (lists.labels if split in listed else by_folder)
         rows, fault = [each._replace(label=labels.get(each.file)) for each in group], None
