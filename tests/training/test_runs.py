@@ -14,7 +14,7 @@ import lenet_cli
 from lenet_cli.storage.log_file import read_log
 from lenet_cli.training import events
 from lenet_cli.training.bar import Bar
-from tests.support.commands import ROOT, TINY, as_flags, files_in, tiny
+from tests.support.commands import ROOT, SMALL, TINY, as_flags, files_in, tiny
 
 # At this rate the validation error jumps about.
 JUMPY = {

@@ -125,7 +125,9 @@ class Columns:
             return SEVERAL_LABELS
         elif not self.labels or (text := cells[self.labels[0]].strip()).lower() in _MISSING:
             return NO_LABEL
-        elif not text.isdecimal() and (number := number_in(text)) is not None and number % 1 == 0:
+        elif is_number(text):
+            return text
+        elif (number := number_in(text)) is not None and number % 1 == 0:
             text = str(int(number))  # a spreadsheet's 3.0
         return require_decoded(self.file, re.sub(r"^\[['\"]?([^,]*?)['\"]?\]$", r"\1", text[:_MAX_TEXT]))
 
