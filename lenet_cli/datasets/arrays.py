@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lenet_cli.datasets.names import class_key, natural
-from lenet_cli.model.record import MAX_CLASSES, Levels, Record
-from lenet_cli.pictures.levels import BYTES, LEEWAY, to_bytes
+from lenet_cli.model.record import MAX_CLASSES, MAX_LEVEL, Levels, Record
+from lenet_cli.pictures.levels import BYTES, LEEWAY, are_beyond, beyond, to_bytes
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 _BLOCK = 1 << 20  # values
+_SIGNED = -1, 1
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,9 @@ def as_bytes(images: Array, source: str, record: Record) -> NDArray[np.uint8]:
     if images.dtype == np.uint8:
         return to_bytes(images, BYTES, record.pixel_max)
     low, high = _extremes(images, source)
-    if record.levels:
+    if record.levels and not (record.levels == _SIGNED and high > LEEWAY):  # those may also be bytes
+        if are_beyond(images, record.levels):
+            raise LenetError(f"{source}: {beyond(record.levels)}")
         return to_bytes(images, record.levels)
     if not (levels := _usual_levels(images, low, high)):
         raise LenetError(
@@ -67,6 +70,8 @@ def measure_levels(images: Array, source: str, record: Record) -> Record:
     if images.dtype == np.uint8 and not record.pixel_max:
         return record
     low, high = _extremes(images, source)
+    if _usual_levels(images, low, high) == _SIGNED:  # which one bright image would not show
+        return replace(record, levels=_SIGNED)
     is_normalised = images.dtype.kind == "f" and (low < 0 or high < 8)
     is_deep = not (is_normalised or _usual_levels(images, low, high))
     rows = images.reshape(len(images), -1)
@@ -189,7 +194,7 @@ def as_array(array_like: ArrayLike, source: str, what: str, kinds: str) -> Array
 def _extremes(images: Array, source: str) -> Levels:
     with np.errstate(invalid="ignore"):
         low, high = float(images.min()), float(images.max())
-    if not math.isfinite(high - low):
+    if not -MAX_LEVEL < low <= high < MAX_LEVEL:
         raise LenetError(
             f"{source}: the pixels run from {low:g} to {high:g}; replace those that are no numbers"
         )
@@ -200,6 +205,6 @@ def _usual_levels(images: Array, low: float, high: float) -> Levels | None:
     if images.dtype.kind in "bf" and low > -0.001 and high < 1.001:
         return 0, 1
     if -1.001 < low < -0.9 and high < 1.001:
-        return -1, 1
+        return _SIGNED
     # Fractions that stop at a few units were normalised; rounding them would leave black images.
     return BYTES if low >= 0 and high <= 255 and not (high < 8 and high % 1) else None

@@ -45,7 +45,8 @@ def leave_out(source: object, total: int, odd: Iterable[tuple[Odd, object]]) -> 
         kinds[kind].append(str(name))
     is_refusal = not are_few(sum(map(len, kinds.values())), total)
     found = " and ".join(
-        f"{len(names):,} image{'s' * (len(names) > 1)} {kind.what} ({listed(names, 3 if is_refusal else 20)})"
+        f"{len(names):,} image{'s' * (len(names) > 1)} {kind.what} "
+        f"({listed([*dict.fromkeys(names)], 3 if is_refusal else 20)})"
         for kind, names in kinds.items()
     )
     cure = max(kinds, key=lambda kind: len(kinds[kind]), default=NO_LABEL).cure

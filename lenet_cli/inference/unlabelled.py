@@ -21,7 +21,7 @@ from lenet_cli.datasets.layout.bundles import holds_labels, is_bundle
 from lenet_cli.datasets.pixels import array_inputs, picture_inputs
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.record import Record
-from lenet_cli.pictures.decoding import upright
+from lenet_cli.pictures.decoding import from_pillow
 from lenet_cli.pictures.preparing import BLANK, network_input
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -100,7 +100,7 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
         is_one = len(found) == 1 and found[0].is_picture and found[0].path == named
         return np.concatenate([item.images for item in found]), is_one
     if isinstance(images, Image.Image):
-        image, warning = network_input(upright(images), record)
+        image, warning = network_input(from_pillow(images), record)
         if warning:
             log.warning("the picture: %s", warning)
         return image[None], True

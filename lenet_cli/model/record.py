@@ -16,6 +16,7 @@ Levels: TypeAlias = tuple[float, float]  # the stored values that mean black and
 MNIST_SHAPE = (1, 28, 28)
 MIN_CLASSES = 10  # outputs for numbered classes: as in the original, so that its files keep their sizes
 MAX_CLASSES = 10_000
+MAX_LEVEL = 1e30  # a value past it stands for no data
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,12 @@ def decode(stream: io.BytesIO, name: object) -> Picture:
         picture.draft(None, (DETAIL, DETAIL))
         if picture.format == "JPEG":
             return upright(_whole_jpeg(picture, stream))
+        if (
+            isinstance(picture, PngImagePlugin.PngImageFile) and picture.tile[0].args == "LA;16B"
+        ):  # its four bytes, as they are
+            picture.tile = [picture.tile[0]._replace(args="RGBA")]
+            pairs: Picture = np.array(upright(picture)).view(">u2")[..., [0, 0, 0, 1]].astype(np.float32)
+            return pairs
         if tiles := _low_byte_tiles(picture):
             low = Image.open(io.BytesIO(stream.getvalue()), formats=_formats())
             low.tile = tiles
@@ -78,6 +84,18 @@ def decode(stream: io.BytesIO, name: object) -> Picture:
         raise
     except Exception as error:  # Pillow's decoders raise many kinds
         raise LenetError(f"{name} is a damaged picture ({error}); save it again or remove it") from None
+
+
+def from_pillow(picture: Image.Image) -> Picture:
+    """One whose pixels are still in its file is read as that file, since Pillow would keep only 8 bits."""
+    if (
+        ";16" in str(getattr(picture, "tile", ""))
+        and (file := getattr(picture, "fp", None))
+        and not picture.tell()
+    ):
+        file.seek(0)
+        return decode(io.BytesIO(file.read()), "the picture")
+    return upright(picture)
 
 
 def upright(picture: Image.Image) -> Picture:

@@ -8,7 +8,22 @@ from lenet_cli.system.arrays import Array
 
 BYTES = 0, 255
 LEEWAY = 2  # an image with values past this many times `pixel_max` is taken for an ordinary one
+_SAMPLE = 10_000  # values
 _BLOCK = 1 << 20  # values converted at a time, so that a huge set needs no huge temporaries
+
+
+def are_beyond(values: Array, levels: Levels | None) -> bool:
+    """Whether so many lie so far outside the levels that they must be on another scale."""
+    if not (levels and values.size):
+        return False
+    (black, white), sample = levels, values.flat[:: (values.size // _SAMPLE) | 1]
+    return bool((np.abs(sample - (black + white) / 2) > (LEEWAY - 0.5) * (white - black)).mean() > 0.25)
+
+
+def beyond(levels: Levels | None) -> str:
+    return "the values lie far outside the network's, from {:g} to {:g}; scale them as its own were".format(
+        *levels or BYTES
+    )
 
 
 def to_bytes(images: Array, levels: Levels, pixel_max: int | None = None) -> NDArray[np.uint8]:

@@ -1,5 +1,6 @@
 """The one function that makes a network's input of a picture. docs/export.md has it for other programs."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.record import Background, Levels, Record
+from lenet_cli.model.record import MAX_LEVEL, Background, Levels, Record
 from lenet_cli.pictures.decoding import Picture
 from lenet_cli.pictures.frames import find_frame
 from lenet_cli.pictures.ink import dilate, find_ink
-from lenet_cli.pictures.levels import BYTES, to_bytes
+from lenet_cli.pictures.levels import BYTES, are_beyond, beyond, to_bytes
 from lenet_cli.pictures.marks import isolate_digit
 from lenet_cli.pictures.readiness import are_ready, is_like_training
 from lenet_cli.pictures.resizing import as_picture, resize
@@ -19,6 +20,8 @@ from lenet_cli.system.arrays import Array
 
 BLANK = "the image looks blank, so its answer means nothing"
 SEVERAL = "there seem to be several digits, and only one is read; crop the picture to one"
+
+_NO_DATA = -9999, -32767, -32768  # as maps mark it
 
 # As in MNIST: the digit's box as a share of the image, and a stroke's width as a share of that box.
 _BOX = 20 / 28
@@ -39,6 +42,7 @@ class Surveyed(NamedTuple):
     was_resized: bool
     background: Background | None  # if it has transparency
     is_deep: bool
+    is_beyond: bool  # the record's levels
     extremes: Levels | None  # of its stored values, where they matter
 
 
@@ -47,6 +51,10 @@ def network_input(picture: Picture, record: Record) -> Prepared:
     shape, fit = record.shape, record.fit
     resized = resize(plain, shape, fit)
     if record.preparation == "resize":
+        if isinstance(picture, np.ndarray) and are_beyond(
+            picture[..., :3][_is_data(picture[..., :3])], record.levels
+        ):
+            return Prepared(resized, beyond(record.levels))
         return Prepared(resized, BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None)
     # A network with a fit was trained on resized images: squares like MNIST's, as far as anyone can tell.
     side = max(_MNIST_SIDE, *shape[1:])
@@ -67,11 +75,15 @@ def surveyed(picture: Picture, record: Record) -> Surveyed:
         values = (
             picture[..., :3] if isinstance(picture, np.ndarray) else np.asarray(picture.convert(plain.mode))
         )
-        finite = values[np.isfinite(values)]
+        finite = values[_is_data(values)]
         extremes = (float(finite.min()), float(finite.max())) if finite.size else None
-    return Surveyed(
-        image, plain.size != (width, height), background, isinstance(picture, np.ndarray), extremes
-    )
+    is_deep = isinstance(picture, np.ndarray)
+    is_beyond = is_deep and are_beyond(values[_is_data(values)], record.levels)
+    return Surveyed(image, plain.size != (width, height), background, is_deep, is_beyond, extremes)
+
+
+def _is_data(values: Array) -> Array:
+    return (np.abs(values.astype(np.float32)) < MAX_LEVEL) & ~np.isin(values, _NO_DATA)
 
 
 def _plain(picture: Picture, record: Record) -> tuple[Image.Image, Background | None]:
@@ -110,6 +122,8 @@ def _opaque(picture: Image.Image, record: Record) -> tuple[Image.Image, Backgrou
         background = "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black"
     page = Image.new(mode, picture.size, background)
     page.paste(picture, mask=alpha)
+    if record.background and page.tobytes() == Image.new(mode, picture.size, background).tobytes():
+        return _opaque(picture, replace(record, background=None))  # it is drawn in that very colour
     return page, background
 
 

@@ -174,11 +174,11 @@ def test_a_file_in_two_classes_is_left_out_and_many_are_refused(caplog):
     assert named_pairs(load(test=False, data_dir="set")[0]) == EXPECTED - {
         (IMAGES[0].tobytes(), str(LABELS[0]))
     }
-    assert "1 image in more than one class" in caplog.text and "set/extra/a.png" in caplog.text
+    assert "2 images in more than one class" in caplog.text and "set/extra/a.png" in caplog.text
     write_folders("set", IMAGES[1:9], LABELS[1:9] + 1)
-    assert_refused("8 images in more than one class", data_dir="set")
+    assert_refused("16 images in more than one class", data_dir="set")
     write("set/names.csv", "".join(f"{path.stem},{path.parent.name}\n" for path in Path("set").glob("*/*")))
-    assert_refused("8 images in more than one class", data_dir="set")
+    assert_refused("16 images in more than one class", data_dir="set")
 
 
 def test_a_word_has_one_class_in_any_case_and_a_letter_two():

@@ -196,6 +196,26 @@ def test_what_lies_beside_pictures_with_no_labels_is_named(tables, words):
     assert "--label_pattern" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("pattern", ["{cat,dog}/{.,masks}/", "{cat,dog}/{photos,masks}/"])
+def test_a_folder_of_masks_inside_a_class_is_unused(pattern):
+    assert classes(layout_of(pattern))[0] == PETS
+
+
+@pytest.mark.parametrize(
+    ("patterns", "offered"),
+    [
+        (["{cat,dog}/{,mask_}*.png"], "--exclude='mask_*.png'"),
+        (["{rose,tulip}/{a,b}*.jpg", "old/{train,test}/{a,b}/"], "gives the classes old, rose, tulip"),
+        (["{bus,dev,train}/"], "gives the classes bus, dev, train"),
+        (["{valid,invalid,test}/"], "gives the classes invalid, test, valid"),
+        (["{teste,treino}/{cat,dog}/"], "--train_images=set/treino --test_images=set/teste"),
+    ],
+)
+def test_a_refusal_offers_what_was_meant(patterns, offered):
+    with pytest.raises(LenetError, match=re.escape(offered)):
+        layout_of(*patterns)
+
+
 def test_no_pattern_is_offered_that_gives_a_class_to_every_few_pictures():
     with pytest.raises(LenetError, match="--label_pattern=REGEX"):
         layout_of(f"{{{','.join(map(str, range(80)))}}}_*_photo.jpg")
@@ -316,7 +336,14 @@ def test_answers_and_namesakes_do_not_label_the_test_set(name):
         ("file,label,class\n1.jpg,a,x\n2.jpg,a,y\n3.jpg,b,y", "--label_column=label.*--label_column=class"),
         ("1.jpg,cat\n2.jpg,dog\n1.jpg,dog", r"1 image in more than one class \(set/1.jpg\)"),
         ("file,a,b\n1.jpg,1,0\n2.jpg,0,1\n3.jpg,1,1", r"1 image with several labels \(set/3.jpg\)"),
-        ("file,tags\n1.jpg,cat\n2.jpg,dog\n3.jpg,cat dog", "with several labels"),
+        ("file,tags\n1.jpg,cat\n2.jpg,dog\n3.jpg,cat dog", "with several labels.*--label_column=tags"),
+        (
+            'file,tags\n1.jpg,"cat,in"\n2.jpg,"dog,in"\n3.jpg,"cat,out"',
+            "with several labels",
+        ),
+        ("file,x,y\n1.jpg,3,5\n2.jpg,4,5\n3.jpg,4,6", "not clear which column"),
+        ("file,label,label2\n1.jpg,a,x\n2.jpg,a,y\n3.jpg,b,y", "not clear which column"),
+        ("file,kind,writer\n1.jpg,0,2\n2.jpg,1,0\n3.jpg,0,1\n4.jpg,1,2\n5.jpg,0,0", "not clear which column"),
         ("file,tags\n1.jpg,cat\n2.jpg,dog\n3.jpg,cat|fox", "with several labels"),
         ("file,tags\n1.jpg,cat\n2.jpg,dog\n3.jpg,\"['cat', 'fox']\"", "with several labels"),
         ("file,label\n1.jpg,cat\n2.jpg,dog\n9.jpg,dog", r"1 image listed and not there \(9.jpg\)"),

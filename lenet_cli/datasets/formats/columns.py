@@ -70,18 +70,20 @@ class Columns:
             return self if column is None else replace(self, labels=[column], is_asked=True)
         rest, known = [each for each in candidates if any(self.values(each))], {*map(folded, classes)}
         titles = self.header or [""] * self.width
+        exact = {titles[each].lower() for each in rest} & LABEL_NAMES - {"y"}
         for found in (
             [
                 each
                 for each in rest
                 if sum(folded(cell) in known for cell in self.values(each)) > 0.9 * len(self.sample)
             ][:1],
-            [each for each in rest if titles[each].lower() in LABEL_NAMES - {"y"}],
+            [each for each in rest if titles[each].lower().rstrip("_123456789") in exact],
             [each for each in rest if titles[each].lower() in _LABEL_WORDS],
             [
                 each
                 for each in rest
-                if _LABEL_WORDS.intersection(words(titles[each])) and not self.one_hot(rest)
+                if _LABEL_WORDS.intersection(words(re.sub(r"(?i)(?<![a-z])y(?![a-z])", "", titles[each])))
+                and not self.one_hot(rest)
             ],
         ):
             if found:
@@ -96,7 +98,8 @@ class Columns:
         bits = [
             each
             for each in candidates
-            if 2 * sum(number_in(cell) in (0, 1) for cell in self.values(each)) > len(self.sample)
+            if sum(number_in(cell or "0") not in (0, 1) for cell in self.values(each))
+            <= (len(self.sample) + 8) // 10
         ]
         return bits if len(bits) > 1 else []
 
@@ -137,6 +140,8 @@ class Columns:
         are_mixed = len({*map(len, tags.values())}) > 3 and len(tags) > len(
             {tag for each in tags.values() for tag in each}
         )
+        owners = Counter(tag.strip() for each in tags if "," in each for tag in each.split(","))
+        are_mixed |= 2 * sum(count > 1 for count in owners.values()) >= len(owners) > 0  # as in cat,indoor
         several = {
             label
             for label, pieces in tags.items()
@@ -147,7 +152,13 @@ class Columns:
                 and (are_mixed or all(map(tags.__contains__, pieces)))
             )
         }
-        return [SEVERAL_LABELS if label in several else label for label in labels]
+        column = self.header[self.labels[0]] if self.header and self.labels else sum(self.labels) + 1
+        odd = SEVERAL_LABELS
+        if not any(re.search(r"[;|[]", label) for label in several):
+            odd = odd._replace(
+                cure=f"{odd.cure}; {flag('label_column', column)} takes each cell for one class"
+            )
+        return [odd if label in several else label for label in labels]
 
     def as_array(self, labels: list[str | Odd], numbers: Sequence[int]) -> tuple[Array | None, Array | None]:
         """Numbers or names for the rows with these numbers, and the places of the kept ones."""

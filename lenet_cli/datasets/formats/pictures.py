@@ -20,6 +20,7 @@ from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import Record
 from lenet_cli.model.seen import among
 from lenet_cli.pictures.decoding import size_of
+from lenet_cli.pictures.levels import beyond
 from lenet_cli.pictures.preparing import surveyed
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -45,7 +46,7 @@ def read_pictures(
     height, width = (height, width) if height else _choose_size(files, source)
     record = replace(record, shape=(channels, height, width))
     images, resized = _allocate(source, len(files), (channels or 1, height, width)), 0
-    damaged, backgrounds, extremes = dict[int, LenetError](), set(), []
+    damaged, backgrounds, extremes, strange = dict[int, LenetError](), set(), [], []
 
     with closing(each_picture(files, source, partial(surveyed, record=record))) as results:
         for place, result in results:
@@ -54,6 +55,8 @@ def read_pictures(
                 if not are_few(len(damaged), len(files)):
                     break
                 continue
+            if result.is_beyond and not measures:
+                strange.append(files[place])
             image, resized = result.image, resized + result.was_resized
             if len(image) > images.shape[1] and (image != image[0]).any():  # the first one with any colour
                 grey, images = images, _allocate(source, len(files), (3, height, width))
@@ -64,6 +67,10 @@ def read_pictures(
     what = "that cannot be read" if are_few(len(damaged), len(files)) else "or more that cannot be read"
     unreadable = Odd(what, str(next(iter(damaged.values()), "")))
     leave_out(source, len(files), ((unreadable, files[place]) for place in sorted(damaged)))
+    if 2 * len(strange) > len(files):
+        raise LenetError(
+            f"{source}: in {len(strange):,} pictures such as {strange[0]}, {beyond(record.levels)}"
+        )
     if measures and extremes:
         lows, highs, are_deep = np.array(extremes).T
         chosen = are_deep == are_deep.max()
@@ -95,8 +102,8 @@ def _in_one_class(dataset: Dataset) -> Dataset:
         copies[hash(content_of(files[each]))].append(each)
     if not (groups := [each for each in copies.values() if len({*dataset.labels[each]}) > 1]):
         return dataset
-    named = (" = ".join(str(files[place]) for place in group[:3]) for group in groups)
-    leave_out(dataset.source, len(dataset), ((SEVERAL_CLASSES, each) for each in named))
+    named = ((group, " = ".join(str(files[place]) for place in group[:3])) for group in groups)
+    leave_out(dataset.source, len(dataset), ((SEVERAL_CLASSES, name) for group, name in named for _ in group))
     return dataset.subset(np.delete(np.arange(len(dataset)), np.concatenate(groups)), in_place=True)
 
 

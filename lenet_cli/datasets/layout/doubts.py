@@ -1,20 +1,17 @@
 """Checks on a split of pictures. Each refusal shows what else could be meant, and the flag for it."""
 
-import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from lenet_cli.datasets.files import File, Parts
-from lenet_cli.datasets.layout.folders import rival_classes
+from lenet_cli.datasets.layout.folders import FORM, rival_classes
 from lenet_cli.datasets.layout.lists import BOXES, Lists, mismatch
 from lenet_cli.datasets.layout.readings import Listing, by_folders_like, by_names, giving
 from lenet_cli.datasets.limits import Odd, are_few
-from lenet_cli.datasets.names import folded, is_general, listed, own_words
+from lenet_cli.datasets.names import folded, is_general, listed, own_words, split_of
 from lenet_cli.datasets.samples import Part, Sample
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
-
-_FORM = re.compile(r"(?i)([-_ .](mask|gt|seg|segmentation)([-_]?\d+)?)?\.\w+$")
 
 
 def several_sets(listing: Listing, rows: list[Sample]) -> LenetError | None:
@@ -34,15 +31,19 @@ def masks(listing: Listing, rows: list[Sample]) -> LenetError | None:
     """Pictures that come in two forms, as a photo and its mask do."""
     forms = defaultdict[tuple[Parts, str], list[str]](list)
     for file in (each.file for each in rows if each.label):
-        forms[file.parts[:-1], _FORM.sub("", file.name)].append(file.name)
+        forms[file.parts[:-1], FORM.sub("", file.name)].append(file.name)
     twins = [(stem, names) for (_, stem), names in forms.items() if len(names) > 1]
     if len(twins) < 2 or are_few(len(twins), len(forms)):
         return None
-    endings = {name.removeprefix(stem).lower() for stem, names in twins for name in names}
+    kinds = {
+        (before, after.lower())
+        for stem, names in twins
+        for before, _, after in (each.partition(stem or "/") for each in names)
+    }
     choices = [
-        f"{listing.excluding(sorted(endings - {kept}), '*')} keeps the {kept} files"
-        for kept in sorted(endings)
-        if kept.startswith(".")
+        f"{listing.excluding_around(sorted(kinds - {kept}))} keeps the {kept[1]} files"
+        for kept in sorted(kinds)
+        if not kept[0] and kept[1].startswith(".")
     ]
     return LenetError(
         f"{listing.root}: {len(twins):,} pictures come in several forms, as {' and '.join(twins[0][1][:2])} "
@@ -69,9 +70,10 @@ def other_readings(
         others = [giving(flag("train_labels", lists.tables[0]), (label for _, label in pairs))]
     elif inner := rival_classes(paths):
         others = [by_folders_like(inner[0], pictures)]
-        largest = [
-            listing.root.joinpath(*folders[name]) for name, _ in sizes.most_common(2) if name in folders
-        ]
+        two = sorted(
+            (name for name, _ in sizes.most_common(2)), key=lambda name: folded(name)[:3] in ("tes", "val")
+        )
+        largest = [listing.root.joinpath(*folders[name]) for name in two if name in folders]
         if len(largest) == 2 and all(path[1:] for path in paths):
             flags = f"{flag('train_images', largest[0])} {flag('test_images', largest[1])}"
             others.append(f"{flags} trains on one folder and tests on the other")
@@ -130,7 +132,8 @@ def no_labels(listing: Listing, origin: Path, pictures: list[File]) -> LenetErro
             by_names(pictures),
             *(
                 [by_folders_like(folders[0][-1], listing.pictures)]
-                if are_siblings and origin == listing.root
+                if are_siblings
+                and (origin == listing.root or not all(split_of(each[-1]) for each in folders))
                 else ()
             ),
         ]

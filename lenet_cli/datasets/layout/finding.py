@@ -8,9 +8,9 @@ from functools import cached_property
 
 from lenet_cli.datasets.downloads import BUNDLED_MNIST, fetch
 from lenet_cli.datasets.files import File, list_folder, naming_failures
-from lenet_cli.datasets.formats.detection import format_of
+from lenet_cli.datasets.formats.detection import format_of, is_picture
 from lenet_cli.datasets.layout.bundles import holds_labels, parts_of
-from lenet_cli.datasets.layout.readings import by_names
+from lenet_cli.datasets.layout.readings import by_folders_like, by_names
 from lenet_cli.datasets.layout.survey import Offers, idx_offers, is_idx, lists_pictures, survey
 from lenet_cli.datasets.layout.usual import files_in, has_mnist, idx_files, idx_set, itself, same_name
 from lenet_cli.datasets.limits import Odd, leave_out
@@ -45,10 +45,12 @@ def find_layout(sources: Sources, needs: Needs, record: Record | None = None) ->
             finder.require_spare_images()
     training = _without_odd(training, needs.training or not (test or validation))
     if training and needs.training and training.are_pictures and len({*training.classes}) == 1:
+        pictures, name = [each for each in finder.listing if is_picture(each)], training.classes[0]
+        has_more = len({each.parts[:-1] for each in pictures}) > 2 and name in training.files[0].parts[-2:]
         raise LenetError(
-            f"{training.origin}: all {len(training.samples):,} pictures are of one class "
-            f"({training.classes[0]!r}), so there is nothing to learn; add a second class, or if the labels "
-            f"are in the names, {by_names(training.files)}"
+            f"{training.origin}: all {len(training.samples):,} pictures are of one class ({name!r}), so "
+            "there is nothing to learn; add a second class, or if the labels are in the names, "
+            + (by_folders_like(name, pictures) if has_more else by_names(training.files))
         )
     validation, test = (_without_odd(validation, needs.training), test) if test else (None, validation)
     with as_test_data():
@@ -116,7 +118,7 @@ class _Finder:
         """With no test set, one is held out; but lenet.cu's format is expected to bring its own."""
         if self.sources.test_labels or not (self._own["train"] or self.sources.train_images):
             raise self._missing("test")
-        if not (part := self.training()).classes and format_of(part.files[0]) == "idx":
+        if not ((part := self.training()).are_pictures or part.classes) and format_of(part.files[0]) == "idx":
             raise self._missing("test")
 
     @cached_property

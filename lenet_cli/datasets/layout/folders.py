@@ -1,6 +1,7 @@
 """What the folders on a picture's path say: which names its split, and which its class."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cache
@@ -20,6 +21,8 @@ _ANNOTATIONS = {
     "thumbnails",
     "depth",
 }
+# What a picture's name and its mask's do not have in common.
+FORM = re.compile(r"(?i)^(mask|gt|seg)[-_ ]|([-_ .](mask|gt|seg|segmentation)([-_]?\d+)?)?\.\w+$")
 _UNLABELLED = {"unlabeled", "unlabelled", "pred", "predict", "prediction", "predictions"}
 
 
@@ -61,8 +64,19 @@ def place(pictures: list[File], classes: Collection[str]) -> list[Sample]:
 
     @cache
     def masks_in(parent: Parts) -> set[str]:
-        has_images = any(is_general(name) and "images" in words(name) for name in inside[parent])
-        return {name for name in inside[parent] if has_images and _ANNOTATIONS.intersection(words(name))}
+        """Those beside a folder of images, or beside pictures of the same names."""
+        has_images = any(
+            (is_general(name) and "images" in words(name)) or folded(name) in ("photos", "pictures")
+            for name in inside[parent]
+        )
+        stems = {file.path.stem for file in contents.get(parent, ())}
+
+        def has_twins(name: str) -> bool:
+            own = contents.get((*parent, name), ())
+            return 2 * sum(FORM.sub("", file.name) in stems for file in own) > len(own)
+
+        named = (name for name in inside[parent] if _ANNOTATIONS.intersection(words(name)))
+        return {name for name in named if has_images or has_twins(name)}
 
     def is_copy(folder: Parts, depth: int) -> bool:
         """Whether its files are all there too without the folder at `depth`."""

@@ -120,14 +120,13 @@ def _mean_nothing(rows: list[Sample], training: Part, are_guessed: bool) -> bool
 
 
 def _outside(samples: list[Sample], groups: Groups) -> list[Sample]:
-    """Those in no split. With a training and a test folder side by side, no others are of the set."""
+    """Those in no split. What lies beside a training and a test folder is not of the set."""
     training, *others = ({each.home[:-1] for each in group if each.home} for group in groups.values())
     placed = {each.file for group in groups.values() for each in group}
-    return (
-        []
-        if len(training) == 1 and training in others
-        else [each for each in samples if each.file not in placed]
-    )
+    home = min(training) if len(training) == 1 and training in others else None
+    return [
+        each for each in samples if each.file not in placed and each.file.parts[: len(home or ())] != home
+    ]
 
 
 def _with_strays(listing: Listing, rows: list[Sample], outside: list[Sample]) -> list[Sample]:

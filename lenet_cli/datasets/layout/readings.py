@@ -41,8 +41,12 @@ class Listing:
         crowds = Counter(table.parts[:-1] for table in tables)
         self.tables = [table for table in tables if crowds[table.parts[:-1]] <= _MOST_LISTS]
 
-    def excluding(self, names: Iterable[str], before: str = "") -> str:
-        globs = [before + glob.escape(name).replace(",", "?") for name in names]
+    def excluding(self, names: Iterable[str]) -> str:
+        return self.excluding_around([name] for name in names)
+
+    def excluding_around(self, names: Iterable[Sequence[str]]) -> str:
+        """Each is given in pieces, with anything between them."""
+        globs = ["*".join(map(glob.escape, pieces)).replace(",", "?") for pieces in names]
         return flag("exclude", ",".join(filter(None, [self.sources.exclude, *globs])))
 
 
