@@ -69,7 +69,7 @@ def report_cifar(name, flags, seeds, _ranks):
     with tempfile.TemporaryDirectory() as saved:
         for run in runs_of([*flags, CIFAR, "--save_data", f"--weights_dir={saved}"], seeds):
             runs.append(run)
-            plain.append(steps.command("evaluate", CIFAR, f"--weights_dir={saved}"))
+            plain.append(steps.command("evaluate", "--notta", CIFAR, f"--weights_dir={saved}"))
     with_views, without = (mean_and_each([1 - run["test_error"] for run in each]) for each in (runs, plain))
     tera = 3 * flops * runs[0]["iterations"] * PRESETS[name]["batch_size"] / 1e12
     return f"{with_views} accuracy {cost(runs)}, with {tera:.1f} TFLOP; without --tta, {without}"

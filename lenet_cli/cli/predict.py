@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -77,7 +78,9 @@ def command(
     found = list_files(files, record)
     if output is not None:
         inside = (file.path for file in found if not isinstance(file, LenetError))
-        check_outputs([user_path(output)], [*flag_files(), *start.inputs, *map(user_path, files), *inside])
+        named = [*map(user_path, files), *map(user_path, record.data.values())]
+        inputs_near = _others_file(user_path(output), named)
+        check_outputs([user_path(output)], [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
     inputs, status = [], 0
     for item in read_unlabelled(found, record):
         if isinstance(item, LenetError):
@@ -105,6 +108,15 @@ def command(
         fields = "file", "label", "confidence", "probabilities"
         print_json([{name: getattr(answer, name) for name in fields} for answer in answers])
     return status
+
+
+def _others_file(output: Path, folders: list[Path]) -> list[Path]:
+    """The output, if it lies among the data and holds no answers: it may well be the list of labels."""
+    if not (output.is_file() and any(output.resolve().is_relative_to(each.resolve()) for each in folders)):
+        return []
+    with suppress(OSError), output.open("rb") as file:
+        return [output] * (b"ImageId,Label" not in file.read(16))
+    return []
 
 
 def _answers(

@@ -15,11 +15,12 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, pack_seen, parse_json, require_format
 from lenet_cli.storage.log_file import COLUMNS
 from lenet_cli.storage.migration import migrated_checkpoint
-from lenet_cli.storage.outputs import Output
+from lenet_cli.storage.outputs import Output, keep_replaced
 from lenet_cli.storage.tensor_files import opened, seal
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import naming_write_failures, write_file
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.locks import folder_locked
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +56,10 @@ class CheckpointFile(Output):
 
     def save(self, checkpoint: Checkpoint, is_last: bool) -> None:
         rows, beside = checkpoint.history[self._rows_beside :], _history_path(self.path)
+        if not self._ours and beside.is_file():  # another run's, which goes with its checkpoint
+            with folder_locked(beside.parent):
+                keep_replaced(self.path.name, {self.path: None, beside: None})
+            self.adopt()
         if not is_last and rows.nbytes > checkpoint.weights.parameters.nbytes:
             self._move(rows, beside)
         self.write(_content(checkpoint, *((0, 0) if is_last else (self._rows_beside, self._crc32))), is_last)

@@ -41,6 +41,9 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path], network: Sequ
     for each in inputs if existing else ():  # links and other spellings of one file count too
         if path := existing.get(_identity(each)[:2]):  # type: ignore[assignment]
             raise LenetError(f"{path} is also a file to read, and would be replaced; {_elsewhere(path)}")
+    for stream in (1, 2):
+        if path := existing.get(_identity(stream)[:2]):  # type: ignore[assignment]
+            raise LenetError(f"{path} is where this command prints, and would be replaced; name another file")
     for path in existing.values():
         if path.suffix.lower() in _SOURCE_SUFFIXES or path.name == DESCRIPTION:
             with naming_write_failures(path), path.open("rb") as file:
@@ -100,7 +103,7 @@ class Output:
         try:
             with folder_locked(self.path.parent):
                 write_files({self.path: content}, self._keep_others)
-                self._ours = _identity(self.path)
+                self.adopt()
         except InUseError:
             if not may_move:
                 raise
@@ -111,7 +114,11 @@ class Output:
     def _keep_others(self, staged: Mapping[Path, Path]) -> None:
         if _identity(self.path) != self._ours:
             keep_replaced(self.path.name, staged)
-            self._ours = _identity(self.path)
+            self.adopt()
+
+    def adopt(self) -> None:
+        """What is there now needs no keeping."""
+        self._ours = _identity(self.path)
 
 
 def numbered(path: Path) -> Iterator[Path]:
@@ -120,9 +127,9 @@ def numbered(path: Path) -> Iterator[Path]:
     yield from (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
 
 
-def _identity(path: Path) -> tuple[int, ...]:
+def _identity(path: Path | int) -> tuple[int, ...]:
     with suppress(OSError, ValueError):
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
         return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
     return ()
 

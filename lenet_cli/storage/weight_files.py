@@ -53,6 +53,9 @@ def save_weights(weights: Weights, folder: Path) -> None:
     fields = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in Description.of(weights).to_json().items())
     contents = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
     contents += [pack_seen(weights.seen), ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
+    Description.from_json(
+        parse_json(contents[-1])
+    )  # once staged, one that we cannot read would bar the folder
     check_outputs((), (), paths)
     with folder_locked(folder), naming_write_failures(folder):
         _finish_saving(folder)

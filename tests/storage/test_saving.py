@@ -228,3 +228,25 @@ def test_a_hangup_stops_a_run_as_sigterm_does(prefix, status):
     errors, step = process.communicate()[1], load_checkpoint(Path("run")).step
     assert process.returncode == status
     assert f"stopped after step {step}; continue with --resume=run" in errors if status else step == 800
+
+
+def test_a_history_beside_a_new_checkpoint_is_kept_with_the_old_one(cli):
+    for name in ("run", "run.history"):
+        Path(name).write_text(name)
+    assert cli(*SMALL, "--checkpoint=run").status == 0
+    kept = {path.name: path.read_text() for path in Path(".replaced").glob("*/*")}
+    assert kept == {"run": "run", "run.history": "run.history"}
+
+
+def test_answers_never_replace_the_labels_beside_the_pictures(cli):
+    cli(*SMALL, "--save_data")
+    write_folders("set")
+    Path("set/labels.csv").write_text("file,label")
+    assert cli("predict", "set", "--output=set/labels.csv").refused(1, "also a file to read")
+    assert [cli("predict", "set/0", "--output=set/0/answers.txt").status for _ in range(2)] == [0, 0]
+
+
+def test_the_file_that_takes_standard_output_is_no_output():
+    with Path("all.txt").open("w") as file:
+        result = subprocess.run([*COMMAND, *SMALL, "--log=all.txt"], stdout=file, stderr=subprocess.PIPE)
+    assert result.returncode == 1 and b"where this command prints" in result.stderr
