@@ -63,7 +63,7 @@ endif
 bench: ## Time steps, commands and ops beside PyTorch and ONNX Runtime; ARGS names parts, and PHOTOS a folder
 	$(BENCH) -m benchmarks $(ARGS)
 
-bench-presets: ## Measure the errors and times of the presets; ARGS names rows, and CIFAR a folder of that data
+bench-presets: ## Measure the errors and times of the presets; ARGS names rows, and IMAGES and CIFAR folders of data
 	$(BENCH) -m benchmarks.presets $(ARGS)
 
 peers: always

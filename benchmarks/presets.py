@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import steps
+from benchmarks import own_images, steps
 from lenet_cli.training.presets import PRESETS
 
 CIFAR = (
@@ -89,7 +89,10 @@ def report_in_c(name, flags, seeds, _ranks):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ROWS:
+    for name in sys.argv[1:] or (*own_images.ROWS, *ROWS):
+        if name in own_images.ROWS:
+            print(f"{name}: {own_images.report(name)}", flush=True)
+            continue
         flags, seeds, ranks = ROWS[name]
         if name == "fashion" and not FASHION.is_dir():
             print("fashion: skipped; install it with: apt-get install dataset-fashion-mnist")

@@ -105,7 +105,9 @@ def command(*flags, launcher=()):
             _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
-    return json.loads(output) | {
+    if isinstance(result := json.loads(output), list):  # of predict
+        return result
+    return result | {
         "seconds": time.perf_counter() - start,
         "megabytes": usage.ru_maxrss * 1024 / 1e6,
     }

@@ -173,13 +173,16 @@ class InferenceContext:
         self.batch = max(1, min(len(images), backend.evaluation_batch, room, fitting))
         self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False, edits=bool(views))
         gather, all_operands, ops = _bind(backend, state, self.feed, training=False)
-        self._scores = all_operands[-1].y
+        self._features, self._scores = all_operands[-1].x, all_operands[-1].y
         preparing = [each for op in ops for each in op.preparing]
         self._prepare = backend.link(preparing, state, self.feed) if preparing else lambda: None
         self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
 
-    def batches(self) -> Iterator[tuple[slice, Array]]:
-        """Each batch's place among the images, and its (images, classes) outputs before softmax."""
+    def batches(self, with_features: bool = False) -> Iterator[tuple[slice, Array]]:
+        """Each batch's place among the images, and its (images, classes) outputs before softmax.
+
+        `with_features`, each row goes on with the class layer's inputs.
+        """
         backend, count = self.backend, len(self.feed.images)
         with backend.running():
             self._prepare()
@@ -187,7 +190,9 @@ class InferenceContext:
                 # A last, short batch repeats the final image.
                 indices = np.minimum(np.arange(start, start + self.batch, dtype=np.int32), count - 1)
                 backend.write(self.feed.rows.indices[0], indices)
-                scores = np.mean([self._score(view) for view in self._views], axis=0)[: count - start]
+                scores = np.mean([self._score(view, with_features) for view in self._views], axis=0)[
+                    : count - start
+                ]
                 if not np.isfinite(scores).all():
                     raise LenetError(
                         "the network's outputs overflow, as after diverging; "
@@ -199,11 +204,12 @@ class InferenceContext:
     def scores(self) -> Array:
         return np.concatenate([scores for _, scores in self.batches()])
 
-    def _score(self, view: Edit) -> Array:
+    def _score(self, view: Edit, with_features: bool) -> Array:
         if self.feed.rows.edits is not None:
             self.backend.write(self.feed.rows.edits[0], np.tile(view.rows(), (self.batch, 1)))
         self._forward()
-        return self.backend.read(self._scores).reshape(self.batch, -1)
+        outputs = (self._scores, self._features)[: 1 + with_features]
+        return np.hstack([self.backend.read(each).reshape(self.batch, -1) for each in outputs])
 
 
 def _allocate_feed(

@@ -12,7 +12,7 @@ import click
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
 from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
-from lenet_cli.cli.terminal import result_line, table
+from lenet_cli.cli.terminal import interval_line, result_line, table
 from lenet_cli.training.options import DATA, DATA_FLAGS, HARDWARE, checked
 
 if TYPE_CHECKING:
@@ -46,8 +46,7 @@ def command(
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
     from lenet_cli.inference.confusion import Confusion
-    from lenet_cli.inference.evaluation import is_at_chance, set_up_evaluation
-    from lenet_cli.inference.scoring import best_answers
+    from lenet_cli.inference.evaluation import fair_answers, is_at_chance, set_up_evaluation
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
@@ -59,8 +58,8 @@ def command(
     check_outputs(
         [path for path in (picture, sheet) if path], [*flag_files(), *start.inputs, *layout.inputs()]
     )
-    answers, confidence = best_answers(
-        weights, test.images, *(given.get(name) for name in HARDWARE), tta=given.get("tta")
+    answers, confidence = fair_answers(
+        weights, test, *(given.get(name) for name in HARDWARE), tta=given.get("tta")
     )
     confusion = Confusion.of(weights, test, answers, confidence)
     if is_at_chance(int((answers != test.labels).sum()), test.labels, weights.model.classes):
@@ -106,7 +105,11 @@ def _as_text(confusion: "Confusion") -> str:
         + ["-" if row[key] is None else f"{row[key]:.2%}" for key in ("precision", "recall")]
         for row in summary["classes"]
     ]
-    parts = [result_line(summary["test_errors"], summary["test_images"]), table(classes)]
+    result = "There is no test error, since the network has trained on all of these images or on copies"
+    if summary["test_images"]:
+        result = result_line(summary["test_errors"], summary["test_images"])
+        result += "\n" + interval_line(summary["test_interval"])
+    parts = [result, table(classes)]
     if 3 * len(names) <= WIDEST_MATRIX:  # a column takes at least three
         rows = [[name, *map(str, counts)] for name, counts in zip(names, confusion.rows(), strict=True)]
         matrix = table([["", *names], *rows])

@@ -103,8 +103,8 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
             bar.update(len(batch))
     write_outputs(to_c(program, weights, paths[0], images[0]))
     before, after = (int((test.labels != answers).sum()) for answers in (in_floats, in_integers))
-    click.echo(result_line(before, len(test), "In float32"))
-    click.echo(result_line(after, len(test), "In integers"))
+    click.echo(result_line(before, len(test), "In float32" + _caveat(weights, test)))
+    click.echo(result_line(after, len(test), "In integers" + _caveat(weights, test)))
     click.echo(f"Size: {program.plan.sizes}")
     if after - before > max(COSTLY_SHARE * len(test), COSTLY_IMAGES):
         log.warning(
@@ -120,5 +120,15 @@ def _errors_of_rounding(weights: "Weights", test: "Dataset", given: dict[str, An
     lines = []
     for title, version in (("In float32", weights), ("In int8", rounded(weights))):
         answers, _ = best_answers(version, test.images, *(given.get(name) for name in HARDWARE), tta=False)
-        lines.append(result_line(int((answers != test.labels).sum()), len(test), title))
+        lines.append(
+            result_line(int((answers != test.labels).sum()), len(test), title + _caveat(weights, test))
+        )
     return lines
+
+
+def _caveat(weights: "Weights", test: "Dataset") -> str:
+    """The cost of rounding shows on any images, even after a cross-validation has left no others."""
+    from lenet_cli.model.seen import among
+
+    is_trained = test.is_all_copies or among(test.fingerprints, weights.seen.trained).any()
+    return ", on training images" * bool(is_trained and not test.is_published)

@@ -29,6 +29,7 @@ Examples:
 @quiet_option
 def command(json: bool | None, **flags: Any) -> None:
     """Show a model, saved weights or data. A model without weights is laid out for the data, or for MNIST."""
+    from dataclasses import replace
     from pathlib import Path
 
     from lenet_cli.backends.cpu.backend import CpuBackend
@@ -37,20 +38,15 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.datasets.dataset import Data
     from lenet_cli.datasets.fitting import with_classes
     from lenet_cli.datasets.sources import asked_record
-    from lenet_cli.datasets.summary import summarise
     from lenet_cli.exports.integer.plan import Plan, unknown_layer
     from lenet_cli.storage import resnet
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
+    from lenet_cli.training.adapting import fitted_model
     from lenet_cli.training.first_weights import build_model
+    from lenet_cli.training.summary import summarise
 
     given, start, data, about_data = with_preset(checked(flags)), StartingPoint(), Data(), None
-    if given.get("init_from") == resnet.NAME and not given.keys() & {"weights_dir", "checkpoint"}:
-        given = {
-            "model": resnet.NAME,
-            "image_size": str(resnet.SIDE),
-            "fit": "crop",
-        } | given  # with no download
     is_here = not given and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
@@ -58,24 +54,19 @@ def command(json: bool | None, **flags: Any) -> None:
     sources = data_flags(given)
     record = asked_record(sources, start.record)
     if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
-        data, record, about_data = summarise(sources, start.weights, start.seen)
+        data, record, about_data = summarise(given, sources, start)
+        given |= with_preset(about_data["recipe"])
         if not json:
             click.echo(_data_as_text(about_data) + "\n")
-    weights = start.network(data.shape)
-    try:
-        model = (
-            weights.model
-            if weights
-            else build_model(given.get("model"), with_classes(record, data, None, sources, trains=True), data)
-        )
-    except LenetError as error:
-        if "model" in given:
-            raise
-        log.info("The default model does not fit the data: %s", error)
-        if json:
-            print_json({"data": about_data})
-        return
-    if "model" in given and not model.has_layers(given["model"]):
+    if not (weights := start.network(data.shape)):
+        record, layers = with_classes(record, data, None, sources, trains=True), given.get("model")
+        if given.get("init_from") == resnet.NAME:  # with no download
+            sides = record.shape[1:] if about_data or sources.image_size else (resnet.SIDE, resnet.SIDE)
+            record, layers = replace(record, shape=(3, sides[0], sides[1])), layers or resnet.NAME
+        elif not flags["model"] and given.get("preset") != "original":
+            layers = fitted_model(layers, record.shape)
+    model = weights.model if weights else build_model(layers, record, data)
+    if flags["model"] and not model.has_layers(given["model"]):
         raise LenetError(f"--model contradicts the saved network, which is {model.layer_list}; leave it out")
     ops = {
         backend.name: {
@@ -85,7 +76,7 @@ def command(json: bool | None, **flags: Any) -> None:
         }
         for backend in (CpuBackend, CudaBackend)
     }
-    layers = [
+    rows = [
         {
             "name": node.name,
             "layer": str(node.layer) + f" in {node.word}" * (node.word != node.name),
@@ -112,7 +103,7 @@ def command(json: bool | None, **flags: Any) -> None:
         "parameters": model.parameter_count,
         "flops": model.flops,
         "c_export": sizes and sizes._asdict(),
-        "layers": layers,
+        "layers": rows,
         "tensors": tensors,
     }
     if json:

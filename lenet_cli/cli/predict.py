@@ -18,6 +18,7 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.options import DATA, HARDWARE, checked
 
 if TYPE_CHECKING:
+    from lenet_cli.datasets.files import File
     from lenet_cli.inference.unlabelled import Unlabelled
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ EPILOG = """\
 Examples:
   lenet-train predict digit.jpg --show
   lenet-train predict photos/ --json
+  lenet-train predict photos/ --sort_into=sorted
   lenet-train predict test.csv --output=submission.csv
 """
 
@@ -38,6 +40,7 @@ class Answer(NamedTuple):
     image: Any
     label: str
     confidence: float
+    unsure: bool | None  # None: the network has no record to tell by
     probabilities: list[float] | None  # kept only for --json
 
 
@@ -47,6 +50,9 @@ class Answer(NamedTuple):
 @option("raw", bool, "Only resize pictures; do not make them look like the training strokes.", DATA)
 @option("show", bool, "Draw what the network saw.")
 @option("output", str, "Write ImageId,Label rows, as Kaggle takes them.", metavar="FILE")
+@option(
+    "sort_into", str, "Copy the pictures into a folder for each class, and one for the unsure.", metavar="DIR"
+)
 @json_option
 @quiet_option
 @shared("tta", *READING, *HARDWARE)
@@ -55,6 +61,7 @@ def command(
     raw: bool | None,
     show: bool | None,
     output: str | None,
+    sort_into: str | None,
     json: bool | None,
     **flags: Any,
 ) -> int:
@@ -63,6 +70,7 @@ def command(
 
     from lenet_cli.inference.scoring import probability_batches
     from lenet_cli.inference.unlabelled import list_files, read_unlabelled
+    from lenet_cli.storage import sorting
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
@@ -76,6 +84,8 @@ def command(
     reading = {name: given[name] for name in READING if name in given}
     record = replace(record, data={**record.data, **reading})
     found = list_files(files, record)
+    if sort_into is not None:
+        found = _to_sort(found, user_path(sort_into))
     if output is not None:
         inside = (file.path for file in found if not isinstance(file, LenetError))
         named = [*map(user_path, files), *map(user_path, record.data.values())]
@@ -92,10 +102,15 @@ def command(
     if inputs:
         images = np.concatenate([item.images for item in inputs])
         batches = probability_batches(
-            weights, images, *(given.get(name) for name in HARDWARE), tta=given.get("tta")
+            weights, images, *(given.get(name) for name in HARDWARE), tta=given.get("tta"), doubts=True
         )
         answers = list(_answers(inputs, batches, weights.labels, bool(json)))
 
+    if sort_into is not None:
+        classes = (None if each.unsure else each.label for each in answers)
+        sorting.sort_into(
+            user_path(sort_into), zip((each.file for each in inputs), classes, strict=True), weights.labels
+        )
     if output is not None and answers:
         write_outputs({user_path(output): _submission(answers)})
     for answer in answers:
@@ -103,9 +118,13 @@ def command(
             click.echo(_drawing(answer.image), err=bool(json))
         if not json and (output is None or show):
             name = answer.file if answer.place is None else f"{answer.file}, image {answer.place}"
-            click.echo(printable(f"{name}: {answer.label} ({answer.confidence:.1%})"))
+            click.echo(
+                printable(
+                    f"{name}: {answer.label} ({answer.confidence:.1%})" + ", unsure" * bool(answer.unsure)
+                )
+            )
     if json:
-        fields = "file", "label", "confidence", "probabilities"
+        fields = "file", "label", "confidence", "unsure", "probabilities"
         print_json([{name: getattr(answer, name) for name in fields} for answer in answers])
     return status
 
@@ -119,15 +138,34 @@ def _others_file(output: Path, folders: list[Path]) -> list[Path]:
     return []
 
 
+def _to_sort(found: list["File | LenetError"], home: Path) -> list["File | LenetError"]:
+    """Without what an earlier run has sorted."""
+    from lenet_cli.datasets.formats.detection import is_picture
+    from lenet_cli.system.atomic import require_writable
+
+    require_writable(home / "picture")
+    files, inside = [each for each in found if not isinstance(each, LenetError)], home.resolve()
+    if other := next((each for each in files if not is_picture(each) and each.path.is_file()), None):
+        raise LenetError(f"--sort_into copies pictures, and {other} is none; leave it out")
+    done = {each for each in files if each.path.parent.parent.resolve() == inside}
+    if done and len(done) == len(files):
+        raise LenetError(f"--sort_into: the pictures lie in the folders of {home} already; name another")
+    return [each for each in found if each not in done]
+
+
 def _answers(
     inputs: list["Unlabelled"], batches: Iterator[Any], labels: tuple[str, ...], in_full: bool
 ) -> Iterator[Answer]:
     places = ((item, place) for item in inputs for place in range(len(item.images)))
-    for row, (item, place) in zip(itertools.chain.from_iterable(batches), places, strict=True):
+    rows = (
+        pair
+        for rows, unsure in batches
+        for pair in itertools.zip_longest(rows, [] if unsure is None else unsure.tolist())
+    )
+    for (row, unsure), (item, place) in zip(rows, places, strict=True):
         number, probabilities = None if item.is_picture else place + 1, row.tolist() if in_full else None
-        yield Answer(
-            str(item.path), number, item.images[place], labels[row.argmax()], float(row.max()), probabilities
-        )
+        label, confidence = labels[row.argmax()], float(row.max())
+        yield Answer(str(item.file), number, item.images[place], label, confidence, unsure, probabilities)
 
 
 def _submission(answers: list[Answer]) -> bytes:

@@ -7,7 +7,7 @@ from typing import Self
 
 import click
 
-from lenet_cli.cli.terminal import abandon_output, is_quiet, result_line
+from lenet_cli.cli.terminal import abandon_output, interval_line, is_quiet, result_line
 from lenet_cli.training import events
 from lenet_cli.training.bar import Bar
 
@@ -55,6 +55,7 @@ class Report:
                 self.say(dumps(fields), always=True)
             case events.Tested(result) if result.test_images:
                 self.say(result_line(result.test_errors, result.test_images))
+                log.info(interval_line(result.test_interval))
         if self._bar:
             self._bar.show(event)
 

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from contextlib import nullcontext, suppress
+from typing import Any
 
 _logger = logging.getLogger("lenet_cli")
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
@@ -45,6 +46,10 @@ def is_quiet() -> bool:
 
 def result_line(errors: int, images: int, title: str = "Classification result") -> str:
     return f"{title}: {errors / images:.2%} error (used {images} images)"
+
+
+def interval_line(interval: Any) -> str:
+    return "95% interval: {:.2%} to {:.2%}".format(*interval)
 
 
 def table(rows: list[list[str]], left: int = 1) -> str:

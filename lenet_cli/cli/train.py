@@ -29,7 +29,7 @@ Examples:
   lenet-train --preset=sprint                   Under 1% in about a second
   lenet-train --pretrained --iterations=0       Test the saved weights
   lenet-train --preset=cifar --dataset=cifar10  CIFAR-10 in about a minute
-  lenet-train --preset=photos --data_dir=pets   Learn from the photos in pets/<class>/
+  lenet-train --data_dir=pets                   Choose a recipe for the images in pets/<class>/
   lenet-train --resume=run.safetensors          Continue from --checkpoint
 """
 
@@ -61,10 +61,11 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
 
             picture = plots.prepare(plot)
             drawings[picture] = lambda history: plots.draw_curves({"": history}, picture)
-        run(flags, report.show, other_inputs=flag_files(), plots=drawings)
+        result = run(flags, report.show, other_inputs=flag_files(), plots=drawings, keeps_network=False)
     if ranks.rank:
         return
     if report.failure:
         raise report.failure
-    if all(flags[name] is None for name in (*RECIPE, "preset", "resume") if name != "random_seed"):
+    is_plain = all(flags[name] is None for name in (*RECIPE, "resume") if name != "random_seed")
+    if is_plain and not result.flags["preset"]:
         log.info("These are the original sample's settings, which learn slowly; try --preset=fast")

@@ -42,7 +42,7 @@ def check_images(data: Data, balanced: bool = False) -> None:
 
 
 def check_test_sets(data: Data, weights: Weights) -> None:
-    """Warn of classes that the network lacks, and of images that it has trained on, or is about to."""
+    """Warn of classes that the network lacks, and of published test images that it trains on."""
     known_classes = trained_classes(weights)
     for name, dataset in (("validation", data.validation), ("test", data.test)):
         if not dataset:
@@ -54,7 +54,7 @@ def check_test_sets(data: Data, weights: Weights) -> None:
                 f"the {name} set has classes never seen in training ({listed(unseen, 10)}), "
                 "so their images will count as errors"
             )
-        if leaked := int(among(dataset.fingerprints, weights.seen.trained).sum()):
+        if dataset.is_published and (leaked := int(among(dataset.fingerprints, weights.seen.trained).sum())):
             log.warning(
                 f"{leaked:,} of the {len(dataset):,} {name} images are also training images, "
                 f"so the {name} error will look better than it is"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lenet_cli.datasets.files import File
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import MNIST_SHAPE, class_name
-from lenet_cli.model.seen import Fingerprints, fingerprints_of
+from lenet_cli.model.seen import Fingerprints, among, fingerprints_of
 from lenet_cli.system.arrays import Array
 
 _BLOCK = 1024  # images moved at a time
@@ -30,6 +30,9 @@ class Dataset:
     places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # among all of those
     originals: list[File] | NDArray[np.uint8] | None = None  # by those places, if the images were resized
     is_published: bool = False  # whether it is scored as it stands, with no clean-up, as lenet.cu scores it
+    groups: Array = None  # a 64-bit key for each image, once they are known
+    has_named_groups: bool = False  # whether --group_by gave them, so that they mean the same in every set
+    copies: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))  # left out of a test set
 
     def __post_init__(self) -> None:
         if not len(self.places):
@@ -44,6 +47,11 @@ class Dataset:
     def shape(self) -> Shape:
         _, channels, height, width = self.images.shape
         return channels, height, width
+
+    @property
+    def is_all_copies(self) -> bool:
+        """Such a test set keeps its images, and gives no test error."""
+        return bool(among(self.fingerprints[:1], np.sort(self.copies)).any())
 
     def class_name(self, label: int) -> str:
         return class_name(self.class_names, label)
@@ -62,8 +70,14 @@ class Dataset:
         """`in_place` uses this set up, and needs no second copy."""
         images = close_gaps(self.images, places) if in_place else self.images[places]
         labels, fingerprints = self.labels[places], self.fingerprints[places]
+        groups = None if self.groups is None else self.groups[places]
         return replace(
-            self, images=images, labels=labels, fingerprints=fingerprints, places=self.places[places]
+            self,
+            images=images,
+            labels=labels,
+            fingerprints=fingerprints,
+            places=self.places[places],
+            groups=groups,
         )
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.order import of_each_class
 from lenet_cli.datasets.pixels import Images, array_inputs, picture_inputs
-from lenet_cli.datasets.splits import of_each_class
 from lenet_cli.model.record import Preparation, Record
 from lenet_cli.system.errors import LenetError
 

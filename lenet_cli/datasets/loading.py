@@ -4,19 +4,22 @@ flags -> layout -> read -> divide -> prepare
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.datasets.dataset import Data, describe
+from lenet_cli.datasets.dataset import Data, Dataset, describe
 from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.handwriting import prepared
 from lenet_cli.datasets.layout.finding import find_layout
 from lenet_cli.datasets.layout.usual import has_mnist
 from lenet_cli.datasets.names import Split, is_number, listed
+from lenet_cli.datasets.past import Past
 from lenet_cli.datasets.reading import read_data
 from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data
@@ -24,6 +27,7 @@ from lenet_cli.datasets.splits import Division
 from lenet_cli.model.record import MNIST_SHAPE, Record
 from lenet_cli.model.seen import Seen, among
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
@@ -34,6 +38,7 @@ class Loaded(NamedTuple):
     record: Record  # but for the classes, which are the network's until `fitting` has matched them
     pool: NDArray[np.intp]
     seen: Seen
+    folds: Array
 
 
 def load_data(
@@ -46,22 +51,27 @@ def load_data(
     raw: bool = False,
     arrays: Mapping[Split, Stored] | None = None,
     layout: Layout | None = None,
+    read: tuple[Data, Record] | None = None,
 ) -> Loaded:
-    """`record` is the network's, if there is one. With `measures`, the training images may change it."""
+    """`record` is the network's, if there is one. With `measures`, the training images may change it.
+
+    `layout` and `read` are the steps that the caller has taken already.
+    """
     layout = Layout() if arrays else layout or find_layout(sources, needs, record)
-    data, record = read_data(layout, arrays or {}, sources, needs, record, measures)
+    data, record = read or read_data(layout, arrays or {}, sources, needs, record, measures)
     record = replace(record, preparation="resize") if raw else record
-    (training, validation, test), pool, seen = divide(data)
+    (training, validation, test), pool, seen, folds = divide(data)
     validation = validation and prepared(validation, record)
     with as_test_data():
-        return Loaded(layout, Data(training, validation, test and prepared(test, record)), record, pool, seen)
+        test = test and prepared(test, record)
+    return Loaded(layout, Data(training, validation, test), record, pool, seen, folds)
 
 
 def own_sources(
     sources: Sources, network: Weights | None, needs: Needs, as_original: bool = False
 ) -> Sources:
     """With no data flags a network gets its own data, unless it is to take the working folder's."""
-    if sources.name_data or not network or not any(needs):
+    if sources.name_data or not network or not (needs.training or needs.test):
         return sources
     record, trained, is_here = network.record, network.seen.trained, has_mnist(Path())
     takes_its_size = record.shape == MNIST_SHAPE or record.fit is not None
@@ -87,10 +97,22 @@ def own_sources(
     )
 
 
+def past_of(network: Weights | None, seen: Seen, sources: Sources, data: Data) -> Past:
+    if not network:
+        return Past(seen)
+    record, stored = network.record, cast("Any", network.record.data)
+    own = replace(Sources(**stored), group_by=sources.group_by or stored.get("group_by"))
+    recall = partial(_training_set, own, record) if own.name_data else None
+    return Past(seen, network.labels, data, recall, own.group_by == stored.get("group_by"))
+
+
 def _has_trained_on(sources: Sources, record: Record, seen: Seen) -> bool:
-    needs = Needs(training=True, test=False)
-    try:
-        (training, *_), _ = read_data(find_layout(sources, needs, record), {}, sources, needs, record, False)
-    except LenetError:
-        return False
+    training = _training_set(sources, record)
     return training is not None and bool(among(seen.trained, np.sort(training.fingerprints)).mean() > 0.5)
+
+
+def _training_set(sources: Sources, record: Record) -> Dataset | None:
+    needs = Needs(training=True, test=False)
+    with suppress(LenetError):
+        return read_data(find_layout(sources, needs, record), {}, sources, needs, record, False)[0].training
+    return None

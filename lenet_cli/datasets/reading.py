@@ -24,14 +24,15 @@ from lenet_cli.datasets.formats.detection import format_of
 from lenet_cli.datasets.formats.idx import read_idx
 from lenet_cli.datasets.formats.reading import read_images, with_labels
 from lenet_cli.datasets.formats.stored import Stored
+from lenet_cli.datasets.groups import group_in_name, with_named_groups
 from lenet_cli.datasets.handwriting import choose_preparation
 from lenet_cli.datasets.layout.survey import is_idx
 from lenet_cli.datasets.limits import require_within_limits
 from lenet_cli.datasets.names import SPLITS, Split
+from lenet_cli.datasets.order import interleaved
 from lenet_cli.datasets.pixels import require_shape, resized
-from lenet_cli.datasets.samples import Layout, Part
+from lenet_cli.datasets.samples import Layout, Part, Sample
 from lenet_cli.datasets.sources import Needs, Sources, as_test_data, asked_record
-from lenet_cli.datasets.splits import interleaved
 from lenet_cli.model.record import MAX_CLASSES, Record
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -70,7 +71,16 @@ def read_data(
                         early.result() if early and part is test else _read_part(part, split, sources, record)
                     )
                 whose = f"{source}: the {split} images", "the network's" if known else "the training images"
+                record = _with_size(record, read.stored, source, needs)
                 dataset, record = _dataset(read, part, source, record, is_first, whose)
+                if sources.group_by:
+                    dataset = with_named_groups(dataset, read.stored.groups, sources.group_by)
+                elif (
+                    part
+                    and (sources.dataset or not sources.name_data or split == "test")
+                    and dataset.is_published
+                ):
+                    dataset = replace(dataset, groups=dataset.fingerprints)  # it is taken to be independent
                 found[split] = _named(dataset, read.stored, part, sources, split)
             if is_first and split == "train" and needs.training:
                 record = replace(record, preparation=choose_preparation(dataset, record))
@@ -94,6 +104,14 @@ def _source(part: Part) -> str:
     return f"{part.origin} and {part.labels[0]}" if len(part.labels) == 1 else str(part.origin)
 
 
+def _with_size(record: Record, stored: Stored, source: str, needs: Needs) -> Record:
+    if record.shape[1] or not isinstance(stored.images, list):
+        return record
+    from lenet_cli.datasets.formats.pictures import choose_size
+
+    return replace(record, shape=(record.shape[0], *choose_size(stored.images, source, needs.keeps_detail)))
+
+
 def _dataset(
     read: _Read, part: Part | None, source: str, record: Record, measures: bool, whose: tuple[str, str]
 ) -> tuple[Dataset, Record]:
@@ -103,10 +121,7 @@ def _dataset(
     if isinstance(stored.images, list):
         from lenet_cli.datasets.formats.pictures import read_pictures
 
-        order = interleaved(labels)
-        return read_pictures(
-            [stored.images[each] for each in order], labels[order], names, source, record, measures
-        )
+        return read_pictures(stored.images, labels, names, source, record, measures)
     values = as_images(stored.images, source)
     record = measure_levels(values, source, record) if measures else record
     originals = as_bytes(values, source, record)
@@ -121,7 +136,10 @@ def _dataset(
     )
     if part:
         dataset = replace(
-            dataset, files=part.files, origins=read.origins, is_published=format_of(part.files[0]) == "idx"
+            dataset,
+            files=part.files,
+            origins=read.origins,
+            is_published=format_of(part.files[0]) in ("idx", "cifar"),
         )
     return dataset.subset(interleaved(labels)) if are_classes else dataset, record
 
@@ -148,7 +166,8 @@ def _read_part(part: Part, role: Split, sources: Sources, record: Record) -> _Re
     files, (labels, names) = part.files, number_classes(part.classes, part.origin)
     if part.are_pictures:
         order = np.argsort(labels, kind="stable")
-        return _Read(Stored([files[place] for place in order], labels[order], names))
+        groups = [_group(part.samples[place], sources) for place in order] if sources.group_by else None
+        return _Read(Stored([files[place] for place in order], labels[order], names, groups=groups))
     if part.labels and len(part.labels) != len(files):
         raise LenetError(f"{part.origin} is several files, and {part.labels[0]} one; name one of them")
     shards, count, size = [Stored([])] * len(files), 0, 0
@@ -161,8 +180,16 @@ def _read_part(part: Part, role: Split, sources: Sources, record: Record) -> _Re
         stored = Stored(images, np.repeat(labels, counts), names)
     else:
         stored = Stored(images, _joined([each.labels for each in shards], part), shards[0].class_names)
+    if sources.group_by:
+        own = zip(shards, (_group(each, sources) for each in part.samples), strict=True)
+        groups = [(shard.groups and shard.groups[each]) or name for shard, name in own for each in shard.kept]
+        stored = stored._replace(groups=groups)
     places = np.repeat(np.arange(len(files)), counts)
     return _Read(stored, np.column_stack([places, np.concatenate([each.kept for each in shards]) + 1]))
+
+
+def _group(sample: Sample, sources: Sources) -> str:
+    return sample.group or group_in_name(sources.group_by or "", sample.file)
 
 
 def _read_file(part: Part, place: int, role: Split, sources: Sources, record: Record) -> Stored:

@@ -17,6 +17,7 @@ class Sample(NamedTuple):
     split: Split | None = None
     home: Parts = ()  # the folder that names its split
     folders: Parts = ()  # the others on its path, one of which may be its class
+    group: str = ""  # as a list gives it
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 
 _PATHS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
-_READING = "label_pattern", "label_column", "exclude", "encoding", "class_names"
+_READING = "label_pattern", "label_column", "group_by", "exclude", "encoding", "class_names"
 ORIGIN = *_PATHS, "dataset", *_READING  # the flags that a record keeps as they are
 
 
@@ -30,6 +30,7 @@ class Sources:
     dataset: str | None = None
     label_pattern: str | None = None
     label_column: str | None = None
+    group_by: str | None = None
     exclude: str | None = None
     encoding: str | None = None
     class_names: str | None = None
@@ -51,6 +52,7 @@ class Needs(NamedTuple):
 
     training: bool
     test: bool
+    keeps_detail: bool = False  # whether pictures of no common size may keep more than lenet.cu's 28x28
 
 
 def asked_record(sources: Sources, known: Record | None) -> Record:

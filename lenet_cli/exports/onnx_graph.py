@@ -79,6 +79,7 @@ def to_onnx(weights: Weights) -> bytes:
         stays_flat = node.inputs[0] in flat and not isinstance(node.layer, _NEED_PLANES)
         if stays_flat or isinstance(node.layer, layers.Dense | layers.LSTM):
             flat.add(node.position)
+    chain.add("Div", np.array(weights.record.temperature, np.float32))
     chain.add("Softmax", output="probabilities")
 
     helper, single = chain.onnx.helper, chain.onnx.TensorProto.FLOAT

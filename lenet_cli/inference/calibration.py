@@ -4,9 +4,10 @@ import numpy as np
 
 from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.loading import Loaded, load_data, own_sources
+from lenet_cli.datasets.past import Past
 from lenet_cli.datasets.sources import Needs, Sources
-from lenet_cli.datasets.splits import divide
-from lenet_cli.model.seen import Seen, among, union
+from lenet_cli.datasets.splits import Wishes, divide
+from lenet_cli.model.seen import among, union
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.arrays import Array
@@ -22,9 +23,7 @@ def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Loade
     needs = Needs(training=True, test=False)
     try:
         sources = own_sources(sources, start.weights, needs)
-        loaded = load_data(
-            sources, needs, start.record, lambda data: divide(data, Seen(), hold_out=False, trains=False)
-        )
+        loaded = load_data(sources, needs, start.record, lambda data: divide(data, Past(), Wishes()))
     except LenetError as error:
         raise LenetError(f"{_WHY}: {error}", error.exit_code) from None
     training = loaded.data.training
@@ -38,7 +37,7 @@ def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Loade
 def calibration_images(weights: Weights, training: Dataset, test: Dataset) -> Array:
     """Only those that the network has trained on, if it knows them; and none that is or was a test image."""
     prints, seen = training.fingerprints, weights.seen
-    fit = ~among(prints, union(test.fingerprints, seen.held_out))
+    fit = ~among(prints, seen.held_out if seen.crossing else union(test.fingerprints, seen.held_out))
     places = np.flatnonzero(fit & among(prints, seen.trained) if len(seen.trained) else fit)
     if not len(places):
         raise LenetError(f"{_WHY}, and all those of {training.source} are test images; {_cure()}")

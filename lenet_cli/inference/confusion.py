@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.inference.limits import error_interval
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -15,6 +16,7 @@ from lenet_cli.system.arrays import Array
 @dataclass(frozen=True, eq=False)
 class Confusion:
     names: tuple[str, ...]  # the network's classes, then any that only the test set has
+    test: Dataset
     labels: Array  # of each image
     answers: Array
     confidence: Array
@@ -22,7 +24,7 @@ class Confusion:
     @classmethod
     def of(cls, weights: Weights, test: Dataset, answers: Array, confidence: Array) -> Self:
         unknown = range(weights.model.classes, int(test.labels.max()) + 1)
-        return cls((*weights.labels, *map(test.class_name, unknown)), test.labels, answers, confidence)
+        return cls((*weights.labels, *map(test.class_name, unknown)), test, test.labels, answers, confidence)
 
     def mistakes(self) -> Array:
         """The places of the misread images, surest first."""
@@ -55,10 +57,17 @@ class Confusion:
         right, images, answers = map(
             self._count, (self.labels[self.labels == self.answers], self.labels, self.answers)
         )
-        return {
-            "test_errors": sum(images) - sum(right),
-            "test_images": sum(images),
-            "test_error": (sum(images) - sum(right)) / sum(images),
+        wrong = self.labels != self.answers
+        error = {
+            "test_errors": int(wrong.sum()),
+            "test_images": len(wrong),
+            "test_error": float(wrong.mean()),
+            "test_interval": error_interval(wrong, self.test.groups),
+        }
+        if self.test.is_all_copies:
+            error = {"test_errors": 0, "test_images": 0, "test_error": None, "test_interval": None}
+        return error | {
+            "test_copies": len(self.test.copies),
             "classes": [
                 {
                     "label": name,

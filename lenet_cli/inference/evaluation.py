@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lenet_cli.datasets.checks import announce, check_images, check_test_sets
-from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.dataset import Data, Dataset
 from lenet_cli.datasets.fitting import fit_data, with_classes
-from lenet_cli.datasets.loading import load_data, own_sources
+from lenet_cli.datasets.loading import load_data, own_sources, past_of
 from lenet_cli.datasets.samples import Layout
-from lenet_cli.datasets.sources import Needs, Sources
-from lenet_cli.datasets.splits import divide
-from lenet_cli.model.seen import Seen
+from lenet_cli.datasets.sources import Needs, Sources, origin_of
+from lenet_cli.datasets.splits import Division, Wishes, divide
+from lenet_cli.inference.scoring import best_answers
+from lenet_cli.model.seen import Seen, among
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.arrays import Array
@@ -32,14 +33,23 @@ def set_up_evaluation(
 ) -> Evaluation:
     """`for_a_sample`: no error will be reported, so an image that was trained on will do."""
     needs, seen = Needs(training=False, test=True), Seen() if for_a_sample else start.seen
-    sources = own_sources(sources, start.weights, needs)
-    layout, data, record, _, _ = load_data(
-        sources,
-        needs,
-        start.record,
-        lambda data: divide(data, seen, hold_out=not data.test, trains=False),
-        raw=raw,
-    )
+    sources, network = own_sources(sources, start.weights, needs), None if for_a_sample else start.weights
+
+    def divided(data: Data) -> Division:
+        return divide(data, past_of(network, seen, sources, data), Wishes(holds_out=True))
+
+    layout, data, record, *_ = load_data(sources, needs, start.record, divided, raw=raw)
+    assert data.test
+    if (
+        network
+        and data.test.is_all_copies
+        and len(seen.held_out)
+        and network.record.data == origin_of(sources)
+    ):
+        copies, rest = data.test.copies, replace(layout, test=None)  # its run held some out instead
+        _, data, *_ = load_data(sources, needs, start.record, divided, raw=raw, layout=rest)
+        data = data._replace(test=data.test and replace(data.test, copies=copies))
+    data = Data(test=data.test)
     announce(layout, data)
     check_images(data)
     network = start.network(data.shape)
@@ -50,6 +60,17 @@ def set_up_evaluation(
         check_test_sets(data, weights)
     assert data.test
     return Evaluation(weights, data.test, layout)
+
+
+def fair_answers(weights: Weights, test: Dataset, *hardware: Any, tta: bool | None) -> tuple[Array, Array]:
+    """With their confidence. An image that was cross-validated has the one that it got while held out."""
+    if not (crossing := weights.seen.crossing):
+        return best_answers(weights, test.images, *hardware, tta=tta)
+    answers, confidence = np.zeros(len(test), np.intp), np.zeros(len(test), np.float32)
+    if (new := ~among(test.fingerprints, crossing.prints)).any():
+        answers[new], confidence[new] = best_answers(weights, test.images[new], *hardware, tta=tta)
+    crossing.overrule(test.fingerprints, answers, confidence)
+    return answers, confidence
 
 
 def is_at_chance(errors: int, labels: Array, classes: int) -> bool:

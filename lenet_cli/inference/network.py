@@ -23,9 +23,10 @@ from lenet_cli.exports.formats import converted, files_of, format_of
 from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.integer.source import to_c
 from lenet_cli.inference.calibration import some_of, training_set
-from lenet_cli.inference.scoring import best_answers, class_probabilities
+from lenet_cli.inference.scoring import best_answers, class_probabilities, probability_batches
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.model import IMAGES
+from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.outputs import check_outputs, write_outputs
 from lenet_cli.storage.starting_point import StartingPoint
@@ -98,6 +99,17 @@ class Network:
             answers = np.array(self.class_names)[answers]
         return answers[0].item() if is_one else answers
 
+    def unsure(self, images: Any, *, backend: str = "auto") -> Any:
+        """Whether an image, or each of many as `predict` takes them, is unlike all the training images."""
+        from lenet_cli.inference.unlabelled import from_python
+
+        if not self._weights.seen.familiar:
+            raise LenetError("the network has no record of what its training images are like; train it again")
+        pixels, is_one = from_python(images, self._weights.record)
+        batches = probability_batches(self._weights, pixels, backend, doubts=True)
+        found = np.concatenate([unsure for _, unsure in batches])
+        return found[0].item() if is_one else found
+
     def activations(self, images: Any) -> dict[str, NDArray[np.float32]]:
         """Each layer's output by its name, and `input`, for images as `predict` takes them.
 
@@ -151,7 +163,11 @@ def weights_of(network: Network) -> Weights:
     """As they are now. Values that the user has changed may have been trained on anything."""
     weights = network._weights
     is_as_given = zlib.crc32(weights.parameters.data) == network._as_given
-    return weights if is_as_given else replace(weights, seen=replace(weights.seen, complete=False))
+    return (
+        weights
+        if is_as_given
+        else replace(weights, seen=Seen(weights.seen.trained, weights.seen.held_out, complete=False))
+    )
 
 
 class _Tensors(dict[str, Array]):

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory
+from lenet_cli.inference.limits import are_strange, probabilities
 from lenet_cli.model.edits import views
 from lenet_cli.model.folding import folded
-from lenet_cli.model.loss import log_softmax
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -23,7 +23,7 @@ def class_probabilities(
     weights: Weights, images: Array, *hardware: Any, tta: bool | None = None
 ) -> NDArray[np.float32]:
     """A row for each image, and a column for each class."""
-    return np.concatenate(list(probability_batches(weights, images, *hardware, tta=tta)))
+    return np.concatenate([rows for rows, _ in probability_batches(weights, images, *hardware, tta=tta)])
 
 
 def best_answers(
@@ -32,7 +32,7 @@ def best_answers(
     """Each image's likeliest class and its probability, in memory that does not grow with the classes."""
     pairs = [
         (rows.argmax(axis=1), rows.max(axis=1))
-        for rows in probability_batches(weights, images, *hardware, tta=tta)
+        for rows, _ in probability_batches(weights, images, *hardware, tta=tta)
     ]
     answers, confidence = map(np.concatenate, zip(*pairs, strict=True))
     return answers, confidence
@@ -46,8 +46,12 @@ def probability_batches(
     threads: int | None = None,
     *,
     tta: bool | None = None,
-) -> Iterator[NDArray[np.float32]]:
-    """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference."""
+    doubts: bool = False,
+) -> Iterator[tuple[NDArray[np.float32], Array]]:
+    """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference.
+
+    With `doubts`, each comes with whether its images are unlike all training images, if that is known.
+    """
     backend, seen_as = (
         backend or "auto",
         views(weights.record if tta is None else replace(weights.record, tta=tta)),
@@ -66,5 +70,10 @@ def probability_batches(
         trial=lambda card: require_agreement(compare_scores(card, weights, images)),
     )
     require_memory(chosen, weights.model, 1)
-    for _, scores in InferenceContext(chosen, chosen.place(folded(weights)), images, seen_as).batches():
-        yield np.exp(log_softmax(np, scores))
+    context, familiar = (
+        InferenceContext(chosen, chosen.place(folded(weights)), images, seen_as),
+        weights.seen.familiar if doubts else None,
+    )
+    for _, rows in context.batches(with_features=bool(familiar)):
+        scores, features = np.hsplit(rows, [weights.model.classes])
+        yield probabilities(scores, weights.record.temperature), familiar and are_strange(familiar, features)

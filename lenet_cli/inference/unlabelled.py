@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class Unlabelled:
     """The images of one file."""
 
-    path: Path
+    file: File
     images: NDArray[np.uint8]  # (count, channels, height, width), in the network's shape
     is_picture: bool  # otherwise it is an array or a table, whose images go by their number
 
@@ -68,7 +68,8 @@ def read_unlabelled(files: Iterable[File | LenetError], record: Record) -> Itera
 
 def _reading(record: Record) -> Sources:
     """Tables and archives are taken to be written as those were that the network was trained on."""
-    return Sources(encoding=record.data.get("encoding"), label_column=record.data.get("label_column"))
+    told: Any = {name: record.data.get(name) for name in ("encoding", "label_column", "group_by")}
+    return Sources(**told)
 
 
 def _files(entry: File, sources: Sources) -> list[File]:
@@ -97,7 +98,7 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
             if isinstance(item, LenetError):
                 raise item
             found.append(item)
-        is_one = len(found) == 1 and found[0].is_picture and found[0].path == named
+        is_one = len(found) == 1 and found[0].is_picture and found[0].file.path == named
         return np.concatenate([item.images for item in found]), is_one
     if isinstance(images, Image.Image):
         image, warning = network_input(from_pillow(images), record)
@@ -122,7 +123,7 @@ def _read_pictures(files: list[File], record: Record) -> Iterator[Unlabelled | L
         image, remark = result
         if remark:
             log.warning("%s: %s", file, remark)
-        yield Unlabelled(file.path, image[None], is_picture=True)
+        yield Unlabelled(file, image[None], is_picture=True)
 
 
 def _read_many(file: File, record: Record) -> Iterable[Unlabelled | LenetError]:
@@ -133,7 +134,7 @@ def _read_many(file: File, record: Record) -> Iterable[Unlabelled | LenetError]:
         return _read_pictures(values, record)
     if format_of(file) == "idx":  # as it is tested
         record = replace(record, preparation="resize")
-    return [Unlabelled(file.path, _prepared_array(values, file.path, record), is_picture=False)]
+    return [Unlabelled(file, _prepared_array(values, file.path, record), is_picture=False)]
 
 
 def _prepared_array(values: Array, path: object, record: Record) -> NDArray[np.uint8]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from lenet_cli.model.layers import BatchNorm, Conv
 from lenet_cli.model.layers.batchnorm import EPSILON
-from lenet_cli.model.model import IMAGES, Node
+from lenet_cli.model.model import Node
 from lenet_cli.model.weights import Weights
 
 
@@ -17,7 +17,7 @@ def folded(weights: Weights) -> Weights:
     """
     model, parameters = weights.model, weights.parameters
     nodes: dict[int, Node] = {}
-    stand_ins = {IMAGES: IMAGES}  # by position, the node that now gives that output
+    stand_ins: dict[int, int] = {}  # by a batch norm's position, the convolution that now gives its output
     for node in model.nodes:
         source = nodes.get(node.inputs[0])
         is_foldable = source and isinstance(source.layer, Conv) and len(model.consumers(source.position)) == 1
@@ -32,6 +32,5 @@ def folded(weights: Weights) -> Weights:
             bias[:] = (bias - mean) * gain + shift
             stand_ins[node.position] = source.position
         else:
-            nodes[node.position] = replace(node, inputs=tuple(stand_ins[each] for each in node.inputs))
-            stand_ins[node.position] = node.position
+            nodes[node.position] = replace(node, inputs=tuple(stand_ins.get(at, at) for at in node.inputs))
     return replace(weights, model=replace(model, nodes=tuple(nodes.values())), parameters=parameters)

@@ -140,6 +140,11 @@ class Model:
         return self.nodes[-1].output_shape[0]
 
     @property
+    def head(self) -> slice:
+        """Of the class layer's parameters."""
+        return slice(self.nodes[-1].parameters[0].start, self.nodes[-1].parameters[-1].stop)
+
+    @property
     def parameters(self) -> tuple[Slot, ...]:
         return _in_order(slot for node in self.nodes for slot in node.parameters)
 

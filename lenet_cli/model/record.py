@@ -31,6 +31,7 @@ class Record:
     preparation: Preparation = "strokes"
     mirrors: bool = False  # whether training took a mirrored image to be of the same class
     tta: bool = False  # whether its answers are averaged over views
+    temperature: float = 1.0  # divides the scores, so that a confidence of 80% is right 80% of the time
     data: Mapping[str, str] = field(default_factory=dict)  # the flags that name what it was trained on
 
 

@@ -1,11 +1,13 @@
 """Which images a network has met, so that none that it trained on can pass for a test image later."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.model.randomness import draw
+from lenet_cli.system.arrays import Array
 
 Fingerprints = NDArray[np.uint64]
 
@@ -16,14 +18,40 @@ def _none() -> Fingerprints:
     return np.empty(0, np.uint64)
 
 
+class Crossing(NamedTuple):
+    """What cross-validation found: the answer that each image got from a class layer that had not met it."""
+
+    prints: Fingerprints  # sorted
+    answers: Array
+    confidence: Array
+    in_first_fold: Array
+    first_head: Array  # the parameters of the class layer that has not met those
+
+    def overrule(self, prints: Fingerprints, answers: Array, confidence: Array = None) -> None:
+        """Write what is on record of these images into the arrays."""
+        places = np.searchsorted(self.prints, prints[known := among(prints, self.prints)])
+        answers[known] = self.answers[places]
+        if confidence is not None:
+            confidence[known] = self.confidence[places]
+
+
+class Familiar(NamedTuple):
+    """The class layer's inputs for some training images. An image that is like none of them is strange."""
+
+    examples: Array  # rows of int8
+    least: Array  # one cosine
+
+
 @dataclass(frozen=True, eq=False)
 class Seen:
     """By default, that of a new network. Both lists are sorted."""
 
-    trained: Fingerprints = field(default_factory=_none)
+    trained: Fingerprints = field(default_factory=_none)  # with any known copies of those
     held_out: Fingerprints = field(default_factory=_none)
     complete: bool = True  # False: it may have trained on other images too
-    fair: bool = True  # False: it may have trained on edited copies of `held_out`
+    absent: int = 0  # of `trained`, which were not among the training images of its latest run
+    crossing: Crossing | None = None
+    familiar: Familiar | None = None
 
 
 def fingerprints_of(images: NDArray[np.uint8]) -> Fingerprints:

@@ -122,7 +122,11 @@ def _opaque(picture: Image.Image, record: Record) -> tuple[Image.Image, Backgrou
         background = "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black"
     page = Image.new(mode, picture.size, background)
     page.paste(picture, mask=alpha)
-    if record.background and page.tobytes() == Image.new(mode, picture.size, background).tobytes():
+    if (
+        record.background
+        and record.preparation == "strokes"
+        and page.tobytes() == Image.new(mode, picture.size, background).tobytes()
+    ):
         return _opaque(picture, replace(record, background=None))  # it is drawn in that very colour
     return page, background
 

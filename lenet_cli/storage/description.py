@@ -12,7 +12,7 @@ import numpy as np
 from lenet_cli.datasets.sources import ORIGIN
 from lenet_cli.model.model import MAX_VALUES, Model
 from lenet_cli.model.record import MAX_CLASSES, Background, Fit, Preparation, Record
-from lenet_cli.model.seen import Seen
+from lenet_cli.model.seen import Crossing, Familiar, Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.migration import migrated_model
 from lenet_cli.system.arrays import Array
@@ -21,6 +21,7 @@ from lenet_cli.system.errors import LenetError
 FORMAT, VERSION = "lenet-train model", 2
 MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
+_LIMITS: dict[str, Any] = {"crossing": Crossing, "familiar": Familiar}
 
 
 def _is_count(value: Any, most: float = MAX_VALUES) -> bool:
@@ -51,6 +52,7 @@ _RECORD_FIELDS: dict[str, Callable[[Any], bool]] = {
     "preparation": lambda value: value in get_args(Preparation),
     "mirrors": lambda value: isinstance(value, bool),
     "tta": lambda value: isinstance(value, bool),
+    "temperature": lambda value: type(value) in (int, float) and 0.01 <= value <= 100,
     "data": lambda value: (
         isinstance(value, dict)
         and all(name in ORIGIN and isinstance(text, str) and "\0" not in text for name, text in value.items())
@@ -65,27 +67,32 @@ class Description(NamedTuple):
 
     @classmethod
     def of(cls, weights: Weights) -> Self:
-        seen = weights.seen
-        lists = {"trained": len(seen.trained), "held_out": len(seen.held_out)}
-        checks = {"crc32": zlib.crc32(pack_seen(seen)), "parameters_crc32": _crc32(weights.parameters)}
+        seen, packed = weights.seen, pack_seen(weights.seen)
+        sizes = {"trained": len(seen.trained), "held_out": len(seen.held_out)}
+        sizes["limits"] = len(packed) // 8 - sum(sizes.values())
+        checks = {"crc32": zlib.crc32(packed), "parameters_crc32": _crc32(weights.parameters)}
         return cls(
-            weights.model, weights.record, lists | {"complete": seen.complete, "fair": seen.fair} | checks
+            weights.model, weights.record, sizes | {"absent": seen.absent, "complete": seen.complete} | checks
         )
 
     @property
-    def fingerprint_count(self) -> int:
-        counts = [self.seen.get("trained"), self.seen.get("held_out")]
-        return sum(counts) if _is_list(counts, int) else 0  # type: ignore[arg-type]
+    def seen_bytes(self) -> int:
+        return 8 * sum(self._seen_sizes)
 
-    def with_values(self, parameters: Array, statistics: Array, fingerprints: bytes) -> Weights:
-        """With fingerprints that are missing or not this network's, nothing is known of what it has seen."""
+    @property
+    def _seen_sizes(self) -> list[int]:
+        return [self.seen.get(name, 0) for name in ("trained", "held_out", "limits")]
+
+    def with_values(self, parameters: Array, statistics: Array, packed: bytes) -> Weights:
+        """If `packed` is missing or not this network's, nothing is known of what it has seen."""
         seen, stated = Seen(complete=False), self.seen
-        if (len(fingerprints), zlib.crc32(fingerprints)) == (8 * self.fingerprint_count, stated.get("crc32")):
-            trained, held_out = np.split(np.frombuffer(fingerprints, "<u8"), [stated.get("trained") or 0])
+        if (len(packed), zlib.crc32(packed)) == (self.seen_bytes, stated.get("crc32")):
+            trained, held_out, rest = np.split(np.frombuffer(packed, "<u8"), np.cumsum(self._seen_sizes[:2]))
             seen = replace(seen, trained=trained)
             # Files that were replaced by hand, or by lenet.cu, may have been trained on anything.
             if _crc32(parameters) == stated.get("parameters_crc32"):
-                seen = Seen(trained, held_out, stated.get("complete") is True, stated.get("fair") is True)
+                complete, absent = stated.get("complete") is True, stated.get("absent", 0)
+                seen = Seen(trained, held_out, complete, absent, **_limits(rest.tobytes()))
         return Weights(self.model, parameters, statistics, self.record, seen)
 
     def to_json(self) -> dict[str, Any]:
@@ -124,7 +131,29 @@ class Description(NamedTuple):
 
 
 def pack_seen(seen: Seen) -> bytes:
-    return np.concatenate([seen.trained, seen.held_out]).astype("<u8").tobytes()
+    """The two lists of fingerprints, and any limits as a safetensors file, in words of 8 bytes."""
+    packed = np.concatenate([seen.trained, seen.held_out]).astype("<u8").tobytes()
+    parts = [(kind, part._asdict()) for kind in _LIMITS if (part := getattr(seen, kind))]
+    if not parts:
+        return packed
+    import safetensors.numpy
+
+    tensors = {f"{kind}.{name}": values for kind, part in parts for name, values in part.items()}
+    padding = -sum(values.nbytes for values in tensors.values()) % 8
+    return packed + safetensors.numpy.save(tensors | {"padding": np.zeros(padding, np.uint8)})
+
+
+def _limits(packed: bytes) -> dict[str, Any]:
+    if not packed:
+        return {}
+    import safetensors.numpy
+
+    tensors = safetensors.numpy.load(packed)
+    return {
+        kind: part(*(tensors[f"{kind}.{name}"] for name in part._fields))
+        for kind, part in _LIMITS.items()
+        if f"{kind}.{part._fields[0]}" in tensors
+    }
 
 
 def parse_json(text: str | bytes) -> Any:

@@ -25,9 +25,10 @@ def migrated_model(fields: dict[str, Any]) -> dict[str, Any]:
         ]
     if type(white) is int and white > 255:
         fields["levels"] = [0, white]
-    if isinstance(seen, dict):
-        fields["seen"] = seen | {"fair": True}
-    elif (fields.get("input_shape"), fields.get("preparation")) == (list(MNIST_SHAPE), "strokes"):
+    if not isinstance(seen, dict) and (fields.get("input_shape"), fields.get("preparation")) == (
+        list(MNIST_SHAPE),
+        "strokes",
+    ):
         # Nothing says what it was trained on, so it is taken for MNIST's, as lenet.cu's files are.
         fields.setdefault("data", {} if names or fields.get("held_out") else {"dataset": "mnist"})
     return fields

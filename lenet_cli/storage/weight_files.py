@@ -116,7 +116,7 @@ def _finish_saving(folder: Path) -> None:
         return
     description = _read_description(journal)
     paths = weight_paths(description.model, folder)
-    if not description.fingerprint_count:
+    if not description.seen_bytes:
         paths.remove(folder / SEEN)
     try:
         for stale in set(_former_files(folder)) - set(paths):
@@ -151,7 +151,7 @@ def _read_description(path: Path) -> Description:
 def _read_seen(path: Path, description: Description) -> bytes:
     """The weights are of use without it."""
     with suppress(OSError):
-        if path.stat().st_size == 8 * description.fingerprint_count:
+        if path.stat().st_size == description.seen_bytes:
             return path.read_bytes()
     return b""
 

@@ -2,8 +2,7 @@
 
 import logging
 
-import numpy as np
-
+from lenet_cli.datasets.order import is_sorted
 from lenet_cli.inference.evaluation import is_at_chance
 from lenet_cli.model.layers import Dense
 from lenet_cli.system.flags import flag
@@ -46,8 +45,7 @@ def _likely_cause(plan: Plan) -> str:
         return f"the network may be for other images or classes; name its own with {flag('data_dir')}"
     if plan.iterations < FEW_STEPS:
         return _too_few_steps(plan)
-    changes = np.count_nonzero(np.diff(training.labels))
-    if not options.shuffle and changes < min(len(training) / 10, 5 * len(training.class_counts())):
+    if not options.shuffle and is_sorted(training.labels):
         return (
             f"the training images are sorted by class, so a batch holds only one; add {flag('shuffle', True)}"
         )

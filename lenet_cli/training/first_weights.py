@@ -13,15 +13,19 @@ from lenet_cli.datasets.classes import has_classes_of
 from lenet_cli.datasets.dataset import Data, describe
 from lenet_cli.datasets.fitting import with_classes
 from lenet_cli.datasets.loading import Loaded
+from lenet_cli.datasets.past import Past
 from lenet_cli.datasets.sources import Sources
+from lenet_cli.datasets.splits import Wishes
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers import Conv
 from lenet_cli.model.layers.measured import Measured
 from lenet_cli.model.model import Model, TooLarge
 from lenet_cli.model.record import MIN_CLASSES, Record
+from lenet_cli.model.seen import Seen, among, union
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.training.options import Options
@@ -52,6 +56,46 @@ def first_weights(options: Options, sources: Sources, start: StartingPoint, load
     )
 
 
+def rewound(start: StartingPoint, past: Past, wishes: Wishes, options: Options) -> StartingPoint:
+    """A cross-validated network has trained on all its images, but only its class layer has met them.
+
+    So that some can be held out, that gives way to the first fold's; or to a new one, if that is too few.
+    """
+    network, (training, validation, test) = start.weights, past.at_hand
+    wishes = wishes._replace(holds_out=wishes.holds_out and not test)
+    needs_more = (
+        (wishes.holds_out and wishes.may_cross)
+        or wishes.validation
+        or (wishes.needs_validation and not validation)
+    )
+    if not (
+        network
+        and (crossing := network.seen.crossing)
+        and training
+        and wishes.trains
+        and (wishes.holds_out or needs_more)
+    ):
+        return start
+    if not (past.has_trained_on(training).any() or past.may_have_trained_on(training)):
+        return start
+    parameters, trained, head = network.parameters.copy(), network.seen.trained, network.model.head
+    if needs_more:
+        log.info("The last layer has met these images, so it starts afresh")
+        parameters[head] = _with_new_head(network.model, options)[head]
+    else:
+        log.info("The last layer has met these images, so it is the first fold's, whose images are held out")
+        parameters[head] = crossing.first_head
+    forgotten = crossing.prints if needs_more else crossing.prints[crossing.in_first_fold]
+    held_out = forgotten[:0] if needs_more else union(forgotten)
+    seen = Seen(trained[~among(trained, forgotten)], held_out, absent=network.seen.absent)
+    return replace(start, weights=replace(network, parameters=parameters, seen=seen))
+
+
+def _with_new_head(model: Model, options: Options) -> Array:
+    """Parameters of which only the class layer's are set."""
+    return initialise(replace(model, nodes=model.nodes[-1:]), options.init, options.random_seed).parameters
+
+
 def _with_new_classes(network: Weights, options: Options, record: Record, data: Data) -> Weights:
     model = build_model(network.model.layer_list, record, data)
     last = model.nodes[-1]
@@ -60,8 +104,8 @@ def _with_new_classes(network: Weights, options: Options, record: Record, data: 
         f"so its last layer ({last.name}, "
         f"{network.model.classes:,} outputs) is replaced by a new one with {model.classes:,}"
     )
-    parameters = initialise(replace(model, nodes=(last,)), options.init, options.random_seed).parameters
-    parameters[: last.parameters[0].start] = network.parameters[: last.parameters[0].start]
+    parameters = _with_new_head(model, options)
+    parameters[: model.head.start] = network.parameters[: model.head.start]
     return Weights(model, parameters, network.statistics, record)
 
 

@@ -122,6 +122,14 @@ class Keeper:
             for failure in self.failures:
                 log.warning("%s", failure)
 
+    def amend(self, network: Weights) -> None:
+        """The last one, once it has learnt its limits."""
+        if self._latest and network.seen is not self._latest.network.seen:
+            self._latest = self._latest._replace(network=network)
+            if self._file and self._is_safe:
+                with self.attempt():
+                    self._file.save(self._checkpoint(self._latest), is_last=True)
+
     def close(self, is_saved: bool) -> None:
         """`is_saved`: the network is in its weight files."""
         if self._is_safe or is_saved:

@@ -38,7 +38,7 @@ class Flag:
             value = os.fspath(value)
         elif name == "class_names" and isinstance(value, list | tuple):
             value = "".join(f"{each}\n" for each in value).rstrip()
-        elif name == "label_column" and isinstance(value, int):
+        elif name in ("label_column", "group_by") and isinstance(value, int):
             value = str(value)
         elif name == "encoding":
             _require_encoding(value)
@@ -115,6 +115,9 @@ class Options:
     )
     label_pattern: str | None = _path(DATA, "Finds each picture's label in its file's name.", "REGEX")
     label_column: str | None = _path(DATA, "A table's label, by its name or its number from 1.", "COLUMN")
+    group_by: str | None = _path(
+        DATA, "A column, or a pattern in the path, that names each patient or video.", "WHAT"
+    )
     exclude: str | None = _path(DATA, "Files and folders to leave out: docs,*_mask.png.", "NAMES")
     encoding: str | None = _path(DATA, "The code page of lists and of names in a zip, if not UTF-8.", "NAME")
     class_names: str | None = _path(DATA, "Names for the classes 0, 1, ...: cat,dog or a file.", "NAMES")
@@ -157,11 +160,11 @@ class Options:
     )
     balance: bool = _flag(False, SOLVER, "Draw every class equally often, shuffled.")
     validation: float = _flag(
-        0, SOLVER, "Hold out this many training images, or a share: 0.1.", float, least=0
+        0, SOLVER, "Hold out about this many training images, or a share: 0.1.", float, least=0
     )
     keep_best: bool = _flag(False, SOLVER, "End with the weights that had the lowest validation error.")
     patience: int = _flag(
-        0, SOLVER, "Stop after this many validations with no lower error; 0 never.", least=0
+        0, SOLVER, "Stop after this many validations with no lower error, and keep the best.", least=0
     )
     learning_rate: float = _flag(0.01, SOLVER, "The base rate.", least=0)
     lr_policy: str = _flag(
@@ -210,6 +213,10 @@ class Options:
     @property
     def trains(self) -> bool:
         return (self.iterations if self.epochs is None else self.epochs) > 0
+
+    @property
+    def changes_images(self) -> bool:
+        return any((self.augment, self.flip, self.shift, self.cutout, self.jitter))
 
 
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}

@@ -8,15 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.backends.buffers import Recipe
-from lenet_cli.datasets.dataset import Data, Dataset, describe
+from lenet_cli.datasets.dataset import Dataset, describe
+from lenet_cli.datasets.loading import Loaded
 from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Sources, pinned
+from lenet_cli.datasets.splits import Wishes
 from lenet_cli.model.edits import Edits
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.storage.tensor_files import fingerprint
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.training.features import Features
@@ -36,6 +39,8 @@ class Plan:
     sampler: Sampler | None  # None if there are no steps
     iterations: int
     validation_places: NDArray[np.intp]  # among the training images
+    folds: Array  # of each training image, if they are to be cross-validated
+    features: Features | None  # to compute beforehand
 
     @property
     def first_step(self) -> int:
@@ -47,17 +52,6 @@ class Plan:
         optimizer = Optimizer(*rule, o.weight_decay, o.bias_lr_mult, o.clip_norm, o.ema, o.decay_all)
         edits = Edits(o.flip, o.shift, o.cutout, o.jitter)
         return Recipe(global_batch, Loss(o.loss, o.label_smoothing), optimizer, o.augment, edits)
-
-    @cached_property
-    def features(self) -> Features | None:
-        """Those to compute beforehand, if the frozen layers would meet the same pixels again and again."""
-        options, recipe = self.options, self.recipe(1)
-        repeats = self.training and self.iterations * options.batch_size >= len(self.training)
-        return (
-            Features.of(self.weights)
-            if options.freeze and repeats and not (recipe.augment or recipe.edits)
-            else None
-        )
 
     @cached_property
     def data_fingerprint(self) -> str:
@@ -76,15 +70,18 @@ def sources_of(options: Options) -> Sources:
     return Sources(**{name: getattr(options, name) for name in DATA_FLAGS})
 
 
-def make_plan(
-    options: Options,
-    start: StartingPoint,
-    layout: Layout,
-    data: Data,
-    pool: NDArray[np.intp],
-    weights: Weights,
-) -> Plan:
-    sampler, iterations = None, 0
+def wishes_of(options: Options, holds_out: bool) -> Wishes:
+    chooses = options.keep_best or bool(options.patience)
+    may_cross = (
+        options.trains
+        and options.freeze == "all"
+        and not (options.changes_images or chooses or options.validation)
+    )
+    return Wishes(options.trains, holds_out, options.validation, chooses, may_cross)
+
+
+def make_plan(options: Options, start: StartingPoint, loaded: Loaded, weights: Weights) -> Plan:
+    data, pool, sampler, iterations, features = loaded.data, loaded.pool, None, 0, None
     if options.trains:
         assert data.training
         for name in ("shift", "cutout"):
@@ -93,12 +90,6 @@ def make_plan(
                     f"{flag(name)}: {pixels} pixels is too much for images of {describe(data.shape)}; "
                     f"give less than {side}"
                 )
-        for name in ("keep_best", "patience"):
-            if getattr(options, name) and not data.validation:
-                raise LenetError(
-                    f"{flag(name)} chooses by the validation error, and never by the test set; "
-                    f"add {flag('validation', 0.1)}"
-                )
         sampler, iterations = Sampler(pool, data.training.labels, options), options.iterations
         if options.epochs is not None:
             if options.epochs * sampler.steps_per_epoch > INT32:
@@ -106,5 +97,10 @@ def make_plan(
                     f"{flag('epochs')}: {options.epochs:g} is more than {INT32:,} steps; give fewer"
                 )
             iterations = max(1, round(options.epochs * sampler.steps_per_epoch))
+        # It pays if the frozen layers would meet the same pixels again and again.
+        repeats = loaded.folds is not None or iterations * options.batch_size >= len(data.training)
+        features = Features.of(weights) if options.freeze and repeats and not options.changes_images else None
     unused = np.delete(np.arange(len(data.training or ())), pool) if options.trains else pool
-    return Plan(options, start, layout, weights, *data, sampler, iterations, unused)
+    return Plan(
+        options, start, loaded.layout, weights, *data, sampler, iterations, unused, loaded.folds, features
+    )

@@ -1,9 +1,13 @@
-"""Named sets of flags. docs/training.md says how their values were chosen."""
+"""Named sets of flags. docs/training.md says how their values were chosen.
+
+One with both `iterations` and `epochs` runs for whichever is longer.
+"""
 
 from typing import Any
 
 _FAST = {
     "epochs": 1.0,
+    "iterations": 500,
     "shuffle": True,
     "init": "fan_in",
     "optimizer": "adamw",
@@ -26,6 +30,7 @@ def _three_blocks(activation: str, *widths: int) -> str:
 _CIFAR = {
     "model": _three_blocks("relu", 32, 64, 64),
     "image_size": "32",
+    "epochs": 4.0,
     "iterations": 2000,
     "batch_size": 100,
     "shuffle": True,
@@ -57,12 +62,23 @@ _TINY = {
     "model": "conv12x5,pool2,bn,relu,conv24x3,pool2,bn,relu,"
     "conv20x3same,bn,relu,conv18x3,bn,relu,conv18x3,bn,relu",
     "epochs": 190.0,
+    "iterations": 2000,
     "learning_rate": 0.012,
     "augment": True,
     "augment_strength": 0.8,
 }
+_SMALL = {
+    "model": "normalise,conv32x3same,pool2,bn,relu,conv64x3same,pool2,bn,relu,conv64x3same,pool2,bn,relu,"
+    "dense128,bn,relu",
+    "epochs": 15.0,
+    "iterations": 1500,
+    "batch_size": 32,
+    "augment": True,
+    "jitter": 0.3,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
+    "original": {},
     "fast": _FAST,
     "sprint": {
         "model": "conv16x4,pool2,bn,relu,conv32x5,pool2,bn,relu,dense96,bn,relu",
@@ -87,11 +103,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 5e-4,
         "bias_lr_mult": 2.0,
     },
-    "best": _FAST | {"model": "best", "epochs": 50.0, "augment": True, "augment_strength": 1.3},
+    "best": _FAST
+    | {"model": "best", "epochs": 50.0, "iterations": 2000, "augment": True, "augment_strength": 1.3},
+    "small": _FAST | _SMALL,
     "tiny": _FAST | _TINY,
     "photos": {
         "init_from": "resnet18",
         "freeze": "all",
+        "epochs": 16.0,
+        "iterations": 300,
         "batch_size": 32,
         "shuffle": True,
         "optimizer": "adamw",
@@ -103,6 +123,3 @@ PRESETS: dict[str, dict[str, Any]] = {
     "cifar": _CIFAR,
     "cifar_best": _CIFAR | _CIFAR_BEST,
 }
-
-# The presets whose run follows the number of training images: their fewest steps, and fewest epochs.
-BY_SIZE_OF_DATA = {"photos": (300, 16)}

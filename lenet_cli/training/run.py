@@ -23,10 +23,9 @@ from lenet_cli.backends.context import require_memory
 from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.names import Split
 from lenet_cli.datasets.reading import unread_size
+from lenet_cli.inference.limits import error_interval
 from lenet_cli.inference.network import Network
-from lenet_cli.model.edits import views
-from lenet_cli.model.folding import folded
-from lenet_cli.model.loss import Loss
+from lenet_cli.model.seen import among
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.log_file import by_column
 from lenet_cli.storage.outputs import check_outputs
@@ -37,8 +36,9 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
+from lenet_cli.training.crossing import cross_validated
 from lenet_cli.training.diagnosis import diagnose
-from lenet_cli.training.evaluator import Evaluator
+from lenet_cli.training.judging import judge
 from lenet_cli.training.keeper import Keeper, Moment
 from lenet_cli.training.launcher import ALONE
 from lenet_cli.training.options import INTERVALS, RECIPE
@@ -67,6 +67,9 @@ class Result:
     model: str = ""
     flags: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
     seconds: float = 0.0
+    test_interval: tuple[float, float] | None = None  # at 95%
+    test_copies: int = 0  # of training images, which were left out
+    cross_validated: bool = False
 
 
 def run(
@@ -76,6 +79,7 @@ def run(
     other_inputs: Sequence[Path] = (),
     plots: Mapping[Path, Callable[[dict[str, Array]], object]] | None = None,
     network: Weights | None = None,
+    keeps_network: bool = True,
 ) -> Result:
     """`other_inputs` are files that the caller has read, and `plots` draw the history."""
     ranks, began = join_ranks(), time.perf_counter()
@@ -94,30 +98,36 @@ def run(
     test_size = len(plan.test or ()) or unread_size(plan.layout.test)
     listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
 
+    inputs = None
+    if plan.training and plan.sampler:
+        images = plan.training.images
+        inputs = plan.features.compute(backend, images, ranks) if plan.features else images
+    if plan.folds is not None:
+        plan = cross_validated(plan, inputs, backend, ranks)
     keeper = Keeper(plan, writes=is_first)
     weights, steps, iteration_ms, validation_error, divergence = _train(
-        plan, backend, ranks, keeper, listener
+        plan, inputs, backend, ranks, keeper, listener
     )
-    is_saved, history = False, by_column(keeper.history.up_to())
+    verdict, history = None, by_column(keeper.history.up_to())
     try:
         if not divergence:
             listener(events.Trained(iteration_ms))
-        if weights and options.save_data and is_first:
-            listener(events.Saving())
-            with keeper.attempt():
-                save_weights(weights, user_path(options.weights_dir))
-                is_saved = True
-    finally:
-        keeper.close(is_saved)
+        if weights:
+            is_kept = keeps_network or bool(ranks.from_first(keeper.has_stake)[0])
+            verdict = judge(plan, weights, inputs, backend, ranks, is_kept)
+            keeper.amend(weights := verdict.weights)
+    finally:  # a test that fails or is stopped does not cost the network
+        _save(weights if options.save_data and is_first else None, plan, keeper, listener)
     for draw in (plots or {}).values():
         with keeper.attempt():
             draw(history)
-    if divergence or not weights:
+    if divergence or not verdict:
         raise _together(keeper.failures)
 
-    errors, count = _test(plan, weights, backend, ranks)
+    weights, test, wrong = verdict
+    errors, count = int(wrong.sum()), len(wrong)
     if is_first:
-        diagnose(replace(plan, iterations=steps), errors, count)
+        diagnose(replace(plan, iterations=steps, test=test), errors, count)
     unused_length = {} if options.epochs is None else {"iterations": None}
     result = Result(
         Network(weights),
@@ -133,6 +143,9 @@ def run(
         weights.model.layer_list,
         asdict(options) | {"model": weights.model.layer_list} | unused_length,
         time.perf_counter() - began,
+        error_interval(wrong, test.groups[:count]) if test else None,
+        len(plan.test.copies) if plan.test else 0,
+        bool(test and weights.seen.crossing and among(test.fingerprints, weights.seen.crossing.prints).any()),
     )
     listener(events.Tested(result))
     if keeper.failures:
@@ -161,7 +174,7 @@ def _backend(plan: Plan, ranks: Ranks) -> Backend:
 
 
 def _train(
-    plan: Plan, backend: Backend, ranks: Ranks, keeper: Keeper, listener: events.Listener
+    plan: Plan, inputs: Array, backend: Backend, ranks: Ranks, keeper: Keeper, listener: events.Listener
 ) -> tuple[Weights | None, int, float, float | None, bool]:
     """Any sound network; the steps, and the time of one; the validation error; whether it diverged."""
     whole = plan.weights.model.frozen_through(None)
@@ -173,7 +186,7 @@ def _train(
             Moment(0, plan.weights, live, np.empty((0, len(live)), np.float32), None), is_cut_short=False
         )
         return replace(plan.weights, model=whole), 0, 0.0, None, False
-    supervisor = Supervisor(plan, backend, ranks, keeper)
+    supervisor = Supervisor(plan, backend, ranks, keeper, inputs)
     listener(events.Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch))
     supervisor.train(listener)
     trainer = supervisor.trainer
@@ -188,17 +201,16 @@ def _train(
     )
 
 
-def _test(plan: Plan, weights: Weights, backend: Backend, ranks: Ranks) -> tuple[int, int]:
-    """The errors, and the images that were classified."""
-    if not (plan.test and (asked := plan.options.classify)):
-        return 0, 0
-    if asked > len(plan.test):
-        log.info(f"{flag('classify', asked)} is more than the test set has; using all {len(plan.test)}")
-    count = min(asked, len(plan.test)) if asked > 0 else len(plan.test)
-    if seen_as := views(weights.record):
-        log.info("Averaging %d views of each image", len(seen_as))
-    images, labels, weights = plan.test.images[:count], plan.test.labels[:count], folded(weights)
-    return Evaluator(backend, weights, images, labels, ranks, seen_as).measure(weights, Loss()).errors, count
+def _save(weights: Weights | None, plan: Plan, keeper: Keeper, listener: events.Listener) -> None:
+    is_saved = False
+    try:
+        if weights:
+            listener(events.Saving())
+            with keeper.attempt():
+                save_weights(weights, user_path(plan.options.weights_dir))
+                is_saved = True
+    finally:
+        keeper.close(is_saved)
 
 
 def _together(failures: list[LenetError]) -> LenetError:

@@ -12,6 +12,7 @@ from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
+from lenet_cli.training.adapting import ADAPTED
 from lenet_cli.training.going_on import cannot_resume, to_train_on
 from lenet_cli.training.options import (
     INT32,
@@ -24,7 +25,6 @@ from lenet_cli.training.options import (
     checked,
     with_preset,
 )
-from lenet_cli.training.presets import BY_SIZE_OF_DATA
 from lenet_cli.training.ranks import Ranks
 
 
@@ -50,7 +50,9 @@ def starting_point(given: dict[str, Any], network: Weights | None = None) -> Sta
             )
         return StartingPoint.at(user_path(given.get("weights_dir", ".")), model)
     if "init_from" in values:
-        asked = asked_record(Sources(image_size=values.get("image_size"), fit=given.get("fit", "crop")), None)
+        asked = asked_record(
+            Sources(image_size=values.get("image_size"), fit=given.get("fit", "stretch")), None
+        )
         return StartingPoint.to_adapt(values["init_from"], model, asked)
     return StartingPoint()
 
@@ -64,10 +66,10 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
     if not start.adapts and "init_from" not in given:
         values.pop("init_from", None)
     if start.checkpoint:
-        # A preset's length is only a default, which the run may have replaced.
-        adjusted = (*LENGTHS, "batch_size") if values.get("preset") in BY_SIZE_OF_DATA else LENGTHS
-        values = {name: value for name, value in values.items() if name in given or name not in adjusted}
+        values = {name: value for name, value in values.items() if name in given or name not in ADAPTED}
         values = {"checkpoint": given["resume"]} | _continued(start.checkpoint, values)
+    elif values.get("patience"):
+        values.setdefault("keep_best", True)
     options = Options(**values)
     if options.split_dense and options.sync_every > 1:
         raise LenetError(
@@ -77,17 +79,6 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
         )
     seed = options.random_seed if options.random_seed >= 0 else secrets.randbelow(INT32 + 1)
     return replace(options, random_seed=int(ranks.from_first(seed)[0]))
-
-
-def sized_to_data(options: Options, given: dict[str, Any], start: StartingPoint, images: int) -> Options:
-    """With the batch and the length that a preset takes from the number of training images."""
-    if start.checkpoint or not images or options.preset not in BY_SIZE_OF_DATA:
-        return options
-    steps, epochs = BY_SIZE_OF_DATA[options.preset]
-    batch = given.get("batch_size", min(options.batch_size, images))
-    return replace(
-        options, batch_size=batch, iterations=given.get("iterations", max(steps, epochs * (images // batch)))
-    )
 
 
 def _continued(checkpoint: Checkpoint, given: dict[str, Any]) -> dict[str, Any]:

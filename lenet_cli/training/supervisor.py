@@ -7,9 +7,9 @@ from dataclasses import replace
 from lenet_cli.backends.backend import Backend
 from lenet_cli.model.edits import views
 from lenet_cli.storage.checkpoint import Best
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import STOP_SIGNALS, signals_deferred
 from lenet_cli.system.errors import Exit, LenetError
-from lenet_cli.system.flags import flag
 from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.events import Listener, Progress
 from lenet_cli.training.keeper import Keeper, Moment
@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, backend: Backend, ranks: Ranks, keeper: Keeper) -> None:
+    def __init__(self, plan: Plan, backend: Backend, ranks: Ranks, keeper: Keeper, inputs: Array) -> None:
         self._plan, self._options, self._ranks, self._keeper = plan, plan.options, ranks, keeper
-        self.trainer = trainer = Trainer(plan, backend, ranks)
+        self.trainer = trainer = Trainer(plan, backend, ranks, inputs)
         self.validation_error: float | None = None
         self._best = plan.start.checkpoint.best if plan.start.checkpoint else None
         self.kept = plan.weights if self._best and plan.options.keep_best else None  # the best network
@@ -40,7 +40,7 @@ class Supervisor:
         with ExitStack() as stack:
             signals = self._loop(listener, stack)
             if trainer.has_diverged:
-                keeper.failures.append(self._divergence())
+                keeper.failures.append(trainer.divergence())
             keeper.end(None if trainer.has_diverged else self._moment(), bool(signals or self._failure))
             self._ranks.total(0)  # a rank that left now would end the job while rank 0 is writing
         if self._failure:
@@ -62,13 +62,6 @@ class Supervisor:
             )
         elif self._validator and self.validation_error is None and not trainer.has_diverged:
             self.validation_error = self._validator.measure(trainer.network(), trainer.recipe.loss).error_rate
-
-    def _divergence(self) -> LenetError:
-        return LenetError(
-            f"training diverged at step {self.trainer.step}, and those weights were not saved; try a "
-            f"{flag('learning_rate')} lower than {self._options.learning_rate:g}",
-            Exit.DIVERGED,
-        )
 
     def _loop(self, listener: Listener, stack: ExitStack) -> list[int]:
         """Returns the signals that stopped it. They are held back until `stack` closes."""

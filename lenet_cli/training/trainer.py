@@ -12,6 +12,8 @@ from lenet_cli.backends.context import TrainingContext, chunk_capacity, require_
 from lenet_cli.backends.sharing import Sharing
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 from lenet_cli.training.chunks import Chunks
 from lenet_cli.training.events import Progress
 from lenet_cli.training.plan import Plan
@@ -26,7 +28,8 @@ MEASURED_BATCHES = 20  # for batch norm's statistics
 class Trainer:
     """Building it allocates and compiles. Every rank makes the same calls."""
 
-    def __init__(self, plan: Plan, backend: Backend, ranks: Ranks) -> None:
+    def __init__(self, plan: Plan, backend: Backend, ranks: Ranks, inputs: Array = None) -> None:
+        """`inputs` are those of the training images, if they are at hand."""
         assert plan.training
         self.plan, self.backend, self.ranks, options = plan, backend, ranks, plan.options
         self.step, self.seconds, self.has_diverged, self._pace = plan.first_step, 0.0, False, 1
@@ -45,12 +48,10 @@ class Trainer:
             backend.write(self.state.learning[0], sharing.own(checkpoint.live))
             backend.write(self.state.moments, sharing.own(checkpoint.moments))
         state = replace(self.state, model=replace(model, nodes=sharing.model.nodes[-len(model.nodes) :]))
-        images, together = (
-            self.inputs(plan.training.images),
-            sharing if ranks.size > 1 and not self._alone else None,
-        )
+        self.images = self.inputs(plan.training.images) if inputs is None else inputs
+        together = sharing if ranks.size > 1 and not self._alone else None
         self.context = TrainingContext(
-            backend, state, self.recipe, self._batch, images, plan.training.labels, together
+            backend, state, self.recipe, self._batch, self.images, plan.training.labels, together
         )
         self._network = -1 if checkpoint else 0, plan.weights  # the latest that was asked for, and its step
 
@@ -95,6 +96,13 @@ class Trainer:
         rates = self._chunks.rates(first, first + sound)
         return Progress(
             first + sound, losses[:sound], errors[:sound], rates, len(losses) * batch_size / elapsed
+        )
+
+    def divergence(self) -> LenetError:
+        return LenetError(
+            f"training diverged at step {self.step}, and those weights were not saved; try a "
+            f"{flag('learning_rate')} lower than {self.plan.options.learning_rate:g}",
+            Exit.DIVERGED,
         )
 
     def network(self) -> Weights:

@@ -14,10 +14,10 @@ from PIL import Image
 from lenet_cli.datasets.checks import announce
 from lenet_cli.datasets.fitting import fit_data, with_classes
 from lenet_cli.datasets.loading import load_data
+from lenet_cli.datasets.past import Past
 from lenet_cli.datasets.sources import Needs, Sources
-from lenet_cli.datasets.splits import divide
+from lenet_cli.datasets.splits import Wishes, divide
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.seen import Seen
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.first_weights import build_model
 
@@ -68,7 +68,7 @@ def load_all(training=True, test=True, like=None, **flags):
     """The training, validation and test sets, fitted to the network `like` if there is one."""
     sources, needs = Sources(**flags), Needs(training, test)
     record, divided = like and like.record, partial(_divided, training=training, test=test)
-    layout, data, record, _, _ = load_data(sources, needs, record, divided)
+    layout, data, record, *_ = load_data(sources, needs, record, divided)
     announce(layout, data)
     if data.training and not like:
         record = with_classes(record, data, None, sources, trains=True)
@@ -77,7 +77,7 @@ def load_all(training=True, test=True, like=None, **flags):
 
 
 def _divided(data, training, test):
-    return divide(data, Seen(), hold_out=test and not data.test, trains=training)
+    return divide(data, Past(), Wishes(training, test))
 
 
 def load(*arguments, **flags):

@@ -76,8 +76,8 @@ def test_warnings(side, caplog):
     digits = DIGITS[:, :side, :side]
     training = digits[:300], ANSWERS[:300]
     assert not warnings(training, (digits[300:], ANSWERS[300:]))
-    unseen, leaked = warnings(training, (digits[297:], np.append(ANSWERS[297:-1], 12)))
+    (unseen,) = warnings(training, (digits[297:], np.append(ANSWERS[297:-1], 12)))
     assert "never seen in training ('12')" in unseen
-    assert leaked.startswith("3 of the 203 test images")
+    assert "3 of the 203 test images are copies" in caplog.text
     (imbalanced,) = warnings((digits[:50], np.repeat([1, 4], [42, 8])), None)
     assert "(84%) are of class '1' and 8 of class '4'" in imbalanced

@@ -111,16 +111,16 @@ def test_numpy_files_are_not_trusted():
     assert_refused("the limit is", train_images="huge.npy")
 
 
-def test_a_tenth_of_each_class_is_held_out_and_found_again(caplog):
+def test_a_part_of_each_class_is_held_out_and_found_again(caplog):
     labels = np.repeat([0, 1, 2], [100, 50, 1])
     write("kaggle/train.csv", csv_text(table(DIGITS[:151], labels)))
     write("kaggle/test.csv", csv_text(row[1:] for row in table()))
     training, test = load(data_dir="kaggle")
-    assert np.bincount(test.labels).tolist() == [10, 5]
+    assert np.bincount(test.labels).tolist() == pytest.approx([20, 10], abs=2)
     assert pairs(training) | pairs(test) == pairs(load(test=False, data_dir="kaggle")[0])
-    assert len(pairs(training)) == len(training) == 136
+    assert len(pairs(training)) == len(training) == 121
     assert_holds(load(training=False, data_dir="kaggle")[1], test.images, test.labels)
-    assert "holding out 15" in caplog.text and "test.csv has no labels" in caplog.text
+    assert "holding out 30" in caplog.text and "test.csv has no labels" in caplog.text
 
 
 def test_t10k_files_come_before_holding_out():

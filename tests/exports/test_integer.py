@@ -190,7 +190,7 @@ def test_the_command_prints_the_error_of_the_c_on_every_test_image(cli, rounded)
 
 @pytest.mark.parametrize("model", ["lenet", "whiten2,gelu,conv6x3s2same,bn,tanh,avgpool2,res8s2,gap"])
 def test_trained_networks_match_on_every_test_image(cli, rounded, model):
-    cli(*PLAIN, f"--model={model}", "--preset=fast", "--save_data")
+    cli(*PLAIN, f"--model={model}", "--preset=fast", "--epochs=1", "--save_data")
     assert cli("export", "net.c", TINY).status == 0
     images = with_extremes(tiny("t10k")[0][:, None])
     assert np.array_equal(run_on(compiled("net"), images)[1], rounded.program.scores(images))

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw
 import lenet_cli
 from lenet_cli import Network
 from lenet_cli.inference import scoring
-from lenet_cli.training import run
+from lenet_cli.training import judging
 from tests.datasets.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import ROOT, SMALL, tiny, write_idx
 
@@ -76,17 +76,18 @@ def write_set(folder, kind, places):
 @pytest.fixture
 def inputs(monkeypatch):
     """For each scoring, the images that reached the network, and whether it averaged views."""
-    found, evaluator, context = [], run.Evaluator, scoring.InferenceContext
+    found, tested, context = [], judging.outputs_of, scoring.InferenceContext
 
-    def noting(real, images_at):
-        def spy(*given):
-            found.append((sorted(image.tobytes() for image in given[images_at]), len(given[-1])))
-            return real(*given)
+    def note(images, views):
+        found.append((sorted(image.tobytes() for image in images), len(views)))
 
-        return spy
+    def first_only(*given):  # a run goes on to score some training images
+        if not found:
+            note(given[2], given[-1])
+        return tested(*given)
 
-    monkeypatch.setattr(run, "Evaluator", noting(evaluator, 2))
-    monkeypatch.setattr(scoring, "InferenceContext", noting(context, 2))
+    monkeypatch.setattr(judging, "outputs_of", first_only)
+    monkeypatch.setattr(scoring, "InferenceContext", lambda *given: (note(*given[2:]), context(*given))[1])
     return found
 
 
@@ -113,7 +114,7 @@ def test_all_agree_over_random_pictures_and_flags(cli, inputs, seed):
     assert by_run[1] == by_predict[1] and set(by_run[0]) <= set(by_predict[0])
     assert evaluated["test_errors"] == tested["test_errors"]
     assert all(predicted[each["file"]] == each["answer"] for each in evaluated["mistakes"])
-    if has_test_set:
+    if has_test_set and not tested["test_copies"]:
         assert (
             sum(Path(file).parent.name != label for file, label in predicted.items()) == tested["test_errors"]
         )
@@ -122,7 +123,9 @@ def test_all_agree_over_random_pictures_and_flags(cli, inputs, seed):
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.endswith("png") and "ink.png" not in kind])
 def test_a_file_of_arrays_gets_one_answer_too(cli, inputs, kind):
     test = np.array([KINDS[kind](digit, place) for place, digit in enumerate(DIGITS[:9])])
-    training = DIGITS[9:99] if test.ndim == 3 and test.dtype == np.uint8 else test.repeat(2, 0)
+    training = DIGITS[9:99]
+    if test.ndim > 3 or test.dtype != np.uint8:
+        training = np.array([KINDS[kind](digit, place) for place, digit in enumerate(training)])
     np.savez("train.npz", x=training, y=ANSWERS[: len(training)])
     np.savez("test.npz", x=test, y=ANSWERS[:9])
     assert cli(*RUN, "--train_images=train.npz", "--test_images=test.npz").status == 0

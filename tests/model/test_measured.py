@@ -44,11 +44,19 @@ def test_blank_images_give_finite_weights(word):
 
 @pytest.mark.parametrize("word", ["whiten2", "normalise"])
 def test_the_layer_is_measured_without_validation_images_and_never_changes(word):
-    labels, flags = np.arange(300) % 2, FLAGS | {"model": f"{word},bn", "validation": 100}
+    labels, flags = (
+        np.arange(300) % 2,
+        FLAGS
+        | {
+            "model": f"{word},bn",
+        },
+    )
     changed = PHOTOS.copy()
-    changed[np.random.RandomState(0).permutation(300)[:100]] //= 2
-    short = lenet_cli.train((PHOTOS, labels), iterations=1, **flags).network.weights
-    longer = lenet_cli.train((changed, labels), iterations=9, ema=0.5, **flags).network.weights
+    changed[200:] //= 2
+    for name, images in (("short", PHOTOS), ("longer", changed)):
+        np.savez(name, x_train=images[:200], y_train=labels[:200], x_val=images[200:], y_val=labels[200:])
+    short = lenet_cli.train(data_dir="short.npz", iterations=1, **flags).network.weights
+    longer = lenet_cli.train(data_dir="longer.npz", iterations=9, ema=0.5, **flags).network.weights
     for name in short.keys() - {"bn1.mean", "bn1.variance"}:
         assert np.array_equal(short[name], longer[name]) == name.startswith(word[:6]), name
 

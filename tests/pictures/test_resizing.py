@@ -118,7 +118,7 @@ def test_dim_pictures_are_recognised_as_the_arrays_that_were_trained_on(cli):
         Path(f"dim/{label}").mkdir(parents=True, exist_ok=True)
         Image.fromarray(images[number]).save(f"dim/{label}/{number}.png")
     flags = "--train_images=dim.npz", "--test_images=dim", "--pixel_max=16", "--image_size=40"
-    assert "20 of the 20 test images are also training images" in cli(*TRAIN, *flags).err
+    assert "20 of the 20 test images are copies" in cli(*TRAIN, *flags).err
 
 
 def test_a_saved_size_beats_a_presets_and_one_colour_array_is_one_image(cli):
@@ -140,15 +140,15 @@ def test_a_fit_alone_gives_test_images_the_size_of_the_training_images():
     framed = np.pad(images, ((0, 0), (0, 0), (9, 9)), constant_values=255), labels
     with pytest.raises(lenet_cli.LenetError, match='fit="stretch"'):
         lenet_cli.train((images, labels), framed, **flags)
-    assert lenet_cli.train((images, labels), framed, fit="crop", **flags).test_images == len(images)
+    assert lenet_cli.train((images, labels), framed, fit="crop", **flags).test_copies == len(images)
     network = lenet_cli.train((images, labels), image_size=(7, 9), classify=0, **flags).network
     assert network.weights["ip1"].shape == (5, 63)
 
 
-def test_shrinking_large_photos_by_default_is_pointed_out(cli):
-    write_photos([(48, 48), (48, 48), *((300 + more, 200) for more in range(22))])
-    assert "shrunk to 28x28" in cli(*TRAIN, "--data_dir=photos", "--quiet").err
-    assert "shrunk" not in cli(*TRAIN, "--data_dir=photos", "--image_size=28").err
+def test_large_photos_keep_their_proportions_and_only_the_original_job_shrinks_them_to_28(cli):
+    write_photos([(48, 48), (48, 48), *((390 + more, 100) for more in range(22))])
+    assert "images of 32x128" in cli(*TRAIN, "--data_dir=photos").err
+    assert "images of 28x28" in cli(*TRAIN, "--data_dir=photos", "--preset=original").err
 
 
 @pytest.mark.parametrize("size", ["0", "64x", "3x4x5", "513", "1e3", "-5", "9" * 5000])

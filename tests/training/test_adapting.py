@@ -23,7 +23,7 @@ NAMES = np.array(["even", "odd"])[DIGITS % 2]
 @pytest.fixture
 def base():
     flags = {"model": MODEL, "init": "he", "iterations": 3, "checkpoint": "base.safetensors"}
-    network = lenet_cli.train(tiny(), **flags, **FLAGS).network
+    network = lenet_cli.train(tiny("t10k"), **flags, **FLAGS).network
     network.save("base")
     return network.weights
 

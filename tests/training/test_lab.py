@@ -170,7 +170,7 @@ def test_a_layers_name_must_be_free(name):
         ({"xyzzy": 1}, "see docs/flags.md"),
         ({"batch_size": 0}, "^batch_size: 0 is out of range"),
         ({"iterations": 1, "epochs": 1}, "^iterations and epochs both"),
-        ({"keep_best": True}, "add validation=0.1$"),
+        ({"validation": 10**6}, "^validation: 1,000,000 leaves none"),
     ],
 )
 def test_errors_name_keywords(flags, words):

@@ -3,6 +3,7 @@
 import random
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from PIL import Image
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.inference import scoring
 from lenet_cli.model.seen import fingerprints_of
-from lenet_cli.training import run, supervisor
+from lenet_cli.training import judging, run, supervisor
 from tests.datasets.samples import ANSWERS, DIGITS, write_folders, write_pets
 
 RUN = (
@@ -22,9 +23,9 @@ RUN = (
     "--shuffle",
     "--random_seed=1",
 )
+NONE = SimpleNamespace(images=np.zeros((0, 1, 12, 12)))
 SAVE = (*RUN, "--data_dir=set", "--save_data", "--weights_dir=net")
 EVALUATE = ("evaluate", "--data_dir=set", "--weights_dir=net", "--json")
-DOUBT = "cannot be known"
 
 
 class Pictures:
@@ -36,7 +37,7 @@ class Pictures:
 
     @staticmethod
     def serials(images):
-        bits = images[:, 0, 1::3, 1::3].reshape(len(images), -1) > 128
+        bits = images[:, 0, 1::3, 1::3].reshape(len(images), 16) > 128
         return set((bits @ (1 << np.arange(16))).tolist())
 
     def _path(self, folder, suffix=".png"):
@@ -63,25 +64,31 @@ class Pictures:
         for path in self._some(20):
             path.rename(self._path(path.parent, path.suffix))
 
+    def _copies(self, count):
+        """Some pictures, with every copy of them."""
+        chosen = {self._serial(path) for path in self._some(count)}
+        return [path for path in sorted(Path("set").rglob("*.*")) if self._serial(path) in chosen]
+
+    def _serial(self, path):
+        return min(self.serials(np.array(Image.open(path))[None, None]))
+
     def relabel(self):
-        for path in self._some(4):
-            path.rename(self._path(f"set/{self.random.choice('abc')}", path.suffix))
+        folder = f"set/{self.random.choice('abc')}"
+        for path in self._copies(4):
+            path.rename(self._path(folder, path.suffix))
 
     def copy(self):
         for path in self._some(15):
             shutil.copy(path, self._path(path.parent, path.suffix))
 
+    def save_again(self):
+        for path in self._some(15):
+            Image.open(path).save(self._path(path.parent, ".jpg"), quality=90)
+
     def retouch(self):
         """Every copy of a picture is edited alike, so that it leaves no original behind."""
-        chosen = self.serials(
-            np.array(
-                [[Image.open(path)] for path in self._some(self.random.choice([3, 99]))]
-                or np.zeros((0, 1, 12, 12))
-            )
-        )
-        for path in sorted(Path("set").rglob("*.*")):
-            if self.serials((image := np.array(Image.open(path)))[None, None]) <= chosen:
-                Image.fromarray(image + np.uint8(1)).save(path)
+        for path in self._copies(self.random.choice([3, 99])):
+            Image.fromarray(np.array(Image.open(path)) + np.uint8(1)).save(path, quality=95)
 
 
 @pytest.fixture
@@ -96,15 +103,17 @@ def watched(monkeypatch):
     monkeypatch.setattr(
         TrainingContext, "train", spy(train, "trained", lambda c, k, *_: c.feed.images[k.indices.ravel()])
     )
-    for module in (supervisor, run):
-        monkeypatch.setattr(module, "Evaluator", spy(evaluator, "scored", lambda *each: each[2]))
+    monkeypatch.setattr(supervisor, "Evaluator", spy(evaluator, "scored", lambda *each: each[2]))
+    monkeypatch.setattr(
+        run, "judge", spy(judging.judge, "scored", lambda plan, *_: (plan.test or NONE).images)
+    )
     monkeypatch.setattr(scoring, "probability_batches", spy(batches, "scored", lambda *each: each[1]))
     return images
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(20))
 def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
-    pictures, known, quiet_results = Pictures(seed), set(), 0
+    pictures, known, results = Pictures(seed), set(), 0
     choose = pictures.random.choice
     edits = [
         pictures.add,
@@ -112,6 +121,7 @@ def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
         pictures.rename,
         pictures.relabel,
         pictures.copy,
+        pictures.save_again,
         pictures.retouch,
     ]
     for step in range(14):
@@ -138,12 +148,11 @@ def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
             assert "has trained on its images" in outcome.err or "different data" in outcome.err
         else:
             known = trained if command == "new" else known | trained
-            warned = DOUBT in outcome.err or "validation images are also training images" in outcome.err
-            assert warned or not scored & known, (step, command)
-            quiet_results += bool(scored) and not warned
+            assert not scored & known, (step, command)
+            results += bool(scored)
         for _ in range(choose([0, 1, 2])):
             choose(edits)()
-    assert quiet_results  # warning every time would pass too
+    assert results  # refusing every time would pass too
 
 
 def test_deleting_a_picture_does_not_draw_the_test_set_anew(cli, watched):
@@ -153,7 +162,7 @@ def test_deleting_a_picture_does_not_draw_the_test_set_anew(cli, watched):
     next(path for path in Path("set/0").iterdir() if Image.open(path).tobytes() not in held_out).unlink()
     outcome = cli(*EVALUATE)
     assert {image.tobytes() for image in watched["scored"].pop()} == held_out
-    assert outcome.json["test_errors"] == first["test_errors"] and DOUBT not in outcome.err
+    assert outcome.json["test_errors"] == first["test_errors"]
 
 
 def test_after_training_on_everything_only_new_images_are_held_out(cli):
@@ -162,21 +171,23 @@ def test_after_training_on_everything_only_new_images_are_held_out(cli):
     assert cli(*SAVE, "--pretrained").refused(3, "has trained on its images", "--test_images")
     assert cli(*EVALUATE).refused(3, "has trained on its images")
     assert cli("export", "net.h", *EVALUATE[1:3]).status == 0
-    write_folders("set/new", DIGITS[100:140], ANSWERS[100:140] % 2)
-    for label in "01":
-        Path("set/new", label).rename(Path("set", label, "new"))
-    assert cli(*SAVE, "--pretrained", "--json").json["test_images"] == 4
+    write_folders("new", DIGITS[100:140], ANSWERS[100:140] % 2)
+    for path in Path("new").glob("*/*"):
+        path.rename(Path("set", path.parent.name, f"new{path.name}"))
+    assert cli(*SAVE, "--pretrained", "--json").json["test_images"] in range(4, 9)
 
 
-def test_a_named_test_set_that_was_trained_on_gets_a_warning(cli):
+def test_a_named_test_set_loses_the_images_that_were_trained_on(cli):
     write_folders("set", DIGITS[:100], ANSWERS[:100] % 2)
-    cli(*SAVE)
-    assert "90 of the 100 test images are also training images" in cli(*EVALUATE, "--test_images=set").err
+    tested = cli(*SAVE, "--json").json
+    found = cli(*EVALUATE, "--test_images=set").json
+    assert (found["test_copies"], found["test_error"]) == (100 - tested["test_images"], tested["test_error"])
 
 
 @pytest.mark.parametrize("loss", ["model.seen", "damaged", "other weights"])
 def test_a_network_with_no_record_of_what_it_has_seen_needs_a_named_test_set(cli, loss):
     write_pets("set")
+    write_folders("other", DIGITS[400:420], ANSWERS[400:420] % 2)
     cli(*SAVE)
     record = Path("net/model.seen")
     if loss == "other weights":
@@ -185,7 +196,7 @@ def test_a_network_with_no_record_of_what_it_has_seen_needs_a_named_test_set(cli
         record.unlink() if loss == "model.seen" else record.write_bytes(record.read_bytes()[::-1])
     for command in (EVALUATE, (*SAVE, "--pretrained")):
         assert cli(*command).refused(3, "no record of what it has trained on", "--test_images")
-        assert cli(*command, "--test_images=set").status == 0
+        assert cli(*command, "--test_images=other").status == 0
     assert cli(*EVALUATE).refused(3, "no record")
 
 

@@ -14,12 +14,10 @@ def test_the_cifar_presets_keep_their_budgets(name, budget):
     assert 3 * Model.build(preset["model"], (3, 32, 32), 10).flops * images <= budget
 
 
-def test_cifar_learns_grey_digits_and_warns_against_mirroring_them(caplog):
+def test_cifar_learns_grey_digits_and_does_not_mirror_them(caplog):
     flags = {"preset": "cifar", "backend": "cpu", "random_seed": 1, "batch_size": 25}
-    assert lenet_cli.train(tiny(), tiny("t10k"), flip=False, iterations=80, **flags).test_error < 0.1
-    assert "flip=False" not in caplog.text
-    lenet_cli.train(tiny(), iterations=1, **flags | {"backend": "reference", "batch_size": 2, "classify": 0})
-    assert "flip=False" in caplog.text
+    assert lenet_cli.train(tiny(), tiny("t10k"), iterations=80, **flags).test_error < 0.1
+    assert "not mirrored" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["cifar", "cifar_best"])

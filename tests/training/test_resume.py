@@ -180,7 +180,9 @@ def test_a_part_that_was_trained_on_is_not_passed_off_as_held_out(cli):
             "--save_data",
             f"--checkpoint=c{classify}",
         )
-        assert ("means nothing" in cli("evaluate", "--train_images=set.npz").err) == (classify == 0)
+        assert ("has trained on its images" in cli("evaluate", "--train_images=set.npz").err) == (
+            classify == 0
+        )
     assert cli("--resume=c0", "--classify=-1").refused(3, "--test_images")
     write_idx("new", "t10k", *tiny("t10k"))
     flags = "--backend=reference", "--test_images=new/t10k-images-idx3-ubyte", "--json"

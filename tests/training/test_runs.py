@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import lenet_cli
+from lenet_cli.inference.network import weights_of
 from lenet_cli.storage.log_file import read_log
 from lenet_cli.training import events
 from lenet_cli.training.bar import Bar
@@ -98,7 +99,7 @@ def test_patience_stops_that_many_validations_after_the_best():
     _, errors = validations(lenet_cli.train(**JUMPY))
     count = next(n for n in range(1, len(errors)) if errors[:n].argmin() == n - 3)
     result = lenet_cli.train(**JUMPY, patience=2)
-    assert (result.iterations, result.validation_error) == (4 * count, errors[count - 1])
+    assert (result.iterations, result.validation_error) == (4 * count, errors[count - 3])
 
 
 @pytest.mark.parametrize("more", [{}, {"ema": 0.5}, {"patience": 3}])
@@ -113,7 +114,8 @@ def test_the_best_the_patience_and_the_history_survive_resuming(more, stop):
 
 @pytest.mark.parametrize("flag", ["--keep_best", "--patience=2"])
 def test_the_test_set_never_chooses(cli, flag):
-    assert cli(TINY, flag).refused(1, "--validation=0.1")
+    said = cli(*SMALL, flag, "--validate_every=2").err
+    assert "Validation data: 50 images" in said and "Keeping the weights of step" in said
 
 
 def test_validation_takes_a_share(cli):
@@ -126,10 +128,11 @@ def test_validation_takes_a_share(cli):
 def test_the_history_holds_the_errors_and_losses_of_the_weights(backend):
     images, labels = tiny()
     flags = {"model": "dense16,relu", "init": "he", "backend": backend, "random_seed": 1, "classify": 0}
-    network = lenet_cli.train(tiny(), iterations=30, **flags).network
+    network = lenet_cli.train(tiny(), iterations=30, validation=100, **flags).network
     still = {"learning_rate": 0, "iterations": 4, "batch_size": 100, "log": "log.csv"}
     history = lenet_cli.train(tiny(), network=network, validation=100, **still, **flags).history
-    rows = network.probabilities(images)
+    rows = network.probabilities(images) ** weights_of(network).record.temperature
+    rows /= rows.sum(axis=1, keepdims=True)
     # An epoch and the validation together cover every image once.
     errors = [*history["training_error"], history["validation_error"][-1]]
     assert np.mean(errors) == pytest.approx(np.mean(rows.argmax(axis=1) != labels))

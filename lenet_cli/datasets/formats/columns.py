@@ -37,6 +37,7 @@ class Columns:
     split: int | None
     labels: Sequence[int] = ()  # one column, or one for each class of one-hot labels
     is_asked: bool = False  # whether the user has named that column
+    group: int | None = None
 
     def title(self, column: int) -> str:
         return f"column {column + 1:,}" + (f" ({self.header[column][:40]!r})" if self.header else "")
@@ -48,16 +49,16 @@ class Columns:
         return [cells[column] for cells in self.sample]
 
     def others(self, *taken: int) -> list[int]:
-        """Without the split, and those that name rows."""
+        """Without the split, the group, and those that name rows."""
         titles = [name.lower() for name in self.header] or ["column"] * self.width
         return [
             place
             for place, name in enumerate(titles)
-            if place not in (*taken, self.split) and name not in ROW_NAMES
+            if place not in (*taken, self.split, self.group) and name not in ROW_NAMES
         ]
 
     def asked(self, name: str | None) -> int | None:
-        """The column that --label_column names, by its title or else by its number from 1."""
+        """The column that a flag names, by its title or else by its number from 1."""
         titles = [folded(title) for title in self.header]
         if name and folded(name) in titles:
             return titles.index(folded(name))
@@ -180,6 +181,10 @@ class Columns:
         kept = [place for place, label in enumerate(labels) if isinstance(label, str)]
         return np.array([labels[place] for place in kept], np.int32 if are_numbers else str), np.array(kept)
 
+    def group_of(self, cells: list[str]) -> str:
+        cell = "" if self.group is None else cells[self.group].strip()
+        return "" if cell.lower() in _MISSING else cell
+
     def split_of(self, number: int, cells: list[str]) -> Split | None:
         """True and false are of fastai's `is_valid`. Competitors tune on the public test set."""
         if self.split is None:
@@ -201,10 +206,13 @@ class Columns:
         return replace(self, labels=candidates[:1])
 
 
-def find_columns(file: File, header: list[str], sample: list[list[str]], width: int = 0) -> Columns:
+def find_columns(
+    file: File, header: list[str], sample: list[list[str]], group_by: str | None, width: int = 0
+) -> Columns:
     """With the split's: one that is called so, or that holds nothing but the names of splits."""
     width = width or len(header) or Counter(map(len, sample)).most_common(1)[0][0]
     columns = Columns(file, header, width, [cells + [""] * (width - len(cells)) for cells in sample], None)
+    columns = replace(columns, group=columns.asked(group_by))
     for column, name in enumerate(map(str.lower, header)):
         if name == "is_valid" or (name in _SPLIT_NAMES and any(map(split_of, columns.values(column)))):
             return replace(columns, split=column)

@@ -50,7 +50,8 @@ def read_parquet(file: File, split: Split | None, sources: Sources, labelled: bo
         labels, kept = columns.as_array(
             [columns.label(rows[place]) for place in places], (places + 1).tolist()
         )
-        return Stored(images, labels, _class_names(table, columns), None if kept is None else places[kept])
+        kept = None if kept is None else places[kept]
+        return Stored(images, labels, _class_names(table, columns), kept, [*map(columns.group_of, rows)])
 
 
 def splits_in_parquet(file: File, sources: Sources) -> dict[Split | None, bool]:
@@ -118,7 +119,9 @@ def _notes(file: File, table: Any, sources: Sources) -> tuple[Columns, list[list
     header = header if len(images) == 1 else names
     records = table.read(names, use_threads=False).to_pylist()
     rows = [["" if each.get(name) is None else str(each[name]) for name in header] for each in records]
-    columns = find_columns(file, header, rows[:: len(rows) // _SAMPLE + 1], len(header) or 1)
+    columns = find_columns(
+        file, header, rows[:: len(rows) // _SAMPLE + 1], sources.group_by, len(header) or 1
+    )
     others = [each for each in columns.others() if header and not header[each].startswith(("__", "coarse_"))]
     named = [each for each in others if len({*columns.values(each)}) < len(rows) or len(rows) < _SAMPLE / 10]
     return columns.with_labels(named, sources.label_column), rows

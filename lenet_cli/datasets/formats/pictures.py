@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing
@@ -15,6 +16,7 @@ from lenet_cli.datasets.dataset import Dataset, close_gaps, describe
 from lenet_cli.datasets.decoding import content_of, each_picture
 from lenet_cli.datasets.files import File
 from lenet_cli.datasets.limits import SEVERAL_CLASSES, Odd, are_few, leave_out
+from lenet_cli.datasets.order import interleaved
 from lenet_cli.datasets.pixels import Images, require_room
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import Record
@@ -24,10 +26,9 @@ from lenet_cli.pictures.levels import beyond
 from lenet_cli.pictures.preparing import surveyed
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.flags import flag
 
 MAX_SIDE = 128  # of pictures that keep their size
-_USUAL_SIDE = 28
+_ORIGINAL_SIDE, _USUAL_SIDE = 28, 64  # of the others: as in lenet.cu, and at most, on average
 _SAMPLE = 32  # pictures that the size is chosen from
 
 log = logging.getLogger(__name__)
@@ -43,12 +44,13 @@ def read_pictures(
 ) -> tuple[Dataset, Record]:
     """Only resized, whatever the preparation. With `measures`, they decide the levels and the background."""
     channels, height, width = record.shape
-    height, width = (height, width) if height else _choose_size(files, source)
-    record = replace(record, shape=(channels, height, width))
+    order = interleaved(labels)
     images, resized = _allocate(source, len(files), (channels or 1, height, width)), 0
     damaged, backgrounds, extremes, strange = dict[int, LenetError](), set(), [], []
 
-    with closing(each_picture(files, source, partial(surveyed, record=record))) as results:
+    with closing(
+        each_picture([files[each] for each in order], source, partial(surveyed, record=record))
+    ) as results:
         for place, result in results:
             if isinstance(result, LenetError):
                 damaged[place] = result
@@ -56,7 +58,7 @@ def read_pictures(
                     break
                 continue
             if result.is_beyond and not measures:
-                strange.append(files[place])
+                strange.append(files[order[place]])
             image, resized = result.image, resized + result.was_resized
             if len(image) > images.shape[1] and (image != image[0]).any():  # the first one with any colour
                 grey, images = images, _allocate(source, len(files), (3, height, width))
@@ -66,7 +68,7 @@ def read_pictures(
             extremes += [(*result.extremes, result.is_deep)] if result.extremes else []
     what = "that cannot be read" if are_few(len(damaged), len(files)) else "or more that cannot be read"
     unreadable = Odd(what, str(next(iter(damaged.values()), "")))
-    leave_out(source, len(files), ((unreadable, files[place]) for place in sorted(damaged)))
+    leave_out(source, len(files), ((unreadable, files[order[place]]) for place in sorted(damaged)))
     if 2 * len(strange) > len(files):
         raise LenetError(
             f"{source}: in {len(strange):,} pictures such as {strange[0]}, {beyond(record.levels)}"
@@ -83,7 +85,9 @@ def read_pictures(
     if measures and len(backgrounds := backgrounds - {None}) == 1:
         record = replace(record, background=backgrounds.pop())
     images = close_gaps(images, kept) if damaged else images
-    dataset = Dataset(images, labels[kept], source, names, names is None, files=files, places=kept)
+    dataset = Dataset(
+        images, labels[order[kept]], source, names, names is None, files=files, places=order[kept]
+    )
     dataset = replace(dataset, originals=files if resized else None)
     return _in_one_class(dataset), replace(record, shape=dataset.shape)
 
@@ -107,23 +111,29 @@ def _in_one_class(dataset: Dataset) -> Dataset:
     return dataset.subset(np.delete(np.arange(len(dataset)), np.concatenate(groups)), in_place=True)
 
 
-def _choose_size(files: Sequence[File], source: object) -> tuple[int, int]:
-    """The size that most pictures have, if there is one and it is small."""
+def usual_size(files: Sequence[File], source: object) -> tuple[int, int, bool]:
+    """The height and the width of most pictures, and True; or else the medians."""
     sizes: Counter[tuple[int, int]] = Counter()
-    for start in itertools.takewhile(lambda _: not sizes, range(0, min(len(files), 8 * _SAMPLE), _SAMPLE)):
-        results = each_picture(files[start : start + _SAMPLE], source, size_of)
+    step = len(files) // _SAMPLE + 1
+    for start in itertools.takewhile(lambda _: not sizes, range(min(step, 8))):
+        results = each_picture(files[start::step], source, size_of)
         sizes.update(size for _, size in results if not isinstance(size, LenetError))
     for (height, width), count in sizes.most_common(1):
-        if 2 * count > sizes.total() and max(width, height) <= MAX_SIDE:
-            return height, width
-        height, width = sorted(sizes.elements(), key=min)[sizes.total() // 2]
-        if min(width, height) > 2 * _USUAL_SIDE:
-            log.warning(
-                f"{source}: pictures as large as {describe((1, height, width))} are shrunk to "
-                f"{_USUAL_SIDE}x{_USUAL_SIDE}, which loses most of their detail; to keep more, give a size "
-                f"such as {flag('image_size', 64)}"
-            )
-    return _USUAL_SIDE, _USUAL_SIDE
+        if 2 * count > sizes.total():
+            return height, width, True
+    height, width = np.median([*sizes.elements()] or [(_ORIGINAL_SIDE,) * 2], axis=0).round().tolist()
+    return int(height), int(width), False
+
+
+def choose_size(files: Sequence[File], source: object, keeps_detail: bool) -> tuple[int, int]:
+    height, width, is_common = usual_size(files, source)
+    if is_common and max(height, width) <= MAX_SIDE:
+        return height, width
+    if not keeps_detail:
+        return _ORIGINAL_SIDE, _ORIGINAL_SIDE
+    scale = min(1, _USUAL_SIDE / math.sqrt(height * width))
+    height, width = (min(max(round(side * scale), _ORIGINAL_SIDE), 2 * MAX_SIDE) for side in (height, width))
+    return height, width
 
 
 def _allocate(source: object, count: int, shape: Shape) -> Images:

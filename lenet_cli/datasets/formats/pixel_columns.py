@@ -16,6 +16,7 @@ from lenet_cli.datasets.files import File
 from lenet_cli.datasets.formats.columns import LABEL_NAMES, Columns, find_columns
 from lenet_cli.datasets.formats.rows import NUMBER, Row, number_in
 from lenet_cli.datasets.names import listed, words
+from lenet_cli.datasets.sources import Sources
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -57,7 +58,7 @@ def unpacked(rows: Iterator[Row]) -> Iterator[Row]:
         yield row
 
 
-def find_form(file: File, head: list[Row], asked: str | None) -> tuple[Form, int]:
+def find_form(file: File, head: list[Row], sources: Sources) -> tuple[Form, int]:
     """Also how many of the rows are titles and header."""
     table = [row.cells for row in head]
     widest = max(map(len, table), default=0)
@@ -74,7 +75,7 @@ def find_form(file: File, head: list[Row], asked: str | None) -> tuple[Form, int
             f"{file}: the header has {len(header):,} cells and row {head[first].number:,} has {width:,}; "
             "give every column a name"
         )
-    form = _assign(find_columns(file, header, table[first:]), asked)
+    form = _assign(find_columns(file, header, table[first:], sources.group_by), sources.label_column)
     names = [header[each] for each in form.pixels if header]
     if 0 < len(names) < _FEW_PIXELS and not all(re.search(r"\d", name) for name in names):
         has_text = any(number_in(form.columns.sample[0][each]) is None for each in form.pixels)

@@ -58,9 +58,9 @@ def with_labels(stored: Stored, file: File, role: Split, sources: Sources) -> St
         case "table":
             from lenet_cli.datasets.formats.tables import read_table_labels
 
-            labels, kept, count = read_table_labels(file, sources)
-            require_equal_counts(len(stored.images), count, str(file))
-            return stored._replace(labels=labels, kept=kept)
+            labels, kept, groups = read_table_labels(file, sources)
+            require_equal_counts(len(stored.images), len(groups), str(file))
+            return stored._replace(labels=labels, kept=kept, groups=groups)
     raise LenetError(f"{file} holds {kind} data, not labels; give an IDX, NumPy or CSV file")
 
 

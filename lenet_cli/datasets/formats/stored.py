@@ -11,3 +11,4 @@ class Stored(NamedTuple):
     labels: Array = None
     class_names: tuple[str, ...] | None = None  # of numbered labels
     kept: Array = None  # the places of the images that `labels` belong to, if some may have been left out
+    groups: Array = None  # the cells of --group_by's column, for all the images

@@ -35,7 +35,7 @@ def read_table(file: File, split: Split | None, sources: Sources, record: Record
         form = settle_ends(form, rows)
     columns, white = form.columns, max(255, LEEWAY * int(record.levels[1]) if record.levels else 0)
     limits = (-1, 1) if form.is_signed else (0, white)
-    blocks, labels, numbers = [], list[str | Odd](), list[int]()
+    blocks, labels, numbers, groups = [], list[str | Odd](), list[int](), list[str]()
     with _open_table(file, sources) as (_, rows), progress(f"Reading {file}", "rows") as bar:
         rows = (row for row in rows if _split_of(columns, row) == split) if split else rows
         while block := [*itertools.islice(rows, max(1, _BLOCK // columns.width))]:
@@ -45,17 +45,21 @@ def read_table(file: File, split: Split | None, sources: Sources, record: Record
                 for row in block
                 if labelled and columns.labels
             )
+            if columns.group is not None:
+                groups += (columns.group_of(_cells(columns, row, columns.group)) for row in block)
             numbers += (row.number for row in block)
             require_within_limits(file, len(numbers), len(numbers) * blocks[-1][0].nbytes)
             bar.update(len(block))
-    if unused := sorted({*range(columns.width)} - {*form.pixels, *columns.labels, columns.split}, key=int):
+    if unused := sorted(
+        {*range(columns.width)} - {*form.pixels, *columns.labels, columns.split, columns.group}, key=int
+    ):
         log.info("%s: left out %s", file, listed([*map(columns.title, unused)]))
     pixels = np.concatenate(blocks, dtype=np.float32 if record.levels else None)
     if pixels.dtype == np.uint8 and not record.pixel_max and pixels.max() == 1:  # or 1.0: text cannot tell
         log.info("%s: every pixel is 0 or 1, so 1 was read as white", file)
         pixels *= 255
     values, kept = columns.as_array(labels, numbers)
-    return Stored(pixels, values, kept=kept)
+    return Stored(pixels, values, kept=kept, groups=groups)
 
 
 def splits_in_table(file: File, sources: Sources) -> dict[Split | None, bool]:
@@ -67,8 +71,8 @@ def splits_in_table(file: File, sources: Sources) -> dict[Split | None, bool]:
     )
 
 
-def read_table_labels(file: File, sources: Sources) -> tuple[Array | None, Array | None, int]:
-    """From a column or from one-hot rows. Also the places of those kept, and the count."""
+def read_table_labels(file: File, sources: Sources) -> tuple[Array | None, Array | None, list[str]]:
+    """From a column or from one-hot rows. Also the places of those kept, and every row's group."""
     with open_rows(file, sources.encoding) as (mark, lines):
         rows = [*itertools.islice(lines, HEAD_ROWS)] or [Row(1, "")]
         if len(rows[-1].cells) >= _FEWEST_PIXELS and {*map(number_in, rows[-1].cells)} - {0, 1}:
@@ -85,19 +89,20 @@ def read_table_labels(file: File, sources: Sources) -> tuple[Array | None, Array
     )
     if not first and all(number_in(cells[-1]) is not None for cells in head[len(head) // 2 :]):
         first = next(place for place, cells in enumerate(head) if number_in(cells[-1]) is not None)
-    columns = find_columns(file, head[first - 1] if first else [], head[first:])
+    columns = find_columns(file, head[first - 1] if first else [], head[first:], sources.group_by)
     columns = columns.with_labels(columns.others(), sources.label_column)
     if not columns.labels:
         raise LenetError(f"{file} has no column of labels; name one with {flag('label_column')}")
-    labels = [columns.label(columns.padded(row.cells)) for row in rows[first:]]
-    return *columns.as_array(labels, [row.number for row in rows[first:]]), len(labels)
+    cells = [columns.padded(row.cells) for row in rows[first:]]
+    labels, kept = columns.as_array([*map(columns.label, cells)], [row.number for row in rows[first:]])
+    return labels, kept, [*map(columns.group_of, cells)]
 
 
 @contextmanager
 def _open_table(file: File, sources: Sources) -> Iterator[tuple[Form, Iterator[Row]]]:
     with open_rows(file, sources.encoding) as (_, lines):
         head = [*itertools.islice(rows := unpacked(lines), HEAD_ROWS)]
-        form, first = find_form(file, head, sources.label_column)
+        form, first = find_form(file, head, sources)
         yield form, itertools.chain(head[first:], rows)
 
 

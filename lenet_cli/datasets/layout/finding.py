@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def find_layout(sources: Sources, needs: Needs, record: Record | None = None) -> Layout:
     """`record` is the network's."""
     finder, training, validation, test = None, None, None, None
-    with _needed(any(needs), for_testing=not needs.training):
+    with _needed(needs.training or needs.test, for_testing=not needs.training):
         finder = _Finder(sources, needs, frozenset(record.class_names or () if record else ()))
     if not finder:
         return Layout()
@@ -83,7 +83,7 @@ class _Finder:
             self.folder = fetch(sources.dataset, needs.training, needs.test and not sources.test_images)
         elif not sources.name_data and not has_mnist(self.folder):
             self.folder = BUNDLED_MNIST
-            if any(needs):
+            if needs.training or needs.test:
                 log.info(
                     "No data was named, and the working folder has no MNIST files: using the bundled MNIST"
                 )

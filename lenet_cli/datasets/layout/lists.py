@@ -34,6 +34,7 @@ _SAMPLE, _WIDEST = 200, 2000  # rows and cells by which the columns are told
 class Lists:
     labels: dict[File, str | Odd] = field(default_factory=dict)
     splits: dict[File, Split] = field(default_factory=dict)
+    groups: dict[File, str] = field(default_factory=dict)
     tables: list[File] = field(default_factory=list)  # that said anything
     unplaced: list[Sample] = field(default_factory=list)  # the rows that mean no picture, or several
 
@@ -91,7 +92,7 @@ def read_lists(
         if is_named and not rows:
             cause = mismatch(listing, [table]) or "give a table of their file names and labels"
             raise LenetError(f"{table} gives none of the pictures in {listing.root} a label: {cause}")
-        for cell, label, split, clash in rows:
+        for cell, label, split, group, clash in rows:
             if len(found := index.find(cell, table.parts[:-1], split)) != 1:
                 if not spare.knows(cell):
                     lists.unplaced.append(
@@ -99,6 +100,8 @@ def read_lists(
                     )
                 continue
             picture = found[0].file
+            if group:
+                lists.groups[picture] = group
             if label and lists.labels.setdefault(picture, label) != label:
                 lists.labels[picture] = clash
             if split and lists.splits.setdefault(picture, split) != split:  # it is then not trained on
@@ -135,17 +138,17 @@ def mismatch(listing: Listing, tables: list[File]) -> str:
 
 def _rows(
     table: File, index: _Index, own_split: Split | None, classes: Collection[str], sources: Sources
-) -> Iterator[tuple[str, str | Odd | None, Split | None, Odd]]:
-    """Each row's picture, label and split, and what a second label would mean. None if it is no list."""
+) -> Iterator[tuple[str, str | Odd | None, Split | None, str, Odd]]:
+    """Each row's picture, label, split and group, and what a second label would mean; if it is a list."""
     with open_rows(table, sources.encoding) as (_, rows):
         head = [*itertools.islice(rows, _SAMPLE)]
         if not (found := _find_names([row.cells[:_WIDEST] for row in head], index)):
             return
         column, header, first = found
-        columns = find_columns(table, header, [row.cells for row in head[first:]])
+        columns = find_columns(table, header, [row.cells for row in head[first:]], sources.group_by)
         if not sources.label_pattern:  # which gives the labels
             columns = columns.with_labels(columns.others(column), sources.label_column, classes)
-        if not (columns.labels or columns.split is not None or own_split):
+        if not (columns.labels or own_split or {columns.split, columns.group} != {None}):
             return
         body = [(row.number, columns.padded(row.cells)) for row in itertools.chain(head[first:], rows)]
     labels = columns.settled([columns.label(cells) for _, cells in body])
@@ -153,9 +156,9 @@ def _rows(
     if not has_labels and 2 * sum(index.knows(cells[column]) for _, cells in body) <= len(body):
         return
     for (number, cells), label in zip(body, labels, strict=True):
-        split = columns.split_of(number, cells) or own_split
-        if (cell := require_decoded(table, cells[column])) and (has_labels or split):
-            yield cell, label if has_labels else None, split, clash
+        split, group = columns.split_of(number, cells) or own_split, columns.group_of(cells)
+        if (cell := require_decoded(table, cells[column])) and (has_labels or split or group):
+            yield cell, label if has_labels else None, split, group, clash
 
 
 def _find_names(rows: list[list[str]], index: _Index) -> tuple[int, list[str], int] | None:

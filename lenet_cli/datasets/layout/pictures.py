@@ -70,6 +70,8 @@ def picture_parts(
             ]
         else:
             fault = doubts.no_labels(listing, origin, [each.file for each in rows])
+        if lists.groups:
+            rows = [each._replace(group=lists.groups.get(each.file, "")) for each in rows]
         parts[split] = Part(origin, rows, True, labelled, lists=tuple(lists.tables), fault=fault)
     return parts
 

@@ -116,7 +116,7 @@ def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[
         "macro": prefix.upper(),
         "about": textwrap.fill(about, 110, initial_indent=" * ", subsequent_indent=" * "),
         "classes": model.classes,
-        "score_scale": SCORE_SCALE,
+        "score_scale": max(1, round(SCORE_SCALE * weights.record.temperature)),
         "header": header.name,
         "arena": plan.arena_bytes,
         "steps": files(__package__).joinpath("steps.c").read_text(),

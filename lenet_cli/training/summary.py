@@ -1,28 +1,36 @@
 """What a run would make of the data flags, for `lenet-train info`."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from lenet_cli.datasets.checks import check_images
 from lenet_cli.datasets.classes import match_classes
 from lenet_cli.datasets.dataset import Data, Dataset
 from lenet_cli.datasets.layout.finding import find_layout
-from lenet_cli.datasets.loading import load_data, own_sources
+from lenet_cli.datasets.loading import load_data, own_sources, past_of
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import Division, divide
 from lenet_cli.model.record import Record
-from lenet_cli.model.seen import Seen
-from lenet_cli.model.weights import Weights
+from lenet_cli.storage import resnet
+from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
+from lenet_cli.training.options import Options, with_preset
+from lenet_cli.training.plan import wishes_of
+from lenet_cli.training.recipes import choose_recipe, leaves_choice
 
 log = logging.getLogger(__name__)
 
 
-def summarise(sources: Sources, network: Weights | None, seen: Seen) -> tuple[Data, Record, dict[str, Any]]:
-    """The data, and its splits, classes and unused files. Data with only one split will do."""
+def summarise(
+    given: dict[str, Any], sources: Sources, start: StartingPoint
+) -> tuple[Data, Record, dict[str, Any]]:
+    """The data, and its splits, classes, unused files and recipe. Data with only one split will do."""
+    network, recipe, read = start.weights, dict[str, str](), None
     sources, known = own_sources(sources, network, Needs(True, True)), network.record if network else None
     complaints: list[LenetError] = []
-    for needs in (Needs(True, True), Needs(True, False), Needs(False, True)):
+    for wanted in ((True, True), (True, False), (False, True)):
+        needs = Needs(*wanted, keeps_detail=start.is_new and given.get("preset") != "original")
         try:
             layout = find_layout(sources, needs, known)
             break
@@ -32,14 +40,21 @@ def summarise(sources: Sources, network: Weights | None, seen: Seen) -> tuple[Da
         raise complaints[0]
     for complaint in complaints[:1]:
         log.warning("%s", complaint)
+    if start.is_new and needs.training and leaves_choice(given, layout):
+        recipe, read = choose_recipe(layout, {}, sources, needs)
+    if (values := with_preset(given | recipe)).get("init_from") == resnet.NAME and start.is_new:
+        sources = replace(sources, image_size=values.get("image_size", str(resnet.SIDE)))
+    wishes = wishes_of(Options(**values), holds_out=needs.test)._replace(
+        trains=needs.training and not network
+    )
 
     def divided(data: Data) -> Division:
-        return divide(data, seen, hold_out=needs.test and not data.test, trains=needs.training)
+        return divide(data, past_of(network, start.seen, sources, data), wishes)
 
-    _, data, record, _, _ = load_data(sources, needs, known, divided, layout=layout)
+    _, data, record, *_ = load_data(sources, needs, known, divided, layout=layout, read=read)
     check_images(data)
     splits = {name: dataset and _describe(dataset, data.training) for name, dataset in data._asdict().items()}
-    return data, record, splits | {"unused": layout.unused()}
+    return data, record, splits | {"unused": layout.unused(), "recipe": recipe}
 
 
 def _describe(dataset: Dataset, training: Dataset | None) -> dict[str, Any]:

@@ -1,0 +1,48 @@
+"""Cross-validation, which costs little where only the class layer learns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.inference.limits import fit_temperature, probabilities
+from lenet_cli.model.edits import views
+from lenet_cli.model.seen import Crossing
+from lenet_cli.system.arrays import Array
+from lenet_cli.training.evaluator import outputs_of
+from lenet_cli.training.plan import Plan
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.sampling import Sampler
+from lenet_cli.training.trainer import Trainer
+
+
+def cross_validated(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -> Plan:
+    """Whose weights have each image's answer on record, and the temperature that those give."""
+    training, weights, heads = plan.training, plan.weights, []
+    assert training
+    scores, seen_as = np.empty((len(training), weights.model.classes), np.float32), views(weights.record)
+    for fold in np.unique(plan.folds):
+        pool, held = np.flatnonzero(plan.folds != fold), np.flatnonzero(plan.folds == fold)
+        options = replace(plan.options, batch_size=min(plan.options.batch_size, len(pool)))
+        part = replace(plan, options=options, sampler=Sampler(pool, training.labels, options))
+        trainer = Trainer(part, backend, ranks, inputs)
+        while trainer.step < plan.iterations:
+            trainer.take_steps(plan.iterations)
+            if trainer.has_diverged:
+                raise trainer.divergence()
+        network = trainer.network()
+        heads.append(network.parameters[weights.model.head].copy())
+        network, images = (
+            (network, training.images) if seen_as else (replace(network, model=trainer.model), inputs)
+        )
+        scores[held] = outputs_of(backend, network, images[held], ranks, np.arange(len(held)), seen_as).scores
+    temperature, order = fit_temperature(scores, training.labels), np.argsort(training.fingerprints)
+    answers, confidence = (
+        scores.argmax(axis=1).astype(np.int32),
+        probabilities(scores, temperature).max(axis=1),
+    )
+    found = (each[order] for each in (training.fingerprints, answers, confidence, plan.folds == 0))
+    seen = replace(weights.seen, crossing=Crossing._make([*found, heads[0]]))
+    return replace(
+        plan, weights=replace(weights, record=replace(weights.record, temperature=temperature), seen=seen)
+    )

@@ -1,0 +1,78 @@
+"""The test of a run's network, and the limits that the network takes from it."""
+
+import logging
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lenet_cli.backends.backend import Backend
+from lenet_cli.datasets.dataset import Dataset
+from lenet_cli.datasets.groups import grouped
+from lenet_cli.datasets.order import of_each_class
+from lenet_cli.inference.limits import familiar_with, fit_temperature
+from lenet_cli.model.edits import views
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.flags import flag
+from lenet_cli.training.evaluator import Outputs, outputs_of
+from lenet_cli.training.plan import Plan
+from lenet_cli.training.ranks import Ranks
+
+log = logging.getLogger(__name__)
+
+_MOST_EXAMPLES, _MOST_HELD_OUT = 512, 2000  # images that the limits are measured on
+_NONE = np.arange(0)
+
+
+class Verdict(NamedTuple):
+    weights: Weights
+    test: Dataset | None
+    wrong: Array  # for each of its first images
+
+
+def judge(
+    plan: Plan, weights: Weights, inputs: Array, backend: Backend, ranks: Ranks, is_kept: bool
+) -> Verdict:
+    """`inputs` are those of the training images. A trained network that `is_kept` learns its limits."""
+    asked, seen_as, crossing = plan.options.classify, views(weights.record), weights.seen.crossing
+    test = plan.test or (plan.training if crossing else None)
+    test = None if test and test.is_all_copies else test
+    count = min(len(test or ()), asked if asked >= 0 else len(test or ()))
+    if test and asked > count:
+        log.info(f"{flag('classify', asked)} is more than the test set has; using all {count}")
+    if count and seen_as:
+        log.info("Averaging %d views of each image", len(seen_as))
+    learns = is_kept and plan.sampler is not None
+
+    def run(images: Array, kept: Array) -> Outputs:
+        return outputs_of(backend, weights, images, ranks, kept, seen_as)
+
+    answers, held_out = np.zeros(count, np.int32), None
+    if plan.test and count:
+        kept = _spread(count) if learns and not plan.validation else _NONE
+        outputs = run(plan.test.images[:count], kept)
+        answers, held_out = outputs.answers, (outputs, plan.test.labels[kept])
+    if test and crossing:
+        crossing.overrule(test.fingerprints[:count], answers)
+    if learns and (training := plan.training):
+        if validation := plan.validation:
+            kept = _spread(len(validation))
+            held_out = run(validation.images[kept], np.arange(len(kept))), validation.labels[kept]
+        pool = np.delete(np.arange(len(training)), plan.validation_places)
+        places = pool[of_each_class(training.labels[pool], _MOST_EXAMPLES)]
+        if plan.features and not seen_as:
+            rest = replace(weights, model=plan.features.rest)
+            own = outputs_of(backend, rest, inputs[places], ranks, np.arange(len(places)))
+        else:
+            own = run(training.images[places], np.arange(len(places)))
+        others, record = held_out[0].features if held_out else own.features[:0], weights.record
+        if held_out:
+            record = replace(record, temperature=fit_temperature(held_out[0].scores, held_out[1]))
+        familiar = familiar_with(own.features, grouped(training.subset(places)).groups, others)
+        weights = replace(weights, record=record, seen=replace(weights.seen, familiar=familiar))
+    return Verdict(weights, test if count else None, answers != test.labels[:count] if test else _NONE)
+
+
+def _spread(count: int) -> Array:
+    return np.linspace(0, count - 1, min(count, _MOST_HELD_OUT)).round().astype(np.intp)

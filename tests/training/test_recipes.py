@@ -1,0 +1,112 @@
+"""What a run chooses where its flags say nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import lenet_cli
+from lenet_cli.datasets.formats.stored import Stored
+from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.model import Model
+from lenet_cli.storage import resnet
+from lenet_cli.training.adapting import fitted_model
+from lenet_cli.training.presets import PRESETS
+from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.setup import set_up
+from tests.datasets.samples import ANSWERS, DIGITS, write_folders
+from tests.support.commands import ROOT, tiny, write_idx
+
+TINY = str(ROOT / "data" / "tiny")
+
+
+def noise(count, *shape):
+    return np.random.default_rng(0).integers(0, 256, (count, *shape), np.uint8), np.arange(count) % 2
+
+
+def plan_for(images, labels, **flags):
+    return set_up(flags, Ranks(), {"train": Stored(images, labels)})
+
+
+@pytest.mark.parametrize(
+    ("data", "flags"),
+    [
+        (noise(100, 20, 32, 3), {"preset": "small"}),
+        ((DIGITS.repeat(20, 0), ANSWERS.repeat(20)), {"preset": "fast"}),
+        (noise(10_000, 12, 16), {"preset": "cifar", "image_size": "12x16"}),
+    ],
+)
+def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags, caplog):
+    chosen = plan_for(*data, random_seed=1)
+    (line,) = [each for each in caplog.messages if each.startswith("Recipe")]
+    assert line.endswith(" ".join(f'{name}="{value}"' for name, value in flags.items()))
+    assert chosen.options == plan_for(*data, random_seed=1, **flags).options
+
+
+@pytest.mark.parametrize("form", ["pictures", "arrays"])
+def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeypatch):
+    def as_published(path, record):
+        return initialise(Model.build("conv2x3s2,gap", record.shape, 1000), "he", 0)
+
+    monkeypatch.setattr(type(resnet.PUBLISHED), "fetch", lambda _: ROOT / "README.md")
+    monkeypatch.setattr(resnet, "load_resnet", lambda *each: replace(as_published(*each), record=each[1]))
+    images, labels = noise(12, 40, 200, 3)
+    images[:, :, :10] = 255
+    write_folders("set", images, labels) if form == "pictures" else np.savez("set.npz", x=images, y=labels)
+    name = "set" if form == "pictures" else "set.npz"
+    plan = set_up({"data_dir": name}, Ranks())
+    assert plan.options.preset == "photos" and plan.training.shape == (3, 288, 288)
+    assert plan.training.images[..., :8].min() == 255
+    info = cli("info", f"--data_dir={name}", "--json").json
+    assert (info["data"]["recipe"], info["input_shape"]) == (
+        {"preset": "photos", "image_size": "288"},
+        [3, 288, 288],
+    )
+
+
+def test_idx_files_a_training_flag_and_the_original_preset_keep_the_original_settings():
+    assert set_up({"data_dir": TINY}, Ranks()).options.preset is None
+    for flags in ({"preset": "original"}, {"learning_rate": 0.01}):
+        plan = plan_for(*tiny(), **flags)
+        assert (plan.iterations, plan.options.optimizer) == (1000, "sgd") and plan.weights.model.has_layers(
+            "lenet"
+        )
+
+
+def test_sorted_images_are_shuffled_and_a_batch_shrinks_but_not_in_the_original_job():
+    order = np.argsort(ANSWERS)
+    write_idx("sorted", "train", DIGITS[order], ANSWERS[order])
+    write_idx("few", "train", DIGITS[:10], ANSWERS[:10])
+
+    def options(folder, **flags):
+        return set_up({"data_dir": folder, "classify": 0, **flags}, Ranks()).options
+
+    assert options("sorted", momentum=0.5).shuffle and not options(TINY, momentum=0.5).shuffle
+    assert not options("sorted", iterations=5).shuffle and not options("sorted", shuffle=False).shuffle
+    assert options("few", momentum=0.5).batch_size == 10
+    with pytest.raises(lenet_cli.LenetError, match="largest batch"):
+        options("few")
+
+
+def test_a_preset_takes_enough_steps_unless_it_is_given_a_length():
+    assert [plan_for(*tiny(), preset="fast", **more).iterations for more in ({}, {"epochs": 1})] == [500, 7]
+    assert plan_for(*tiny(), preset="small", batch_size=2).iterations == 250 * PRESETS["small"]["epochs"]
+
+
+@pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "original"}))
+def test_a_presets_model_fits_any_size(name):
+    own = PRESETS[name].get("model")
+    assert fitted_model(own, (1, 32, 32)) == own
+    for size in [(4, 4), (8, 8), (12, 200), (20, 32), (64, 64), (128, 96), (512, 512), (28, 256)]:
+        model = Model.build(fitted_model(own, (3, *size)) or "lenet", (3, *size), 10)
+        assert model.parameter_count < 7e6, size
+
+
+def test_only_classes_that_look_the_same_in_a_mirror_are_mirrored():
+    labels, coloured = ANSWERS, np.stack([255 - DIGITS, 200 - DIGITS // 2, 0 * DIGITS], axis=3)
+    either_way = np.where(
+        np.random.default_rng(0).random((500, 1, 1, 1)) < 0.5, coloured, coloured[:, :, ::-1]
+    )
+    assert not plan_for(coloured, labels, preset="cifar").weights.record.mirrors
+    assert plan_for(coloured, labels, preset="cifar", flip=True).weights.record.mirrors
+    assert plan_for(either_way, labels, preset="cifar").weights.record.mirrors
