@@ -85,7 +85,7 @@ def command(
     record = replace(record, data={**record.data, **reading})
     found = list_files(files, record)
     if sort_into is not None:
-        found = _to_sort(found, user_path(sort_into))
+        found = _to_sort(found, user_path(sort_into), weights.labels)
     if output is not None:
         inside = (file.path for file in found if not isinstance(file, LenetError))
         named = [*map(user_path, files), *map(user_path, record.data.values())]
@@ -138,18 +138,24 @@ def _others_file(output: Path, folders: list[Path]) -> list[Path]:
     return []
 
 
-def _to_sort(found: list["File | LenetError"], home: Path) -> list["File | LenetError"]:
+def _to_sort(
+    found: list["File | LenetError"], home: Path, classes: tuple[str, ...]
+) -> list["File | LenetError"]:
     """Without what an earlier run has sorted."""
     from lenet_cli.datasets.formats.detection import is_picture
+    from lenet_cli.storage.sorting import class_folders
     from lenet_cli.system.atomic import require_writable
 
     require_writable(home / "picture")
-    files, inside = [each for each in found if not isinstance(each, LenetError)], home.resolve()
+    files = [each for each in found if not isinstance(each, LenetError)]
     if other := next((each for each in files if not is_picture(each) and each.path.is_file()), None):
         raise LenetError(f"--sort_into copies pictures, and {other} is none; leave it out")
-    done = {each for each in files if each.path.parent.parent.resolve() == inside}
+    folders = {*class_folders(home.resolve(), classes).values()}
+    done = {each for each in files if each.path.parent.resolve() in folders}
     if done and len(done) == len(files):
         raise LenetError(f"--sort_into: the pictures lie in the folders of {home} already; name another")
+    if done:
+        log.info(f"{len(done):,} pictures lie in the folders of {home} already, and are passed over")
     return [each for each in found if each not in done]
 
 

@@ -1,6 +1,7 @@
 """Groups: images that are not independent, such as one patient's, and so must stay on one side of a split."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,26 +20,42 @@ from lenet_cli.system.flags import flag
 
 Mask = NDArray[np.bool_]
 
+_HOW_TO_GROUP = (
+    "name a column of the table, or give a regular expression that finds the group in each file's name or "
+    "path, such as 'patient_\\d+'"
+)
+
+log = logging.getLogger(__name__)
+
 
 def group_in_name(pattern: str, file: File) -> str:
-    """What the pattern finds in the file's name, or else in its path; or nothing, if it is no pattern."""
+    """What the pattern finds in the file's name, or else in its path."""
     try:
         match = re.search(pattern, file.name) or re.search(pattern, "/".join(file.parts))
-    except (re.error, RecursionError, OverflowError):
-        return ""
+    except (re.error, RecursionError, OverflowError) as error:
+        raise LenetError(
+            f"{flag('group_by', pattern)} is neither a column for {file} nor a regular expression ({error}); "
+            f"{_HOW_TO_GROUP}"
+        ) from None
     return "/".join(filter(None, match.groups() or [match[0]])) if match else ""
 
 
-def with_named_groups(dataset: Dataset, names: Sequence[str], asked: str) -> Dataset:
+def with_named_groups(
+    dataset: Dataset, names: Sequence[str], asked: str, is_training: bool, is_remembered: bool
+) -> Dataset:
     """`names` go by `dataset.places`. One of the few images that have none is a group of its own."""
-    own = [names[place] if names else "" for place in dataset.places]
+    own, problem = [names[place] if names else "" for place in dataset.places], ""
     if not are_few(lacking := own.count(""), len(own)):
-        example = f", such as {dataset.origin(own.index(''))[0]}" if dataset.files else ""
-        raise LenetError(
-            f"{flag('group_by', asked)} gives no group to {lacking:,} of the {len(own):,} images of "
-            f"{dataset.source}{example}; name a column of their table, or give a regular expression that "
-            "finds the group in each file's name or path, such as 'patient_\\d+'"
-        )
+        is_picture = dataset.files and dataset.origins is None
+        example = f", such as {dataset.origin(own.index(''))[0]}" if is_picture else ""
+        problem = f"gives no group to {lacking:,} of the {len(own):,} images of {dataset.source}{example}"
+    elif is_training and len({*own}) == 1:
+        problem = f"puts all the images of {dataset.source} in one group"
+    if problem and is_remembered and not is_training:
+        log.info(f"The network's {flag('group_by', asked)} {problem}, so only look-alikes are told")
+        return dataset
+    if problem:
+        raise LenetError(f"{flag('group_by', asked)} {problem}; {_HOW_TO_GROUP}")
     keys = {name: hashlib.sha256(ascii(folded(name)).encode()).digest()[:8] for name in {*own}}
     groups = np.frombuffer(b"".join(map(keys.__getitem__, own)), "<u8")
     groups = np.where([*map(bool, own)], groups, dataset.fingerprints)

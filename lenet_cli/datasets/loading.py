@@ -6,7 +6,6 @@ flags -> layout -> read -> divide -> prepare
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -22,7 +21,7 @@ from lenet_cli.datasets.names import Split, is_number, listed
 from lenet_cli.datasets.past import Past
 from lenet_cli.datasets.reading import read_data
 from lenet_cli.datasets.samples import Layout
-from lenet_cli.datasets.sources import Needs, Sources, as_test_data
+from lenet_cli.datasets.sources import Needs, Sources, as_test_data, origin_of
 from lenet_cli.datasets.splits import Division
 from lenet_cli.model.record import MNIST_SHAPE, Record
 from lenet_cli.model.seen import Seen, among
@@ -71,8 +70,11 @@ def own_sources(
     sources: Sources, network: Weights | None, needs: Needs, as_original: bool = False
 ) -> Sources:
     """With no data flags a network gets its own data, unless it is to take the working folder's."""
-    if sources.name_data or not network or not (needs.training or needs.test):
+    if not network or not (needs.training or needs.test):
         return sources
+    if sources.name_data:  # its groups hold for any test set, and for its own training set
+        grouped = replace(sources, group_by=sources.group_by or network.record.data.get("group_by"))
+        return grouped if not needs.training or origin_of(grouped) == network.record.data else sources
     record, trained, is_here = network.record, network.seen.trained, has_mnist(Path())
     takes_its_size = record.shape == MNIST_SHAPE or record.fit is not None
     has_numbers = all(map(is_number, (record.class_names or ())[:10]))
@@ -100,10 +102,13 @@ def own_sources(
 def past_of(network: Weights | None, seen: Seen, sources: Sources, data: Data) -> Past:
     if not network:
         return Past(seen)
-    record, stored = network.record, cast("Any", network.record.data)
-    own = replace(Sources(**stored), group_by=sources.group_by or stored.get("group_by"))
-    recall = partial(_training_set, own, record) if own.name_data else None
-    return Past(seen, network.labels, data, recall, own.group_by == stored.get("group_by"))
+    record, own = network.record, Sources(**cast("Any", network.record.data))
+    regrouped = replace(own, group_by=sources.group_by or own.group_by)
+
+    def recall() -> Dataset | None:
+        return _training_set(regrouped, record) or (None if regrouped == own else _training_set(own, record))
+
+    return Past(seen, network.labels, data, recall if own.name_data else None, regrouped == own)
 
 
 def _has_trained_on(sources: Sources, record: Record, seen: Seen) -> bool:

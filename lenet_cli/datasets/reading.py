@@ -73,8 +73,14 @@ def read_data(
                 whose = f"{source}: the {split} images", "the network's" if known else "the training images"
                 record = _with_size(record, read.stored, source, needs)
                 dataset, record = _dataset(read, part, source, record, is_first, whose)
-                if sources.group_by:
-                    dataset = with_named_groups(dataset, read.stored.groups, sources.group_by)
+                if asked := sources.group_by:
+                    is_training, is_remembered = (
+                        split == "train" and needs.training,
+                        asked == record.data.get("group_by"),
+                    )
+                    dataset = with_named_groups(
+                        dataset, read.stored.groups, asked, is_training, is_remembered
+                    )
                 elif (
                     part
                     and (sources.dataset or not sources.name_data or split == "test")
@@ -181,8 +187,10 @@ def _read_part(part: Part, role: Split, sources: Sources, record: Record) -> _Re
     else:
         stored = Stored(images, _joined([each.labels for each in shards], part), shards[0].class_names)
     if sources.group_by:
-        own = zip(shards, (_group(each, sources) for each in part.samples), strict=True)
-        groups = [(shard.groups and shard.groups[each]) or name for shard, name in own for each in shard.kept]
+        groups = []
+        for shard, sample in zip(shards, part.samples, strict=True):
+            name = sample.group if shard.groups else _group(sample, sources)
+            groups += [(shard.groups and shard.groups[each]) or name for each in shard.kept]
         stored = stored._replace(groups=groups)
     places = np.repeat(np.arange(len(files)), counts)
     return _Read(stored, np.column_stack([places, np.concatenate([each.kept for each in shards]) + 1]))

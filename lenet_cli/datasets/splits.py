@@ -218,11 +218,12 @@ def _take(
     chosen, labels = np.zeros_like(spare), dataset.labels[spare]
     if not len(labels):
         return chosen
-    group, sizes, starts, ends = _line_up(labels, dataset.groups[spare])
-    is_needed = np.zeros(len(sizes), bool)
-    is_needed[group[~np.isin(labels, dataset.labels[available & ~spare])]] = True
+    group, sizes, starts, ends = _line_up(labels, dataset.groups[spare], dataset.has_named_groups)
+    rising = np.lexsort((ends[group], labels))
+    last = rising[np.append(np.diff(labels[rising]) > 0, True)]  # an image of each class's last group
+    needed = group[last[~np.isin(labels[last], dataset.labels[available & ~spare])]]
     order = np.argsort(np.where(starts > 0, starts + ends, ends - 1), kind="stable")
-    order = order[~(is_needed & (ends == 1))[order]]
+    order = order[~np.isin(order, needed)]
     fewest = {"nothing": 0, "one group": 1, "each class": (starts[order] == 0).sum()}[least]
     length = max(fewest, (sizes[order].cumsum() <= round(count)).sum())
     taken, room = [*order[:length]], round(count) - sizes[order[:length]].sum()
@@ -235,19 +236,23 @@ def _take(
 
 def _folds(dataset: Dataset) -> Array:
     """A class's first group is in fold 0, so they are all 0 if no class has a second."""
-    group, _, starts, ends = _line_up(dataset.labels, dataset.groups)
+    group, _, starts, ends = _line_up(dataset.labels, dataset.groups, dataset.has_named_groups)
     folds = np.where(starts > 0, np.maximum((starts + ends) / 2 * FOLDS, ends == 1), 0).astype(np.intp)[group]
     _, first, same = np.unique(dataset.fingerprints, return_index=True, return_inverse=True)
     return folds[first][same]
 
 
-def _line_up(labels: Array, groups: Array) -> tuple[Array, Array, Array, Array]:
+def _line_up(labels: Array, groups: Array, may_span: bool) -> tuple[Array, Array, Array, Array]:
     """Each image's group by number; and the groups' sizes, and starts and ends as shares of their class.
 
-    The groups' keys are hashes, so their order is a shuffle that is the same for every seed.
+    The groups' keys are hashes, so their order is a shuffle that is the same for every seed. Those that span
+    classes are a class of their own.
     """
     _, first, group, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    order, ends = np.argsort(classes := labels[first], kind="stable"), np.empty(len(sizes))
+    classes = labels[first]
+    if may_span:
+        classes[group[labels != classes[group]]] = labels.max() + 1
+    order, ends = np.argsort(classes, kind="stable"), np.empty(len(sizes))
     ends[order], totals = sizes[order].cumsum(), np.bincount(classes, sizes)
     ends -= (totals.cumsum() - totals)[classes]
     return group, sizes, (ends - sizes) / totals[classes], ends / totals[classes]

@@ -16,14 +16,20 @@ UNSURE = "unsure"
 _RESERVED = r"(?i)con|prn|aux|nul|com\d|lpt\d"  # on Windows
 
 
-def sort_into(home: Path, pictures: Iterable[tuple[File, str | None]], classes: Sequence[str]) -> None:
-    """A picture of no class is unsure. One whose name is taken by another gets a number."""
-    folders, taken, copied, found = dict[str | None, Path](), set[str](), 0, 0
+def class_folders(home: Path, classes: Sequence[str]) -> dict[str | None, Path]:
+    """A picture of no class is unsure."""
+    folders, taken = dict[str | None, Path](), set[str]()
     for name in (None, *classes):
         stem = UNSURE if name is None else _safe(name)[:60]
         suffixes = (f"-{number}" * (number > 1) for number in range(1, len(classes) + 2))
         folders[name] = home / next(stem + each for each in suffixes if (stem + each).casefold() not in taken)
         taken.add(folders[name].name.casefold())
+    return folders
+
+
+def sort_into(home: Path, pictures: Iterable[tuple[File, str | None]], classes: Sequence[str]) -> None:
+    """A picture whose name is taken by another gets a number."""
+    folders, copied, found = class_folders(home, classes), 0, 0
     for file, name in pictures:
         with naming_failures(file), file.open() as stream:
             content = stream.read()

@@ -9,6 +9,7 @@ from lenet_cli.inference.limits import fit_temperature, probabilities
 from lenet_cli.model.edits import views
 from lenet_cli.model.seen import Crossing
 from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 from lenet_cli.training.evaluator import outputs_of
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks
@@ -23,6 +24,10 @@ def cross_validated(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -
     scores, seen_as = np.empty((len(training), weights.model.classes), np.float32), views(weights.record)
     for fold in np.unique(plan.folds):
         pool, held = np.flatnonzero(plan.folds != fold), np.flatnonzero(plan.folds == fold)
+        if len(pool) < ranks.size:
+            raise LenetError(
+                f"{len(pool)} training images cannot be split over {ranks.size} ranks; use fewer ranks"
+            )
         options = replace(plan.options, batch_size=min(plan.options.batch_size, len(pool)))
         part = replace(plan, options=options, sampler=Sampler(pool, training.labels, options))
         trainer = Trainer(part, backend, ranks, inputs)

@@ -58,7 +58,9 @@ def test_conforms_on_two_threads(name, even_small_batches_are_shared):
 @pytest.mark.parametrize("name", CASES)
 def test_conforms_when_interpreted_with_its_bounds_checked(name, even_small_batches_are_shared, monkeypatch):
     monkeypatch.setenv(cpu.INTERPRET, "1")
-    case = replace(CASES[name], batch=min(CASES[name].batch, 1 if "lenet" in name else 9))
+    case = replace(CASES[name], batch=min(CASES[name].batch, 9))
+    if "lenet" in name:
+        case = replace(case, shape=(1, 19, 23), batch=1)
     if name != "lenet":  # its odd twin takes the same paths
         assert "interpreted" in conforming(case, 2).describe()
 

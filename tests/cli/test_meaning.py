@@ -180,7 +180,7 @@ def test_a_run_of_too_few_steps_gets_a_warning_and_a_good_one_gets_none(cli):
     assert not warnings(cli(*short, "--epochs=20"))
 
 
-def test_the_memory_of_evaluate_follows_the_images(cli):
+def test_the_memory_of_evaluate_follows_the_images(cli, monkeypatch):
     labels = np.arange(3000) * 3 + 1002
     np.savez(
         "set.npz",
@@ -190,7 +190,9 @@ def test_the_memory_of_evaluate_follows_the_images(cli):
         y_test=labels,
     )
     cli("--data_dir=set.npz", "--model=dense2", "--iterations=0", "--save_data", "--backend=reference")
-    cli(*SMALL, "--plot=warm.png")  # loads matplotlib
+    from matplotlib.figure import Figure
+
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # slow to trace, and of a fixed size
     tracemalloc.start()
     outcome = cli("evaluate", "--data_dir=set.npz", "--plot=report.png", "--raw")
     peak = tracemalloc.get_traced_memory()[1]

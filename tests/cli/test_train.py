@@ -161,7 +161,7 @@ def test_a_full_disk_keeps_the_old_files(cli, monkeypatch, flag, successes):
 
 
 def test_ctrl_c_is_exit_130_without_a_traceback():
-    command = [*COMMAND, TINY, "--backend=cpu", "--iterations=10000000", "--save_data"]
+    command = [*COMMAND, TINY, "--backend=cpu", "--iterations=10000000"]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert "Training...\n" in iter(process.stdout.readline, "")
     process.send_signal(signal.SIGINT)

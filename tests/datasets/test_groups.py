@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from lenet_cli.datasets.likeness import are_copies, look_alikes
+from lenet_cli.datasets.splits import _folds
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
 from tests.datasets.samples import (
@@ -90,6 +91,41 @@ def test_named_groups_are_held_out_whole(form):
     assert_refused(
         "gives no group to 120 of the 120", **flags | {"group_by": r"nobody\d", "label_column": "label"}
     ) if form in ("folder", "name", "list") else None
+
+
+def write_patients(folder, places, size):
+    """Each has every class."""
+    for place in places:
+        Path(folder, str(place % 3)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(DIGITS[place]).save(f"{folder}/{place % 3}/p{place // size}-{place}.png")
+
+
+@pytest.mark.parametrize(("patients", "held"), [(2, 60), (3, 40), (10, 24)])
+def test_groups_that_span_classes_are_held_out_and_folded_evenly(patients, held):
+    write_patients("set", range(120), 120 // patients)
+    training, test = load(data_dir="set", group_by=r"p\d+")
+    assert len(test) == held and not {*training.groups} & {*test.groups}
+    whole = load(test=False, data_dir="set", group_by=r"p\d+")[0]
+    assert np.unique(_folds(whole), return_counts=True)[1].tolist() == [120 // patients] * patients
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"), [(r"p(\d+", "nor a regular expression"), ("png", "in one group")]
+)
+def test_a_useless_pattern_is_refused(pattern, cause):
+    write_patients("set", range(12), 3)
+    assert_refused(cause, data_dir="set", group_by=pattern)
+
+
+def test_a_network_keeps_its_groups_and_its_past_whatever_the_data_is_named_like(cli):
+    write_patients("set", range(60), 12)
+    write_patients("more", range(100, 160), 25)  # of whom p4 is in both
+    write_folders("unnamed", DIGITS[200:230], ANSWERS[200:230] % 3)
+    cli(*QUICK, "--data_dir=set", r"--group_by=p\d+", "--classify=0", "--save_data")
+    assert cli("evaluate", "--test_images=more", "--json").json["test_copies"] == 25
+    assert cli("evaluate", "--test_images=unnamed", "--json").json["test_images"] == 30
+    cli(*QUICK, "--data_dir=unnamed", "--save_data")
+    assert cli(*QUICK, "--init_from=.", "--data_dir=set", r"--group_by=p\d+").json["test_images"] == 12
 
 
 @pytest.mark.parametrize("scale", [1, 2, 0.8])

@@ -93,6 +93,7 @@ def test_strange_pictures_are_unsure_and_sorted_apart_and_none_is_overwritten(cl
     assert (np.asarray(Image.open("new/sorted/unsure/0.png")) == STRIPES).all() and Path(
         "new/y/0.png"
     ).exists()
+    assert "Copied 3 pictures" in cli("predict", "new/x", "new/y", "new/z", "--sort_into=new").err
     np.save("many.npy", DIGITS[:3])
     assert cli("predict", "many.npy", "--sort_into=out").refused(1, "copies pictures")
 
