@@ -76,6 +76,8 @@ def command(
 
     if not files:
         raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
+    if sort_into == "":
+        raise LenetError("--sort_into is empty; name a folder, or . for this one")
     given = checked(flags)
     start = stored_start(given)
     weights = start.network()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lenet_cli.datasets.files import File
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import MNIST_SHAPE, class_name
-from lenet_cli.model.seen import Fingerprints, among, fingerprints_of
+from lenet_cli.model.seen import Fingerprints, fingerprints_of
 from lenet_cli.system.arrays import Array
 
 _BLOCK = 1024  # images moved at a time
@@ -33,6 +33,7 @@ class Dataset:
     groups: Array = None  # a 64-bit key for each image, once they are known
     has_named_groups: bool = False  # whether --group_by gave them, so that they mean the same in every set
     copies: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))  # left out of a test set
+    is_all_copies: bool = False  # such a test set keeps its images, and gives no test error
 
     def __post_init__(self) -> None:
         if not len(self.places):
@@ -47,11 +48,6 @@ class Dataset:
     def shape(self) -> Shape:
         _, channels, height, width = self.images.shape
         return channels, height, width
-
-    @property
-    def is_all_copies(self) -> bool:
-        """Such a test set keeps its images, and gives no test error."""
-        return bool(among(self.fingerprints[:1], np.sort(self.copies)).any())
 
     def class_name(self, label: int) -> str:
         return class_name(self.class_names, label)

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from lenet_cli.datasets.dataset import Data, Dataset
 from lenet_cli.datasets.groups import Mask, copies_in, grouped
 from lenet_cli.datasets.past import Past
-from lenet_cli.model.seen import Seen, among, union
+from lenet_cli.model.seen import Jury, Seen, among, union
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
 FOLDS = 10
+_LARGE_GROUP = 0.25  # of its class. It is held out last, since it may be all that shows one look of the class
 _USUAL_TEST, _USUAL_VALIDATION = 200, 0.1  # images, within a tenth to a fifth of the set; and a share
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,9 @@ def divide(data: Data, past: Past, wishes: Wishes) -> Division:
     if size := wishes.validation or _USUAL_VALIDATION * (wishes.needs_validation and not data.validation):
         data = data._replace(training=grouped(training))
         chosen = _choose_validation(data, past, held, size)
-    before = Seen(past.seen.trained, complete=past.seen.complete)
+    before = Seen(past.seen.trained, complete=past.seen.complete, jury=past.seen.jury)
+    if wishes.needs_validation and chosen.any():
+        before = replace(before, jury=Jury(union(training.fingerprints[chosen], *(before.jury or ()))))
     return _division(data, before, held, np.flatnonzero(chosen[~held]))
 
 
@@ -84,10 +87,8 @@ def _division(data: Data, before: Seen, held: Mask, chosen: NDArray[np.intp]) ->
     data = Data(training, training.subset(chosen) if len(chosen) else data.validation, test)
     trained, held_out = union(before.trained, training.fingerprints[pool]), Seen().held_out
     if test and not test.is_published:  # which spares `evaluate` the search for copies
-        trained, held_out = (
-            union(trained, test.copies),
-            union(test.fingerprints[: 0 if test.is_all_copies else None]),
-        )
+        held_out = held_out if test.is_all_copies else union(test.fingerprints)
+        trained = union(trained, test.copies[~among(test.copies, held_out)])
     absent = len(trained) - int(among(trained, np.sort(training.fingerprints)).sum())
     return Division(data, pool, replace(before, trained=trained, held_out=held_out, absent=absent))
 
@@ -108,7 +109,8 @@ def _fair(test: Dataset, data: Data, past: Past, trains: bool, held: Mask | None
         copies = _trained_on(test, data.training if trains else None, past, held)
         if past.seen.crossing and not trains:  # their answers are on record
             copies &= ~among(test.fingerprints, past.seen.crossing.prints)
-        test = replace(_less(test, copies, "test", "training") or test, copies=test.fingerprints[copies])
+        rest = _less(test, copies, "test", "training")
+        test = replace(rest or test, copies=test.fingerprints[copies], is_all_copies=not rest)
     return grouped(test)
 
 
@@ -153,6 +155,8 @@ def _choose_test(dataset: Dataset, past: Past, spare: Mask, preferred: Mask, tra
             f"No test set was found: {held.sum():,} images have the answers that they got while held out"
         )
         return held
+    if seen.jury:
+        spare, preferred = (each & ~among(prints, seen.jury.prints) for each in (spare, preferred))
     held = spare & among(prints, seen.held_out)
     if not (seen.complete or held.any()):
         raise _no_test(dataset, "the network has no record of what it has trained on")
@@ -252,8 +256,9 @@ def _line_up(labels: Array, groups: Array, may_span: bool) -> tuple[Array, Array
     classes = labels[first]
     if may_span:
         classes[group[labels != classes[group]]] = labels.max() + 1
-    order, ends = np.argsort(classes, kind="stable"), np.empty(len(sizes))
-    ends[order], totals = sizes[order].cumsum(), np.bincount(classes, sizes)
+    ends, totals = np.empty(len(sizes)), np.bincount(classes, sizes)
+    order = np.lexsort((sizes > _LARGE_GROUP * totals[classes], classes))
+    ends[order] = sizes[order].cumsum()
     ends -= (totals.cumsum() - totals)[classes]
     return group, sizes, (ends - sizes) / totals[classes], ends / totals[classes]
 

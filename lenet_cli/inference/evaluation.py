@@ -1,6 +1,7 @@
 """Finding the test set of a saved network, and judging its result."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from lenet_cli.model.seen import Seen, among
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
 
 _FEWEST_JUDGED = 10  # test images
 
@@ -40,15 +42,14 @@ def set_up_evaluation(
 
     layout, data, record, *_ = load_data(sources, needs, start.record, divided, raw=raw)
     assert data.test
-    if (
-        network
-        and data.test.is_all_copies
-        and len(seen.held_out)
-        and network.record.data == origin_of(sources)
-    ):
-        copies, rest = data.test.copies, replace(layout, test=None)  # its run held some out instead
-        _, data, *_ = load_data(sources, needs, start.record, divided, raw=raw, layout=rest)
-        data = data._replace(test=data.test and replace(data.test, copies=copies))
+    if network and network.record.data == origin_of(sources) and _gave_way(named := data.test, seen):
+        with suppress(LenetError):
+            held = load_data(
+                sources, needs, start.record, divided, raw=raw, layout=replace(layout, test=None)
+            )
+            if (test := held.data.test) and among(test.fingerprints, seen.held_out).all():
+                left_out = named.fingerprints[: 0 if named.is_all_copies else None]
+                data = Data(test=replace(test, copies=np.append(named.copies, left_out)))
     data = Data(test=data.test)
     announce(layout, data)
     check_images(data)
@@ -60,6 +61,12 @@ def set_up_evaluation(
         check_test_sets(data, weights)
     assert data.test
     return Evaluation(weights, data.test, layout)
+
+
+def _gave_way(test: Dataset, seen: Seen) -> bool:
+    """Whether its run may have found only copies in it, and held some training images out instead."""
+    is_known = test.is_all_copies or among(test.fingerprints, seen.held_out).all()
+    return bool(is_known and len(test.copies) and len(seen.held_out))
 
 
 def fair_answers(weights: Weights, test: Dataset, *hardware: Any, tta: bool | None) -> tuple[Array, Array]:

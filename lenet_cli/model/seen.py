@@ -42,6 +42,12 @@ class Familiar(NamedTuple):
     least: Array  # one cosine
 
 
+class Jury(NamedTuple):
+    """The validation images that chose the best weights, which flatter them as a test set."""
+
+    prints: Fingerprints  # sorted
+
+
 @dataclass(frozen=True, eq=False)
 class Seen:
     """By default, that of a new network. Both lists are sorted."""
@@ -52,6 +58,7 @@ class Seen:
     absent: int = 0  # of `trained`, which were not among the training images of its latest run
     crossing: Crossing | None = None
     familiar: Familiar | None = None
+    jury: Jury | None = None
 
 
 def fingerprints_of(images: NDArray[np.uint8]) -> Fingerprints:

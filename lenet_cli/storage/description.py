@@ -12,7 +12,7 @@ import numpy as np
 from lenet_cli.datasets.sources import ORIGIN
 from lenet_cli.model.model import MAX_VALUES, Model
 from lenet_cli.model.record import MAX_CLASSES, Background, Fit, Preparation, Record
-from lenet_cli.model.seen import Crossing, Familiar, Seen
+from lenet_cli.model.seen import Crossing, Familiar, Jury, Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.migration import migrated_model
 from lenet_cli.system.arrays import Array
@@ -21,7 +21,7 @@ from lenet_cli.system.errors import LenetError
 FORMAT, VERSION = "lenet-train model", 2
 MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
-_LIMITS: dict[str, Any] = {"crossing": Crossing, "familiar": Familiar}
+_LIMITS: dict[str, Any] = {"crossing": Crossing, "familiar": Familiar, "jury": Jury}
 
 
 def _is_count(value: Any, most: float = MAX_VALUES) -> bool:

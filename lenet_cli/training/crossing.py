@@ -10,6 +10,7 @@ from lenet_cli.model.edits import views
 from lenet_cli.model.seen import Crossing
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.progress import progress
 from lenet_cli.training.evaluator import outputs_of
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.ranks import Ranks
@@ -22,25 +23,29 @@ def cross_validated(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -
     training, weights, heads = plan.training, plan.weights, []
     assert training
     scores, seen_as = np.empty((len(training), weights.model.classes), np.float32), views(weights.record)
-    for fold in np.unique(plan.folds):
-        pool, held = np.flatnonzero(plan.folds != fold), np.flatnonzero(plan.folds == fold)
-        if len(pool) < ranks.size:
-            raise LenetError(
-                f"{len(pool)} training images cannot be split over {ranks.size} ranks; use fewer ranks"
+    with progress("Cross-validating", "images", len(training)) as bar:
+        for fold in np.unique(plan.folds):
+            pool, held = np.flatnonzero(plan.folds != fold), np.flatnonzero(plan.folds == fold)
+            if len(pool) < ranks.size:
+                raise LenetError(
+                    f"{len(pool)} training images cannot be split over {ranks.size} ranks; use fewer ranks"
+                )
+            options = replace(plan.options, batch_size=min(plan.options.batch_size, len(pool)))
+            part = replace(plan, options=options, sampler=Sampler(pool, training.labels, options))
+            trainer = Trainer(part, backend, ranks, inputs)
+            while trainer.step < plan.iterations:
+                trainer.take_steps(plan.iterations)
+                if trainer.has_diverged:
+                    raise trainer.divergence()
+            network = trainer.network()
+            heads.append(network.parameters[weights.model.head].copy())
+            network, images = (
+                (network, training.images) if seen_as else (replace(network, model=trainer.model), inputs)
             )
-        options = replace(plan.options, batch_size=min(plan.options.batch_size, len(pool)))
-        part = replace(plan, options=options, sampler=Sampler(pool, training.labels, options))
-        trainer = Trainer(part, backend, ranks, inputs)
-        while trainer.step < plan.iterations:
-            trainer.take_steps(plan.iterations)
-            if trainer.has_diverged:
-                raise trainer.divergence()
-        network = trainer.network()
-        heads.append(network.parameters[weights.model.head].copy())
-        network, images = (
-            (network, training.images) if seen_as else (replace(network, model=trainer.model), inputs)
-        )
-        scores[held] = outputs_of(backend, network, images[held], ranks, np.arange(len(held)), seen_as).scores
+            scores[held] = outputs_of(
+                backend, network, images[held], ranks, np.arange(len(held)), seen_as
+            ).scores
+            bar.update(len(held))
     temperature, order = fit_temperature(scores, training.labels), np.argsort(training.fingerprints)
     answers, confidence = (
         scores.argmax(axis=1).astype(np.int32),

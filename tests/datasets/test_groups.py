@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from lenet_cli.datasets.likeness import are_copies, look_alikes
-from lenet_cli.datasets.splits import _folds
+from lenet_cli.datasets.splits import _folds, _line_up
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
 from tests.datasets.samples import (
@@ -164,6 +164,30 @@ def test_a_test_set_of_trained_groups_gives_way_to_held_out_ones(cli):
     assert (tested["test_copies"], tested["test_images"]) == (20, 20)
     for again in (cli("evaluate", "--json"), cli("--resume=run", "--json")):
         assert again.json["test_interval"] == tested["test_interval"] and again.json["test_copies"] == 20
+
+
+@pytest.mark.parametrize("copied", [15, 100])
+def test_a_test_set_of_copies_gives_way_to_the_same_images_in_every_command(cli, copied):
+    write_folders("set/train", DIGITS[:100], ANSWERS[:100] % 2)
+    write_folders("set/test", DIGITS[:copied], ANSWERS[:copied] % 2)
+    run = cli(*QUICK, "--data_dir=set", "--save_data", "--checkpoint=run").json
+    assert (run["test_images"], run["test_copies"]) == (20, copied)
+    for again in (cli("evaluate", "--json").json, cli("--resume=run", "--json").json):
+        assert all(again[key] == run[key] for key in ("test_images", "test_errors", "test_copies"))
+    assert cli(*QUICK, "--init_from=.", "--data_dir=set").json["test_images"] == 20
+
+
+def test_the_images_that_chose_the_best_weights_are_never_a_test_set(cli):
+    write_folders("set", DIGITS[:100], ANSWERS[:100] % 2)
+    cli(*QUICK, "--data_dir=set", "--save_data", "--classify=0", "--keep_best")
+    assert cli("evaluate").refused(3, "none can be held out")
+
+
+@pytest.mark.parametrize("large", range(4))
+def test_a_group_that_is_much_of_its_class_is_held_out_last(large):
+    groups = np.where(np.arange(100) < 40, large, np.arange(100) % 3 + 4 * (np.arange(100) // 10))
+    group, _, starts, _ = _line_up(np.zeros(100, int), groups, False)
+    assert starts[group[0]] == 0.6
 
 
 def test_idx_files_are_scored_as_published_and_validation_never_repeats_them(cli):
