@@ -7,7 +7,14 @@ import pytest
 from PIL import Image
 
 import lenet_cli
-from lenet_cli.inference.limits import error_interval, fit_temperature, narrowed, probabilities
+from lenet_cli.inference.limits import (
+    are_strange,
+    error_interval,
+    familiar_with,
+    fit_temperature,
+    narrowed,
+    probabilities,
+)
 from tests.datasets.samples import DIGITS, write_folders
 from tests.support.commands import PLAIN, SMALL, tiny
 
@@ -53,6 +60,12 @@ def test_no_mistakes_in_a_few_images_give_no_certainty():
 def test_wide_features_keep_their_cosines():
     rows = np.random.default_rng(0).normal(0.5, 1, (20, 5000)).astype(np.float32)
     assert np.abs(np.corrcoef(narrowed(rows)) - rows @ rows.T / (rows**2).sum(axis=1)).max() < 0.2
+
+
+def test_new_scenes_are_familiar_though_each_training_image_has_a_twin():
+    scenes = np.random.default_rng(0).normal(1, 1, (600, 32)).astype(np.float32)
+    familiar = familiar_with(scenes[:300].repeat(2, axis=0), np.arange(600) // 2, scenes[:0])
+    assert are_strange(familiar, scenes[300:]).mean() < 0.06 and are_strange(familiar, -scenes).all()
 
 
 def test_a_smoothed_network_is_as_sure_as_it_is_right_wherever_it_is_stored():
