@@ -19,6 +19,7 @@ smoke: $(VENV)/with-product ## Train the installed command on data/tiny, and see
 		'import json, sys; e = json.load(sys.stdin)["test_error"]; print(f"{e:.1%} error"); sys.exit(e > 0.15)'
 
 test: $(VENV)/with-dev ## Run the tests
+	@$(BIN)/python -m compileall -q lenet_cli  # once, for the many commands that they start
 	$(BIN)/pytest -n 2 --dist worksteal -q $(ARGS)
 
 lint: $(VENV)/with-dev ## Check style, types and the direction of imports

@@ -184,7 +184,7 @@ def test_the_memory_of_evaluate_follows_the_images(cli, monkeypatch):
     labels = np.arange(3000) * 3 + 1002
     np.savez(
         "set.npz",
-        x_train=DIGITS[:2, :4, :4],
+        x_train=255 - DIGITS[:2, :4, :4],
         y_train=[0, 9999],
         x_test=np.resize(DIGITS[:, 12:16, 12:16], (3000, 4, 4)),
         y_test=labels,

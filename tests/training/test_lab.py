@@ -21,7 +21,7 @@ IMAGES, LABELS = tiny("t10k")
 
 @pytest.fixture
 def network():
-    return lenet_cli.train(tiny(), model=MODEL, classify=0, **FLAGS).network
+    return lenet_cli.train(tiny(), model=MODEL, epochs=3, classify=0, **FLAGS).network
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +35,9 @@ def test_going_on_from_a_network_leaves_it_unchanged(network):
     before = copy.deepcopy(network.weights)
     more = lenet_cli.train(tiny(), network=network, classify=0, **FLAGS | {"preset": "sprint", "epochs": 1})
     assert more.history["training_error"][0] < 0.3 and more.model == MODEL
-    odd = lenet_cli.train((IMAGES, np.where(LABELS % 2, "odd", "even")), network=network, classify=0, **FLAGS)
+    odd = lenet_cli.train(
+        (IMAGES, np.where(LABELS % 2, "odd", "even")), network=network, epochs=1, classify=0, **FLAGS
+    )
     assert odd.network.predict(IMAGES[0]) in ("odd", "even")
     assert all(np.array_equal(values, before[name]) for name, values in network.weights.items())
     with pytest.raises(LenetError, match="network and init_from both"):
