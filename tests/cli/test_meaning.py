@@ -184,12 +184,12 @@ def test_the_memory_of_evaluate_follows_the_images(cli, monkeypatch):
     labels = np.arange(3000) * 3 + 1002
     np.savez(
         "set.npz",
-        x_train=255 - DIGITS[:2, :4, :4],
+        x_train=DIGITS[:2, :4, :4],
         y_train=[0, 9999],
         x_test=np.resize(DIGITS[:, 12:16, 12:16], (3000, 4, 4)),
         y_test=labels,
     )
-    cli("--data_dir=set.npz", "--model=dense2", "--iterations=0", "--save_data", "--backend=reference")
+    cli("--data_dir=set.npz", "--model=dense2", "--iterations=1", "--save_data", "--backend=reference")
     from matplotlib.figure import Figure
 
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # slow to trace, and of a fixed size
