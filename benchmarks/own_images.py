@@ -17,6 +17,7 @@ from PIL import Image
 import lenet_cli
 from benchmarks import steps
 from lenet_cli.datasets.likeness import look_alikes
+from lenet_cli.training.judging import calibration_places
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
 
@@ -129,7 +130,7 @@ def cifar_calibration(_):
     with tempfile.TemporaryDirectory() as saved:
         run, network = trained(Path(folder).absolute(), saved), lenet_cli.Network.load(saved)
     test = set_up({"data_dir": folder, "iterations": 0}, Ranks()).test
-    others = np.delete(np.arange(len(test)), np.linspace(0, len(test) - 1, 2000).round().astype(int))
+    others = np.delete(np.arange(len(test)), calibration_places(len(test)))
     rows = network.probabilities(test.images[others])
     error = calibration_error(rows.max(axis=1), rows.argmax(axis=1) == test.labels[others])
     return f"{run['test_error']:.1%} error with {run['flags']['preset']}; calibration error {error:.1%}"

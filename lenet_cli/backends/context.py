@@ -190,9 +190,8 @@ class InferenceContext:
                 # A last, short batch repeats the final image.
                 indices = np.minimum(np.arange(start, start + self.batch, dtype=np.int32), count - 1)
                 backend.write(self.feed.rows.indices[0], indices)
-                scores = np.mean([self._score(view, with_features) for view in self._views], axis=0)[
-                    : count - start
-                ]
+                by_view = [self._score(view, with_features) for view in self._views]
+                scores = np.mean(by_view, axis=0)[: count - start]
                 if not np.isfinite(scores).all():
                     raise LenetError(
                         "the network's outputs overflow, as after diverging; "

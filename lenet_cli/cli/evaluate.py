@@ -16,7 +16,6 @@ from lenet_cli.cli.terminal import interval_line, result_line, table
 from lenet_cli.training.options import DATA, DATA_FLAGS, HARDWARE, checked
 
 if TYPE_CHECKING:
-    from lenet_cli.datasets.dataset import Dataset
     from lenet_cli.inference.confusion import Confusion
 
 log = logging.getLogger(__name__)
@@ -68,32 +67,31 @@ def command(
             "classes; name its own data with the data flags"
         )
     rows = (
-        (Path(file), image or "", *names, f"{sure:.4f}")
-        for file, image, *names, sure in _mistakes(confusion, test)
+        (Path(file), image or "", *names, f"{sure:.4f}") for file, image, *names, sure in _mistakes(confusion)
     )
     with ExitStack() as outputs:  # one that fails stops no other
         if picture:
-            outputs.callback(plots.draw_evaluation, weights, test, confusion, picture)
+            outputs.callback(plots.draw_evaluation, weights, confusion, picture)
         if sheet:
             outputs.callback(write_outputs, {sheet: as_csv([MISTAKE_FIELDS, *rows])})
         if json:
-            _print_json(confusion, test)
+            _print_json(confusion)
         else:
             click.echo(_as_text(confusion))
 
 
-def _mistakes(confusion: "Confusion", test: "Dataset") -> Iterator[tuple[str, int | None, str, str, float]]:
+def _mistakes(confusion: "Confusion") -> Iterator[tuple[str, int | None, str, str, float]]:
     for place in confusion.mistakes():
         label, answer = (confusion.names[each[place]] for each in (confusion.labels, confusion.answers))
-        yield *test.origin(place), label, answer, float(confusion.confidence[place])
+        yield *confusion.test.origin(place), label, answer, float(confusion.confidence[place])
 
 
-def _print_json(confusion: "Confusion", test: "Dataset") -> None:
+def _print_json(confusion: "Confusion") -> None:
     """The matrix goes out a row at a time."""
     click.echo(dumps(confusion.summary()).removesuffix("}") + ', "confusion": [', nl=False)
     for place, row in enumerate(confusion.rows()):
         click.echo(", " * bool(place) + dumps(row), nl=False)
-    rows = [dict(zip(MISTAKE_FIELDS, row, strict=True)) for row in _mistakes(confusion, test)]
+    rows = [dict(zip(MISTAKE_FIELDS, row, strict=True)) for row in _mistakes(confusion)]
     click.echo(f'], "mistakes": {dumps(rows)}}}')
 
 

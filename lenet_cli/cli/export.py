@@ -103,8 +103,9 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
             bar.update(len(batch))
     write_outputs(to_c(program, weights, paths[0], images[0]))
     before, after = (int((test.labels != answers).sum()) for answers in (in_floats, in_integers))
-    click.echo(result_line(before, len(test), "In float32" + _caveat(weights, test)))
-    click.echo(result_line(after, len(test), "In integers" + _caveat(weights, test)))
+    caveat = _caveat(weights, test)
+    click.echo(result_line(before, len(test), f"In float32{caveat}"))
+    click.echo(result_line(after, len(test), f"In integers{caveat}"))
     click.echo(f"Size: {program.plan.sizes}")
     if after - before > max(COSTLY_SHARE * len(test), COSTLY_IMAGES):
         log.warning(
@@ -117,12 +118,10 @@ def _errors_of_rounding(weights: "Weights", test: "Dataset", given: dict[str, An
     from lenet_cli.exports.c_header import rounded
     from lenet_cli.inference.scoring import best_answers
 
-    lines = []
+    lines, caveat = [], _caveat(weights, test)
     for title, version in (("In float32", weights), ("In int8", rounded(weights))):
         answers, _ = best_answers(version, test.images, *(given.get(name) for name in HARDWARE), tta=False)
-        lines.append(
-            result_line(int((answers != test.labels).sum()), len(test), title + _caveat(weights, test))
-        )
+        lines.append(result_line(int((answers != test.labels).sum()), len(test), title + caveat))
     return lines
 
 

@@ -1,6 +1,5 @@
 """`lenet-train info`: a model's shapes, cost and ops, what its weights look like, and what data holds."""
 
-import logging
 from typing import Any
 
 import click
@@ -10,8 +9,6 @@ from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import printable, table
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import DATA_FLAGS, checked, with_preset
-
-log = logging.getLogger(__name__)
 
 EPILOG = """\
 Examples:

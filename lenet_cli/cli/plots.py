@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.cli.terminal import printable
-from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.inference.confusion import Confusion
 from lenet_cli.model.layers import Conv, Dense
 from lenet_cli.model.weights import Weights
@@ -86,7 +85,8 @@ def _smoothed(steps: Array, values: Array) -> tuple[Array, Array]:
     return np.add.reduceat(steps, starts) / counts, np.add.reduceat(values, starts) / counts
 
 
-def draw_evaluation(weights: Weights, test: Dataset, confusion: Confusion, path: Path) -> None:
+def draw_evaluation(weights: Weights, confusion: Confusion, path: Path) -> None:
+    test = confusion.test
     names, wrong, mistakes = _labels(confusion.names), confusion.mistakes(), []
     for place in wrong[: np.prod(GALLERY)]:
         label, answer = names[confusion.labels[place]], names[confusion.answers[place]]

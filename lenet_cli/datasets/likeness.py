@@ -36,10 +36,8 @@ def thumbnails(images: Array, places: Array) -> NDArray[np.float32]:
 def _blurred(images: Array, places: Array, *blurs: float) -> Array:
     """(places, blurs, pixels), each less the coarse one."""
     _, channels, height, width = images.shape
-    rows, step = (
-        np.empty((len(places), len(blurs), SIDE * SIDE), np.float32),
-        max(1, _VALUES // images[0].size),
-    )
+    rows = np.empty((len(places), len(blurs), SIDE * SIDE), np.float32)
+    step = max(1, _VALUES // images[0].size)
     for start in range(0, len(places), step):
         grey = images[places[start : start + step]].sum(axis=1, dtype=np.float32) / channels
         coarse, *fine = (
@@ -88,10 +86,8 @@ def are_copies(images: Array, labels: Array, originals: Array, their_labels: Arr
                 near, far = distances[each, first], distances[each, later] if rank else 1
                 edited[own[asked]] = near < np.minimum(_EDIT_RATIO * far, _EDIT_DISTANCE)
                 likely = near < 2 * _EDIT_DISTANCE
-                mine, pair = (
-                    own[asked[likely]],
-                    (theirs[known[at[likely]] - len(own)] for at in (first, later)),
-                )
+                mine = own[asked[likely]]
+                pair = (theirs[known[at[likely]] - len(own)] for at in (first, later))
                 near, far = (_residue(images, mine, originals, at) for at in pair)
                 found[mine] = near < np.minimum(_COPY_RATIO * (far if rank else 1), _COPY_RESIDUE)
     are_many = (edited & ~found).sum() > max(2, _MANY_EDITS * count)
@@ -100,10 +96,8 @@ def are_copies(images: Array, labels: Array, originals: Array, their_labels: Arr
 
 def _residue(images: Array, places: Array, originals: Array, theirs: Array) -> Array:
     """The share of each image that no blurring or sharpening of its original explains."""
-    target, bases = (
-        _blurred(images, places, 0.5),
-        _blurred(originals, theirs, 0.3, 0.5, 0.7).astype(np.float64),
-    )
+    target = _blurred(images, places, 0.5)
+    bases = _blurred(originals, theirs, 0.3, 0.5, 0.7).astype(np.float64)
     weights = np.linalg.solve(
         bases @ bases.transpose(0, 2, 1) + 1e-3 * np.eye(3), bases @ target.transpose(0, 2, 1)
     )

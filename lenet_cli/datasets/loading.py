@@ -56,7 +56,7 @@ def load_data(
 
     `layout` and `read` are the steps that the caller has taken already.
     """
-    layout = Layout() if arrays else layout or find_layout(sources, needs, record)
+    layout = layout or find_layout(sources, needs, record)
     data, record = read or read_data(layout, arrays or {}, sources, needs, record, measures)
     record = replace(record, preparation="resize") if raw else record
     (training, validation, test), pool, seen, folds = divide(data)

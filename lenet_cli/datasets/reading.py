@@ -74,10 +74,8 @@ def read_data(
                 record = _with_size(record, read.stored, source, needs)
                 dataset, record = _dataset(read, part, source, record, is_first, whose)
                 if asked := sources.group_by:
-                    is_training, is_remembered = (
-                        split == "train" and needs.training,
-                        asked == record.data.get("group_by"),
-                    )
+                    is_training = split == "train" and needs.training
+                    is_remembered = asked == record.data.get("group_by")
                     dataset = with_named_groups(
                         dataset, read.stored.groups, asked, is_training, is_remembered
                     )

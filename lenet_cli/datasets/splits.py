@@ -18,6 +18,8 @@ from lenet_cli.system.flags import flag
 FOLDS = 10
 _LARGE_GROUP = 0.25  # of its class. It is held out last, since it may be all that shows one look of the class
 _USUAL_TEST, _USUAL_VALIDATION = 200, 0.1  # images, within a tenth to a fifth of the set; and a share
+_TRAINED_ON = "the network has trained on its images, or on some that have gone since"
+_NONE_SPARE = "no class has an image or a group to spare"
 
 log = logging.getLogger(__name__)
 
@@ -164,21 +166,14 @@ def _choose_test(dataset: Dataset, past: Past, spare: Mask, preferred: Mask, tra
     if trains or not (held.any() or len(seen.trained)):
         held |= preferred & among(dataset.groups, np.sort(dataset.groups[held]))
         count = (new := new & ~held).sum()
-        held |= _take(
-            dataset,
-            new,
-            np.clip(_USUAL_TEST, count / 10, count / 5),
-            ~held,
-            "nothing" if held.any() else "each class",
-        )
+        wanted = np.clip(_USUAL_TEST, count / 10, count / 5)
+        held |= _take(dataset, new, wanted, ~held, "nothing" if held.any() else "each class")
     elif not held.any():
         held = new
     if not held.any():
         if len(seen.trained) and not spare.all():
-            raise _no_test(dataset, "the network has trained on its images, or on some that have gone since")
-        raise _no_test(
-            dataset, "no class has an image or a group to spare", Exit.BAD_INPUT if trains else None
-        )
+            raise _no_test(dataset, _TRAINED_ON)
+        raise _no_test(dataset, _NONE_SPARE, Exit.BAD_INPUT if trains else None)
     held = among(prints, np.sort(prints[held]))  # even where one image is in two groups
     how = "that the network has not trained on" if len(seen.trained) else f"with {_kept_whole(dataset)}"
     log.info(f"No test set was found: holding out {held.sum():,} images, {how}")
@@ -198,13 +193,12 @@ def _choose_validation(data: Data, past: Past, held: Mask, size: float) -> Mask:
         log.warning(
             "the network has no record of what it has trained on, so its validation error may be too low"
         )
-    taken = among(prints, union(past.seen.held_out, *(each.fingerprints for each in [data.test] if each)))
+    tested = union(past.seen.held_out, data.test.fingerprints) if data.test else past.seen.held_out
+    taken = among(prints, tested)
     for spare in reversed(_spare(training, past)):
         if (chosen := _take(training, spare & ~held & ~taken, count, ~held, "one group")).any():
             return among(prints, np.sort(prints[chosen]))
-    cause = "no class has an image or a group to spare"
-    if len(past.seen.trained):
-        cause = "the network has trained on its images, or on some that have gone since"
+    cause = _TRAINED_ON if len(past.seen.trained) else _NONE_SPARE
     raise LenetError(
         f"{training.source}: no validation set can be held out, since {cause}; give the data a validation "
         f"split, or train without {flag('validation')}, {flag('keep_best')} and {flag('patience')}"

@@ -17,14 +17,17 @@ from lenet_cli.system.arrays import Array
 class Confusion:
     names: tuple[str, ...]  # the network's classes, then any that only the test set has
     test: Dataset
-    labels: Array  # of each image
-    answers: Array
+    answers: Array  # for each of its images
     confidence: Array
 
     @classmethod
     def of(cls, weights: Weights, test: Dataset, answers: Array, confidence: Array) -> Self:
         unknown = range(weights.model.classes, int(test.labels.max()) + 1)
-        return cls((*weights.labels, *map(test.class_name, unknown)), test, test.labels, answers, confidence)
+        return cls((*weights.labels, *map(test.class_name, unknown)), test, answers, confidence)
+
+    @property
+    def labels(self) -> Array:
+        return self.test.labels
 
     def mistakes(self) -> Array:
         """The places of the misread images, surest first."""

@@ -25,10 +25,8 @@ def error_interval(wrong: Array, groups: Array) -> tuple[float, float]:
     # With few mistakes to go by, it is assumed that a group's images fail together.
     worth = count * (evidence + 1) / (max(spread, evidence) + count / len(sizes))
     z = 1.96 + (2.4 / degrees + 3 / degrees**2) * (len(sizes) < count)  # about Student's t
-    middle, reach = (
-        error + z**2 / (2 * worth),
-        z * math.sqrt(error * (1 - error) / worth + (z / (2 * worth)) ** 2),
-    )
+    middle = error + z**2 / (2 * worth)
+    reach = z * math.sqrt(error * (1 - error) / worth + (z / (2 * worth)) ** 2)
     low, high = ((middle + sign * reach) / (1 + z**2 / worth) for sign in (-1, 1))
     return float(np.clip(low, 0, error)), float(np.clip(high, error, 1))
 

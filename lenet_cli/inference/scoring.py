@@ -70,10 +70,8 @@ def probability_batches(
         trial=lambda card: require_agreement(compare_scores(card, weights, images)),
     )
     require_memory(chosen, weights.model, 1)
-    context, familiar = (
-        InferenceContext(chosen, chosen.place(folded(weights)), images, seen_as),
-        weights.seen.familiar if doubts else None,
-    )
+    context = InferenceContext(chosen, chosen.place(folded(weights)), images, seen_as)
+    familiar = weights.seen.familiar if doubts else None
     for _, rows in context.batches(with_features=bool(familiar)):
         scores, features = np.hsplit(rows, [weights.model.classes])
         yield probabilities(scores, weights.record.temperature), familiar and are_strange(familiar, features)

@@ -25,10 +25,8 @@ def migrated_model(fields: dict[str, Any]) -> dict[str, Any]:
         ]
     if type(white) is int and white > 255:
         fields["levels"] = [0, white]
-    if not isinstance(seen, dict) and (fields.get("input_shape"), fields.get("preparation")) == (
-        list(MNIST_SHAPE),
-        "strokes",
-    ):
+    is_like_mnist = fields.get("input_shape") == list(MNIST_SHAPE) and fields.get("preparation") == "strokes"
+    if is_like_mnist and not isinstance(seen, dict):
         # Nothing says what it was trained on, so it is taken for MNIST's, as lenet.cu's files are.
         fields.setdefault("data", {} if names or fields.get("held_out") else {"dataset": "mnist"})
     return fields

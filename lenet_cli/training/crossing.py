@@ -39,18 +39,13 @@ def cross_validated(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -
                     raise trainer.divergence()
             network = trainer.network()
             heads.append(network.parameters[weights.model.head].copy())
-            network, images = (
-                (network, training.images) if seen_as else (replace(network, model=trainer.model), inputs)
-            )
-            scores[held] = outputs_of(
-                backend, network, images[held], ranks, np.arange(len(held)), seen_as
-            ).scores
+            network, images = plan.for_scoring(network, inputs)
+            outputs = outputs_of(backend, network, images[held], ranks, np.arange(len(held)), seen_as)
+            scores[held] = outputs.scores
             bar.update(len(held))
     temperature, order = fit_temperature(scores, training.labels), np.argsort(training.fingerprints)
-    answers, confidence = (
-        scores.argmax(axis=1).astype(np.int32),
-        probabilities(scores, temperature).max(axis=1),
-    )
+    answers = scores.argmax(axis=1).astype(np.int32)
+    confidence = probabilities(scores, temperature).max(axis=1)
     found = (each[order] for each in (training.fingerprints, answers, confidence, plan.folds == 0))
     seen = replace(weights.seen, crossing=Crossing._make([*found, heads[0]]))
     return replace(

@@ -18,7 +18,6 @@ from lenet_cli.training.ranks import Ranks
 
 
 class Measurement(NamedTuple):
-    errors: int
     error_rate: float
     mean_loss: float
 
@@ -47,7 +46,7 @@ class Evaluator:
             errors += (scores.argmax(axis=1) != self._labels[places]).sum()
             total += loss.measure(np, scores.astype(np.float64), self._labels[places])[0].sum()
         errors, total = self._ranks.total(errors, total).tolist()
-        return Measurement(int(errors), errors / self._count, total / self._count)
+        return Measurement(errors / self._count, total / self._count)
 
 
 class Outputs(NamedTuple):

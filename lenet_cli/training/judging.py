@@ -50,22 +50,19 @@ def judge(
 
     answers, held_out = np.zeros(count, np.int32), None
     if plan.test and count:
-        kept = _spread(count) if learns and not plan.validation else _NONE
+        kept = calibration_places(count) if learns and not plan.validation else _NONE
         outputs = run(plan.test.images[:count], kept)
         answers, held_out = outputs.answers, (outputs, plan.test.labels[kept])
     if test and crossing:
         crossing.overrule(test.fingerprints[:count], answers)
     if learns and (training := plan.training):
         if validation := plan.validation:
-            kept = _spread(len(validation))
+            kept = calibration_places(len(validation))
             held_out = run(validation.images[kept], np.arange(len(kept))), validation.labels[kept]
         pool = np.delete(np.arange(len(training)), plan.validation_places)
         places = pool[of_each_class(training.labels[pool], _MOST_EXAMPLES)]
-        if plan.features and not seen_as:
-            rest = replace(weights, model=plan.features.rest)
-            own = outputs_of(backend, rest, inputs[places], ranks, np.arange(len(places)))
-        else:
-            own = run(training.images[places], np.arange(len(places)))
+        network, images = plan.for_scoring(weights, inputs)
+        own = outputs_of(backend, network, images[places], ranks, np.arange(len(places)), seen_as)
         others, record = held_out[0].features if held_out else own.features[:0], weights.record
         if held_out:
             record = replace(record, temperature=fit_temperature(held_out[0].scores, held_out[1]))
@@ -74,5 +71,5 @@ def judge(
     return Verdict(weights, test if count else None, answers != test.labels[:count] if test else _NONE)
 
 
-def _spread(count: int) -> Array:
+def calibration_places(count: int) -> Array:
     return np.linspace(0, count - 1, min(count, _MOST_HELD_OUT)).round().astype(np.intp)

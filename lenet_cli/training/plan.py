@@ -1,19 +1,20 @@
 """A run that can start: its options, data, length and first weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.datasets.dataset import Dataset, describe
 from lenet_cli.datasets.loading import Loaded
 from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Sources, pinned
 from lenet_cli.datasets.splits import Wishes
-from lenet_cli.model.edits import Edits
+from lenet_cli.model.edits import Edits, views
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
@@ -24,6 +25,7 @@ from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.training.features import Features
 from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, SOURCES, Options
+from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.sampling import Sampler
 
 
@@ -52,6 +54,17 @@ class Plan:
         optimizer = Optimizer(*rule, o.weight_decay, o.bias_lr_mult, o.clip_norm, o.ema, o.decay_all)
         edits = Edits(o.flip, o.shift, o.cutout, o.jitter)
         return Recipe(global_batch, Loss(o.loss, o.label_smoothing), optimizer, o.augment, edits)
+
+    def inputs(self, images: Array, backend: Backend, ranks: Ranks) -> Array:
+        """Of the model that the steps run."""
+        return self.features.compute(backend, images, ranks) if self.features else images
+
+    def for_scoring(self, weights: Weights, inputs: Array) -> tuple[Weights, Array]:
+        """A network and the training images as it takes them. Their `inputs` do, but for averaging views."""
+        assert self.training
+        if self.features and not views(weights.record):
+            return replace(weights, model=self.features.rest), inputs
+        return weights, self.training.images
 
     @cached_property
     def data_fingerprint(self) -> str:

@@ -98,10 +98,7 @@ def run(
     test_size = len(plan.test or ()) or unread_size(plan.layout.test)
     listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
 
-    inputs = None
-    if plan.training and plan.sampler:
-        images = plan.training.images
-        inputs = plan.features.compute(backend, images, ranks) if plan.features else images
+    inputs = plan.inputs(plan.training.images, backend, ranks) if plan.training and plan.sampler else None
     if plan.folds is not None:
         plan = cross_validated(plan, inputs, backend, ranks)
     keeper = Keeper(plan, writes=is_first)

@@ -31,7 +31,7 @@ class Supervisor:
         if plan.validation:
             images, weights = plan.validation.images, plan.weights
             if not (seen_as := views(weights.record)):
-                images, weights = trainer.inputs(images), replace(weights, model=trainer.model)
+                images, weights = plan.inputs(images, backend, ranks), replace(weights, model=trainer.model)
             self._validator = Evaluator(backend, weights, images, plan.validation.labels, ranks, seen_as)
 
     def train(self, listener: Listener) -> None:
@@ -100,7 +100,7 @@ class Supervisor:
 
     def _validate(self) -> tuple[float, float]:
         assert self._validator
-        _, error, loss = self._validator.measure(network := self.trainer.network(), self.trainer.recipe.loss)
+        error, loss = self._validator.measure(network := self.trainer.network(), self.trainer.recipe.loss)
         if self._best and error >= self._best.error:
             self._best = self._best._replace(waited=self._best.waited + 1)
         else:

@@ -48,17 +48,12 @@ class Trainer:
             backend.write(self.state.learning[0], sharing.own(checkpoint.live))
             backend.write(self.state.moments, sharing.own(checkpoint.moments))
         state = replace(self.state, model=replace(model, nodes=sharing.model.nodes[-len(model.nodes) :]))
-        self.images = self.inputs(plan.training.images) if inputs is None else inputs
+        inputs = plan.inputs(plan.training.images, backend, ranks) if inputs is None else inputs
         together = sharing if ranks.size > 1 and not self._alone else None
         self.context = TrainingContext(
-            backend, state, self.recipe, self._batch, self.images, plan.training.labels, together
+            backend, state, self.recipe, self._batch, inputs, plan.training.labels, together
         )
         self._network = -1 if checkpoint else 0, plan.weights  # the latest that was asked for, and its step
-
-    def inputs(self, images: Array) -> Array:
-        """Of the model that the steps run."""
-        features = self.plan.features
-        return features.compute(self.backend, images, self.ranks) if features else images
 
     def take_steps(self, limit: int) -> Progress:
         """A chunk of them, up to step `limit`. If they diverge, only those before are reported."""

@@ -44,13 +44,7 @@ def test_blank_images_give_finite_weights(word):
 
 @pytest.mark.parametrize("word", ["whiten2", "normalise"])
 def test_the_layer_is_measured_without_validation_images_and_never_changes(word):
-    labels, flags = (
-        np.arange(300) % 2,
-        FLAGS
-        | {
-            "model": f"{word},bn",
-        },
-    )
+    labels, flags = np.arange(300) % 2, FLAGS | {"model": f"{word},bn"}
     changed = PHOTOS.copy()
     changed[200:] //= 2
     for name, images in (("short", PHOTOS), ("longer", changed)):

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.model.loss import Loss
-from lenet_cli.training.evaluator import Evaluator
+from lenet_cli.training.evaluator import outputs_of
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
 from lenet_cli.training.trainer import Trainer
@@ -51,6 +50,6 @@ def assert_matches_recording(backend, name, classify=False):
     if classify:
         test = _plan(name).test
         errors = (
-            Evaluator(backend, weights, test.images, test.labels, Ranks()).measure(weights, Loss()).errors
-        )
+            outputs_of(backend, weights, test.images, Ranks(), np.arange(0)).answers != test.labels
+        ).sum()
         assert abs(errors / len(test) - TEST_ERRORS[name]) < 0.0015
