@@ -160,13 +160,17 @@ def test_a_full_disk_keeps_the_old_files(cli, monkeypatch, flag, successes):
     assert files_in(".") == before
 
 
-def test_ctrl_c_is_exit_130_without_a_traceback():
-    command = [*COMMAND, TINY, "--backend=cpu", "--iterations=10000000"]
+@pytest.mark.parametrize(
+    ("flags", "may_leave"), [([], set()), (["--save_data"], {"interrupted.safetensors"})]
+)
+def test_ctrl_c_is_exit_130_without_a_traceback(flags, may_leave):
+    command = [*COMMAND, TINY, "--backend=cpu", "--iterations=10000000", *flags]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert "Training...\n" in iter(process.stdout.readline, "")
     process.send_signal(signal.SIGINT)
     errors = process.communicate(timeout=30)[1]
-    assert (process.returncode, errors.splitlines()[-1], files_in(".")) == (130, "error: interrupted", {})
+    assert (process.returncode, errors.splitlines()[-1]) == (130, "error: interrupted")
+    assert files_in(".").keys() <= may_leave  # the signal may come before the first step
 
 
 def test_help_imports_nothing_heavy():

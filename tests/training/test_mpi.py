@@ -110,13 +110,13 @@ def test_a_signal_to_one_rank_checkpoints_them_all(number, status):
 
 
 def test_a_killed_rank_ends_the_job_and_other_ranks_resume_it():
-    flags = (*SMALL, "--iterations=600", "--checkpoint_every=20", "--json")
+    flags = (*SMALL, "--iterations=1500", "--checkpoint_every=20", "--json")
     job = start(2, *flags, "--checkpoint=run")
     wait_for("run", job)
     os.kill(rank_processes()[1], signal.SIGKILL)
-    assert finish(job).status != 0 and load_checkpoint(Path("run")).step < 600
+    assert finish(job).status != 0 and load_checkpoint(Path("run")).step < 1500
     resumed = lenet_cli.train(resume="run", backend="reference", checkpoint_every=2000)
-    assert resumed.test_error < 0.3 and load_checkpoint(Path("run")).step == 600
+    assert resumed.test_error < 0.3 and load_checkpoint(Path("run")).step == 1500
 
 
 def test_a_failure_of_every_rank_is_told_once():
