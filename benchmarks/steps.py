@@ -34,12 +34,18 @@ def plan_for(data=None, **flags):
     return set_up({"random_seed": 1, **flags}, Ranks(), data or mnist())
 
 
-def cifar_sized_plan(name):
-    """Of a CIFAR preset or of `resnet`. On noise, since no op of theirs saves work on blank pixels."""
+def named_plan(name, **flags):
+    """Of a model on MNIST; or of a CIFAR preset or `resnet` on noise, where no op of theirs saves work."""
+    if name not in ("cifar", "cifar_best", "resnet"):
+        return plan_for(model=name, **flags)
     random = np.random.default_rng(0)
     training = Stored(random.integers(0, 256, (5000, 3, 32, 32), np.uint8), random.integers(0, 10, 5000))
-    flags = {"model": SMALL_RESNET, "batch_size": 100, **ADAMW} if name == "resnet" else {"preset": name}
-    return plan_for({"train": training}, **flags)
+    own = {"model": SMALL_RESNET, "batch_size": 100, **ADAMW} if name == "resnet" else {"preset": name}
+    return plan_for({"train": training}, **own, **flags)
+
+
+def trainer(plan, threads):
+    return Trainer(plan, CpuBackend(threads, precision=plan.options.precision), Ranks())
 
 
 def to_the_end(trainer):
@@ -49,11 +55,11 @@ def to_the_end(trainer):
 
 def ours(plan, steps, threads):
     """The whole trainer, with its sampling and its checks. The weights carry over from round to round."""
-    trainer = Trainer(replace(plan, iterations=steps), CpuBackend(threads), Ranks())
+    made = trainer(replace(plan, iterations=steps), threads)
 
     def run():
-        trainer.step, start = 0, time.perf_counter()
-        to_the_end(trainer)
+        made.step, start = 0, time.perf_counter()
+        to_the_end(made)
         return (time.perf_counter() - start) / steps
 
     return run

@@ -14,6 +14,7 @@ from lenet_cli.backends.memory import available_host_bytes
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
+from lenet_cli.model.record import Precision
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -25,6 +26,7 @@ class Backend:
     """As it stands this is `reference`: the executable specification, in any floating-point type."""
 
     name = "reference"
+    precision: Precision = "float32"
     xp: Any = np
     patterns: Sequence[Pattern] = ()
     evaluation_batch = 256

@@ -7,6 +7,7 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.cuda.probe import find_card
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.model.model import Model
+from lenet_cli.model.record import Precision
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
@@ -27,28 +28,40 @@ def choose_backend(
     threads: int | None = None,
     *,
     model: Model | None = None,
+    precision: Precision = "float32",
     local_rank: int = 0,
     trial: Callable[[Backend], None] = lambda _: None,
 ) -> Backend:
     """`gpu` is None unless the user asked for one. A GPU is taken only if `trial` raises nothing on it."""
     require_consistent(name, gpu)
-    demanded = name == "cuda" or gpu is not None
+    demanded, backend = name == "cuda" or gpu is not None, None
     if demanded or (name == "auto" and _suits_the_gpu(model)):
-        from lenet_cli.backends.cuda.backend import CudaBackend, device_count
-
-        try:
-            backend = CudaBackend(local_rank % max(1, device_count()) if gpu is None else gpu)
-            trial(backend)
-            return backend
-        except LenetError as error:
-            if demanded or error.exit_code != Exit.BAD_GPU:
-                raise
-            log.warning("using the CPU, because the GPU cannot be used: %s", error)
+        backend = _card(gpu, local_rank, trial, demanded)
     if name == "reference":
-        return Backend(threads=threads)
-    from lenet_cli.backends.cpu.backend import CpuBackend
+        backend = Backend(threads=threads)
+    if not backend:
+        from lenet_cli.backends.cpu.backend import CpuBackend
 
-    return CpuBackend(threads or usable_cores())
+        backend = CpuBackend(threads or usable_cores(), precision=precision)
+    if backend.precision != precision:
+        log.info("Products are in float32, since the %s back end has no mixed precision here", backend.name)
+    return backend
+
+
+def _card(
+    gpu: int | None, local_rank: int, trial: Callable[[Backend], None], demanded: bool
+) -> Backend | None:
+    from lenet_cli.backends.cuda.backend import CudaBackend, device_count
+
+    try:
+        backend = CudaBackend(local_rank % max(1, device_count()) if gpu is None else gpu)
+        trial(backend)
+        return backend
+    except LenetError as error:
+        if demanded or error.exit_code != Exit.BAD_GPU:
+            raise
+        log.warning("using the CPU, because the GPU cannot be used: %s", error)
+        return None
 
 
 def _suits_the_gpu(model: Model | None) -> bool:

@@ -4,25 +4,21 @@ import math
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from lenet_cli.backends.matching import Match
-
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from lenet_cli.system.cores import cgroup_limits
 
 
 def available_host_bytes() -> int:
-    """The tightest of physical memory, the container's limit and `ulimit -v`."""
+    """The tightest of physical memory, the control groups' limits and `ulimit -v`."""
     limits = [sys.maxsize]
     if sys.platform != "win32":
         import resource
 
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
-    for path in _CGROUP_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+    for name in ("memory.max", "memory.limit_in_bytes"):
+        limits += [limit for (limit,) in cgroup_limits("memory", name)]
     return min(limit for limit in limits if limit > 0)
 
 

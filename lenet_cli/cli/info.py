@@ -20,7 +20,7 @@ Examples:
 
 
 @click.command(cls=Command, epilog=EPILOG)
-@shared("preset", "model", *DATA_FLAGS)
+@shared("preset", "model", "precision", *DATA_FLAGS)
 @stored_options
 @json_option
 @quiet_option
@@ -44,7 +44,7 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.training.summary import summarise
 
     given, start, data, about_data = with_preset(checked(flags)), StartingPoint(), Data(), None
-    is_here = not given and (is_described(Path()) or Path("conv1.bin").exists())
+    is_here = not given.keys() - {"precision"} and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
         given = {name: value for name, value in given.items() if name != "image_size" or flags[name]}
@@ -93,12 +93,15 @@ def command(json: bool | None, **flags: Any) -> None:
         for name, values in (weights.tensors() if weights else {}).items()
     ]
     sizes = None if unknown_layer(model) else Plan.of(model).sizes
+    asked = flags["precision"] or (record.precision if weights else given.get("precision", "float32"))
+    precision = asked if asked == "float32" else CpuBackend(1, precision=asked).precision
     summary = {
         "model": model.layer_list,
         "input_shape": model.input_shape,
         "classes": model.classes,
         "parameters": model.parameter_count,
         "flops": model.flops,
+        "precision": {"asked": asked, "cpu": precision, "cuda": CudaBackend.precision},
         "c_export": sizes and sizes._asdict(),
         "layers": rows,
         "tensors": tensors,
@@ -139,4 +142,7 @@ def _as_text(summary: dict[str, Any]) -> str:
         f"{summary['model']}\nInput {sides(summary['input_shape'])}, {summary['classes']} classes, "
         f"{summary['parameters']:,} parameters, {summary['flops']:,} FLOPs to classify an image"
     )
+    if (precision := summary["precision"])["asked"] == "mixed":
+        reason = "" if precision["cpu"] == "mixed" else ", which gains nothing from mixed"
+        heading += f"\nPrecision: {precision['cpu']} on this processor{reason}; {precision['cuda']} on cuda"
     return "\n\n".join([heading, table(layers, left=4), *([table(tensors)] if summary["tensors"] else [])])

@@ -48,7 +48,7 @@ def probability_batches(
     tta: bool | None = None,
     doubts: bool = False,
 ) -> Iterator[tuple[NDArray[np.float32], Array]]:
-    """Of (count, channels, height, width) bytes. `auto` leaves a few images to the reference.
+    """Of (count, channels, height, width) bytes. `auto` leaves a few in float32 to the reference.
 
     With `doubts`, each comes with whether its images are unlike all training images, if that is known.
     """
@@ -59,6 +59,7 @@ def probability_batches(
     if (
         backend == "auto"
         and gpu is None
+        and weights.record.precision == "float32"
         and len(images) * max(1, len(seen_as)) * weights.model.flops < FEW_FLOPS
     ):
         backend = "reference"
@@ -67,6 +68,7 @@ def probability_batches(
         gpu,
         threads,
         model=weights.model,
+        precision=weights.record.precision,
         trial=lambda card: require_agreement(compare_scores(card, weights, images)),
     )
     require_memory(chosen, weights.model, 1)

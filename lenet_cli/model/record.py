@@ -11,6 +11,8 @@ Preparation: TypeAlias = Literal["strokes", "resize"]
 # How an image of other proportions gets the network's.
 Fit: TypeAlias = Literal["stretch", "crop", "pad"]
 Background: TypeAlias = Literal["white", "black"]
+# Of products: mixed is 16-bit operands and 32-bit sums.
+Precision: TypeAlias = Literal["float32", "mixed"]
 Levels: TypeAlias = tuple[float, float]  # the stored values that mean black and white
 
 MNIST_SHAPE = (1, 28, 28)
@@ -31,6 +33,7 @@ class Record:
     preparation: Preparation = "strokes"
     mirrors: bool = False  # whether training took a mirrored image to be of the same class
     tta: bool = False  # whether its answers are averaged over views
+    precision: Precision = "float32"  # in which it was tested
     temperature: float = 1.0  # divides the scores, so that a confidence of 80% is right 80% of the time
     data: Mapping[str, str] = field(default_factory=dict)  # the flags that name what it was trained on
 

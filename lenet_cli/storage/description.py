@@ -11,7 +11,7 @@ import numpy as np
 
 from lenet_cli.datasets.sources import ORIGIN
 from lenet_cli.model.model import MAX_VALUES, Model
-from lenet_cli.model.record import MAX_CLASSES, Background, Fit, Preparation, Record
+from lenet_cli.model.record import MAX_CLASSES, Background, Fit, Precision, Preparation, Record
 from lenet_cli.model.seen import Crossing, Familiar, Jury, Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.migration import migrated_model
@@ -52,6 +52,7 @@ _RECORD_FIELDS: dict[str, Callable[[Any], bool]] = {
     "preparation": lambda value: value in get_args(Preparation),
     "mirrors": lambda value: isinstance(value, bool),
     "tta": lambda value: isinstance(value, bool),
+    "precision": lambda value: value in get_args(Precision),
     "temperature": lambda value: type(value) in (int, float) and 0.01 <= value <= 100,
     "data": lambda value: (
         isinstance(value, dict)

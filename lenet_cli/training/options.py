@@ -193,6 +193,12 @@ class Options:
         "cross_entropy", SOLVER, "What is minimised.", choices=("cross_entropy", "mse")
     )
     label_smoothing: float = _flag(0.0, SOLVER, "The target's share for all classes.", least=0, below=1)
+    precision: Literal["float32", "mixed"] = _flag(
+        "float32",
+        SOLVER,
+        "mixed takes wide layers' products in 16 bits. It is stored.",
+        choices=("float32", "mixed"),
+    )
 
     classify: int = _flag(-1, OUTPUT, "Test images to classify; negative is all.")
     tta: bool = _flag(False, OUTPUT, "Average over shifted and, after --flip, mirrored views. It is stored.")

@@ -47,6 +47,7 @@ _CIFAR = {
     "warmup": 0.15,
     "label_smoothing": 0.2,
     "tta": True,
+    "precision": "mixed",
 }
 _CIFAR_BEST = {
     "model": _three_blocks("gelu", 64, 128, 128),

@@ -93,6 +93,8 @@ def run(
         check_outputs(outputs, itertools.chain(other_inputs, plan.start.inputs, plan.layout.inputs()), saved)
         check_outputs(outputs[bool(options.checkpoint) :], resumed)
     backend = _backend(plan, ranks)
+    record = replace(plan.weights.record, precision=backend.precision)
+    plan = replace(plan, weights=replace(plan.weights, record=record))
     # The original reports both sizes, whatever it uses.
     training_size = len(plan.training or ()) or unread_size(plan.layout.training)
     test_size = len(plan.test or ()) or unread_size(plan.layout.test)
@@ -157,6 +159,7 @@ def _backend(plan: Plan, ranks: Ranks) -> Backend:
         options.gpu,
         options.threads or ranks.cores,
         model=plan.weights.model,
+        precision=options.precision,
         local_rank=ranks.local_rank,
         trial=lambda gpu: _try_out(gpu, plan, -(-options.batch_size // ranks.size)),
     )

@@ -63,6 +63,7 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
         values.pop("image_size", None)
     if start.weights and not start.checkpoint:
         values.setdefault("tta", start.weights.record.tta)
+        values.setdefault("precision", start.weights.record.precision)
     if not start.adapts and "init_from" not in given:
         values.pop("init_from", None)
     if start.checkpoint:

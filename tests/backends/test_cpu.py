@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 from dataclasses import replace
@@ -8,10 +9,10 @@ import pytest
 from lenet_cli.backends.cpu import backend as cpu
 from lenet_cli.backends.cpu.compiler.arguments import interpret
 from lenet_cli.backends.cpu.compiler.language import Piece
-from lenet_cli.backends.cpu.ops import winograd
+from lenet_cli.backends.cpu.ops import winograd, winograd_gradients
 from lenet_cli.backends.cpu.ops.toom_cook import transforms, transposed
 from lenet_cli.backends.cpu.runtime import team
-from lenet_cli.backends.cpu.runtime.program import Program, phases_of
+from lenet_cli.backends.cpu.runtime.program import Program, phases_of, schedule
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.model.model import Model
@@ -74,7 +75,7 @@ def test_conforms_at_other_vector_widths(width, name, even_small_batches_are_sha
 @pytest.mark.parametrize("threads", [1, 3, 7, 16])
 def test_conforms_on_any_number_of_threads(threads):
     kernels = set().union(*(conforming(case, threads).kernels[threads] for case in SWEEP))
-    assert winograd.carry_back in kernels
+    assert winograd_gradients.carry_back in kernels
 
 
 def random_case(seed):
@@ -142,14 +143,26 @@ def test_presets_run_on_tuned_ops_alone(preset):
     assert all(match.pattern for match in match_ops(model, cpu.CpuBackend.patterns))
 
 
-def test_a_gradient_waits_for_a_later_pinned_phase_and_never_past_the_update():
+def test_a_gradient_waits_for_a_later_phase_with_shares_and_never_past_the_update():
     roles = {"i": Role.BY_IMAGE, "t": Role.IN_TURN, "p": Role.PREPARES, "g": Role.GRADIENT, "u": Role.UPDATES}
-    names = ["i1", "p1", "i2", "t1", "g1", "i3", "g2", "p2", "i4*", "g3", "i5", "u1*", "u2", "t2"]
-    stages = [Stage(name, 1, (), roles[name[0]], keeps_sums="*" in name) for name in names]
+    names = ["i1", "p1", "i2", "t1", "g1", "i3", "g2", "p2", "i4*", "a1", "g3", "i5", "i6**", "g4", "u1*", "u2", "t2"]
+    stages = [Stage(name, 1, (), roles.get(name[0], Role.TOTALS), shares=name.count("*")) for name in names]
     phases = [
         "|".join(" ".join(each.kernel for each in chain) for chain in phase) for phase in phases_of(stages)
     ]
-    assert phases == ["p1|p2", "i1 i2", "t1", "i3 i4* i5|g1", "g2|g3", "u1*", "u2", "t2"]
+    assert phases == ["p1|p2", "i1 i2", "t1", "i3 i4* i5|g1", "i6**|g2|g3", "g4", "a1", "u1*", "u2", "t2"]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 16])
+def test_the_jobs_of_a_stage_take_each_item_once(threads):
+    for items, grain, role in itertools.product((1, 7, 100, 5000), (1, 4, 33), (Role.BY_IMAGE, Role.IN_TURN)):
+        for shares in {0, min(items, threads), min(items, 2 * threads)}:
+            _, (queues,) = schedule([Stage(double, items, (), role, grain, shares)], threads)
+            jobs = sorted(itertools.chain(*queues), key=lambda job: job.share)
+            assert [item for job in jobs for item in range(job.first, job.last)] == list(range(items))
+            assert all(job.first < job.last for job in jobs) and shares in (0, len(jobs))
+            assert role is Role.BY_IMAGE or shares or all(job.first % grain == 0 for job in jobs)
+            assert max(map(len, queues)) - min(map(len, queues)) <= 1
 
 
 def double(piece, values):
@@ -161,6 +174,7 @@ def test_the_scheduler_runs_as_ordinary_python_too():
     values, idle = np.arange(50.0), team.Team(3, HOST)
     program = Program([Stage(double, 50, (values,), grain=4), Stage(double, 7, (values,))], HOST, 3)
     idle._board.calls[:2], idle._board.bounds[:3] = program.calls, program.bounds
+    idle._board.jobs[: len(program.jobs)] = program.jobs
     interpret(team.begin, Piece(0, 2, 0), (idle._board,))
     outcomes = [interpret(team.work, Piece(1, 5, 0), (idle._board,)) for _ in range(2)]
     assert outcomes == [team.BUSY, team.FINISHED]

@@ -47,6 +47,7 @@ from lenet_cli.model.layers import (
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
+from lenet_cli.model.record import Precision
 from lenet_cli.system.arrays import Array
 
 INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
@@ -95,22 +96,24 @@ class CpuBackend(Backend):
         Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout, ("rate",)),
     )
 
-    def __init__(self, threads: int, target: Target | None = None) -> None:
+    def __init__(self, threads: int, target: Target | None = None, precision: Precision = "float32") -> None:
         super().__init__(threads=threads)
         self.evaluation_batch = max(128, 4 * IMAGES_PER_THREAD * threads)  # small enough to stay in cache
         self.evaluation_bytes = threads * EVALUATION_BYTES
         with failures_explained():
             self.target = target or host_target()
+        self.precision = precision if self.target.gains_from_pairs else "float32"
         self._interpreted = os.environ.get(INTERPRET, "0") not in ("", "0")
         self._teams: dict[int, Team] = {}
 
     def describe(self) -> str:
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
-        return f"{self.target.name}, {'interpreted' if self._interpreted else threads}"
+        precision = ", mixed precision" * (self.precision == "mixed")
+        return f"{self.target.name}{precision}, {'interpreted' if self._interpreted else threads}"
 
     def resources(self, batch: int) -> Resources:
         tasks = max(1, min(self.threads, batch // IMAGES_PER_THREAD))
-        return Resources(self.target.unit, self.zeros, batch, tasks)
+        return Resources(self.target.unit, self.zeros, batch, tasks, self.precision == "mixed")
 
     def private_bytes(self, model: Model) -> int:
         """Transformed kernels; and for each thread, sums of their gradient, queued patches and panels."""

@@ -57,7 +57,7 @@ def in_a_new_process(source=SCALING, values=None, extra=0, target=HOST):
     arguments = np.arange(3.0) if values is None else values, extra
     kernel, table = module_of(source).scale, table_of(arguments)
     (address,) = cache.entry_points([(kernel, signature_of(arguments))], target)
-    ENTRY_POINT(address)(table.ctypes.data, 0, 3, 0)
+    ENTRY_POINT(address)(table.ctypes.data, 0, 3, 0, 0)
     return arguments[0].tolist()[:3]
 
 

@@ -191,6 +191,8 @@ class Expressions(ABC):
         if isinstance(owner, View | Value):
             if name == "shape":
                 return owner.shape
+            if name == "dtype":
+                return owner.element
             if name == "strides" and isinstance(owner, View):
                 return tuple(stride * np.dtype(owner.element).itemsize for stride in owner.strides)
             if name == "T":

@@ -45,7 +45,7 @@ def translate(kernel: Kernel, signature: tuple[Any, ...], target: Target, name: 
     result = _inline(code, kernel, [language.Piece(*piece), *map_members(receive, signature)], {})
     code.perform(f"ret i64 {convert(code, 0 if result is None else result, int).vectors[0]}")
     return code.module(
-        f"define i64 @{name}(i64 %table, i64 %first, i64 %last, i64 %task) {target.attributes}"
+        f"define i64 @{name}(i64 %table, i64 %first, i64 %last, i64 %task, i64 %share) {target.attributes}"
     )
 
 

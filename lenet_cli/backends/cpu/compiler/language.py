@@ -21,7 +21,7 @@ Integers: TypeAlias = NDArray[np.integer[Any]]
 Tile: TypeAlias = Any
 
 # A compiled kernel takes the address of its table of arguments, and a Piece.
-ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
+ENTRY_POINT = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 _atomic = threading.Lock()
 
 
@@ -31,6 +31,7 @@ class Piece(NamedTuple):
     first: int
     last: int  # one past the end
     task: int  # differs between pieces that run at once, so it picks their buffers
+    share: int = 0  # which of the stage's pieces it is, and so where it leaves a sum
 
 
 class VectorUnit(NamedTuple):
@@ -60,6 +61,11 @@ def where(condition: Tile, then: Tile, otherwise: Tile) -> Tile:
     """Choose, element by element."""
     chosen: Any = np.where(condition, then, otherwise)
     return chosen.view(Registers) if chosen.ndim else chosen[()]
+
+
+def pair_products(a: Tile, b: Tile) -> Tile:
+    """Each int32 holds two int16. Gives low times low plus high times high, in whole vectors, on x86."""
+    return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
 
 
 def scratch(shape: Sequence[int]) -> Floats:

@@ -18,6 +18,7 @@ from lenet_cli.backends.cpu.compiler.values import (
     broadcast,
     cast,
     convert,
+    each_vector,
     intrinsic_suffix,
     kind_of,
     layout,
@@ -116,6 +117,18 @@ def _sum(code: Builder, array: Array) -> Any:
     return functools.reduce(functools.partial(binary, code, operator.add), totals)
 
 
+def _pair_products(code: Builder, a: Array, b: Array) -> Value:
+    """Where the processor has `vpdpwssd`, LLVM joins this with the addition that follows."""
+
+    def instruction(width: int, *vectors: str) -> str:
+        words, halves = llvm_type(np.int32, width), llvm_type(np.int16, 2 * width)
+        name = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[width]
+        operands = [(halves, code.compute(f"bitcast {words} {vector} to {halves}")) for vector in vectors]
+        return code.intrinsic(words, f"x86.{name}", *operands)
+
+    return each_vector(code, np.int32, instruction, load(code, a), load(code, b))
+
+
 def _prefetch(code: Builder, array: View, offset: Any) -> None:
     reading_data = ("i32", 0), ("i32", 2), ("i32", 1)  # into the second-level cache
     code.perform(
@@ -178,6 +191,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     language.atomic_swap: _atomic_swap,
     language.blocks: lambda _, length, size: language.blocks(length, size),
     language.call: _call,
+    language.pair_products: _pair_products,
     language.pause: _pause,
     language.prefetch: _prefetch,
     language.scratch: lambda code, shape: contiguous(

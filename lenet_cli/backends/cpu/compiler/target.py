@@ -8,6 +8,7 @@ from lenet_cli.backends.cpu.compiler.language import VectorUnit
 from lenet_cli.system.errors import LenetError
 
 OVERRIDE = "LENET_VECTOR_UNIT"
+_ONE_INTEGER_MULTIPLIER = ("haswell", "broadwell", "znver1", "znver2")  # beside two for floats
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Target:
     @property
     def is_arm(self) -> bool:
         return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def gains_from_pairs(self) -> bool:
+        """Whether products of 16-bit integers beat floats. AVX-512 has no spare port to add them up."""
+        if self.unit.lanes == 16:
+            return "+avx512vnni" in self.features
+        return self.is_x86 and self.tuned_for not in _ONE_INTEGER_MULTIPLIER
 
     @property
     def attributes(self) -> str:

@@ -2,7 +2,7 @@
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, Tile, blocks
-from lenet_cli.backends.cpu.ops.elementary import exp
+from lenet_cli.backends.cpu.ops.elementary import LN2, logistic2
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, flat, rectified
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.runtime.stage import Stage
@@ -48,9 +48,9 @@ def activate(piece: Piece, x: Floats, y: Floats, kind: str, lanes: int) -> None:
             if kind == "relu":
                 y[image, part] = rectified(values, True)
             elif kind == "sigmoid":
-                y[image, part] = _sigmoid(values)
+                y[image, part] = logistic2(values * (-1 / LN2))
             elif kind == "tanh":
-                y[image, part] = 2 * _sigmoid(2 * values) - 1
+                y[image, part] = 2 * logistic2(values * (-2 / LN2)) - 1
             else:
                 y[image, part] = gelu(values)
 
@@ -93,12 +93,8 @@ def gelu(x: Tile) -> Tile:
 
 def behind_gelu(dy: Floats, x: Tile) -> Tile:
     gate = _gelu_gate(x)
-    return dy * (gate + x * gate * (1 - gate) * (GELU_SCALE + 3 * GELU_SCALE * GELU_CUBIC * x * x))
-
-
-def _sigmoid(x: Tile) -> Tile:
-    return 1 / (1 + exp(-x))
+    return dy * (gate + x * (gate - gate * gate) * (GELU_SCALE + 3 * GELU_SCALE * GELU_CUBIC * (x * x)))
 
 
 def _gelu_gate(x: Tile) -> Tile:
-    return _sigmoid(x * (GELU_SCALE + GELU_SCALE * GELU_CUBIC * x * x))
+    return logistic2(x * (-GELU_SCALE / LN2 - GELU_SCALE * GELU_CUBIC / LN2 * (x * x)))

@@ -7,16 +7,16 @@ inputs. Neighbouring runs overlap, and are added up.
 from typing import NamedTuple
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks, stack
-from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling, window_gradient
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks
+from lenet_cli.backends.cpu.ops.conv_output import Output, sides_before_pooling, sum_gradient
 from lenet_cli.backends.cpu.ops.layout import clear, copying
-from lenet_cli.backends.cpu.ops.matmul import matmul
-from lenet_cli.backends.cpu.ops.resources import Resources, channels_last, round_up
+from lenet_cli.backends.cpu.ops.matmul import Factor, matmul
+from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
 
 class Buffers(NamedTuple):
-    d_sums: Floats  # (tasks, 2, columns, filters): two rows of the gradient, before pooling
+    d_sums: Floats  # (tasks, columns, filters): a row of the gradient, before pooling
     runs: Floats  # (tasks, columns, kernel column and channel in whole vectors)
     framed: Floats  # (tasks, rows, columns, channels): one image's dx, with the border
 
@@ -27,7 +27,7 @@ def bind(resources: Resources, operands: Operands, border: int, stride: int, out
     kernels = resources.zeros((size, filters, resources.padded(size * channels)))
     taps = kernels[..., : size * channels].reshape(size, filters, size, channels)
     buffers = Buffers(
-        resources.per_task(2, round_up(columns, 2), filters),
+        resources.per_task(columns, filters),
         resources.per_task(columns, kernels.shape[2]),
         resources.per_task(dx.shape[1] + 2 * border, dx.shape[2] + 2 * border, channels),
     )
@@ -55,10 +55,11 @@ def scatter_input_gradient(
     for image in range(piece.first, piece.last):
         clear(framed, unit.lanes)
         for row in range(rows):
-            if row % 2 == 0:
-                _unpool(output, dy, image, row // 2, d_sums, unit.lanes)
+            for column in range(len(d_sums)):
+                for part in blocks(d_sums.shape[1], unit.lanes):
+                    d_sums[column, part] = sum_gradient(output, dy, image, row, column, part)
             for down in range(size):
-                matmul(d_sums[row % 2], kernels[down], runs, unit)
+                matmul(Factor(d_sums), Factor(kernels[down]), runs, unit)
                 _add_runs(runs, framed[row * stride + down], size, stride, unit.lanes)
         for row in range(height):
             inside, line = (
@@ -67,15 +68,6 @@ def scatter_input_gradient(
             )
             for part in blocks(len(line), unit.lanes):
                 line[part] = inside[part]
-
-
-def _unpool(output: Output, dy: Floats, image: int, row: int, d_sums: Floats, lanes: int) -> None:
-    """One row of windows."""
-    _, columns, filters = d_sums.shape
-    for column in range(0, columns, 2):
-        for part in blocks(filters, lanes):
-            a, b, c, d = window_gradient(output, dy, image, row, column // 2, part)
-            d_sums[:, column : column + 2, part] = stack([stack([a, b]), stack([c, d])])
 
 
 def _add_runs(runs: Floats, line: Floats, size: int, stride: int, lanes: int) -> None:

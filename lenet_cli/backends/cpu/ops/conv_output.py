@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.cpu.compiler.language import Floats, Tile, unrolled, where, zeros
+from lenet_cli.backends.cpu.compiler.language import Floats, Tile, where
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
 from lenet_cli.system.arrays import Array
 
@@ -34,20 +34,12 @@ def activated(output: Output, sums: Tile, filters: slice) -> Tile:
 def store_window(
     output: Output, window: list[Tile], image: int, row: int, column: int, filters: slice
 ) -> None:
-    """`row` and `column` count windows. Whatever lies outside the output is dropped."""
-    _, rows, columns, _ = output.y.shape
-    if not output.pooled:
-        for place in unrolled(4):
-            down, across = 2 * row + place // 2, 2 * column + place % 2
-            if down < rows and across < columns:
-                output.y[image, down, across, filters] = activated(output, window[place], filters)
-    elif row < rows and column < columns:
-        a, b, c, d = window
-        upper, lower = where(b > a, b, a), where(d > c, d, c)
-        if output.winners is not None:
-            winner = where(lower > upper, where(d > c, np.float32(3), 2), where(b > a, np.float32(1), 0))
-            output.winners[image, row, column, filters] = winner
-        output.y[image, row, column, filters] = activated(output, where(lower > upper, lower, upper), filters)
+    a, b, c, d = window
+    upper, lower = where(b > a, b, a), where(d > c, d, c)
+    if output.winners is not None:
+        winner = where(lower > upper, where(d > c, np.int32(3), 2), where(b > a, np.int32(1), 0))
+        output.winners[image, row, column, filters] = winner
+    output.y[image, row, column, filters] = activated(output, where(lower > upper, lower, upper), filters)
 
 
 def cell_gradient(output: Output, dy: Floats, image: int, row: int, column: int, filters: slice) -> Tile:
@@ -55,22 +47,12 @@ def cell_gradient(output: Output, dy: Floats, image: int, row: int, column: int,
     return behind_relu(dy[image, row, column, filters], output.y[image, row, column, filters], output.relu)
 
 
-def window_gradient(
-    output: Output, dy: Floats, image: int, row: int, column: int, filters: slice
-) -> list[Tile]:
-    """Of a window's sums. It is zero outside the output, and where the pool chose another place."""
-    _, rows, columns, _ = dy.shape
-    nothing = zeros(dy[image, 0, 0, filters].shape)
+def sum_gradient(
+    output: Output, dy: Floats, image: int, row: int, column: int, filters: slice, counts: bool = True
+) -> Tile:
+    """Of one of the sums. It is zero where the pool chose another place, or unless it `counts`."""
     if not output.pooled:
-        cells = [(2 * row + place // 2, 2 * column + place % 2) for place in range(4)]
-        return [
-            cell_gradient(output, dy, image, down, across, filters)
-            if down < rows and across < columns
-            else nothing
-            for down, across in cells
-        ]
-    gradient, winner = nothing, zeros(nothing.shape, np.int32)
-    if row < rows and column < columns:
-        gradient = cell_gradient(output, dy, image, row, column, filters)
-        winner = output.winners[image, row, column, filters].astype(np.int32)
-    return [where(winner == place, gradient, 0) for place in range(4)]
+        return cell_gradient(output, dy, image, row, column, filters) * np.float32(counts)
+    cell, place = (image, row >> 1, column >> 1), (row & 1) * 2 + (column & 1) if counts else -1
+    won = output.winners[cell][filters].astype(np.int32) == np.int32(place)
+    return where(won, cell_gradient(output, dy, *cell, filters), 0)

@@ -1,4 +1,4 @@
-"""A direct convolution's weight and bias gradients. Each task sums over its images; then the sums are added.
+"""A direct convolution's weight and bias gradients. Each share of the images has a sum of its own.
 
 Behind a pool, each filter saw only the patch at its winning place, so three quarters of the products are
 zero. There the taps run along the vectors, and each filter adds its own winner's patch.
@@ -22,14 +22,15 @@ from lenet_cli.backends.cpu.ops.conv_output import Output, cell_gradient
 from lenet_cli.backends.cpu.ops.layout import adding_up, clear
 from lenet_cli.backends.cpu.ops.matmul import add_products, tile_height, tile_width
 from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources, ceil_divide, channels_last
-from lenet_cli.backends.cpu.runtime.stage import Stage
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
+SHARE = 256  # outputs that are worth a sum of their own
 DEPTH = 64  # outputs that are summed before a tile goes back to memory
 
 
 class Sums(NamedTuple):
-    weights: Floats  # (tasks, filters, taps) with pooling; without, (tasks, kernel row, its taps, filters)
-    bias: Floats  # (tasks, filters)
+    weights: Floats  # (shares, filters, taps) with pooling; without, (shares, kernel row, its taps, filters)
+    bias: Floats  # (shares, filters)
 
 
 class Queue(NamedTuple):
@@ -47,14 +48,15 @@ def bind(
     (d_weights, d_bias), dy = operands.gradients, channels_last(operands.dy)
     filters, channels, size, _ = d_weights.shape
     width, taps = resources.padded(filters), size * size * channels
+    shares = resources.shares(ceil_divide(SHARE, dy.shape[1] * dy.shape[2]))
     if not output.pooled:
-        sums = Sums(resources.per_task(size, size * channels, width), resources.per_task(width))
+        sums = Sums(resources.apart(shares, size, size * channels, width), resources.apart(shares, width))
         parts = sums.weights.reshape(-1, size, size, channels, width)[..., :filters].transpose(0, 4, 3, 1, 2)
         lines = resources.per_task(min(dy.shape[1], ceil_divide(DEPTH, dy.shape[2])), dy.shape[2], width)
         arguments = patches, output, dy, lines, sums, resources.unit
-        summing = resources.by_image(sum_all_patches, *arguments, keeps_sums=True)
+        summing = Stage(sum_all_patches, len(dy), arguments, Role.GRADIENT, shares=shares)
     else:
-        sums = Sums(resources.per_task(filters, resources.padded(taps)), resources.per_task(width))
+        sums = Sums(resources.apart(shares, filters, resources.padded(taps)), resources.apart(shares, width))
         parts = sums.weights[..., :taps].reshape(-1, filters, size, size, channels).transpose(0, 1, 4, 2, 3)
         windows = max(16, FIRST_LEVEL_CACHE // (4 * resources.padded(taps) + 2 * width))
         queue = Queue(
@@ -62,9 +64,8 @@ def bind(
             resources.per_task(windows, width, dtype=np.uint32),
             resources.per_task(windows, 4, resources.padded(taps)),
         )
-        summing = resources.by_image(
-            sum_winning_patches, patches, inked, output, dy, queue, sums, resources.unit, keeps_sums=True
-        )
+        queued = patches, inked, output, dy, queue, sums, resources.unit
+        summing = Stage(sum_winning_patches, len(dy), queued, Role.GRADIENT, shares=shares)
     return [
         summing,
         adding_up(resources, parts, d_weights),
@@ -82,22 +83,25 @@ def sum_all_patches(
     unit: VectorUnit,
 ) -> None:
     (_, rows, columns, filters), gradients = dy.shape, lines[piece.task]
-    clear(sums.weights[piece.task], unit.lanes)
-    clear(sums.bias[piece.task], unit.lanes)
+    sums = _cleared(sums, piece.share, unit.lanes)
     for image in range(piece.first, piece.last):
         for top in range(0, rows, len(gradients)):
             count = min(len(gradients), rows - top)
             for part in blocks(filters, 4 * unit.lanes):
-                bias_sum = sums.bias[piece.task, part].copy()
+                bias_sum = sums.bias[part].copy()
                 for row in range(count):
                     for column in range(columns):
                         gradient = cell_gradient(output, dy, image, top + row, column, part)
                         gradients[row, column, part], bias_sum = gradient, bias_sum + gradient
-                sums.bias[piece.task, part] = bias_sum
+                sums.bias[part] = bias_sum
             for down in range(patches.shape[3]):
-                _add_rows(
-                    patches[image, top:, :, down], gradients[:count], sums.weights[piece.task, down], unit
-                )
+                _add_rows(patches[image, top:, :, down], gradients[:count], sums.weights[down], unit)
+
+
+def _cleared(sums: Sums, share: int, lanes: int) -> Sums:
+    for each in sums:
+        clear(each[share], lanes)
+    return Sums(*[each[share] for each in sums])
 
 
 def _add_rows(taps: Floats, gradients: Floats, sums: Floats, unit: VectorUnit) -> None:
@@ -122,9 +126,7 @@ def sum_winning_patches(
     unit: VectorUnit,
 ) -> None:
     _, rows, columns, _ = dy.shape
-    queue, sums = Queue(*[each[piece.task] for each in queue]), Sums(*[each[piece.task] for each in sums])
-    clear(sums.weights, unit.lanes)
-    clear(sums.bias, unit.lanes)
+    queue, sums = Queue(*[each[piece.task] for each in queue]), _cleared(sums, piece.share, unit.lanes)
     count = 0
     for line in range(piece.first * rows, piece.last * rows):
         image, row = divmod(line, rows)

@@ -4,18 +4,18 @@ from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
-_GRAIN_FLOATS = 16384  # so that a piece is worth claiming
+_GRAIN_FLOATS = 8192  # so that a piece is worth claiming
 
 
 def copying(resources: Resources, source: Floats, target: Floats, role: Role) -> Stage:
     return adding_up(resources, source[None], target, role)
 
 
-def adding_up(resources: Resources, parts: Floats, total: Floats, role: Role = Role.GRADIENT) -> Stage:
+def adding_up(resources: Resources, parts: Floats, total: Floats, role: Role = Role.TOTALS) -> Stage:
     """total = parts.sum(axis=0). The items are along the first axis of `total`."""
     if total.ndim == 1:
         parts, total = parts[:, None], total[None]
-    grain = 1 if role is Role.BY_IMAGE else max(1, _GRAIN_FLOATS // total[0].size)
+    grain = 1 if role is Role.BY_IMAGE else max(1, _GRAIN_FLOATS // parts[:, 0].size)
     return Stage(add_up, len(total), (parts.swapaxes(0, 1), total, resources.unit.lanes), role, grain)
 
 

@@ -6,23 +6,41 @@ needs at least 8 vectors to keep them busy; and it needs fewer loads than multip
 """
 
 import functools
+from typing import NamedTuple
 
-from lenet_cli.backends.cpu.compiler.language import Floats, Tile, VectorUnit, blocks, prefetch, zeros
+import numpy as np
+
+from lenet_cli.backends.cpu.compiler.language import (
+    Floats,
+    Tile,
+    VectorUnit,
+    blocks,
+    pair_products,
+    prefetch,
+    zeros,
+)
 from lenet_cli.backends.cpu.ops.resources import ceil_divide, even_size
+from lenet_cli.system.arrays import Array
+
+
+class Factor(NamedTuple):
+    values: Array  # floats; or with `units`, pairs of integers along the depth, as from pairs.py
+    units: Array = None  # what a 1 stands for, in each row of a left factor or each column of a right one
 
 
 def add_products(total: Tile, left: Floats, right: Floats, ahead: int = 0) -> Tile:
     """total + left @ right. Meanwhile, what lies `ahead` floats after `right` is fetched into the cache."""
     for k in range(len(right)):
-        total += left[:, k, None] * right[k]
+        numbers = left[:, k, None]
+        total += pair_products(numbers, right[k]) if total.dtype == np.int32 else numbers * right[k]
         if ahead:
             prefetch(right[k], ahead)
     return total
 
 
 def matmul(
-    left: Floats,
-    right: Floats,
+    left: Factor,
+    right: Factor,
     out: Floats,
     unit: VectorUnit,
     *,
@@ -35,11 +53,13 @@ def matmul(
     If only the first rows are `used`, the others may be skipped.
     """
     for columns in blocks(out.shape[1], tile_width(unit, *out.shape)):
-        panel = right[:, columns]
+        panel = right.values[:, columns]
         for rows in blocks(len(out), tile_height(unit, len(out), panel.shape[1])):
             if used is None or rows.start < used:
                 place = out[rows, columns]
-                total = add_products(zeros(place.shape), left[rows], panel, ahead)
+                total = add_products(zeros(place.shape, panel.dtype), left.values[rows], panel, ahead)
+                if left.units is not None:
+                    total = total.astype(np.float32) * left.units[rows, None] * right.units[columns]
                 place[:] = total + place if accumulate else total
 
 
@@ -63,6 +83,6 @@ def tile_width(unit: VectorUnit, height: int, width: int) -> int:
             for columns in sizes(width, candidate)
             for rows in sizes(height, tile_height(unit, height, columns))
         ]
-        return sum(max(rows * vectors, rows + vectors, 8) + 1 for rows, vectors in tiles)
+        return sum(max(rows * vectors, rows + vectors, 8) + 1 + (rows < 3) for rows, vectors in tiles)
 
     return min(range(4 * unit.lanes, 0, -unit.lanes), key=half_cycles)

@@ -30,6 +30,12 @@ def even_size(total: int, most: int) -> int:
     return ceil_divide(total, ceil_divide(total, most))
 
 
+def spaced(allocate: Callable[..., Array], count: int, *shape: int) -> Array:
+    """(count, *shape). A spare cache line keeps the `count` from falling on the same cache sets."""
+    memory = allocate(count, math.prod(shape) + CACHE_LINE)
+    return memory[..., :-CACHE_LINE].reshape(*memory.shape[:-1], *shape)
+
+
 def channels_last(activation: Array) -> Array:
     """An activation as it lies in memory: (images, rows, columns, channels)."""
     return activation.transpose(0, 2, 3, 1)
@@ -41,22 +47,41 @@ class Resources:
     zeros: Callable[..., Array]
     batch: int
     tasks: int
+    mixed: bool  # products take 16-bit operands
 
-    def by_image(self, kernel: Kernel, *arguments: Any, grain: int = 1, keeps_sums: bool = False) -> Stage:
-        return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, grain, keeps_sums)
+    @property
+    def product_unit(self) -> VectorUnit:
+        """What a tile of sums may use. A product of pairs needs a register before it is added."""
+        return VectorUnit(self.unit.lanes, self.unit.registers - self.mixed)
+
+    def by_image(self, kernel: Kernel, *arguments: Any, grain: int = 1, shares: int = 0) -> Stage:
+        return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, grain, shares)
+
+    def shares(self, images: int) -> int:
+        """How many sums a gradient is taken in, if one costs little beside so many `images`.
+
+        A task then gets two, so that a fast core can take one from a slow one.
+        """
+        return self.tasks * (2 if self.tasks > 1 and self.batch >= 2 * self.tasks * images else 1)
 
     def per_task(self, *shape: int, dtype: Any = np.float32) -> Array:
-        """(tasks, *shape), with gaps: a core reads ahead, and would take its neighbour's cache lines."""
+        return self.apart(self.tasks, *shape, dtype=dtype)
+
+    def apart(self, count: int, *shape: int, dtype: Any = np.float32) -> Array:
+        """(count, *shape), with gaps: a core reads ahead, and would take its neighbour's cache lines."""
         size = round_up(math.prod(shape), CACHE_LINE)
         gap = min(max(size, NARROWEST_GAP), WIDEST_GAP) if self.tasks > 1 else 0
-        spaced = self.zeros((gap + self.tasks * (size + gap),), dtype)[gap:].reshape(self.tasks, -1)
-        return spaced[:, : math.prod(shape)].reshape(self.tasks, *shape)
+        spaced = self.zeros((gap + count * (size + gap),), dtype)[gap:].reshape(count, -1)
+        return spaced[:, : math.prod(shape)].reshape(count, *shape)
 
     def framed(self, shape: tuple[int, ...], border: int) -> tuple[Array, Array]:
         """A channels-last activation with a border of zeros, and its inside."""
         images, rows, columns, channels = shape
         whole = self.zeros((images, rows + 2 * border, columns + 2 * border, channels))
         return whole, whole[:, border : border + rows, border : border + columns]
+
+    def shared(self, *shape: int) -> Array:
+        return self.zeros(shape)
 
     def constant(self, values: Any, dtype: Any = np.float32) -> Array:
         array = self.zeros(np.shape(values), dtype)

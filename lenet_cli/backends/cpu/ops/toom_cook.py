@@ -5,6 +5,7 @@ along both axes. The points come in pairs of opposite sign, which halves the wor
 """
 
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +16,12 @@ from lenet_cli.system.arrays import Array
 # Factors that are applied one after the other. They are compiled in, so their zeros cost nothing.
 Matrix: TypeAlias = tuple[tuple[tuple[float, ...], ...], ...]
 
-POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity. With more, rounding errors would grow too large.
+# By a tile's inputs along an axis. With each point goes its negative; then come 0, if one more is needed, and
+# infinity. Rounding errors double with every further real point, so beyond nine the pair i and -i joins
+# them, although it takes three products for two.
+POINTS = {5: (1, 0.5), 6: (1, 2), 7: (1, 2, 0.25), 8: (1, 2, 0.5), 9: (1, 2.5, 0.625, 0.25)} | {
+    12: (1, 2.5, 1.25, 0.375, 1j)
+}
 
 
 class Transforms(NamedTuple):
@@ -46,38 +52,58 @@ def transforms(side: int, size: int, stride: int = 1) -> Transforms:
     With a stride of 2, the even taps meet only the even inputs, and the odd taps the odd. Each such phase
     is a convolution with no stride, and has its own rows of the matrices.
     """
-    span = stride * (side - 1) + size
-    inputs, kernel, output = np.zeros((span, span)), np.zeros((span, size)), np.zeros((span, side))
-    butterfly, first = np.eye(span), 0
+    kernel, output = np.zeros((0, size)), np.zeros((0, side))
     for phase in range(stride):
-        taps = len(range(phase, size, stride))
-        rows = slice(first, first + side + taps - 1)
-        inputs[rows, phase::stride], kernel[rows, phase::stride], output[rows] = _interpolating(side, taps)
-        for row in range(first + 1, rows.stop - 2, 2) if taps > 1 else ():
-            butterfly[row : row + 2, row : row + 2] = [[1, 1], [1, -1]]
-        first = rows.stop
-    return Transforms(*(_factored(matrix, butterfly) for matrix in (inputs, kernel, output)))
+        taps = np.eye(size)[phase::stride]
+        at_taps, at_outputs = _evaluating(side, len(taps))
+        kernel, output = np.vstack([kernel, at_taps @ taps]), np.vstack([output, at_outputs])
+    # The third matrix is whatever makes each output meet the right input at each tap.
+    meets = np.add.outer(stride * np.arange(side), np.arange(size)).ravel()
+    products = (output[:, :, None] * kernel[:, None]).reshape(len(kernel), -1)
+    inputs = np.linalg.lstsq(products.T, np.eye(meets.max() + 1)[meets])[0]
+    inputs[abs(inputs) < 1e-7 * abs(inputs).max(axis=1, keepdims=True)] = 0
+    scales = np.array([[row[row != 0][-1]] for row in inputs])
+    return Transforms(
+        _factored(inputs / scales, stride, -1), _factored(kernel * scales, stride, 0), _factored(output, 1, 0)
+    )
 
 
-def _interpolating(side: int, size: int) -> tuple[Array, Array, Array]:
+def products(inputs: int) -> int:
+    """Along one axis of a tile."""
+    return inputs + (1j in POINTS[inputs])
+
+
+def _evaluating(side: int, size: int) -> tuple[Array, Array]:
+    """A row for each product: the powers of its point, for the taps and for the outputs."""
     if size == 1:
-        return np.eye(side), np.ones((side, 1)), np.eye(side)
-    points = np.array(POINTS[: side + size - 2], float)
-    others = [np.delete(points, index) for index in range(len(points))]
-    inputs = [np.append(np.poly(roots)[::-1], 0) for roots in others]
-    scales = [1 / np.prod(point - roots) for point, roots in zip(points, others, strict=True)]
+        return np.ones((side, 1)), np.eye(side)
 
-    def powers(count: int) -> Array:
-        return np.vstack([points[:, None] ** np.arange(count), np.eye(count)[-1]])
+    def rows(count: int) -> Iterator[Array]:
+        for point in POINTS[side + size - 1]:
+            powers = np.complex128(point) ** np.arange(count)
+            if point.imag:
+                yield from (powers.real, powers.imag, powers.real + powers.imag)
+            else:
+                yield from (powers.real, powers.real * (-1) ** np.arange(count))
+        yield from np.eye(count)[[-1] if (side + size - 1) % 2 else [0, -1]]
 
-    kernel = powers(size) * np.array([*scales, 1])[:, None]
-    return np.vstack([*inputs, np.poly(points)[::-1]]), kernel, powers(side)
+    return np.array([*rows(size)]), np.array([*rows(side)])
 
 
-def _factored(matrix: Array, butterfly: Array) -> Matrix:
-    """The rows of a pair of points are the sum and the difference of an even and an odd part."""
-    parts = (np.linalg.inv(butterfly) @ matrix).round(12) + 0.0
-    return tuple(tuple(map(tuple, factor.tolist())) for factor in (parts, butterfly))
+def _factored(matrix: Array, stride: int, unit: int) -> Matrix:
+    """The rows of a pair of points share an even and an odd part. A weight of 1 in each saves a product."""
+    parts: dict[tuple[float, ...], Array] = {}
+    for index, row in enumerate(matrix):
+        for parity in (0, 1):
+            part = row * (np.arange(len(row)) // stride % 2 == parity)
+            if part.any():
+                weight = part[part != 0][unit]
+                parts.setdefault(_rounded(part / weight), np.zeros(len(matrix)))[index] = weight
+    return tuple(parts), tuple(map(_rounded, np.transpose([*parts.values()])))
+
+
+def _rounded(weights: Array) -> tuple[float, ...]:
+    return tuple(float(f"{weight:.10g}") + 0 for weight in weights)
 
 
 def _weighted_sum(terms: list[tuple[int, float]], rows: list[Tile]) -> Tile:

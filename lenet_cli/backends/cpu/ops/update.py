@@ -55,7 +55,7 @@ class Factors(NamedTuple):
 def bind_squares(resources: Resources, gradient: Floats) -> tuple[list[Stage], Doubles]:
     squares = resources.per_task(dtype=np.float64)
     arguments = gradient, squares, resources.unit.lanes
-    return [Stage(sum_squares, len(gradient), arguments, Role.UPDATES, keeps_sums=True)], squares
+    return [Stage(sum_squares, len(gradient), arguments, Role.UPDATES, shares=resources.tasks)], squares
 
 
 def bind(
@@ -77,14 +77,14 @@ def bind(
 
 
 def sum_squares(piece: Piece, gradient: Floats, squares: Doubles, lanes: int) -> None:
-    """`squares` is (tasks,)."""
+    """`squares` is (shares,)."""
     whole, totals = piece.last - (piece.last - piece.first) % lanes, zeros((lanes,))
     for index in range(piece.first, whole, lanes):
         values = gradient[index : index + lanes]
         totals += values * values
-    squares[piece.task] = totals.sum()
+    squares[piece.share] = totals.sum()
     for index in range(whole, piece.last):
-        squares[piece.task] += gradient[index] * gradient[index]
+        squares[piece.share] += gradient[index] * gradient[index]
 
 
 def update(
@@ -111,8 +111,8 @@ def advance(_: Piece, cursor: Integers) -> None:
 
 def _clipping(squares: Doubles, clip_norm: np.float32) -> np.float32:
     total = np.float64(0)
-    for task in range(len(squares)):
-        total += squares[task]
+    for share in range(len(squares)):
+        total += squares[share]
     return np.float32(min(clip_norm / (np.sqrt(total) + CLIP_EPSILON), np.float64(1)))
 
 

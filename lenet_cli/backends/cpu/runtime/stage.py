@@ -13,7 +13,8 @@ class Role(Enum):
     IN_TURN = auto()  # it runs after all that comes before it, and before all that follows
     BY_IMAGE = auto()  # its items are images, and touch no other's: such stages need no barrier between them
     PREPARES = auto()  # it reads only the parameters, so it can run first
-    GRADIENT = auto()  # it writes only a parameter's gradient, so it can wait
+    GRADIENT = auto()  # it writes only a parameter's gradient, or shares of it, so it can wait
+    TOTALS = auto()  # it adds such shares up
     UPDATES = auto()  # it needs every gradient
 
 
@@ -26,5 +27,5 @@ class Stage:
     arguments: tuple[Any, ...]
     role: Role = Role.IN_TURN
     grain: int = 1  # the items that it does best together
-    # It leaves a sum for each task. It is cut into one piece for each, so that rounding is always the same.
-    keeps_sums: bool = False
+    # If it leaves a sum for each piece, how many there are. Rounding is then the same, whoever runs which.
+    shares: int = 0

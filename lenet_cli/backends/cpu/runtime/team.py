@@ -26,18 +26,7 @@ from lenet_cli.backends.cpu.compiler.language import (
     pause,
 )
 from lenet_cli.backends.cpu.compiler.target import Target
-from lenet_cli.backends.cpu.runtime.program import (
-    COLUMNS,
-    ENTRY_POINT,
-    FIRST_JOB,
-    GRAIN,
-    ITEMS,
-    PIECES,
-    PINNED,
-    TABLE,
-    Program,
-    piece_of,
-)
+from lenet_cli.backends.cpu.runtime.program import MOST_PIECES, Job, Program
 
 # A thread with nothing to do spins, then offers its core to whoever wants it, and at last naps.
 SPINS = 500
@@ -45,7 +34,7 @@ OFFERS = 200
 NAP_SECONDS = 1e-4
 BRIEF_SECONDS = 0.1  # Ctrl-C can wait for a program that takes less
 MAX_STAGES = 4096
-MAX_JOBS = 1 << 20  # in one thread's queue
+MAX_JOBS = MAX_STAGES * MOST_PIECES  # in all the queues of one thread
 IDLE, BUSY, FINISHED = range(3)  # what `work` returns
 
 
@@ -57,7 +46,8 @@ class Board(NamedTuple):
     first_phase: Integers  # (2,): the loaded program's first, and how many it has
     finished_jobs: Integers  # (1,): of this phase
     claims: Integers  # (threads, 1): the phase times MAX_JOBS, plus the next job in that thread's queue
-    calls: Integers  # (MAX_STAGES, COLUMNS), and
+    calls: Integers  # (MAX_STAGES, 2),
+    jobs: Integers  # (MAX_JOBS, threads, a Job), and
     bounds: Integers  # (MAX_STAGES,), as in Program
 
 
@@ -65,7 +55,8 @@ class Team:
     def __init__(self, size: int, target: Target) -> None:
         self.size = size
         self._counters = rows = np.zeros((4 + size, 16), np.int64)  # each has cache lines of its own
-        program = np.zeros((MAX_STAGES, len(COLUMNS)), np.int64), np.zeros(MAX_STAGES, np.int64)
+        shapes = (MAX_STAGES, 2), (MAX_JOBS, size, len(Job())), (MAX_STAGES,)
+        program = [np.zeros(shape, np.int64) for shape in shapes]
         self._board = Board(rows[0, :1], rows[1, :1], rows[2, :2], rows[3, :1], rows[4:, :1], *program)
         kernels = [(kernel, signature_of((self._board,))) for kernel in (work, begin)]
         self._work, self._begin = map(language.ENTRY_POINT, entry_points(kernels, target))
@@ -79,9 +70,10 @@ class Team:
         """Returns when all is done. The helpers stay alert for the next program until `dismiss`."""
         if program is not self._loaded:
             self._board.calls[: len(program.calls)] = program.calls
+            self._board.jobs[: len(program.jobs)] = program.jobs
             self._board.bounds[: len(program.bounds)] = program.bounds
             self._loaded = program
-        self._begin(self._address, 0, len(program.bounds) - 1, 0)
+        self._begin(self._address, *Piece(0, len(program.bounds) - 1, 0))
         if self._dismissed is None:
             self._dismissed = threading.Event()
             with suppress(RuntimeError):  # at the system's limit on threads, the others take over the jobs
@@ -91,7 +83,7 @@ class Team:
                     )
                     self._helpers[-1].start()
         idle_turns, began = 0, time.perf_counter()
-        while (outcome := self._work(self._address, not program.is_brief, SPINS, 0)) != FINISHED:
+        while (outcome := self._work(self._address, not program.is_brief, SPINS, 0, 0)) != FINISHED:
             idle_turns = 0 if outcome == BUSY else _rest(idle_turns)
         program.is_brief = time.perf_counter() - began < BRIEF_SECONDS
 
@@ -108,7 +100,7 @@ class Team:
     def _help(self, member: int, dismissed: threading.Event) -> None:
         idle_turns = 0
         while not dismissed.is_set():
-            idle_turns = 0 if self._work(self._address, 0, SPINS, member) == BUSY else _rest(idle_turns)
+            idle_turns = 0 if self._work(self._address, 0, SPINS, member, 0) == BUSY else _rest(idle_turns)
 
 
 def _rest(idle_turns: int) -> int:
@@ -148,8 +140,8 @@ def work(spins: Piece, board: Board) -> int:
 def _take_jobs(board: Board, phase: int, member: int) -> int:
     """A thread that is late may read the next program's tables, but then all its claims fail."""
     size, place = len(board.claims), (phase - board.first_phase[0]) % board.first_phase[1]
-    first_stage, last_stage = int(board.bounds[place]), int(board.bounds[place + 1])
-    jobs, taken = int(board.calls[last_stage - 1, FIRST_JOB] + board.calls[last_stage - 1, PIECES]), 0
+    first_row, taken = int(board.bounds[place]), 0
+    jobs = int(board.bounds[place + 1]) - first_row
     for turn in range(size):
         owner = (member + turn) % size
         claim = atomic_read(board.claims[owner])
@@ -158,8 +150,7 @@ def _take_jobs(board: Board, phase: int, member: int) -> int:
             if atomic_swap(
                 board.claims[owner], claim, claim + 1 if job + 1 < jobs else (phase + 1) * MAX_JOBS
             ):
-                for stage in range(first_stage, last_stage):
-                    _run_piece(board.calls[stage], job, owner, member, size)
+                _run(board, Job(*[int(each) for each in board.jobs[first_row + job, owner]]), member)
                 taken += 1
             claim = atomic_read(board.claims[owner])
     if taken and atomic_add(board.finished_jobs, taken) + taken == size * jobs:
@@ -168,9 +159,10 @@ def _take_jobs(board: Board, phase: int, member: int) -> int:
     return taken
 
 
-def _run_piece(row: Integers, job: int, owner: int, member: int, size: int) -> None:
-    index, pieces, task = int(job - row[FIRST_JOB]), int(row[PIECES]), owner if row[PINNED] else member
-    if 0 <= index < pieces:
-        piece = piece_of(int(row[ITEMS]), int(row[GRAIN]), owner * pieces + index, size * pieces, task)
-        if piece.first < piece.last:
-            call(int(row[ENTRY_POINT]), int(row[TABLE]), piece)
+def _run(board: Board, job: Job, member: int) -> None:
+    for stage in range(job.first_stage, job.last_stage):
+        call(
+            int(board.calls[stage, 0]),
+            int(board.calls[stage, 1]),
+            Piece(job.first, job.last, member, job.share),
+        )
