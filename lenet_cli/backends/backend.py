@@ -31,6 +31,7 @@ class Backend:
     patterns: Sequence[Pattern] = ()
     evaluation_batch = 256
     evaluation_bytes = 1 << 28  # that the outputs of such a batch may take
+    _uses_blas = True
 
     def __init__(self, dtype: Any = np.float32, threads: int | None = None) -> None:
         self.dtype, self.threads = dtype, threads
@@ -116,7 +117,7 @@ class Backend:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Surrounds every use of what `link` returned."""
-        limit = _blas().limit(limits=self.threads) if self.threads else nullcontext()
+        limit = _blas().limit(limits=self.threads) if self.threads and self._uses_blas else nullcontext()
         with limit, np.errstate(all="ignore"):  # the trainer finds divergence in the losses
             yield
 

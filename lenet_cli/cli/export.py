@@ -77,7 +77,6 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
     from lenet_cli.exports.integer.source import to_c
     from lenet_cli.inference.calibration import calibration_images, training_set
     from lenet_cli.inference.evaluation import set_up_evaluation
-    from lenet_cli.inference.scoring import best_answers
     from lenet_cli.model.forward import in_batches
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.progress import progress
@@ -95,14 +94,14 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
     log.info(f"Calibrating on {len(images):,} images from {training.source}")
     program = quantise(weights, images)
 
-    in_floats, _ = best_answers(weights, test.images, *(given.get(name) for name in HARDWARE), tta=False)
+    before = _errors_in_floats(weights, test, given)
     in_integers: list[int] = []
     with progress("Testing in integers", "images", len(test)) as bar:
         for batch in in_batches(weights.model, test.images):
             in_integers += program.scores(batch).argmax(axis=1).tolist()
             bar.update(len(batch))
     write_outputs(to_c(program, weights, paths[0], images[0]))
-    before, after = (int((test.labels != answers).sum()) for answers in (in_floats, in_integers))
+    after = int((test.labels != in_integers).sum())
     caveat = _caveat(weights, test)
     click.echo(result_line(before, len(test), f"In float32{caveat}"))
     click.echo(result_line(after, len(test), f"In integers{caveat}"))
@@ -116,13 +115,21 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
 
 def _errors_of_rounding(weights: "Weights", test: "Dataset", given: dict[str, Any]) -> list[str]:
     from lenet_cli.exports.c_header import rounded
+
+    caveat, versions = _caveat(weights, test), {"In float32": weights, "In int8": rounded(weights)}
+    return [
+        result_line(_errors_in_floats(version, test, given), len(test), title + caveat)
+        for title, version in versions.items()
+    ]
+
+
+def _errors_in_floats(weights: "Weights", test: "Dataset", given: dict[str, Any]) -> int:
+    """As an export computes: with one view, and in float32."""
     from lenet_cli.inference.scoring import best_answers
 
-    lines, caveat = [], _caveat(weights, test)
-    for title, version in (("In float32", weights), ("In int8", rounded(weights))):
-        answers, _ = best_answers(version, test.images, *(given.get(name) for name in HARDWARE), tta=False)
-        lines.append(result_line(int((answers != test.labels).sum()), len(test), title + caveat))
-    return lines
+    plain = replace(weights, record=replace(weights.record, tta=False, precision="float32"))
+    answers, _ = best_answers(plain, test.images, *(given.get(name) for name in HARDWARE))
+    return int((answers != test.labels).sum())
 
 
 def _caveat(weights: "Weights", test: "Dataset") -> str:

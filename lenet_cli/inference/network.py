@@ -18,11 +18,6 @@ from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.fitting import require_classes
 from lenet_cli.datasets.pixels import require_shape, resized
 from lenet_cli.datasets.sources import Sources
-from lenet_cli.exports.c_header import to_header
-from lenet_cli.exports.formats import converted, files_of, format_of
-from lenet_cli.exports.integer.rounding import quantise
-from lenet_cli.exports.integer.source import to_c
-from lenet_cli.inference.calibration import some_of, training_set
 from lenet_cli.inference.scoring import best_answers, class_probabilities, probability_batches
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.model import IMAGES
@@ -58,6 +53,11 @@ class Network:
 
     def export(self, path: str | os.PathLike[str], images: ArrayLike | None = None) -> None:
         """Write .onnx, .safetensors, .c or .h. The last two need `images`, if its own data is gone."""
+        from lenet_cli.exports.c_header import to_header
+        from lenet_cli.exports.formats import converted, files_of, format_of
+        from lenet_cli.exports.integer.rounding import quantise
+        from lenet_cli.exports.integer.source import to_c
+
         place, weights = user_path(os.fspath(path)), weights_of(self)
         suffix = format_of(place)
         check_outputs(files_of(place), ())
@@ -68,7 +68,7 @@ class Network:
         if suffix == ".c":
             write_outputs(to_c(quantise(weights, samples), weights, place, samples[0]))
         else:
-            answer = int(class_probabilities(weights, samples[:1], tta=False).argmax())
+            answer = int(class_probabilities(weights, samples[:1], "reference", tta=False).argmax())
             write_outputs({place: to_header(weights, place.stem, samples[0], answer, int8=False)})
 
     @property
@@ -144,6 +144,8 @@ class Network:
         return {slot.name: slot.view(gradient) for slot in model.parameters}
 
     def _training_images(self, images: ArrayLike | None) -> Array:
+        from lenet_cli.inference.calibration import some_of, training_set
+
         if images is not None:
             return some_of(self._weights, self._sized(images))
         try:

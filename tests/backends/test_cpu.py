@@ -10,7 +10,7 @@ from lenet_cli.backends.cpu import backend as cpu
 from lenet_cli.backends.cpu.compiler.arguments import interpret
 from lenet_cli.backends.cpu.compiler.language import Piece
 from lenet_cli.backends.cpu.ops import winograd, winograd_gradients
-from lenet_cli.backends.cpu.ops.toom_cook import transforms, transposed
+from lenet_cli.backends.cpu.ops.toom_cook import Matrix, factors
 from lenet_cli.backends.cpu.runtime import team
 from lenet_cli.backends.cpu.runtime.program import Program, phases_of, schedule
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
@@ -126,14 +126,15 @@ def test_a_small_batch_gets_few_threads():
     ("side", "size", "stride"), [(side, *kind) for kind, sides in winograd.SIDES.items() for side in sides]
 )
 def test_winograd_matrices_correlate(side, size, stride):
-    def dense(matrix):
-        return np.array(matrix[1]) @ np.array(matrix[0])
+    def dense(operand, transposed=False):
+        first, second = factors(Matrix(operand, side, size, stride), transposed)
+        return np.array(second) @ np.array(first)
 
-    generator, matrices = np.random.default_rng(0), transforms(side, size, stride)
+    generator = np.random.default_rng(0)
     signal, taps = generator.normal(size=stride * (side - 1) + size), generator.normal(size=size)
-    products = (dense(matrices.kernel) @ taps) * (dense(matrices.input) @ signal)
+    products = (dense("kernel") @ taps) * (dense("input") @ signal)
     np.testing.assert_allclose(
-        dense(transposed(matrices.output)) @ products, np.correlate(signal, taps)[::stride], atol=1e-8
+        dense("output", True) @ products, np.correlate(signal, taps)[::stride], atol=1e-8
     )
 
 
@@ -145,7 +146,8 @@ def test_presets_run_on_tuned_ops_alone(preset):
 
 def test_a_gradient_waits_for_a_later_phase_with_shares_and_never_past_the_update():
     roles = {"i": Role.BY_IMAGE, "t": Role.IN_TURN, "p": Role.PREPARES, "g": Role.GRADIENT, "u": Role.UPDATES}
-    names = ["i1", "p1", "i2", "t1", "g1", "i3", "g2", "p2", "i4*", "a1", "g3", "i5", "i6**", "g4", "u1*", "u2", "t2"]
+    order = "i1 p1 i2 t1 g1 i3 g2 p2 i4* a1 g3 i5 i6** g4 u1* u2 t2"
+    names = order.split()
     stages = [Stage(name, 1, (), roles.get(name[0], Role.TOTALS), shares=name.count("*")) for name in names]
     phases = [
         "|".join(" ".join(each.kernel for each in chain) for chain in phase) for phase in phases_of(stages)

@@ -70,6 +70,7 @@ def _with_resources(bind: Callable[[Resources, Operands], Op]) -> Callable[["Cpu
 class CpuBackend(Backend):
     name = "cpu"
     threads: int
+    _uses_blas = False  # until it links plain code
     patterns = (
         Pattern(
             "conv winograd",
@@ -155,6 +156,7 @@ class CpuBackend(Backend):
                 parts.append(self._link_stages(list(group), self.resources(feed.batch).tasks))
             else:
                 parts += [launch.run for launch in group]
+                self._uses_blas = True
 
         def run() -> None:
             for part in parts:

@@ -86,10 +86,19 @@ def _compiler_digest() -> str:
 @functools.cache
 def _kernel_digest(kernel: Kernel) -> str:
     """Covers its code, and the functions and constants that it reaches, wherever they are defined."""
-    functions: list[Any] = [kernel]
+    functions = [kernel]
+    for function in functions:  # which grows meanwhile
+        functions += [each for each in _facts(function)[1] if each not in functions]
+    return hashlib.sha256("".join(_facts(each)[0] for each in functions).encode()).hexdigest()
+
+
+@functools.cache
+def _facts(function: Any) -> tuple[str, list[Any]]:
+    """A description of it and of its constants; and the other functions that it names."""
+    functions: list[Any] = []
 
     def describe(value: Any, names: tuple[str, ...] = ()) -> Any:
-        value = inspect.unwrap(value)
+        value = inspect.unwrap(value) if callable(value) else value
         if isinstance(value, FunctionType):
             if value not in functions and not value.__module__.startswith(__package__):
                 functions.append(value)
@@ -106,16 +115,10 @@ def _kernel_digest(kernel: Kernel) -> str:
             return value, own, getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
         return (value.dtype, value.tolist()) if isinstance(value, np.ndarray) else value
 
-    facts = []
-    for function in functions:  # which grows meanwhile
-        names, defaults = _names_in(function.__code__), inspect.signature(function).parameters.values()
-        reached = [
-            function.__code__,
-            *map(function.__globals__.get, names),
-            *(each.default for each in defaults),
-        ]
-        facts.append([describe(value, names) for value in reached])
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    names, keywords = _names_in(function.__code__), function.__kwdefaults__ or {}
+    defaults = *(function.__defaults__ or ()), *keywords.values()
+    reached = function.__code__, *map(function.__globals__.get, names), *defaults
+    return repr([describe(value, names) for value in reached]), functions
 
 
 def _names_in(code: CodeType) -> tuple[str, ...]:

@@ -12,11 +12,11 @@ from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, 
 from lenet_cli.backends.cpu.ops.matmul import Factor, matmul, tile_width
 from lenet_cli.backends.cpu.ops.pairs import by_columns, by_rows
 from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, spaced
-from lenet_cli.backends.cpu.ops.toom_cook import Matrix, apply
+from lenet_cli.backends.cpu.ops.toom_cook import Matrix, apply, span_of
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.system.arrays import Array
 
-UNCHANGED: Matrix = (((1.0,),),)
+UNCHANGED = Matrix("kernel", 1, 1)
 CACHED = 128 * 128  # the words of one position that are fetched ahead whole
 
 
@@ -33,7 +33,7 @@ def preparing(resources: Resources, weights: Floats, matrix: Matrix, rows: int) 
     """For left factors of so many rows."""
     channels, filters, unit = len(weights), resources.padded(weights.shape[3]), resources.product_unit
     width = min(filters, tile_width(unit, rows, filters))
-    positions, panels = len(matrix[-1]) ** 2, ceil_divide(filters, width)
+    positions, panels = span_of(matrix) ** 2, ceil_divide(filters, width)
     if not resources.mixed:
         values = spaced(resources.shared, positions, panels, channels, width)
         share = ceil_divide(channels, resources.tasks)
@@ -48,7 +48,7 @@ def preparing(resources: Resources, weights: Floats, matrix: Matrix, rows: int) 
 
 
 def transform_weights(piece: Piece, weights: Floats, values: Floats, matrix: Matrix, lanes: int) -> None:
-    (_, size, _, filters), span = weights.shape, len(matrix[-1])
+    (_, size, _, filters), span = weights.shape, span_of(matrix)
     for channel in range(piece.first, piece.last):
         for part in blocks(filters, lanes):
             taps = weights[channel, :, :, part]

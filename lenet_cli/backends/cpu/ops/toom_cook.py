@@ -13,45 +13,56 @@ import numpy as np
 from lenet_cli.backends.cpu.compiler.language import Tile, stack
 from lenet_cli.system.arrays import Array
 
-# Factors that are applied one after the other. They are compiled in, so their zeros cost nothing.
-Matrix: TypeAlias = tuple[tuple[tuple[float, ...], ...], ...]
+# Matrices that are applied one after the other. They are compiled in, so their zeros cost nothing.
+Factors: TypeAlias = tuple[tuple[tuple[float, ...], ...], ...]
 
 # By a tile's inputs along an axis. With each point goes its negative; then come 0, if one more is needed, and
 # infinity. Rounding errors double with every further real point, so beyond nine the pair i and -i joins
 # them, although it takes three products for two.
-POINTS = {5: (1, 0.5), 6: (1, 2), 7: (1, 2, 0.25), 8: (1, 2, 0.5), 9: (1, 2.5, 0.625, 0.25)} | {
-    12: (1, 2.5, 1.25, 0.375, 1j)
+POINTS: dict[int, tuple[complex, ...]] = {
+    5: (1, 0.5),
+    6: (1, 2),
+    7: (1, 2, 0.25),
+    8: (1, 2, 0.5),
+    9: (1, 2.5, 0.625, 0.25),
+    12: (1, 2.5, 1.25, 0.375, 1j),
 }
 
 
-class Transforms(NamedTuple):
-    """Each takes its operand into the domain of the products. Their transposes lead out of it."""
+class Matrix(NamedTuple):
+    """Names one that takes its operand into the domain of the products. Its transpose leads out of it."""
 
-    input: Matrix
-    kernel: Matrix
-    output: Matrix
+    operand: str  # input, kernel or output
+    side: int  # the outputs,
+    size: int  # of a kernel of so many taps
+    stride: int = 1
 
 
-def apply(matrix: Matrix, vectors: Tile) -> Tile:
+def apply(matrix: Matrix, vectors: Tile, transposed: bool = False) -> Tile:
     """matrix @ vectors, in a kernel."""
     rows = vectors.copy()
-    for factor in matrix:
+    for factor in factors(matrix, transposed):
         rows = [_weighted_sum(_terms(weights), rows) for weights in factor]
     return stack(rows)
 
 
 @functools.cache
-def transposed(matrix: Matrix) -> Matrix:
-    return tuple(tuple(zip(*factor, strict=True)) for factor in reversed(matrix))
+def span_of(matrix: Matrix) -> int:
+    """Its rows: the products along one axis of a tile."""
+    inputs = matrix.stride * (matrix.side - 1) + matrix.size
+    return inputs + (1j in POINTS.get(inputs, ()))
 
 
 @functools.cache
-def transforms(side: int, size: int, stride: int = 1) -> Transforms:
-    """For `side` outputs of a kernel of `size` taps.
+def factors(matrix: Matrix, transposed: bool = False) -> Factors:
+    plain = _derived(matrix.side, matrix.size, matrix.stride)[matrix.operand]
+    return tuple(tuple(zip(*factor, strict=True)) for factor in plain[::-1]) if transposed else plain
 
-    With a stride of 2, the even taps meet only the even inputs, and the odd taps the odd. Each such phase
-    is a convolution with no stride, and has its own rows of the matrices.
-    """
+
+@functools.cache
+def _derived(side: int, size: int, stride: int) -> dict[str, Factors]:
+    """With a stride of 2, the even taps meet only the even inputs, and the odd taps the odd. Each such phase
+    is a convolution with no stride, and has its own rows of the matrices."""
     kernel, output = np.zeros((0, size)), np.zeros((0, side))
     for phase in range(stride):
         taps = np.eye(size)[phase::stride]
@@ -63,14 +74,11 @@ def transforms(side: int, size: int, stride: int = 1) -> Transforms:
     inputs = np.linalg.lstsq(products.T, np.eye(meets.max() + 1)[meets])[0]
     inputs[abs(inputs) < 1e-7 * abs(inputs).max(axis=1, keepdims=True)] = 0
     scales = np.array([[row[row != 0][-1]] for row in inputs])
-    return Transforms(
-        _factored(inputs / scales, stride, -1), _factored(kernel * scales, stride, 0), _factored(output, 1, 0)
-    )
-
-
-def products(inputs: int) -> int:
-    """Along one axis of a tile."""
-    return inputs + (1j in POINTS[inputs])
+    return {
+        "input": _factored(inputs / scales, stride, -1),
+        "kernel": _factored(kernel * scales, stride, 0),
+        "output": _factored(output, 1, 0),
+    }
 
 
 def _evaluating(side: int, size: int) -> tuple[Array, Array]:
@@ -90,7 +98,7 @@ def _evaluating(side: int, size: int) -> tuple[Array, Array]:
     return np.array([*rows(size)]), np.array([*rows(side)])
 
 
-def _factored(matrix: Array, stride: int, unit: int) -> Matrix:
+def _factored(matrix: Array, stride: int, unit: int) -> Factors:
     """The rows of a pair of points share an even and an odd part. A weight of 1 in each saves a product."""
     parts: dict[tuple[float, ...], Array] = {}
     for index, row in enumerate(matrix):

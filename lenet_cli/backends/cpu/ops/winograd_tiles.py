@@ -6,7 +6,7 @@ from lenet_cli.backends.cpu.compiler.language import Floats, prefetch
 from lenet_cli.backends.cpu.ops.matmul import Factor
 from lenet_cli.backends.cpu.ops.pairs import own, room_for_rows
 from lenet_cli.backends.cpu.ops.resources import CACHE_LINE, Resources, ceil_divide, even_size, spaced
-from lenet_cli.backends.cpu.ops.toom_cook import Matrix, products, transforms
+from lenet_cli.backends.cpu.ops.toom_cook import Matrix, span_of
 from lenet_cli.backends.cpu.ops.winograd_transforms import Band, Side
 from lenet_cli.model.layers import Conv
 
@@ -46,7 +46,10 @@ def best_side(layer: Conv, channels: int, rows: int, columns: int) -> int:
     """Of the tiles that cover so many outputs soonest. The batch has no say, so that it changes no score."""
 
     def cost(side: int) -> float:
-        span, tiles = products(_inputs(layer, side)), ceil_divide(rows, side) * ceil_divide(columns, side)
+        span, tiles = (
+            span_of(Matrix("input", side, layer.size, layer.stride)),
+            ceil_divide(rows, side) * ceil_divide(columns, side),
+        )
         transforming = span / channels + span / layer.filters
         fetching = 0.15 if channels * layer.filters <= UNCACHED else 3
         return span**2 * (tiles * (1 + transforming) + fetching)
@@ -54,24 +57,22 @@ def best_side(layer: Conv, channels: int, rows: int, columns: int) -> int:
     return min(SIDES[layer.size, layer.stride], key=cost)
 
 
-def _inputs(layer: Conv, outputs: int) -> int:
-    return layer.stride * (outputs - 1) + layer.size
-
-
 def tiling_of(resources: Resources, layer: Conv, channels: int, sides: tuple[int, int]) -> Tiling:
     side, lanes = best_side(layer, channels, *sides), resources.unit.lanes
     down, across = (ceil_divide(each, side) for each in sides)
-    matrices = transforms(side, layer.size, layer.stride)
+    inputs, kernel, outputs = (
+        Matrix(each, side, layer.size, layer.stride) for each in ("input", "kernel", "output")
+    )
     group = GROUP if channels * layer.filters < WIDE else WIDE_GROUP
     group = NARROW_GROUP if max(channels, layer.filters) <= NARROW else group
     return Tiling(
-        products(_inputs(layer, side)),
+        span_of(kernel),
         down,
         across,
         even_size(down * ceil_divide(resources.batch, resources.tasks), ceil_divide(group, across)),
-        Side(matrices.input, _inputs(layer, side), side * layer.stride, layer.padding, lanes),
-        Side(matrices.output, side, side, 0, lanes),
-        matrices.kernel,
+        Side(inputs, layer.stride * (side - 1) + layer.size, side * layer.stride, layer.padding, lanes),
+        Side(outputs, side, side, 0, lanes),
+        kernel,
     )
 
 

@@ -17,7 +17,7 @@ from lenet_cli.backends.cpu.ops.conv_output import (
     store_window,
     sum_gradient,
 )
-from lenet_cli.backends.cpu.ops.toom_cook import Matrix, apply, transposed
+from lenet_cli.backends.cpu.ops.toom_cook import Matrix, apply, span_of
 
 
 class Band(NamedTuple):
@@ -64,7 +64,7 @@ def gather_input_gradient(dx: Floats, adds: bool, band: Band, side: Side, halfwa
     _out_of_tiles(band.tiles, halfway, side)
     rows, (lines, inside) = _rows(band, side, dx.shape[1]), _flat(dx[band.image], side, halfway)
     for part in blocks(inside.shape[1], side.lanes):
-        values = apply(transposed(side.matrix), inside[:, part])
+        values = apply(side.matrix, inside[:, part], transposed=True)
         for down, (row, is_inside) in enumerate(rows):
             if is_inside:
                 cell, is_shared = lines[row, part], down < side.size - side.step and band.row > 0
@@ -78,7 +78,7 @@ def gather_outputs(output: Output, band: Band, side: Side, halfway: Floats, unpo
     rows, top = _rows(band, side, height), side.step * band.row
     for column in range(width):
         for part in blocks(filters, side.lanes):
-            sums = apply(transposed(side.matrix), halfway[:, column, part])
+            sums = apply(side.matrix, halfway[:, column, part], transposed=True)
             for down, (row, is_inside) in enumerate(rows):
                 if unpooled is not None:
                     unpooled[(top + down) % len(unpooled), column, part] = sums[down]
@@ -95,14 +95,16 @@ def gather_outputs(output: Output, band: Band, side: Side, halfway: Floats, unpo
 
 def gather_kernel_gradient(piece: Piece, sums: Floats, taps: Floats, matrix: Matrix, lanes: int) -> None:
     """From (span * span, channels, filters) to (channels, size, size, filters). The items are channels."""
-    (_, size, _, filters), span = taps.shape, len(matrix[-1])
+    (_, size, _, filters), span = taps.shape, span_of(matrix)
     for channel in range(piece.first, piece.last):
         for part in blocks(filters, lanes):
             halfway = scratch((span, size, lanes))[:, :, : len(taps[0, 0, 0, part])]
             for row in range(span):
-                halfway[row] = apply(transposed(matrix), sums[row * span : row * span + span, channel, part])
+                halfway[row] = apply(
+                    matrix, sums[row * span : row * span + span, channel, part], transposed=True
+                )
             for column in range(size):
-                taps[channel, :, column, part] = apply(transposed(matrix), halfway[:, column])
+                taps[channel, :, column, part] = apply(matrix, halfway[:, column], transposed=True)
 
 
 def _flat(image: Floats, side: Side, halfway: Floats) -> tuple[Floats, Floats]:
@@ -140,6 +142,6 @@ def _out_of_tiles(tiles: Floats, halfway: Floats, side: Side) -> None:
         left = side.step * tile
         for row in range(span):
             for part in blocks(channels, side.lanes):
-                for right, value in enumerate(apply(transposed(side.matrix), tiles[tile, row, :, part])):
+                for right, value in enumerate(apply(side.matrix, tiles[tile, row, :, part], transposed=True)):
                     cell = halfway[row, left + right, part]
                     cell[:] = cell + value if right < side.size - side.step and tile > 0 else value
