@@ -61,7 +61,7 @@ else
 BENCH := $(PYTHON)
 endif
 
-bench: ## Time steps, commands and ops beside PyTorch and ONNX Runtime; ARGS names parts, and PHOTOS a folder
+bench: ## Time steps, commands and ops beside PyTorch, ONNX Runtime and OpenVINO; ARGS names parts, and PHOTOS a folder
 	$(BENCH) -m benchmarks $(ARGS)
 
 bench-presets: ## Measure the errors and times of the presets; ARGS names rows, and IMAGES and CIFAR folders of data
@@ -69,6 +69,7 @@ bench-presets: ## Measure the errors and times of the presets; ARGS names rows, 
 
 peers: always
 	@$(MAKE) -s VENV=.venv-peers .venv-peers/with-torch
+	@$(BENCH) $(PIP) --no-deps openvino  # which leaves out its telemetry package
 	@[ "$$($(BENCH) lenet_cli/backends/cuda/probe.py)" != cuda13 ] || $(MAKE) -s VENV=.venv-peers .venv-peers/with-cuda13
 
 # An environment is made again if its Python is gone, too old or without pip, as a failed attempt leaves it.

@@ -8,7 +8,18 @@ from lenet_cli.backends.cpu.compiler.target import host_target
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.paths import cache_folder
 
-PARTS = ("ratios", "avx2", "scaling", "ops", "footprint", "photos", "gpu")
+PARTS = (
+    "ratios",
+    "avx2",
+    "classifying",
+    "release",
+    "scaling",
+    "many_cores",
+    "ops",
+    "footprint",
+    "photos",
+    "gpu",
+)
 # PyTorch is fastest when glibc keeps its heap between steps.
 KEEP_HEAP = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), "1000000000")
 HELD_TO_AVX2 = {
@@ -20,6 +31,7 @@ HELD_TO_AVX2 = {
     "TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "inductor_avx2"),
 }
 VARIANTS = {
+    "classifying": ("classifying", KEEP_HEAP),
     "photos": ("photos", KEEP_HEAP),
     "ratios": ("ratios", KEEP_HEAP),
     "avx2": ("ratios", KEEP_HEAP | HELD_TO_AVX2),

@@ -32,7 +32,7 @@ def measure(folder, *flags, repeats=1):
 
 
 def write_inputs(folder):
-    training, test = steps.mnist()
+    training = steps.mnist()["train"]
     np.savez(
         Path(folder, "tenfold.npz"), x=np.tile(training.images, (10, 1, 1, 1)), y=np.tile(training.labels, 10)
     )
@@ -41,7 +41,7 @@ def write_inputs(folder):
         np.column_stack([training.labels[:42000], training.images[:42000].reshape(42000, -1)]),
         *("%d", ","),
     )
-    Image.fromarray(255 - test.images[0, 0]).resize((1500, 2000)).convert("RGB").save(
+    Image.fromarray(255 - training.images[0, 0]).resize((1500, 2000)).convert("RGB").save(
         Path(folder, "photo.jpg")
     )
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from benchmarks import steps
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.backends.cpu.ops import winograd
+from lenet_cli.backends.cpu.ops import winograd, winograd_tiles
+from lenet_cli.backends.cpu.ops.resources import ceil_divide
+from lenet_cli.backends.cpu.ops.toom_cook import Matrix, span_of
 from lenet_cli.backends.cpu.runtime.program import Program
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.cpu.runtime.team import Team
@@ -40,7 +42,9 @@ def flops_done(nodes, backward, has_dx):
     if isinstance(layer, Conv) and winograd.pays(layer, node.input_shape):
         filters, *sides = node.output_shape
         sides = [side - side % 2 * pooled for side in sides]
-        products, _ = winograd.fewest_products(layer, *sides)
+        side = winograd_tiles.best_side(layer, node.input_shape[0], *sides)
+        tiles = ceil_divide(sides[0], side) * ceil_divide(sides[1], side)
+        products = tiles * span_of(Matrix("input", side, layer.size, layer.stride)) ** 2
         flops = 2 * products * filters * node.input_shape[0]
     elif isinstance(layer, Conv) and backward and pooled:
         return flops / 4 + flops * has_dx
@@ -48,8 +52,8 @@ def flops_done(nodes, backward, has_dx):
 
 
 def profile(plan):
-    backend = CpuBackend(1)
-    trainer = Trainer(replace(plan, iterations=50), backend, Ranks())
+    trainer = steps.trainer(replace(plan, iterations=50), 1)
+    backend = trainer.backend
     steps.to_the_end(trainer)
     team, lanes, context = Team(1, backend.target), backend.target.unit.lanes, trainer.context
     peak = Stage(multiply_add, SPINS, (backend.zeros((CHAINS, lanes)),))
@@ -62,7 +66,7 @@ def profile(plan):
         rounds.append([timed(team, program) for program in programs.values()])
     seconds = dict(zip(programs, np.median(rounds, axis=0), strict=True))
     peak_rate = 2 * CHAINS * lanes * SPINS / seconds.pop("")
-    print(f"{backend.describe()}; peak {peak_rate / 1e9:.0f} GFLOP/s")
+    print(f"{backend.describe()}; float32 peak {peak_rate / 1e9:.0f} GFLOP/s")
     print(f"{'op':18}{'ms':>7}{'of step':>9}{'of peak':>9}")
     ops = {nodes[0].name: nodes for nodes, _ in match_ops(plan.weights.model, backend.patterns)}
     lowest = next(node.position for node in plan.weights.model.nodes if node.parameters and not node.frozen)
@@ -93,8 +97,6 @@ def serial_seconds(plan):
 
 
 if __name__ == "__main__":
-    model = sys.argv[1] if sys.argv[1:] else "lenet"
-    is_colour = model in ("cifar", "cifar_best", "resnet")
-    plan = steps.cifar_sized_plan(model) if is_colour else steps.plan_for(model=model)
+    plan = steps.named_plan(sys.argv[1] if sys.argv[1:] else "lenet")
     step, serial = profile(plan), serial_seconds(plan)
     print(f"Serial part: {1e3 * serial:.3f} ms, {serial / step:.1%} of the one-thread step")

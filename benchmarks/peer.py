@@ -7,6 +7,8 @@ from torch import nn
 
 from lenet_cli.model import layers
 
+HAS_BFLOAT16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
 
 class ColumnReader(nn.Module):
     def __init__(self, values, layer):

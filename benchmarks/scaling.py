@@ -13,6 +13,7 @@ import numpy as np
 
 from benchmarks import steps
 from benchmarks.timing import alternate, compared
+from lenet_cli.datasets.formats.stored import Stored
 
 ALL_REDUCE = """
 import time, numpy
@@ -54,15 +55,15 @@ def side_by_side(runs):
 
 
 def threads():
-    plan, (training, test) = steps.plan_for(), steps.mnist()
-    tenfold = training.subset(np.tile(np.arange(len(training)), 10))
+    plan, training = steps.plan_for(), steps.mnist()["train"]
+    tenfold = {"train": Stored(np.tile(training.images, (10, 1, 1, 1)), np.tile(training.labels, 10))}
     one, two = steps.ours(plan, 60, 1), steps.ours(plan, 100, 2)
     contenders = {
         "one": one,
         "apart": side_by_side([one, steps.ours(plan, 60, 1)]),
         "two": two,
         "augmented": steps.ours(steps.plan_for(augment=True), 100, 2),
-        "tenfold": steps.ours(steps.plan_for((tenfold, test), shuffle=True), 100, 2),
+        "tenfold": steps.ours(steps.plan_for(tenfold, shuffle=True), 100, 2),
         "disturbed": beside_a_busy_core(two),
     }
     seconds = alternate(contenders, 31)

@@ -37,11 +37,16 @@ def plan_for(data=None, **flags):
 def named_plan(name, **flags):
     """Of a model on MNIST; or of a CIFAR preset or `resnet` on noise, where no op of theirs saves work."""
     if name not in ("cifar", "cifar_best", "resnet"):
-        return plan_for(model=name, **flags)
+        return plan_for(**{"model": name} | flags)
     random = np.random.default_rng(0)
     training = Stored(random.integers(0, 256, (5000, 3, 32, 32), np.uint8), random.integers(0, 10, 5000))
     own = {"model": SMALL_RESNET, "batch_size": 100, **ADAMW} if name == "resnet" else {"preset": name}
-    return plan_for({"train": training}, **own, **flags)
+    return plan_for({"train": training}, **own | flags)
+
+
+def precisions():
+    """Those that this processor runs."""
+    return dict.fromkeys(["float32", CpuBackend(1, precision="mixed").precision])
 
 
 def trainer(plan, threads):
@@ -65,7 +70,7 @@ def ours(plan, steps, threads):
     return run
 
 
-def pytorch(plan, steps, compiled):
+def pytorch(plan, steps, compiled, autocast=False):
     """Channels-last, a fused optimizer, and batches that are sliced and scaled beforehand."""
     import torch
 
@@ -85,10 +90,10 @@ def pytorch(plan, steps, compiled):
     ]
 
     def loss(x, y):
-        return torch.nn.functional.cross_entropy(net(x), y, label_smoothing=options.label_smoothing)
+        with torch.autocast("cpu", enabled=autocast):
+            return torch.nn.functional.cross_entropy(net(x), y, label_smoothing=options.label_smoothing)
 
     if compiled:
-        torch.compiler.reset()
         loss = torch.compile(loss, dynamic=False)
 
     def run():

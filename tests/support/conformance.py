@@ -56,6 +56,7 @@ WITH_PEERS = {
     "unpooled": Case("conv9x2,relu,conv17x5,conv70x3same,relu", (2, 10, 9), batch=2, optimizer=MOMENTUM),
     "wide kernels": Case("conv8x3same,pool2,conv70x2,conv3x4", (8, 13, 11), batch=3),
     "large tiles": Case("conv5x3same,conv6x3,relu,pool2,conv4x7same,pool2", (4, 13, 7), batch=4),
+    "odd tiles": Case("conv4x3same,conv5x3same,pool2", (4, 15, 15), batch=2),
     "a dropped edge": Case("conv4x1,relu,bn,conv4x3,pool2", (1, 7, 7), batch=3),
     "one image": Case("conv1x1,pool2", (1, 3, 2), classes=2, batch=1),
     "many images": Case("dense131,relu,dense67", (1, 9, 23), classes=47, batch=135, optimizer=NESTEROV),
@@ -129,7 +130,7 @@ def answers(backend, case):
     return found | {"scores after training": inference.scores()}
 
 
-def assert_conforms(backend, case):
+def assert_conforms(backend, case, tolerance=TOLERANCE):
     expected, found = answers(Backend(np.float64), case), answers(backend, case)
     for name, tensor in expected.items():
         scale = np.linalg.norm(tensor)
@@ -137,7 +138,7 @@ def assert_conforms(backend, case):
             assert ".bias" in name
             scale = np.linalg.norm(expected[name.replace(".bias", "")])
         error = np.linalg.norm(found[name] - tensor) / scale
-        assert error < TOLERANCE, f"{name} is off by {error:.2g} of its size"
+        assert error < tolerance, f"{name} is off by {error:.2g} of its size"
 
 
 class Guarded:

@@ -121,7 +121,7 @@ class CpuBackend(Backend):
         kernels = [node.parameters[0] for node in model.nodes if isinstance(node.layer, Conv)]
         weights, taps = sum(slot.size for slot in kernels), sum(slot.tensor.fan_in for slot in kernels)
         panels = 6 * FIRST_LEVEL_CACHE * sum(isinstance(node.layer, Dense) for node in model.nodes)
-        return 4 * (22 * weights + self.threads * (9 * weights + 64 * taps + panels))
+        return 4 * (27 * weights + self.threads * (9 * weights + 64 * taps + panels))
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
         dtype = np.dtype(dtype or self.dtype)

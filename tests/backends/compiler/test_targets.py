@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from lenet_cli.backends.buffers import Recipe
@@ -10,6 +11,7 @@ from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.backends.cpu.compiler import machine
 from lenet_cli.backends.cpu.compiler.arguments import signature_of
 from lenet_cli.backends.cpu.compiler.frontend import translate
+from lenet_cli.backends.cpu.compiler.language import pair_products
 from lenet_cli.backends.cpu.compiler.target import OVERRIDE, host_target, targets_for, usable_targets
 from lenet_cli.backends.cpu.runtime.team import Team, work
 from lenet_cli.system.errors import LenetError
@@ -70,6 +72,21 @@ def test_x86_offers_each_unit_that_the_system_has_on():
     assert names(AVX512) == ["avx512", "avx2", "sse"]
     assert names(AVX512 | {"avx512f": False}) == ["avx2", "sse"]
     assert names({}) == ["sse"]
+
+
+def multiply_pairs(piece, words):
+    words[0] += pair_products(words[1], words[2])
+
+
+def test_pairs_are_used_where_they_beat_floats_and_take_one_instruction_where_there_is_one():
+    def widest(cpu, features):
+        return targets_for(WINDOWS, cpu, features)[0]
+
+    vnni = widest("znver4", AVX512 | {"avx512vnni": True})
+    assert vnni.gains_from_pairs and widest("znver3", AVX2).gains_from_pairs
+    others = widest("skylake-avx512", AVX512), widest("znver2", AVX2), *targets_for(ARM, "neoverse-v1", {})
+    assert not any(target.gains_from_pairs for target in others)
+    assert re.search(r"vpdpwssd.*%zmm", assembly(multiply_pairs, (np.zeros((3, 16), np.int32),), vnni))
 
 
 def test_an_unknown_vector_unit_is_refused(monkeypatch):
