@@ -7,7 +7,7 @@ import click
 
 from lenet_cli import __version__
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
-from lenet_cli.training.options import FLAGS, RECIPE
+from lenet_cli.training.options import CHOICES, FLAGS
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,6 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
         return
     if report.failure:
         raise report.failure
-    is_plain = all(flags[name] is None for name in (*RECIPE, "resume") if name != "random_seed")
+    is_plain = all(flags[name] is None for name in (*CHOICES, "resume"))
     if is_plain and not result.flags["preset"]:
         log.info("These are the original sample's settings, which learn slowly; try --preset=fast")

@@ -68,7 +68,8 @@ class Network:
         if suffix == ".c":
             write_outputs(to_c(quantise(weights, samples), weights, place, samples[0]))
         else:
-            answer = int(class_probabilities(weights, samples[:1], "reference", tta=False).argmax())
+            plain = replace(weights, record=replace(weights.record, tta=False, precision="float32"))
+            answer = int(class_probabilities(plain, samples[:1]).argmax())
             write_outputs({place: to_header(weights, place.stem, samples[0], answer, int8=False)})
 
     @property

@@ -17,7 +17,7 @@ def to_resume(options: Options, checkpoint: object, saves: bool = False) -> str:
     unstored = {name: getattr(options, name) for name in _UNSTORED} | {
         "save_data": options.save_data or saves
     }
-    return training_command(_unusual({"resume": checkpoint} | unstored), program="")
+    return training_command(_unusual({"resume": checkpoint} | unstored, Options()), program="")
 
 
 def cannot_resume(checkpoint: Checkpoint, given: Mapping[str, Any], source: str | None = None) -> LenetError:
@@ -49,8 +49,10 @@ def to_train_on(checkpoint: Checkpoint, given: Mapping[str, Any]) -> str:
     if "log" in flags:
         flags["log"] = next(path for path in numbered(user_path(given["log"])) if not path.exists())
     kept = {name: flags[name] for name in flags if name not in STARTING}
-    return training_command(_unusual({"init_from": old} | kept))
+    record = checkpoint.weights.record
+    inherited = Options(tta=record.tta, precision=record.precision)
+    return training_command(_unusual({"init_from": old} | kept, inherited))
 
 
-def _unusual(flags: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value not in (None, getattr(Options, name))}
+def _unusual(flags: Mapping[str, Any], usual: Options) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, getattr(usual, name))}

@@ -228,6 +228,8 @@ class Options:
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, each in FLAGS.items() if each.group in (MODEL, SOLVER) and name != "preset")
+# Giving one of these takes the choice of a recipe into one's own hands.
+CHOICES = frozenset(RECIPE) - {"random_seed", "precision"}
 DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
 SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # where the data is
 READING = DATA_FLAGS[len(SOURCES) :]  # how it is read

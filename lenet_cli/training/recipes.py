@@ -14,7 +14,7 @@ from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Needs, Sources, asked_record
 from lenet_cli.model.record import Record
 from lenet_cli.system.flags import flag
-from lenet_cli.training.options import RECIPE
+from lenet_cli.training.options import CHOICES
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,6 @@ _FEW_PHOTOS, _FINE_SIDE = 1000, "288"  # so few can afford the size at which the
 _ORIGINAL_FLAGS = {
     "iterations",
     "batch_size",
-    "random_seed",
     "learning_rate",
     "lr_gamma",
     "lr_power",
@@ -36,11 +35,11 @@ def is_original_job(given: Mapping[str, Any], layout: Layout) -> bool:
     """Whether lenet.cu could run it, so that its results must stay as they are."""
     if "preset" in given:
         return bool(given["preset"] == "original")
-    return _is_idx(layout) and given.keys() & RECIPE <= _ORIGINAL_FLAGS
+    return _is_idx(layout) and given.keys() & CHOICES <= _ORIGINAL_FLAGS
 
 
 def leaves_choice(given: Mapping[str, Any], layout: Layout) -> bool:
-    return not (_is_idx(layout) or given.keys() & {"preset", "resume", *RECIPE} - {"random_seed"})
+    return not (_is_idx(layout) or given.keys() & {"preset", "resume", *CHOICES})
 
 
 def choose_recipe(

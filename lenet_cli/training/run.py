@@ -93,7 +93,7 @@ def run(
         check_outputs(outputs, itertools.chain(other_inputs, plan.start.inputs, plan.layout.inputs()), saved)
         check_outputs(outputs[bool(options.checkpoint) :], resumed)
     backend = _backend(plan, ranks)
-    record = replace(plan.weights.record, precision=backend.precision)
+    record = replace(plan.weights.record, precision=backend.precision)  # which may not be the one asked for
     plan = replace(plan, weights=replace(plan.weights, record=record))
     # The original reports both sizes, whatever it uses.
     training_size = len(plan.training or ()) or unread_size(plan.layout.training)

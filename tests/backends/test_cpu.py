@@ -8,7 +8,7 @@ import pytest
 
 from lenet_cli.backends.cpu import backend as cpu
 from lenet_cli.backends.cpu.compiler.arguments import interpret
-from lenet_cli.backends.cpu.compiler.language import Piece
+from lenet_cli.backends.cpu.compiler.language import Piece, call
 from lenet_cli.backends.cpu.ops import winograd, winograd_gradients
 from lenet_cli.backends.cpu.ops.toom_cook import Matrix, factors
 from lenet_cli.backends.cpu.runtime import team
@@ -36,6 +36,29 @@ class Watched(Guarded, cpu.CpuBackend):
     def _link_stages(self, stages, threads):
         vars(self).setdefault("kernels", {}).setdefault(threads, set()).update(each.kernel for each in stages)
         return super()._link_stages(stages, threads)
+
+
+def assert_any_thread_may_take_any_job(case, threads, precision="float32"):
+    class Shuffled(cpu.CpuBackend):
+        def _link_stages(self, stages, threads):
+            program = Program(stages, self.target, threads)
+
+            def run():
+                for first, last in itertools.pairwise(program.bounds):
+                    for job in generator.permutation(np.concatenate(program.jobs[first:last])).tolist():
+                        piece = Piece(*job[2:4], int(generator.integers(threads)), job[4])
+                        for entry_point, table in program.calls[job[0] : job[1]].tolist():
+                            call(entry_point, table, piece)
+
+            return run
+
+    generator = np.random.default_rng(0)
+    first, *others = (
+        answers(kind(threads, None, precision), case) for kind in (cpu.CpuBackend, Shuffled) * 2
+    )
+    for other in others:
+        for name, tensor in first.items():
+            assert np.array_equal(tensor, other[name]), name
 
 
 @pytest.fixture
@@ -110,10 +133,7 @@ def test_a_random_model_conforms(seed, even_small_batches_are_shared):
 
 @pytest.mark.parametrize("case", SWEEP, ids=lambda case: case.layers)
 def test_the_same_threads_give_the_same_bits(case):
-    first, *others = (answers(cpu.CpuBackend(7), case) for _ in range(4))
-    for other in others:
-        for name, tensor in first.items():
-            assert np.array_equal(tensor, other[name]), name
+    assert_any_thread_may_take_any_job(case, 7)
 
 
 def test_a_small_batch_gets_few_threads():

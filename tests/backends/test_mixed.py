@@ -16,7 +16,7 @@ from lenet_cli.backends.cpu.ops.pairs import by_columns, by_rows
 from lenet_cli.backends.cpu.ops.winograd_gradients import sum_kept_tiles
 from lenet_cli.training.events import Progress
 from lenet_cli.training.run import run
-from tests.backends.test_cpu import Watched
+from tests.backends.test_cpu import Watched, assert_any_thread_may_take_any_job
 from tests.support.commands import EVERYTHING, as_flags, tiny
 from tests.support.conformance import Case, answers, assert_conforms
 from tests.support.kernels import HOST, run_compiled
@@ -27,7 +27,9 @@ pytestmark = pytest.mark.skipif(not HOST.gains_from_pairs, reason="this processo
 SCORES, GRADIENTS = 2e-3, 2e-2  # as docs/training.md states them
 # Odd channels, the least exact tiles, and both ways to sum a gradient. It is smooth, since at a pool or a
 # ReLU a near-tie may fall the other way.
-WIDE = Case("conv33x3same,gelu,conv35x3s2same,tanh,dense21", (31, 14, 14), classes=3, batch=9)
+WIDE = Case(
+    "conv35x1,conv33x3same,gelu,avgpool2,conv35x3s2same,tanh,dense21", (1, 14, 14), classes=3, batch=19
+)
 RUN = EVERYTHING | {"model": "conv32x5s3,pool2,conv32x3same,bn,relu", "backend": "cpu", "iterations": 12}
 
 
@@ -70,6 +72,10 @@ def test_conforms_with_both_ways_to_sum_a_gradient():
     assert 1e-5 < np.linalg.norm(found - exact) / np.linalg.norm(exact) < SCORES
 
 
+def test_what_a_thread_did_before_changes_no_bit():
+    assert_any_thread_may_take_any_job(WIDE, 2, "mixed")
+
+
 def test_conforms_when_interpreted_at_the_widest_vectors(monkeypatch):
     monkeypatch.setenv(cpu.INTERPRET, "1")
     widest = replace(HOST, unit=VectorUnit(16, 32), features="+avx512vnni")
@@ -90,7 +96,9 @@ def test_it_resumes_exactly_and_scores_one_image_as_it_did_among_many(cli):
     assert all(
         np.array_equal(each, resumed.network.weights[name]) for name, each in whole.network.weights.items()
     )
-    assert cli("--resume=broken", "--precision=float32").refused(1, "--precision=mixed")
+    assert cli("--resume=broken", "--precision=float32").refused(
+        1, "--precision=mixed", "--precision=float32"
+    )
 
     saved, images = lenet_cli.Network.load("."), tiny("t10k")[0]
     among_many, in_floats = (

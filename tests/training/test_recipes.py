@@ -41,6 +41,7 @@ def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags, caplog):
     (line,) = [each for each in caplog.messages if each.startswith("Recipe")]
     assert line.endswith(" ".join(f'{name}="{value}"' for name, value in flags.items()))
     assert chosen.options == plan_for(*data, random_seed=1, **flags).options
+    assert plan_for(*data, precision="float32").options.preset == flags["preset"]
 
 
 @pytest.mark.parametrize("form", ["pictures", "arrays"])

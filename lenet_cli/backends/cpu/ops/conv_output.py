@@ -1,7 +1,7 @@
 """What becomes of a convolution's sums: bias, ReLU and 2x2 max-pooling. And the way back through them.
 
-A window is four vectors of filters, for the places of a 2x2 square in reading order. With pooling, only the
-maximum and its place leave the registers.
+A window is four vectors of filters, for the places of a 2x2 square in reading order. Only its maximum
+and the place of that are stored.
 """
 
 from typing import NamedTuple

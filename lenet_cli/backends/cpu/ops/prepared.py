@@ -66,9 +66,14 @@ def pair_weights(piece: Piece, weights: Floats, floats: Floats, prepared: Prepar
     own, width, lanes = floats[piece.task], floats.shape[4], prepared.unit.lanes
     for part in blocks(weights.shape[3], width):
         if piece.first <= part.start // width < piece.last:
-            transform_weights(Piece(0, prepared.channels, 0), weights[:, :, :, part], own, matrix, lanes)
-            for position in range(len(own)):
-                by_columns(own[position, 0], _panel(prepared, position, part.start // width), lanes)
+            some = weights[:, :, :, part]
+            transform_weights(Piece(0, prepared.channels, 0), some, own, matrix, lanes)
+            for position in range(len(own)):  # a short panel's padding stays zero
+                by_columns(
+                    own[position, 0, :, : some.shape[3]],
+                    _panel(prepared, position, part.start // width),
+                    lanes,
+                )
 
 
 def multiply(

@@ -44,14 +44,16 @@ class ToInputs(NamedTuple):
     adds: bool  # to what dx holds
 
 
-class ToWeights(NamedTuple):
-    """Where tiles are kept, there is one task's and one share's worth."""
+class Summing(NamedTuple):
+    pairs: tuple[Factor | None, ...]  # room for the inputs, and for the outputs' gradient
+    unit: VectorUnit
 
+
+class Shares(NamedTuple):
     sums: Floats  # (tasks, span * span, channels, filters)
     taps: Floats  # (shares, channels, size, size, filters): a share's sums, out of the domain
     bias: Floats  # (shares, filters)
-    pairs: tuple[Factor | None, ...]  # for the inputs, and for the outputs' gradient
-    unit: VectorUnit
+    summing: Summing
 
 
 def keeps_tiles(resources: Resources, tiling: Tiling, channels: int, filters: int) -> bool:
@@ -76,21 +78,22 @@ def bind(resources: Resources, operands: Operands, output: Output, tiling: Tilin
     )
     depth = even_size(tiles, DEPTH) if seen.is_kept else tiling.group * tiling.across
     pairs = tuple(room_for_columns(resources, depth, each) for each in (channels, filters))
-    shape, unit = (tiling.span**2, channels, resources.padded(filters)), resources.product_unit
+    summing, shape = (
+        Summing(pairs, resources.product_unit),
+        (tiling.span**2, channels, resources.padded(filters)),
+    )
     if seen.is_kept:
         sums, kept = spaced(resources.shared, *shape), (seen.tiles[:tiles], outputs.tiles[:tiles])
-        to_weights = ToWeights(sums[None], d_taps[None], d_bias[None], pairs, unit)
+        gathering = sums, d_taps, tiling.kernel, resources.unit.lanes
         return [
             *stages,
             resources.by_image(carry_back, *common, None, grain=tiling.grain),
-            Stage(sum_kept_tiles, len(sums), (kept, to_weights, depth), Role.GRADIENT),
-            Stage(
-                gather_kernel_gradient, channels, (sums, d_taps, tiling.kernel, unit.lanes), Role.TOTALS, 2
-            ),
+            Stage(sum_kept_tiles, len(sums), (kept, sums, d_bias[None], summing, depth), Role.GRADIENT),
+            Stage(gather_kernel_gradient, channels, gathering, Role.TOTALS, grain=2),
         ]
     shares = resources.shares(ceil_divide(SHARE, tiling.down * tiling.across))
     taps, bias = resources.apart(shares, *d_taps.shape), resources.apart(shares, filters)
-    to_weights = ToWeights(spaced(resources.per_task, *shape), taps, bias, pairs, unit)
+    to_weights = Shares(spaced(resources.per_task, *shape), taps, bias, summing)
     return [
         *stages,
         resources.by_image(carry_back, *common, to_weights, shares=shares),
@@ -126,7 +129,7 @@ def carry_back(
     tiling: Tiling,
     rooms: tuple[Room, Room],
     to_inputs: ToInputs | None,
-    to_weights: ToWeights | None,  # unless the tiles are kept
+    to_weights: Shares | None,  # unless the tiles are kept
 ) -> None:
     first, last, task = piece.first * tiling.down, piece.last * tiling.down, piece.task
     for start in range(first, last, tiling.group):
@@ -147,8 +150,10 @@ def carry_back(
             fetch_next_group(dy, tiling, start, position)
             if to_weights is not None:
                 fetch_next_group(x, tiling, start, position)
-                place = task, position, piece.share
-                _sum_products(seen[:used], gradient[:used], to_weights, place, start > first, task)
+                sums = to_weights.sums[task], to_weights.bias[piece.share]
+                _sum_products(
+                    (seen[:used], gradient[:used]), position, sums, start > first, to_weights.summing, task
+                )
             if to_inputs is not None:  # the inputs have served, and their gradient takes their place
                 multiply(gradient, used, outputs.pairs, to_inputs.kernels, position, seen)
 
@@ -158,33 +163,33 @@ def carry_back(
                 gather_input_gradient(to_inputs.dx, to_inputs.adds, band, tiling.inputs, halfway)
     if to_weights is not None:
         channels, taps = Piece(0, x.shape[3], task), to_weights.taps[piece.share]
-        gather_kernel_gradient(channels, to_weights.sums[task], taps, tiling.kernel, to_weights.unit.lanes)
+        gather_kernel_gradient(channels, to_weights.sums[task], taps, tiling.kernel, tiling.inputs.lanes)
 
 
-def sum_kept_tiles(piece: Piece, kept: tuple[Floats, Floats], to_weights: ToWeights, depth: int) -> None:
-    """The items are positions."""
+def sum_kept_tiles(
+    piece: Piece, kept: tuple[Floats, Floats], sums: Floats, d_bias: Floats, summing: Summing, depth: int
+) -> None:
+    """The items are positions. `d_bias` is (1, filters)."""
     for position in range(piece.first, piece.last):
         for start in range(0, len(kept[0]), depth):
             seen, gradient = [at(each[start : min(start + depth, len(each))], position) for each in kept]
-            _sum_products(seen, gradient, to_weights, (0, position, 0), start > 0, piece.task)
+            _sum_products((seen, gradient), position, (sums, d_bias[0]), start > 0, summing, piece.task)
 
 
 def _sum_products(
-    seen: Floats, gradient: Floats, to_weights: ToWeights, place: tuple[int, int, int], adds: bool, task: int
+    tiles: tuple[Floats, Floats],
+    position: int,
+    totals: tuple[Floats, Floats],
+    adds: bool,
+    summing: Summing,
+    task: int,
 ) -> None:
-    """Of some tiles at one position."""
-    (slot, position, share), lanes = place, to_weights.unit.lanes
-    left = by_columns(seen, own(to_weights.pairs[0], task), lanes)
-    right = by_columns(gradient, own(to_weights.pairs[1], task), lanes)
-    matmul(
-        Factor(left.values.T, left.units),
-        right,
-        to_weights.sums[slot, position],
-        to_weights.unit,
-        accumulate=adds,
-    )
+    """From inputs and outputs' gradients at one position, to the kernels' and the bias's."""
+    (seen, gradient), (sums, bias), lanes = tiles, totals, summing.unit.lanes
+    left = by_columns(seen, own(summing.pairs[0], task), lanes)
+    right = by_columns(gradient, own(summing.pairs[1], task), lanes)
+    matmul(Factor(left.values.T, left.units), right, sums[position], summing.unit, accumulate=adds)
     if position == 0:  # at the point 1, a polynomial is the sum of its coefficients
-        bias = to_weights.bias[share]
         for part in blocks(len(bias), lanes):
             total = bias[part].copy() if adds else zeros(bias[part].shape)
             for tile in range(len(gradient)):

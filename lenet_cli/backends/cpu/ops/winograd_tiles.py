@@ -46,10 +46,8 @@ def best_side(layer: Conv, channels: int, rows: int, columns: int) -> int:
     """Of the tiles that cover so many outputs soonest. The batch has no say, so that it changes no score."""
 
     def cost(side: int) -> float:
-        span, tiles = (
-            span_of(Matrix("input", side, layer.size, layer.stride)),
-            ceil_divide(rows, side) * ceil_divide(columns, side),
-        )
+        span = span_of(Matrix("input", side, layer.size, layer.stride))
+        tiles = ceil_divide(rows, side) * ceil_divide(columns, side)
         transforming = span / channels + span / layer.filters
         fetching = 0.15 if channels * layer.filters <= UNCACHED else 3
         return span**2 * (tiles * (1 + transforming) + fetching)

@@ -39,7 +39,8 @@ class Side(NamedTuple):
 
 def transform_inputs(x: Floats, band: Band, side: Side, halfway: Floats) -> None:
     """The columns of `halfway` that are outside the image stay zero."""
-    rows, (lines, inside) = _rows(band, side, x.shape[1]), _flat(x[band.image], side, halfway)
+    rows = _rows(band, side, x.shape[1])
+    lines, inside = _flat(x[band.image], side, halfway)
     for part in blocks(inside.shape[1], side.lanes):
         values = [lines[row, part] * np.float32(is_inside) for row, is_inside in rows]
         inside[:, part] = apply(side.matrix, stack(values))
@@ -47,7 +48,7 @@ def transform_inputs(x: Floats, band: Band, side: Side, halfway: Floats) -> None
 
 
 def transform_output_gradient(output: Output, dy: Floats, band: Band, side: Side, halfway: Floats) -> None:
-    """Here too."""
+    """The transpose of `gather_outputs`."""
     height, width = sides_before_pooling(output)
     rows = _rows(band, side, height)
     for column in range(width):
@@ -62,7 +63,8 @@ def transform_output_gradient(output: Output, dy: Floats, band: Band, side: Side
 def gather_input_gradient(dx: Floats, adds: bool, band: Band, side: Side, halfway: Floats) -> None:
     """The transpose of `transform_inputs`. The rows that the band above has written are added to."""
     _out_of_tiles(band.tiles, halfway, side)
-    rows, (lines, inside) = _rows(band, side, dx.shape[1]), _flat(dx[band.image], side, halfway)
+    rows = _rows(band, side, dx.shape[1])
+    lines, inside = _flat(dx[band.image], side, halfway)
     for part in blocks(inside.shape[1], side.lanes):
         values = apply(side.matrix, inside[:, part], transposed=True)
         for down, (row, is_inside) in enumerate(rows):

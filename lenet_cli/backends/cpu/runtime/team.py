@@ -33,7 +33,7 @@ SPINS = 500
 OFFERS = 200
 NAP_SECONDS = 1e-4
 BRIEF_SECONDS = 0.1  # Ctrl-C can wait for a program that takes less
-MAX_STAGES = 4096
+MAX_STAGES = 8192  # more than the longest list of residual blocks has
 MAX_JOBS = MAX_STAGES * MOST_PIECES  # in all the queues of one thread
 IDLE, BUSY, FINISHED = range(3)  # what `work` returns
 
