@@ -76,6 +76,7 @@ _SMALL = {
     "batch_size": 32,
     "augment": True,
     "jitter": 0.3,
+    "precision": "mixed",
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -104,7 +105,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "bias_lr_mult": 2.0,
     },
     "best": _FAST
-    | {"model": "best", "epochs": 50.0, "iterations": 2000, "augment": True, "augment_strength": 1.3},
+    | {
+        "model": "best",
+        "epochs": 50.0,
+        "iterations": 2000,
+        "augment": True,
+        "augment_strength": 1.3,
+        "precision": "mixed",
+    },
     "small": _FAST | _SMALL,
     "tiny": _FAST | _TINY,
     "photos": {
@@ -119,6 +127,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.05,
         "lr_policy": "linear",
         "warmup": 0.1,
+        "precision": "mixed",
     },
     "cifar": _CIFAR,
     "cifar_best": _CIFAR | _CIFAR_BEST,

@@ -65,12 +65,13 @@ class Resources:
         return self.tasks * (2 if self.tasks > 1 and self.batch >= 2 * self.tasks * images else 1)
 
     def per_task(self, *shape: int, dtype: Any = np.float32) -> Array:
-        return self.apart(self.tasks, *shape, dtype=dtype)
+        """A lone task gets the strides of several, and so their compiled kernels."""
+        return self.apart(max(self.tasks, 2), *shape, dtype=dtype)
 
     def apart(self, count: int, *shape: int, dtype: Any = np.float32) -> Array:
         """(count, *shape), with gaps: a core reads ahead, and would take its neighbour's cache lines."""
         size = round_up(math.prod(shape), CACHE_LINE)
-        gap = min(max(size, NARROWEST_GAP), WIDEST_GAP) if self.tasks > 1 else 0
+        gap = min(max(size, NARROWEST_GAP), WIDEST_GAP)
         spaced = self.zeros((gap + count * (size + gap),), dtype)[gap:].reshape(count, -1)
         return spaced[:, : math.prod(shape)].reshape(count, *shape)
 

@@ -53,7 +53,7 @@ class Factors(NamedTuple):
 
 
 def bind_squares(resources: Resources, gradient: Floats) -> tuple[list[Stage], Doubles]:
-    squares = resources.per_task(dtype=np.float64)
+    squares = resources.apart(resources.tasks, dtype=np.float64)
     arguments = gradient, squares, resources.unit.lanes
     return [Stage(sum_squares, len(gradient), arguments, Role.UPDATES, shares=resources.tasks)], squares
 

@@ -41,7 +41,7 @@ def bind(resources: Resources, operands: Operands, layer: Conv, output: Output) 
     weights, x, sides = operands.parameters[0], channels_last(operands.x), sides_before_pooling(output)
     filters, channels = weights.shape[:2]
     resources = if_pairs_pay(resources, channels, filters)
-    tiling = tiling_of(resources, layer, channels, sides)
+    tiling = tiling_of(resources, layer, channels, sides, operands.training)
     keeps = operands.dy is not None and winograd_gradients.keeps_tiles(resources, tiling, channels, filters)
     inputs = room_for(resources, tiling, tiling.inputs, channels, keeps)
     outputs = room_for(resources, tiling, tiling.outputs, filters)

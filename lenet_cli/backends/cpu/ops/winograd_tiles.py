@@ -55,7 +55,9 @@ def best_side(layer: Conv, channels: int, rows: int, columns: int) -> int:
     return min(SIDES[layer.size, layer.stride], key=cost)
 
 
-def tiling_of(resources: Resources, layer: Conv, channels: int, sides: tuple[int, int]) -> Tiling:
+def tiling_of(
+    resources: Resources, layer: Conv, channels: int, sides: tuple[int, int], trains: bool
+) -> Tiling:
     side, lanes = best_side(layer, channels, *sides), resources.unit.lanes
     down, across = (ceil_divide(each, side) for each in sides)
     inputs, kernel, outputs = (
@@ -63,11 +65,14 @@ def tiling_of(resources: Resources, layer: Conv, channels: int, sides: tuple[int
     )
     group = GROUP if channels * layer.filters < WIDE else WIDE_GROUP
     group = NARROW_GROUP if max(channels, layer.filters) <= NARROW else group
+    bands = ceil_divide(group, across)
+    if trains:  # in scoring, the same kernels serve any number of images
+        bands = even_size(down * ceil_divide(resources.batch, resources.tasks), bands)
     return Tiling(
         span_of(kernel),
         down,
         across,
-        even_size(down * ceil_divide(resources.batch, resources.tasks), ceil_divide(group, across)),
+        bands,
         Side(inputs, layer.stride * (side - 1) + layer.size, side * layer.stride, layer.padding, lanes),
         Side(outputs, side, side, 0, lanes),
         kernel,
