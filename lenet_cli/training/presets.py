@@ -51,11 +51,12 @@ _CIFAR = {
 }
 _CIFAR_BEST = {
     "model": _three_blocks("gelu", 64, 128, 128),
-    "iterations": 6100,
-    "shift": 2,
+    "iterations": 9000,
+    "shift": 3,
+    "cutout": 6,
     "bias_lr_mult": 4.0,
     "beta2": 0.99,
-    "weight_decay": 0.08,
+    "weight_decay": 0.06,
     "decay_all": False,
     "ema": 0.995,
 }

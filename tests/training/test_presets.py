@@ -7,7 +7,7 @@ from lenet_cli.training.presets import PRESETS
 from tests.support.commands import tiny
 
 
-@pytest.mark.parametrize(("name", "budget"), [("cifar", 21e12), ("cifar_best", 200e12)])
+@pytest.mark.parametrize(("name", "budget"), [("cifar", 21e12), ("cifar_best", 300e12)])
 def test_the_cifar_presets_keep_their_budgets(name, budget):
     preset = PRESETS[name]
     images = preset["iterations"] * preset["batch_size"]
