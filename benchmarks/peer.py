@@ -28,11 +28,11 @@ class Sum(nn.Module):
 class Graph(nn.Module):
     def __init__(self, nodes):
         super().__init__()
-        self.wiring = [(node.name, node.inputs, isinstance(node.layer, layers.Dense)) for node in nodes]
+        self.wiring = [(n.position, n.name, n.inputs, isinstance(n.layer, layers.Dense)) for n in nodes]
 
     def forward(self, x):
         values = {-1: x}
-        for position, (name, sources, flattens) in enumerate(self.wiring):
+        for position, name, sources, flattens in self.wiring:
             inputs = [values[each] for each in sources]
             values[position] = x = getattr(self, name)(*([inputs[0].flatten(1)] if flattens else inputs))
         return x

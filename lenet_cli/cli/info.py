@@ -51,7 +51,7 @@ def command(json: bool | None, **flags: Any) -> None:
     sources = data_flags(given)
     record = asked_record(sources, start.record)
     if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
-        data, record, about_data = summarise(given, sources, start)
+        data, record, about_data = summarise(checked(flags), sources, start)
         given |= with_preset(about_data["recipe"])
         if not json:
             click.echo(_data_as_text(about_data) + "\n")
