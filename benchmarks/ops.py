@@ -88,7 +88,7 @@ def serial_seconds(plan):
     """What a step takes when no stage has any item: Python, barriers, sampling and the divergence check."""
     backend = CpuBackend(2)
     link = backend.link
-    backend.link = lambda stages, *rest: link([replace(stage, items=0) for stage in stages], *rest)
+    backend.link = lambda stages, *rest: link([replace(each, items=0, shares=0) for each in stages], *rest)
     trainer = Trainer(replace(plan, iterations=2000), backend, Ranks())
     start = time.perf_counter()
     while trainer.step < 2000:

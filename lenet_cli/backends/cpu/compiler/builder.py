@@ -81,8 +81,10 @@ class Builder:
         self.perform(f"br label %{block}")
         return self.block
 
-    def branch(self, condition: str, then: str, otherwise: str) -> None:
-        self.perform(f"br i1 {condition}, label %{then}, label %{otherwise}")
+    def branch(self, condition: str, then: str, otherwise: str, odds: int = 0) -> None:
+        """`odds` is how many times as often it is true. They tell LLVM which loop needs the registers."""
+        weights = f', !prof !{{!"branch_weights", i32 {min(odds, 1 << 20)}, i32 1}}' if odds else ""
+        self.perform(f"br i1 {condition}, label %{then}, label %{otherwise}{weights}")
 
     def phi(self, kind: str, sources: Sequence[tuple[str, str]]) -> str:
         """A register whose value depends on the block that came before. A source is a value and a block."""

@@ -20,6 +20,8 @@ from lenet_cli.backends.cpu.compiler.target import Target
 from lenet_cli.backends.cpu.compiler.values import Value, convert, is_number, literal, merge
 from lenet_cli.backends.cpu.compiler.views import Span, View, load, store, subscript
 
+USUAL_TURNS = 16  # of a loop whose bounds are not constants
+
 
 class CompileError(Exception):
     """Something that kernels cannot do. The message starts with the file and the line."""
@@ -202,13 +204,16 @@ class _Statements(Expressions):
             return binary(self.code, operator.lt if step > 0 else operator.gt, self.names[counter], stop)
 
         outer, self.names[counter] = set(self.names), start
-        if isinstance(start, Value) or isinstance(stop, Value) or len(range(start, stop, step)) > 1:
-            self._loop(loop, test, iteration, counter)
+        is_known = not isinstance(start, Value) and not isinstance(stop, Value)
+        if (turns := len(range(start, stop, step)) if is_known else USUAL_TURNS) > 1:
+            self._loop(loop, test, iteration, counter, turns=turns)
         elif test():
             iteration()
         self.names = {name: value for name, value in self.names.items() if name in outer}
 
-    def _loop(self, loop: ast.stmt, test: Callable[[], Any], body: Callable[[], None], *counter: str) -> None:
+    def _loop(
+        self, loop: ast.stmt, test: Callable[[], Any], body: Callable[[], None], *counter: str, turns: int = 0
+    ) -> None:
         """Names that the body assigns to are carried round, and those that it introduces end with it."""
         code, (head, inside, end) = self.code, self.code.new_blocks(3)
         carried = [name for name in (*_assigned_in(loop), *counter) if name in self.names]
@@ -220,7 +225,7 @@ class _Statements(Expressions):
                     code, [(value if isinstance(value, Value) else literal(value), before)]
                 )
         at_head = dict(self.names)
-        code.branch(convert(code, test(), bool).vectors[0], inside, end)
+        code.branch(convert(code, test(), bool).vectors[0], inside, end, turns)
         code.begin(inside)
         body()
         last = code.jump(head)

@@ -17,9 +17,8 @@ LOWEST = -math.inf
 
 
 class Pooling(NamedTuple):
-    winners: (
-        Integers | None
-    )  # like y: the window's place, in reading order, of its first maximum. None: average
+    averages: bool
+    winners: Integers | None  # like y, for the way back: the window's place of its first maximum
     height: int  # of a window
     width: int
     step: int
@@ -32,8 +31,9 @@ def bind(resources: Resources, operands: Operands) -> Op:
     height, width, step, padding = x.shape[1], x.shape[2], 1, 0  # the global average
     if isinstance(layer, Pool):
         height, width, step, padding = layer.size, layer.size, layer.step, layer.padding
-    winners = resources.zeros(y.shape, np.int32) if isinstance(layer, MaxPool) else None
-    pooling = Pooling(winners, height, width, step, padding, resources.unit.lanes)
+    averages = not isinstance(layer, MaxPool)
+    winners = None if averages or operands.dx is None else resources.zeros(y.shape, np.int32)
+    pooling = Pooling(averages, winners, height, width, step, padding, resources.unit.lanes)
     forward = [resources.by_image(pool, x, y, pooling)]
     if operands.dx is None:
         return Op(forward)
@@ -47,14 +47,14 @@ def pool(piece: Piece, x: Floats, y: Floats, pooling: Pooling) -> None:
     for image in range(piece.first, piece.last):
         for cell in range(rows * columns):
             row, column = divmod(cell, columns)
-            for part in blocks(channels, pooling.lanes):
-                result = zeros(y[image, row, column, part].shape) + (0 if pooling.winners is None else LOWEST)
+            for part in blocks(channels, 4 * pooling.lanes):
+                result = zeros(y[image, row, column, part].shape) + (0 if pooling.averages else LOWEST)
                 winner = zeros(result.shape, np.int32)
                 for place in range(area):
                     down, across, is_inside = _locate(x, pooling, row, column, place)
                     if is_inside:
                         values = x[image, down, across, part]
-                        if pooling.winners is None:
+                        if pooling.averages:
                             result = result + values * (1 / area)
                         else:
                             stays = values <= result
@@ -74,7 +74,7 @@ def unpool(piece: Piece, dy: Floats, dx: Floats, pooling: Pooling) -> None:
                 down, across, is_inside = _locate(dx, pooling, row, column, place)
                 if is_inside:
                     for part in blocks(channels, pooling.lanes):
-                        if pooling.winners is None:
+                        if pooling.averages:
                             dx[image, down, across, part] += dy[image, row, column, part] * (1 / area)
                         else:
                             won = pooling.winners[image, row, column, part] == np.int32(place)
