@@ -5,7 +5,7 @@ Shapes, buffers and ops are settled here, once. A step only replays them.
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
@@ -32,6 +32,7 @@ MAX_CHUNK_STEPS = 256
 MAX_CHUNK_IMAGES = 16384
 _VECTOR_COPIES = 10  # of the parameters: host, device, gradient, two moments, packed, and while saving
 _FROZEN_COPIES = 4
+_LIVE_OUTPUTS = 3  # of one shape, in scoring: an input, an output and a shortcut
 
 
 def chunk_capacity(batch: int) -> int:
@@ -166,9 +167,8 @@ class InferenceContext:
     def __init__(self, backend: Backend, state: State, images: Array, views: Sequence[Edit] = ()) -> None:
         self.backend, self._views = backend, views or [Edit()]
         room = max(1, largest_batch(backend, state.model) // 8)  # leave most of it to training
-        outputs = sum(
-            math.prod(nodes[-1].output_shape) for nodes, _ in match_ops(state.model, backend.patterns)
-        )
+        shapes = Counter(nodes[-1].output_shape for nodes, _ in match_ops(state.model, backend.patterns))
+        outputs = sum(math.prod(shape) * min(count, _LIVE_OUTPUTS) for shape, count in shapes.items())
         fitting = 1 << (backend.evaluation_bytes // (4 * outputs) or 1).bit_length() - 1  # a power of two
         self.batch = max(1, min(len(images), backend.evaluation_batch, room, fitting))
         self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False, edits=bool(views))

@@ -111,3 +111,13 @@ def test_only_classes_that_look_the_same_in_a_mirror_are_mirrored():
     assert not plan_for(coloured, labels, preset="cifar").weights.record.mirrors
     assert plan_for(coloured, labels, preset="cifar", flip=True).weights.record.mirrors
     assert plan_for(either_way, labels, preset="cifar").weights.record.mirrors
+
+
+@pytest.mark.parametrize("preset", ["fast", "cifar"])
+def test_info_takes_data_and_a_preset_that_has_both_lengths(cli, preset):
+    np.savez(
+        "set.npz", x=np.random.default_rng(0).integers(0, 256, (40, 32, 32, 3), np.uint8), y=np.arange(40) % 2
+    )
+    info = cli("info", "--train_images=set.npz", f"--preset={preset}", "--json").json
+    assert (info["input_shape"], info["data"]["recipe"]) == ([3, 32, 32], {})
+    assert info["model"].startswith("whiten") == (preset == "cifar")

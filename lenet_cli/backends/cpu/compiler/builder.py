@@ -81,7 +81,7 @@ class Builder:
         self.perform(f"br label %{block}")
         return self.block
 
-    def branch(self, condition: str, then: str, otherwise: str, odds: int = 0) -> None:
+    def branch(self, condition: str, then: str, otherwise: str, *, odds: int = 0) -> None:
         """`odds` is how many times as often it is true. They tell LLVM which loop needs the registers."""
         weights = f', !prof !{{!"branch_weights", i32 {min(odds, 1 << 20)}, i32 1}}' if odds else ""
         self.perform(f"br i1 {condition}, label %{then}, label %{otherwise}{weights}")

@@ -225,7 +225,7 @@ class _Statements(Expressions):
                     code, [(value if isinstance(value, Value) else literal(value), before)]
                 )
         at_head = dict(self.names)
-        code.branch(convert(code, test(), bool).vectors[0], inside, end, turns)
+        code.branch(convert(code, test(), bool).vectors[0], inside, end, odds=turns)
         code.begin(inside)
         body()
         last = code.jump(head)

@@ -74,7 +74,7 @@ def unpool(piece: Piece, dy: Floats, dx: Floats, pooling: Pooling) -> None:
                 down, across, is_inside = _locate(dx, pooling, row, column, place)
                 if is_inside:
                     for part in blocks(channels, pooling.lanes):
-                        if pooling.averages:
+                        if pooling.winners is None:
                             dx[image, down, across, part] += dy[image, row, column, part] * (1 / area)
                         else:
                             won = pooling.winners[image, row, column, part] == np.int32(place)
