@@ -1,4 +1,4 @@
-"""Classifying with LeNet and ResNet-18, in each precision, beside the fastest of three runtimes.
+"""Classifying with LeNet and the published networks, in each precision, beside the fastest of three runtimes.
 
 Our time includes folding and preparing the weights, and the peers' leaves their set-up out.
 """
@@ -19,7 +19,7 @@ from lenet_cli.exports.onnx_graph import to_onnx
 from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.folding import folded
 from lenet_cli.model.record import Record
-from lenet_cli.storage.resnet import PUBLISHED, load_resnet
+from lenet_cli.storage.published import PUBLISHED, load_published
 from lenet_cli.system.cores import usable_cores
 
 # With its telemetry package at hand, importing it reports to Intel.
@@ -93,5 +93,8 @@ if __name__ == "__main__":
         print("This processor has no bfloat16, so the peers' 16-bit modes are not measured.")
     digits = steps.mnist()["train"].images[:10_000]
     report("LeNet, 10,000 images", steps.plan_for(init="fan_in").weights, digits, (50, 250))
-    photos = np.random.default_rng(0).integers(0, 256, (96, 3, 224, 224), np.uint8)
-    report("ResNet-18, 96 images", load_resnet(PUBLISHED.fetch(), Record(photos.shape[1:])), photos, (1, 8))
+    for name, row in PUBLISHED.items():
+        photos = np.random.default_rng(0).integers(0, 256, (96, 3, row.side, row.side), np.uint8)
+        report(
+            f"{name}, 96 images", load_published(row.file.fetch(), Record(photos.shape[1:])), photos, (1, 8)
+        )

@@ -25,6 +25,20 @@ class Sum(nn.Module):
         return x + shortcut
 
 
+class ChannelNorm(nn.LayerNorm):
+    def forward(self, x):
+        return super().forward(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+class Scale(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(channels))
+
+    def forward(self, x):
+        return x * self.weight.to(x.dtype)[:, None, None]
+
+
 class Graph(nn.Module):
     def __init__(self, nodes):
         super().__init__()
@@ -43,6 +57,14 @@ def _module(node, is_flat):
     match layer:
         case layers.Conv():
             return nn.Conv2d(shape[0], layer.filters, layer.size, layer.stride, layer.padding)
+        case layers.Depthwise():
+            return nn.Conv2d(shape[0], shape[0], layer.size, layer.stride, layer.padding, groups=shape[0])
+        case layers.LayerNorm():
+            return (nn.LayerNorm if is_flat else ChannelNorm)(shape[0], 1e-6)
+        case layers.Scale():
+            return Scale(shape[0])
+        case layers.ExactGELU():
+            return nn.GELU()
         case layers.MaxPool():
             return nn.MaxPool2d(layer.size, layer.step, layer.padding)
         case layers.AveragePool():
@@ -74,10 +96,9 @@ def twin(weights):
         net.add_module(name, module)
         if isinstance(module, ColumnReader):
             _load_lstm(module.lstm, tensors[name], tensors[f"{name}.bias"])
-        elif node.parameters:
-            module.weight.data, module.bias.data = tensors[name], tensors[f"{name}.bias"]
-        if node.statistics:
-            module.running_mean, module.running_var = tensors[f"{name}.mean"], tensors[f"{name}.variance"]
+        else:
+            for slot in node.parameters + node.statistics:
+                getattr(module, slot.tensor.role.name.lower()).data = tensors[slot.name]
         if node.frozen:
             module.requires_grad_(False).eval()
     return torch.fx.symbolic_trace(net)  # straight-line code, as a hand-written module has

@@ -1,4 +1,4 @@
-"""--preset=photos beside a PyTorch script, and its memory."""
+"""The photo presets beside a PyTorch script, and their memory."""
 
 import os
 import shutil
@@ -12,7 +12,9 @@ from PIL import Image
 
 from benchmarks import steps
 from benchmarks.timing import alternate, compared
-from lenet_cli.storage.resnet import PUBLISHED
+from lenet_cli.storage.published import PUBLISHED
+from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
+from lenet_cli.training.presets import PRESETS
 
 
 def write_photos(folder, counts):
@@ -25,26 +27,41 @@ def write_photos(folder, counts):
             blobs.resize((500, 375), Image.Resampling.BILINEAR).save(place / f"{number}.jpg")
 
 
-def ours(folder):
-    return steps.command("--preset=photos", "--backend=cpu", f"--data_dir={folder}")
+def ours(folder, preset, has_features=False):
+    """With compiled kernels; and unless it `has_features` from the run before, with none of those."""
+    if not has_features:
+        shutil.rmtree(cache_folder() / "features", ignore_errors=True)
+    return steps.command(f"--preset={preset}", "--backend=cpu", f"--data_dir={folder}")
 
 
-def whole_command(folder):
-    script = [sys.executable, steps.ROOT / "benchmarks" / "pytorch_photos.py", PUBLISHED.fetch(), folder]
+def whole_command(folder, preset):
+    row = PUBLISHED[PRESETS[preset]["init_from"]]
+    script = [
+        sys.executable,
+        steps.ROOT / "benchmarks" / "pytorch_photos.py",
+        row.file.fetch(),
+        folder,
+        str(row.side),
+    ]
     contenders = {
-        "ours": lambda: ours(folder),
+        "ours": lambda: ours(folder, preset),
+        "a second run": lambda: ours(folder, preset, has_features=True),
         "PyTorch": lambda: subprocess.run(script, check=True, capture_output=True),
     }
-    seconds = alternate(contenders, 3)
-    print(f"The whole command, PyTorch over ours  {compared(seconds['PyTorch'], seconds['ours'], unit=1)}")
+    seconds = alternate(contenders, 5)
+    for name in ("ours", "a second run"):
+        print(f"{preset:14}{f'PyTorch over {name}':28}{compared(seconds['PyTorch'], seconds[name], unit=1)}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ[CACHE_VARIABLE] = f"{scratch}/cache"
         if not (photos := os.environ.get("PHOTOS")):
-            write_photos(photos := scratch, {"train": 350, "val": 250})
-        whole_command(Path(photos).absolute())
-        shutil.rmtree(scratch)
-        write_photos(scratch, {"train": 3600})
-        run = ours(scratch)
-        print(f"3,600 photos  {run['seconds']:.0f} s, {run['megabytes']:.0f} MB")
+            write_photos(photos := f"{scratch}/few", {"train": 350, "val": 250})
+        for preset in ("photos_best", "photos"):
+            whole_command(Path(photos).absolute(), preset)
+        write_photos(f"{scratch}/many", {"train": 20_000})
+        for folder in (Path(photos).absolute(), f"{scratch}/many"):
+            run = ours(folder, "photos_best")
+            count = sum(path.is_file() for path in Path(folder).rglob("*"))
+            print(f"photos_best on {count:,} photos: {run['seconds']:.0f} s, {run['megabytes']:.0f} MB")

@@ -1,6 +1,7 @@
-"""--preset=photos as a PyTorch script: WEIGHTS DATA. It prints the error on DATA/val.
+"""The photo presets as a PyTorch script: WEIGHTS DATA SIDE. It prints the error on DATA/val.
 
-It has the same savings as we do: threads decode, batch norms are folded, and features are computed once.
+It has the same savings as we do: threads decode, batch norms are folded, features are computed once and in
+16 bits where the processor can, and the last layer is solved for.
 """
 
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from safetensors.torch import load_file
 from torch.nn import functional
 
@@ -47,30 +48,67 @@ def resnet18(tensors):
     return features
 
 
-def decode(path):
-    picture = Image.open(path)
-    picture.draft(None, (480, 480))
-    return np.asarray(ImageOps.fit(picture.convert("RGB"), (224, 224), Image.Resampling.BILINEAR))
+def convnext_tiny(tensors):
+    """The same, to 768 features. As in timm, a block's products are linear layers over the last axis."""
+
+    def conv(x, name, **settings):
+        y = functional.conv2d(x.permute(0, 3, 1, 2), *pair(name), **settings)
+        return y.permute(0, 2, 3, 1)
+
+    def pair(name):
+        return tensors[f"{name}.weight"], tensors[f"{name}.bias"]
+
+    def norm(x, name):
+        return functional.layer_norm(x, x.shape[-1:], *pair(name), 1e-6)
+
+    @torch.no_grad()
+    def features(images):
+        x = ((images - MEANS) / DEVIATIONS).to(tensors["stem.0.bias"].dtype).permute(0, 2, 3, 1).contiguous()
+        x = norm(conv(x, "stem.0", stride=4), "stem.1")
+        for stage, depth in enumerate((3, 3, 9, 3)):
+            if stage:
+                x = conv(norm(x, f"stages.{stage}.downsample.0"), f"stages.{stage}.downsample.1", stride=2)
+            for name in (f"stages.{stage}.blocks.{block}" for block in range(depth)):
+                y = norm(conv(x, f"{name}.conv_dw", padding=3, groups=int(x.shape[3])), f"{name}.norm")
+                y = functional.gelu(functional.linear(y, *pair(f"{name}.mlp.fc1")))
+                x = torch.addcmul(x, functional.linear(y, *pair(f"{name}.mlp.fc2")), tensors[f"{name}.gamma"])
+        return norm(x.mean((1, 2)), "head.norm")
+
+    return features
 
 
-def read(folder, features):
+def network_in(path, kind):
+    tensors = {name: each for name, each in load_file(path).items() if not name.startswith("head.fc")}
+    if "conv1.weight" not in tensors:
+        return convnext_tiny({name: each.to(kind) for name, each in tensors.items()})
+    return torch.autocast("cpu", enabled=kind == torch.bfloat16)(resnet18(tensors))
+
+
+def read(folder, features, side):
+    def decode(path):
+        picture = Image.open(path)
+        picture.draft(None, (480, 480))
+        return np.asarray(
+            picture.convert("RGB").resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3)
+        )
+
     classes = sorted(folder.iterdir())
     paths, labels = zip(
         *((path, n) for n, each in enumerate(classes) for path in each.iterdir()), strict=True
     )
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         images = torch.from_numpy(np.stack(list(pool.map(decode, paths)))).permute(0, 3, 1, 2)
-    return torch.cat([features(batch / 255) for batch in images.split(8)]), torch.tensor(labels)
+    return torch.cat([features(batch / 255) for batch in images.split(8)]).float(), torch.tensor(labels)
 
 
 if __name__ == "__main__":
-    network = resnet18(load_file(sys.argv[1]))
-    (x, y), (test_x, test_y) = (read(Path(sys.argv[2], part), network) for part in ("train", "val"))
-    head = torch.nn.Linear(512, int(y.max()) + 1)
-    optimizer = torch.optim.AdamW(head.parameters(), 0.01, fused=True)
-    for _ in range(300):
-        batch = torch.randperm(len(x))[:32]
-        optimizer.zero_grad()
-        functional.cross_entropy(head(x[batch]), y[batch]).backward()
-        optimizer.step()
-    print(f"{(head(test_x).argmax(1) != test_y).float().mean():.2%} error")
+    network = network_in(
+        sys.argv[1], torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
+    )
+    (x, y), (test_x, test_y) = (
+        read(Path(sys.argv[2], part), network, int(sys.argv[3])) for part in ("train", "val")
+    )
+    x, test_x = ((each - x.mean(0)) / (x.std(0) + 1e-3) for each in (x, test_x))
+    targets, width = functional.one_hot(y).float(), x.shape[1]
+    head = torch.linalg.solve(x.T @ x + width / 2 * torch.eye(width), x.T @ targets)
+    print(f"{((test_x @ head + targets.mean(0)).argmax(1) != test_y).float().mean():.2%} error")

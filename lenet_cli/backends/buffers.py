@@ -1,5 +1,6 @@
 """The fixed arrays that ops are bound to, and the host-side description of a run of steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -72,8 +73,8 @@ class State:
     model: Model
     parameters: Array
     statistics: Array
-    gradient: Array
-    moments: Array  # (Optimizer.moments, the parameters that learn)
+    gradient: Array = None  # which scoring can do without
+    moments: Array = None  # (Optimizer.moments, the parameters that learn)
 
     @property
     def learning(self) -> tuple[Array, Array]:
@@ -93,13 +94,19 @@ class Operands:
     state: State
     feed: Feed
     training: bool
-    x: Array
+    inputs: Sequence[Array]  # those that the layers do not give each other, in their order
     y: Array
-    dx: Array  # None where no earlier layer needs it
+    d_inputs: Sequence[Array]  # None where no earlier layer needs it
     dy: Array  # None where no backward pass runs. The op may overwrite it.
-    shortcut: Array = None  # the second input, of a layer that has two
-    d_shortcut: Array = None
     adds_to_dx: bool = False  # a later layer with the same input has written its part already
+
+    @property
+    def x(self) -> Array:
+        return self.inputs[0]
+
+    @property
+    def dx(self) -> Array:
+        return self.d_inputs[0]
 
     def has(self, kind: type[Layer]) -> bool:
         return any(isinstance(node.layer, kind) for node in self.nodes)

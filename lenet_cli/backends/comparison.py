@@ -101,7 +101,7 @@ def compare_step(backend: Backend, trial: Trial) -> dict[str, float]:
 
 def compare_scores(backend: Backend, weights: Weights, images: Array) -> dict[str, float]:
     """On the first few of `images`."""
-    images = images[: min(SCORED_IMAGES, affordable_images(weights.model))]
+    images = np.asarray(images[: min(SCORED_IMAGES, affordable_images(weights.model))])
 
     def scores(each: Backend) -> Array:
         return InferenceContext(each, each.place(weights), images).scores()

@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -20,10 +21,12 @@ from lenet_cli.backends.sharing import Collective, Sharing
 from lenet_cli.backends.split_dense import bind_split
 from lenet_cli.model.distortion import GRID
 from lenet_cli.model.edits import EDIT_LENGTH, Edit
+from lenet_cli.model.folding import folded
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.layers.batchnorm import MOMENTUM
 from lenet_cli.model.model import Model, TooLarge
 from lenet_cli.model.optimizer import COEFFICIENTS
+from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
@@ -84,7 +87,7 @@ class TrainingContext:
         self.backend, self.state = backend, state
         self.capacity = chunk_capacity(batch)
         self.feed = feed = _allocate_feed(
-            backend, self.capacity, batch, images, labels, recipe.augment, bool(recipe.edits)
+            backend, self.capacity, batch, backend.upload(images), labels, recipe.augment, bool(recipe.edits)
         )
         gather, all_operands, ops = _bind(backend, state, feed, True, sharing, recipe.global_batch)
         self.scores = all_operands[-1].y[:, :, 0, 0]
@@ -162,7 +165,7 @@ class TrainingContext:
 
 
 class InferenceContext:
-    """Scores host `images` with whatever `state` holds at the time. It averages over any `views`."""
+    """Scores host `images` a batch at a time, with whatever `state` holds then. It averages any `views`."""
 
     def __init__(self, backend: Backend, state: State, images: Array, views: Sequence[Edit] = ()) -> None:
         self.backend, self._views = backend, views or [Edit()]
@@ -171,25 +174,33 @@ class InferenceContext:
         outputs = sum(math.prod(shape) * min(count, _LIVE_OUTPUTS) for shape, count in shapes.items())
         fitting = 1 << (backend.evaluation_bytes // (4 * outputs) or 1).bit_length() - 1  # a power of two
         self.batch = max(1, min(len(images), backend.evaluation_batch, room, fitting))
-        self.feed = _allocate_feed(backend, 1, self.batch, images, None, augment=False, edits=bool(views))
+        self._images, waiting = images, backend.zeros((self.batch, *images.shape[1:]), images.dtype)
+        self.feed = _allocate_feed(backend, 1, self.batch, waiting, None, augment=False, edits=bool(views))
+        backend.write(self.feed.rows.indices[0], np.arange(self.batch, dtype=np.int32))
         gather, all_operands, ops = _bind(backend, state, self.feed, training=False)
         self._features, self._scores = all_operands[-1].x, all_operands[-1].y
         preparing = [each for op in ops for each in op.preparing]
         self._prepare = backend.link(preparing, state, self.feed) if preparing else lambda: None
         self._forward = backend.link(gather + [each for op in ops for each in op.forward], state, self.feed)
 
+    @classmethod
+    def of(cls, backend: Backend, weights: Weights, images: Array, views: Sequence[Edit] = ()) -> Self:
+        """For weights that will not change, and so need no copy on the host."""
+        quick = folded(weights)
+        vectors = backend.upload(quick.parameters), backend.upload(quick.statistics)
+        return cls(backend, State(quick.model, *vectors), images, views)
+
     def batches(self, with_features: bool = False) -> Iterator[tuple[slice, Array]]:
         """Each batch's place among the images, and its (images, classes) outputs before softmax.
 
         `with_features`, each row goes on with the class layer's inputs.
         """
-        backend, count = self.backend, len(self.feed.images)
+        backend, count = self.backend, len(self._images)
         with backend.running():
             self._prepare()
             for start in range(0, count, self.batch):
-                # A last, short batch repeats the final image.
-                indices = np.minimum(np.arange(start, start + self.batch, dtype=np.int32), count - 1)
-                backend.write(self.feed.rows.indices[0], indices)
+                images = self._images[start : start + self.batch]  # a short last batch keeps some old ones
+                backend.write(self.feed.images[: len(images)], images)
                 by_view = [self._score(view, with_features) for view in self._views]
                 scores = np.mean(by_view, axis=0)[: count - start]
                 if not np.isfinite(scores).all():
@@ -224,7 +235,7 @@ def _allocate_feed(
     if labels is not None:
         labels = backend.upload(labels.astype(np.int32, copy=False))
     losses, mistakes = backend.zeros((steps, batch)), backend.zeros((steps, batch))
-    return Feed(backend.upload(images), labels, rows, losses, mistakes, backend.zeros((1,), np.int32))
+    return Feed(images, labels, rows, losses, mistakes, backend.zeros((1,), np.int32))
 
 
 def _bind(
@@ -247,10 +258,11 @@ def _bind(
     for nodes, pattern in match_ops(model, backend.patterns):
         first, shape = nodes[0], nodes[-1].output_shape
         d_inputs, sums, adds = [], [], False
-        for source in first.inputs:
+        sources = [each for node in nodes for each in node.inputs if each < first.position]
+        for source in sources:
             # Where a value forks, its last consumer writes the gradient, and the earlier ones add theirs.
             d_input = gradients[source]
-            adds = d_input is not None and first is not model.consumers(source)[-1]
+            adds = d_input is not None and model.consumers(source)[-1] not in nodes
             if adds and not (pattern and pattern.adds_to_dx):
                 d_input, adds = backend.activation(batch, d_input.shape[1:]), False
                 sums += backend.accumulate(feed, gradients[source], d_input)
@@ -262,9 +274,9 @@ def _bind(
         if trains and learns:
             in_place = pattern and pattern.in_place and d_inputs[0] is not None
             dy = d_inputs[0] if in_place else backend.activation(batch, shape)
-        x, dx = values[first.inputs[0]], d_inputs[0]
-        shortcut, d_shortcut = (values[first.inputs[1]], d_inputs[1]) if len(d_inputs) > 1 else (None, None)
-        operands = Operands(nodes, state, feed, trains, x, y, dx, dy, shortcut, d_shortcut, adds)
+        operands = Operands(
+            nodes, state, feed, trains, [values[each] for each in sources], y, d_inputs, dy, adds
+        )
         bind = partial(pattern.bind, backend) if pattern else partial(plain.layer, backend.xp)
         if sharing and first.name in sharing.split:
             op = bind_split(backend, operands, bind, sharing.ranks, global_batch)
@@ -273,7 +285,7 @@ def _bind(
         all_operands.append(operands)
         ops.append(Op(op.forward, op.backward + sums, op.preparing))
         values[nodes[-1].position], gradients[nodes[-1].position] = y, dy
-        for source in first.inputs:
-            if not training and first is model.consumers(source)[-1]:
+        for source in sources:
+            if not training and model.consumers(source)[-1] in nodes:
                 spare[values[source].shape[1:]].append(values[source])
     return gather, all_operands, ops

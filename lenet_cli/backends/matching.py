@@ -57,12 +57,13 @@ def match_ops(model: Model, patterns: Sequence[Pattern]) -> list[Match]:
         nodes = [remaining.pop(0)]
         pattern = next((p for p in patterns if p.accepts(nodes[0])), None)
         for layer in pattern.optional if pattern else ():
-            # A fused op keeps only its last output, so no other node may want an earlier one.
-            if (
-                remaining
-                and remaining[0].layer == layer
-                and model.consumers(nodes[-1].position) == remaining[:1]
-            ):
+            if remaining and remaining[0].layer == layer and _may_join(model, nodes[-1], remaining[0]):
                 nodes.append(remaining.pop(0))
         matches.append(Match(tuple(nodes), pattern))
     return matches
+
+
+def _may_join(model: Model, last: Node, following: Node) -> bool:
+    """An op keeps only its last output, and learns as a whole or not at all."""
+    learns_alone = following.parameters and following.frozen != last.frozen
+    return model.consumers(last.position) == [following] and not learns_alone

@@ -20,8 +20,7 @@ class Plain(NamedTuple):
 
 def layer(xp: Any, operands: Operands) -> Op:
     (node,) = operands.nodes
-    parameters, statistics, gradients = operands.parameters, operands.statistics, operands.gradients
-    d_inputs = [operands.dx, operands.d_shortcut][: len(node.inputs)]
+    parameters, statistics = operands.parameters, operands.statistics
     pending: list[Backward] = []
 
     def forward() -> None:
@@ -34,7 +33,7 @@ def layer(xp: Any, operands: Operands) -> Op:
             keys,
             node.position,
             operands.dx is not None,
-            operands.shortcut,
+            operands.inputs[1:],
         )
         operands.y[...], carry_back = node.layer.forward(operands.x, context)
         if operands.dy is not None:
@@ -42,7 +41,7 @@ def layer(xp: Any, operands: Operands) -> Op:
 
     def backward() -> None:
         results = pending.pop()(operands.dy)
-        for target, result in zip([*d_inputs, *gradients], results, strict=True):
+        for target, result in zip([*operands.d_inputs, *operands.gradients], results, strict=True):
             if target is not None:
                 target[...] = result
 

@@ -46,7 +46,7 @@ def bind_split(
     dx = None if operands.dx is None else backend.activation(batch, before)
     narrow = replace(node, layer=Dense(our_units), input_shape=before, output_shape=after)
     fused = (replace(each, input_shape=after, output_shape=after) for each in operands.nodes[1:])
-    op = bind(replace(operands, nodes=(narrow, *fused), x=x, y=y, dx=dx, dy=dy))
+    op = bind(replace(operands, nodes=(narrow, *fused), inputs=[x], y=y, d_inputs=[dx], dy=dy))
 
     def trading(
         source: Array, parts: Sequence[Any], shapes: list[tuple[int, int]], join: Any, target: Array

@@ -34,7 +34,7 @@ Examples:
 @click.command(cls=Command, epilog=EPILOG)
 @stored_options
 @shared(*DATA_FLAGS, "tta", *HARDWARE)
-@option("plot", str, "Draw the matrix, the worst mistakes and the first filters as a PNG.", metavar="FILE")
+@option("plot", str, "Draw the matrix, and the worst mistakes with heat maps, as a PNG.", metavar="FILE")
 @option("mistakes", str, "List the misread images as CSV, surest first.", metavar="FILE")
 @option("raw", bool, "Only resize images; do not make them look like the training strokes.", DATA)
 @json_option

@@ -36,7 +36,7 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.datasets.fitting import with_classes
     from lenet_cli.datasets.sources import asked_record
     from lenet_cli.exports.integer.plan import Plan, unknown_layer
-    from lenet_cli.storage import resnet
+    from lenet_cli.storage.published import PUBLISHED
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
     from lenet_cli.training.adapting import fitted_model
@@ -57,9 +57,9 @@ def command(json: bool | None, **flags: Any) -> None:
             click.echo(_data_as_text(about_data) + "\n")
     if not (weights := start.network(data.shape)):
         record, layers = with_classes(record, data, None, sources, trains=True), given.get("model")
-        if given.get("init_from") == resnet.NAME:  # with no download
-            sides = record.shape[1:] if about_data or sources.image_size else (resnet.SIDE, resnet.SIDE)
-            record, layers = replace(record, shape=(3, sides[0], sides[1])), layers or resnet.NAME
+        if row := PUBLISHED.get(given.get("init_from", "")):  # with no download
+            sides = record.shape[1:] if about_data or sources.image_size else (row.side, row.side)
+            record, layers = replace(record, shape=(3, sides[0], sides[1])), layers or row.file.name
         elif not flags["model"] and given.get("preset") != "original":
             layers = fitted_model(layers, record.shape)
     model = weights.model if weights else build_model(layers, record, data)

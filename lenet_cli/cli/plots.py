@@ -7,13 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from os.path import commonprefix
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lenet_cli.cli.terminal import printable
 from lenet_cli.inference.confusion import Confusion
-from lenet_cli.model.layers import Conv, Dense
+from lenet_cli.model.heat import heat_map
+from lenet_cli.model.layers import Dense
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.outputs import write_outputs
 from lenet_cli.system.arrays import Array
@@ -24,10 +25,14 @@ from lenet_cli.system.paths import user_path
 log = logging.getLogger(__name__)
 
 ERROR_TICKS = 0, 0.5, 1, 2, 5, 10, 20, 50, 100
-GALLERY = (5, 4)  # rows and columns of small images
+GALLERY = (4, 5)  # rows and columns of small images
+ANSWER_COLUMNS, MOST_ANSWERS = 8, 48
+HEAT_OPACITY = 0.45
 MOST_TICKS = 50
-LONGEST_LABEL = 18  # characters
+LONGEST_LABEL, LONGEST_FILE = 18, 22  # characters
 MOST_CELLS = 300  # along a side of the matrix, which has no more pixels than that
+
+Panel: TypeAlias = tuple[Array, Array, str]  # an image, any heat map, and a caption
 
 
 def prepare(name: str, flag: str = "--plot") -> Path:
@@ -85,24 +90,52 @@ def _smoothed(steps: Array, values: Array) -> tuple[Array, Array]:
     return np.add.reduceat(steps, starts) / counts, np.add.reduceat(values, starts) / counts
 
 
+def draw_answers(weights: Weights, answers: list[tuple[str, Array, int, float, bool]], path: Path) -> None:
+    """Each has its file, image, class, confidence, and whether it is unsure."""
+    names, columns = _labels(weights.labels), min(len(answers), ANSWER_COLUMNS)
+    rows = -(-len(answers) // columns)
+    captions = [
+        f"{names[answer]}, {sure:.0%}" + ", unsure" * unsure for _, _, answer, sure, unsure in answers
+    ]
+    shown = _explained(weights, [each[:3] for each in answers], captions)
+    _save(
+        lambda figure: _draw_gallery(figure, "", shown, (rows, columns)),
+        (2.2 * columns + 0.4, 2.5 * rows),
+        path,
+    )
+
+
 def draw_evaluation(weights: Weights, confusion: Confusion, path: Path) -> None:
-    test = confusion.test
-    names, wrong, mistakes = _labels(confusion.names), confusion.mistakes(), []
-    for place in wrong[: np.prod(GALLERY)]:
-        label, answer = names[confusion.labels[place]], names[confusion.answers[place]]
-        gap = " " if len(label + answer) < 8 else "\n"
-        mistakes.append(
-            (test.images[place] / 255, f"{label}{gap}as {answer},{gap}{confusion.confidence[place]:.0%}")
-        )
+    test, names, wrong = confusion.test, _labels(confusion.names), confusion.mistakes()
+    worst, pictures, captions = wrong[: np.prod(GALLERY)], [], []
+    for place in worst:
+        (file, number), answer = test.origin(place), confusion.answers[place]
+        pictures.append((f"{file}, {number}" if number else file, test.images[place], answer))
+        label, gap = names[confusion.labels[place]], " " if max(map(len, names)) <= 10 else "\n"
+        captions.append(f"{label}{gap}as {names[answer]}, {confusion.confidence[place]:.0%}")
+    mistakes = _explained(weights, pictures, captions)
+    filters = [] if weights.record.frozen else [(each, None, "") for each in _filters(weights)]
 
     def draw(figure: Any) -> None:
-        left, middle, right = figure.subfigures(1, 3, width_ratios=(5, 4, 3))
+        ratios = (5, 6, 2) if filters else (5, 7)
+        left, middle, *right = figure.subfigures(1, len(ratios), width_ratios=ratios)
         left.suptitle(f"Confusion: {len(wrong) / len(test):.2%} error")
         _draw_matrix(left.subplots(), confusion.matrix(MOST_CELLS), names)
-        _draw_gallery(middle, "Most confident mistakes" if mistakes else "No mistakes", mistakes, "gray")
-        _draw_gallery(right, "First layer's filters", [(each, "") for each in _filters(weights)], "RdBu_r")
+        _draw_gallery(middle, "Most confident mistakes" if mistakes else "No mistakes", mistakes, GALLERY)
+        for part in right:
+            _draw_gallery(part, "First layer's filters", filters, (7, 3), "RdBu_r")
 
-    _save(draw, (13, 5.4) if max(map(len, names)) < 4 and len(names) <= 20 else (17, 8), path)
+    _save(draw, (18, 8), path)
+
+
+def _explained(weights: Weights, pictures: list[tuple[str, Array, int]], captions: list[str]) -> list[Panel]:
+    """From each one's file, image and answer. Of a long path, the end says most."""
+    panels = []
+    for (file, image, answer), caption in zip(pictures, captions, strict=True):
+        name = printable("/".join(Path(file).parts[-2:]))
+        name = (name if len(name) <= LONGEST_FILE else f"…{name[1 - LONGEST_FILE :]}").replace("$", r"\$")
+        panels.append((image / 255, heat_map(weights, image, answer), f"{name}\n{caption}"))
+    return panels
 
 
 def _labels(names: tuple[str, ...], longest: int = LONGEST_LABEL) -> list[str]:
@@ -147,19 +180,23 @@ def _filters(weights: Weights) -> Array:
     values = node.parameters[0].view(weights.parameters)
     if isinstance(node.layer, Dense):
         values = values.reshape(-1, *node.input_shape)
-    elif not isinstance(node.layer, Conv):
+    elif values.ndim != 4:
         values = values[:, None]
     values = values[: np.prod(GALLERY)]
     return 0.5 + values / (2 * np.abs(values).max() + 1e-30)
 
 
-def _draw_gallery(figure: Any, title: str, images: list[tuple[Array, str]], colours: str) -> None:
+def _draw_gallery(
+    figure: Any, title: str, panels: list[Panel], grid: tuple[int, int], colours: str = "gray"
+) -> None:
     figure.suptitle(title)
-    for index, (image, caption) in enumerate(images):
-        axes = figure.add_subplot(*GALLERY, index + 1)
+    for index, (image, heat, caption) in enumerate(panels):
+        axes = figure.add_subplot(*grid, index + 1)
         axes.imshow(
             image.transpose(1, 2, 0) if len(image) == 3 else image.mean(axis=0), colours, vmin=0, vmax=1
         )
+        if heat is not None:
+            axes.imshow(heat, "inferno", alpha=HEAT_OPACITY, vmin=0, vmax=1)
         axes.set_title(caption, size=8)
         axes.set_axis_off()
 

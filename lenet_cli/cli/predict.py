@@ -29,6 +29,7 @@ EPILOG = """\
 Examples:
   lenet-train predict digit.jpg --show
   lenet-train predict photos/ --json
+  lenet-train predict photos/ --plot=why.png
   lenet-train predict photos/ --sort_into=sorted
   lenet-train predict test.csv --output=submission.csv
 """
@@ -37,11 +38,15 @@ Examples:
 class Answer(NamedTuple):
     file: str
     place: int | None  # from 1, in a file of many images
-    image: Any
+    output: int
     label: str
     confidence: float
     unsure: bool | None  # None: the network has no record to tell by
     probabilities: list[float] | None  # kept only for --json
+
+    @property
+    def name(self) -> str:
+        return self.file if self.place is None else f"{self.file}, image {self.place}"
 
 
 @click.command(cls=Command, epilog=EPILOG)
@@ -49,6 +54,7 @@ class Answer(NamedTuple):
 @stored_options
 @option("raw", bool, "Only resize pictures; do not make them look like the training strokes.", DATA)
 @option("show", bool, "Draw what the network saw.")
+@option("plot", str, "Draw the pictures as a PNG, with a heat map of what decided each.", metavar="FILE")
 @option("output", str, "Write ImageId,Label rows, as Kaggle takes them.", metavar="FILE")
 @option(
     "sort_into", str, "Copy the pictures into a folder for each class, and one for the unsure.", metavar="DIR"
@@ -60,16 +66,16 @@ def command(
     files: tuple[str, ...],
     raw: bool | None,
     show: bool | None,
+    plot: str | None,
     output: str | None,
     sort_into: str | None,
     json: bool | None,
     **flags: Any,
 ) -> int:
     """Classify pictures, folders and archives of them, and IDX, NumPy, Parquet or unlabelled CSV files."""
-    import numpy as np
-
+    from lenet_cli.cli import plots
     from lenet_cli.inference.scoring import probability_batches
-    from lenet_cli.inference.unlabelled import list_files, read_unlabelled
+    from lenet_cli.inference.unlabelled import joined, list_files, read_unlabelled
     from lenet_cli.storage import sorting
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
@@ -79,6 +85,7 @@ def command(
     if sort_into == "":
         raise LenetError("--sort_into is empty; name a folder, or . for this one")
     given = checked(flags)
+    picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
     weights = start.network()
     assert weights
@@ -88,11 +95,11 @@ def command(
     found = list_files(files, record)
     if sort_into is not None:
         found = _to_sort(found, user_path(sort_into), weights.labels)
-    if output is not None:
+    if outputs := [user_path(name) for name in (output, plot) if name is not None]:
         inside = (file.path for file in found if not isinstance(file, LenetError))
         named = [*map(user_path, files), *map(user_path, record.data.values())]
-        inputs_near = _others_file(user_path(output), named)
-        check_outputs([user_path(output)], [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
+        inputs_near = [] if output is None else _others_file(user_path(output), named)
+        check_outputs(outputs, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
     inputs, status = [], 0
     for item in read_unlabelled(found, record):
         if isinstance(item, LenetError):
@@ -102,7 +109,7 @@ def command(
             inputs.append(item)
     answers = []
     if inputs:
-        images = np.concatenate([item.images for item in inputs])
+        images = joined(inputs, record)
         batches = probability_batches(
             weights, images, *(given.get(name) for name in HARDWARE), tta=given.get("tta"), doubts=True
         )
@@ -115,19 +122,27 @@ def command(
         )
     if output is not None and answers:
         write_outputs({user_path(output): _submission(answers)})
-    for answer in answers:
+    for place, answer in enumerate(answers):
         if show:
-            click.echo(_drawing(answer.image), err=bool(json))
+            click.echo(_drawing(images[place]), err=bool(json))
         if not json and (output is None or show):
-            name = answer.file if answer.place is None else f"{answer.file}, image {answer.place}"
             click.echo(
                 printable(
-                    f"{name}: {answer.label} ({answer.confidence:.1%})" + ", unsure" * bool(answer.unsure)
+                    f"{answer.name}: {answer.label} ({answer.confidence:.1%})"
+                    + ", unsure" * bool(answer.unsure)
                 )
             )
     if json:
         fields = "file", "label", "confidence", "unsure", "probabilities"
         print_json([{name: getattr(answer, name) for name in fields} for answer in answers])
+    if picture and answers:
+        if len(answers) > plots.MOST_ANSWERS:
+            log.info(f"--plot: drawing the first {plots.MOST_ANSWERS} of the {len(answers):,} pictures")
+        shown = [
+            (each.name, images[place], each.output, each.confidence, bool(each.unsure))
+            for place, each in enumerate(answers[: plots.MOST_ANSWERS])
+        ]
+        plots.draw_answers(weights, shown, picture)
     return status
 
 
@@ -172,8 +187,8 @@ def _answers(
     )
     for (row, unsure), (item, place) in zip(rows, places, strict=True):
         number, probabilities = None if item.is_picture else place + 1, row.tolist() if in_full else None
-        label, confidence = labels[row.argmax()], float(row.max())
-        yield Answer(str(item.file), number, item.images[place], label, confidence, unsure, probabilities)
+        output, confidence = int(row.argmax()), float(row.max())
+        yield Answer(str(item.file), number, output, labels[output], confidence, unsure, probabilities)
 
 
 def _submission(answers: list[Answer]) -> bytes:

@@ -8,6 +8,7 @@ from lenet_cli.datasets.names import listed
 from lenet_cli.datasets.samples import Layout
 from lenet_cli.model.seen import among
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import in_blocks
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -81,8 +82,9 @@ def _check_classes(training: Dataset, balanced: bool) -> None:
 
 
 def _check_brightness(dataset: Dataset) -> None:
-    if dataset.images[:16].max() <= _NEARLY_BLACK and (peak := int(dataset.images.max())) <= _NEARLY_BLACK:
-        cure = f"{flag('pixel_max', peak)} scales them so that {peak} is white" if peak else "check the files"
-        log.warning(
-            f"{dataset.source}: the images are nearly black, with no pixel above {peak} of 255; {cure}"
-        )
+    peak = 0
+    for block in in_blocks(dataset.images):
+        if (peak := max(peak, int(block.max()))) > _NEARLY_BLACK:
+            return
+    cure = f"{flag('pixel_max', peak)} scales them so that {peak} is white" if peak else "check the files"
+    log.warning(f"{dataset.source}: the images are nearly black, with no pixel above {peak} of 255; {cure}")

@@ -18,7 +18,7 @@ _BLOCK = 1024  # images moved at a time
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    images: NDArray[np.uint8]  # (count, channels, height, width), contiguous
+    images: Array  # (count, channels, height, width) bytes: contiguous, or Spilled
     labels: NDArray[np.int32]
     source: str = "arrays"  # for messages
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
@@ -64,7 +64,7 @@ class Dataset:
 
     def subset(self, places: NDArray[np.intp], in_place: bool = False) -> Self:
         """`in_place` uses this set up, and needs no second copy."""
-        images = close_gaps(self.images, places) if in_place else self.images[places]
+        images = close_gaps(self.images, places) if in_place else self.images.take(places, axis=0)
         labels, fingerprints = self.labels[places], self.fingerprints[places]
         groups = None if self.groups is None else self.groups[places]
         return replace(
@@ -87,8 +87,10 @@ class Data(NamedTuple):
         return next((dataset.shape for dataset in self if dataset), MNIST_SHAPE)
 
 
-def close_gaps(images: NDArray[np.uint8], kept: NDArray[np.intp]) -> NDArray[np.uint8]:
+def close_gaps(images: Array, kept: NDArray[np.intp]) -> Array:
     """Move the images at the rising places `kept` to the front, and return them."""
+    if not isinstance(images, np.ndarray):
+        return images.take(kept)
     for start in range(0, len(kept), _BLOCK):
         block = kept[start : start + _BLOCK]
         images[start : start + len(block)] = images[block]

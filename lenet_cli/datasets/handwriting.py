@@ -41,9 +41,9 @@ def prepared(dataset: Dataset, record: Record) -> Dataset:
 
 def _inputs(dataset: Dataset, record: Record) -> Images:
     if not isinstance(originals := dataset.originals, list):
-        images = dataset.images if originals is None else originals[dataset.places]
+        images = np.asarray(dataset.images) if originals is None else originals[dataset.places]
         return array_inputs(images, dataset.source, record)[0]
-    inputs = np.empty_like(dataset.images)
+    inputs = np.empty(dataset.images.shape, np.uint8)
     for place, result in picture_inputs([originals[each] for each in dataset.places], dataset.source, record):
         if isinstance(result, LenetError):
             raise result

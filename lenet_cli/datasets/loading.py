@@ -117,7 +117,7 @@ def _has_trained_on(sources: Sources, record: Record, seen: Seen) -> bool:
 
 
 def _training_set(sources: Sources, record: Record) -> Dataset | None:
-    needs = Needs(training=True, test=False)
+    needs = Needs(training=True, test=False, streams=True)
     with suppress(LenetError):
         return read_data(find_layout(sources, needs, record), {}, sources, needs, record, False)[0].training
     return None

@@ -16,12 +16,15 @@ from lenet_cli.datasets.limits import MAX_BYTES
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.readiness import are_ready, is_like_training
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
 Images: TypeAlias = NDArray[np.uint8]  # count, channels, height, width
+
+MOST_HELD = 64 << 20  # bytes of one set's images, for a job that streams them
 
 
 def picture_inputs(
@@ -36,7 +39,8 @@ def picture_inputs(
 
 def array_inputs(images: Images, source: object, record: Record) -> tuple[Images, dict[int, str]]:
     """What each image would give as a picture, and the remarks by place. Their levels are applied already."""
-    inputs, remarks = resized(images, source, record), dict[int, str]()
+    inputs = resized(images, source, record, streams=record.preparation != "strokes")
+    remarks: dict[int, str] = {}
     if record.preparation != "strokes":
         return inputs, remarks
     doubtful = np.arange(len(images))
@@ -53,7 +57,7 @@ def array_inputs(images: Images, source: object, record: Record) -> tuple[Images
     return inputs, remarks
 
 
-def resized(images: Images, source: object, record: Record) -> Images:
+def resized(images: Images, source: object, record: Record, streams: bool = False) -> Images:
     if (shape := images.shape[1:]) == record.shape:
         return images
     if shape[0] != record.shape[0] and {shape[0], record.shape[0]} != {1, 3}:
@@ -61,10 +65,21 @@ def resized(images: Images, source: object, record: Record) -> Images:
             f"{source}: the images have {shape[0]} channels, and the network takes {record.shape[0]}; "
             "give images with as many"
         )
-    from lenet_cli.pictures.resizing import resize_all
+    from lenet_cli.pictures.resizing import resize_array
 
-    require_room(source, len(images), record.shape)
-    return resize_all(images, record.shape, record.fit)
+    found: Images = allocate(source, len(images), record.shape, streams)
+    for place, image in enumerate(images):
+        found[place] = resize_array(image, record.shape, record.fit)
+    return found
+
+
+def allocate(source: object, count: int, shape: Shape, streams: bool) -> Array:
+    if streams and count * math.prod(shape) > MOST_HELD:
+        from lenet_cli.datasets.spill import Spilled
+
+        return Spilled(count, shape)
+    require_room(source, count, shape)
+    return np.zeros((count, *shape), np.uint8)
 
 
 def require_shape(shape: Shape, record: Record, what: str, whose: str = "the network's") -> None:

@@ -72,7 +72,7 @@ def read_data(
                     )
                 whose = f"{source}: the {split} images", "the network's" if known else "the training images"
                 record = _with_size(record, read.stored, source, needs)
-                dataset, record = _dataset(read, part, source, record, is_first, whose)
+                dataset, record = _dataset(read, part, source, record, is_first, whose, needs.streams)
                 if asked := sources.group_by:
                     is_training = split == "train" and needs.training
                     is_remembered = asked == record.data.get("group_by")
@@ -117,7 +117,13 @@ def _with_size(record: Record, stored: Stored, source: str, needs: Needs) -> Rec
 
 
 def _dataset(
-    read: _Read, part: Part | None, source: str, record: Record, measures: bool, whose: tuple[str, str]
+    read: _Read,
+    part: Part | None,
+    source: str,
+    record: Record,
+    measures: bool,
+    whose: tuple[str, str],
+    streams: bool,
 ) -> tuple[Dataset, Record]:
     stored, are_classes = read.stored, bool(part and part.samples[0].label)
     labels, names = (stored.labels, stored.class_names) if are_classes else as_labels(stored.labels, source)
@@ -125,7 +131,7 @@ def _dataset(
     if isinstance(stored.images, list):
         from lenet_cli.datasets.formats.pictures import read_pictures
 
-        return read_pictures(stored.images, labels, names, source, record, measures)
+        return read_pictures(stored.images, labels, names, source, record, measures, streams)
     values = as_images(stored.images, source)
     record = measure_levels(values, source, record) if measures else record
     originals = as_bytes(values, source, record)
@@ -134,7 +140,7 @@ def _dataset(
     )
     record = replace(record, shape=(channels, height, width))
     require_shape(originals.shape[1:], record, *whose)
-    images = resized(originals, source, record)
+    images = resized(originals, source, record, streams)
     dataset = Dataset(
         images, labels, source, names, names is None, originals=None if images is originals else originals
     )

@@ -53,6 +53,7 @@ class Needs(NamedTuple):
     training: bool
     test: bool
     keeps_detail: bool = False  # whether pictures of no common size may keep more than lenet.cu's 28x28
+    streams: bool = False  # whether the job takes a few images at a time, so that many may wait on disk
 
 
 def asked_record(sources: Sources, known: Record | None) -> Record:

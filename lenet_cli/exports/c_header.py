@@ -70,7 +70,7 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
             f"*/\n{define(**settings)}{shape(node.name, node.output_shape)}"
         )
         for slot in node.parameters + node.statistics:
-            identifier = f"{prefix}_{node.name}_{slot.tensor.suffix[1:] or 'weight'}"
+            identifier = f"{prefix}_{node.name}_{slot.tensor.role.value[1:] or 'weight'}"
             if int8 and _is_rounded(slot):
                 integers, scales = _quantise(slot, weights)
                 parts.append(array(identifier, integers.reshape(slot.tensor.shape)))

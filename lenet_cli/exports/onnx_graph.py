@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.model import layers
-from lenet_cli.model.layers.activations import GELU_CUBIC, GELU_SCALE
+from lenet_cli.model.layers import layernorm
 from lenet_cli.model.layers.batchnorm import EPSILON
+from lenet_cli.model.layers.conv import Sliding
 from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.model.record import Record
 from lenet_cli.model.weights import Weights
@@ -18,7 +19,14 @@ from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes that people have
-_NEED_PLANES = (layers.Conv, layers.MaxPool, layers.AveragePool, layers.GlobalAveragePool, layers.Add)
+_NEED_PLANES = (
+    Sliding,
+    layers.LayerNorm,
+    layers.MaxPool,
+    layers.AveragePool,
+    layers.GlobalAveragePool,
+    layers.Add,
+)
 _ONE_OPERATOR = {
     layers.GlobalAveragePool: "GlobalAveragePool",
     layers.ReLU: "Relu",
@@ -120,10 +128,23 @@ def _preparation(record: Record) -> dict[str, Any]:
 def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str) -> None:
     """Each case names the settings that it knows, so that a new one is refused and not ignored."""
     match layer := node.layer:
-        case layers.Conv() if layer.uses_only("filters", "size", "same", "stride"):
+        case layers.Conv() | layers.Depthwise() if layer.uses_only("filters", "size", "same", "stride"):
+            walk: dict[str, Any] = {"pads": [layer.padding] * 4, "strides": [layer.stride] * 2}
             chain.add(
-                "Conv", *tensors, output=node.name, pads=[layer.padding] * 4, strides=[layer.stride] * 2
+                "Conv", *tensors, output=node.name, group=node.input_shape[0] // tensors[0].shape[1], **walk
             )
+        case layers.Scale():
+            chain.add("Mul", tensors[0][:, None, None], output=node.name)
+        case layers.LayerNorm():
+            chain.add("Transpose", perm=[0, 2, 3, 1])
+            chain.add("LayerNormalization", *tensors, epsilon=layernorm.EPSILON)
+            chain.add("Transpose", output=node.name, perm=[0, 3, 1, 2])
+        case layers.ExactGELU():  # in the form that runtimes recognise
+            chain.add("Div", np.array(2**0.5, np.float32))
+            chain.add("Erf")
+            chain.add("Add", np.array(1, np.float32))
+            chain.add("Mul", second=last_input)
+            chain.add("Mul", np.array(0.5, np.float32), output=node.name)
         case layers.MaxPool() | layers.AveragePool() if layer.uses_only("size", "stride", "same"):
             window: dict[str, Any] = {"kernel_shape": [layer.size] * 2, "strides": [layer.step] * 2}
             pads = [layer.padding] * 4
@@ -137,8 +158,8 @@ def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str)
             chain.add("Add", second=last_input, output=node.name)
         case layers.GELU():
             chain.add("Mul", second=last_input)
-            chain.add("Mul", np.array(GELU_SCALE * GELU_CUBIC, np.float32))
-            chain.add("Add", np.array(GELU_SCALE, np.float32))
+            chain.add("Mul", np.array(layer.series[0], np.float32))
+            chain.add("Add", np.array(layer.series[1], np.float32))
             chain.add("Mul", second=last_input)
             chain.add("Sigmoid")
             chain.add("Mul", second=last_input, output=node.name)

@@ -34,7 +34,7 @@ def set_up_evaluation(
     start: StartingPoint, sources: Sources, raw: bool = False, for_a_sample: bool = False
 ) -> Evaluation:
     """`for_a_sample`: no error will be reported, so an image that was trained on will do."""
-    needs, seen = Needs(training=False, test=True), Seen() if for_a_sample else start.seen
+    needs, seen = Needs(training=False, test=True, streams=True), Seen() if for_a_sample else start.seen
     sources, network = own_sources(sources, start.weights, needs), None if for_a_sample else start.weights
 
     def divided(data: Data) -> Division:
@@ -75,7 +75,9 @@ def fair_answers(weights: Weights, test: Dataset, *hardware: Any, tta: bool | No
         return best_answers(weights, test.images, *hardware, tta=tta)
     answers, confidence = np.zeros(len(test), np.intp), np.zeros(len(test), np.float32)
     if (new := ~among(test.fingerprints, crossing.prints)).any():
-        answers[new], confidence[new] = best_answers(weights, test.images[new], *hardware, tta=tta)
+        answers[new], confidence[new] = best_answers(
+            weights, test.subset(np.flatnonzero(new)).images, *hardware, tta=tta
+        )
     crossing.overrule(test.fingerprints, answers, confidence)
     return answers, confidence
 

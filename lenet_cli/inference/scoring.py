@@ -12,7 +12,6 @@ from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory
 from lenet_cli.inference.limits import are_strange, probabilities
 from lenet_cli.model.edits import views
-from lenet_cli.model.folding import folded
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -72,7 +71,7 @@ def probability_batches(
         trial=lambda card: require_agreement(compare_scores(card, weights, images)),
     )
     require_memory(chosen, weights.model, 1)
-    context = InferenceContext(chosen, chosen.place(folded(weights)), images, seen_as)
+    context = InferenceContext.of(chosen, weights, images, seen_as)
     familiar = weights.seen.familiar if doubts else None
     for _, rows in context.batches(with_features=bool(familiar)):
         scores, features = np.hsplit(rows, [weights.model.classes])

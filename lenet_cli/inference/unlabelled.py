@@ -18,12 +18,12 @@ from lenet_cli.datasets.files import File, list_folder, naming_failures
 from lenet_cli.datasets.formats.detection import format_of, is_picture
 from lenet_cli.datasets.formats.reading import read_images
 from lenet_cli.datasets.layout.bundles import holds_labels, is_bundle
-from lenet_cli.datasets.pixels import array_inputs, picture_inputs
+from lenet_cli.datasets.pixels import allocate, array_inputs, picture_inputs
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.decoding import from_pillow
 from lenet_cli.pictures.preparing import BLANK, network_input
-from lenet_cli.system.arrays import Array
+from lenet_cli.system.arrays import Array, in_blocks
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 
@@ -66,6 +66,15 @@ def read_unlabelled(files: Iterable[File | LenetError], record: Record) -> Itera
                 yield error
 
 
+def joined(items: list[Unlabelled], record: Record) -> Array:
+    if len(items) == 1:
+        return items[0].images
+    images = allocate(items[0].file, sum(len(item.images) for item in items), record.shape, streams=True)
+    for place, image in enumerate(image for item in items for image in item.images):
+        images[place] = image
+    return images
+
+
 def _reading(record: Record) -> Sources:
     """Tables and archives are taken to be written as those were that the network was trained on."""
     told: Any = {name: record.data.get(name) for name in ("encoding", "label_column", "group_by")}
@@ -99,7 +108,7 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
                 raise item
             found.append(item)
         is_one = len(found) == 1 and found[0].is_picture and found[0].file.path == named
-        return np.concatenate([item.images for item in found]), is_one
+        return joined(found, record), is_one
     if isinstance(images, Image.Image):
         image, warning = network_input(from_pillow(images), record)
         if warning:
@@ -115,15 +124,20 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
 
 
 def _read_pictures(files: list[File], record: Record) -> Iterator[Unlabelled | LenetError]:
-    results = dict(picture_inputs(files, files[0].path.parent, record))
+    source, notes = files[0].path.parent, dict[int, str | LenetError | None]()
+    images = allocate(source, len(files), record.shape, streams=True)
+    for place, result in picture_inputs(files, source, record):
+        if isinstance(result, LenetError):
+            notes[place] = result
+        else:
+            images[place], notes[place] = result
     for place, file in enumerate(files):
-        if isinstance(result := results[place], LenetError):
-            yield result
+        if isinstance(note := notes[place], LenetError):
+            yield note
             continue
-        image, remark = result
-        if remark:
-            log.warning("%s: %s", file, remark)
-        yield Unlabelled(file, image[None], is_picture=True)
+        if note:
+            log.warning("%s: %s", file, note)
+        yield Unlabelled(file, images[place : place + 1], is_picture=True)
 
 
 def _read_many(file: File, record: Record) -> Iterable[Unlabelled | LenetError]:
@@ -141,7 +155,8 @@ def _prepared_array(values: Array, path: object, record: Record) -> NDArray[np.u
     """One image or many, made to look like the network's. `path` is what messages call them."""
     values = as_images(values[None] if _is_one_image(values.shape, record) else values, str(path))
     images, warnings = array_inputs(as_bytes(values, str(path), record), path, record)
-    warnings |= {int(place): BLANK for place in np.flatnonzero(np.ptp(images, axis=(1, 2, 3)) == 0)}
+    ranges = np.concatenate([np.ptp(block, axis=(1, 2, 3)) for block in in_blocks(images)])
+    warnings |= {int(place): BLANK for place in np.flatnonzero(ranges == 0)}
     for warning in sorted(set(warnings.values())):
         first, *more = (place + 1 for place, text in warnings.items() if text == warning)
         log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", warning)

@@ -8,6 +8,7 @@ from lenet_cli.model.layers import BatchNorm, Conv
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Node
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
 
 
 def folded(weights: Weights) -> Weights:
@@ -23,14 +24,18 @@ def folded(weights: Weights) -> Weights:
         is_foldable = source and isinstance(source.layer, Conv) and len(model.consumers(source.position)) == 1
         if source and is_foldable and node.layer == BatchNorm():
             parameters = parameters.copy() if parameters is weights.parameters else parameters
-            kernels, bias, scale, shift = (
-                slot.view(parameters) for slot in source.parameters + node.parameters
-            )
-            mean, variance = (slot.view(weights.statistics) for slot in node.statistics)
-            gain = scale / np.sqrt(variance + EPSILON)
+            kernels, bias = (slot.view(parameters) for slot in source.parameters)
+            gain, bias[:] = behind_batch_norm(weights, node, bias)
             kernels *= gain[:, None, None, None]
-            bias[:] = (bias - mean) * gain + shift
             stand_ins[node.position] = source.position
         else:
             nodes[node.position] = replace(node, inputs=tuple(stand_ins.get(at, at) for at in node.inputs))
     return replace(weights, model=replace(model, nodes=tuple(nodes.values())), parameters=parameters)
+
+
+def behind_batch_norm(weights: Weights, node: Node, bias: Array) -> tuple[Array, Array]:
+    """What the batch norm `node` multiplies each channel by, and what it makes of a bias before it."""
+    scale, shift = (slot.view(weights.parameters) for slot in node.parameters)
+    mean, variance = (slot.view(weights.statistics) for slot in node.statistics)
+    gain = scale / np.sqrt(variance + EPSILON)
+    return gain, (bias - mean) * gain + shift

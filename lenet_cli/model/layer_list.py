@@ -14,6 +14,8 @@ NAMED_MODELS = {
     "best": "conv32x5,pool2,bn,relu,conv64x5same,bn,relu,conv64x5,pool2,bn,relu,dense256,bn,relu",
     "resnet18": "normalise,conv64x7s2same,bn,relu,pool3s2same,"
     "res64,res64,res128s2,res128,res256s2,res256,res512s2,res512,gap",
+    "convnext_tiny": f"normalise,conv96x4s4,ln,{'convnext,' * 3}ln,conv192x2s2,{'convnext,' * 3}"
+    f"ln,conv384x2s2,{'convnext,' * 9}ln,conv768x2s2,{'convnext,' * 3}gap,ln",
 }
 MAX_LAYERS = 200
 MAX_WORD_LENGTH = 40

@@ -8,7 +8,7 @@ from typing import Self
 
 from lenet_cli.model.layer_list import parse_layers
 from lenet_cli.model.layers import Dense, Layer
-from lenet_cli.model.layers.base import Shape, Tensor
+from lenet_cli.model.layers.base import Role, Shape, Tensor
 from lenet_cli.model.layers.measured import Measured
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -40,7 +40,7 @@ class Slot:
 
     @property
     def is_bias(self) -> bool:
-        return self.tensor.suffix == ".bias"
+        return self.tensor.role is Role.BIAS
 
     def view(self, vector: Array) -> Array:
         return vector[self.start : self.stop].reshape(self.tensor.shape)
@@ -108,6 +108,10 @@ class Model:
     def consumers(self, position: int) -> list[Node]:
         """The nodes that take the output at `position`."""
         return [node for node in self.nodes if position in node.inputs]
+
+    def is_only_way(self, node: Node) -> bool:
+        """Whether all later nodes know the images only through this one."""
+        return all(min(each.inputs) >= node.position for each in self.nodes if each.position > node.position)
 
     def frozen_through(self, name: str | None) -> Self:
         """With this layer or block frozen, and all before it. A measured layer always is."""
@@ -194,5 +198,5 @@ def _in_order(slots: Iterable[Slot]) -> tuple[Slot, ...]:
 def _append_slots(table: list[Slot], name: str, tensors: tuple[Tensor, ...]) -> tuple[Slot, ...]:
     first = len(table)
     for tensor in tensors:
-        table.append(Slot(name + tensor.suffix, tensor, table[-1].stop if table else 0))
+        table.append(Slot(name + tensor.role.value, tensor, table[-1].stop if table else 0))
     return tuple(table[first:])

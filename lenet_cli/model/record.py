@@ -32,6 +32,7 @@ class Record:
     background: Background | None = None  # behind transparency. None: whichever a picture shows up on.
     preparation: Preparation = "strokes"
     mirrors: bool = False  # whether training took a mirrored image to be of the same class
+    frozen: bool = False  # whether training left its first layers as they were
     tta: bool = False  # whether its answers are averaged over views
     precision: Precision = "float32"  # in which it was tested
     temperature: float = 1.0  # divides the scores, so that a confidence of 80% is right 80% of the time

@@ -1,5 +1,6 @@
 """Which images a network has met, so that none that it trained on can pass for a test image later."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.model.randomness import draw
-from lenet_cli.system.arrays import Array
+from lenet_cli.system.arrays import Array, in_blocks
 
 Fingerprints = NDArray[np.uint64]
-
-_BLOCK = 1 << 18  # bytes of images handled at a time, which stay in cache
 
 
 def _none() -> Fingerprints:
@@ -63,18 +62,17 @@ class Seen:
 
 def fingerprints_of(images: NDArray[np.uint8]) -> Fingerprints:
     """For each image, a weighted sum of its 8-byte words. Saved networks hold these: never change them."""
-    rows = images.reshape(len(images), -1)
-    padding = -rows.shape[1] % 8
-    halves = draw(np.ones(1, np.uint32), np.arange((rows.shape[1] + padding) // 4, dtype=np.uint32))
+    size = math.prod(images.shape[1:])
+    padding, sums = -size % 8, [_none()]
+    halves = draw(np.ones(1, np.uint32), np.arange((size + padding) // 4, dtype=np.uint32))
     factors = halves.astype("<u4").view("<u8") | np.uint64(1)
-    sums, step = np.empty(len(rows), np.uint64), max(1, _BLOCK // rows.shape[1])
-    for start in range(0, len(rows), step):
-        block = rows[start : start + step]
-        words = (np.pad(block, ((0, 0), (0, padding))) if padding else block).view("<u8")
+    for block in in_blocks(images):
+        rows = block.reshape(-1, size)
+        words = (np.pad(rows, ((0, 0), (0, padding))) if padding else rows).view("<u8")
         mixed = words >> np.uint64(32)  # or a word's last pixel would reach only the sum's top byte
         mixed ^= words
-        sums[start : start + step] = mixed @ factors
-    return sums
+        sums.append(mixed @ factors)
+    return np.concatenate(sums)
 
 
 def among(asked: Fingerprints, known: Fingerprints) -> NDArray[np.bool_]:

@@ -31,15 +31,11 @@ def resize(picture: Image.Image, shape: Shape, fit: Fit | None = None) -> NDArra
     return np.atleast_3d(np.asarray(small.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
 
 
-def resize_all(images: NDArray[np.uint8], shape: Shape, fit: Fit | None) -> NDArray[np.uint8]:
-    """(count, channels, height, width) images, each as its picture would be."""
-    resized = np.empty((len(images), *shape), np.uint8)
-    sources, targets = images, resized
-    if shape[0] not in (1, 3):  # such channels go one by one
-        sources, targets = (each.reshape(-1, 1, *each.shape[2:]) for each in (images, resized))
-    for source, target in zip(sources, targets, strict=True):
-        target[...] = resize(as_picture(source), target.shape, fit)
-    return resized
+def resize_array(image: NDArray[np.uint8], shape: Shape, fit: Fit | None) -> NDArray[np.uint8]:
+    """As its picture would be. Channels that no picture has go one by one."""
+    if shape[0] in (1, 3):
+        return resize(as_picture(image), shape, fit)
+    return np.concatenate([resize(Image.fromarray(plane), (1, *shape[1:]), fit) for plane in image])
 
 
 def as_picture(image: NDArray[np.uint8]) -> Image.Image:

@@ -51,6 +51,7 @@ _RECORD_FIELDS: dict[str, Callable[[Any], bool]] = {
     "background": lambda value: value in get_args(Background),
     "preparation": lambda value: value in get_args(Preparation),
     "mirrors": lambda value: isinstance(value, bool),
+    "frozen": lambda value: isinstance(value, bool),
     "tta": lambda value: isinstance(value, bool),
     "precision": lambda value: value in get_args(Precision),
     "temperature": lambda value: type(value) in (int, float) and 0.01 <= value <= 100,

@@ -9,9 +9,9 @@ from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import MNIST_SHAPE, Record
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage import resnet
 from lenet_cli.storage.checkpoint import Checkpoint, load_checkpoint
 from lenet_cli.storage.outputs import DESCRIPTION
+from lenet_cli.storage.published import PUBLISHED, load_published
 from lenet_cli.storage.tensor_files import metadata_of
 from lenet_cli.storage.torch_file import load_export
 from lenet_cli.storage.weight_files import is_described, load_weights
@@ -44,18 +44,16 @@ class StartingPoint:
     @classmethod
     def to_adapt(cls, name: str, layer_list: str | None, asked: Record) -> Self:
         """Of --init_from. Only a published network takes the size and the fit that are asked for."""
-        path = resnet.PUBLISHED.fetch() if name == resnet.NAME else user_path(name)
+        path = PUBLISHED[name].file.fetch() if name in PUBLISHED else user_path(name)
         if not path.exists() or (path.is_dir() and not (is_described(path) or any(path.glob("*.bin")))):
             raise LenetError(
                 f"{flag('init_from')}: there are no weights at {path}; name a folder of weights, "
-                f"a checkpoint, a .safetensors export or {resnet.NAME}"
+                f"a checkpoint, a .safetensors export, {' or '.join(PUBLISHED)}"
             )
         inputs = path, path / DESCRIPTION, *path.glob("*.bin")
         if path.is_dir() or metadata_of(path).keys() & {"run", "model"}:
             return replace(cls.at(path, layer_list), adapts=True, inputs=inputs)
-        _, height, width = asked.shape
-        record = Record((3, height or resnet.SIDE, width or resnet.SIDE), fit=asked.fit, preparation="resize")
-        return cls(_having(layer_list, resnet.load_resnet(path, record), path), adapts=True, inputs=inputs)
+        return cls(_having(layer_list, load_published(path, asked), path), adapts=True, inputs=inputs)
 
     @classmethod
     def from_network(cls, weights: Weights, layer_list: str | None) -> Self:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lenet_cli.system.arrays import Array
+from lenet_cli.system.arrays import Array, in_blocks
 from lenet_cli.system.errors import LenetError
 
 
@@ -44,7 +44,8 @@ def fingerprint(*arrays: Array) -> str:
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(repr(array.shape).encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        for block in in_blocks(array):
+            digest.update(block.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 
 

@@ -15,7 +15,6 @@ from lenet_cli.storage.tensor_files import opened
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
-TORCH_NAMES = {"": "weight", ".bias": "bias", ".mean": "running_mean", ".variance": "running_var"}
 _MOST_SEEN = 64 << 20  # bytes, since a header may have 100 MB
 
 
@@ -55,7 +54,7 @@ def _by_torch_name(weights: Weights) -> Iterator[tuple[str, Array]]:
     for node in weights.model.nodes:
         if not isinstance(node.layer, LSTM):
             for slot in node.parameters + node.statistics:
-                yield f"{node.name}.{TORCH_NAMES[slot.tensor.suffix]}", ours[slot.name]
+                yield f"{node.name}.{slot.tensor.role.name.lower()}", ours[slot.name]
             continue
         matrices, biases = (ours[slot.name] for slot in node.parameters)
         for matrix, bias, end in zip(matrices, biases, ("l0", "l0_reverse"), strict=False):

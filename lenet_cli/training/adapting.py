@@ -21,7 +21,8 @@ from lenet_cli.training.options import Options, with_preset
 
 log = logging.getLogger(__name__)
 
-ADAPTED = ("iterations", "epochs", "batch_size", "model", "flip")  # a preset's values for these may not hold
+# A preset's values for these may not hold.
+ADAPTED = "iterations", "epochs", "batch_size", "model", "flip", "ridge"
 _LARGEST_MAP = 16 * 16  # that the dense layers take
 _SAMPLE_VALUES = 1 << 22
 _LOPSIDED = 0.15  # digits give 0.6 or more, and CIFAR-10 about 0
@@ -33,6 +34,8 @@ def adapted(options: Options, given: Mapping[str, Any], loaded: Loaded, is_new: 
         options = replace(options, model=fitted_model(options.model, training.shape))
     if not (training and images):
         return options
+    if options.ridge:
+        return replace(options, batch_size=images)
     if "batch_size" not in given and images < options.batch_size:
         log.info(f"There are only {images:,} training images, so each batch takes them all")
         options = replace(options, batch_size=images)

@@ -21,26 +21,23 @@ from lenet_cli.training.trainer import Trainer
 def cross_validated(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -> Plan:
     """Whose weights have each image's answer on record, and the temperature that those give."""
     training, weights, heads = plan.training, plan.weights, []
+    network = replace(weights, parameters=weights.parameters.copy())
     assert training
     scores, seen_as = np.empty((len(training), weights.model.classes), np.float32), views(weights.record)
     with progress("Cross-validating", "images", len(training)) as bar:
         for fold in np.unique(plan.folds):
             pool, held = np.flatnonzero(plan.folds != fold), np.flatnonzero(plan.folds == fold)
-            if len(pool) < ranks.size:
-                raise LenetError(
-                    f"{len(pool)} training images cannot be split over {ranks.size} ranks; use fewer ranks"
-                )
-            options = replace(plan.options, batch_size=min(plan.options.batch_size, len(pool)))
-            part = replace(plan, options=options, sampler=Sampler(pool, training.labels, options))
-            trainer = Trainer(part, backend, ranks, inputs)
-            while trainer.step < plan.iterations:
-                trainer.take_steps(plan.iterations)
-                if trainer.has_diverged:
-                    raise trainer.divergence()
-            network = trainer.network()
-            heads.append(network.parameters[weights.model.head].copy())
-            network, images = plan.for_scoring(network, inputs)
-            outputs = outputs_of(backend, network, images[held], ranks, np.arange(len(held)), seen_as)
+            solves = plan.options.ridge
+            heads.append(
+                plan.solved_head(inputs, pool)
+                if solves
+                else _trained_head(plan, inputs, pool, backend, ranks)
+            )
+            network.parameters[weights.model.head] = heads[-1]
+            scorer, images = plan.for_scoring(network, training.images, backend, ranks, inputs)
+            outputs = outputs_of(
+                backend, scorer, images.take(held, axis=0), ranks, np.arange(len(held)), seen_as
+            )
             scores[held] = outputs.scores
             bar.update(len(held))
     temperature, order = fit_temperature(scores, training.labels), np.argsort(training.fingerprints)
@@ -51,3 +48,19 @@ def cross_validated(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -
     return replace(
         plan, weights=replace(weights, record=replace(weights.record, temperature=temperature), seen=seen)
     )
+
+
+def _trained_head(plan: Plan, inputs: Array, pool: Array, backend: Backend, ranks: Ranks) -> Array:
+    assert plan.training
+    if len(pool) < ranks.size:
+        raise LenetError(
+            f"{len(pool)} training images cannot be split over {ranks.size} ranks; use fewer ranks"
+        )
+    options = replace(plan.options, batch_size=min(plan.options.batch_size, len(pool)))
+    part = replace(plan, options=options, sampler=Sampler(pool, plan.training.labels, options))
+    trainer = Trainer(part, backend, ranks, inputs)
+    while trainer.step < plan.iterations:
+        trainer.take_steps(plan.iterations)
+        if trainer.has_diverged:
+            raise trainer.divergence()
+    return trainer.network().parameters[plan.weights.model.head].copy()

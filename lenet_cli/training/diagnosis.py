@@ -43,6 +43,8 @@ def _likely_cause(plan: Plan) -> str:
         if plan.start.is_new:
             return f"the weights are untrained; give {flag('iterations')} or {flag('pretrained', True)}"
         return f"the network may be for other images or classes; name its own with {flag('data_dir')}"
+    if options.ridge:
+        return "the labels may not belong to the images, or the frozen layers cannot tell them apart"
     if plan.iterations < FEW_STEPS:
         return _too_few_steps(plan)
     if not options.shuffle and is_sorted(training.labels):

@@ -10,7 +10,6 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.inference.limits import WIDEST_FEATURES, narrowed
 from lenet_cli.model.edits import Edit
-from lenet_cli.model.folding import folded
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -63,7 +62,7 @@ def outputs_of(
     width = model.classes + min(math.prod(model.nodes[-1].input_shape), WIDEST_FEATURES)
     answers, rows = np.zeros(len(images), np.int32), np.zeros((len(kept), width), np.float32)
     if len(mine := images[share]):
-        context = InferenceContext(backend, backend.place(folded(weights)), mine, views)
+        context = InferenceContext.of(backend, weights, mine, views)
         for places, batch in context.batches(with_features=len(kept) > 0):
             answers[share][places] = batch[:, : model.classes].argmax(axis=1)
             first, stop = np.searchsorted(kept - share.start, [places.start, places.stop])

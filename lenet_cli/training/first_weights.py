@@ -98,11 +98,9 @@ def _with_new_head(model: Model, options: Options) -> Array:
 
 def _with_new_classes(network: Weights, options: Options, record: Record, data: Data) -> Weights:
     model = build_model(network.model.layer_list, record, data)
-    last = model.nodes[-1]
     log.info(
-        f"The classes differ from those of {options.init_from or 'the network'}, "
-        f"so its last layer ({last.name}, "
-        f"{network.model.classes:,} outputs) is replaced by a new one with {model.classes:,}"
+        f"The classes differ from those of {options.init_from or 'the network'}, so its last layer "
+        f"({model.nodes[-1].name}) is replaced by a new one with {model.classes:,} outputs"
     )
     parameters = _with_new_head(model, options)
     parameters[: model.head.start] = network.parameters[: model.head.start]

@@ -45,8 +45,10 @@ def judge(
         log.info("Averaging %d views of each image", len(seen_as))
     learns = is_kept and plan.sampler is not None
 
-    def run(images: Array, kept: Array) -> Outputs:
-        return outputs_of(backend, weights, images, ranks, kept, seen_as)
+    def run(images: Array, kept: Array, inputs: Array = None) -> Outputs:
+        return outputs_of(
+            backend, *plan.for_scoring(weights, images, backend, ranks, inputs), ranks, kept, seen_as
+        )
 
     answers, held_out = np.zeros(count, np.int32), None
     if plan.test and count:
@@ -58,15 +60,17 @@ def judge(
     if learns and (training := plan.training):
         if validation := plan.validation:
             kept = calibration_places(len(validation))
-            held_out = run(validation.images[kept], np.arange(len(kept))), validation.labels[kept]
-        pool = np.delete(np.arange(len(training)), plan.validation_places)
-        places = pool[of_each_class(training.labels[pool], _MOST_EXAMPLES)]
-        network, images = plan.for_scoring(weights, inputs)
-        own = outputs_of(backend, network, images[places], ranks, np.arange(len(places)), seen_as)
+            held_out = (
+                run(validation.images.take(kept, axis=0), np.arange(len(kept))),
+                validation.labels[kept],
+            )
+        places = plan.pool[of_each_class(training.labels[plan.pool], _MOST_EXAMPLES)]
+        examples = training.subset(places)
+        own = run(examples.images, np.arange(len(places)), inputs[places] if plan.features else None)
         others, record = held_out[0].features if held_out else own.features[:0], weights.record
         if held_out:
             record = replace(record, temperature=fit_temperature(held_out[0].scores, held_out[1]))
-        familiar = familiar_with(own.features, grouped(training.subset(places)).groups, others)
+        familiar = familiar_with(own.features, grouped(examples).groups, others)
         weights = replace(weights, record=record, seen=replace(weights.seen, familiar=familiar))
     return Verdict(weights, test if count else None, answers != test.labels[:count] if test else _NONE)
 

@@ -131,7 +131,7 @@ class Options:
     model: str | None = _flag(
         None,
         MODEL,
-        "lenet (the default), mlp, lstm, best, resnet18, or a list: conv20x5,pool2,dense500,relu",
+        "lenet (the default), mlp, lstm, best, resnet18, convnext_tiny, or a list: conv20x5,pool2,relu",
         str,
     )
     init: str = _flag(
@@ -139,12 +139,15 @@ class Options:
     )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
     init_from: str | None = _path(
-        MODEL, "Start from a saved network or from resnet18; the classes may differ."
+        MODEL, "Start from a saved network, resnet18 or convnext_tiny; the classes may differ."
     )
     freeze: str | None = _path(
         MODEL, "Leave this layer and all before it as they are; or all, or none.", "LAYER"
     )
 
+    ridge: bool = _flag(
+        False, SOLVER, "After --freeze=all, solve for the last layer instead of taking steps."
+    )
     iterations: int = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
     epochs: float | None = _flag(None, SOLVER, "Passes over the data, instead of steps.", float, least=0)
     batch_size: int = _flag(64, SOLVER, "Images in a step.", least=1)
@@ -224,12 +227,19 @@ class Options:
     def changes_images(self) -> bool:
         return any((self.augment, self.flip, self.shift, self.cutout, self.jitter))
 
+    @property
+    def has_fixed_features(self) -> bool:
+        """Whether frozen layers make the same of an image in every epoch."""
+        return self.freeze not in (None, "none") and not self.changes_images
+
 
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, each in FLAGS.items() if each.group in (MODEL, SOLVER) and name != "preset")
 # Giving one of these takes the choice of a recipe into one's own hands.
 CHOICES = frozenset(RECIPE) - {"random_seed", "precision"}
+# Those that ask for steps, where a preset would solve for the last layer.
+STEPPING = {name for name in CHOICES if FLAGS[name].group == SOLVER} - {"ridge", "balance", "validation"}
 DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
 SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # where the data is
 READING = DATA_FLAGS[len(SOURCES) :]  # how it is read
@@ -261,6 +271,16 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
         preset = {name: value for name, value in preset.items() if name not in LENGTHS}
     if "init_from" in given:  # which brings its own
         preset.pop("model", None)
+    stepping = [name for name in given if name in STEPPING and given[name] is not False]
+    if (preset | dict(given)).get("freeze") != "all":
+        stepping.append("freeze")
+    if stepping and given.get("ridge"):
+        cure = (
+            f"give {flag('freeze', 'all')}" if stepping[0] == "freeze" else f"leave out {flag(stepping[0])}"
+        )
+        raise LenetError(f"{flag('ridge', True)} takes no steps, and changes only the last layer; {cure}")
+    if stepping:
+        preset.pop("ridge", None)
     return preset | dict(given)
 
 

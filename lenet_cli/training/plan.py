@@ -1,5 +1,6 @@
 """A run that can start: its options, data, length and first weights."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Recipe
 from lenet_cli.datasets.dataset import Dataset, describe
 from lenet_cli.datasets.loading import Loaded
+from lenet_cli.datasets.pixels import require_room
 from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Sources, pinned
 from lenet_cli.datasets.splits import Wishes
@@ -26,6 +28,7 @@ from lenet_cli.system.flags import flag
 from lenet_cli.training.features import Features
 from lenet_cli.training.options import DATA_FLAGS, INT32, READING, RECIPE, REMEMBERED, SOURCES, Options
 from lenet_cli.training.ranks import Ranks
+from lenet_cli.training.ridge import MOST_FEATURES, ridge_head
 from lenet_cli.training.sampling import Sampler
 
 
@@ -59,12 +62,25 @@ class Plan:
         """Of the model that the steps run."""
         return self.features.compute(backend, images, ranks) if self.features else images
 
-    def for_scoring(self, weights: Weights, inputs: Array) -> tuple[Weights, Array]:
-        """A network and the training images as it takes them. Their `inputs` do, but for averaging views."""
+    def for_scoring(
+        self, weights: Weights, images: Array, backend: Backend, ranks: Ranks, inputs: Array = None
+    ) -> tuple[Weights, Array]:
+        """A network and the images as it takes them. Their `inputs` do, but for averaging views."""
+        if not self.features or views(weights.record):
+            return weights, images
+        inputs = self.inputs(images, backend, ranks) if inputs is None else inputs
+        return replace(weights, model=self.features.rest), inputs
+
+    def solved_head(self, inputs: Array, pool: Array) -> Array:
         assert self.training
-        if self.features and not views(weights.record):
-            return replace(weights, model=self.features.rest), inputs
-        return weights, self.training.images
+        return ridge_head(
+            inputs, self.training.labels, pool, self.weights.model.classes, self.options.balance
+        )
+
+    @property
+    def pool(self) -> Array:
+        """The places of the training images that it learns from."""
+        return np.delete(np.arange(len(self.training or ())), self.validation_places)
 
     @cached_property
     def data_fingerprint(self) -> str:
@@ -104,16 +120,33 @@ def make_plan(options: Options, start: StartingPoint, loaded: Loaded, weights: W
                     f"give less than {side}"
                 )
         sampler, iterations = Sampler(pool, data.training.labels, options), options.iterations
-        if options.epochs is not None:
+        if options.ridge:
+            iterations = 0
+        elif options.epochs is not None:
             if options.epochs * sampler.steps_per_epoch > INT32:
                 raise LenetError(
                     f"{flag('epochs')}: {options.epochs:g} is more than {INT32:,} steps; give fewer"
                 )
             iterations = max(1, round(options.epochs * sampler.steps_per_epoch))
-        # It pays if the frozen layers would meet the same pixels again and again.
         repeats = loaded.folds is not None or iterations * options.batch_size >= len(data.training)
-        features = Features.of(weights) if options.freeze and repeats and not options.changes_images else None
+        features = _features(options, weights, repeats)
+        if not (features or isinstance(data.training.images, np.ndarray)):
+            require_room(data.training.source, len(data.training), data.shape)
     unused = np.delete(np.arange(len(data.training or ())), pool) if options.trains else pool
     return Plan(
         options, start, loaded.layout, weights, *data, sampler, iterations, unused, loaded.folds, features
     )
+
+
+def _features(options: Options, weights: Weights, repeats: bool) -> Features | None:
+    """They pay if the frozen layers would meet an image again, and they take no more bytes than it does."""
+    model = weights.model
+    if not options.ridge:
+        most = math.prod(model.input_shape) // 4
+        return Features.of(weights, most) if options.has_fixed_features and repeats else None
+    if (width := math.prod(model.nodes[-1].input_shape)) > MOST_FEATURES:
+        raise LenetError(
+            f"{flag('ridge', True)} takes at most {MOST_FEATURES:,} features, "
+            f"and the last layer has {width:,}; give {flag('ridge', False)}"
+        )
+    return Features.of(weights, width)

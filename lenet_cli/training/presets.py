@@ -79,6 +79,22 @@ _SMALL = {
     "jitter": 0.3,
     "precision": "mixed",
 }
+_PHOTOS = {
+    "init_from": "resnet18",
+    "freeze": "all",
+    "precision": "mixed",
+    "ridge": True,
+    # The rest is for a run whose flags ask for steps.
+    "epochs": 16.0,
+    "iterations": 300,
+    "batch_size": 32,
+    "shuffle": True,
+    "optimizer": "adamw",
+    "learning_rate": 0.01,
+    "weight_decay": 0.05,
+    "lr_policy": "linear",
+    "warmup": 0.1,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "original": {},
@@ -117,20 +133,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "small": _FAST | _SMALL,
     "tiny": _FAST | _TINY,
-    "photos": {
-        "init_from": "resnet18",
-        "freeze": "all",
-        "epochs": 16.0,
-        "iterations": 300,
-        "batch_size": 32,
-        "shuffle": True,
-        "optimizer": "adamw",
-        "learning_rate": 0.01,
-        "weight_decay": 0.05,
-        "lr_policy": "linear",
-        "warmup": 0.1,
-        "precision": "mixed",
-    },
+    "photos": _PHOTOS,
+    "photos_best": _PHOTOS | {"init_from": "convnext_tiny"},
     "cifar": _CIFAR,
     "cifar_best": _CIFAR | _CIFAR_BEST,
 }

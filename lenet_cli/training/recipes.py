@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 
 _SMALL = 64 * 64  # pixels. Larger images are photos.
 _MANY = 10_000  # images
-_FEW_PHOTOS, _FINE_SIDE = 1000, "288"  # so few can afford the size at which the ResNet sees best
 _ORIGINAL_FLAGS = {
     "iterations",
     "batch_size",
@@ -49,13 +48,13 @@ def choose_recipe(
     _, height, width = asked_record(sources, None).shape
     allows_photos = not 0 < height * width < _SMALL
     if (part := layout.training) and part.are_pictures and allows_photos and _are_large(part.files):
-        return _for_photos(len(part.samples), sources), None
+        return _for_photos(len(part.samples)), None
     read = data, record = read_data(layout, arrays, sources, needs, None, measures=True)
     if not (training := data.training):
         return {}, read
     originals = training.images if training.originals is None else training.originals
     if allows_photos and record.shape[0] in (1, 3) and _are_large(originals):
-        return _for_photos(len(training), sources), None
+        return _for_photos(len(training)), None
     what = f"{len(training):,} images of {describe(record.shape)}"
     if len(training) < _MANY:
         return _chosen(f"{what} are few, and suit a small network with augmentation", preset="small"), read
@@ -65,9 +64,8 @@ def choose_recipe(
     return _chosen(f"{what} are enough to train a deeper network", preset="cifar", **size), read
 
 
-def _for_photos(count: int, sources: Sources) -> dict[str, str]:
-    size = {"image_size": _FINE_SIDE} if count <= _FEW_PHOTOS and not sources.image_size else {}
-    return _chosen(f"{count:,} photos suit a pretrained network", preset="photos", **size)
+def _for_photos(count: int) -> dict[str, str]:
+    return _chosen(f"{count:,} photos suit a pretrained network", preset="photos_best")
 
 
 def _chosen(reason: str, **flags: str) -> dict[str, str]:

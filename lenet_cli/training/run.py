@@ -25,6 +25,8 @@ from lenet_cli.datasets.names import Split
 from lenet_cli.datasets.reading import unread_size
 from lenet_cli.inference.limits import error_interval
 from lenet_cli.inference.network import Network
+from lenet_cli.model.edits import views
+from lenet_cli.model.loss import Loss
 from lenet_cli.model.seen import among
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.log_file import by_column
@@ -38,6 +40,7 @@ from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
 from lenet_cli.training.crossing import cross_validated
 from lenet_cli.training.diagnosis import diagnose
+from lenet_cli.training.evaluator import Evaluator
 from lenet_cli.training.judging import judge
 from lenet_cli.training.keeper import Keeper, Moment
 from lenet_cli.training.launcher import ALONE
@@ -178,14 +181,13 @@ def _train(
 ) -> tuple[Weights | None, int, float, float | None, bool]:
     """Any sound network; the steps, and the time of one; the validation error; whether it diverged."""
     whole = plan.weights.model.frozen_through(None)
-    if not plan.sampler:
+    if not plan.sampler or plan.options.ridge:
         require_memory(backend, plan.weights.model, 1)
         listener(events.Training(0, 0, 1))
-        live = plan.weights.parameters[plan.weights.model.learning_span]
-        keeper.end(
-            Moment(0, plan.weights, live, np.empty((0, len(live)), np.float32), None), is_cut_short=False
-        )
-        return replace(plan.weights, model=whole), 0, 0.0, None, False
+        network, error = _solved(plan, inputs, backend, ranks) if plan.sampler else (plan.weights, None)
+        live = network.parameters[network.model.learning_span]
+        keeper.end(Moment(0, network, live, np.empty((0, len(live)), np.float32), None), is_cut_short=False)
+        return replace(network, model=whole), 0, 0.0, error, False
     supervisor = Supervisor(plan, backend, ranks, keeper, inputs)
     listener(events.Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch))
     supervisor.train(listener)
@@ -199,6 +201,20 @@ def _train(
         supervisor.validation_error,
         trainer.has_diverged,
     )
+
+
+def _solved(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -> tuple[Weights, float | None]:
+    """With its validation error."""
+    log.info("Solving for the last layer by ridge regression")
+    network = replace(plan.weights, parameters=plan.weights.parameters.copy())
+    network.parameters[network.model.head] = plan.solved_head(inputs, plan.pool)
+    if not (validation := plan.validation):
+        return network, None
+    scorer, images = plan.for_scoring(network, validation.images, backend, ranks)
+    evaluator = Evaluator(backend, scorer, images, validation.labels, ranks, views(network.record))
+    error = evaluator.measure(scorer, Loss()).error_rate
+    log.info("%.2f%% validation error", 100 * error)
+    return network, error
 
 
 def _save(weights: Weights | None, plan: Plan, keeper: Keeper, listener: events.Listener) -> None:

@@ -62,6 +62,7 @@ def set_up(
         options = settle_options(given, start, ranks)
         sources = replace(sources, image_size=options.image_size)
     options = replace(options, **vars(sources))
+    needs = needs._replace(streams=options.has_fixed_features or not options.trains)
 
     def divided(data: Data) -> Division:
         nonlocal start
@@ -92,7 +93,9 @@ def set_up(
 
     record = replace(loaded.record, tta=options.tta)
     if measures:
-        record = replace(record, mirrors=options.flip, temperature=1.0)
+        record = replace(
+            record, mirrors=options.flip, frozen=options.freeze not in (None, "none"), temperature=1.0
+        )
     if options.trains or not start.weights:
         record = replace(record, data={} if arrays else origin_of(sources))
     weights = first_weights(options, sources, start, loaded._replace(record=record))

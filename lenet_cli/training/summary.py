@@ -12,7 +12,7 @@ from lenet_cli.datasets.loading import load_data, own_sources, past_of
 from lenet_cli.datasets.sources import Needs, Sources
 from lenet_cli.datasets.splits import Division, divide
 from lenet_cli.model.record import Record
-from lenet_cli.storage import resnet
+from lenet_cli.storage.published import PUBLISHED
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.options import Options, with_preset
@@ -42,8 +42,9 @@ def summarise(
         log.warning("%s", complaint)
     if start.is_new and needs.training and leaves_choice(given, layout):
         recipe, read = choose_recipe(layout, {}, sources, needs)
-    if (values := with_preset(given | recipe)).get("init_from") == resnet.NAME and start.is_new:
-        sources = replace(sources, image_size=values.get("image_size", str(resnet.SIDE)))
+    values, needs = with_preset(given | recipe), needs._replace(streams=True)
+    if (row := PUBLISHED.get(values.get("init_from", ""))) and start.is_new:
+        sources = replace(sources, image_size=values.get("image_size", str(row.side)))
     wishes = wishes_of(Options(**values), holds_out=needs.test)._replace(
         trains=needs.training and not network
     )

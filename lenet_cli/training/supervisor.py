@@ -23,16 +23,15 @@ log = logging.getLogger(__name__)
 class Supervisor:
     def __init__(self, plan: Plan, backend: Backend, ranks: Ranks, keeper: Keeper, inputs: Array) -> None:
         self._plan, self._options, self._ranks, self._keeper = plan, plan.options, ranks, keeper
-        self.trainer = trainer = Trainer(plan, backend, ranks, inputs)
+        self.trainer = Trainer(plan, backend, ranks, inputs)
         self.validation_error: float | None = None
         self._best = plan.start.checkpoint.best if plan.start.checkpoint else None
         self.kept = plan.weights if self._best and plan.options.keep_best else None  # the best network
         self._validator, self._failure = None, list[Exception]()
         if plan.validation:
-            images, weights = plan.validation.images, plan.weights
-            if not (seen_as := views(weights.record)):
-                images, weights = plan.inputs(images, backend, ranks), replace(weights, model=trainer.model)
-            self._validator = Evaluator(backend, weights, images, plan.validation.labels, ranks, seen_as)
+            weights, images = plan.for_scoring(plan.weights, plan.validation.images, backend, ranks)
+            labels, seen_as = plan.validation.labels, views(weights.record)
+            self._validator = Evaluator(backend, weights, images, labels, ranks, seen_as)
 
     def train(self, listener: Listener) -> None:
         """Take the remaining steps, and hand the keeper the state at their end."""

@@ -84,7 +84,10 @@ def test_class_names_stay_text_everywhere(cli):
     outcome = cli("evaluate", "--data_dir=shapes", "--plot=report.png")
     assert f"{result['test_error']:.2%} error (used {result['test_images']} images)" in outcome.out
     assert "\x1b" not in outcome.out + cli("predict", "shapes").out
-    assert Image.open("report.png").format == "PNG"
+    assert cli("predict", "shapes", "--plot=why.png").status == 0
+    assert Image.open("report.png").format == Image.open("why.png").format == "PNG"
+    picture = next(Path("shapes").rglob("*.png"))
+    assert cli("predict", "shapes", f"--plot={picture}").refused(1, "to read")
     cli("predict", "shapes", "--output=answers.csv")
     labels = {row["Label"] for row in csv.DictReader(Path("answers.csv").read_text().splitlines())}
     assert labels == {"'=1+1", "$x^$", 'a"b\x1b[31m'}

@@ -7,6 +7,7 @@ import re
 import struct
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -87,7 +88,8 @@ def inputs(monkeypatch):
         return tested(*given)
 
     monkeypatch.setattr(judging, "outputs_of", first_only)
-    monkeypatch.setattr(scoring, "InferenceContext", lambda *given: (note(*given[2:]), context(*given))[1])
+    noting = SimpleNamespace(of=lambda *given: (note(*given[2:]), context.of(*given))[1])
+    monkeypatch.setattr(scoring, "InferenceContext", noting)
     return found
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 import lenet_cli
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.preparing import network_input
-from lenet_cli.pictures.resizing import as_picture, resize, resize_all
+from lenet_cli.pictures.resizing import as_picture, resize, resize_array
 from tests.support.commands import ROOT, SMALL, TINY, tiny
 
 TRAIN = *SMALL[1:], "--batch_size=8", "--save_data"
@@ -46,7 +46,7 @@ def test_any_proportions_leave_something(fit, size):
 def test_arrays_are_resized_as_pictures_are(channels):
     images = np.random.default_rng(0).integers(0, 256, (2, channels, 9, 14), np.uint8)
     planes = [[resize(as_picture(plane[None]), (1, 5, 6), "crop")[0] for plane in image] for image in images]
-    assert np.array_equal(resize_all(images, (channels, 5, 6), "crop"), planes)
+    assert np.array_equal([resize_array(image, (channels, 5, 6), "crop") for image in images], planes)
 
 
 @pytest.mark.parametrize("fit", ["stretch", "crop", "pad"])

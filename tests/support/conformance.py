@@ -80,6 +80,10 @@ WITH_PEERS = {
     "residual": Case("res2,res3s2,res3,gap", (2, 5, 4), batch=3),
     "wide residual": Case("conv4x1,res4,res5s2,conv4x3s2,gap", (1, 14, 19), batch=2),
     "a stride's dropped edge": Case("conv4x1,conv9x3s2,relu,pool2", (1, 10, 19), batch=2),
+    "depthwise": Case("dw3,conv19x1,dw5s2same,ln,dw2s3,gelu_exact", (3, 11, 29), batch=3),
+    "products": Case("conv9x2s2,relu,conv35x2s2,gelu_exact,conv8x1,gap,ln", (2, 8, 12), batch=3),
+    "convnext": Case("conv8x1,convnext,convnext", (2, 4, 3), batch=3),
+    "a scale behind frozen layers": Case("convnext,convnext", (3, 2, 3), batch=2, freeze="conv2"),
     "lstm": Case("lstm7", (2, 5, 6)),
     "two-way lstm": Case("conv3x3,bilstm5,relu", (1, 7, 9)),
 }

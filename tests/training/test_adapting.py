@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -61,13 +62,12 @@ def test_features_are_computed_once_and_change_only_rounding(base, backend, monk
     flags = FLAGS | {"init_from": "base", "freeze": "gap1", "epochs": 3, "validation": 10, "ema": 0.5}
     flags |= {"optimizer": "sgd", "backend": backend}
     counts, real = [], features.InferenceContext
-    monkeypatch.setattr(
-        features, "InferenceContext", lambda *each: (counts.append(len(each[2])), real(*each))[1]
-    )
+    counting = SimpleNamespace(of=lambda *each: (counts.append(len(each[2])), real.of(*each))[1])
+    monkeypatch.setattr(features, "InferenceContext", counting)
     quick = lenet_cli.train((IMAGES, NAMES), **flags)
     lenet_cli.train((IMAGES, NAMES), **flags | {"backend": "reference"}, shift=1)
-    assert counts == [40, 10]
-    monkeypatch.setattr(Features, "of", lambda _: None)
+    assert counts == [40, 10, 10]
+    monkeypatch.setattr(Features, "of", lambda *_: None)
     slow = lenet_cli.train((IMAGES, NAMES), **flags)
     assert quick.validation_error == slow.validation_error
     for name, tensor in slow.network.weights.items():
@@ -78,7 +78,7 @@ def test_features_are_computed_once_and_change_only_rounding(base, backend, monk
 def test_features_are_never_cut_inside_a_block_or_larger_than_the_image(layer, cut):
     layers = "conv9x3,conv1x3s2,relu,res1s2,res1" if cut else "conv9x3,conv9x3,res9"
     model = Model.build(layers, (1, 28, 28), 2).frozen_through("bn2" if cut == "relu1" else layer)
-    found = Features.of(initialise(model, "he", 1))
+    found = Features.of(initialise(model, "he", 1), 28 * 28 // 4)
     assert (found and found.frozen.model.nodes[-1].name) == cut
 
 
@@ -128,9 +128,10 @@ def test_refusals(base, cli):
     assert (files_in("base"), files_in(".")) == before
 
 
-def test_the_photos_preset_follows_the_size_of_the_set(base):
+def test_the_photos_preset_takes_steps_when_flags_ask_for_them(base):
     flags = {"preset": "photos", "init_from": "base", "backend": "reference", "classify": 0}
-    assert lenet_cli.train((IMAGES[:9], NAMES[:9]), **flags).iterations == 300
+    assert lenet_cli.train((IMAGES[:9], NAMES[:9]), **flags).iterations == 0
+    assert lenet_cli.train((IMAGES[:9], NAMES[:9]), **flags, ridge=False).iterations == 300
     assert lenet_cli.train((IMAGES, NAMES), epochs=2, batch_size=10, **flags).iterations == 8
     assert lenet_cli.train(tiny(), batch_size=10, **flags).iterations == 16 * 50
     lenet_cli.train((IMAGES[:9], NAMES[:9]), checkpoint="run", **flags | {"freeze": "none", "iterations": 1})

@@ -9,7 +9,7 @@ import lenet_cli
 from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
-from lenet_cli.storage import resnet
+from lenet_cli.storage import published, starting_point
 from lenet_cli.training.adapting import fitted_model
 from lenet_cli.training.presets import PRESETS
 from lenet_cli.training.ranks import Ranks
@@ -46,23 +46,21 @@ def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags, caplog):
 
 @pytest.mark.parametrize("form", ["pictures", "arrays"])
 def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeypatch):
-    def as_published(path, record):
-        return initialise(Model.build("conv2x3s2,gap", record.shape, 1000), "he", 0)
+    def as_published(path, asked):
+        record = published.record_for("convnext_tiny", asked)
+        return replace(initialise(Model.build("conv2x3s2,gap", record.shape, 1000), "he", 0), record=record)
 
-    monkeypatch.setattr(type(resnet.PUBLISHED), "fetch", lambda _: ROOT / "README.md")
-    monkeypatch.setattr(resnet, "load_resnet", lambda *each: replace(as_published(*each), record=each[1]))
+    monkeypatch.setattr(published.HubFile, "fetch", lambda _: ROOT / "README.md")
+    monkeypatch.setattr(starting_point, "load_published", as_published)
     images, labels = noise(12, 40, 200, 3)
     images[:, :, :10] = 255
     write_folders("set", images, labels) if form == "pictures" else np.savez("set.npz", x=images, y=labels)
     name = "set" if form == "pictures" else "set.npz"
     plan = set_up({"data_dir": name}, Ranks())
-    assert plan.options.preset == "photos" and plan.training.shape == (3, 288, 288)
-    assert plan.training.images[..., :8].min() == 255
+    assert plan.options.preset == "photos_best" and plan.training.shape == (3, 192, 192)
+    assert plan.training.images[..., :6].min() == 255
     info = cli("info", f"--data_dir={name}", "--json").json
-    assert (info["data"]["recipe"], info["input_shape"]) == (
-        {"preset": "photos", "image_size": "288"},
-        [3, 288, 288],
-    )
+    assert (info["data"]["recipe"], info["input_shape"]) == ({"preset": "photos_best"}, [3, 192, 192])
 
 
 def test_idx_files_a_training_flag_and_the_original_preset_keep_the_original_settings():
@@ -94,7 +92,7 @@ def test_a_preset_takes_enough_steps_unless_it_is_given_a_length():
     assert plan_for(*tiny(), preset="small", batch_size=2).iterations == 250 * PRESETS["small"]["epochs"]
 
 
-@pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "original"}))
+@pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "photos_best", "original"}))
 def test_a_presets_model_fits_any_size(name):
     own = PRESETS[name].get("model")
     assert fitted_model(own, (1, 32, 32)) == own

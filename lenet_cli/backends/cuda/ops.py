@@ -16,15 +16,18 @@ from lenet_cli.model.layers import (
     BatchNorm,
     Conv,
     Dense,
+    Depthwise,
     Dropout,
     GlobalAveragePool,
+    LayerNorm,
     MaxPool,
     ReLU,
+    Scale,
     Sigmoid,
     Tanh,
     batchnorm,
+    layernorm,
 )
-from lenet_cli.model.layers.activations import GELU_CUBIC, GELU_SCALE
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.system.arrays import Array
 
@@ -32,6 +35,7 @@ _ALIGNMENT = 16  # bytes
 _SUM_BLOCKS = 1024  # about as many as a large card runs at once
 _LEAST_SPAN = 2 * THREADS
 _SMOOTH = (Tanh, Sigmoid, GELU)  # in the order of the kernels' enum
+_TERMS = 5  # of a GELU's series, as the kernels take it
 
 
 class Card(Protocol):
@@ -118,7 +122,9 @@ def relu(backend: Card, operands: Operands) -> Op:
 
 def smooth(backend: Card, operands: Operands) -> Op:
     kernel, x, y = backend.device.kernel, operands.x, operands.y
-    settings = _SMOOTH.index(type(operands.nodes[0].layer)), GELU_SCALE, GELU_CUBIC, x.size
+    layer: Any = operands.nodes[0].layer
+    series = (*[0.0] * _TERMS, *getattr(layer, "series", ()))[-_TERMS:]
+    settings = [isinstance(layer, kind) for kind in _SMOOTH].index(True), *series, x.size
     backward = x, y, operands.dy, *settings, operands.dx
     return _op(
         operands,
@@ -129,10 +135,10 @@ def smooth(backend: Card, operands: Operands) -> Op:
 
 def add(backend: Card, operands: Operands) -> Op:
     kernel, y, has_relu = backend.device.kernel, operands.y, operands.has(ReLU)
-    backward = y if has_relu else None, operands.dy, y.size, operands.dx, operands.d_shortcut
+    backward = y if has_relu else None, operands.dy, y.size, *operands.d_inputs
     return _op(
         operands,
-        [kernel("add", y.size, operands.x, operands.shortcut, has_relu, y.size, y)],
+        [kernel("add", y.size, *operands.inputs, has_relu, y.size, y)],
         [] if operands.dy is None else [kernel("add_backward", y.size, *backward)],
     )
 
@@ -172,6 +178,37 @@ def normalise(backend: Card, operands: Operands) -> Op:
     return _op(operands, forward, backward)
 
 
+def depthwise(backend: Card, operands: Operands) -> Op:
+    kernel, x, y, dy = backend.device.kernel, operands.x, operands.y, operands.dy
+    layer: Any = operands.nodes[0].layer
+    weights, bias, *_ = *operands.parameters, None
+    walk = *x.shape, *y.shape[2:], layer.size, layer.stride, layer.padding
+    forward = [kernel("depthwise", y.size, x, weights, bias, *walk, y)]
+    if dy is None:
+        return _op(operands, forward, [])
+    d_weights, d_bias, *_ = *operands.gradients, None
+    backward = [kernel("depthwise_backward_taps", weights.size * THREADS, x, dy, *walk, d_weights)]
+    backward += [] if d_bias is None else _activate_backward(backend, operands, d_bias)
+    if operands.dx is not None:
+        backward.append(kernel("depthwise_backward", x.size, dy, weights, *walk, operands.dx))
+    return _op(operands, forward, backward)
+
+
+def layer_norm(backend: Card, operands: Operands) -> Op:
+    kernel, x, dy, (scale, bias) = backend.device.kernel, operands.x, operands.dy, operands.parameters
+    sizes, places = _sizes(x), x.size // len(scale)
+    saved = backend.zeros((places, 2))
+    forward = [kernel("layer_norm", places, x, scale, bias, *sizes, layernorm.EPSILON, saved, operands.y)]
+    if dy is None:
+        return _op(operands, forward, [])
+    backward = [
+        kernel("layer_norm_backward_sums", len(scale) * THREADS, x, dy, saved, *sizes, *operands.gradients)
+    ]
+    if operands.dx is not None:
+        backward.append(kernel("layer_norm_backward", places, x, dy, scale, saved, *sizes, operands.dx))
+    return _op(operands, forward, backward)
+
+
 def dropout(backend: Card, operands: Operands) -> Op:
     device, feed, node = backend.device, operands.feed, operands.nodes[0]
     if not operands.training:
@@ -199,6 +236,8 @@ PATTERNS = (
     Pattern("cuBLAS product", dense, Dense, ("units",), (ReLU(),)),
     Pattern("ReLU kernel", relu, ReLU),
     Pattern("normalisation kernel", normalise, BatchNorm, (), (ReLU(),)),
+    Pattern("depthwise kernel", depthwise, (Depthwise, Scale), ("size", "same", "stride")),
+    Pattern("layer norm kernel", layer_norm, LayerNorm),
     Pattern("dropout kernel", dropout, Dropout, ("rate",)),
 )
 

@@ -17,8 +17,7 @@ from lenet_cli.datasets.decoding import content_of, each_picture
 from lenet_cli.datasets.files import File
 from lenet_cli.datasets.limits import SEVERAL_CLASSES, Odd, are_few, leave_out
 from lenet_cli.datasets.order import interleaved
-from lenet_cli.datasets.pixels import Images, require_room
-from lenet_cli.model.layers.base import Shape
+from lenet_cli.datasets.pixels import allocate
 from lenet_cli.model.record import Record
 from lenet_cli.model.seen import among
 from lenet_cli.pictures.decoding import size_of
@@ -41,12 +40,13 @@ def read_pictures(
     source: str,
     record: Record,
     measures: bool,
+    streams: bool,
 ) -> tuple[Dataset, Record]:
     """Only resized, whatever the preparation. With `measures`, they decide the levels and the background."""
     channels, height, width = record.shape
     order = interleaved(labels)
-    images, resized = _allocate(source, len(files), (channels or 1, height, width)), 0
-    damaged, backgrounds, extremes, strange = dict[int, LenetError](), set(), [], []
+    images = allocate(source, len(files), (channels or 1, height, width), streams and channels > 0)
+    damaged, backgrounds, extremes, strange, resized = dict[int, LenetError](), set(), [], [], 0
 
     with closing(
         each_picture([files[each] for each in order], source, partial(surveyed, record=record))
@@ -61,7 +61,7 @@ def read_pictures(
                 strange.append(files[order[place]])
             image, resized = result.image, resized + result.was_resized
             if len(image) > images.shape[1] and (image != image[0]).any():  # the first one with any colour
-                grey, images = images, _allocate(source, len(files), (3, height, width))
+                grey, images = images, allocate(source, len(files), (3, height, width), False)
                 images[:] = grey
             images[place] = image[: images.shape[1]]
             backgrounds.add(result.background)
@@ -78,7 +78,7 @@ def read_pictures(
         chosen = are_deep == are_deep.max()
         if (levelled := with_levels(record, lows[chosen], highs[chosen], are_deep.any(), source)) != record:
             del images
-            return read_pictures(files, labels, names, source, levelled, measures)
+            return read_pictures(files, labels, names, source, levelled, measures, streams)
     kept = np.delete(np.arange(len(files)), [*damaged])
     if resized:
         log.info(f"{source}: resized {resized:,} of {len(kept):,} pictures to {describe((1, height, width))}")
@@ -134,8 +134,3 @@ def choose_size(files: Sequence[File], source: object, keeps_detail: bool) -> tu
     scale = min(1, _USUAL_SIDE / math.sqrt(height * width))
     height, width = (min(max(round(side * scale), _ORIGINAL_SIDE), 2 * MAX_SIDE) for side in (height, width))
     return height, width
-
-
-def _allocate(source: object, count: int, shape: Shape) -> Images:
-    require_room(source, count, shape)
-    return np.zeros((count, *shape), np.uint8)

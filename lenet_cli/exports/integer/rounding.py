@@ -7,10 +7,10 @@ import numpy as np
 
 from lenet_cli.exports.integer.plan import Plan, Step, Window
 from lenet_cli.exports.integer.reference import FRACTION_BITS, INT32, SCORE_SCALE, Constants, Program, Rescale
+from lenet_cli.model.folding import behind_batch_norm
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.layers import BatchNorm
 from lenet_cli.model.layers.base import LayerContext
-from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -96,10 +96,8 @@ def _constants(
     gain, pools_lowest = gain * source.scale, np.zeros(channels, bool)
     for node in step.nodes:
         if isinstance(node.layer, BatchNorm):
-            scale, shift = (slot.view(weights.parameters) for slot in node.parameters)
-            mean, variance = (slot.view(weights.statistics) for slot in node.statistics)
-            factor = scale / np.sqrt(variance + EPSILON)
-            gain, bias = gain * factor, (bias - mean) * factor + shift
+            factor, bias = behind_batch_norm(weights, node, bias)
+            gain = gain * factor
             if step.pool and node.position > step.pool.position:
                 pools_lowest ^= factor < 0
 

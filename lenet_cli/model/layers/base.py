@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from enum import Enum
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 from lenet_cli.system.arrays import Array
@@ -12,10 +13,19 @@ Shape: TypeAlias = tuple[int, int, int]  # channels, height, width; a vector is 
 Backward: TypeAlias = Callable[[Array], tuple[Array, ...]]
 
 
+class Role(Enum):
+    """Of a tensor in its layer. The name is PyTorch's for it, and the value ends its slot's name."""
+
+    WEIGHT = ""
+    BIAS = ".bias"
+    RUNNING_MEAN = ".mean"
+    RUNNING_VAR = ".variance"
+
+
 class Tensor(NamedTuple):
     """A parameter or running statistic, as its layer declares it."""
 
-    suffix: str  # follows the layer's name: "" for the weights, ".bias", ...
+    role: Role
     shape: tuple[int, ...]
     fan_in: int = 0  # 0: not random; every initialiser sets it to `fill`
     fill: Array = 0.0  # a number, or all its values
@@ -32,7 +42,7 @@ class LayerContext:
     keys: Array = None  # one uint32 for each image, new every step
     position: int = 0  # in the model, so that two layers draw different numbers from one key
     needs_input_gradient: bool = True
-    shortcut: Array = None  # the second input, of a layer that has two
+    further_inputs: Sequence[Array] = ()
 
 
 class Part(NamedTuple):

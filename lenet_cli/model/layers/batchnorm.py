@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor
 from lenet_cli.system.arrays import Array
 
 EPSILON = 1e-5
@@ -18,10 +18,10 @@ class BatchNorm(Layer):
         return "bn"
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
-        return Tensor("", shape[:1], fill=1.0), Tensor(".bias", shape[:1])
+        return Tensor(Role.WEIGHT, shape[:1], fill=1.0), Tensor(Role.BIAS, shape[:1])
 
     def statistics(self, shape: Shape) -> tuple[Tensor, ...]:
-        return Tensor(".mean", shape[:1]), Tensor(".variance", shape[:1], fill=1.0)
+        return Tensor(Role.RUNNING_MEAN, shape[:1]), Tensor(Role.RUNNING_VAR, shape[:1], fill=1.0)
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         scale, bias = (tensor[:, None, None] for tensor in context.parameters)

@@ -2,14 +2,57 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor, stride_of
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor, stride_of
 from lenet_cli.system.arrays import Array
 
 
+class Sliding(Layer):
+    """A square kernel that slides over the image."""
+
+    size: int
+    same: bool
+    stride: int
+
+    def __post_init__(self) -> None:
+        if not self.size:
+            raise ValueError("the kernel size must be at least 1")
+        if self.same and self.size % 2 == 0:
+            raise ValueError("'same' padding needs an odd kernel size, such as 3 or 5")
+
+    @property
+    def padding(self) -> int:
+        return self.size // 2 if self.same else 0
+
+    @property
+    def kernel_text(self) -> str:
+        return f"{self.size}" + f"s{self.stride}" * (self.stride > 1) + "same" * self.same
+
+    def output_shape(self, shape: Shape) -> Shape:
+        channels, height, width = shape
+        shrink = self.size - 1 - 2 * self.padding
+        if min(height, width) <= shrink:
+            raise ValueError(
+                f"a {self.size}x{self.size} kernel does not fit a {height}x{width} input; "
+                "remove a pooling layer, or use a smaller kernel, 'same' padding or larger images"
+            )
+        return channels, (height - shrink - 1) // self.stride + 1, (width - shrink - 1) // self.stride + 1
+
+    def framed(self, xp: Any, x: Array) -> tuple[Array, Any, list[Any]]:
+        """`x` with its padding; the index of `x` in that; and the index of what each tap meets."""
+        (_, rows, columns), pad, step = self.output_shape(x.shape[1:]), self.padding, self.stride
+        taps = [
+            (..., slice(down, down + rows * step, step), slice(right, right + columns * step, step))
+            for down in range(self.size)
+            for right in range(self.size)
+        ]
+        inside = ..., slice(pad, pad + x.shape[2]), slice(pad, pad + x.shape[3])
+        return xp.pad(x, ((0, 0), (0, 0), (pad, pad), (pad, pad))), inside, taps
+
+
 @dataclass(frozen=True)
-class Conv(Layer):
+class Conv(Sliding):
     filters: int
     size: int
     same: bool = False
@@ -21,34 +64,20 @@ class Conv(Layer):
 
     @classmethod
     def from_groups(cls, *groups: str) -> Self:
-        layer = cls(int(groups[0]), int(groups[1]), groups[3] == "same", stride_of(groups[2]) or 1)
-        if not (layer.filters and layer.size):
-            raise ValueError("the filter count and the kernel size must be at least 1")
-        if layer.same and layer.size % 2 == 0:
-            raise ValueError("'same' padding needs an odd kernel size, such as 3 or 5")
-        return layer
+        if not int(groups[0]):
+            raise ValueError("the filter count must be at least 1")
+        return cls(int(groups[0]), int(groups[1]), groups[3] == "same", stride_of(groups[2]) or 1)
 
     def __str__(self) -> str:
-        return f"conv{self.filters}x{self.size}" + f"s{self.stride}" * (self.stride > 1) + "same" * self.same
-
-    @property
-    def padding(self) -> int:
-        return self.size // 2 if self.same else 0
+        return f"conv{self.filters}x{self.kernel_text}"
 
     def output_shape(self, shape: Shape) -> Shape:
-        _, height, width = shape
-        shrink = self.size - 1 - 2 * self.padding
-        if min(height, width) <= shrink:
-            raise ValueError(
-                f"a {self.size}x{self.size} kernel does not fit a {height}x{width} input; "
-                "remove a pooling layer, or use a smaller kernel, 'same' padding or larger images"
-            )
-        return self.filters, (height - shrink - 1) // self.stride + 1, (width - shrink - 1) // self.stride + 1
+        return self.filters, *super().output_shape(shape)[1:]
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
         fan_in = shape[0] * self.size**2
-        weights = Tensor("", (self.filters, shape[0], self.size, self.size), fan_in)
-        return weights, Tensor(".bias", (self.filters,), fan_in)
+        weights = Tensor(Role.WEIGHT, (self.filters, shape[0], self.size, self.size), fan_in)
+        return weights, Tensor(Role.BIAS, (self.filters,), fan_in)
 
     def flops(self, shape: Shape) -> int:
         return 2 * math.prod(self.output_shape(shape)) * shape[0] * self.size**2
@@ -57,16 +86,9 @@ class Conv(Layer):
         return self.flops(shape) // self.filters + 2 * math.prod(self.output_shape(shape))
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        xp, (weights, bias), pad = context.xp, context.parameters, self.padding
-        images, channels, height, width = x.shape
+        xp, (weights, bias), (images, channels) = context.xp, context.parameters, x.shape[:2]
         _, rows, columns = self.output_shape(x.shape[1:])
-        padded = xp.pad(x, ((0, 0), (0, 0), (pad, pad), (pad, pad)))
-        step = self.stride
-        taps = [
-            (..., slice(down, down + rows * step, step), slice(right, right + columns * step, step))
-            for down in range(self.size)
-            for right in range(self.size)
-        ]
+        padded, inside, taps = self.framed(xp, x)
         patches = xp.stack([padded[tap] for tap in taps], axis=2).reshape(images, -1, rows * columns)
         matrix = weights.reshape(self.filters, -1)
         y = matrix @ patches + bias[:, None]
@@ -79,6 +101,6 @@ class Conv(Layer):
                 d_patches = (matrix.T @ dy).reshape(images, channels, len(taps), rows, columns)
                 for index, tap in enumerate(taps):
                     d_padded[tap] += d_patches[:, :, index]
-            return d_padded[..., pad : pad + height, pad : pad + width], d_weights, dy.sum(axis=(0, 2))
+            return d_padded[inside], d_weights, dy.sum(axis=(0, 2))
 
         return y.reshape(images, self.filters, rows, columns), backward

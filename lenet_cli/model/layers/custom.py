@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
@@ -28,7 +28,7 @@ class Custom(Layer):
         if not (make := type(self).first_weights):
             return ()
         values = np.atleast_1d(np.array(make(shape), np.float32))
-        return (Tensor("", values.shape, fill=values),)
+        return (Tensor(Role.WEIGHT, values.shape, fill=values),)
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         """The function gets copies on the host, so it may change them, and needs to know nothing of a GPU."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor
 from lenet_cli.system.arrays import Array
 
 
@@ -30,7 +30,7 @@ class Dense(Layer):
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
         inputs = math.prod(shape)
-        return Tensor("", (self.units, inputs), inputs), Tensor(".bias", (self.units,), inputs)
+        return Tensor(Role.WEIGHT, (self.units, inputs), inputs), Tensor(Role.BIAS, (self.units,), inputs)
 
     def flops(self, shape: Shape) -> int:
         return 2 * self.units * math.prod(shape)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from lenet_cli.model.layers.activations import sigmoid
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor
 from lenet_cli.system.arrays import Array
 
 
@@ -35,7 +35,7 @@ class LSTM(Layer):
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
         gates, inputs = (self.directions, 4 * self.units), shape[0] * shape[1] + self.units
-        return Tensor("", (*gates, inputs), inputs), Tensor(".bias", gates, inputs)
+        return Tensor(Role.WEIGHT, (*gates, inputs), inputs), Tensor(Role.BIAS, gates, inputs)
 
     def flops(self, shape: Shape) -> int:
         return 8 * self.directions * self.units * (shape[0] * shape[1] + self.units) * shape[2]

@@ -1,12 +1,14 @@
-"""ResNet's basic block: two 3x3 convolutions, whose result is added to their input."""
+"""Blocks whose result is added to their input: ResNet's basic one, and ConvNeXt's."""
 
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.activations import ReLU
+from lenet_cli.model.layers.activations import ExactGELU, ReLU
 from lenet_cli.model.layers.base import Backward, Block, Layer, LayerContext, Part, Shape, stride_of
 from lenet_cli.model.layers.batchnorm import BatchNorm
 from lenet_cli.model.layers.conv import Conv
+from lenet_cli.model.layers.depthwise import Depthwise, Scale
+from lenet_cli.model.layers.layernorm import LayerNorm
 from lenet_cli.system.arrays import Array
 
 
@@ -17,7 +19,7 @@ class Add(Layer):
     prefix = syntax = examples = "add"
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        return x + context.shortcut, lambda dy: (dy, dy)
+        return x + context.further_inputs[0], lambda dy: (dy, dy)
 
 
 @dataclass(frozen=True)
@@ -45,3 +47,13 @@ class Residual(Block):
             return [*parts, Part(Add(), back=(1, 6)), Part(ReLU())]
         projection = Part(Conv(self.filters, 1, stride=self.stride), back=(6,)), Part(BatchNorm())
         return [*parts, *projection, Part(Add(), back=(3, 1)), Part(ReLU())]
+
+
+@dataclass(frozen=True)
+class ConvNeXt(Block):
+    prefix = syntax = examples = "convnext"
+
+    def parts(self, shape: Shape) -> list[Part]:
+        widening, narrowing = Conv(4 * shape[0], 1), Conv(shape[0], 1)
+        branch = Depthwise(7, same=True), LayerNorm(), widening, ExactGELU(), narrowing, Scale()
+        return [*map(Part, branch), Part(Add(), back=(1, 7))]

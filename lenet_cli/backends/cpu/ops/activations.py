@@ -1,5 +1,8 @@
 """The activations that no other op has fused, and the sum that ends a residual block."""
 
+import functools
+from typing import TypeAlias
+
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, Tile, blocks
 from lenet_cli.backends.cpu.ops.elementary import LN2, logistic2
@@ -7,17 +10,16 @@ from lenet_cli.backends.cpu.ops.elementwise import behind_relu, flat, rectified
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.matching import Op
-from lenet_cli.model.layers import ReLU
-from lenet_cli.model.layers.activations import GELU_CUBIC, GELU_SCALE
+from lenet_cli.model.layers import GELU, ReLU
+from lenet_cli.model.layers.activations import odd_slopes, polynomial
 from lenet_cli.system.arrays import Array
+
+Series: TypeAlias = tuple[float, ...]  # of a GELU; empty where there is none
 
 
 def bind(resources: Resources, operands: Operands) -> Op:
-    x, y, settings = (
-        flat(operands.x),
-        flat(operands.y),
-        (operands.nodes[0].layer.prefix, resources.unit.lanes),
-    )
+    x, y, layer = flat(operands.x), flat(operands.y), operands.nodes[0].layer
+    settings = layer.prefix, gelu_series(operands), resources.unit.lanes
     forward = [resources.by_image(activate, x, y, *settings)]
     if operands.dx is None:
         return Op(forward)
@@ -29,8 +31,8 @@ def bind(resources: Resources, operands: Operands) -> Op:
 
 def bind_add(resources: Resources, operands: Operands) -> Op:
     y, relu, lanes = flat(operands.y), operands.has(ReLU), resources.unit.lanes
-    forward = [resources.by_image(add, flat(operands.x), flat(operands.shortcut), y, relu, lanes)]
-    d_inputs = tuple(flat(each) for each in (operands.dx, operands.d_shortcut) if each is not None)
+    forward = [resources.by_image(add, *map(flat, operands.inputs), y, relu, lanes)]
+    d_inputs = tuple(flat(each) for each in operands.d_inputs if each is not None)
     if not d_inputs:
         return Op(forward)
     return Op(forward, [resources.by_image(add_backward, y, flat(operands.dy), d_inputs, relu, lanes)])
@@ -40,7 +42,7 @@ def accumulating(resources: Resources, total: Array, addend: Array) -> Stage:
     return resources.by_image(add, flat(total), flat(addend), flat(total), False, resources.unit.lanes)
 
 
-def activate(piece: Piece, x: Floats, y: Floats, kind: str, lanes: int) -> None:
+def activate(piece: Piece, x: Floats, y: Floats, kind: str, series: Series, lanes: int) -> None:
     """Here and below, all arrays are (images, values)."""
     for image in range(piece.first, piece.last):
         for part in blocks(x.shape[1], 4 * lanes):  # several at once hide the latency of exp
@@ -52,11 +54,11 @@ def activate(piece: Piece, x: Floats, y: Floats, kind: str, lanes: int) -> None:
             elif kind == "tanh":
                 y[image, part] = 2 * logistic2(values * (-2 / LN2)) - 1
             else:
-                y[image, part] = gelu(values)
+                y[image, part] = gelu(values, series)
 
 
 def activate_backward(
-    piece: Piece, x: Floats, y: Floats, dy: Floats, dx: Floats, kind: str, lanes: int
+    piece: Piece, x: Floats, y: Floats, dy: Floats, dx: Floats, kind: str, series: Series, lanes: int
 ) -> None:
     for image in range(piece.first, piece.last):
         for part in blocks(x.shape[1], 4 * lanes):
@@ -68,7 +70,7 @@ def activate_backward(
             elif kind == "tanh":
                 dx[image, part] = gradient * (1 - outputs * outputs)
             else:
-                dx[image, part] = behind_gelu(gradient, x[image, part].copy())
+                dx[image, part] = behind_gelu(gradient, x[image, part].copy(), series)
 
 
 def add(piece: Piece, x: Floats, shortcut: Floats, y: Floats, relu: bool, lanes: int) -> None:
@@ -87,14 +89,25 @@ def add_backward(
                 dx[image, part] = gradient
 
 
-def gelu(x: Tile) -> Tile:
-    return x * _gelu_gate(x)
+def gelu_series(operands: Operands) -> Series:
+    return next((node.layer.series for node in operands.nodes if isinstance(node.layer, GELU)), ())
 
 
-def behind_gelu(dy: Floats, x: Tile) -> Tile:
-    gate = _gelu_gate(x)
-    return dy * (gate + x * (gate - gate * gate) * (GELU_SCALE + 3 * GELU_SCALE * GELU_CUBIC * (x * x)))
+def gelu(x: Tile, series: Series) -> Tile:
+    return x * _gelu_gate(x, series) if series else x
 
 
-def _gelu_gate(x: Tile) -> Tile:
-    return logistic2(x * (-GELU_SCALE / LN2 - GELU_SCALE * GELU_CUBIC / LN2 * (x * x)))
+def behind_gelu(dy: Tile, x: Tile, series: Series) -> Tile:
+    if not series:
+        return dy
+    gate = _gelu_gate(x, series)
+    return dy * (gate + x * (gate - gate * gate) * polynomial(odd_slopes(series), x * x))
+
+
+def _gelu_gate(x: Tile, series: Series) -> Tile:
+    return logistic2(x * polynomial(_for_base_two(series), x * x))
+
+
+@functools.cache
+def _for_base_two(series: Series) -> Series:
+    return tuple(-each / LN2 for each in series)

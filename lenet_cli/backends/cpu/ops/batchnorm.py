@@ -10,14 +10,13 @@ import numpy as np
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, zeros
-from lenet_cli.backends.cpu.ops.activations import behind_gelu, gelu
+from lenet_cli.backends.cpu.ops.activations import Series, behind_gelu, gelu, gelu_series
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
-from lenet_cli.backends.cpu.ops.resources import Resources, channels_last
+from lenet_cli.backends.cpu.ops.resources import Resources, by_place
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.matching import Op
-from lenet_cli.model.layers import GELU, ReLU
+from lenet_cli.model.layers import ReLU
 from lenet_cli.model.layers.batchnorm import EPSILON, MOMENTUM
-from lenet_cli.system.arrays import Array
 
 
 class Coefficients(NamedTuple):
@@ -36,21 +35,17 @@ class Normalisation(NamedTuple):
     sums: Doubles  # (images, 2, channels)
     coefficients: Coefficients
     relu: bool
-    gelu: bool  # which follows the ReLU, if there are both
+    gelu: Series  # which follows the ReLU, if there are both
     lanes: int
 
 
 def bind(resources: Resources, operands: Operands) -> Op:
     (batch, channels), lanes = operands.x.shape[:2], resources.unit.lanes
-
-    def by_place(activation: Array) -> Array:
-        return channels_last(activation).reshape(batch, -1, channels)
-
     x = by_place(operands.x)
     (scale, bias), sums = operands.parameters, resources.zeros((batch, 2, channels), np.float64)
     coefficients = Coefficients(bias, *resources.zeros((5, channels)))
     norm, grain = (
-        Normalisation(x, sums, coefficients, operands.has(ReLU), operands.has(GELU), lanes),
+        Normalisation(x, sums, coefficients, operands.has(ReLU), gelu_series(operands), lanes),
         max(1, 4096 // x[0].size),
     )
     forward = [
@@ -109,7 +104,7 @@ def normalise(piece: Piece, norm: Normalisation, y: Floats) -> None:
         for place in range(places):
             for part in blocks(channels, 4 * norm.lanes):
                 values = rectified(_normalised(norm, image, place, part), norm.relu)
-                y[image, place, part] = gelu(values) if norm.gelu else values
+                y[image, place, part] = gelu(values, norm.gelu)
 
 
 def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
@@ -121,7 +116,7 @@ def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
             for place in range(places):
                 if norm.gelu:  # too costly to do twice
                     dy[image, place, part] = behind_gelu(
-                        dy[image, place, part], _normalised(norm, image, place, part)
+                        dy[image, place, part], _normalised(norm, image, place, part), norm.gelu
                     )
                 gradient = _gradient(norm, dy, image, place, part)
                 plain, products = plain + gradient, products + gradient * _centred(norm, image, place, part)

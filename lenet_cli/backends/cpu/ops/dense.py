@@ -7,18 +7,15 @@ whole batch, and a row on its own needs a load for every multiply-add.
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, zeros
-from lenet_cli.backends.cpu.ops.elementwise import behind_relu, flat, rectified
+from lenet_cli.backends.cpu.ops.elementwise import behind_relu, flat
 from lenet_cli.backends.cpu.ops.layout import adding_up, copying
-from lenet_cli.backends.cpu.ops.matmul import Factor
-from lenet_cli.backends.cpu.ops.pairs import if_pairs_pay, own, room_for_rows
+from lenet_cli.backends.cpu.ops.pairs import if_pairs_pay
 from lenet_cli.backends.cpu.ops.panels import Product, multiplying
-from lenet_cli.backends.cpu.ops.prepared import UNCHANGED, Prepared, multiply, preparing
+from lenet_cli.backends.cpu.ops.pointwise import Finish, multiplying_rows
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
-
-GROUP = 24  # images that share a pass over prepared weights
 
 
 def bind(resources: Resources, operands: Operands) -> Op:
@@ -28,7 +25,8 @@ def bind(resources: Resources, operands: Operands) -> Op:
         x, planes = resources.zeros(x.shape), operands.x.reshape(*operands.x.shape[:2], -1)
         forward.append(copying(resources, planes, x.reshape(planes.shape), Role.BY_IMAGE))
     if not operands.training and if_pairs_pay(resources, *weights.shape).mixed:
-        return Op(forward + _scoring(resources, x, weights, bias, relu, y))
+        # Weights that do not change are paired once. For a single batch, that would cost what it saves.
+        return Op(forward + multiplying_rows(resources, x, weights.T, Finish(y, bias, relu)))
     forward.append(multiplying(resources, Product(x, weights.T, y[:, None], bias=bias, relu=relu)))
     if operands.dy is None:
         return Op(forward)
@@ -41,38 +39,6 @@ def bind(resources: Resources, operands: Operands) -> Op:
         multiplying(resources, to_weights, Role.GRADIENT, split_rows=True),
     ]
     return Op(forward, backward if operands.dx is None else backward + _to_inputs(resources, operands))
-
-
-def _scoring(
-    resources: Resources, x: Floats, weights: Floats, bias: Floats, relu: bool, y: Floats
-) -> list[Stage]:
-    """Weights that do not change are paired once. For a single batch, that would cost what it saves."""
-    stage, prepared = preparing(resources, weights.T[:, None, None], UNCHANGED, GROUP)
-    buffers = tuple(resources.per_task(GROUP, resources.padded(each)) for each in weights.shape[::-1])
-    arguments = x, prepared, bias[None], relu, y, buffers, room_for_rows(resources, GROUP, x.shape[1])
-    return [stage, resources.by_image(score_rows, *arguments, grain=GROUP)]
-
-
-def score_rows(
-    piece: Piece,
-    x: Floats,
-    weights: Prepared,
-    bias: Floats,
-    relu: bool,
-    y: Floats,
-    buffers: tuple[Floats, Floats],
-    pairs: Factor,
-) -> None:
-    (inputs, sums), width = [each[piece.task] for each in buffers], 4 * weights.unit.lanes
-    for start in range(piece.first, piece.last, GROUP):
-        count = min(GROUP, piece.last - start)
-        for row in range(count):
-            for part in blocks(x.shape[1], width):
-                inputs[row, part] = x[start + row, part]
-        multiply(inputs, count, own(pairs, piece.task), weights, 0, sums)
-        for row in range(count):
-            for part in blocks(y.shape[1], width):
-                y[start + row, part] = rectified(sums[row, part] + bias[0, part], relu)
 
 
 def _needs_reordering(operands: Operands) -> bool:

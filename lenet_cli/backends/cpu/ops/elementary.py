@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lenet_cli.backends.cpu.compiler.language import Tile, where
+from lenet_cli.model.layers.activations import polynomial
 
 LN2 = math.log(2)
 LN2_HIGH = round(LN2 * 2**12) / 2**12  # so short that its product with any exponent is exact
@@ -22,7 +23,7 @@ def exp(x: Tile) -> Tile:
     n = rounded - ROUNDER
     r = clamped - n * LN2_HIGH - n * (LN2 - LN2_HIGH)
     power_of_two = ((rounded.view(np.int32) + 127) << 23).view(np.float32)
-    return where(x < -87, 0, _polynomial(EXP_SERIES, r) * power_of_two)
+    return where(x < -87, 0, polynomial(EXP_SERIES, r) * power_of_two)
 
 
 def logistic2(x: Tile) -> Tile:
@@ -30,7 +31,7 @@ def logistic2(x: Tile) -> Tile:
     clamped = where(x < -60, -60, x)
     clamped = where(clamped > 60, 60, clamped)
     rounded = clamped + ROUNDER
-    fraction = _polynomial(EXP2_SERIES, clamped - (rounded - ROUNDER))
+    fraction = polynomial(EXP2_SERIES, clamped - (rounded - ROUNDER))
     return 1 / (1 + (fraction.view(np.int32) + (rounded.view(np.int32) << 23)).view(np.float32))
 
 
@@ -39,11 +40,4 @@ def log(x: np.float64) -> Tile:
     n = (x.view(np.int64) - SQRT_HALF_BITS) >> 52
     m = (x.view(np.int64) - (n << 52)).view(np.float64)
     s = (m - 1) / (m + 1)
-    return where(x > 0, n * LN2 + 2 * s * _polynomial(ATANH_SERIES, s * s), x)
-
-
-def _polynomial(coefficients: tuple[float, ...], x: Tile) -> Tile:
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = total * x + coefficient
-    return total
+    return where(x > 0, n * LN2 + 2 * s * polynomial(ATANH_SERIES, s * s), x)

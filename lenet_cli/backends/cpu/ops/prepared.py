@@ -81,12 +81,16 @@ def multiply(
 ) -> None:
     """The first `used` rows of out = left @ right[position]. Both have rows of whole vectors."""
     factor = by_rows(left, used, right.channels, room, right.unit.lanes)
-    _, panels, depth, width = right.values.shape
-    # Fetched meanwhile: the next position, or, where that would not fit the cache, the next panel.
-    ahead = right.values.strides[0 if panels * depth * width <= CACHED else 1] // 4
+    width = right.values.shape[3]
     for part in blocks(out.shape[1], width):
-        panel = _panel(right, position, part.start // width)
-        matmul(factor, panel, out[:, part], right.unit, used=used, ahead=ahead)
+        multiply_panel(factor, used, right, position, part.start // width, out[:, part])
+
+
+def multiply_panel(left: Factor, used: int, right: Prepared, position: int, panel: int, out: Floats) -> None:
+    """Fetched meanwhile: the next position, or, where that would not fit the cache, the next panel."""
+    _, panels, depth, width = right.values.shape
+    ahead = right.values.strides[0 if panels * depth * width <= CACHED else 1] // 4
+    matmul(left, _panel(right, position, panel), out, right.unit, used=used, ahead=ahead)
 
 
 def _panel(prepared: Prepared, position: int, panel: int) -> Factor:

@@ -41,6 +41,13 @@ def channels_last(activation: Array) -> Array:
     return activation.transpose(0, 2, 3, 1)
 
 
+def by_place(activation: Array) -> Array:
+    """(images, places, channels); or None, for none."""
+    if activation is None:
+        return None
+    return channels_last(activation).reshape(len(activation), -1, activation.shape[1])
+
+
 @dataclass(frozen=True)
 class Resources:
     unit: VectorUnit

@@ -4,22 +4,26 @@ enum Smooth { TANH, SIGMOID, GELU };
 
 __device__ float logistic(float x) { return 0.5f + 0.5f * tanhf(0.5f * x); }
 
-// GELU is x times this gate. scale and cubic are its two constants.
-__device__ float gelu_gate(float x, float scale, float cubic) { return logistic(scale * x * (1 + cubic * x * x)); }
+// GELU is x times the logistic of x times a polynomial in x * x, whose highest power comes first.
+#define SERIES float a, float b, float c, float d, float e
 
-KERNEL smooth(const float* x, unsigned kind, float scale, float cubic, unsigned count, float* y) {
+__device__ float quartic(float u, SERIES) { return (((a * u + b) * u + c) * u + d) * u + e; }
+
+__device__ float gelu_gate(float x, SERIES) { return logistic(x * quartic(x * x, a, b, c, d, e)); }
+
+KERNEL smooth(const float* x, unsigned kind, SERIES, unsigned count, float* y) {
     unsigned i = thread_index();
     if (i >= count) return;
-    y[i] = kind == TANH ? tanhf(x[i]) : kind == SIGMOID ? logistic(x[i]) : x[i] * gelu_gate(x[i], scale, cubic);
+    y[i] = kind == TANH ? tanhf(x[i]) : kind == SIGMOID ? logistic(x[i]) : x[i] * gelu_gate(x[i], a, b, c, d, e);
 }
 
-KERNEL smooth_backward(const float* x, const float* y, const float* dy, unsigned kind, float scale, float cubic,
-                       unsigned count, float* dx) {
+KERNEL smooth_backward(const float* x, const float* y, const float* dy, unsigned kind, SERIES, unsigned count,
+                       float* dx) {
     unsigned i = thread_index();
     if (i >= count) return;
     if (kind == GELU) {
-        float gate = gelu_gate(x[i], scale, cubic);
-        dx[i] = dy[i] * (gate + x[i] * gate * (1 - gate) * scale * (1 + 3 * cubic * x[i] * x[i]));
+        float gate = gelu_gate(x[i], a, b, c, d, e), slope = quartic(x[i] * x[i], 9 * a, 7 * b, 5 * c, 3 * d, e);
+        dx[i] = dy[i] * (gate + x[i] * gate * (1 - gate) * slope);
     } else {
         dx[i] = dy[i] * (kind == TANH ? 1 - y[i] * y[i] : y[i] * (1 - y[i]));
     }

@@ -1,6 +1,7 @@
-"""The published ResNet-18. The tests of its real weights download them once."""
+"""The published networks. The tests of ResNet-18's real weights download them once."""
 
 import hashlib
+import math
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -15,20 +17,19 @@ from PIL import Image
 
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.model.folding import folded
 from lenet_cli.model.record import Record
-from lenet_cli.storage import resnet
+from lenet_cli.storage.published import PUBLISHED, load_published
 from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import write
 from tests.support.commands import ROOT, tiny
 
-SPEC = Record((3, 224, 224))
+SPEC, RESNET = Record((3, 224, 224)), PUBLISHED["resnet18"].file
 
 
 @pytest.fixture
 def published():
     try:
-        return resnet.PUBLISHED.fetch()
+        return RESNET.fetch()
     except LenetError as error:
         if os.environ.get("LENET_TEST_DOWNLOAD"):
             raise
@@ -41,22 +42,49 @@ def pattern(kind, seed):
     return Image.fromarray(cells).resize((300, 224), Image.Resampling.BICUBIC)
 
 
-def test_the_real_weights_give_pytorchs_outputs(published):
+def assert_gives_pytorchs_features(path, side, tolerance, precision="float32"):
     torch = pytest.importorskip("torch")
-    from safetensors.torch import load_file
+    from benchmarks.pytorch_photos import network_in
 
-    from benchmarks.pytorch_photos import resnet18
+    pictures = [np.asarray(pattern(kind, 0).resize((side, side))) for kind in ("stripes", "blobs")]
+    images, weights = np.stack(pictures).transpose(0, 3, 1, 2), load_published(path, Record((3, side, side)))
+    expected = network_in(path, torch.float32)(torch.from_numpy(images) / 255).numpy()
+    context = InferenceContext.of(CpuBackend(2, precision=precision), weights, images)
+    ((_, rows),) = context.batches(with_features=True)
+    assert np.abs(rows[:, weights.model.classes :] - expected).max() < tolerance * np.abs(expected).max()
 
-    images = np.stack([np.asarray(pattern(kind, 0))[:, :224] for kind in ("stripes", "blobs")]).transpose(
-        0, 3, 1, 2
-    )
-    tensors = load_file(published)
-    expected = (
-        resnet18(tensors)(torch.from_numpy(images) / 255) @ tensors["fc.weight"].T + tensors["fc.bias"]
-    ).numpy()
-    backend, weights = CpuBackend(2), resnet.load_resnet(published, SPEC)
-    found = InferenceContext(backend, backend.place(folded(weights)), images).scores()
-    assert np.abs(found - expected).max() < 1e-4 * np.abs(expected).max()
+
+def test_the_real_resnet_gives_pytorchs_outputs(published):
+    assert_gives_pytorchs_features(published, 224, 1e-4)
+
+
+@pytest.mark.skipif(not os.environ.get("LENET_TEST_CONVNEXT"), reason="it downloads 178 MB")
+@pytest.mark.parametrize("precision", ["float32", "mixed"])
+def test_the_real_convnext_gives_pytorchs_outputs(precision):
+    assert_gives_pytorchs_features(PUBLISHED["convnext_tiny"].file.fetch(), 192, 1e-3, precision)
+
+
+def random_convnext():
+    """With timm's names and shapes, and no class layer."""
+    shapes, widths = {"stem.0": (96, 3, 4, 4), "stem.1": (96,), "head.norm": (768,)}, (96, 192, 384, 768)
+    for stage, (width, depth) in enumerate(zip(widths, (3, 3, 9, 3), strict=True)):
+        parts = {"downsample.0": (width // 2,), "downsample.1": (width, width // 2, 2, 2)} if stage else {}
+        block = {"conv_dw": (width, 1, 7, 7), "norm": (width,), "gamma": (width,)}
+        block |= {"mlp.fc1": (4 * width, width), "mlp.fc2": (width, 4 * width)}
+        parts |= {f"blocks.{number}.{name}": each for number in range(depth) for name, each in block.items()}
+        shapes |= {f"stages.{stage}.{name}": shape for name, shape in parts.items()}
+    random, tensors = np.random.default_rng(0), {}
+    for name, shape in shapes.items():
+        weight = (random.random(shape, np.float32) - 0.5) * (3 / math.prod(shape[1:]) ** 0.5)
+        bias = random.random(shape[0], np.float32) - 0.5
+        tensors |= {name: weight} if "gamma" in name else {f"{name}.weight": weight, f"{name}.bias": bias}
+    return tensors
+
+
+def test_a_convnext_in_bfloat16_and_without_its_class_layer_gives_pytorchs_outputs():
+    tensors = {name: each.astype(ml_dtypes.bfloat16) for name, each in random_convnext().items()}
+    safetensors.numpy.save_file(tensors, "own.safetensors")
+    assert_gives_pytorchs_features(Path("own.safetensors"), 64, 1e-4)
 
 
 def test_from_a_folder_to_a_prediction(published, cli):
@@ -102,7 +130,7 @@ def test_another_file_may_have_trained_on_anything_and_grey_arrays_will_do(publi
     [
         (lambda tensors: tensors.pop("layer3.0.bn1.bias"), "no tensor layer3.0.bn1.bias"),
         (lambda tensors: tensors.update({"conv1.weight": np.zeros((64, 1, 7, 7), "f4")}), "another shape"),
-        (lambda tensors: tensors.update({"layer1.2.conv1.weight": np.zeros(1, "f4")}), "more blocks"),
+        (lambda tensors: tensors.update({"layer1.2.conv1.weight": np.zeros(1, "f4")}), "more layers"),
     ],
 )
 def test_another_network_is_refused(published, damage, words):
@@ -110,7 +138,7 @@ def test_another_network_is_refused(published, damage, words):
     damage(tensors)
     safetensors.numpy.save_file(tensors, "other.safetensors")
     with pytest.raises(LenetError, match=words):
-        resnet.load_resnet(Path("other.safetensors"), SPEC)
+        load_published(Path("other.safetensors"), SPEC)
 
 
 def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once(tmp_path):
@@ -121,7 +149,7 @@ def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once
             self.send_response(200)
             for header in (
                 ("ETag", "a" * 64),
-                ("X-Repo-Commit", resnet.PUBLISHED.revision),
+                ("X-Repo-Commit", RESNET.revision),
                 ("Content-Length", 7),
             ):
                 self.send_header(*header)
@@ -135,8 +163,8 @@ def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once
     def fetch(content=b"weights", **settings):
         code = (
             "import logging; logging.basicConfig(level='INFO')\n"
-            "from lenet_cli.storage.resnet import PUBLISHED\n"
-            f"print(PUBLISHED._replace(sha256='{hashlib.sha256(content).hexdigest()}').fetch().read_text())"
+            "from lenet_cli.storage.published import PUBLISHED\nfile = PUBLISHED['resnet18'].file\n"
+            f"print(file._replace(sha256='{hashlib.sha256(content).hexdigest()}').fetch().read_text())"
         )
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "hub"} | settings
         settings |= {"LENET_CACHE": "cache", "no_proxy": "127.0.0.1", "PYTHONPATH": str(ROOT)}

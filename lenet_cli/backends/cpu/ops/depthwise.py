@@ -1,0 +1,137 @@
+"""Depthwise convolution, and the scale that no product has fused.
+
+A tile is a run of outputs in one row, for one vector of channels. A row's columns are written out in the
+code, so that no tap is spent on padding. The input's gradient is the same kernel, walking backwards.
+"""
+
+import functools
+from typing import NamedTuple
+
+from lenet_cli.backends.buffers import Operands
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, Tile, blocks, stack, zeros
+from lenet_cli.backends.cpu.ops.layout import copying
+from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, even_size
+from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.backends.matching import Op
+from lenet_cli.model.layers.conv import Sliding
+
+
+class Walk(NamedTuple):
+    size: int
+    stride: int
+    padding: int
+    lanes: int
+    backwards: bool = False  # from the outputs' gradient to the inputs'
+
+
+def bind(resources: Resources, operands: Operands) -> Op:
+    layer, (weights, *bias), (lanes, registers) = operands.nodes[0].layer, operands.parameters, resources.unit
+    assert isinstance(layer, Sliding)
+    x, walk = channels_last(operands.x), Walk(layer.size, layer.stride, layer.padding, lanes)
+    channels, run = len(weights), 3 * registers // 8
+    kernels = resources.weight_rows(layer.size, layer.size, channels)[..., :channels]
+    forward = [
+        copying(resources, _taps_first(weights, layer.size), kernels, Role.PREPARES),
+        resources.by_image(
+            slide, x, kernels, bias[0] if bias else None, channels_last(operands.y), walk, run
+        ),
+    ]
+    if operands.dy is None:
+        return Op(forward)
+    dy, (d_weights, *d_bias) = channels_last(operands.dy), operands.gradients
+    gradients = _taps_first(d_weights, layer.size), d_bias[0] if d_bias else None
+    backward = [Stage(sum_taps, ceil_divide(channels, lanes), (x, dy, *gradients, walk), Role.GRADIENT)]
+    if operands.dx is not None:
+        dx, back = channels_last(operands.dx), walk._replace(backwards=True)
+        backward.append(resources.by_image(slide, dy, kernels, None, dx, back, run))
+    return Op(forward, backward)
+
+
+def _taps_first(weights: Floats, size: int) -> Floats:
+    return weights.reshape(-1, size, size).transpose(1, 2, 0)
+
+
+def slide(
+    piece: Piece, x: Floats, kernels: Floats, bias: Floats | None, y: Floats, walk: Walk, most: int
+) -> None:
+    """Activations are (images, rows, columns, channels), and `kernels` is (size, size, channels)."""
+    (_, rows, columns, channels), (_, height, width, _) = y.shape, x.shape
+    for image in range(piece.first, piece.last):
+        for row in range(rows):
+            for part in blocks(channels, walk.lanes):
+                for first, last in _runs(columns, most):
+                    sums = zeros(y[image, row, first:last, part].shape) + (0 if bias is None else bias[part])
+                    for down in range(walk.size):
+                        source, is_there = _meets(row, down, height, walk)
+                        if is_there:
+                            line, taps = x[image, source, :, part], kernels[down, :, part]
+                            sums = stack(
+                                [
+                                    _add(total, line, taps, _taps_of(first + place, width, walk))
+                                    for place, total in enumerate(sums)
+                                ]
+                            )
+                    y[image, row, first:last, part] = sums
+
+
+def sum_taps(piece: Piece, x: Floats, dy: Floats, d_taps: Floats, d_bias: Floats | None, walk: Walk) -> None:
+    """The items are vectors of channels."""
+    (_, rows, columns, channels), (_, height, width, _) = dy.shape, x.shape
+    for part in blocks(channels, walk.lanes):
+        if piece.first <= part.start // walk.lanes < piece.last:
+            for down in range(walk.size):
+                sums = zeros(d_taps[down, :, part].shape)
+                for line in range(len(dy) * rows):
+                    image, row = divmod(line, rows)
+                    source, is_there = _meets(row, down, height, walk)
+                    if is_there:
+                        seen, gradient = x[image, source, :, part], dy[image, row, :, part]
+                        sums += stack(
+                            [
+                                _add(
+                                    zeros(total.shape), seen, gradient, _outputs_of(tap, columns, width, walk)
+                                )
+                                for tap, total in enumerate(sums)
+                            ]
+                        )
+                d_taps[down, :, part] = sums
+            if d_bias is not None:
+                total = zeros(d_bias[part].shape)
+                for line in range(len(dy) * rows):
+                    for column in range(columns):
+                        total += dy[line // rows, line % rows, column, part]
+                d_bias[part] = total
+
+
+def _meets(place: int, tap: int, length: int, walk: Walk) -> tuple[int, bool]:
+    """What a tap joins a row or a column to, and whether that is one of `length`."""
+    if not walk.backwards:
+        other = place * walk.stride + tap - walk.padding
+        return other, 0 <= other < length
+    other, between = divmod(place + walk.padding - tap, walk.stride)
+    return other, between == 0 and 0 <= other < length
+
+
+def _add(total: Tile, a: Floats, b: Floats, pairs: tuple[tuple[int, int], ...]) -> Tile:
+    for in_a, in_b in pairs:
+        total += a[in_a] * b[in_b]
+    return total
+
+
+@functools.cache
+def _runs(columns: int, most: int) -> tuple[tuple[int, int], ...]:
+    return tuple((run.start, run.stop) for run in blocks(columns, even_size(columns, most)))
+
+
+@functools.cache
+def _taps_of(column: int, width: int, walk: Walk) -> tuple[tuple[int, int], ...]:
+    """Each column that it meets, with the tap."""
+    found = ((*_meets(column, tap, width, walk), tap) for tap in range(walk.size))
+    return tuple((other, tap) for other, is_there, tap in found if is_there)
+
+
+@functools.cache
+def _outputs_of(tap: int, columns: int, width: int, walk: Walk) -> tuple[tuple[int, int], ...]:
+    """Each input that it meets, with the output."""
+    found = ((*_meets(column, tap, width, walk), column) for column in range(columns))
+    return tuple((other, column) for other, is_there, column in found if is_there)
