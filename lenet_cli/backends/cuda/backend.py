@@ -165,7 +165,9 @@ class CudaBackend(Backend):
                     launch.run()
 
         # The libraries load kernels and allocate on first use, which must not happen in a capture.
-        changed = state.parameters, state.statistics, state.gradient, state.moments, feed.losses, feed.cursor
+        changed = [feed.losses, feed.cursor]
+        if state.gradient is not None:
+            changed += state.parameters, state.statistics, state.gradient, state.moments
         saved = [self.read(array) for array in changed]
         with self.running():
             run_eagerly()
