@@ -36,7 +36,9 @@ def heat_map(weights: Weights, image: Array, answer: int) -> Array | None:
     evidence = (found[chosen.position][0] * gradients[chosen.position])[0].sum(axis=0)
     first, step = _places(model, chosen)
     down, across = (
-        np.maximum(0, 1 - abs((np.arange(pixels)[:, None] - first) / step - np.arange(cells)))
+        np.maximum(
+            0, 1 - abs(((np.arange(pixels) - first) / step).clip(0, cells - 1)[:, None] - np.arange(cells))
+        )
         for pixels, cells in zip(image.shape[1:], evidence.shape, strict=True)
     )
     heat = down @ evidence.clip(0) @ across.T

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lenet_cli.datasets.classes import has_classes_of
 from lenet_cli.datasets.dataset import Dataset, describe
 from lenet_cli.datasets.loading import Loaded
 from lenet_cli.datasets.order import is_sorted, of_each_class
@@ -15,6 +16,7 @@ from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
 from lenet_cli.model.layers import Conv, Layer, MaxPool
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
+from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.training.options import Options, with_preset
@@ -28,14 +30,20 @@ _SAMPLE_VALUES = 1 << 22
 _LOPSIDED = 0.15  # digits give 0.6 or more, and CIFAR-10 about 0
 
 
-def adapted(options: Options, given: Mapping[str, Any], loaded: Loaded, is_new: bool) -> Options:
+def adapted(options: Options, given: Mapping[str, Any], loaded: Loaded, start: StartingPoint) -> Options:
     training, images = loaded.data.training, len(loaded.pool)
-    if is_new and training and "model" not in given:
+    if start.is_new and training and "model" not in given:
         options = replace(options, model=fitted_model(options.model, training.shape))
     if not (training and images):
         return options
     if options.ridge:
-        return replace(options, batch_size=images)
+        forgets = (loaded.seen.absent or not loaded.seen.complete) and "ridge" not in given
+        if not (forgets and start.weights and has_classes_of(training, start.weights)):
+            return options
+        log.info(
+            f"The last layer knows other images, so it takes steps; {flag('ridge', True)} would forget them"
+        )
+        options = replace(options, ridge=False)
     if "batch_size" not in given and images < options.batch_size:
         log.info(f"There are only {images:,} training images, so each batch takes them all")
         options = replace(options, batch_size=images)

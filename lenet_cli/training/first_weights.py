@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import largest_batch
-from lenet_cli.datasets.classes import has_classes_of
+from lenet_cli.datasets.classes import has_classes_of, trained_classes
 from lenet_cli.datasets.dataset import Data, describe
 from lenet_cli.datasets.fitting import with_classes
 from lenet_cli.datasets.loading import Loaded
@@ -41,6 +41,11 @@ def first_weights(options: Options, sources: Sources, start: StartingPoint, load
     """With their record, and with the layers frozen that the options name."""
     data, trains = loaded.data, options.trains and not start.checkpoint
     network = start.network(data.shape)
+    if network and start.adapts and not (options.trains or trained_classes(network)):
+        raise LenetError(
+            f"{flag('init_from')}: the network has no trained class layer, so it cannot answer yet; "
+            "let it train on your images"
+        )
     is_adapted = network and start.adapts and data.training and not has_classes_of(data.training, network)
     record = with_classes(loaded.record, data, None if is_adapted else network, sources, trains)
     if not network:

@@ -8,7 +8,17 @@ from lenet_cli.storage.outputs import numbered
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import training_command
 from lenet_cli.system.paths import user_path
-from lenet_cli.training.options import HARDWARE, LENGTHS, RECIPE, REMEMBERED, SOURCES, STARTING, Options
+from lenet_cli.training.options import (
+    HARDWARE,
+    LENGTHS,
+    RECIPE,
+    REMEMBERED,
+    SOURCES,
+    STARTING,
+    STEPPING,
+    Options,
+    asking_for_steps,
+)
 
 _UNSTORED = "save_data", "weights_dir", "log", "split_dense"  # a checkpoint has no path, and fits any ranks
 
@@ -42,6 +52,8 @@ def to_train_on(checkpoint: Checkpoint, given: Mapping[str, Any]) -> str:
     if asked == unit and asked in given and flags[asked] > done:  # that is the length of both runs together
         flags[asked] -= done
     flags |= {name: None for name in LENGTHS if name != asked}
+    if flags["ridge"]:
+        flags |= dict.fromkeys(["ridge"] if asking_for_steps(given, flags) else STEPPING)
     if checkpoint.data_fingerprint is None and not flags["test_images"]:  # none can be held out
         flags["classify"] = 0
     old, new = user_path(given["resume"]), user_path(given.get("checkpoint", given["resume"]))

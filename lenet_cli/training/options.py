@@ -236,8 +236,10 @@ class Options:
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 RECIPE = tuple(name for name, each in FLAGS.items() if each.group in (MODEL, SOLVER) and name != "preset")
-# Giving one of these takes the choice of a recipe into one's own hands.
+# With any of these, a run is no longer the plain one.
 CHOICES = frozenset(RECIPE) - {"random_seed", "precision"}
+# Giving one of these takes the choice of a recipe into one's own hands. Any recipe can follow the others.
+OWN_RECIPE = CHOICES - {"ridge", "balance", "validation", "keep_best", "patience"}
 # Those that ask for steps, where a preset would solve for the last layer.
 STEPPING = {name for name in CHOICES if FLAGS[name].group == SOLVER} - {"ridge", "balance", "validation"}
 DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
@@ -271,17 +273,16 @@ def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
         preset = {name: value for name, value in preset.items() if name not in LENGTHS}
     if "init_from" in given:  # which brings its own
         preset.pop("model", None)
-    stepping = [name for name in given if name in STEPPING and given[name] is not False]
-    if (preset | dict(given)).get("freeze") != "all":
-        stepping.append("freeze")
-    if stepping and given.get("ridge"):
-        cure = (
-            f"give {flag('freeze', 'all')}" if stepping[0] == "freeze" else f"leave out {flag(stepping[0])}"
-        )
-        raise LenetError(f"{flag('ridge', True)} takes no steps, and changes only the last layer; {cure}")
-    if stepping:
+    if asking_for_steps(given, preset):
         preset.pop("ridge", None)
     return preset | dict(given)
+
+
+def asking_for_steps(given: Mapping[str, Any], preset: Mapping[str, Any]) -> str | None:
+    """The first flag that rules out solving for the last layer."""
+    if given.get("freeze", preset.get("freeze")) != "all":
+        return "freeze"
+    return next((name for name in given if name in STEPPING and given[name] is not False), None)
 
 
 def idle_flags(options: Options, given: Mapping[str, Any], validates: bool) -> list[str]:
@@ -297,6 +298,7 @@ def idle_flags(options: Options, given: Mapping[str, Any], validates: bool) -> l
         ("beta1", "beta2"): (f"{flag('optimizer', 'adam')} or adamw", options.optimizer != "sgd"),
         ("augment_strength",): (f"{flag('augment')}", options.augment),
         ("validate_every",): (f"{flag('validation')}", validates),
+        ("log", "validate_every", "checkpoint_every"): (flag("ridge", False), not options.ridge),
         ("checkpoint_every",): (f"{flag('checkpoint')}", options.checkpoint),
     }
     return [

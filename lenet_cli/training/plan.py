@@ -119,10 +119,11 @@ def make_plan(options: Options, start: StartingPoint, loaded: Loaded, weights: W
                     f"{flag(name)}: {pixels} pixels is too much for images of {describe(data.shape)}; "
                     f"give less than {side}"
                 )
-        sampler, iterations = Sampler(pool, data.training.labels, options), options.iterations
         if options.ridge:
-            iterations = 0
-        elif options.epochs is not None:
+            options = replace(options, batch_size=min(options.batch_size, len(pool)))
+        sampler = Sampler(pool, data.training.labels, options)
+        iterations = 0 if options.ridge else options.iterations
+        if options.epochs is not None and not options.ridge:
             if options.epochs * sampler.steps_per_epoch > INT32:
                 raise LenetError(
                     f"{flag('epochs')}: {options.epochs:g} is more than {INT32:,} steps; give fewer"

@@ -14,7 +14,7 @@ from lenet_cli.datasets.samples import Layout
 from lenet_cli.datasets.sources import Needs, Sources, asked_record
 from lenet_cli.model.record import Record
 from lenet_cli.system.flags import flag
-from lenet_cli.training.options import CHOICES
+from lenet_cli.training.options import CHOICES, OWN_RECIPE
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,14 @@ def is_original_job(given: Mapping[str, Any], layout: Layout) -> bool:
 
 
 def leaves_choice(given: Mapping[str, Any], layout: Layout) -> bool:
-    return not (_is_idx(layout) or given.keys() & {"preset", "resume", *CHOICES})
+    if _is_idx(layout) or given.keys() & {"preset", "resume", "model"}:
+        return False
+    if own := sorted(given.keys() & OWN_RECIPE):
+        log.info(
+            f"With {flag(own[0])}, no recipe is chosen, and the other settings are the original sample's; "
+            f"add a {flag('preset')} to start from one"
+        )
+    return not own
 
 
 def choose_recipe(

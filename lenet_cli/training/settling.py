@@ -22,6 +22,7 @@ from lenet_cli.training.options import (
     SOURCES,
     STARTING,
     Options,
+    asking_for_steps,
     checked,
     with_preset,
 )
@@ -82,12 +83,23 @@ def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) ->
     return replace(options, random_seed=int(ranks.from_first(seed)[0]))
 
 
+def check_ridge(options: Options, given: dict[str, Any]) -> None:
+    if options.ridge and (rival := asking_for_steps(given, vars(options))):
+        cure = f"give {flag('freeze', 'all')}" if rival == "freeze" else f"leave out {flag(rival)}"
+        raise LenetError(f"{flag('ridge', True)} takes no steps, and changes only the last layer; {cure}")
+
+
 def _continued(checkpoint: Checkpoint, given: dict[str, Any]) -> dict[str, Any]:
     stored = {
         name: value for name, value in checked(checkpoint.options).items() if name in (*RECIPE, *REMEMBERED)
     }
     if given.get("random_seed", 0) < 0:
         given = {name: value for name, value in given.items() if name != "random_seed"}
+    if stored.get("ridge") and given.keys() & LENGTHS:
+        raise LenetError(
+            f"{given['resume']} is a finished run that took no steps; "
+            f"train on from its weights with: {to_train_on(checkpoint, given)}"
+        )
     for name in RECIPE:
         if name not in given:
             continue

@@ -30,7 +30,7 @@ from lenet_cli.training.options import Options, checked, idle_flags
 from lenet_cli.training.plan import Plan, make_plan, sources_of, wishes_of
 from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.recipes import choose_recipe, is_original_job, leaves_choice
-from lenet_cli.training.settling import settle_options, starting_point
+from lenet_cli.training.settling import check_ridge, settle_options, starting_point
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,8 @@ def set_up(
         options = settle_options(given, start, ranks)
         sources = replace(sources, image_size=options.image_size)
     options = replace(options, **vars(sources))
+    if not checkpoint:
+        check_ridge(options, given)
     needs = needs._replace(streams=options.has_fixed_features or not options.trains)
 
     def divided(data: Data) -> Division:
@@ -89,7 +91,7 @@ def set_up(
             raise LenetError(f"{problem}; name others with {flag('test_images')}", Exit.BAD_TEST_DATA)
         log.warning(problem)
     if not (checkpoint or is_original_job(given, layout)):
-        options = adapted(options, given, loaded, start.is_new)
+        options = adapted(options, given, loaded, start)
 
     record = replace(loaded.record, tta=options.tta)
     if measures:

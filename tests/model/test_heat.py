@@ -36,3 +36,12 @@ def test_any_convolution_gives_a_map(layers):
 def test_dense_layers_give_none():
     image = np.zeros((1, 8, 8), np.uint8)
     assert heat_map(initialise(Model.build("mlp", image.shape, 3), "he", 0), image, 1) is None
+
+
+def test_the_far_corner_can_be_hottest():
+    weights = initialise(Model.build("conv1x1s4,gap", (1, 24, 24), 2), "he", 0)
+    weights.parameters[:] = 0
+    weights.tensors()["conv1"][:] = weights.tensors()["ip1"][0] = 1
+    image = np.zeros((1, 24, 24), np.uint8)
+    image[:, 18:, 18:] = 255
+    assert heat_map(weights, image, 0)[-1, -1] == 1

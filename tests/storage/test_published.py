@@ -122,6 +122,7 @@ def test_another_file_may_have_trained_on_anything_and_grey_arrays_will_do(publi
     )
     assert cli(*flags, f"--init_from={published}").status == 0
     assert cli(*flags, "--init_from=own.safetensors").refused(3, "no record", "--test_images")
+    assert cli(*flags, "--iterations=0", "--classify=0", "--save_data").refused(1, "no trained class layer")
     assert "conv512x3same in res8" in cli("info", "--preset=photos").out
 
 

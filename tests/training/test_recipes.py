@@ -41,7 +41,9 @@ def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags, caplog):
     (line,) = [each for each in caplog.messages if each.startswith("Recipe")]
     assert line.endswith(" ".join(f'{name}="{value}"' for name, value in flags.items()))
     assert chosen.options == plan_for(*data, random_seed=1, **flags).options
-    assert plan_for(*data, precision="float32").options.preset == flags["preset"]
+    assert (
+        plan_for(*data, precision="float32", balance=True, validation=0.1).options.preset == flags["preset"]
+    )
 
 
 @pytest.mark.parametrize("form", ["pictures", "arrays"])
@@ -63,13 +65,14 @@ def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeyp
     assert (info["data"]["recipe"], info["input_shape"]) == ({"preset": "photos_best"}, [3, 192, 192])
 
 
-def test_idx_files_a_training_flag_and_the_original_preset_keep_the_original_settings():
+def test_idx_files_a_training_flag_and_the_original_preset_keep_the_original_settings(caplog):
     assert set_up({"data_dir": TINY}, Ranks()).options.preset is None
     for flags in ({"preset": "original"}, {"learning_rate": 0.01}):
         plan = plan_for(*tiny(), **flags)
         assert (plan.iterations, plan.options.optimizer) == (1000, "sgd") and plan.weights.model.has_layers(
             "lenet"
         )
+    assert sum("no recipe is chosen" in each for each in caplog.messages) == 1
 
 
 def test_sorted_images_are_shuffled_and_a_batch_shrinks_but_not_in_the_original_job():

@@ -57,3 +57,23 @@ def test_a_checkpoint_holds_the_solved_network(base):
 def test_flags_that_ask_for_steps_contradict_it(base, cli):
     assert cli(*PLAIN, "--init_from=base", "--ridge").refused(1, "--freeze=all")
     assert cli(*PLAIN, "--init_from=base", "--freeze=all", "--ridge", "--epochs=2").refused(1, "--epochs")
+
+
+def test_a_solved_run_says_how_to_train_on(base, cli):
+    assert (
+        cli(
+            *PLAIN, "--preset=photos", "--init_from=base", "--noshuffle", "--ridge", "--checkpoint=run"
+        ).status
+        == 0
+    )
+    assert cli("--resume=run", "--ridge").status == 0
+    words = cli("--resume=run", "--epochs=1").err.rpartition("with: lenet-train ")[2].split()
+    assert cli(*words, "--json").json["iterations"] > 0
+
+
+@pytest.mark.parametrize(("images", "solves"), [(slice(300), True), (slice(200, 300), False)])
+def test_a_preset_does_not_forget_images_that_are_not_at_hand(images, solves):
+    flags = {"model": "conv8x5s2,relu,pool2", "iterations": 1, "classify": 0, "backend": "reference"}
+    lenet_cli.train([each[:200] for each in tiny()], **flags).network.save("first")
+    flags = {"preset": "photos", "init_from": "first", "backend": "reference", "classify": 0}
+    assert lenet_cli.train([each[images] for each in tiny()], **flags).flags["ridge"] == solves
