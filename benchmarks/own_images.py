@@ -58,7 +58,7 @@ def mean(values):
 
 def photos(name):
     """Trained on the training folder alone, so that the test folder has no part in the calibration."""
-    reported, true, calibration, seconds, unsure = [], [], [], [], []
+    reported, true, calibration, unsure = [], [], [], []
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as saved:
             run = trained(folder_of(name) / "train", saved, seed)
@@ -68,13 +68,12 @@ def photos(name):
                 unsure.append([network.unsure(each).mean() for each in (test_folder("flowers"), digits)])
         is_right = np.array([Path(each["file"]).parent.name == each["label"] for each in answers])
         reported.append(run["test_error"])
-        seconds.append(run["seconds"])
         true.append(1 - is_right.mean())
         calibration.append(calibration_error(np.array([each["confidence"] for each in answers]), is_right))
     strangers = "; of flowers {}, and of digits {}".format(*map(mean, np.transpose(unsure))) if unsure else ""
     return (
-        f"{mean(reported)} reported and {mean(true)} on the test folder, "
-        f"in {statistics.median(seconds):.0f} s. Calibration error {mean(calibration)}. "
+        f"{mean(reported)} reported and {mean(true)} on the test folder. "
+        f"Calibration error {mean(calibration)}. "
         f"Unsure: {mean([float(each['unsure']) for each in answers])}{strangers}"
     )
 
