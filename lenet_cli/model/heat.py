@@ -36,13 +36,17 @@ def heat_map(weights: Weights, image: Array, answer: int) -> Array | None:
     evidence = (found[chosen.position][0] * gradients[chosen.position])[0].sum(axis=0)
     first, step = _places(model, chosen)
     down, across = (
-        np.maximum(
-            0, 1 - abs(((np.arange(pixels) - first) / step).clip(0, cells - 1)[:, None] - np.arange(cells))
-        )
+        _spread((np.arange(pixels) - first) / step, cells)
         for pixels, cells in zip(image.shape[1:], evidence.shape, strict=True)
     )
     heat = down @ evidence.clip(0) @ across.T
     return heat / (heat.max() or 1)
+
+
+def _spread(places: Array, cells: int) -> Array:
+    """Each cell's share of each place. Those at the edges hold for one more step, and then fade."""
+    places = places.clip(0, cells - 1).clip(places - 1, places + 1)
+    return np.maximum(0, 1 - abs(places[:, None] - np.arange(cells)))
 
 
 def _late_map(model: Model) -> Node | None:
