@@ -18,6 +18,7 @@ PARTS = (
     "ops",
     "footprint",
     "photos",
+    "mcu",
     "gpu",
 )
 # PyTorch is fastest when glibc keeps its heap between steps.

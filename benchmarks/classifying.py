@@ -82,7 +82,7 @@ def report(title, weights, images, sizes):
     seconds = alternate(ours | peers, 7)
     peer = fastest(seconds, peers)
     for above, below in [(peer, each) for each in ours] + list(itertools.pairwise(ours)):
-        print(f"{title:24}{f'{above} over {below}':46}{compared(seconds[above], seconds[below])}")
+        print(f"{title:26}{f'{above} over {below}':46}{compared(seconds[above], seconds[below])}")
 
 
 if __name__ == "__main__":

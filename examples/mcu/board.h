@@ -7,7 +7,9 @@
 int open_file(const char *name);
 int read_bytes(int file, void *bytes, uint32_t count); /* 1 if there were so many */
 void print(const char *text);
-void print_number(uint32_t number);
+void print_number(int32_t number);
+
+uint32_t ticks(void); /* of SysTick, since the start */
 
 /* Fills the free stack with a pattern, so that `stack_used` can tell how far later calls have reached. */
 uint32_t *paint_stack(void);

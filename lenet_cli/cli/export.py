@@ -15,6 +15,7 @@ from lenet_cli.training.options import DATA_FLAGS, HARDWARE, SOURCES, checked
 
 if TYPE_CHECKING:
     from lenet_cli.datasets.dataset import Dataset
+    from lenet_cli.exports.integer.reference import Program
     from lenet_cli.model.weights import Weights
     from lenet_cli.storage.starting_point import StartingPoint
 
@@ -71,15 +72,15 @@ def command(out: str, int8: bool | None, **flags: Any) -> None:
         click.echo(line)
 
 
-def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[Path]) -> None:
+def calibrated(
+    given: dict[str, Any], start: "StartingPoint", paths: list[Path]
+) -> tuple["Program", "Weights", Any, "Dataset"]:
+    """The integer program that is to be written to `paths`, its network, calibration images and test set."""
     from lenet_cli.exports.integer.plan import Plan
     from lenet_cli.exports.integer.rounding import quantise
-    from lenet_cli.exports.integer.source import to_c
     from lenet_cli.inference.calibration import calibration_images, training_set
     from lenet_cli.inference.evaluation import set_up_evaluation
-    from lenet_cli.model.forward import in_batches
-    from lenet_cli.storage.outputs import check_outputs, write_outputs
-    from lenet_cli.system.progress import progress
+    from lenet_cli.storage.outputs import check_outputs
 
     if start.weights:
         Plan.of(start.weights.model)  # refuses a layer before any data is read
@@ -92,8 +93,17 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
         weights = replace(weights, record=replace(weights.record, preparation=loaded.record.preparation))
     images = calibration_images(weights, training, test)
     log.info(f"Calibrating on {len(images):,} images from {training.source}")
-    program = quantise(weights, images)
+    return quantise(weights, images), weights, images, test
 
+
+def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[Path]) -> None:
+    from lenet_cli.exports.integer.sizes import Sizes
+    from lenet_cli.exports.integer.source import to_c
+    from lenet_cli.model.forward import in_batches
+    from lenet_cli.storage.outputs import write_outputs
+    from lenet_cli.system.progress import progress
+
+    program, weights, images, test = calibrated(given, start, paths)
     before = _errors_in_floats(weights, test, given)
     in_integers: list[int] = []
     with progress("Testing in integers", "images", len(test)) as bar:
@@ -105,7 +115,7 @@ def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[P
     caveat = _caveat(weights, test)
     click.echo(result_line(before, len(test), f"In float32{caveat}"))
     click.echo(result_line(after, len(test), f"In integers{caveat}"))
-    click.echo(f"Size: {program.plan.sizes}")
+    click.echo(f"Size: {Sizes.of(program.plan)}")
     if after - before > max(COSTLY_SHARE * len(test), COSTLY_IMAGES):
         log.warning(
             f"rounding to 8 bits raises the error by {100 * (after - before) / len(test):.2f} points; check "

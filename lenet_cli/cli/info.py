@@ -35,7 +35,8 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.datasets.dataset import Data
     from lenet_cli.datasets.fitting import with_classes
     from lenet_cli.datasets.sources import asked_record
-    from lenet_cli.exports.integer.plan import Plan, unknown_layer
+    from lenet_cli.exports.integer.plan import Plan, refusal
+    from lenet_cli.exports.integer.sizes import Sizes
     from lenet_cli.storage.published import PUBLISHED
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
@@ -92,7 +93,7 @@ def command(json: bool | None, **flags: Any) -> None:
         }
         for name, values in (weights.tensors() if weights else {}).items()
     ]
-    sizes = None if unknown_layer(model) else Plan.of(model).sizes
+    sizes = None if refusal(model) else Sizes.of(Plan.of(model))
     asked = flags["precision"] or (record.precision if weights else given.get("precision", "float32"))
     precision = asked if asked == "float32" else CpuBackend(1, precision=asked).precision
     summary = {

@@ -11,17 +11,21 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
+from examples.mcu.frames import fitted, from_rgb565, to_rgb565
 from lenet_cli.exports.integer import rounding
 from lenet_cli.exports.integer.plan import Plan
 from lenet_cli.exports.integer.reference import SCORE_SCALE
 from lenet_cli.exports.integer.rounding import quantise
+from lenet_cli.exports.integer.sizes import Sizes
 from lenet_cli.exports.integer.source import to_c
 from lenet_cli.model.forward import outputs_of
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layers import BatchNorm
 from lenet_cli.model.model import Model
 from lenet_cli.model.record import Record
+from lenet_cli.pictures.resizing import resize
 from lenet_cli.system.atomic import write_files
 from lenet_cli.system.errors import LenetError
 from tests.support.c_programs import WARNINGS, compiled, run_on
@@ -33,9 +37,14 @@ MODELS = {
     "normalise,res3,res5s2,res5,gap": (3, 7, 10),
     "res2,avgpool3s2same,bn,conv4x3,tanh,avgpool2,relu,pool2s1,bn": (2, 19, 17),
     "dropout0.1,conv4x3,relu,pool3same,bn,tanh,relu,dense6,gelu": (1, 9, 8),
+    "conv3x3s2same,bn,pool3,bn,gelu_exact,dw3s2same,bn,relu,conv5x1,dw2": (3, 41, 20),
+    "dw3same,pool2": (1, 14, 3),
     "dropout0.5": (2, 3, 4),
 }
-WORDS = "conv3x3same conv4x1s2 res3 res4s2 bn bn relu tanh gelu pool2s1 pool3same avgpool3s2same dropout0.1"
+WORDS = (
+    "conv3x3same conv4x1s2 dw3same res3 res4s2 bn bn relu tanh gelu pool2s1 pool3same pool1s2 avgpool3s2same "
+    "dropout0.1"
+)
 DIGITS = ("--model=conv4x5,pool2,bn,relu,res6s2", "--preset=fast", "--epochs=3", "--learning_rate=0.02")
 
 
@@ -84,16 +93,20 @@ def test_any_order_of_layers_fuses_rightly_and_keeps_its_outputs_apart(seed):
     weights, images = network(layers, (3, 17, 14), seed)
     program = quantise(weights, images)
     assert_near_the_floats(program, weights, images, 0.05)
+    if seed < 12:  # compiling takes a while
+        assert_c_equals_the_reference(program, weights, images[:5])
     plan, owners = program.plan, {}
     arena = np.full(plan.arena_bytes, -2)
-    for step in plan.steps:
+    for step, patches in zip(plan.steps, plan.patch_starts, strict=True):
+        arena[patches : patches + step.patch_bytes] = -2
         assert all(
             (arena[owners[each]] == each).all() for each in (step.input, step.shortcut) if each in owners
         )
         if step is not plan.steps[-1]:
             owners[step.output] = plan.starts[step.output] + np.arange(math.prod(step.output_shape))
             arena[owners[step.output]] = step.output
-            if (step.weighted or step.pool) and step.input in owners:
+            assert (arena[patches : patches + step.patch_bytes] == -2).all()
+            if (step.sum or step.pool) and step.input in owners:
                 assert (arena[owners[step.input]] == step.input).all()
 
 
@@ -122,6 +135,9 @@ def test_what_32_bits_cannot_hold_is_refused():
     weights.parameters[:] = 1
     with pytest.raises(LenetError, match=r"ip1 .* 67,600 inputs"):
         quantise(weights, images[:2])
+    weights, images = network("dense1", (1, 250, 260))
+    weights.parameters[:] = 1
+    assert_c_equals_the_reference(quantise(weights, images[:2]), weights, images[:2])
     weights.parameters[:] = 1e37
     with pytest.raises(LenetError, match="overflow, as after diverging"):
         quantise(weights, images[:2])
@@ -129,13 +145,37 @@ def test_what_32_bits_cannot_hold_is_refused():
 
 def test_sizes():
     def sizes(layers):
-        return Plan.of(Model.build(layers, (1, 28, 28), 10)).sizes
+        return Sizes.of(Plan.of(Model.build(layers, (1, 28, 28), 10)))[:3]
 
-    # LeNet stores only its pooled maps, and its dense layer reuses the first one's place.
-    assert sizes("lenet") == (430_500 + 8 * 580, 20 * 12 * 12 + 50 * 4 * 4, 2_293_000)
-    # A block writes over its shortcut, and a table over its input.
-    assert sizes("conv4x1,res4,res4").ram_bytes == 2 * 4 * 28 * 28
-    assert sizes("conv4x1,pool3,bn,gelu") == (4 + 3240 + 8 * 18 + 256, 4 * 81, 4 * 27 * 27 + 3240)
+    # LeNet stores only its pooled maps. At its peak it also has two patches, and 100 sums that wait.
+    assert sizes("lenet") == (430_560 + 8 * 580, 20 * 12 * 12 + 50 * 4 * 4 + 2 * 500 + 400, 2_293_000)
+    # A block writes over its shortcut.
+    assert sizes("conv4x1,res4,res4,gap")[1] == 2 * 4 * 28 * 28 + 2 * 36 + 16
+    assert sizes("conv4x1,pool3,bn,gelu") == (16 + 3240 + 8 * 14 + 256, 3 * 4 * 81 + 32, 4 * 27 * 27 + 3240)
+
+
+@pytest.mark.parametrize(("fit", "channels"), [("stretch", 3), ("crop", 1), ("pad", 3)])
+def test_a_frame_of_any_size_and_format_is_fitted_as_in_training(fit, channels):
+    weights, images = network("conv4x3s2same,pool2,relu", shape := (channels, 24, 20))
+    weights, program = replace(weights, record=Record(shape, fit=fit)), quantise(weights, images)
+    write_files(to_c(program, weights, Path("net.c"), images[0]))
+    caller = compiled("net")
+    for size in (80, 60), (45, 131), (20, 24), (7, 5), (1, 1), (4096, 2):
+        picture = Image.fromarray(images[1, 0, :9, :3].reshape(3, 3, 3)).resize(
+            size, Image.Resampling.BICUBIC
+        )
+        colour = np.asarray(picture)[None]
+        if min(size) > 10:
+            assert np.abs(fitted(colour, shape, fit) - resize(picture, shape, fit).astype(int)).mean() < 3
+        words = to_rgb565(colour)
+        assert np.abs(from_rgb565(words) - colour).max() < 8
+        frames = colour[..., :1], words, words.astype(">u2"), colour
+        seen = colour[..., [0, 0, 0]], from_rgb565(words), from_rgb565(words), colour
+        for kind, (frame, rgb) in enumerate(zip(frames, seen, strict=True)):
+            scores = run_on([caller, *map(str, (*size, kind, frame.nbytes))], frame)[1]
+            assert np.array_equal(scores, program.scores(fitted(rgb, shape, fit)))
+    for wrong in "0 5 0 1", "5 4097 0 1", "1 1 4 1":
+        assert run_on([caller, *wrong.split()], np.zeros(1, np.uint8))[0] == -1
 
 
 def test_names_stay_text_and_the_self_test_is_optional_and_can_fail():
@@ -145,14 +185,19 @@ def test_names_stay_text_and_the_self_test_is_optional_and_can_fail():
     assert_c_equals_the_reference(program := quantise(weights, images), weights, images)
     source = Path("net.c").read_text()
     assert not re.search(r"\b(float|double|malloc)\b", source)
-    assert re.findall(r"#include <(.*)>", source + Path("net_api.h").read_text()) == ["string.h", "stdint.h"]
-    Path("net.c").write_text(source.replace("if (rescaled < 0) return 0;", "if (rescaled < 0) return 9;"))
+    included = re.findall(r"#include <(.*)>", source + Path("net_api.h").read_text())
+    assert included == ["string.h", "arm_acle.h", "stdint.h"]
+    Path("net.c").write_text(source.replace("wide < 0 ? 0 :", "wide < 0 ? 9 :"))
     assert subprocess.run([compiled("net")], input=b"").returncode == 1
 
     write_files(to_c(program, weights, Path("2 odd-name.c"), images[0]))
     subprocess.run(["gcc", "-std=c99", *WARNINGS, "-c", "2 odd-name.c", "-o", "odd.o"], check=True)
     symbols = subprocess.check_output(["nm", "--defined-only", "-g", "odd.o"], text=True).split()[2::3]
-    assert symbols == ["net_2_odd_name_class_names", "net_2_odd_name_classify"]
+    assert symbols == [
+        "net_2_odd_name_class_names",
+        "net_2_odd_name_classify",
+        "net_2_odd_name_classify_frame",
+    ]
 
 
 @pytest.fixture
@@ -184,7 +229,7 @@ def test_the_command_prints_the_error_of_the_c_on_every_test_image(cli, rounded)
     assert floats.startswith(f"In float32: {error:.2%}") and integers.startswith(f"In integers: {in_c:.2%}")
     assert abs(in_c - error) < 0.01 and error < 0.3 and "warning" not in outcome.err
     assert sizes.removeprefix("Size") == cli("info", DIGITS[0]).out.rstrip().split("Exported as C")[1]
-    assert cli("info", "--json").json["c_export"]["ram_bytes"] == 4 * 12 * 12 + 2 * 6 * 6 * 6
+    assert f"{cli('info', '--json').json['c_export']['ram_bytes']:,} bytes of RAM" in sizes
     assert len(rounded.images) == 500 and as_set(rounded.images) <= as_set(tiny()[0])
 
 

@@ -1,8 +1,8 @@
 """Fusing a model's layers into steps, and placing their outputs in one arena. It needs no weights.
 
-Every step has the same parts, in this order, and may lack any but the second:
+Every step has the same parts, in this order, and may lack any but the third:
 
-    convolution or dense layer -> rescaling to bytes, with a shortcut added -> table -> pool
+    a sum over a window -> max-pool -> rescaling to bytes, with a shortcut added -> table
 
 Batch norms fold into the rescaling. A ReLU is free: bytes whose range starts at 0 hold nothing negative.
 """
@@ -18,7 +18,9 @@ from lenet_cli.model.layers import (
     BatchNorm,
     Conv,
     Dense,
+    Depthwise,
     Dropout,
+    ExactGELU,
     GlobalAveragePool,
     Layer,
     MaxPool,
@@ -27,16 +29,17 @@ from lenet_cli.model.layers import (
     Tanh,
 )
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.layers.conv import Sliding
 from lenet_cli.model.layers.pool import Pool
 from lenet_cli.model.model import IMAGES, Model, Node
 from lenet_cli.system.errors import LenetError
 
-RESCALE_BYTES, TABLE_BYTES = 8, 256
-_WEIGHTED = Conv, Dense
-_TABLES = GELU, Sigmoid, Tanh
-_AVERAGES = AveragePool, GlobalAveragePool
-_POOLS = MaxPool, *_AVERAGES
-_KNOWN = *_WEIGHTED, *_TABLES, *_POOLS, Add, BatchNorm, Dropout, ReLU
+MOST_TAPS = 65_000  # of a sum of bytes' products, which then fits 32 bits
+TAPS_AT_ONCE = 4
+_PRODUCTS = Conv, Dense
+_SUMS = *_PRODUCTS, Depthwise, AveragePool, GlobalAveragePool
+_TABLES = GELU, ExactGELU, Sigmoid, Tanh
+_KNOWN = *_SUMS, *_TABLES, MaxPool, Add, BatchNorm, Dropout, ReLU
 _SETTINGS = "filters", "units", "size", "same", "stride", "rate"
 
 
@@ -48,14 +51,14 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, node: Node | None) -> Self:
-        """A dense layer sees its input as one long row."""
+        """A dense layer's is its whole input."""
         if node is None:
             return cls()
-        if isinstance(layer := node.layer, Conv):
-            return cls(layer.size, layer.size, layer.stride, layer.padding)
-        if isinstance(layer, Pool):
-            return cls(layer.size, layer.size, layer.step, layer.padding)
-        return cls(1, math.prod(node.input_shape)) if isinstance(layer, Dense) else cls(*node.input_shape[1:])
+        if isinstance(layer := node.layer, Sliding | Pool):
+            return cls(
+                layer.size, layer.size, layer.step if isinstance(layer, Pool) else layer.stride, layer.padding
+            )
+        return cls(*node.input_shape[1:])
 
     @property
     def area(self) -> int:
@@ -72,24 +75,24 @@ class Step:
         return next((node for node in self.nodes if isinstance(node.layer, kinds)), None)
 
     @property
-    def weighted(self) -> Node | None:
-        return self.first(*_WEIGHTED)
+    def sum(self) -> Node | None:
+        return self.first(*_SUMS)
+
+    @property
+    def mixes_channels(self) -> bool:
+        return bool(self.first(*_PRODUCTS))
+
+    @property
+    def pool(self) -> Node | None:
+        return self.first(MaxPool)
 
     @property
     def table(self) -> Node | None:
         return self.first(*_TABLES)
 
     @property
-    def pool(self) -> Node | None:
-        return self.first(*_POOLS)
-
-    @property
-    def average(self) -> Node | None:
-        return self.first(*_AVERAGES)
-
-    @property
     def name(self) -> str:
-        return (self.weighted or self.nodes[0]).name
+        return (self.sum or self.nodes[0]).name
 
     @property
     def input(self) -> int:
@@ -107,79 +110,75 @@ class Step:
         return self.nodes[-1].position
 
     @property
-    def unpooled_shape(self) -> Shape:
-        return self.pool.input_shape if self.pool else self.output_shape
+    def input_shape(self) -> Shape:
+        return self.nodes[0].input_shape
 
     @property
     def output_shape(self) -> Shape:
         return self.nodes[-1].output_shape
 
     @property
-    def fan_in(self) -> int:
-        return self.weighted.parameters[0].tensor.fan_in if self.weighted else 0
+    def taps(self) -> int:
+        """Of one sum."""
+        return Window.of(self.sum).area * (self.input_shape[0] if self.mixes_channels else 1)
+
+    @property
+    def patch_bytes(self) -> int:
+        """Of two places' inputs, and so of two filters' weights."""
+        return 2 * self.mixes_channels * (self.taps + -self.taps % TAPS_AT_ONCE)
 
     def takes(self, node: Node) -> bool:
         """Whether `node`, the only reader of this step's output, can become a part of it."""
-        layer = node.layer
-        if isinstance(layer, _WEIGHTED):
-            return all(isinstance(each.layer, Dropout) for each in self.nodes)
-        if isinstance(layer, BatchNorm):
-            return not self.first(ReLU, Add, *_TABLES, *_AVERAGES)
-        if isinstance(layer, Add):
-            return not self.first(ReLU, Add, *_TABLES, *_POOLS)
-        if isinstance(layer, _TABLES):
-            return not self.first(*_TABLES, *_POOLS)
-        if isinstance(layer, _POOLS):  # windows that overlap would repeat a convolution's work
-            overlaps = isinstance(layer, Pool) and layer.step < layer.size
-            return not self.pool and not (overlaps and self.weighted)
-        return True
-
-
-class Sizes(NamedTuple):
-    weight_bytes: int  # in flash, with the rescaling and the tables
-    ram_bytes: int  # the arena
-    multiply_adds: int
-
-    def __str__(self) -> str:
-        return (
-            f"{self.weight_bytes:,} bytes of flash for the weights, {self.ram_bytes:,} bytes of RAM, "
-            f"{self.multiply_adds:,} multiply-adds"
-        )
+        layer, is_empty = node.layer, all(isinstance(each.layer, Dropout) for each in self.nodes)
+        if isinstance(layer, _SUMS):
+            return is_empty
+        if isinstance(layer, MaxPool):  # windows that overlap would repeat a convolution's work
+            is_plain = layer.step >= layer.size and not layer.padding
+            return is_empty or (is_plain and self.mixes_channels and not self.first(MaxPool, Add, *_TABLES))
+        if isinstance(layer, BatchNorm | Add):
+            return not self.first(ReLU, Add, *_TABLES)
+        return not (isinstance(layer, _TABLES) and self.table)
 
 
 @dataclass(frozen=True)
 class Plan:
     steps: tuple[Step, ...]  # the last is the class layer, whose scores go to the caller
-    starts: dict[int, int]  # in the arena, of each other step's output
+    image_rows: int | None  # a power of two, if the arena holds only so many at a time
+    starts: dict[int, int]  # in the arena, of the image and each other step's output
+    patch_starts: tuple[int, ...]  # of each step
     arena_bytes: int
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        if why := refusal(model):
+            raise LenetError(why)
         steps = _fused(model)
-        return cls(steps, *_placed(steps))
+        return cls(steps, rows := _image_rows(steps), *_placed(steps, rows))
 
     @property
-    def sizes(self) -> Sizes:
-        weights = products = 0
-        for step in self.steps:
-            weights += step.output_shape[0] * (step.fan_in + RESCALE_BYTES) + TABLE_BYTES * bool(step.table)
-            pooled = math.prod(step.output_shape) * Window.of(step.pool).area
-            products += step.fan_in * min(pooled, math.prod(step.unpooled_shape))
-        return Sizes(weights, self.arena_bytes, products)
+    def waiting_sums(self) -> int:
+        """Those of two places wait for the rest of a pool's window."""
+        filters = [step.output_shape[0] for step in self.steps if step.mixes_channels and step.pool]
+        return 4 * -(-max(filters, default=1) // 2)
 
 
-def unknown_layer(model: Model) -> Node | None:
-    """The first that has no integer form."""
-    unknown = (n for n in model.nodes if type(n.layer) not in _KNOWN or not n.layer.uses_only(*_SETTINGS))
-    return next(unknown, None)
+def refusal(model: Model) -> str | None:
+    """Why it has no integer form."""
+    for node in model.nodes:
+        if type(node.layer) not in _KNOWN or not node.layer.uses_only(*_SETTINGS):
+            return (
+                f"{node.name} ({node.layer}) has no integer form; "
+                "train a model without it, or export to .h or .onnx"
+            )
+        if node.parameters and (taps := Step((node,)).taps) > MOST_TAPS:
+            return (
+                f"{node.name} ({node.layer}) has {taps:,} inputs to each output, whose sum could overflow "
+                "32 bits; put a pool before it"
+            )
+    return None
 
 
 def _fused(model: Model) -> tuple[Step, ...]:
-    if node := unknown_layer(model):
-        raise LenetError(
-            f"{node.name} ({node.layer}) has no integer form in C; "
-            "train a model without it, or export to .h or .onnx"
-        )
     steps = [Step(model.nodes[:1])]
     for node in model.nodes[1:-1]:
         if model.consumers(steps[-1].output) == [node] and steps[-1].takes(node):
@@ -187,6 +186,15 @@ def _fused(model: Model) -> tuple[Step, ...]:
         else:
             steps.append(Step((node,)))
     return *steps, Step(model.nodes[-1:])
+
+
+def _image_rows(steps: tuple[Step, ...]) -> int | None:
+    """Those under two rows of the first step's output, since the two places of a product may lie in both."""
+    first, *others = steps
+    kernel, pool = Window.of(first.sum), Window.of(first.pool)
+    rows = 1 << ((pool.stride + pool.height - 1) * kernel.stride + kernel.height - 1).bit_length()
+    is_read_again = any(IMAGES in (step.input, step.shortcut) for step in others)
+    return None if is_read_again or rows >= first.input_shape[1] else rows
 
 
 @dataclass
@@ -197,15 +205,17 @@ class _Buffer:
     start: int = 0
 
 
-def _placed(steps: tuple[Step, ...]) -> tuple[dict[int, int], int]:
+def _placed(steps: tuple[Step, ...], image_rows: int | None) -> tuple[dict[int, int], tuple[int, ...], int]:
     """The largest buffer first, each at the lowest address that is free for as long as it lives."""
     last_read = {source: index for index, step in enumerate(steps) for source in (step.input, step.shortcut)}
-    buffers: dict[int, _Buffer] = {}
-    distinct = []
+    channels, height, width = steps[0].input_shape
+    buffers = {IMAGES: _Buffer(channels * (image_rows or height) * width, 0, last_read[IMAGES])}
+    patches = [_Buffer(step.patch_bytes, index, index) for index, step in enumerate(steps)]
+    distinct = [buffers[IMAGES], *patches]
     for index, step in enumerate(steps[:-1]):
         # What a step reads only at the place that it is about to write, it can write over.
-        spent = step.shortcut if step.weighted else step.input
-        if spent is not None and spent != IMAGES and last_read[spent] == index and not step.pool:
+        spent = step.shortcut if step.sum or step.pool else step.input
+        if spent is not None and spent != IMAGES and last_read[spent] == index:
             buffers[step.output] = buffers[spent]
         else:
             buffers[step.output] = _Buffer(math.prod(step.output_shape), index, index)
@@ -216,7 +226,9 @@ def _placed(steps: tuple[Step, ...]) -> tuple[dict[int, int], int]:
         for other in sorted(placed, key=lambda each: each.start):
             lives_too = other.first <= buffer.last and buffer.first <= other.last
             if lives_too and other.start < buffer.start + buffer.size:
-                buffer.start = max(buffer.start, other.start + other.size)
+                buffer.start = max(
+                    buffer.start, other.start + other.size + -other.size % 4
+                )  # whole words load fastest
         placed.append(buffer)
     starts = {position: buffer.start for position, buffer in buffers.items()}
-    return starts, max(buffer.start + buffer.size for buffer in placed)
+    return starts, tuple(each.start for each in patches), max(each.start + each.size for each in placed)

@@ -1,10 +1,10 @@
-"""The integer program in NumPy. It is the specification, and `steps.c` gives the same bits."""
+"""The integer program in NumPy. It is the specification, and the C gives the same bits."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.exports.integer.plan import Plan, Step, Window
+from lenet_cli.exports.integer.plan import Plan, Step
 from lenet_cli.model.layers.base import LayerContext
 from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.system.arrays import Array
@@ -31,12 +31,9 @@ class Constants(NamedTuple):
 
     input_zero: int  # the byte that stands for 0
     weights: Array  # int8, shaped as the layer's own
-    rescale: Rescale
+    rescale: Rescale  # after products, its offset makes up for `input_zero`, which they do not subtract
     shortcut: Rescale | None
     table: Array  # 256 bytes
-    pools_lowest: Array  # for each channel: a negative scale followed the max-pool, and now comes before it
-    average_zero: int  # as `input_zero`, of the bytes that are averaged
-    average: Rescale | None
 
 
 class Program(NamedTuple):
@@ -48,40 +45,27 @@ class Program(NamedTuple):
         values = {IMAGES: images.astype(np.int64)}
         *hidden, (last, constants) = zip(self.plan.steps, self.constants, strict=True)
         for step, own in hidden:
-            values[step.output] = _pooled(step, own, _activations(step, own, values))
+            total = own.rescale(_sums(step, own, values[step.input]))
+            if own.shortcut and step.shortcut is not None:
+                total += own.shortcut(values[step.shortcut])
+            rounded = (total >> FRACTION_BITS).clip(0, 255)
+            values[step.output] = own.table[rounded].astype(np.int64) if step.table else rounded
         scores = constants.rescale(_sums(last, constants, values[last.input]))
-        return scores[:, :, 0, 0].clip(-INT32.max, INT32.max).astype(np.int32)
+        return scores[:, :, 0, 0].clip(INT32.min, INT32.max).astype(np.int32)
 
 
 def _sums(step: Step, constants: Constants, x: Array) -> Array:
-    x = x - constants.input_zero  # and so padding adds nothing
-    if not step.weighted:
-        return x
-    return _in_integers(step.weighted, x, constants.weights, np.zeros(len(constants.weights)))
-
-
-def _activations(step: Step, constants: Constants, values: dict[int, Array]) -> Array:
-    total = constants.rescale(_sums(step, constants, values[step.input]))
-    if constants.shortcut and step.shortcut is not None:
-        total += constants.shortcut(values[step.shortcut])
-    return constants.table[_to_bytes(total)].astype(np.int64) if step.table else _to_bytes(total)
-
-
-def _pooled(step: Step, constants: Constants, x: Array) -> Array:
-    if not step.pool:
-        return x
-    if constants.average:
-        totals = _in_integers(step.pool, (x - constants.average_zero) * Window.of(step.pool).area)
-        return _to_bytes(constants.average(totals))
-    sign = np.where(constants.pools_lowest, -1, 1)[:, None, None]
-    return sign * _in_integers(step.pool, sign * x)
-
-
-def _to_bytes(rescaled: Array) -> Array:
-    return (rescaled >> FRACTION_BITS).clip(0, 255)
+    """The first two parts of a step."""
+    x, weights = x - constants.input_zero, constants.weights  # and so padding adds nothing
+    if step.sum and weights is None:
+        x = _in_integers(step.sum, x * step.taps)
+    elif step.sum:
+        zeros = weights.reshape(len(weights), -1).sum(axis=1) * constants.input_zero * step.mixes_channels
+        x = _in_integers(step.sum, x, weights, zeros)
+    return _in_integers(step.pool, x) if step.pool else x
 
 
 def _in_integers(node: Node, x: Array, *parameters: Array) -> Array:
     """The layer's own code. Sums of whole numbers are exact in float64, and far quicker than in int64."""
     context = LayerContext(np, [each.astype(np.float64) for each in parameters])
-    return node.layer.forward(x.astype(np.float64), context)[0].astype(np.int64)
+    return node.layer.forward(x.astype(np.float64), context)[0].round().astype(np.int64)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from lenet_cli.exports.integer.plan import Plan, Step, Window
+from lenet_cli.exports.integer.plan import Plan, Step
 from lenet_cli.exports.integer.reference import FRACTION_BITS, INT32, SCORE_SCALE, Constants, Program, Rescale
 from lenet_cli.model.folding import behind_batch_norm
 from lenet_cli.model.forward import in_batches, outputs_of
@@ -84,34 +84,36 @@ def _constants(
 ) -> tuple[Constants, Grid]:
     """Also gives the grid of the step's output. Each part rounds to the grid that the next one reads."""
     source, output = grids[step.input], Grid.covering(*observed[step.output][:2])
-    pooled = Grid.covering(*observed[step.average.inputs[0]][:2]) if step.average else output
-    target, table = pooled, None
+    target, table = output, None
     if step.table:
-        target, table = _tabulated(step.table, observed[step.table.inputs[0]], pooled)
+        target, table = _tabulated(step.table, observed[step.table.inputs[0]], output)
 
     channels = step.output_shape[0]
-    integers, gain, bias = None, np.ones(channels), np.zeros(channels)
-    if step.weighted:
-        integers, gain, bias = _rounded_layer(step.weighted, weights, observed[step.input].mean)
-    gain, pools_lowest = gain * source.scale, np.zeros(channels, bool)
+    integers, gain, bias = None, np.ones(channels) / step.taps, np.zeros(channels)
+    if step.sum and step.sum.parameters:
+        integers, gain, bias = _rounded_layer(step.sum, weights, observed[step.input].mean)
+    gain = gain * source.scale
     for node in step.nodes:
         if isinstance(node.layer, BatchNorm):
             factor, bias = behind_batch_norm(weights, node, bias)
             gain = gain * factor
-            if step.pool and node.position > step.pool.position:
-                pools_lowest ^= factor < 0
+        elif node is step.pool and integers is not None:  # the highest sum must give the highest value
+            integers[gain < 0] *= -1
+            gain = abs(gain)
 
-    rescale = _rescale(gain * SCORE_SCALE, bias * SCORE_SCALE) if is_last else _onto(target, gain, bias)
-    shortcut = average = None
+    if is_last:
+        gain, bias = gain * SCORE_SCALE, bias * SCORE_SCALE
+    else:  # to the nearest byte, once the fraction is dropped
+        fine = 2**FRACTION_BITS / target.scale
+        gain, bias = gain * fine, (bias + (target.zero + 0.5) * target.scale) * fine
+    at_zero = 0
+    if integers is not None and step.mixes_channels:
+        at_zero = source.zero * integers.reshape(channels, -1).sum(axis=1)
+    shortcut = None
     if step.shortcut is not None:
         other = grids[step.shortcut]
-        ratio = other.scale / target.scale * 2**FRACTION_BITS
-        shortcut = _rescale(ratio, -ratio * other.zero)
-    if step.average:
-        average = _onto(output, pooled.scale / Window.of(step.average).area, 0)
-    return Constants(
-        source.zero, integers, rescale, shortcut, table, pools_lowest, pooled.zero, average
-    ), output
+        shortcut = _rescale(other.scale / target.scale * 2**FRACTION_BITS, 0, other.zero)
+    return Constants(source.zero, integers, _rescale(gain, bias, at_zero), shortcut, table), output
 
 
 def _rounded_layer(node: Node, weights: Weights, mean_input: Array) -> tuple[Array, Array, Array]:
@@ -119,12 +121,6 @@ def _rounded_layer(node: Node, weights: Weights, mean_input: Array) -> tuple[Arr
     exact, bias = (slot.view(weights.parameters).astype(np.float64) for slot in node.parameters)
     rows = exact.reshape(len(exact), -1)
     integers, scales = rounded_rows(rows)
-    if 255 * np.abs(integers).sum(axis=1, dtype=np.int64).max() > INT32.max:
-        raise LenetError(
-            f"{node.name} ({node.layer}) has {rows.shape[1]:,} inputs to each output, "
-            "whose sum could overflow "
-            "32 bits; put a pool before it"
-        )
     lost = (rows - integers * scales[:, None]).reshape(exact.shape)
     corrected, _ = node.layer.forward(mean_input[None], LayerContext(np, [lost, bias]))
     return integers.reshape(exact.shape), scales, corrected.mean(axis=(0, 2, 3))
@@ -147,15 +143,10 @@ def _tabulated(node: Node, inputs: Observed, output: Grid) -> tuple[Grid, Array]
     return grid, as_bytes(grid.scale * (np.arange(256) - grid.zero))
 
 
-def _onto(grid: Grid, gain: Array, bias: Array) -> Rescale:
-    """Takes a sum to the byte that is nearest to gain * sum + bias, once the fraction is dropped."""
-    fine = 2**FRACTION_BITS
-    return _rescale(gain / grid.scale * fine, (bias / grid.scale + grid.zero + 0.5) * fine)
-
-
-def _rescale(gain: Array, offset: Array) -> Rescale:
-    gain, offset, largest = np.atleast_1d(gain), np.atleast_1d(offset), 2**_MULTIPLIER_BITS - 1
+def _rescale(gain: Array, offset: Array, at_zero: Array) -> Rescale:
+    """Takes a sum to gain * (sum - at_zero) + offset."""
+    gain, largest = np.atleast_1d(gain), 2**_MULTIPLIER_BITS - 1
     shift = (_MULTIPLIER_BITS - np.frexp(gain)[1]).clip(0, _LARGEST_SHIFT)
     multiplier = np.rint(np.ldexp(gain, shift)).clip(-largest, largest)
-    offset = np.rint(offset).clip(-INT32.max, INT32.max)
+    offset = np.rint(offset - np.ldexp(multiplier, -shift) * at_zero).clip(-INT32.max, INT32.max)
     return Rescale(*(each.astype(np.int64) for each in (offset, multiplier, shift)))

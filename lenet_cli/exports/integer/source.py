@@ -1,16 +1,17 @@
-"""The integer program as C: a header for the caller, and a source with `steps.c` and the constants."""
+"""The integer program as C: a header for the caller, and a source with the code and the constants."""
 
-import math
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from pathlib import Path
+
+import numpy as np
 
 from lenet_cli.exports.c_text import array, prefix_of, string
 from lenet_cli.exports.integer.plan import Plan, Step, Window
 from lenet_cli.exports.integer.reference import SCORE_SCALE, Constants, Program, Rescale
-from lenet_cli.model.layers import Dense
+from lenet_cli.exports.integer.sizes import Sizes
 from lenet_cli.model.model import IMAGES
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -25,6 +26,10 @@ _HEADER = """\
 #define {macro}_API_H
 
 #include <stdint.h>
+
+#ifdef __AVR__
+#error "8-bit AVR is not supported: it would copy the weights to RAM. Use a 32-bit board."
+#endif
 
 #define {macro}_INPUT_CHANNELS {channels}
 #define {macro}_INPUT_HEIGHT {height}
@@ -47,7 +52,7 @@ extern const char *const {prefix}_class_names[{macro}_CLASSES];
  * `scores` gets one for each class, unless it is NULL. Calls share one arena, so they must not overlap.
  */
 int {prefix}_classify(const uint8_t *pixels, int32_t *scores);
-
+{frames}
 #if {macro}_SELF_TEST
 /* Returns 1 if a stored image gets exactly the scores that it got when this was written, and 0 if not. */
 int {prefix}_self_test(void);
@@ -65,18 +70,33 @@ _SOURCE = """\
 
 #include <string.h>
 
-/* Holds the outputs of the steps. Each reuses what earlier steps have finished with. */
-static uint8_t arena[{arena}];
+enum {{ CHANNELS = {channels}, HEIGHT = {height}, WIDTH = {width} }}; /* of the image */
+typedef {number} Number; /* which holds every size and place below */
 
-{steps}
+/* Holds the outputs of the steps. Each reuses what earlier steps have finished with. */
+static union {{
+    uint8_t bytes[{arena}];
+    uint32_t aligned;
+}} memory;
+static uint8_t *const arena = memory.bytes;
+static int32_t highest[{waiting}];
+
+{code}
 {constants}
 const char *const {prefix}_class_names[{macro}_CLASSES] = {{{names}}};
 
-int {prefix}_classify(const uint8_t *pixels, int32_t *scores)
+static int run_network(Run *run)
 {{
 {calls}
+    return (int)run->answer;
 }}
 
+int {prefix}_classify(const uint8_t *pixels, int32_t *scores)
+{{
+    Run run = {{read_planes, pixels, scores, 0, 0, 0}};
+    return run_network(&run);
+}}
+{frames}
 #if {macro}_SELF_TEST
 {sample}
 int {prefix}_self_test(void)
@@ -87,9 +107,34 @@ int {prefix}_self_test(void)
 }}
 #endif
 """
+_FRAME_HEADER = """
+/* RGB565 has the low byte first, and RGB565_BIG_ENDIAN the high byte, as most camera modules send it. */
+enum {{ {macro}_GREY, {macro}_RGB565, {macro}_RGB565_BIG_ENDIAN, {macro}_RGB888 }};
+
+/* The same for a camera's frame in one of those formats, which it resizes as --fit={fit} does. Its rows
+ * follow each other with no gap. Returns -1 for another format, or a side that is not from 1 to 4096.
+ */
+int {prefix}_classify_frame(const void *frame, int width, int height, int format, int32_t *scores);
+"""
+_FRAME_SOURCE = """
+enum {{ GREY, RGB565, RGB565_BIG_ENDIAN, RGB888, LONGEST_SIDE = 4096 }};
+enum {{ STRETCH, CROP, PAD, FIT = {FIT} }};
+
+{frame_code}
+int {prefix}_classify_frame(const void *bytes, int width, int height, int format, int32_t *scores)
+{{
+    if (width < 1 || height < 1 || width > LONGEST_SIDE || height > LONGEST_SIDE) return -1;
+    if (format < GREY || format > RGB888) return -1;
+    const Span down = span_of(height, HEIGHT, width, WIDTH), across = span_of(width, WIDTH, height, HEIGHT);
+    const Frame frame = {{(const uint8_t *)bytes, width, format, down, across}};
+    Run run = {{read_frame, &frame, scores, 0, 0, 0}};
+    return run_network(&run);
+}}
+"""
+_WEIGHT_ZERO = 128
 _PREPARATIONS = {
     "strokes": "It was trained on light strokes in the middle of a black image.",
-    "resize": "Give it pictures that are already of its size, as --fit={fit} makes them.",
+    "resize": "Its pictures were resized with --fit={fit}.",
 }
 
 
@@ -107,10 +152,13 @@ def _prefix(path: Path) -> str:
 def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[Path, bytes]:
     """The source at `path`, and its header. `sample` is the image for the self-test."""
     plan, model, prefix, header = program.plan, weights.model, _prefix(path), header_path(path)
-    preparation = _PREPARATIONS[weights.record.preparation].format(fit=weights.record.fit or "stretch")
-    about = f"Layers: {model.layer_list.replace(',', ', ')}. It takes {plan.sizes}. {preparation}"
-    calls = [f"run_step(&{step.name}_step, pixels);" for step in plan.steps[:-1]]
-    calls.append(f"return run_class_layer(&{plan.steps[-1].name}_step, scores);")
+    fit = weights.record.fit or "stretch"
+    preparation = _PREPARATIONS[weights.record.preparation].format(fit=fit)
+    about = f"Layers: {model.layer_list.replace(',', ', ')}. It takes {Sizes.of(plan)}. {preparation}"
+    kinds = ["products" if step.mixes_channels else "channels" for step in plan.steps]
+    calls = (f"run_{kind}(run, &{step.name}_step);" for kind, step in zip(kinds, plan.steps, strict=True))
+    shapes = (step.input_shape + Window.of(step.sum) + Window.of(step.pool) for step in plan.steps)
+    largest = max(plan.arena_bytes, model.classes, *map(max, shapes))
     fields = dict(zip(("channels", "height", "width"), model.input_shape, strict=True)) | {
         "prefix": prefix,
         "macro": prefix.upper(),
@@ -119,49 +167,53 @@ def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[
         "score_scale": max(1, round(SCORE_SCALE * weights.record.temperature)),
         "header": header.name,
         "arena": plan.arena_bytes,
-        "steps": files(__package__).joinpath("steps.c").read_text(),
-        "constants": "\n".join(
-            part for pair in zip(plan.steps, program.constants, strict=True) for part in _step(plan, *pair)
-        ),
+        "waiting": plan.waiting_sums,
+        "number": "uint16_t" if largest < 2**16 - 1 else "int32_t",
+        "code": "\n".join(map(_code, ["steps", *sorted(set(kinds))])),
+        "frame_code": _code("frames"),
+        "fit": fit,
+        "FIT": fit.upper(),
+        "constants": "\n".join(part for each in enumerate(program.constants) for part in _step(plan, *each)),
         "names": ", ".join(map(string, weights.labels)),
         "calls": textwrap.indent("\n".join(calls), "    "),
         "sample": array("sample_pixels", sample) + array("sample_scores", program.scores(sample[None])[0]),
     }
-    return {path: _SOURCE.format(**fields).encode(), header: _HEADER.format(**fields).encode()}
+    texts = {path: (_SOURCE, _FRAME_SOURCE), header: (_HEADER, _FRAME_HEADER)}
+    takes_pictures = model.input_shape[0] in (1, 3)
+    return {
+        file: text.format(frames=frames.format(**fields) * takes_pictures, **fields).encode()
+        for file, (text, frames) in texts.items()
+    }
 
 
-def _step(plan: Plan, step: Step, constants: Constants) -> Iterator[str]:
+def _code(name: str) -> str:
+    return files(__package__).joinpath(f"{name}.c").read_text()
+
+
+def _step(plan: Plan, index: int, constants: Constants) -> Iterator[str]:
     """Its arrays, and then its Step. The members go by their order, since older C++ cannot name them."""
+    step = plan.steps[index]
     yield f"/* {', '.join(f'{node.name}: {node.layer}' for node in step.nodes)} */"
     arrays = {
-        "weights": constants.weights,
+        "weights": None if constants.weights is None else _laid_out(step, constants.weights),
         "rescales": constants.rescale,
         "table": constants.table,
         "shortcut": constants.shortcut,
-        "average": constants.average,
     }
     for role, values in arrays.items():
-        if isinstance(values, Rescale):
-            yield _rescales(f"{step.name}_{role}", values, constants.pools_lowest * (role == "rescales"))
-        elif values is not None:
-            yield array(f"{step.name}_{role}", values)
-    starts = {IMAGES: "PIXELS", **plan.starts}
-    shape = step.nodes[0].input_shape
-    members = {
-        "the starts of input, shortcut and output": [
-            "NOWHERE" if each is None else starts.get(each, "NOWHERE")
-            for each in (step.input, step.shortcut, step.output)
-        ],
-        "the shapes of input, unpooled and output": map(
-            _braced,
-            (
-                (1, 1, math.prod(shape)) if step.first(Dense) else shape,
-                step.unpooled_shape,
-                step.output_shape,
-            ),
-        ),
-        "kernel, pool": (_braced(Window.of(node)) for node in (step.weighted, step.pool)),
-        "input_zero, average_zero": (constants.input_zero, constants.average_zero),
+        if values is not None:
+            yield (_rescales if isinstance(values, Rescale) else array)(f"{step.name}_{role}", values)
+    starts = (
+        "NOWHERE" if at is None else plan.starts.get(at, "NOWHERE")
+        for at in (step.input, step.shortcut, step.output)
+    )
+    reads_image = step.input == IMAGES
+    mask = plan.image_rows - 1 if reads_image and plan.image_rows else "ALL_ROWS"
+    members: dict[str, Iterable[object]] = {
+        "the starts of input, shortcut, output and patches": (*starts, plan.patch_starts[index]),
+        "input, output": map(_braced, (step.input_shape, step.output_shape)),
+        "kernel, pool": map(_braced, (Window.of(step.sum), Window.of(step.pool))),
+        "input_zero, reads_image, row_mask": (constants.input_zero, int(reads_image), mask),
         ", ".join(arrays): (
             "NULL" if each is None else f"{step.name}_{role}" for role, each in arrays.items()
         ),
@@ -170,11 +222,22 @@ def _step(plan: Plan, step: Step, constants: Constants) -> Iterator[str]:
     yield f"static const Step {step.name}_step = {{\n{''.join(lines)}}};\n"
 
 
-def _rescales(name: str, rescale: Rescale, pools_lowest: Array) -> str:
-    items = [_braced(row) for row in zip(*rescale, pools_lowest, strict=False)]
+def _laid_out(step: Step, weights: Array) -> Array:
+    """As products.c or channels.c reads them."""
+    kernel, filters = Window.of(step.sum), len(weights)
+    rows = weights.reshape(filters, -1, kernel.area).transpose(0, 2, 1).reshape(filters, -1)
+    rows = (rows.astype(int) + _WEIGHT_ZERO).astype(np.uint8)
+    if step.mixes_channels:
+        rows = np.pad(rows, ((0, filters % 2), (0, step.patch_bytes // 2 - step.taps)))
+        rows = rows.reshape(-1, 2, rows.shape[1])
+    return rows.swapaxes(-1, -2)
+
+
+def _rescales(name: str, rescale: Rescale) -> str:
+    items = [_braced(row) for row in zip(*rescale, strict=True)]
     lines = (", ".join(items[start : start + 4]) for start in range(0, len(items), 4))
     return f"static const Rescale {name}[{len(items)}] = {{\n    " + ",\n    ".join(lines) + "\n};\n"
 
 
 def _braced(numbers: tuple[int, ...]) -> str:
-    return "{" + ", ".join(str(int(number)) for number in numbers) + "}"
+    return "{" + ", ".join(map(str, numbers)) + "}"

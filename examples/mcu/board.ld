@@ -1,7 +1,7 @@
-/* The memory of the BBC micro:bit's nRF51822, which is the Cortex-M0 that QEMU emulates. */
+/* The memory of QEMU's boards, as run.py sets them up. */
 MEMORY {
-    FLASH (rx) : ORIGIN = 0, LENGTH = 256K
-    RAM (rw) : ORIGIN = 0x20000000, LENGTH = 16K
+    FLASH (rx) : ORIGIN = 0, LENGTH = 4M
+    RAM (rw) : ORIGIN = 0x20000000, LENGTH = 4M
 }
 
 SECTIONS {
