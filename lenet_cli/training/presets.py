@@ -69,6 +69,21 @@ _TINY = {
     "augment": True,
     "augment_strength": 0.8,
 }
+_CAMERA = {
+    "model": "conv16x3s2same,pool2,bn,relu,conv32x3same,pool2,bn,relu,conv48x3same,pool2,bn,relu,"
+    "conv64x3same,pool3,bn,relu,gap",
+    "image_size": "96",
+    "fit": "crop",
+    "epochs": 60.0,
+    "iterations": 4000,
+    "batch_size": 32,
+    "learning_rate": 0.012,
+    "weight_decay": 0.2,
+    "flip": True,
+    "shift": 16,
+    "cutout": 32,
+    "jitter": 0.2,
+}
 _SMALL = {
     "model": "normalise,conv32x3same,pool2,bn,relu,conv64x3same,pool2,bn,relu,conv64x3same,pool2,bn,relu,"
     "dense128,bn,relu",
@@ -133,6 +148,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "small": _FAST | _SMALL,
     "tiny": _FAST | _TINY,
+    "camera": _FAST | _CAMERA,
     "photos": _PHOTOS,
     "photos_best": _PHOTOS | {"init_from": "convnext_tiny"},
     "cifar": _CIFAR,
