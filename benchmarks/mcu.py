@@ -23,6 +23,7 @@ METER = "conv16x3same,pool2,bn,relu,conv32x3same,pool2,bn,relu,conv32x3same,pool
 NETWORKS = {  # layers, input and classes
     "meter": (METER, (3, 32, 20), 11),
     "tiny": (PRESETS["tiny"]["model"], (1, 28, 28), 10),
+    "camera": (PRESETS["camera"]["model"], (3, 96, 96), 5),
     "lenet": ("lenet", (1, 28, 28), 10),
     "cifar": (PRESETS["cifar"]["model"], (3, 32, 32), 10),
 }

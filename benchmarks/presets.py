@@ -28,6 +28,7 @@ ROWS = {  # flags, the number of seeds, and MPI ranks
     "cifar": ("--preset=cifar", 3, 1),
     "cifar_best": ("--preset=cifar_best", 1, 1),
     "tiny_in_c": ("--preset=tiny", 3, 1),
+    "camera_in_c": ("--preset=camera", 3, 1),
     "fast_in_c": ("--preset=fast", 3, 1),
     "cifar_in_c": ("--preset=cifar", 1, 1),
 }
@@ -78,9 +79,11 @@ def report_cifar(name, flags, seeds, _ranks):
 def report_in_c(name, flags, seeds, _ranks):
     """The errors that a .c export prints, and its sizes."""
     data, runs, errors = [CIFAR] * name.startswith("cifar"), [], []
+    if name.startswith("camera"):
+        data = [f"--data_dir={own_images.folder_of('flowers')}"]
     with tempfile.TemporaryDirectory() as saved:
         for run in runs_of([*flags, *data, "--save_data", f"--weights_dir={saved}"], seeds):
-            export = [*steps.COMMAND, "export", "net.c", *data, "--quiet"]
+            export = [*steps.COMMAND, "export", "net.c", "--quiet"]
             *lines, sizes = subprocess.check_output(export, cwd=saved, text=True).splitlines()
             runs.append(run)
             errors.append([float(re.search(r"([\d.]+)%", line)[1]) / 100 for line in lines])
@@ -104,4 +107,7 @@ if __name__ == "__main__":
             continue
         report = report_cifar if name.startswith("cifar") else report_error
         report = report_in_c if name.endswith("_in_c") else report
-        print(f"{name}: {report(name, flags.split(), seeds, ranks)}", flush=True)
+        try:
+            print(f"{name}: {report(name, flags.split(), seeds, ranks)}", flush=True)
+        except own_images.Missing as error:
+            print(f"{name}: skipped; {error}")

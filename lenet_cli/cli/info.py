@@ -8,7 +8,7 @@ from lenet_cli.cli.command import Command, json_option, print_json, quiet_option
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import printable, table
 from lenet_cli.system.errors import LenetError
-from lenet_cli.training.options import DATA_FLAGS, checked, with_preset
+from lenet_cli.training.options import DATA_FLAGS, SIZING, checked, with_preset
 
 EPILOG = """\
 Examples:
@@ -48,10 +48,10 @@ def command(json: bool | None, **flags: Any) -> None:
     is_here = not given.keys() - {"precision"} and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
         start = stored_start(given)
-        given = {name: value for name, value in given.items() if name != "image_size" or flags[name]}
+        given = {name: value for name, value in given.items() if name not in SIZING or flags[name]}
     sources = data_flags(given)
     record = asked_record(sources, start.record)
-    if given.keys() & set(DATA_FLAGS) - {"image_size", "fit"}:
+    if given.keys() & set(DATA_FLAGS) - set(SIZING):
         data, record, about_data = summarise(checked(flags), sources, start)
         given |= with_preset(about_data["recipe"])
         if not json:

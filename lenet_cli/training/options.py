@@ -249,6 +249,7 @@ INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
 # Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
 REMEMBERED = (*DATA_FLAGS, "classify", "tta", *INTERVALS)
 LENGTHS = ("iterations", "epochs")
+SIZING = ("image_size", "fit")
 STARTING = ("model", "init", "pretrained", "init_from")  # they decide the first weights
 HARDWARE = ("backend", "gpu", "threads")
 

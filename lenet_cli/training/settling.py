@@ -19,6 +19,7 @@ from lenet_cli.training.options import (
     LENGTHS,
     RECIPE,
     REMEMBERED,
+    SIZING,
     SOURCES,
     STARTING,
     Options,
@@ -60,8 +61,8 @@ def starting_point(given: dict[str, Any], network: Weights | None = None) -> Sta
 
 def settle_options(given: dict[str, Any], start: StartingPoint, ranks: Ranks) -> Options:
     values = with_preset(given)
-    if start.weights and "image_size" not in given:  # a preset's is for new networks
-        values.pop("image_size", None)
+    if start.weights:  # a preset's size and fit are for new networks
+        values = {name: value for name, value in values.items() if name in given or name not in SIZING}
     if start.weights and not start.checkpoint:
         values.setdefault("tta", start.weights.record.tta)
         values.setdefault("precision", start.weights.record.precision)
