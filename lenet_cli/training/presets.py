@@ -62,7 +62,7 @@ _CIFAR_BEST = {
 }
 _TINY = {
     "model": "conv12x5,pool2,bn,relu,conv24x3,pool2,bn,relu,"
-    "conv20x3same,bn,relu,conv18x3,bn,relu,conv18x3,bn,relu",
+    "conv20x3same,bn,relu,conv18x3,bn,relu,conv18x3,bn,relu,gap",
     "epochs": 190.0,
     "iterations": 2000,
     "learning_rate": 0.012,

@@ -130,6 +130,8 @@ class Step:
     def takes(self, node: Node) -> bool:
         """Whether `node`, the only reader of this step's output, can become a part of it."""
         layer, is_empty = node.layer, all(isinstance(each.layer, Dropout) for each in self.nodes)
+        if isinstance(layer, GlobalAveragePool) and Window.of(node).area == 1 and self.sum:
+            return True  # it does nothing
         if isinstance(layer, _SUMS):
             return is_empty
         if isinstance(layer, MaxPool):  # windows that overlap would repeat a convolution's work
