@@ -40,7 +40,7 @@ test-gpu: ## Test the CUDA back end on a card, with PYTHON as it is and no netwo
 test-docs: $(VENV)/with-dev ## Run the lab notebook and the commands of the README, and check the manual's links
 	$(BIN)/pytest -q tests/manual $(ARGS)
 
-test-mcu: $(VENV)/with-dev ## Run an exported network on an emulated Cortex-M0; needs ARM's gcc and QEMU
+test-mcu: $(VENV)/with-dev ## Run an exported network on an emulated Cortex-M0 and M4; needs ARM's gcc and QEMU
 	$(BIN)/pytest -q tests/mcu $(ARGS)
 
 test-ports: $(VENV)/with-dev ## Run short jobs on Windows Python under Wine and on ARM under QEMU; needs Debian and micromamba

@@ -1,6 +1,7 @@
 """Runs a saved network on an emulated Cortex-M, and compares its scores with the integer reference's."""
 
 import argparse
+import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -35,7 +36,9 @@ def read(pictures, record):
 def main(pictures, core, optimise, camera, **given):
     program, weights, samples, _ = calibrated(given, stored_start(given), [])
     record = weights.record
-    names, images = read(pictures, replace(record, shape=FRAME, preparation="resize") if camera else record)
+    names, images = read(
+        pictures, replace(record, shape=FRAME, preparation="resize", fit="crop") if camera else record
+    )
     sent = to_rgb565(images.transpose(0, 2, 3, 1)) if camera else images
     with tempfile.TemporaryDirectory() as folder:
         write_files(to_c(program, weights, Path(folder, "network.c"), samples[0]))
@@ -56,9 +59,11 @@ if __name__ == "__main__":
     parser.add_argument("--weights_dir", help="the network; by default in the working folder")
     parser.add_argument("--data_dir", help="its training data, if that has moved")
     parser.add_argument("--core", choices=CORES, default="m4")
-    parser.add_argument("--optimise", choices="2s", default="2", help="for speed or for size")
-    parser.add_argument("--camera", action="store_true", default=False, help="send 320x240 frames in RGB565")
+    parser.add_argument("--optimise", choices=("2", "s"), default="2", help="for speed or for size")
+    parser.add_argument(
+        "--camera", action="store_true", default=False, help="crop them to 320x240 frames in RGB565"
+    )
     try:
         sys.exit(main(**vars(parser.parse_args())))
-    except LenetError as error:
+    except (LenetError, subprocess.CalledProcessError) as error:
         sys.exit(f"error: {error}")

@@ -47,8 +47,10 @@ def command(json: bool | None, **flags: Any) -> None:
     given, start, data, about_data = with_preset(checked(flags)), StartingPoint(), Data(), None
     is_here = not given.keys() - {"precision"} and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
+        given = {
+            name: value for name, value in given.items() if name not in (*SIZING, "model") or flags[name]
+        }
         start = stored_start(given)
-        given = {name: value for name, value in given.items() if name not in SIZING or flags[name]}
     sources = data_flags(given)
     record = asked_record(sources, start.record)
     if given.keys() & set(DATA_FLAGS) - set(SIZING):

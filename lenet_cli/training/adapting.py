@@ -1,6 +1,7 @@
 """Fitting to the data what the user has left to the defaults or to a preset."""
 
 import logging
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -20,11 +21,12 @@ from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.training.options import Options, with_preset
+from lenet_cli.training.presets import PRESETS
 
 log = logging.getLogger(__name__)
 
 # A preset's values for these may not hold.
-ADAPTED = "iterations", "epochs", "batch_size", "model", "flip", "ridge"
+ADAPTED = "iterations", "epochs", "batch_size", "model", "flip", "ridge", "shift", "cutout"
 _LARGEST_MAP = 16 * 16  # that the dense layers take
 _SAMPLE_VALUES = 1 << 22
 _LOPSIDED = 0.15  # digits give 0.6 or more, and CIFAR-10 about 0
@@ -44,6 +46,11 @@ def adapted(options: Options, given: Mapping[str, Any], loaded: Loaded, start: S
             f"The last layer knows other images, so it takes steps; {flag('ridge', True)} would forget them"
         )
         options = replace(options, ridge=False)
+    side, usual = min(training.shape[1:]), int(PRESETS.get(options.preset or "", {}).get("image_size", 0))
+    for name in ("shift", "cutout"):  # a preset's pixels are for its own size
+        if name not in given and side < usual:
+            pixels: Any = {name: math.ceil(getattr(options, name) * side / usual)}
+            options = replace(options, **pixels)
     if "batch_size" not in given and images < options.batch_size:
         log.info(f"There are only {images:,} training images, so each batch takes them all")
         options = replace(options, batch_size=images)

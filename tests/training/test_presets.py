@@ -28,3 +28,17 @@ def test_they_take_images_of_other_sizes(name, shape):
         (images, [0, 1, 0, 1]), preset=name, iterations=1, batch_size=2, classify=0, backend="reference"
     )
     assert result.network.probabilities(images).shape == (4, 10)
+
+
+def test_camera_and_tiny_fit_other_sizes_and_keep_their_budgets(cli):
+    np.savez("set.npz", x=np.random.default_rng(0).integers(0, 256, (8, 32, 20, 3), np.uint8), y=[0, 1] * 4)
+    flags = "--data_dir=set.npz", "--iterations=1", "--classify=0", "--backend=reference", "--json"
+    chosen = cli("--preset=camera", "--image_size=24", *flags).json["flags"]
+    assert (chosen["shift"], chosen["cutout"], chosen["fit"]) == (4, 8, "crop")
+    camera = cli("info", "--preset=camera", "--data_dir=set.npz", "--json").json["c_export"]
+    assert (
+        camera["weight_bytes"] < 60_000 and camera["ram_bytes"] < 24_000 and camera["m4_instructions"] < 15e6
+    )
+    assert cli("--preset=tiny", "--save_data", *flags).status == 0
+    assert cli("info", "--preset=tiny", "--weights_dir=.", "--json").json["c_export"]["weight_bytes"] < 16_000
+    assert cli("--preset=camera", "--init_from=.", *flags).status == 0

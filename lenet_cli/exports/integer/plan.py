@@ -155,7 +155,8 @@ class Plan:
         if why := refusal(model):
             raise LenetError(why)
         steps = _fused(model)
-        return cls(steps, rows := _image_rows(steps), *_placed(steps, rows))
+        rows = _image_rows(steps)
+        return cls(steps, rows, *_placed(steps, rows))
 
     @property
     def waiting_sums(self) -> int:

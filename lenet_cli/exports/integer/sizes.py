@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lenet_cli.exports.integer.plan import Plan, Step, Window
+from lenet_cli.system.arrays import Array
 
 RESCALE_BYTES, TABLE_BYTES = 8, 256
 # Instructions for each kind of `work`, fitted to gcc's code at -O2 by `python -m benchmarks.mcu fit`.
@@ -39,7 +40,7 @@ class Sizes(NamedTuple):
         )
 
 
-def work(plan: Plan) -> np.ndarray:
+def work(plan: Plan) -> Array:
     """Bytes of weights loaded, bytes copied, rows of windows, lone taps, outputs."""
     return np.sum([(0, math.prod(plan.steps[0].input_shape), 0, 0, 0), *map(_work, plan.steps)], axis=0)
 
