@@ -97,8 +97,8 @@ def test_a_preset_takes_enough_steps_unless_it_is_given_a_length():
 
 @pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "photos_best", "original"}))
 def test_a_presets_model_fits_any_size(name):
-    own = PRESETS[name].get("model")
-    assert fitted_model(own, (1, 32, 32)) == own
+    own, side = PRESETS[name].get("model"), int(PRESETS[name].get("image_size", 32))
+    assert fitted_model(own, (1, side, side)) == own
     for size in [(4, 4), (8, 8), (12, 200), (20, 32), (64, 64), (128, 96), (512, 512), (28, 256)]:
         model = Model.build(fitted_model(own, (3, *size)) or "lenet", (3, *size), 10)
         assert model.parameter_count < 7e6, size

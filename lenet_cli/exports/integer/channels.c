@@ -12,7 +12,8 @@ static void run_channels(Run *run, const Step *step)
         read_ahead(run, step, row);
         for (int32_t column = 0; column < step->output.width; column++, place++) {
             const int32_t left = column * window->stride - window->padding;
-            const int32_t first = higher(left, 0) * channels, end = lower(left + window->width, step->input.width) * channels;
+            const int32_t first = higher(left, 0) * channels;
+            const int32_t end = lower(left + window->width, step->input.width) * channels;
             for (int32_t channel = 0; channel < channels; channel++) {
                 int32_t sum = takes_highest ? -zero : 0;
                 for (int32_t y = higher(top, 0); y < bottom; y++) {
