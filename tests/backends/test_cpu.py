@@ -160,7 +160,7 @@ def test_winograd_matrices_correlate(side, size, stride):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_presets_run_on_tuned_ops_alone(preset):
-    model = Model.build(PRESETS[preset].get("model", "lenet"), (1, 28, 28), 10)
+    model = Model.build(PRESETS[preset].get("model", "lenet"), (1, 96, 96), 10)
     assert all(match.pattern for match in match_ops(model, cpu.CpuBackend.patterns))
 
 

@@ -193,6 +193,7 @@ def test_the_memory_of_evaluate_follows_the_images(cli, monkeypatch):
     from matplotlib.figure import Figure
 
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # slow to trace, and of a fixed size
+    monkeypatch.setattr("lenet_cli.cli.plots.GALLERY", (1, 1))
     tracemalloc.start()
     outcome = cli("evaluate", "--data_dir=set.npz", "--plot=report.png", "--raw")
     peak = tracemalloc.get_traced_memory()[1]

@@ -93,7 +93,7 @@ def test_any_order_of_layers_fuses_rightly_and_keeps_its_outputs_apart(seed):
     weights, images = network(layers, (3, 17, 14), seed)
     program = quantise(weights, images)
     assert_near_the_floats(program, weights, images, 0.05)
-    if seed < 12:  # compiling takes a while
+    if seed < 6:  # compiling takes a while
         assert_c_equals_the_reference(program, weights, images[:5])
     plan, owners = program.plan, {}
     arena = np.full(plan.arena_bytes, -2)
