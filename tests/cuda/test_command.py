@@ -137,7 +137,7 @@ def test_a_resumed_run_has_the_bits_of_an_unbroken_one(program, train, tmp_path)
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_layer_of_a_preset_has_a_tuned_op(preset):
-    model = Model.build(PRESETS[preset].get("model", "lenet"), (1, 28, 28), 10)
+    model = Model.build(PRESETS[preset].get("model", "lenet"), (1, 96, 96), 10)
     assert [match.nodes for match in match_ops(model, CudaBackend.patterns) if not match.pattern] == []
 
 
