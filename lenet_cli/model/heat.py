@@ -66,6 +66,6 @@ def _places(model: Model, last: Node) -> tuple[float, int]:
         (first, step), layer = places[node.inputs[0]], node.layer
         if isinstance(layer, Sliding | Pool):
             first += step * ((layer.size - 1) / 2 - layer.padding)
-            step *= layer.step if isinstance(layer, Pool) else layer.stride
+            step *= layer.step
         places[node.position] = first, step
     return places[last.position]

@@ -52,7 +52,7 @@ def first_weights(options: Options, sources: Sources, start: StartingPoint, load
         weights = _new(options, record, data, loaded.pool)
     else:
         weights = _with_new_classes(network, options, record, data) if is_adapted else network
-    if options.freeze not in (None, "none") and not network:
+    if options.freezes and not network:
         raise LenetError(
             f"{flag('freeze')} would hold layers at their random start; name weights with {flag('init_from')}"
         )

@@ -228,9 +228,13 @@ class Options:
         return any((self.augment, self.flip, self.shift, self.cutout, self.jitter))
 
     @property
+    def freezes(self) -> bool:
+        return self.freeze not in (None, "none")
+
+    @property
     def has_fixed_features(self) -> bool:
         """Whether frozen layers make the same of an image in every epoch."""
-        return self.freeze not in (None, "none") and not self.changes_images
+        return self.freezes and not self.changes_images
 
 
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}

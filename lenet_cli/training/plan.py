@@ -77,7 +77,7 @@ class Plan:
             inputs, self.training.labels, pool, self.weights.model.classes, self.options.balance
         )
 
-    @property
+    @cached_property
     def pool(self) -> Array:
         """The places of the training images that it learns from."""
         return np.delete(np.arange(len(self.training or ())), self.validation_places)

@@ -95,9 +95,7 @@ def set_up(
 
     record = replace(loaded.record, tta=options.tta)
     if measures:
-        record = replace(
-            record, mirrors=options.flip, frozen=options.freeze not in (None, "none"), temperature=1.0
-        )
+        record = replace(record, mirrors=options.flip, frozen=options.freezes, temperature=1.0)
     if options.trains or not start.weights:
         record = replace(record, data={} if arrays else origin_of(sources))
     weights = first_weights(options, sources, start, loaded._replace(record=record))

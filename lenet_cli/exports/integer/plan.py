@@ -55,9 +55,7 @@ class Window(NamedTuple):
         if node is None:
             return cls()
         if isinstance(layer := node.layer, Sliding | Pool):
-            return cls(
-                layer.size, layer.size, layer.step if isinstance(layer, Pool) else layer.stride, layer.padding
-            )
+            return cls(layer.size, layer.size, layer.step, layer.padding)
         return cls(*node.input_shape[1:])
 
     @property

@@ -22,6 +22,10 @@ class Sliding(Layer):
             raise ValueError("'same' padding needs an odd kernel size, such as 3 or 5")
 
     @property
+    def step(self) -> int:
+        return self.stride
+
+    @property
     def padding(self) -> int:
         return self.size // 2 if self.same else 0
 
