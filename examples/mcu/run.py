@@ -28,8 +28,8 @@ def read(pictures, record):
     for item in read_unlabelled(list_files(pictures, record), record):
         if isinstance(item, LenetError):
             raise item
-        names += [item.file] * len(item.images)
-        images += list(item.images)
+        names += [item.file] * len(item.inputs.images)
+        images += list(item.inputs.images)
     return names, np.array(images)
 
 

@@ -1,12 +1,10 @@
 """`lenet-train predict`: a saved network's answer for each picture."""
 
-import itertools
 import logging
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +17,7 @@ from lenet_cli.training.options import DATA, HARDWARE, checked
 
 if TYPE_CHECKING:
     from lenet_cli.datasets.files import File
-    from lenet_cli.inference.unlabelled import Unlabelled
+    from lenet_cli.inference.answers import Answer
 
 log = logging.getLogger(__name__)
 
@@ -27,26 +25,12 @@ READING = "encoding", "label_column"
 SHADES = " .:-=+*#%@"
 EPILOG = """\
 Examples:
-  lenet-train predict digit.jpg --show
+  lenet-train predict number.jpg --show
   lenet-train predict photos/ --json
   lenet-train predict photos/ --plot=why.png
   lenet-train predict photos/ --sort_into=sorted
   lenet-train predict test.csv --output=submission.csv
 """
-
-
-class Answer(NamedTuple):
-    file: str
-    place: int | None  # from 1, in a file of many images
-    output: int
-    label: str
-    confidence: float
-    unsure: bool | None  # None: the network has no record to tell by
-    probabilities: list[float] | None  # kept only for --json
-
-    @property
-    def name(self) -> str:
-        return self.file if self.place is None else f"{self.file}, image {self.place}"
 
 
 @click.command(cls=Command, epilog=EPILOG)
@@ -74,7 +58,7 @@ def command(
 ) -> int:
     """Classify pictures, folders and archives of them, and IDX, NumPy, Parquet or unlabelled CSV files."""
     from lenet_cli.cli import plots
-    from lenet_cli.inference.scoring import probability_batches
+    from lenet_cli.inference.answers import answers
     from lenet_cli.inference.unlabelled import joined, list_files, read_unlabelled
     from lenet_cli.storage import sorting
     from lenet_cli.storage.outputs import check_outputs, write_outputs
@@ -100,49 +84,60 @@ def command(
         named = [*map(user_path, files), *map(user_path, record.data.values())]
         inputs_near = [] if output is None else _others_file(user_path(output), named)
         check_outputs(outputs, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
-    inputs, status = [], 0
+    items, status = [], 0
     for item in read_unlabelled(found, record):
         if isinstance(item, LenetError):
             log.error("%s", item)
             status = Exit.BAD_INPUT
         else:
-            inputs.append(item)
-    answers = []
-    if inputs:
-        images = joined(inputs, record)
-        batches = probability_batches(
-            weights, images, *(given.get(name) for name in HARDWARE), tta=given.get("tta"), doubts=True
-        )
-        answers = list(_answers(inputs, batches, weights.labels, bool(json)))
-
+            items.append(item)
+    if not items:
+        if json:
+            print_json([])
+        return status
+    inputs = joined([item.inputs for item in items], items[0].file)
+    hardware = (given.get(name) for name in HARDWARE)
+    read = answers(weights, inputs, *hardware, tta=given.get("tta"), in_full=bool(json))
+    origins = [  # each one's file, and its number from 1 if that holds many
+        (item.file, None if item.is_picture else place + 1)
+        for item in items
+        for place in range(len(item.inputs.images))
+    ]
     if sort_into is not None:
-        classes = (None if each.unsure else each.label for each in answers)
+        folders = [None if each.unsure else each.label for each in read]
+        classes = [*dict.fromkeys([*weights.labels, *filter(None, folders)])]
         sorting.sort_into(
-            user_path(sort_into), zip((each.file for each in inputs), classes, strict=True), weights.labels
+            user_path(sort_into), zip((item.file for item in items), folders, strict=True), classes
         )
-    if output is not None and answers:
-        write_outputs({user_path(output): _submission(answers)})
-    for place, answer in enumerate(answers):
-        if show:
-            click.echo(_drawing(images[place]), err=bool(json))
-        if not json and (output is None or show):
+    if output is not None:
+        ids = (
+            Path(str(file)) if number is None else place for place, (file, number) in enumerate(origins, 1)
+        )
+        rows = zip(ids, (each.label for each in read), strict=True)
+        write_outputs({user_path(output): as_csv([("ImageId", "Label"), *rows])})
+    panels = []
+    for place, ((file, number), answer) in enumerate(zip(origins, read, strict=True)):
+        name = f"{file}, image {number}" if number else str(file)
+        if show or (picture and place < plots.MOST_ANSWERS):
+            seen = [digit.image for digit in answer.digits] or [inputs.images[place]]
+            panels += [
+                (name, image, a.output, a.confidence, bool(a.unsure))
+                for image, a in zip(seen, answer.parts, strict=True)
+            ] * bool(picture)
+            if show:
+                click.echo("\n".join(map(_drawing, seen)), err=bool(json))
+        for row in answer.rows if not json and (output is None or show) else ():
             click.echo(
-                printable(
-                    f"{answer.name}: {answer.label} ({answer.confidence:.1%})"
-                    + ", unsure" * bool(answer.unsure)
-                )
+                printable(f"{name}: {row.label} ({row.confidence:.1%})" + ", unsure" * bool(row.unsure))
             )
     if json:
-        fields = "file", "label", "confidence", "unsure", "probabilities"
-        print_json([{name: getattr(answer, name) for name in fields} for answer in answers])
-    if picture and answers:
-        if len(answers) > plots.MOST_ANSWERS:
-            log.info(f"--plot: drawing the first {plots.MOST_ANSWERS} of the {len(answers):,} pictures")
-        shown = [
-            (each.name, images[place], each.output, each.confidence, bool(each.unsure))
-            for place, each in enumerate(answers[: plots.MOST_ANSWERS])
-        ]
-        plots.draw_answers(weights, shown, picture)
+        print_json(
+            [{"file": str(file), **_as_json(each)} for (file, _), each in zip(origins, read, strict=True)]
+        )
+    if picture:
+        if (count := sum(len(each.parts) for each in read)) > plots.MOST_ANSWERS:
+            log.info(f"--plot: drawing the first {plots.MOST_ANSWERS} of the {count:,} pictures")
+        plots.draw_answers(weights, panels[: plots.MOST_ANSWERS], picture)
     return status
 
 
@@ -176,28 +171,17 @@ def _to_sort(
     return [each for each in found if each not in done]
 
 
-def _answers(
-    inputs: list["Unlabelled"], batches: Iterator[Any], labels: tuple[str, ...], in_full: bool
-) -> Iterator[Answer]:
-    places = ((item, place) for item in inputs for place in range(len(item.images)))
-    rows = (
-        pair
-        for rows, unsure in batches
-        for pair in itertools.zip_longest(rows, [] if unsure is None else unsure.tolist())
-    )
-    for (row, unsure), (item, place) in zip(rows, places, strict=True):
-        number, probabilities = None if item.is_picture else place + 1, row.tolist() if in_full else None
-        output, confidence = int(row.argmax()), float(row.max())
-        yield Answer(str(item.file), number, output, labels[output], confidence, unsure, probabilities)
-
-
-def _submission(answers: list[Answer]) -> bytes:
-    """Rows of a table are numbered from 1, and pictures go by their names."""
-    rows = (
-        (Path(each.file) if each.place is None else number, each.label)
-        for number, each in enumerate(answers, 1)
-    )
-    return as_csv([("ImageId", "Label"), *rows])
+def _as_json(answer: "Answer") -> dict[str, Any]:
+    return {
+        "label": answer.label,
+        "confidence": answer.confidence,
+        "unsure": answer.unsure,
+        "probabilities": None if answer.parts[1:] else answer.parts[0].probabilities,
+        "digits": [
+            {"label": part.label, "confidence": part.confidence, "row": digit.row, "box": digit.box}
+            for digit, part in zip(answer.digits, answer.parts, strict=False)
+        ],
+    }
 
 
 def _drawing(image: Any) -> str:

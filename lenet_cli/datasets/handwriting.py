@@ -47,7 +47,7 @@ def _inputs(dataset: Dataset, record: Record) -> Images:
     for place, result in picture_inputs([originals[each] for each in dataset.places], dataset.source, record):
         if isinstance(result, LenetError):
             raise result
-        inputs[place] = result[0]
+        inputs[place] = result.image
     return inputs
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,9 @@ from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
+if TYPE_CHECKING:
+    from lenet_cli.pictures.preparing import Note, Prepared
+
 log = logging.getLogger(__name__)
 
 Images: TypeAlias = NDArray[np.uint8]  # count, channels, height, width
@@ -29,20 +32,20 @@ MOST_HELD = 64 << 20  # bytes of one set's images, for a job that streams them
 
 def picture_inputs(
     files: Sequence[File], source: object, record: Record
-) -> Iterator[tuple[int, tuple[Images, str | None] | LenetError]]:
-    """Each file's place, with its input and any remark on it, or why it has none. They come in any order."""
+) -> Iterator[tuple[int, "Prepared | LenetError"]]:
+    """Each file's place, with its input or why it has none. They come in any order."""
     from lenet_cli.datasets.decoding import each_picture
     from lenet_cli.pictures.preparing import network_input
 
     return each_picture(files, source, partial(network_input, record=record))
 
 
-def array_inputs(images: Images, source: object, record: Record) -> tuple[Images, dict[int, str]]:
-    """What each image would give as a picture, and the remarks by place. Their levels are applied already."""
+def array_inputs(images: Images, source: object, record: Record) -> tuple[Images, dict[int, "Note"]]:
+    """What each image would give as a picture, and the notes by place. Their levels are applied already."""
     inputs = resized(images, source, record, streams=record.preparation != "strokes")
-    remarks: dict[int, str] = {}
+    notes: dict[int, Note] = {}
     if record.preparation != "strokes":
-        return inputs, remarks
+        return inputs, notes
     doubtful = np.arange(len(images))
     if is_like_training(images.shape[2], images.shape[3], record) and images.shape[1] <= record.shape[0]:
         doubtful = np.flatnonzero(~are_ready(images, lenient=True))
@@ -52,9 +55,8 @@ def array_inputs(images: Images, source: object, record: Record) -> tuple[Images
 
         inputs, record = inputs.copy() if inputs is images else inputs, replace(record, pixel_max=None)
         for place in doubtful.tolist():
-            inputs[place], remark = network_input(as_picture(images[place]), record)
-            remarks |= {place: remark} if remark else {}
-    return inputs, remarks
+            inputs[place], notes[place] = network_input(as_picture(images[place]), record)
+    return inputs, notes
 
 
 def resized(images: Images, source: object, record: Record, streams: bool = False) -> Images:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,7 @@ from lenet_cli.datasets.pixels import allocate, array_inputs, picture_inputs
 from lenet_cli.datasets.sources import Sources
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.decoding import from_pillow
-from lenet_cli.pictures.preparing import BLANK, network_input
+from lenet_cli.pictures.preparing import BLANK, Note, network_input
 from lenet_cli.system.arrays import Array, in_blocks
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
@@ -30,12 +30,17 @@ from lenet_cli.system.paths import user_path
 log = logging.getLogger(__name__)
 
 
+class Inputs(NamedTuple):
+    images: NDArray[np.uint8]  # (count, channels, height, width), in the network's shape
+    notes: dict[int, Note]  # by place
+
+
 @dataclass(frozen=True, eq=False)
 class Unlabelled:
     """The images of one file."""
 
     file: File
-    images: NDArray[np.uint8]  # (count, channels, height, width), in the network's shape
+    inputs: Inputs
     is_picture: bool  # otherwise it is an array or a table, whose images go by their number
 
 
@@ -66,13 +71,20 @@ def read_unlabelled(files: Iterable[File | LenetError], record: Record) -> Itera
                 yield error
 
 
-def joined(items: list[Unlabelled], record: Record) -> Array:
-    if len(items) == 1:
-        return items[0].images
-    images = allocate(items[0].file, sum(len(item.images) for item in items), record.shape, streams=True)
-    for place, image in enumerate(image for item in items for image in item.images):
-        images[place] = image
-    return images
+def joined(parts: list[Inputs], source: object) -> Inputs:
+    if len(parts) == 1:
+        return parts[0]
+    _, channels, height, width = parts[0].images.shape
+    images = allocate(
+        source, sum(len(part.images) for part in parts), (channels, height, width), streams=True
+    )
+    notes, start = dict[int, Note](), 0
+    for part in parts:
+        notes |= {start + place: note for place, note in part.notes.items()}
+        for place, image in enumerate(part.images, start):
+            images[place] = image
+        start += len(part.images)
+    return Inputs(images, notes)
 
 
 def _reading(record: Record) -> Sources:
@@ -99,7 +111,7 @@ def _files(entry: File, sources: Sources) -> list[File]:
     return wanted
 
 
-def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
+def from_python(images: Any, record: Record) -> tuple[Inputs, bool]:
     """Paths, arrays or Pillow's images, ready for the network; and whether they were given as just one."""
     if isinstance(images, str | os.PathLike):
         found, named = [], user_path(os.fsdecode(images))
@@ -108,15 +120,15 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
                 raise item
             found.append(item)
         is_one = len(found) == 1 and found[0].is_picture and found[0].file.path == named
-        return joined(found, record), is_one
+        return joined([each.inputs for each in found], named), is_one
     if isinstance(images, Image.Image):
-        image, warning = network_input(from_pillow(images), record)
-        if warning:
-            log.warning("the picture: %s", warning)
-        return image[None], True
+        image, note = network_input(from_pillow(images), record)
+        if note.remark:
+            log.warning("the picture: %s", note.remark)
+        return Inputs(image[None], {0: note}), True
     images = list(images) if isinstance(images, Iterator | tuple) else images
     if isinstance(images, list) and images and isinstance(images[0], str | os.PathLike | Image.Image):
-        return np.concatenate([from_python(each, record)[0] for each in images]), False
+        return joined([from_python(each, record)[0] for each in images], "the images"), False
     values = as_array(images, "the images", "images", "buif")
     is_batch_of_one = values.ndim == 3 and len(values) == 1
     is_one = _is_one_image(values.shape, record) and not is_batch_of_one
@@ -124,7 +136,7 @@ def from_python(images: Any, record: Record) -> tuple[NDArray[np.uint8], bool]:
 
 
 def _read_pictures(files: list[File], record: Record) -> Iterator[Unlabelled | LenetError]:
-    source, notes = files[0].path.parent, dict[int, str | LenetError | None]()
+    source, notes = files[0].path.parent, dict[int, Note | LenetError]()
     images = allocate(source, len(files), record.shape, streams=True)
     for place, result in picture_inputs(files, source, record):
         if isinstance(result, LenetError):
@@ -135,9 +147,9 @@ def _read_pictures(files: list[File], record: Record) -> Iterator[Unlabelled | L
         if isinstance(note := notes[place], LenetError):
             yield note
             continue
-        if note:
-            log.warning("%s: %s", file, note)
-        yield Unlabelled(file, images[place : place + 1], is_picture=True)
+        if note.remark:
+            log.warning("%s: %s", file, note.remark)
+        yield Unlabelled(file, Inputs(images[place : place + 1], {0: note}), is_picture=True)
 
 
 def _read_many(file: File, record: Record) -> Iterable[Unlabelled | LenetError]:
@@ -151,16 +163,16 @@ def _read_many(file: File, record: Record) -> Iterable[Unlabelled | LenetError]:
     return [Unlabelled(file, _prepared_array(values, file.path, record), is_picture=False)]
 
 
-def _prepared_array(values: Array, path: object, record: Record) -> NDArray[np.uint8]:
+def _prepared_array(values: Array, path: object, record: Record) -> Inputs:
     """One image or many, made to look like the network's. `path` is what messages call them."""
     values = as_images(values[None] if _is_one_image(values.shape, record) else values, str(path))
-    images, warnings = array_inputs(as_bytes(values, str(path), record), path, record)
+    images, notes = array_inputs(as_bytes(values, str(path), record), path, record)
     ranges = np.concatenate([np.ptp(block, axis=(1, 2, 3)) for block in in_blocks(images)])
-    warnings |= {int(place): BLANK for place in np.flatnonzero(ranges == 0)}
-    for warning in sorted(set(warnings.values())):
-        first, *more = (place + 1 for place, text in warnings.items() if text == warning)
-        log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", warning)
-    return images
+    notes |= {int(place): Note(BLANK) for place in np.flatnonzero(ranges == 0)}
+    for remark in sorted({note.remark for note in notes.values() if note.remark}):
+        first, *more = (place + 1 for place, note in notes.items() if note.remark == remark)
+        log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", remark)
+    return Inputs(images, notes)
 
 
 def _is_one_image(stored: tuple[int, ...], record: Record) -> bool:

@@ -22,6 +22,7 @@ MAX_JPEG_PIXELS = 2 * MAX_PIXELS  # since it is decoded small
 _SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
 DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
+_REDUCTION = "lenet_reduction"
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 _TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))  # by EXIF's orientation
@@ -61,9 +62,12 @@ def decode(stream: io.BytesIO, name: object) -> Picture:
         picture = _open(stream)
         if picture.width * picture.height > (MAX_JPEG_PIXELS if picture.format == "JPEG" else MAX_PIXELS):
             raise too_large
+        stored_side = max(picture.size)
         picture.draft(None, (DETAIL, DETAIL))
         if picture.format == "JPEG":
-            return upright(_whole_jpeg(picture, stream))
+            picture = _whole_jpeg(picture, stream)
+            picture.info[_REDUCTION] = stored_side / max(picture.size)
+            return upright(picture)
         if (
             isinstance(picture, PngImagePlugin.PngImageFile) and picture.tile[0].args == "LA;16B"
         ):  # its four bytes, as they are
@@ -109,6 +113,11 @@ def upright(picture: Image.Image) -> Picture:
 def size_of(picture: Picture) -> tuple[int, int]:
     """Height and width."""
     return (picture.height, picture.width) if isinstance(picture, Image.Image) else picture.shape[:2]
+
+
+def reduction_of(picture: Picture) -> float:
+    """How many times as large its file has it."""
+    return float(picture.info.get(_REDUCTION, 1)) if isinstance(picture, Image.Image) else 1
 
 
 @functools.cache

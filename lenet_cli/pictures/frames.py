@@ -14,6 +14,7 @@ from lenet_cli.system.arrays import Array
 
 _GRID = 64  # lines are sought on at most this many cells a side, where a hairline is hard to miss
 _SMALLEST_GRID = 16
+_WIDEST_CELL = 1.3  # times its height
 _SLOPES = np.linspace(-0.09, 0.09, 25)  # up to 5 degrees
 _FULL_ROW = 0.9  # a row is part of a line if it is marked this much as often as the line's best row
 # The rest are shares of the picture's side.
@@ -36,7 +37,8 @@ def find_frame(marked: Array) -> Array:
 def _frame_on_grid(marked: Array) -> Array:
     sides = range(4) if min(marked.shape) >= _SMALLEST_GRID else ()
     lines = {turns: depth for turns in sides if (depth := _line_depth(np.rot90(marked, turns))) is not None}
-    while lines:
+    is_row = marked.shape[1] > _WIDEST_CELL * marked.shape[0]  # in which upright lines alone are 1s
+    while lines and not (is_row and lines.keys() <= {1, 3}):
         frame = np.zeros_like(marked)
         for turns, depth in lines.items():
             turned = np.rot90(frame, turns)
@@ -93,7 +95,7 @@ def _is_stroke(depth: Array, marked: Array, digit: Array, least_overhang: float)
     overhang = min(digit_columns[0] - line_columns[0], line_columns[-1] - digit_columns[-1]) / width
     far_end = (np.flatnonzero(digit.any(1))[-1] + 1) / height
     if not _touches(depth, marked, digit):
-        return bool(overhang < (least_overhang if far_end > _FAR_SIDE else 0))
+        return bool(overhang < (least_overhang if far_end > _FAR_SIDE else _OVERHANG))
     is_stem = len(digit_columns) < _WIDEST_STEM * width
     fills_picture = far_end > (_FAR_SIDE_OF_STEM if is_stem else _FAR_SIDE)
     return bool(fills_picture or overhang < least_overhang or np.median(thickness) > _THICKEST_LINE * height)

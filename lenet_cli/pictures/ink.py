@@ -7,6 +7,7 @@ from lenet_cli.system.arrays import Array
 
 _WORKING_SIDE = 640
 _FAINTEST = 8  # the weakest ink that counts, of 255
+_DEEPEST_SHADOW = 0.8  # at the frame, as a share of the ink's strength
 _SLOPES = np.linspace(-0.21, 0.21, 43)  # of ruled lines: up to 12 degrees
 
 # Bold strokes are sought on a thumbnail.
@@ -18,16 +19,16 @@ _CROWDED = 0.25  # of its middle
 _PAGE_OUTLINE, _PAGE_UNWRITTEN = 0.85, 0.65  # of the least rectangle around a page
 
 
-def find_ink(picture: Image.Image) -> tuple[Array, Array]:
-    """How much ink each pixel has, from 0 to about 1, and where it may be only the edge of the page."""
+def find_ink(picture: Image.Image) -> tuple[Array, Array, int]:
+    """Each pixel's ink, from 0 to about 1; where it may be only the page's edge; and the margin added."""
     grey = picture.convert("L")
     grey.thumbnail((_WORKING_SIDE, _WORKING_SIDE), Image.Resampling.BOX)
     if max(grey.size) > 100:
         grey = grey.filter(ImageFilter.BoxBlur(max(grey.size) / _WORKING_SIDE))
     dark_ink = _is_dark_on_light(grey)
     pixels = np.asarray(grey) if dark_ink else ~np.asarray(grey)
-    if max(grey.size) > 2.5 * min(grey.size):  # a closely cropped 1 has more ink than paper
-        pixels = np.pad(pixels, min(grey.size), constant_values=pixels.max())
+    margin = grey.width * (grey.height > 2.5 * grey.width)  # a cropped 1 has more ink than paper
+    pixels = np.pad(pixels, margin, constant_values=pixels.max())
     reach, inner = _narrowest_window(pixels, dark_ink)
     # A dark band at the frame is a stroke if paper lies beyond it, and the table if more of the same does.
     ink = _contrast(pixels, reach, dark_ink, beyond_frame="maximum")
@@ -37,14 +38,15 @@ def find_ink(picture: Image.Image) -> tuple[Array, Array]:
     ink, inner = ((values - (third + np.float32(noise / 2))).clip(0) for values in (ink, inner))
     at_edge, faintest = inner < ink / 2, max(_FAINTEST, 6 * noise)
     if (strength := _strength(inner)) >= faintest:
+        np.copyto(ink, inner, where=ink < inner + _DEEPEST_SHADOW * strength)
         ink = _without_ruling(ink.astype(np.uint8), strength)
         strength = _strength(np.minimum(ink, inner))
     elif faintest > _FAINTEST and max(grey.size) > 250:  # averaging may lift a stroke out of the grain
         return find_ink(grey.reduce(3))
     if strength < faintest:
-        return np.zeros(ink.shape), at_edge
+        return np.zeros(ink.shape), at_edge, margin
     floor = min(max(0.25 * strength, 3.5 * noise), 0.6 * strength)
-    return (ink - np.float32(floor)).clip(0) / np.float32(strength - floor), at_edge
+    return (ink - np.float32(floor)).clip(0) / np.float32(strength - floor), at_edge, margin
 
 
 def dilate(values: Array, reach: int) -> Array:
@@ -156,9 +158,9 @@ def _ruling(ink: Array, strength: float) -> Array:
     # For each slope and starting row, the ink along that line, weakest first.
     along = np.sort(padded[np.arange(height)[:, None] + rises[:, None, probes], probes].astype(np.int32))
     levels = along[:, :, 12]
-    # One or two lines as dark as the pen may be strokes of a digit that fills the picture.
+    # Lines as dark as the pen may be strokes: one or two of a digit that fills the picture, or a row's 1s.
     crossing = along[:, :, 6].max(0) > strength / 3
-    if np.count_nonzero(crossing[1:] & ~crossing[:-1]) < 3:
+    if np.count_nonzero(crossing[1:] & ~crossing[:-1]) < 3 or height > 1.5 * width:
         levels = np.minimum(levels, int(0.45 * strength))
     ruling = np.zeros_like(padded)
     for rise, level in zip(rises, levels, strict=True):

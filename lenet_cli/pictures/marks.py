@@ -1,58 +1,69 @@
-"""Which of the marks on a page make up the digit, and which are specks, page edges or other digits."""
+"""The connected marks on a page, and their shapes."""
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from lenet_cli.system.arrays import Array
 
-_GRID = 160  # marks are traced on at most this many cells a side, which also bridges small gaps
-_SPECK = 0.025  # of the picture's side
+_OUTLINE = 200  # cells, between which distances are measured
 
 
-@dataclass(frozen=True)
-class _Mark:
+@dataclass(frozen=True, eq=False)
+class Mark:
     cells: Array  # (count, 2): rows and columns
     mass: float
 
+    @cached_property
+    def box(self) -> Array:
+        """The first row and column, and those after the last."""
+        return np.array([self.cells.min(0), self.cells.max(0) + 1])
+
+    @cached_property
+    def centre(self) -> Array:
+        return self.cells.mean(0)
+
     @property
-    def extent(self) -> Array:
-        return np.ptp(self.cells, axis=0) + 1
+    def height(self) -> int:
+        return int(self.box[1, 0] - self.box[0, 0])
+
+    @property
+    def width(self) -> int:
+        return int(self.box[1, 1] - self.box[0, 1])
 
     @property
     def size(self) -> int:
-        return int(self.extent.max())
+        return max(self.height, self.width)
+
+    @property
+    def crossings(self) -> float:
+        """The strokes in one of its rows, on average."""
+        places = np.sort(self.cells @ (self.box[1, 1] + 1, 1))
+        return (np.count_nonzero(np.diff(places) > 1) + 1) / self.height
 
     def gaps(self, other: Self) -> Array:
-        """Between the two bounding boxes, down and across; negative where they overlap."""
-        return np.maximum(self.cells.min(0) - other.cells.max(0), other.cells.min(0) - self.cells.max(0)) - 1
+        """Between the two boxes, down and across; negative where they overlap."""
+        return np.maximum(self.box[0] - other.box[1], other.box[0] - self.box[1])
+
+    def distance(self, other: Self) -> float:
+        return float(np.abs(self._outline[:, None] - other._outline).min()) - 1
 
     def joined(self, other: Self) -> Self:
         return type(self)(np.concatenate([self.cells, other.cells]), self.mass + other.mass)
 
+    def cut_from(self, values: Array) -> Array:
+        own = np.zeros((self.height, self.width), values.dtype)
+        own[*(self.cells - self.box[0]).T] = values[*self.cells.T]
+        return own
 
-def isolate_digit(ink: Array, at_edge: Array) -> tuple[Array | None, bool]:
-    """The ink of the main digit, cropped (None if there is none), and whether there seem to be others."""
-    cell = math.ceil(max(ink.shape) / _GRID)
-    mass, edge_mass = pool(ink, cell), pool(ink * at_edge, cell)
-    marks = [_Mark(cells, mass[*cells.T].sum()) for cells in trace(mass > 0)]
-    marks = [mark for mark in marks if edge_mass[*mark.cells.T].sum() < 0.8 * mark.mass]
-    candidates = [mark for mark in marks if mark.size > max(2, _SPECK * max(mass.shape))]
-    if not candidates:
-        return None, False
-    digit = max(candidates, key=lambda mark: mark.mass * _centrality(mark, mass.shape))
-    others = [mark for mark in marks if mark is not digit and mark.mass > 0.03 * digit.mass]
-    while (place := next((i for i, mark in enumerate(others) if _belongs(mark, digit)), None)) is not None:
-        digit = digit.joined(others.pop(place))
-    height, width = digit.extent
-    several = width > 1.6 * height or any(_is_rival(mark, digit) for mark in others)
-    chosen = np.zeros(mass.shape, bool)
-    chosen[*digit.cells.T] = True
-    own = ink * chosen.repeat(cell, 0).repeat(cell, 1)[: ink.shape[0], : ink.shape[1]]
-    rows, columns = np.nonzero(own)
-    return own[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1], bool(several)
+    @cached_property
+    def _outline(self) -> Array:
+        points = self.cells @ (1j, 1)
+        breaks = np.flatnonzero(np.diff(points) != 1)
+        ends = points[np.r_[0, breaks, breaks + 1, -1]]
+        return ends[:: -(-len(ends) // _OUTLINE)]
 
 
 def pool(values: Array, cell: int) -> Array:
@@ -62,34 +73,20 @@ def pool(values: Array, cell: int) -> Array:
 
 
 def trace(mask: Array) -> list[Array]:
-    """The cells of each connected part."""
-    left = set(map(tuple, np.argwhere(mask).tolist()))
-    parts = []
-    while left:
-        part = [left.pop()]
-        for row, column in part:
-            touching = left & {(row + down, column + across) for down in (-1, 0, 1) for across in (-1, 0, 1)}
-            left -= touching
-            part += touching
-        parts.append(np.array(part))
-    return parts
+    """The cells of each connected part. Each run of a row is linked to those that it touches above."""
+    edges = np.diff(np.pad(mask, ((0, 0), (1, 1))).astype(np.int8))
+    starts, stops, pitch = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0), edges.shape[1]
+    above = np.searchsorted(stops, starts - pitch), np.searchsorted(starts, stops - pitch, "right")
+    links = list(range(len(starts)))
 
+    def root(run: int) -> int:
+        while links[run] != run:
+            links[run] = run = links[links[run]]
+        return run
 
-def _centrality(mark: _Mark, shape: tuple[int, ...]) -> float:
-    """1 in the middle of the picture, and nearly 0 for what runs along its sides."""
-    return float(np.sin(np.pi * (mark.cells + 0.5) / shape).prod(1).mean() ** 2)
-
-
-def _is_rival(mark: _Mark, digit: _Mark) -> bool:
-    return bool(0.6 < mark.extent[0] / digit.extent[0] < 1.7 and mark.mass > 0.25 * digit.mass)
-
-
-def _belongs(mark: _Mark, digit: _Mark) -> bool:
-    down, across = mark.gaps(digit) / digit.size
-    height, width = digit.joined(mark).extent
-    if mark.size > 2 * digit.size or (across > 0 and width > 1.3 * height):
-        return False
-    if _is_rival(mark, digit):  # half of a broken digit lies closer than a neighbour would
-        return bool(down < 0.25 and across < 0.05 and width < 1.2 * height)
-    speck = mark.size < 0.2 * digit.size
-    return bool(max(down, across) < (0.06 if speck else 0.3))
+    for run, touched in enumerate(map(range, *above)):
+        for other in touched:
+            links[root(other)] = run
+    parts = np.repeat([*map(root, links)], stops - starts)
+    order = np.argsort(parts, kind="stable")
+    return np.split(np.argwhere(mask)[order], np.flatnonzero(np.diff(parts[order])) + 1) if links else []

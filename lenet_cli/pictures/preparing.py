@@ -9,17 +9,17 @@ from PIL import Image
 
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.record import MAX_LEVEL, Background, Levels, Record
-from lenet_cli.pictures.decoding import Picture
+from lenet_cli.pictures.decoding import Picture, reduction_of
 from lenet_cli.pictures.frames import find_frame
 from lenet_cli.pictures.ink import dilate, find_ink
 from lenet_cli.pictures.levels import BYTES, are_beyond, beyond, to_bytes
-from lenet_cli.pictures.marks import isolate_digit
 from lenet_cli.pictures.readiness import are_ready, is_like_training
-from lenet_cli.pictures.resizing import as_picture, resize
+from lenet_cli.pictures.resizing import resize
+from lenet_cli.pictures.writing import Writing, find_writing
 from lenet_cli.system.arrays import Array
 
 BLANK = "the image looks blank, so its answer means nothing"
-SEVERAL = "there seem to be several digits, and only one is read; crop the picture to one"
+SEVERAL = "there seem to be several digits, and at this size only one is read; give a larger picture"
 
 _NO_DATA = -9999, -32767, -32768  # as maps mark it
 
@@ -30,9 +30,20 @@ _MNIST_SIDE = 28
 _FINE = 120  # the side at which strokes are thickened
 
 
+class Digit(NamedTuple):
+    image: NDArray[np.uint8]
+    row: int  # from 1
+    box: tuple[int, ...]  # left, top, right and bottom, in the pixels of the upright picture
+
+
+class Note(NamedTuple):
+    remark: str | None = None  # why an image's answer cannot be trusted
+    digits: tuple[Digit, ...] = ()  # in reading order, if they were looked for
+
+
 class Prepared(NamedTuple):
-    image: NDArray[np.uint8]  # channels, height, width
-    remark: str | None
+    image: NDArray[np.uint8]  # channels, height, width. Of several digits, the main one.
+    note: Note = Note()
 
 
 class Surveyed(NamedTuple):
@@ -54,17 +65,16 @@ def network_input(picture: Picture, record: Record) -> Prepared:
         if isinstance(picture, np.ndarray) and are_beyond(
             picture[..., :3][_is_data(picture[..., :3])], record.levels
         ):
-            return Prepared(resized, beyond(record.levels))
-        return Prepared(resized, BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None)
+            return Prepared(resized, Note(beyond(record.levels)))
+        return Prepared(resized, Note(BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None))
     # A network with a fit was trained on resized images: squares like MNIST's, as far as anyone can tell.
     side = max(_MNIST_SIDE, *shape[1:])
     canvas = (shape[0], side, side) if fit else shape
     lenient = is_like_training(plain.height, plain.width, record)
     judged = resize(plain, (shape[0], plain.height, plain.width) if lenient else canvas) if fit else resized
     if are_ready(judged[None], lenient)[0]:
-        return Prepared(resized, None)
-    image, remark = _as_strokes(plain, canvas)
-    return Prepared(resize(as_picture(image), shape, fit), remark)
+        return Prepared(resized)
+    return _as_strokes(plain, canvas, record, reduction_of(picture))
 
 
 def surveyed(picture: Picture, record: Record) -> Surveyed:
@@ -131,14 +141,21 @@ def _opaque(picture: Image.Image, record: Record) -> tuple[Image.Image, Backgrou
     return page, background
 
 
-def _as_strokes(picture: Image.Image, shape: Shape) -> Prepared:
-    channels, height, width = shape
-    ink, at_edge = find_ink(picture)
-    digit, several = isolate_digit(ink * ~find_frame(ink > 0), at_edge)
-    if digit is None:
-        return Prepared(np.zeros(shape, np.uint8), BLANK)
-    image = _centre(_fit(digit, round(_BOX * min(height, width))), height, width)
-    return Prepared(image[None].repeat(channels, 0), SEVERAL if several else None)
+def _as_strokes(picture: Image.Image, canvas: Shape, record: Record, reduction: float) -> Prepared:
+    ink, at_edge, margin = find_ink(picture)
+    are_digits = all(name.isdigit() for name in record.class_names or () if name)
+    if not (writing := find_writing(ink * ~find_frame(ink > 0), at_edge, are_digits)):
+        return Prepared(np.zeros(record.shape, np.uint8), Note(BLANK))
+    if is_like_training(picture.height, picture.width, record) and writing.rows != [[writing.main]]:
+        writing = Writing(writing.main, [[writing.main]], SEVERAL)
+    size, digits = np.array(picture.size[::-1]) * reduction, {}
+    for number, row in enumerate(writing.rows, 1):
+        for mark in row:
+            image = _centre(_fit(mark.cut_from(ink), round(_BOX * min(canvas[1:]))), *canvas[1:])
+            box = np.rint(((mark.box - margin) / (np.array(ink.shape) - 2 * margin)).clip(0, 1) * size)
+            image = resize(Image.fromarray(image), record.shape, record.fit)
+            digits[mark] = Digit(image, number, tuple(map(int, box[:, ::-1].flat)))
+    return Prepared(digits[writing.main].image, Note(writing.doubt, tuple(digits.values())))
 
 
 def _fit(digit: Array, box: int) -> Array:

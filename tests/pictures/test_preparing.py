@@ -8,7 +8,7 @@ from PIL import Image
 from lenet_cli.inference.unlabelled import list_files, read_unlabelled
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.decoding import decode
-from lenet_cli.pictures.preparing import BLANK, SEVERAL, network_input
+from lenet_cli.pictures.preparing import BLANK, network_input
 from lenet_cli.system.errors import LenetError
 from tests.datasets.samples import (
     DIGITS,
@@ -52,8 +52,8 @@ def nearest_digit(image):
 @pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize("place", [0, 5, 13])
 def test_the_digit_is_recovered(scene, place):
-    image, warning = photograph(SCENES[scene](page_with(IMAGES[place])))
-    assert (nearest_digit(image), warning) == (LABELS[place], None)
+    image, note = photograph(SCENES[scene](page_with(IMAGES[place])))
+    assert (nearest_digit(image), note.remark, len(note.digits)) == (LABELS[place], None, 1)
 
 
 def test_a_hairline_is_thickened():
@@ -67,10 +67,9 @@ def test_mnist_is_left_alone():
 
 
 def test_warnings():
-    assert photograph(SCENES["gradient"](page_with())).remark == BLANK
-    assert photograph(page_with(IMAGES[0], IMAGES[1])).remark == SEVERAL
+    assert photograph(SCENES["gradient"](page_with())).note.remark == BLANK
     for size in ((1, 1), (1, 900), (3, 2)):
-        assert network_input(Image.new("RGB", size), Record()).remark == BLANK
+        assert network_input(Image.new("RGB", size), Record()).note.remark == BLANK
 
 
 def test_pictures_are_read_as_a_viewer_shows_them():
@@ -97,7 +96,7 @@ def test_one_unreadable_file_does_not_stop_the_rest():
     assert isinstance(absent, LenetError) and "1.png" in str(broken)
     assert [item.is_picture for item in read] == [False, True, False, False]
     for item, count in zip(read, (40, 1, 1, 40), strict=True):
-        np.testing.assert_array_equal(item.images[:, 0], IMAGES[:count])
+        np.testing.assert_array_equal(item.inputs.images[:, 0], IMAGES[:count])
 
 
 def test_raw_only_resizes():
@@ -106,5 +105,5 @@ def test_raw_only_resizes():
         read_unlabelled(list_files(["dark on light.npy"], Record()), Record(preparation=way))
         for way in ("resize", "strokes")
     )
-    np.testing.assert_array_equal(raw.images[:, 0], ~IMAGES[:2])
-    assert [nearest_digit(image) for image in prepared.images] == [5, 0]
+    np.testing.assert_array_equal(raw.inputs.images[:, 0], ~IMAGES[:2])
+    assert [nearest_digit(image) for image in prepared.inputs.images] == [5, 0]

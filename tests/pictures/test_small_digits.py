@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw
 
 from lenet_cli.model.record import Record
 from lenet_cli.pictures.preparing import BLANK, network_input
+from lenet_cli.pictures.writing import TOUCHING
 from tests.support.commands import tiny
 
 DIGITS = tiny()[0][:10]
@@ -60,8 +61,8 @@ def frame(side, sides, inset, thickness, degrees):
 def prepared(ink, tone="white on black"):
     paper, pen = TONES[tone]
     picture = Image.fromarray(np.rint(paper + (pen - paper) * (ink / 255)).astype(np.uint8))
-    image, warning = network_input(picture, Record())
-    assert warning is None
+    image, note = network_input(picture, Record())
+    assert note.remark in (None, TOUCHING) and len(note.digits) < 2
     return image[0]
 
 
@@ -128,4 +129,4 @@ def test_a_page_on_a_table_is_not_a_bold_stroke():
 @pytest.mark.parametrize("noise", [0, 4, 12])
 def test_an_empty_page_is_blank(noise):
     page = np.random.default_rng(0).normal(170, noise, (28, 28)).astype(np.uint8)
-    assert network_input(Image.fromarray(page), Record()).remark == BLANK
+    assert network_input(Image.fromarray(page), Record()).note.remark == BLANK
