@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 RECENT := import sys; sys.version_info >= (3, 11) or sys.exit(1)
 
-.PHONY: help train smoke test lint test-cluster test-cuda test-docs test-gpu test-mcu test-ports bench bench-cluster bench-presets always
+.PHONY: help train smoke test lint test-cluster test-cuda test-docs test-gpu test-mcu test-page test-ports bench bench-cluster bench-presets always
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\2/p' Makefile | awk -F: '{printf "%-15s %s\n", $$1, $$2}'
@@ -42,6 +42,9 @@ test-docs: $(VENV)/with-dev ## Run the lab notebook and the commands of the READ
 
 test-mcu: $(VENV)/with-dev ## Run an exported network on an emulated Cortex-M0 and M4; needs ARM's gcc and QEMU
 	$(BIN)/pytest -q tests/mcu $(ARGS)
+
+test-page: $(VENV)/with-test-page ## Drive an exported page in a headless browser; needs chromium
+	$(BIN)/pytest -q tests/page $(ARGS)
 
 test-ports: $(VENV)/with-dev ## Run short jobs on Windows Python under Wine and on ARM under QEMU; needs Debian and micromamba
 	$(BIN)/pytest -n 2 --dist loadgroup -q tests/ports $(ARGS)

@@ -23,12 +23,14 @@ log = logging.getLogger(__name__)
 
 COSTLY_SHARE, COSTLY_IMAGES = 0.005, 2  # of the test set: to lose more than both to rounding gets a warning
 EPILOG = """\
-NAME.c is a whole program in integers, with NAME_api.h; NAME.h is only the weights. Both take the
-data flags: the program is calibrated on training images, and the header includes a test image.
+NAME.html is a page to draw on, which works offline. NAME.c is a whole program, with NAME_api.h.
+Both compute in integers, and are calibrated on training images. NAME.h is only the weights, with
+a test image. All three take the data flags.
 
 Examples:
   lenet-train export lenet.onnx
   lenet-train export lenet.safetensors --checkpoint=run.safetensors
+  lenet-train export digits.html
   lenet-train export digits.c
   lenet-train export lenet.h --int8
 """
@@ -41,18 +43,18 @@ Examples:
 @quiet_option
 @shared(*DATA_FLAGS, *HARDWARE)
 def command(out: str, int8: bool | None, **flags: Any) -> None:
-    """Write the network to OUT, whose suffix is .onnx, .safetensors, .c or .h."""
-    from lenet_cli.exports.formats import converted, files_of, format_of
+    """Write the network to OUT, whose suffix is .onnx, .safetensors, .html, .c or .h."""
+    from lenet_cli.exports.formats import IN_INTEGERS, converted, files_of, format_of
     from lenet_cli.inference.evaluation import set_up_evaluation
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
     given, path = checked(flags), user_path(out)
     suffix, start = format_of(path), stored_start(given)
-    if int8 and suffix not in (".c", ".h"):
+    if int8 and suffix not in (*IN_INTEGERS, ".h"):
         raise LenetError(f"--int8 is for C headers, and {out} is none; end the name in .h")
     check_outputs(files_of(path), [*flag_files(), *start.inputs])
-    if suffix == ".c":
+    if suffix in IN_INTEGERS:
         _export_program(given, start, files_of(path))
         return
     if suffix != ".h" and not given.keys() & set(SOURCES):  # data flags tell bare files their image size
@@ -97,25 +99,27 @@ def calibrated(
 
 
 def _export_program(given: dict[str, Any], start: "StartingPoint", paths: list[Path]) -> None:
+    from lenet_cli.exports.formats import format_of, in_integers
     from lenet_cli.exports.integer.sizes import Sizes
-    from lenet_cli.exports.integer.source import to_c
     from lenet_cli.model.forward import in_batches
     from lenet_cli.storage.outputs import write_outputs
     from lenet_cli.system.progress import progress
 
     program, weights, images, test = calibrated(given, start, paths)
+    files = in_integers(program, weights, paths[0], images[0])
     before = _errors_in_floats(weights, test, given)
-    in_integers: list[int] = []
+    answers: list[int] = []
     with progress("Testing in integers", "images", len(test)) as bar:
         for batch in in_batches(weights.model, test.images):
-            in_integers += program.scores(batch).argmax(axis=1).tolist()
+            answers += program.scores(batch).argmax(axis=1).tolist()
             bar.update(len(batch))
-    write_outputs(to_c(program, weights, paths[0], images[0]))
-    after = int((test.labels != in_integers).sum())
+    write_outputs(files)
+    after = int((test.labels != answers).sum())
     caveat = _caveat(weights, test)
     click.echo(result_line(before, len(test), f"In float32{caveat}"))
     click.echo(result_line(after, len(test), f"In integers{caveat}"))
-    click.echo(f"Size: {Sizes.of(program.plan)}")
+    size = Sizes.of(program.plan) if format_of(paths[0]) == ".c" else f"{len(files[paths[0]]):,} bytes"
+    click.echo(f"Size: {size}")
     if after - before > max(COSTLY_SHARE * len(test), COSTLY_IMAGES):
         log.warning(
             f"rounding to 8 bits raises the error by {100 * (after - before) / len(test):.2f} points; check "

@@ -2,19 +2,31 @@
 
 from pathlib import Path
 
-from lenet_cli.exports.integer.source import header_path
+from lenet_cli.exports.integer.reference import Program
+from lenet_cli.exports.integer.source import header_path, to_c
+from lenet_cli.exports.page.source import to_page
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
+
+IN_INTEGERS = ".c", ".html"
+_SUFFIXES = ".onnx", ".safetensors", ".h", *IN_INTEGERS
 
 
 def format_of(path: Path) -> str:
-    if (suffix := path.suffix.lower()) not in (".onnx", ".safetensors", ".c", ".h"):
-        raise LenetError(f"{path}: the suffix names no format; end the name in .onnx, .safetensors, .c or .h")
+    if (suffix := path.suffix.lower()) not in _SUFFIXES:
+        raise LenetError(f"{path}: the suffix names no format; end the name in one of {', '.join(_SUFFIXES)}")
     return suffix
 
 
 def files_of(path: Path) -> list[Path]:
     return [path, header_path(path)] if format_of(path) == ".c" else [path]
+
+
+def in_integers(program: Program, weights: Weights, path: Path, sample: Array) -> dict[Path, bytes]:
+    if format_of(path) == ".c":
+        return to_c(program, weights, path, sample)
+    return {path: to_page(program, weights, path.stem)}
 
 
 def converted(weights: Weights, suffix: str) -> bytes:

@@ -16,7 +16,7 @@ from lenet_cli.system.flags import flag
 
 MOST_IMAGES, FEWEST_IMAGES = 1000, 100
 MOST_FLOPS = 10**11  # since plain code runs them
-_WHY = "a .c export is calibrated on training images"
+_WHY = "an export in integers is calibrated on training images"
 
 
 def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Loaded]:

@@ -18,7 +18,7 @@ from lenet_cli.datasets.dataset import Dataset
 from lenet_cli.datasets.fitting import require_classes
 from lenet_cli.datasets.pixels import require_shape, resized
 from lenet_cli.datasets.sources import Sources
-from lenet_cli.inference.scoring import best_answers, class_probabilities, probability_batches
+from lenet_cli.inference.scoring import best_answers, class_probabilities
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.model import IMAGES
 from lenet_cli.model.seen import Seen
@@ -52,21 +52,20 @@ class Network:
         save_weights(weights_of(self), user_path(os.fspath(folder)))
 
     def export(self, path: str | os.PathLike[str], images: ArrayLike | None = None) -> None:
-        """Write .onnx, .safetensors, .c or .h. The last two need `images`, if its own data is gone."""
+        """Write .onnx, .safetensors, .html, .c or .h. The last three need `images` if its data is gone."""
         from lenet_cli.exports.c_header import to_header
-        from lenet_cli.exports.formats import converted, files_of, format_of
+        from lenet_cli.exports.formats import IN_INTEGERS, converted, files_of, format_of, in_integers
         from lenet_cli.exports.integer.rounding import quantise
-        from lenet_cli.exports.integer.source import to_c
 
         place, weights = user_path(os.fspath(path)), weights_of(self)
         suffix = format_of(place)
         check_outputs(files_of(place), ())
-        if suffix not in (".c", ".h"):
+        if suffix not in (*IN_INTEGERS, ".h"):
             write_outputs({place: converted(weights, suffix)})
             return
         samples = self._training_images(images)
-        if suffix == ".c":
-            write_outputs(to_c(quantise(weights, samples), weights, place, samples[0]))
+        if suffix in IN_INTEGERS:
+            write_outputs(in_integers(quantise(weights, samples), weights, place, samples[0]))
         else:
             plain = replace(weights, record=replace(weights.record, tta=False, precision="float32"))
             answer = int(class_probabilities(plain, samples[:1]).argmax())
@@ -91,25 +90,34 @@ class Network:
         """The class of one image, or an array for many: a name, or a number if the classes have none.
 
         Images are arrays, Pillow's images or paths, and are prepared as `lenet-train predict` does it.
+        A picture of several digits gives a string, such as "007".
         """
+        from lenet_cli.inference.answers import answers
         from lenet_cli.inference.unlabelled import from_python  # which loads Pillow
 
-        pixels, is_one = from_python(images, self._weights.record)
-        answers, _ = best_answers(self._weights, pixels, backend, tta=tta)
-        if self._weights.record.class_names:
-            answers = np.array(self.class_names)[answers]
-        return answers[0].item() if is_one else answers
+        inputs, is_one = from_python(images, self._weights.record)
+        names = np.array(
+            self.class_names if self._weights.record.class_names else range(len(self.class_names))
+        )
+        if all(len(note.digits) < 2 for note in inputs.notes.values()):
+            found = names[best_answers(self._weights, inputs.images, backend, tta=tta)[0]]
+        else:
+            read = answers(self._weights, inputs, backend, tta=tta)
+            found = np.array(
+                [a.label if a.parts[1:] else names[a.parts[0].output].item() for a in read], object
+            )
+        return found.item() if is_one else found
 
     def unsure(self, images: Any, *, backend: str = "auto") -> Any:
         """Whether an image, or each of many as `predict` takes them, is unlike all the training images."""
+        from lenet_cli.inference.answers import answers
         from lenet_cli.inference.unlabelled import from_python
 
         if not self._weights.seen.familiar:
             raise LenetError("the network has no record of what its training images are like; train it again")
-        pixels, is_one = from_python(images, self._weights.record)
-        batches = probability_batches(self._weights, pixels, backend, doubts=True)
-        found = np.concatenate([unsure for _, unsure in batches])
-        return found[0].item() if is_one else found
+        inputs, is_one = from_python(images, self._weights.record)
+        found = np.array([each.unsure for each in answers(self._weights, inputs, backend, tta=None)])
+        return found.item() if is_one else found
 
     def activations(self, images: Any) -> dict[str, NDArray[np.float32]]:
         """Each layer's output by its name, and `input`, for images as `predict` takes them.
@@ -118,7 +126,7 @@ class Network:
         """
         from lenet_cli.inference.unlabelled import from_python
 
-        model, (pixels, _) = self._weights.model, from_python(images, self._weights.record)
+        model, pixels = self._weights.model, from_python(images, self._weights.record)[0].images
         batches = [outputs_of(self._weights, batch) for batch in in_batches(model, pixels)]
         found = {}
         for position, name in ((IMAGES, "input"), *((node.position, node.name) for node in model.nodes)):
@@ -152,7 +160,7 @@ class Network:
         try:
             training, _ = training_set(StartingPoint(self._weights), Sources())
         except LenetError:
-            raise LenetError("an export in C needs some training images; give them as images=") from None
+            raise LenetError("this export needs some training images; give them as images=") from None
         return some_of(self._weights, training.images)
 
     def _sized(self, given: ArrayLike) -> NDArray[np.uint8]:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 DESCRIPTION, SEEN = "model.json", "model.seen"
 REPLACED, MOST_KEPT = ".replaced", 5
 _SOURCE_SUFFIXES = {".c", ".h", ".cc", ".cpp", ".hpp", ".cu", ".ino", ".py", ".ipynb", ".sh", ".js", ".html"}
-_OUR_START = re.compile(rb'/\* Written by lenet-train|.*"format":\s*"lenet-train model"', re.DOTALL)
+_OUR_START = re.compile(rb'(/\*|<!--) Written by lenet-train|.*"format":\s*"lenet-train model"', re.DOTALL)
 
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[Path], network: Sequence[Path] = ()) -> None:

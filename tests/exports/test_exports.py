@@ -114,7 +114,7 @@ def test_safetensors_has_pytorchs_names(cli):
 def test_export_refusals(cli):
     cli(*PLAIN, "--iterations=0", "--classify=0", "--checkpoint=run.safetensors")
     assert cli("export", "run.safetensors", "--checkpoint=run.safetensors").refused(1, "to read")
-    assert cli("export", "net.pt").refused(1, ".onnx, .safetensors, .c or .h")
+    assert cli("export", "net.pt").refused(1, ".onnx, .safetensors, .h, .c, .html")
     assert cli("export", "net.onnx", "--int8", "--checkpoint=run.safetensors").refused(1, "--int8")
     assert cli("export", "net.onnx").refused(1, "conv1.bin", "--save_data")
     assert cli("export").refused(1, "OUT")

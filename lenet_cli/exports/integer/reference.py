@@ -30,6 +30,7 @@ class Constants(NamedTuple):
     """Of one step. A part that it lacks is None."""
 
     input_zero: int  # the byte that stands for 0
+    output_zero: int
     weights: Array  # int8, shaped as the layer's own
     rescale: Rescale  # after products, its offset makes up for `input_zero`, which they do not subtract
     shortcut: Rescale | None

@@ -113,7 +113,9 @@ def _constants(
     if step.shortcut is not None:
         other = grids[step.shortcut]
         shortcut = _rescale(other.scale / target.scale * 2**FRACTION_BITS, 0, other.zero)
-    return Constants(source.zero, integers, _rescale(gain, bias, at_zero), shortcut, table), output
+    return Constants(
+        source.zero, output.zero, integers, _rescale(gain, bias, at_zero), shortcut, table
+    ), output
 
 
 def _rounded_layer(node: Node, weights: Weights, mean_input: Array) -> tuple[Array, Array, Array]:

@@ -1,0 +1,1 @@
+"""One HTML file that runs the integer program, and shows it at work."""

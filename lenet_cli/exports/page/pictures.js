@@ -1,0 +1,230 @@
+// From a drawing or a picture to the network's input. A plane is {width, height, values}, from 0 to 255.
+
+const DIGIT_BOX = 20 / 28,
+  STROKE = 0.125; // as in MNIST: shares of the image, and of that box
+const MNIST_SIDE = 28,
+  FINE_SIDE = 80; // strokes are thickened at the second
+const FAINTEST_INK = 16;
+
+function plane(width, height, valueAt) {
+  const values = new Float32Array(width * height);
+  for (let y = 0; y < height; y++)
+    for (let x = 0; x < width; x++) values[y * width + x] = valueAt(x, y, y * width + x);
+  return { width, height, values };
+}
+
+function mapped({ width, height, values }, change) {
+  return { width, height, values: values.map(change) };
+}
+
+function quantile(values, share) {
+  return values.slice().sort()[Math.floor(share * (values.length - 1))];
+}
+
+// Red, green, blue and opacity, with no side longer than `most`.
+function planesOf(source, most) {
+  const scale = Math.min(1, most / Math.max(source.width, source.height));
+  const [width, height] = [source.width, source.height].map((side) => Math.ceil(side * scale));
+  const context = Object.assign(document.createElement("canvas"), { width, height }).getContext("2d");
+  context.imageSmoothingQuality = "high";
+  context.drawImage(source, 0, 0, width, height);
+  const { data } = context.getImageData(0, 0, width, height);
+  return [0, 1, 2, 3].map((channel) => plane(width, height, (x, y, at) => data[4 * at + channel]));
+}
+
+function grey([red, green, blue]) {
+  return mapped(red, (value, at) => 0.299 * value + 0.587 * green.values[at] + 0.114 * blue.values[at]);
+}
+
+// `along(line, place)` makes each value of a row from the old row. The result is transposed.
+function byRows(source, length, along) {
+  const rows = Array.from({ length: source.height }, (_, y) =>
+    source.values.subarray(y * source.width, (y + 1) * source.width),
+  );
+  return plane(source.height, length, (y, place) => along(rows[y], place));
+}
+
+// A part of the plane, averaged under triangles as Pillow's bilinear filter does it.
+function resized(source, width, height, [left, top, right, bottom] = [0, 0, source.width, source.height]) {
+  const sampler = (start, step) => (line, place) => {
+    const middle = start + (place + 0.5) * step,
+      reach = Math.max(1, step);
+    let total = 0,
+      weights = 0;
+    for (let at = Math.max(0, Math.floor(middle - reach)); at < Math.min(line.length, middle + reach); at++) {
+      const weight = Math.max(0, 1 - Math.abs(at + 0.5 - middle) / reach);
+      total += weight * line[at];
+      weights += weight;
+    }
+    return total / weights;
+  };
+  return byRows(
+    byRows(source, width, sampler(left, (right - left) / width)),
+    height,
+    sampler(top, (bottom - top) / height),
+  );
+}
+
+// The greatest or least value within `reach` of each place.
+function spread(source, reach, pick) {
+  const along = (line, place) => {
+    let found = line[place];
+    for (let at = Math.max(0, place - reach); at <= Math.min(line.length - 1, place + reach); at++)
+      found = pick(found, line[at]);
+    return found;
+  };
+  return byRows(byRows(source, source.width, along), source.height, along);
+}
+
+function placed(source, width, height, left, top) {
+  const isInside = (x, y) => x >= 0 && x < source.width && y >= 0 && y < source.height;
+  return plane(width, height, (x, y) =>
+    isInside(x - left, y - top) ? source.values[(y - top) * source.width + x - left] : 0,
+  );
+}
+
+function fitted(source, width, height, fit) {
+  const scale = (fit === "crop" ? Math.max : Math.min)(width / source.width, height / source.height);
+  if (fit === "crop") {
+    const left = (source.width - width / scale) / 2,
+      top = (source.height - height / scale) / 2;
+    return resized(source, width, height, [left, top, source.width - left, source.height - top]);
+  }
+  if (fit !== "pad") return resized(source, width, height);
+  const small = resized(
+    source,
+    ...[source.width, source.height].map((side) => Math.max(1, Math.round(side * scale))),
+  );
+  return placed(
+    small,
+    width,
+    height,
+    Math.round((width - small.width) / 2),
+    Math.round((height - small.height) / 2),
+  );
+}
+
+// All the ink, with its longer side this long. Null if there is none.
+function cropped(ink, side) {
+  const box = [ink.width, ink.height, 0, 0];
+  ink.values.forEach((value, at) => {
+    const x = at % ink.width,
+      y = (at - x) / ink.width;
+    if (value > 64)
+      box.splice(0, 4, Math.min(box[0], x), Math.min(box[1], y), Math.max(box[2], x + 1), y + 1);
+  });
+  const sides = [box[2] - box[0], box[3] - box[1]];
+  return box[2]
+    ? resized(ink, ...sides.map((each) => Math.ceil((each * side) / Math.max(...sides))), box)
+    : null;
+}
+
+// With strokes of MNIST's width, fitted into its box, and centred by mass.
+function centred(ink, width, height) {
+  let fine = cropped(ink, FINE_SIDE);
+  if (!fine) return null;
+  fine = placed(fine, fine.width + FINE_SIDE / 4, fine.height + FINE_SIDE / 4, FINE_SIDE / 8, FINE_SIDE / 8);
+  const solid = fine.values.map((value) => value > 96);
+  const area = solid.reduce((sum, each) => sum + each);
+  const outline = solid.reduce(
+    (sum, each, at) => sum + (each != (solid[at + 1] ?? 0)) + (each != (solid[at + fine.width] ?? 0)),
+    0,
+  );
+  const reach = Math.round((STROKE * FINE_SIDE - (2.5 * area) / Math.max(1, outline)) / 2.3);
+  const digit = cropped(
+    spread(fine, Math.max(0, reach), Math.max),
+    Math.round(DIGIT_BOX * Math.min(width, height)),
+  );
+  if (!digit) return null;
+  const moment = (lever) => digit.values.reduce((sum, value, at) => sum + value * lever(at), 0),
+    mass = moment(() => 1);
+  const left = clamp(Math.round(width / 2 - moment((at) => at % digit.width) / mass), 0, width - digit.width);
+  const top = clamp(
+    Math.round(height / 2 - moment((at) => Math.floor(at / digit.width)) / mass),
+    0,
+    height - digit.height,
+  );
+  const peak = quantile(digit.values, 1);
+  return placed(
+    mapped(digit, (value) => (value * 255) / peak),
+    width,
+    height,
+    left,
+    top,
+  );
+}
+
+// The strokes of a photo, dark or light. Paper is what remains once everything narrow is filled in.
+function inkOf(photo) {
+  const [darkest, paper, lightest] = [0.002, 0.5, 0.998].map((share) => quantile(photo.values, share));
+  const page = lightest - paper > 1.5 * (paper - darkest) ? mapped(photo, (value) => 255 - value) : photo;
+  const reach = Math.ceil(Math.max(page.width, page.height) / 8);
+  const ink = mapped(
+    spread(spread(page, reach, Math.max), reach, Math.min),
+    (value, at) => value - page.values[at],
+  );
+  const strength = quantile(ink.values, 0.998),
+    grain = quantile(ink.values, 0.3),
+    range = strength - grain;
+  if (range < FAINTEST_INK) return mapped(ink, () => 0);
+  return withoutSpecks(
+    mapped(ink, (value) => 255 * clamp((value - grain - 0.35 * range) / (0.35 * range), 0, 1)),
+  );
+}
+
+function withoutSpecks(ink) {
+  const { width, height, values } = ink,
+    marks = [],
+    markOf = new Array(values.length);
+  values.forEach((value, start) => {
+    if (!value || markOf[start]) return;
+    const mark = (markOf[start] = { mass: 0 }),
+      waiting = [start];
+    for (const at of waiting) {
+      const x = at % width,
+        y = (at - x) / width;
+      mark.mass +=
+        values[at] * Math.sin((Math.PI * (x + 0.5)) / width) * Math.sin((Math.PI * (y + 0.5)) / height);
+      for (const next of [x > 0 && at - 1, x < width - 1 && at + 1, at - width, at + width])
+        if (values[next] && !markOf[next]) markOf[waiting[waiting.push(next) - 1]] = mark;
+    }
+    marks.push(mark);
+  });
+  const heaviest = marks.reduce((most, mark) => Math.max(most, mark.mass), 0);
+  return mapped(ink, (value, at) => (markOf[at]?.mass > 0.1 * heaviest ? value : 0));
+}
+
+function asBytes(planes, { shape: [channels, height, width], fit }) {
+  const pixels = new Uint8ClampedArray(channels * height * width);
+  for (let channel = 0; channel < channels; channel++)
+    pixels.set(fitted(planes[channel % planes.length], width, height, fit).values, channel * height * width);
+  return pixels;
+}
+
+function inputOfInk(ink, program) {
+  const [, height, width] = program.shape,
+    side = Math.max(MNIST_SIDE, height, width);
+  const digit = program.fit ? centred(ink, side, side) : centred(ink, width, height);
+  return digit && asBytes([digit], program);
+}
+
+// Null if a network for handwriting finds none.
+function inputOfPicture(picture, program) {
+  const [channels, height, width] = program.shape;
+  const planes = planesOf(picture, Math.max(program.strokes ? 200 : 1024, 2 * height, 2 * width)),
+    alpha = planes.pop().values;
+  const drawn = grey(planes).values.filter((_, at) => alpha[at] > 32);
+  const showsOn = drawn.filter((value) => value < 160).length > drawn.length / 200 ? "white" : "black";
+  const behind = 255 * (((!program.strokes && program.background) || showsOn) === "white");
+  let colours = planes.map((each) =>
+    mapped(each, (value, at) => behind + ((value - behind) * alpha[at]) / 255),
+  );
+  const white = Math.min(program.pixelMax ?? 255, 255);
+  if (colours.every(({ values }) => values.every((value) => value <= 2 * white)))
+    colours = colours.map((each) => mapped(each, (value) => Math.min(255, (value * 255) / white)));
+  const shades = grey(colours),
+    isOwnSize = picture.width === width && picture.height === height;
+  if (program.strokes && !(isOwnSize && quantile(shades.values, 0.4) <= 8))
+    return inputOfInk(inkOf(shades), program);
+  return asBytes(channels === 1 ? [shades] : colours, program);
+}
