@@ -26,6 +26,10 @@ class Option(click.Option):
 
 
 class Command(click.Command):
+    def __init__(self, *args: Any, main_flags: tuple[str, ...] = (), **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.main_flags = main_flags
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         kinds = {str(each.name): each.kind for each in self.params if isinstance(each, Option)}
         takes_words = any(isinstance(each, click.Argument) for each in self.params)
@@ -40,10 +44,11 @@ class Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
-        for each in self.params:
-            if isinstance(each, Option):
-                value = "" if each.kind is bool else f"={each.metavar or _METAVARS[each.kind]}"
-                groups.setdefault(each.group, []).append((f"--{each.name}{value}", each.help or ""))
+        options = {str(each.name): each for each in self.params if isinstance(each, Option)}
+        for name, each in ({name: options[name] for name in self.main_flags} | options).items():
+            value = "" if each.kind is bool else f"={each.metavar or _METAVARS[each.kind]}"
+            title = "Start here" if name in self.main_flags else each.group
+            groups.setdefault(title, []).append((f"--{name}{value}", each.help or ""))
         for title, rows in groups.items():
             with formatter.section(title):
                 formatter.write_dl(rows)

@@ -11,11 +11,15 @@ from lenet_cli.training.options import CHOICES, FLAGS
 
 log = logging.getLogger(__name__)
 
+MAIN_FLAGS = (
+    *("data_dir", "dataset", "preset", "model", "epochs", "learning_rate"),
+    *("validation", "save_data", "weights_dir", "plot"),
+)
 EPILOG = """\
 Other commands, each with its own --help:
   evaluate  Error, precision, recall and confusions of saved weights.
-  predict   Read pictures and unlabelled files.
-  export    Write ONNX, safetensors, a C header or an integer program in C.
+  predict   Read pictures, written numbers and unlabelled files.
+  export    Write a page to draw on, ONNX, safetensors or C.
   plot      Lay the curves of several runs over each other.
   info      Show a model's shapes, ops and weights.
   check     Test this machine's back ends.
@@ -34,7 +38,7 @@ Examples:
 """
 
 
-@click.command(cls=Command, epilog=EPILOG)
+@click.command(cls=Command, epilog=EPILOG, main_flags=MAIN_FLAGS)
 @shared(*FLAGS)
 @option("plot", str, "Draw the losses, errors and rate as a PNG.", metavar="FILE")
 @json_option

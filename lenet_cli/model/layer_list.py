@@ -9,6 +9,7 @@ from lenet_cli.system.errors import LenetError
 DEFAULT_MODEL = "lenet"
 NAMED_MODELS = {
     "lenet": "conv20x5,pool2,conv50x5,pool2,dense500,relu",
+    "lenet5": "conv6x5same,tanh,avgpool2,conv16x5,tanh,avgpool2,dense120,tanh,dense84,tanh",
     "mlp": "dense512,relu,dense256,relu",
     "lstm": "bilstm96",
     "best": "conv32x5,pool2,bn,relu,conv64x5same,bn,relu,conv64x5,pool2,bn,relu,dense256,bn,relu",

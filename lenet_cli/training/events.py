@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
 
@@ -35,6 +36,7 @@ class Progress:
     images_per_second: float
     validation_error: float | None = None
     validation_loss: float | None = None
+    network: Callable[[], Weights] | None = None  # as it stands, until the next step
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from lenet_cli.system.guessing import likeliest
 from lenet_cli.training.presets import PRESETS
 
 DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"
+AUGMENTING, OPTIMIZER = "Augmentation", "Optimizer and schedule"
 INT32 = 2**31 - 1
 MAX_IMAGE_SIDE = 512
 
@@ -109,7 +110,9 @@ class Options:
     train_labels: str | None = _path(DATA, "Training labels, if they do not come with the images.")
     test_images: str | None = _path(DATA, "Test images, in the same formats.")
     test_labels: str | None = _path(DATA, "Test labels, if they do not come with the images.")
-    data_dir: str | None = _path(DATA, "Where to find the data, instead of the working folder.", "DIR")
+    data_dir: str | None = _path(
+        DATA, "Your images: a folder or archive with a folder for each class, or data files.", "DIR"
+    )
     dataset: str | None = _flag(
         None, DATA, "A known set, fetched once.", str, choices=("mnist", "fashion", "kmnist", "cifar10")
     )
@@ -127,11 +130,13 @@ class Options:
         None, DATA, "How to resize an image of other proportions.", str, choices=("stretch", "crop", "pad")
     )
 
-    preset: str | None = _flag(None, MODEL, "Named flags that any flag overrides.", str, choices=(*PRESETS,))
+    preset: str | None = _flag(
+        None, MODEL, "A recipe, whose flags any flag overrides.", str, choices=(*PRESETS,)
+    )
     model: str | None = _flag(
         None,
         MODEL,
-        "lenet (the default), mlp, lstm, best, resnet18, convnext_tiny, or a list: conv20x5,pool2,relu",
+        "lenet (the default), lenet5, mlp, lstm, best, resnet18, convnext_tiny, or a list: conv8x5,pool2",
         str,
     )
     init: str = _flag(
@@ -153,13 +158,13 @@ class Options:
     batch_size: int = _flag(64, SOLVER, "Images in a step.", least=1)
     random_seed: int = _flag(-1, SOLVER, "Negative: choose one, and say which.")
     shuffle: bool = _flag(False, SOLVER, "Take the images in a new order each epoch.")
-    augment: bool = _flag(False, SOLVER, "Distort each training image, affinely and elastically.")
-    augment_strength: float = _flag(1.0, SOLVER, "Multiplies every distortion.", least=0, below=10)
-    flip: bool = _flag(False, SOLVER, "Mirror each training image, in every other epoch.")
-    shift: int = _flag(0, SOLVER, "Move each by up to this many pixels.", least=0)
-    cutout: int = _flag(0, SOLVER, "Hide a square of this side in each.", least=0)
+    augment: bool = _flag(False, AUGMENTING, "Distort each training image, affinely and elastically.")
+    augment_strength: float = _flag(1.0, AUGMENTING, "Multiplies every distortion.", least=0, below=10)
+    flip: bool = _flag(False, AUGMENTING, "Mirror each training image, in every other epoch.")
+    shift: int = _flag(0, AUGMENTING, "Move each by up to this many pixels.", least=0)
+    cutout: int = _flag(0, AUGMENTING, "Hide a square of this side in each.", least=0)
     jitter: float = _flag(
-        0.0, SOLVER, "Change brightness and contrast by up to this share.", least=0, below=1
+        0.0, AUGMENTING, "Change brightness and contrast by up to this share.", least=0, below=1
     )
     balance: bool = _flag(False, SOLVER, "Draw every class equally often, shuffled.")
     validation: float = _flag(
@@ -169,26 +174,26 @@ class Options:
     patience: int = _flag(
         0, SOLVER, "Stop after this many validations with no lower error, and keep the best.", least=0
     )
-    learning_rate: float = _flag(0.01, SOLVER, "The base rate.", least=0)
+    learning_rate: float = _flag(0.01, OPTIMIZER, "The base learning rate.", least=0)
     lr_policy: str = _flag(
-        "inv", SOLVER, "How the rate falls.", choices=("inv", "constant", "step", "cosine", "linear")
+        "inv", OPTIMIZER, "How the rate falls.", choices=("inv", "constant", "step", "cosine", "linear")
     )
-    lr_gamma: float = _flag(0.0001, SOLVER, "inv: rate * (1 + gamma * step) ^ -power.", least=0)
-    lr_power: float = _flag(0.75, SOLVER, "inv: the power.")
-    lr_stages: int = _flag(3, SOLVER, "step: the number of equal stages in the run.", least=1)
-    lr_factor: float = _flag(0.1, SOLVER, "step: multiplies the rate after each stage.", least=0)
-    warmup: float = _flag(0.0, SOLVER, "The share of the run in which the rate rises.", least=0, below=1)
+    lr_gamma: float = _flag(0.0001, OPTIMIZER, "inv: rate * (1 + gamma * step) ^ -power.", least=0)
+    lr_power: float = _flag(0.75, OPTIMIZER, "inv: the power.")
+    lr_stages: int = _flag(3, OPTIMIZER, "step: the number of equal stages in the run.", least=1)
+    lr_factor: float = _flag(0.1, OPTIMIZER, "step: multiplies the rate after each stage.", least=0)
+    warmup: float = _flag(0.0, OPTIMIZER, "The share of the run in which the rate rises.", least=0, below=1)
     optimizer: Literal["sgd", "adam", "adamw"] = _flag(
-        "sgd", SOLVER, "The update rule.", choices=("sgd", "adam", "adamw")
+        "sgd", OPTIMIZER, "The update rule.", choices=("sgd", "adam", "adamw")
     )
-    momentum: float = _flag(0.0, SOLVER, "sgd: momentum.", least=0, below=1)
-    nesterov: bool = _flag(False, SOLVER, "sgd: Nesterov's form of momentum.")
-    beta1: float = _flag(0.9, SOLVER, "adam, adamw: decay of the mean gradient.", least=0, below=1)
-    beta2: float = _flag(0.999, SOLVER, "adam, adamw: decay of its mean square.", least=0, below=1)
-    weight_decay: float = _flag(0.0, SOLVER, "An L2 penalty; with adamw, decoupled decay.", least=0)
-    decay_all: bool = _flag(True, SOLVER, "Decay biases and batch norm's scales too.")
-    bias_lr_mult: float = _flag(1.0, SOLVER, "Multiplies the rate of biases.", least=0)
-    clip_norm: float = _flag(0.0, SOLVER, "The longest gradient allowed; 0 is no limit.", least=0)
+    momentum: float = _flag(0.0, OPTIMIZER, "sgd: momentum.", least=0, below=1)
+    nesterov: bool = _flag(False, OPTIMIZER, "sgd: Nesterov's form of momentum.")
+    beta1: float = _flag(0.9, OPTIMIZER, "adam, adamw: decay of the mean gradient.", least=0, below=1)
+    beta2: float = _flag(0.999, OPTIMIZER, "adam, adamw: decay of its mean square.", least=0, below=1)
+    weight_decay: float = _flag(0.0, OPTIMIZER, "An L2 penalty; with adamw, decoupled decay.", least=0)
+    decay_all: bool = _flag(True, OPTIMIZER, "Decay biases and batch norm's scales too.")
+    bias_lr_mult: float = _flag(1.0, OPTIMIZER, "Multiplies the rate of biases.", least=0)
+    clip_norm: float = _flag(0.0, OPTIMIZER, "The longest gradient allowed; 0 is no limit.", least=0)
     ema: float = _flag(
         0.0, SOLVER, "End with the weights' moving average, of this decay: 0.99.", least=0, below=1
     )
@@ -239,13 +244,15 @@ class Options:
 
 FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Options)}
 # The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
-RECIPE = tuple(name for name, each in FLAGS.items() if each.group in (MODEL, SOLVER) and name != "preset")
+RECIPE = tuple(
+    name for name, each in FLAGS.items() if each.group not in (DATA, OUTPUT, DEVICE) and name != "preset"
+)
 # With any of these, a run is no longer the plain one.
 CHOICES = frozenset(RECIPE) - {"random_seed", "precision"}
 # Giving one of these takes the choice of a recipe into one's own hands. Any recipe can follow the others.
 OWN_RECIPE = CHOICES - {"ridge", "balance", "validation", "keep_best", "patience"}
 # Those that ask for steps, where a preset would solve for the last layer.
-STEPPING = {name for name in CHOICES if FLAGS[name].group == SOLVER} - {"ridge", "balance", "validation"}
+STEPPING = {name for name in CHOICES if FLAGS[name].group != MODEL} - {"ridge", "balance", "validation"}
 DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
 SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # where the data is
 READING = DATA_FLAGS[len(SOURCES) :]  # how it is read

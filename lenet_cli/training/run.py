@@ -83,6 +83,7 @@ def run(
     plots: Mapping[Path, Callable[[dict[str, Array]], object]] | None = None,
     network: Weights | None = None,
     keeps_network: bool = True,
+    report_every: int = 0,
 ) -> Result:
     """`other_inputs` are files that the caller has read, and `plots` draw the history."""
     ranks, began = join_ranks(), time.perf_counter()
@@ -108,7 +109,7 @@ def run(
         plan = cross_validated(plan, inputs, backend, ranks)
     keeper = Keeper(plan, writes=is_first)
     weights, steps, iteration_ms, validation_error, divergence = _train(
-        plan, inputs, backend, ranks, keeper, listener
+        plan, inputs, backend, ranks, keeper, listener, report_every
     )
     verdict, history = None, by_column(keeper.history.up_to())
     try:
@@ -177,7 +178,13 @@ def _backend(plan: Plan, ranks: Ranks) -> Backend:
 
 
 def _train(
-    plan: Plan, inputs: Array, backend: Backend, ranks: Ranks, keeper: Keeper, listener: events.Listener
+    plan: Plan,
+    inputs: Array,
+    backend: Backend,
+    ranks: Ranks,
+    keeper: Keeper,
+    listener: events.Listener,
+    report_every: int,
 ) -> tuple[Weights | None, int, float, float | None, bool]:
     """Any sound network; the steps, and the time of one; the validation error; whether it diverged."""
     whole = plan.weights.model.frozen_through(None)
@@ -190,7 +197,7 @@ def _train(
         return replace(network, model=whole), 0, 0.0, error, False
     supervisor = Supervisor(plan, backend, ranks, keeper, inputs)
     listener(events.Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch))
-    supervisor.train(listener)
+    supervisor.train(listener, report_every)
     trainer = supervisor.trainer
     weights = supervisor.kept or (None if trainer.has_diverged else trainer.network())
     iteration_ms = 1e3 * trainer.seconds / max(1, trainer.step - plan.first_step)

@@ -33,11 +33,11 @@ class Supervisor:
             labels, seen_as = plan.validation.labels, views(weights.record)
             self._validator = Evaluator(backend, weights, images, labels, ranks, seen_as)
 
-    def train(self, listener: Listener) -> None:
-        """Take the remaining steps, and hand the keeper the state at their end."""
+    def train(self, listener: Listener, report_every: int) -> None:
+        """Take the remaining steps, and hand the keeper the state at their end. 0 reports as chunks fall."""
         trainer, keeper = self.trainer, self._keeper
         with ExitStack() as stack:
-            signals = self._loop(listener, stack)
+            signals = self._loop(listener, report_every, stack)
             if trainer.has_diverged:
                 keeper.failures.append(trainer.divergence())
             keeper.end(None if trainer.has_diverged else self._moment(), bool(signals or self._failure))
@@ -62,7 +62,7 @@ class Supervisor:
         elif self._validator and self.validation_error is None and not trainer.has_diverged:
             self.validation_error = self._validator.measure(trainer.network(), trainer.recipe.loss).error_rate
 
-    def _loop(self, listener: Listener, stack: ExitStack) -> list[int]:
+    def _loop(self, listener: Listener, report_every: int, stack: ExitStack) -> list[int]:
         """Returns the signals that stopped it. They are held back until `stack` closes."""
         plan, options, trainer, keeper = self._plan, self._options, self.trainer, self._keeper
         assert plan.sampler
@@ -77,7 +77,8 @@ class Supervisor:
                 signals = stack.enter_context(signals_deferred())
             validation_due = self._next(validate_every) if self._validator else plan.iterations
             checkpoint_due = self._next(options.checkpoint_every) if options.checkpoint else plan.iterations
-            progress, self.validation_error = trainer.take_steps(min(validation_due, checkpoint_due)), None
+            limit = min(validation_due, checkpoint_due, self._next(report_every or plan.iterations))
+            progress, self.validation_error = trainer.take_steps(limit), None
             is_validated = self._validator and trainer.step == validation_due and not trainer.has_diverged
             if is_validated:
                 self.validation_error, loss = self._validate()
@@ -115,7 +116,7 @@ class Supervisor:
 
     def _tell(self, listener: Listener, progress: Progress) -> bool:
         try:
-            return listener(progress) is True
+            return listener(replace(progress, network=self.trainer.network)) is True
         except Exception as error:  # it is raised once the work is safe
             self._failure.append(error)
             return True

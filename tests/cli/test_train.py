@@ -191,6 +191,16 @@ def test_every_command_and_flag_is_documented(cli, command):
     assert [flag for flag in flags if not re.search(rf"`{flag}\b", manual)] == []
 
 
+def test_help_starts_with_ten_flags_and_repeats_none(cli):
+    text = cli("--help").out
+    flags = re.findall(r"(?m)^  (--\w+)", text)
+    assert (
+        text.split("\n\n")[2].count("\n  --") == 10
+        and flags[0] == "--data_dir"
+        and len(flags) == len({*flags})
+    )
+
+
 def test_other_peoples_files_are_not_replaced(cli):
     Path("model.json").write_text('{"modelTopology": {}}')
     Path("train.py").write_text("keep me")

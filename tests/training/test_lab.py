@@ -55,6 +55,36 @@ def test_a_callback_sees_progress_and_only_true_stops(capsys):
     assert "Epoch 1/3 |" in capsys.readouterr().err
 
 
+def test_a_callback_gets_the_network_every_so_many_steps_and_changes_nothing():
+    flags = FLAGS | {"model": "dense8,bn,relu", "epochs": None, "iterations": 25, "classify": 0}
+    seen, networks = [], []
+
+    def watch(now):
+        seen.append(now)
+        if now.step != 20:
+            networks.append(now.network.weights["ip1"].copy())
+            now.network.weights["ip1"][:] = 0
+
+    watched = lenet_cli.train(tiny(), callback=watch, callback_every=10, **flags)
+    assert [now.step for now in seen] == [10, 20, 25]
+    assert seen[1].loss == pytest.approx(watched.history["loss"][10:20].mean())
+    stopped = lenet_cli.train(tiny(), callback=lambda now: True, callback_every=10, **flags)
+    np.testing.assert_array_equal(networks[0], stopped.network.weights["ip1"])
+    np.testing.assert_array_equal(networks[1], watched.network.weights["ip1"])
+    np.testing.assert_equal(watched.network.weights, lenet_cli.train(tiny(), **flags).network.weights)
+    with pytest.raises(lenet_cli.LenetError, match="gone on from step 20"):
+        seen[1].network.predict(IMAGES)
+    with pytest.raises(lenet_cli.LenetError, match="callback_every: 0"):
+        lenet_cli.train(tiny(), callback=watch, callback_every=0)
+
+
+def test_lenet5_is_the_textbook_network_and_learns():
+    result = lenet_cli.train(
+        tiny(), tiny("t10k"), preset="fast", model="lenet5", iterations=50, backend="reference", random_seed=1
+    )
+    assert sum(each.size for each in result.network.weights.values()) == 61_706 and result.test_error < 0.2
+
+
 def test_activations(network):
     found = network.activations(IMAGES[:3])
     assert list(found) == ["input", "conv1", "pool1", "bn1", "relu1", "ip1"]
