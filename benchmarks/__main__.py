@@ -12,7 +12,6 @@ PARTS = (
     "ratios",
     "avx2",
     "classifying",
-    "release",
     "scaling",
     "many_cores",
     "ops",

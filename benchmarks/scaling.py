@@ -1,4 +1,4 @@
-"""Ours beside itself: threads, a busy core, augmentation, more data, and MPI ranks."""
+"""Ours beside itself: threads, a busy core, augmentation, more data, mixed precision and MPI ranks."""
 
 import os
 import shutil
@@ -75,6 +75,15 @@ def threads():
     report("Time with ten times the data, shuffled", seconds, "tenfold", "two")
 
 
+def mixed_precision():
+    for name, count in {"lenet": 80, "cifar": 8, "cifar_best": 3}.items():
+        runs = {
+            each: steps.ours(steps.named_plan(name, precision=each), count, 2) for each in steps.precisions()
+        }
+        if "mixed" in runs:
+            report(f"Speed of mixed precision over float32, {name}", alternate(runs, 31), "float32", "mixed")
+
+
 def ranks():
     mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     if not mpiexec:
@@ -97,4 +106,5 @@ if __name__ == "__main__":
     if hasattr(os, "sched_setaffinity"):  # the questions are about two cores
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     threads()
+    mixed_precision()
     ranks()
