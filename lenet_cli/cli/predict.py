@@ -163,6 +163,11 @@ def _to_sort(
     if other := next((each for each in files if not is_picture(each) and each.path.is_file()), None):
         raise LenetError(f"--sort_into copies pictures, and {other} is none; leave it out")
     folders = {*class_folders(home.resolve(), classes).values()}
+    in_numbers = (
+        {*"_".join(classes)} if max(map(len, classes)) == 1 else set()
+    )  # the characters of their folders
+    parents = {each.path.parent.resolve() for each in files}
+    folders |= {each for each in parents if each.parent == home.resolve() and {*each.name} <= in_numbers}
     done = {each for each in files if each.path.parent.resolve() in folders}
     if done and len(done) == len(files):
         raise LenetError(f"--sort_into: the pictures lie in the folders of {home} already; name another")

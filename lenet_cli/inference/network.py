@@ -114,7 +114,10 @@ class Network:
         from lenet_cli.inference.unlabelled import from_python
 
         if not self._weights.seen.familiar:
-            raise LenetError("the network has no record of what its training images are like; train it again")
+            raise LenetError(
+                "the network has no record of what its training images are like, which a run makes last; "
+                "use the network that a run returns, or train it again"
+            )
         inputs, is_one = from_python(images, self._weights.record)
         found = np.array([each.unsure for each in answers(self._weights, inputs, backend, tta=None)])
         return found.item() if is_one else found

@@ -13,7 +13,9 @@ from lenet_cli.system.arrays import Array
 
 MOST_DIGITS = 64
 NO_NUMBER = f"this is no number, or has over {MOST_DIGITS} digits; only its main mark is read, so crop it"
-TOUCHING = "digits seem to touch, and are read as one; write them apart"
+TOUCHING = (
+    "digits seem to touch, and are read as one; write them apart, or crop the picture if they are small"
+)
 STRAY = "a point, a sign or another mark by the digits is not read"
 
 _MOST_PIECES = 300
@@ -59,8 +61,8 @@ def find_writing(ink: Array, at_edge: Array, are_digits: bool) -> Writing | None
         return Writing(main, rows, TOUCHING)
     dots = [piece for piece in pieces if piece.mass > 0.015 * mass and piece.size < 0.7 * height]
     has_point = any(_is_point(dot, *pair, height) for dot in dots for pair in pairs)
-    has_sign = any(m.mass > mass / 10 and m.gaps(digit).max() < height for m in others for digit in digits)
-    return Writing(main, rows, STRAY if has_point or has_sign else None)
+    has_stray = any(_is_stray(other, digit, height, mass, ink.shape) for other in others for digit in digits)
+    return Writing(main, rows, STRAY if has_point or has_stray else None)
 
 
 def _marks(ink: Array, where: Array) -> list[Mark]:
@@ -74,7 +76,8 @@ def _written_cells(mass: Array, edge_mass: Array) -> tuple[Array, list[int]]:
     written = np.zeros(mass.shape, bool)
     if not large:
         return written, []
-    lead = max(large, key=lambda blot: blot.mass * _centrality(blot, mass.shape))
+    upright = [blot for blot in large if not _is_flat(blot)] or large
+    lead = max(upright, key=lambda blot: blot.mass * _centrality(blot, mass.shape))
     blots = [blot for blot in blots if blot is lead or not _is_frame(blot, lead, mass.shape)]
     written[*np.concatenate([blot.cells for blot in blots]).T] = True
     return written, [blot.height for blot in blots if blot.mass > 0.15 * lead.mass]
@@ -85,12 +88,20 @@ def _centrality(mark: Mark, shape: tuple[int, ...]) -> float:
     return float(np.sin(np.pi * (mark.cells + 0.5) / shape).prod(1).mean() ** 2)
 
 
+def _is_flat(mark: Mark) -> bool:
+    return mark.width > 6 * mark.height
+
+
 def _is_frame(mark: Mark, digit: Mark, shape: tuple[int, ...]) -> bool:
-    """Whether it runs along the sides, for longer than a digit would or as a sliver at the very rim."""
+    """Whether it underlines, or runs along the sides: for longer than a digit, or as a sliver at the rim."""
     depths = np.minimum(mark.cells, np.subtract(shape, 1) - mark.cells).min(1) / digit.height
-    is_long = mark.size > max(1.25 * digit.size, SHORTEST_LINE * max(shape))
-    is_sliver = depths.min() < 0.07 and depths.max() < 0.18 and digit.height < 0.8 * shape[0]
-    return bool(is_sliver or (is_long and _centrality(mark, shape) < 0.1))
+    is_level = np.abs(mark.box - digit.box)[:, 0].max() < 0.2 * digit.height  # as a 1 would be
+    is_sliver = depths.min() < 0.07 and depths.max() < 0.18 and digit.height < 0.8 * shape[0] and not is_level
+    is_long = (
+        mark.size > max(1.25 * digit.size, SHORTEST_LINE * max(shape)) and _centrality(mark, shape) < 0.1
+    )
+    is_underline = _is_flat(mark) and mark.width > 1.2 * digit.size and mark.centre[0] > digit.centre[0]
+    return bool(is_sliver or is_long or is_underline)
 
 
 def _gathered(pieces: list[Mark], tallest: float, bridge: int) -> list[Mark]:
@@ -119,10 +130,11 @@ def _are_one(one: Mark, other: Mark, distance: float, tallest: float, bridge: in
     height, width = np.ptp([*one.box, *other.box], axis=0)
     if small.mass < 0.03 * large.mass or max(height, width) < 4 * bridge:  # crumbs of a faint stroke
         return distance < bridge
-    are_two_rows = height > tallest and any(
-        mark.width < 0.85 * mark.height for mark in (one, other)
-    )  # halves are squat
-    if are_two_rows or small.size > 2 * large.size or (across > 0 and width > 1.3 * height):
+    upright = [mark.width < 0.85 * mark.height for mark in (one, other)]  # half a digit is squat
+    are_stacked = down > 0.12 * large.height and small.height > 0.6 * large.height and width > height / 5
+    if (height > tallest and any(upright)) or (are_stacked and all(upright)):  # two rows
+        return False
+    if small.size > 2 * large.size or (across > 0 and width > 1.3 * height):
         return False
     if -down > 0.4 * height and -across < 0.7 * min(small.width, large.width):  # side by side, as digits are
         ends_high = abs(one.box[1, 0] - other.box[1, 0]) > 0.35 * height  # as the left half of a 4 does
@@ -147,6 +159,15 @@ def _in_rows(digits: list[Mark]) -> list[list[Mark]]:
     return sorted(rows, key=lambda row: row[0].centre[0])
 
 
+def _is_stray(mark: Mark, digit: Mark, height: float, mass: float, shape: tuple[int, ...]) -> bool:
+    """A dot beside the digit, a sign near it, or smaller writing anywhere."""
+    down, across = mark.gaps(digit) / height
+    is_dot = mark.mass > 0.015 * mass and down < 0.1 and across < 0.6
+    is_writing = 0.3 < mark.height / height < 2 and mark.mass > mass / 20 and _centrality(mark, shape) > 0.03
+    return bool(is_dot or is_writing or (mark.mass > mass / 10 and max(down, across) < 1))
+
+
 def _is_point(dot: Mark, left: Mark, right: Mark, height: float) -> bool:
+    """Which may have been joined to either digit."""
     below_middle = (dot.centre[0] - (left.centre[0] + right.centre[0]) / 2) / height
     return bool(left.centre[1] < dot.centre[1] < right.centre[1] and 0.3 < below_middle < 0.8)

@@ -138,7 +138,7 @@ def test_drawn_digits_are_read_wherever_they_are_drawn(visit, digits):
     shares = [int(each.rstrip("%")) for each in page.locator("#bars span").all_inner_texts()]
     assert np.argmax(shares) == 7 and sum(shares) == pytest.approx(100, abs=4)
     expect(page.locator("#several")).to_be_hidden()
-    draw(page, STROKES["2"], 0.4, 0.1, 0.02)
+    draw(page, STROKES["1"], 0.4, 0.35, 0.02)
     expect(page.locator("#several")).to_be_visible()
 
 

@@ -90,10 +90,36 @@ def test_the_ones_of_a_closely_cropped_row_are_no_ruling():
 
 @pytest.mark.parametrize(
     ("text", "remark"),
-    [("314", None), ("3.14", STRAY), ("7,5", STRAY), ("-12", STRAY), ("1          2", NO_NUMBER)],
+    [
+        ("314", None),
+        ("3.14", STRAY),
+        ("7,5", STRAY),
+        ("-12", STRAY),
+        (".5", STRAY),
+        ("12:30", STRAY),
+        ("1          2", NO_NUMBER),
+    ],
 )
 def test_points_and_signs_are_not_passed_over(text, remark):
     assert note_on(printed(text)).remark == remark
+
+
+def test_smaller_writing_is_not_passed_over_but_an_underline_is():
+    page = printed("275")
+    ImageDraw.Draw(page).line([(200, 205), (400, 208)], 30, 9)
+    assert (note_on(page).remark, layout(page)) == (None, [3])
+    ImageDraw.Draw(page).text((240, 30), "8 3", 30, ImageFont.load_default(34), stroke_width=1)
+    assert note_on(page).remark == STRAY
+
+
+def test_a_one_at_the_rim_is_no_frame_and_a_close_column_is_no_digit():
+    page = printed("23").crop((200, 0, 600, 300))
+    ImageDraw.Draw(page).line([(5, 118), (5, 182)], 30, 6)
+    assert layout(page) == [3]
+    draw = ImageDraw.Draw(page := Image.new("L", (300, 300), 230))
+    for text, top in (("2", 50), ("3", 126)):
+        draw.text((120, top), text, 30, ImageFont.load_default(90))
+    assert layout(page) == [1, 1]
 
 
 def test_touching_digits_are_doubted_but_a_letter_may_have_as_many_strokes():
@@ -179,6 +205,13 @@ class TestReading:
         assert (a["probabilities"], len(b["probabilities"])) == (None, 10)
         assert [row[1] for row in csv.reader(Path("out.csv").open())] == ["Label", "053", "3", "50\n36"]  # noqa: SIM115
         assert next(Path("sorted").glob("*/a.png")).parent.name == ("unsure" if a["unsure"] else "053")
+
+    def test_sorting_again_passes_over_the_folders_of_numbers(self, cli, saved):
+        Path("in/sorted/50_36").mkdir(parents=True)
+        Path("in/c.png").rename("in/sorted/50_36/c.png")
+        assert (
+            len(cli("predict", "in", f"--weights_dir={saved}", "--sort_into=in/sorted", "--json").json) == 2
+        )
 
     def test_python(self, saved):
         network = lenet_cli.Network.load(saved)

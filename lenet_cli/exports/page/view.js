@@ -114,15 +114,20 @@ function showAnswer(scores) {
   });
 }
 
-// Whether the writing is too wide for one character.
+// Whether the writing is too wide for one character, or has a gap between two tall parts.
 function looksLikeSeveral() {
-  const width = program.shape[2],
-    rows = new Set(),
-    columns = new Set();
-  input
-    .slice(0, program.shape[1] * width)
-    .forEach((value, at) => value && rows.add(Math.floor(at / width)) && columns.add(at % width));
-  return Math.max(...columns) - Math.min(...columns) >= WIDEST_CHARACTER * rows.size;
+  const [, height, width] = program.shape,
+    parts = [new Set()],
+    columns = []; // a part is the rows that it inks
+  for (let x = 0; x < width; x++) {
+    const rows = [...Array(height).keys()].filter((y) => input[y * width + x] > 100);
+    rows.forEach((y) => parts.at(-1).add(y));
+    if (rows.length) columns.push(x);
+    else parts.push(new Set());
+  }
+  const tallest = Math.max(...parts.map((part) => part.size));
+  const isWide = columns.at(-1) - columns[0] >= WIDEST_CHARACTER * tallest;
+  return isWide || parts.filter((part) => part.size > 0.6 * tallest).length > 1;
 }
 
 function redraw() {
@@ -211,5 +216,5 @@ matchMedia("(prefers-color-scheme: dark)").onchange = () => {
 };
 
 byId("about").textContent = `A neural network with ${program.parameters.toLocaleString("en")} weights`;
-if (hasWords) byId("answer").className = "word";
+if (hasWords) byId("output").className = "words";
 clear();
