@@ -11,7 +11,8 @@ help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\2/p' Makefile | awk -F: '{printf "%-15s %s\n", $$1, $$2}'
 
 train: $(VENV)/with-product ## Train on MNIST, on the GPU if there is one; ARGS="--preset=fast" adds flags
-	@extra=$$($(BIN)/python lenet_cli/backends/cuda/probe.py); [ -z "$$extra" ] || $(MAKE) -s $(VENV)/with-$$extra
+	@extra=$$($(BIN)/python lenet_cli/backends/cuda/probe.py); [ -z "$$extra" ] || $(MAKE) -s $(VENV)/with-$$extra || \
+		echo "warning: the $$extra extra could not be installed, so the GPU may not be used" >&2
 	$(BIN)/lenet-train $(ARGS)
 
 smoke: $(VENV)/with-product ## Train the installed command on data/tiny, and see that it learns
@@ -28,11 +29,13 @@ lint: $(VENV)/with-dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-test-cuda: ## Test the CUDA back end without a GPU; installs NVIDIA's wheels for both extras, and needs g++
+test-cuda: ## Test the CUDA back end without a GPU; installs NVIDIA's wheels for both extras and for Colab, and needs g++
 	@$(MAKE) -s VENV=.venv-cuda .venv-cuda/with-test-cuda
 	.venv-cuda/bin/pytest -n 2 --dist worksteal -q tests/cuda $(ARGS)
 	@$(MAKE) -s VENV=.venv-cuda12 .venv-cuda12/with-test-cuda12
 	.venv-cuda12/bin/pytest -q tests/cuda/test_bindings.py
+	@$(MAKE) -s VENV=.venv-colab .venv-colab/like-colab
+	.venv-colab/bin/pytest -n 2 --dist worksteal -q tests/cuda/test_bindings.py tests/colab
 
 test-gpu: ## Test the CUDA back end on a card, with PYTHON as it is and no network
 	$(PYTHON) -m pytest -q tests/cuda --real-gpu $(ARGS)
@@ -80,13 +83,19 @@ $(VENV)/made: always
 	@if ! $(BIN)/python -c '$(RECENT); import pip' 2>/dev/null; then \
 		$(PYTHON) -c '$(RECENT)' 2>/dev/null || { \
 			echo "error: '$(PYTHON)' is not Python 3.11 or later; name one, as in: make PYTHON=python3.12" >&2; exit 1; }; \
-		rm -f $(VENV)/made $(VENV)/with-*; \
+		rm -f $(VENV)/made $(VENV)/with-* $(VENV)/like-*; \
 		[ "$$(command -v $(PYTHON))" -ef $(BIN)/python ] || rm -f $(BIN)/python $(BIN)/python3*; \
 		$(PYTHON) -m venv $(VENV) || exit 1; \
 	fi; [ -e $@ ] || touch $@
 
 $(VENV)/with-product: pyproject.toml $(VENV)/made
 	$(BIN)/python $(PIP) -e .
+	@touch $@
+
+# Colab's packages come first, and then ours as a user installs them.
+$(VENV)/like-colab: tests/colab/packages.txt pyproject.toml $(VENV)/made
+	$(BIN)/python $(PIP) -r $<
+	$(BIN)/python $(PIP) .
 	@touch $@
 
 $(VENV)/with-torch: $(VENV)/with-dev

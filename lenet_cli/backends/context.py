@@ -43,16 +43,16 @@ def chunk_capacity(batch: int) -> int:
     return max(1, min(MAX_CHUNK_STEPS, MAX_CHUNK_IMAGES // batch))
 
 
+def _needed_bytes(backend: Backend, model: Model) -> tuple[int, int]:
+    """Whatever the batch, and for each of its images."""
+    frozen = sum(slot.size for slot in model.parameters) - model.learning_count
+    vectors = 4 * (_VECTOR_COPIES * model.learning_count + _FROZEN_COPIES * frozen)
+    return vectors + backend.private_bytes(model), bytes_per_image(match_ops(model, backend.patterns))
+
+
 def largest_batch(backend: Backend, model: Model) -> int:
     """The most images that fit in memory at once. Refuses a model with room for none."""
-    available, frozen = (
-        backend.available_bytes(),
-        sum(slot.size for slot in model.parameters) - model.learning_count,
-    )
-    fixed = 4 * (_VECTOR_COPIES * model.learning_count + _FROZEN_COPIES * frozen) + backend.private_bytes(
-        model
-    )
-    each = bytes_per_image(match_ops(model, backend.patterns))
+    available, (fixed, each) = backend.available_bytes(), _needed_bytes(backend, model)
     if fixed + each > available:
         raise TooLarge(
             f"the model is too large for memory: its {model.parameter_count:,} parameters and its buffers "
@@ -68,6 +68,18 @@ def require_memory(backend: Backend, model: Model, batch: int) -> None:
         raise LenetError(
             f"{flag('batch_size')}: a batch of {batch:,} does not fit in memory with this model; "
             f"use at most {largest:,}"
+        )
+
+
+def require_room_on_card(card: Backend, model: Model, batch: int, count: int, image_bytes: int) -> None:
+    """A card gets a copy of all the training images, and must keep room for steps and for scoring."""
+    (fixed, each), needed = _needed_bytes(card, model), count * (image_bytes + 4)
+    if needed > (spare := card.available_bytes() - 2 * fixed - (batch + 1) * each):
+        raise LenetError(
+            f"the {count:,} training images take {needed / 1e6:,.0f} MB, and the model leaves "
+            f"{max(0, spare) / 1e6:,.0f} MB of the card's memory; give a smaller {flag('image_size')} or "
+            f"{flag('batch_size')}, or use {flag('backend', 'cpu')}",
+            Exit.BAD_GPU,
         )
 
 

@@ -25,15 +25,17 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise LenetError(f"{purpose} needs {problem}") from None
 
 
-def install_command(extra: str) -> str:
-    environment = Path(sys.prefix)
+def install_command(extra: str, only: tuple[str, ...] = ()) -> str:
+    """`only` picks some of the extra's packages, by the starts of their names."""
+    environment, named = Path(sys.prefix), _requirements(extra)
+    named = [each for each in named if each.startswith(only)] or list(only) or named
     if (environment / "pipx_metadata.json").exists():
-        return command_line(["pipx", "inject", environment.name, *_requirements(extra)])
+        return command_line(["pipx", "inject", environment.name, *named])
     if _is_made_by_uv(environment) and not importlib.util.find_spec("pip"):
-        return command_line(["uv", "pip", "install", "--python", sys.executable, *_requirements(extra)])
+        return command_line(["uv", "pip", "install", "--python", sys.executable, *named])
     checkout = Path(__file__).resolve().parents[2]
     editable = (checkout / "pyproject.toml").is_file()
-    target = ["-e", f"{checkout}[{extra}]"] if editable else _requirements(extra)
+    target = ["-e", f"{checkout}[{extra}]"] if editable and not only else named
     return command_line([sys.executable, "-m", "pip", "install", *target])
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -19,7 +20,7 @@ from lenet_cli.backends.comparison import (
     compare_step,
     require_agreement,
 )
-from lenet_cli.backends.context import require_memory
+from lenet_cli.backends.context import require_memory, require_room_on_card
 from lenet_cli.datasets.formats.stored import Stored
 from lenet_cli.datasets.names import Split
 from lenet_cli.datasets.reading import unread_size
@@ -256,6 +257,10 @@ def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
 def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
     require_memory(gpu, plan.weights.model, batch if plan.sampler else 1)
     if plan.training and plan.sampler:
+        if not plan.options.ridge:
+            model = plan.features.rest if plan.features else plan.weights.model
+            image_bytes = math.prod(model.input_shape) * (4 if plan.features else 1)
+            require_room_on_card(gpu, model, batch, len(plan.training), image_bytes)
         first = plan.sampler.indices(0, 1)[0, : min(batch, affordable_images(plan.weights.model))]
         trial = Trial(
             plan.weights, plan.recipe(len(first)), plan.training.images[first], plan.training.labels[first]

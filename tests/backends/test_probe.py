@@ -37,6 +37,15 @@ def test_the_extra_that_fits(script, expected):
     assert run_as_script(script).stdout == expected
 
 
+@pytest.mark.parametrize(
+    ("count", "expected"), [("1", ""), ("1 // 0", "cuda13\n")], ids=["works", "is broken"]
+)
+def test_no_extra_is_advised_over_a_cupy_that_works(count, expected):
+    Path("cupy.py").write_text(f"class cuda:\n class runtime:\n  getDeviceCount = lambda: {count}")
+    done = run_as_script("echo '580.65.06, 7.5'", PYTHONPATH=str(Path.cwd()))
+    assert done.stdout == expected and ("no extra is needed" in done.stderr) == (not expected)
+
+
 def test_no_extra_fits_a_driver_before_cuda_12():
     done = run_as_script(OLD_TOOL.format("470.57.02"))
     assert not done.stdout and "470.57.02; update it to 525" in done.stderr

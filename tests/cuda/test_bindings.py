@@ -22,7 +22,9 @@ from tests.cuda.standin.host_kernels import kernel_names
 
 pytestmark = pytest.mark.without_gpu
 
-MAJOR = cupy.cuda.runtime.runtimeGetVersion() // 1000  # `make test-cuda` runs this file under both extras
+MAJOR = (
+    cupy.cuda.runtime.runtimeGetVersion() // 1000
+)  # `make test-cuda` runs this under both extras and Colab's
 INCLUDES = sorted(Path(sysconfig.get_path("purelib"), "nvidia").glob("*/include"))
 CONSTANTS = {name: value for name, value in vars(libraries).items() if name.startswith(("CUDNN_", "CUBLAS_"))}
 # Has the compiler write out a function's prototype in the notation of the table.
@@ -126,7 +128,7 @@ def test_the_real_libraries_have_every_symbol_and_explain_their_errors():
 
 def test_an_extra_brings_libraries_for_one_version_of_cuda():
     without_compiling = SimpleNamespace(cuda=cupy.cuda, RawModule=lambda code: SimpleNamespace(compile=dict))
-    real, _ = installation.load_libraries(without_compiling, "")
+    real, _ = installation.load_libraries(without_compiling, "", 75)
     assert real.functions["cudnnGetCudartVersion"]() // 1000 == MAJOR and not installation._absent_wheels()
 
 
@@ -146,6 +148,19 @@ def test_cudnn_is_found_without_the_pathfinder(monkeypatch):
 
     monkeypatch.setattr("cuda.pathfinder.load_nvidia_dynamic_lib", unknown)
     assert libraries.load("cudnn")._name.endswith("nvidia/cudnn/lib/libcudnn.so.9")
+
+
+def test_cudnn_is_sought_by_its_windows_name_there(monkeypatch):
+    (folder := Path("nvidia/cudnn/bin").absolute()).mkdir(parents=True)
+    (folder / "cudnn64_9.dll").touch()
+    opened = []
+    monkeypatch.setattr(
+        "cuda.pathfinder.load_nvidia_dynamic_lib", int
+    )  # which raises ValueError, as 1.6 does
+    monkeypatch.setattr(libraries, "sys", SimpleNamespace(platform="win32", path=[Path.cwd()]))
+    monkeypatch.setattr(ctypes, "CDLL", opened.append)
+    libraries.load("cudnn")
+    assert opened[:2] == [str(folder / "cudnn64_9.dll"), str(folder / "cudnn_graph64_9.dll")]
 
 
 def test_another_cudnn_on_the_library_path_is_not_mixed_in(tmp_path):

@@ -1,12 +1,13 @@
 """What a first contact says about a driver or libraries that cannot be used."""
 
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 from lenet_cli.backends.cuda import installation, libraries, probe
-from lenet_cli.backends.cuda.backend import device_count
+from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 from lenet_cli.system.extras import install_command
 from tests.cuda.standin import fake_cupy, fake_libraries
 from tests.cuda.test_backend import refusal
@@ -56,16 +57,42 @@ def test_a_hidden_card_still_chooses_the_extra(monkeypatch):
     assert probe.find_card().driver == "575.57.08"
 
 
-def test_a_card_too_old_for_its_extra_is_sent_to_the_other(monkeypatch):
-    monkeypatch.setattr(probe, "_query", lambda _: "580.65.06, 7.0")
-    monkeypatch.setattr(fake_cupy.RawModule, "compile", raising(OSError("invalid --gpu-architecture")))
-    assert "install the cuda12 extra instead" in refusal()
+@pytest.mark.parametrize(
+    ("cuda", "cudnn", "capability", "blamed"),
+    [
+        (13, 91900, 70, "CUDA 13"),
+        (12, 91900, 60, "cuDNN from 9.11 on"),
+        (12, 91002, 60, None),
+        (12, 91900, 75, None),
+    ],
+)
+def test_a_card_too_old_for_its_libraries(machine, monkeypatch, cuda, cudnn, capability, blamed):
+    machine.capability = capability
+    monkeypatch.setattr(fake_cupy.cupy.cuda.runtime, "runtimeGetVersion", lambda: 1000 * cuda)
+    monkeypatch.setattr(installation, "_require_one_major", lambda *_: None)
+    monkeypatch.setattr(fake_libraries, "cudnnGetVersion", lambda: cudnn, raising=False)
+    if blamed:
+        assert refusal().startswith(f"{blamed} has no code for this card (sm_{capability}); take a newer")
+    else:
+        assert f"(sm_{capability})" in CudaBackend().describe()
+
+
+def test_a_cudnn_for_cuda_12_may_serve_13_if_it_has_its_own_cublas(monkeypatch):
+    for name in ("cudnn/lib/libcudnn.so.9", "cublas/lib/libcublasLt.so.12"):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).touch()
+    monkeypatch.setattr(fake_libraries.Library, "_name", "cudnn/lib/libcudnn.so.9", raising=False)
+    monkeypatch.setattr(fake_libraries, "cudnnGetCudartVersion", lambda: 12090, raising=False)
+    assert "Stand-in" in CudaBackend().describe()
+    Path(name).unlink()
+    assert "mixed" in refusal()
 
 
 def test_a_missing_library(monkeypatch):
     monkeypatch.setattr(libraries, "load", raising(OSError("libcublas.so: cannot open\nshared object file")))
     monkeypatch.setattr(installation, "_absent_wheels", lambda: ["nvidia-cublas"])
-    assert "libcublas.so" in refusal() and refusal().endswith(install_command("cuda13"))
+    assert "libcublas.so" in refusal() and "cupy" not in refusal() and "extra" not in refusal()
+    assert re.search(r"pip install '?nvidia-cublas[^ ]*$", refusal())
 
 
 @pytest.mark.parametrize("part", ["import", "load", "compile"])

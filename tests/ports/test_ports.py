@@ -79,6 +79,13 @@ def test_predict(port, cli, network):
 
 
 @on_both
+def test_a_number(port, cli, network):
+    Image.fromarray(~np.pad(np.hstack(tiny()[0][:3]), 20)).save("number.jpg")
+    (found,), (expected,) = (run("predict", "number.jpg", "--json").json for run in (port, cli))
+    assert found["label"] == expected["label"] and len(found["digits"]) == 3
+
+
+@on_both
 def test_exports(port, cli, network):
     images, labels = tiny("t10k")
     for name in ("net.safetensors", "net.h", "net.onnx"):
@@ -91,6 +98,7 @@ def test_exports(port, cli, network):
     sessions = [onnxruntime.InferenceSession(path) for path in ("net.onnx", "here/net.onnx")]
     given = {sessions[0].get_inputs()[0].name: images[:, None] / np.float32(255)}
     np.testing.assert_array_equal(*(session.run(None, given)[0] for session in sessions))
+    assert port("export", "digits.html", TINY).status == 0 and " → " in Path("digits.html").read_text("utf-8")
     assert port("export", "digits.c", TINY).status == 0
     assert np.mean(run_on(compiled("digits"), images)[0] == labels) > 0.7
 

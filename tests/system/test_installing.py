@@ -6,9 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra, install_command
@@ -49,6 +51,31 @@ def test_a_dead_python_is_replaced():
     Path(".venv/bin/python").symlink_to("gone")
     assert make(script(f'[ "$1" = -m ] || exit 0; {sys.executable} "$@" --without-pip')).returncode == 0
     assert Path(".venv/bin/python").samefile(sys.executable)
+
+
+def test_make_train_goes_on_without_an_extra_that_cannot_be_installed():
+    shutil.copy(ROOT / "Makefile", ".")
+    Path("pyproject.toml").touch()
+    Path(".venv/bin").mkdir(parents=True)
+    for name, text in {
+        "python": 'case "$*" in *probe.py) echo cuda13;; *cuda13*) exit 1;; esac',
+        "lenet-train": "echo trained",
+    }.items():
+        shutil.move(script(text), f".venv/bin/{name}")
+    done = subprocess.run(["make", "train"], env={"PATH": os.environ["PATH"]}, capture_output=True, text=True)
+    assert done.returncode == 0 and "trained" in done.stdout and "cuda13 extra could not be" in done.stderr
+
+
+@pytest.mark.parametrize(("machine", "newest"), [("x86_64", False), ("arm64", True)])
+def test_an_intel_mac_gets_an_llvmlite_that_has_wheels(machine, newest):
+    wanted = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    mac = {"sys_platform": "darwin", "platform_machine": machine}
+    limits = [
+        each.specifier
+        for each in wanted
+        if each.name == "llvmlite" and (not each.marker or each.marker.evaluate(mac))
+    ]
+    assert [all(version in each for each in limits) for version in ("0.45.1", "0.46")] == [True, newest]
 
 
 def test_the_peers_stay_out_of_the_products_environment():

@@ -50,7 +50,9 @@ class Device:
             cuda.Device(gpu).use()
             self.stream = cuda.Stream(non_blocking=True)
         with self.current(f"opening GPU {gpu}"):
-            libraries, self._module = load_libraries(self.cupy, kernel_source())
+            card = cuda.runtime.getDeviceProperties(gpu)
+            capability = 10 * card["major"] + card["minor"]
+            libraries, self._module = load_libraries(self.cupy, kernel_source(), capability)
             self.libraries = libraries
             self.cudnn = libraries.create("cudnnCreate", self.stream)
             libraries.call("cudnnSetStream", self.cudnn, self.stream.ptr)
@@ -60,16 +62,16 @@ class Device:
             libraries.call("cublasSetStream_v2", self.cublas, self.stream.ptr)
             libraries.call("cublasSetWorkspace_v2", self.cublas, workspace, workspace.size)
             self._workspace = self.cupy.empty((1,), np.uint8)
-            self.description = self._describe()  # now, because a card that has faulted answers nothing
+            self.description = self._describe(f"{card['name'].decode()} (sm_{capability})")
 
-    def _describe(self) -> str:
-        runtime, cublas = self.cupy.cuda.runtime, ctypes.c_int()
-        card, driver = runtime.getDeviceProperties(self.gpu), runtime.driverGetVersion()
+    def _describe(self, card: str) -> str:
+        """Once, because a card that has faulted answers nothing."""
+        driver, cublas = self.cupy.cuda.runtime.driverGetVersion(), ctypes.c_int()
         self.libraries.call("cublasGetVersion_v2", self.cublas, ctypes.byref(cublas))
         versions = self.libraries.functions["cudnnGetVersion"](), cublas.value
         cudnn_text, cublas_text = (f"{v // 10000}.{v // 100 % 100}.{v % 100}" for v in versions)
         return (
-            f"GPU {self.gpu}: {card['name'].decode()} (sm_{card['major']}{card['minor']}), driver for CUDA "
+            f"GPU {self.gpu}: {card}, driver for CUDA "
             f"{dotted(driver)}, CuPy {self.cupy.__version__}, cuDNN {cudnn_text}, cuBLAS {cublas_text}"
         )
 

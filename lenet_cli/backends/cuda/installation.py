@@ -20,6 +20,7 @@ from lenet_cli.system.flags import flag
 log = logging.getLogger(__name__)
 
 _WHEELS = "nvidia-cuda-nvrtc", "nvidia-cuda-runtime", "nvidia-cublas", "nvidia-cudnn"  # and a suffix, if any
+_TURING, _FIRST_CUDNN_FROM_TURING = 75, 91100
 
 
 def find_gpus() -> tuple[Any, int]:
@@ -51,14 +52,19 @@ def find_gpus() -> tuple[Any, int]:
     )
 
 
-def load_libraries(cupy: Any, source: str) -> tuple[Libraries, Any]:
-    """cuDNN and cuBLAS, and the module of our kernels, compiled for the current card."""
+def load_libraries(cupy: Any, source: str, capability: int) -> tuple[Libraries, Any]:
+    """cuDNN and cuBLAS, and the module of our kernels, compiled for the current card: sm_75 is 75."""
     major = cupy.cuda.runtime.runtimeGetVersion() // 1000
     try:
         _require_one_major(major, "NVRTC", cupy.cuda.nvrtc.getVersion()[0])
         libraries = Libraries()
-        for name, function in (("cuBLAS", "cublasGetCudartVersion"), ("cuDNN", "cudnnGetCudartVersion")):
-            _require_one_major(major, name, libraries.functions[function]() // 1000)
+        _require_one_major(major, "cuBLAS", libraries.functions["cublasGetCudartVersion"]() // 1000)
+        of_cudnn = libraries.functions["cudnnGetCudartVersion"]() // 1000
+        # Both cuDNN wheels use one folder. The older runs on any driver that CuPy does, with its own cuBLAS.
+        own_cublas = libraries.cudnn_file.parent / f"../../cublas/lib/libcublasLt.so.{of_cudnn}"
+        if not (of_cudnn < major and own_cublas.exists()):
+            _require_one_major(major, "cuDNN", of_cudnn)
+        _require_code_for(capability, major, libraries.functions["cudnnGetVersion"]())
         module = cupy.RawModule(code=source)
         module.compile()
     except (LenetError, MemoryError):
@@ -79,6 +85,16 @@ def _require_one_major(of_cupy: int, library: str, major: int) -> None:
             f"libraries for two versions of CUDA are mixed: CuPy is for CUDA {of_cupy}, and the {library} "
             f"that was found is for CUDA {major}. PyTorch or the other GPU extra may have brought it; "
             f"install lenet-train with its cuda{of_cupy} extra in an environment of its own",
+            Exit.BAD_GPU,
+        )
+
+
+def _require_code_for(capability: int, major: int, cudnn: int) -> None:
+    if capability < _TURING and (major > 12 or cudnn >= _FIRST_CUDNN_FROM_TURING):
+        library = f"CUDA {major}" if major > 12 else "cuDNN from 9.11 on"
+        raise LenetError(
+            f"{library} has no code for this card (sm_{capability}); "
+            "take a newer card, such as a T4, or install the cuda12 extra in an environment of its own",
             Exit.BAD_GPU,
         )
 
@@ -109,12 +125,13 @@ def _explained(problem: str, error: Exception, absent: list[str], major: int | N
     reason, card = " ".join(str(error).replace("==", "").split())[:300], find_card()
     if card.has_card and card.remark:
         cure = card.remark
-    elif major == 13 and card.extra == "cuda12":
-        cure = "CUDA 13 does not support this card; install the cuda12 extra instead, in a new environment"
+    elif absent and major:  # a whole extra might replace a CuPy that works
+        command = install_command(f"cuda{major}", only=tuple(absent))
+        cure = f"pip has not installed {' or '.join(absent)}. Add what is missing with: {command}"
     elif absent:
-        command = install_command(f"cuda{major}" if major else card.extra or "cuda13")
-        advice = "Install" if card.has_card or major else f"{card.remark}. Where there is one to use, install"
-        cure = f"pip has not installed {' or '.join(absent)}. {advice} the GPU extra with: {command}"
+        advice = "Install" if card.has_card else f"{card.remark}. Where there is one to use, install"
+        command = install_command(card.extra or "cuda13")
+        cure = f"pip has not installed CuPy. {advice} the GPU extra with: {command}"
     else:
         cure = f"it is installed, so mend that cause, try a new environment, or use {flag('backend', 'cpu')}"
     return LenetError(f"{problem} ({reason}); {cure}", Exit.BAD_GPU)

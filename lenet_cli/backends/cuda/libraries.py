@@ -110,8 +110,8 @@ def load(name: str) -> ctypes.CDLL:
 
     if name == "cublas":
         return ctypes.CDLL(load_nvidia_dynamic_lib(name).abs_path)
-    wheels = (Path(folder, "nvidia/cudnn/lib/libcudnn.so.9") for folder in sys.path)
-    path = Path("libcudnn.so.9")
+    in_wheel = Path("nvidia/cudnn", "bin/cudnn64_9.dll" if sys.platform == "win32" else "lib/libcudnn.so.9")
+    wheels, path = (folder / in_wheel for folder in map(Path, sys.path)), Path(in_wheel.name)
     try:
         path = Path(load_nvidia_dynamic_lib(name).abs_path)
     except (RuntimeError, ValueError):  # older pathfinders do not know cuDNN
@@ -120,7 +120,7 @@ def load(name: str) -> ctypes.CDLL:
     # cuDNN opens its parts by name, so it would take another version's from LD_LIBRARY_PATH, and it would
     # abort the process on finding one missing.
     for part in (*_CUDNN_PARTS, *_NEWER_CUDNN_PARTS):
-        file = path.with_name(path.name.replace("libcudnn", f"libcudnn_{part}"))
+        file = path.with_name(path.name.replace("cudnn", f"cudnn_{part}"))
         if part in _CUDNN_PARTS or file.exists():
             ctypes.CDLL(str(file))
     return library
@@ -130,6 +130,7 @@ class Libraries:
     def __init__(self) -> None:
         # cuBLAS comes first, because cuDNN looks for it by name alone.
         cublas, cudnn = load("cublas"), load("cudnn")
+        self.cudnn_file = Path(cudnn._name)
         self.functions: dict[str, Any] = {}
         for name, prototype in PROTOTYPES.items():
             function = self.functions[name] = getattr(cudnn if name.startswith("cudnn") else cublas, name)

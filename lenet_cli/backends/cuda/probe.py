@@ -3,6 +3,7 @@
 It imports nothing of ours, because `make train` runs it as a script before choosing what to install.
 """
 
+import importlib
 import os
 import re
 import subprocess
@@ -77,9 +78,18 @@ def _query(fields: str) -> str:
         return ""
 
 
+def _has_cupy() -> bool:
+    """One that works, and that an extra might overwrite."""
+    with suppress(Exception):
+        return bool(importlib.import_module("cupy").cuda.runtime.getDeviceCount())
+    return False
+
+
 if __name__ == "__main__":
     found = find_card(describe_hidden=False)
-    if found.extra:
+    if found.has_card and _has_cupy():
+        print("CuPy is installed and sees the GPU, so no extra is needed", file=sys.stderr)
+    elif found.extra:
         print(found.extra)
     elif found.has_card:
         print(f"No GPU extra fits: {found.remark}", file=sys.stderr)

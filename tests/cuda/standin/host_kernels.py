@@ -16,16 +16,22 @@ def kernel_names(code):
 
 
 @functools.cache
-def build(code):
+def build(code, racing=False):
+    """`racing`: for a process that has ThreadSanitizer loaded."""
     exports = "".join(f"EXPORT({name})\n" for name in kernel_names(code))
-    source = Path(__file__).with_name("host_kernels.h").read_text() + code + exports
+    if racing:  # each block has its own shared memory
+        own = r"static \1 \2_of[host::most_blocks][\3]; auto& \2 = \2_of[blockIdx.x];"
+        code = re.sub(r"__shared__ (\w+) (\w+)\[(\w+)\];", own, code)
+    headers = "host_threads.h" if racing else "host_kernels.h", "host_exports.h"
+    source = "".join(Path(__file__).with_name(name).read_text() for name in headers) + code + exports
     target = _CACHE / f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.so"
     if not target.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
         partial = target.with_suffix(f".{os.getpid()}")
         flags = "-std=c++17 -O2 -shared -fPIC -Wl,-Bsymbolic -U_FORTIFY_SOURCE -fcf-protection=none"
-        bounds = "-fsanitize=bounds -fsanitize-undefined-trap-on-error"  # of shared memory
-        command = ["g++", *flags.split(), *bounds.split(), "-x", "c++", "-", "-o", partial]
+        # The bounds are those of shared memory.
+        checks = "-g -fsanitize=thread" if racing else "-fsanitize=bounds -fsanitize-undefined-trap-on-error"
+        command = ["g++", *flags.split(), *checks.split(), "-x", "c++", "-", "-o", partial]
         subprocess.run(command, input=source, text=True, check=True)
         partial.replace(target)
     return ctypes.CDLL(str(target))

@@ -27,7 +27,8 @@ class OutOfMemoryError(MemoryError):
 class State:
     gpus: int = 4
     driver: int = 13000
-    free_bytes: int = 8 << 30
+    total_bytes: int = 8 << 30
+    capability: int = 90
     device: int = 0
     stream: object = None  # the current one; None is the null stream
     capturing: object = None  # a stream
@@ -37,6 +38,10 @@ class State:
     blocks: dict = field(default_factory=dict)  # of each kernel's latest launch
     host_calls: list = field(default_factory=list)  # copies, allocations, waits and graph launches
     ranges: list = field(default_factory=list)  # NVTX: a name for each push, None for each pop
+
+    @property
+    def free_bytes(self):
+        return self.total_bytes - sum(len(each.bytes) for each in self.allocations)
 
 
 state = State()

@@ -9,11 +9,12 @@ import llvmlite.binding as llvm
 from lenet_cli.backends.cpu.compiler.target import Target
 
 VERSIONS = llvmlite.__version__, llvm.llvm_version_info
+_IS_LLVM_15 = llvm.llvm_version_info < (16,)  # llvmlite 0.44, which the Numba of many notebooks needs
 
 
 def optimise(text: str, target: Target) -> Any:
     """Kernels name their vectors and unroll their own loops, which spares LLVM its slowest passes."""
-    module, machine = llvm.parse_assembly(text), target_machine(target)
+    module, machine = llvm.parse_assembly(text, _context()), target_machine(target)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=1)
@@ -40,6 +41,8 @@ def load(objects: dict[str, bytes], target: Target) -> dict[str, int]:
 
 
 def target_machine(target: Target) -> Any:
+    if _IS_LLVM_15:
+        llvm.initialize()
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -48,7 +51,13 @@ def target_machine(target: Target) -> Any:
 
 
 @functools.cache
+def _context() -> Any:
+    """Our own. Kernels have opaque pointers, and llvmlite 0.44's switch for those would reach Numba too."""
+    return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True)) if _IS_LLVM_15 else llvm.create_context()
+
+
+@functools.cache
 def _engine(target: Target) -> Any:
     """It owns the loaded code, so it lives as long as the process."""
     llvm.check_jit_execution()
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine(target))
+    return llvm.create_mcjit_compiler(llvm.parse_assembly("", _context()), target_machine(target))

@@ -43,5 +43,10 @@ KERNEL update(const float* gradient, const float* squares, const unsigned char* 
 
     // Only the last block to finish knows that all have read the cursor. Its atomicInc wraps to zero.
     __syncthreads();
-    if (threadIdx.x == 0 && atomicInc(blocks_done, gridDim.x - 1) == gridDim.x - 1) *cursor += 1;
+    if (threadIdx.x != 0) return;
+    __threadfence();  // an atomic alone orders nothing
+    if (atomicInc(blocks_done, gridDim.x - 1) == gridDim.x - 1) {
+        __threadfence();
+        *cursor += 1;
+    }
 }

@@ -1,0 +1,82 @@
+"""Whole runs in this process: the card's memory, and the layers and flags that no other case has."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("safetensors")
+pytest.importorskip("threadpoolctl")
+pytest.importorskip("tqdm")
+pytest.importorskip("PIL")
+
+from PIL import Image
+
+import lenet_cli
+from lenet_cli.backends.cuda import probe
+from tests.support.commands import tiny
+
+IMAGES, LABELS = (each[:96] for each in tiny())
+SHORT = {"iterations": 4, "batch_size": 8, "init": "he", "random_seed": 1}
+FROZEN = {"freeze": "all", "init": None, "model": None}
+RUNS = {
+    "lenet5": {"model": "lenet5"},
+    "convnext": {"model": "normalise,conv4x4s4,ln,convnext,dw3s2same,gelu_exact,gap,ln"},
+    "mixed precision": {"model": "dense32,relu,dense32", "precision": "mixed"},
+    "early stopping": {"validation": 16, "validate_every": 2, "patience": 1, "balance": True},
+    "ridge, cross-validated": FROZEN | {"ridge": True, "iterations": None, "batch_size": None},
+    "steps, cross-validated": FROZEN | {"tta": True},
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_agrees_with_the_reference(machine, name):
+    flags = SHORT | {"model": "conv3x5s3,bn,relu,dense9"}
+    if "freeze" in RUNS[name]:
+        flags["network"] = lenet_cli.train(
+            (~IMAGES, np.array([*"ab"])[LABELS % 2]), **flags, classify=0, backend="reference"
+        ).network
+    np.savez("digits.npz", x=IMAGES, y=LABELS)
+    found, expected = (
+        lenet_cli.train(data_dir="digits.npz", **flags | RUNS[name], backend=each)
+        for each in ("cuda", "reference")
+    )
+    assert (found.backend, found.test_errors) == ("cuda", expected.test_errors)
+    assert found.cross_validated == ("cross" in name)
+    for tensor, values in expected.network.weights.items():
+        np.testing.assert_allclose(
+            found.network.weights[tensor], values, rtol=1e-2, atol=1e-3, err_msg=tensor
+        )
+
+
+def test_a_callback_gets_the_cards_network_and_that_reads_a_number(machine):
+    picture, found = Image.fromarray(~np.pad(np.hstack(IMAGES[:2]), 20)), {}
+    for backend in ("cuda", "reference"):
+        flags = SHORT | {"model": "dense9,bn", "classify": 0, "backend": backend}
+        keep = lambda now: found.setdefault((backend, now.step), now.network)  # noqa: B023, E731
+        lenet_cli.train((IMAGES, LABELS), **flags, callback=keep, callback_every=2)
+    ours, theirs = found["cuda", 2], found["reference", 2]
+    np.testing.assert_allclose(ours.weights["bn1.variance"], theirs.weights["bn1.variance"], rtol=1e-3)
+    assert ours.predict(picture, backend="cuda") == theirs.predict(picture, backend="reference")
+    assert len(ours.predict(picture)) == 2
+
+
+@pytest.mark.without_gpu
+def test_images_that_the_card_cannot_hold_send_auto_to_the_cpu(machine, monkeypatch, caplog):
+    monkeypatch.setattr(probe, "_query", lambda _: "580.65.06, 7.5")
+    random = np.random.default_rng(0)
+    pair = random.integers(0, 256, (4000, 32, 32), np.uint8), random.integers(0, 2, 4000)  # 4 MB
+    flags, used = SHORT | {"model": "dense8", "batch_size": 2, "validation": 8}, []
+    for spare in np.linspace(2e6, 6e6, 9):  # across the limit, at which no run may fail
+        machine.allocations.clear()
+        machine.total_bytes = (32 << 20) + int(spare)  # the first is cuBLAS's workspace
+        used.append(
+            lenet_cli.train(
+                pair, (IMAGES[:4].repeat(2, 1).repeat(2, 2)[:, :32, :32], [0, 1, 0, 1]), **flags
+            ).backend
+        )
+    assert used == sorted(used) and (used[4], used[-1]) == ("cpu", "cuda")
+    assert "using the CPU, because the GPU cannot be used: the 4,000 training images take 4 MB" in caplog.text
+    machine.allocations.clear()
+    machine.total_bytes = 35 << 20
+    with pytest.raises(lenet_cli.LenetError, match="training images take 4 MB") as refusal:
+        lenet_cli.train(pair, **flags, classify=0, backend="cuda")
+    assert refusal.value.exit_code == 4
