@@ -81,10 +81,14 @@ def pytorch_contenders(problem):
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.benchmark = True  # it may take its fastest algorithms, repeatable or not
     name = f"PyTorch {torch.__version__}"
-    return {
-        f"{name}, eager": pytorch_steps(torch, problem, captured=False),
-        f"{name}, CUDA graph": pytorch_steps(torch, problem, captured=True),
-    }
+    found = {}
+    for how, captured in (("eager", False), ("CUDA graph", True)):
+        try:
+            (run := pytorch_steps(torch, problem, captured))()
+            found[f"{name}, {how}"] = run
+        except Exception as error:  # our own timing is still wanted
+            print(f"{name}, {how}, failed: {error!r}")
+    return found
 
 
 def make_problem():

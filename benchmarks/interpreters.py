@@ -1,4 +1,4 @@
-"""`python -m benchmarks.interpreters PYTHON`: steps under this interpreter's llvmlite, and under another's."""
+"""`python -m benchmarks.interpreters PYTHON`: steps under that interpreter's llvmlite, and under ours."""
 
 import subprocess
 import sys

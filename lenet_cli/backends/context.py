@@ -24,7 +24,7 @@ from lenet_cli.model.edits import EDIT_LENGTH, Edit
 from lenet_cli.model.folding import folded
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.layers.batchnorm import MOMENTUM
-from lenet_cli.model.model import Model, TooLarge
+from lenet_cli.model.model import IMAGES, Model, TooLarge
 from lenet_cli.model.optimizer import COEFFICIENTS
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -35,6 +35,8 @@ MAX_CHUNK_STEPS = 256
 MAX_CHUNK_IMAGES = 16384
 _VECTOR_COPIES = 10  # of the parameters: host, device, gradient, two moments, packed, and while saving
 _FROZEN_COPIES = 4
+_FEED_BYTES = 4 * (5 + 2 * GRID**2 + EDIT_LENGTH)  # for each image of a chunk, at most
+_CARD_MARGIN = 1.1  # for the gaps between allocations
 _LIVE_OUTPUTS = 3  # of one shape, in scoring: an input, an output and a shortcut
 
 
@@ -43,16 +45,17 @@ def chunk_capacity(batch: int) -> int:
     return max(1, min(MAX_CHUNK_STEPS, MAX_CHUNK_IMAGES // batch))
 
 
-def _needed_bytes(backend: Backend, model: Model) -> tuple[int, int]:
+def _needed_bytes(backend: Backend, model: Model, trains: bool = True) -> tuple[int, int]:
     """Whatever the batch, and for each of its images."""
-    frozen = sum(slot.size for slot in model.parameters) - model.learning_count
-    vectors = 4 * (_VECTOR_COPIES * model.learning_count + _FROZEN_COPIES * frozen)
+    learning = model.learning_count * trains
+    frozen = sum(slot.size for slot in model.parameters) - learning
+    vectors = 4 * (_VECTOR_COPIES * learning + _FROZEN_COPIES * frozen)
     return vectors + backend.private_bytes(model), bytes_per_image(match_ops(model, backend.patterns))
 
 
-def largest_batch(backend: Backend, model: Model) -> int:
+def largest_batch(backend: Backend, model: Model, trains: bool = True) -> int:
     """The most images that fit in memory at once. Refuses a model with room for none."""
-    available, (fixed, each) = backend.available_bytes(), _needed_bytes(backend, model)
+    available, (fixed, each) = backend.available_bytes(), _needed_bytes(backend, model, trains)
     if fixed + each > available:
         raise TooLarge(
             f"the model is too large for memory: its {model.parameter_count:,} parameters and its buffers "
@@ -62,23 +65,30 @@ def largest_batch(backend: Backend, model: Model) -> int:
     return (available - fixed) // each
 
 
-def require_memory(backend: Backend, model: Model, batch: int) -> None:
-    """Call this before allocating anything for the model."""
-    if batch > (largest := largest_batch(backend, model)):
+def require_memory(backend: Backend, model: Model, batch: int = 0) -> None:
+    """Call this before allocating anything for the model. With no batch, it is only to score."""
+    if batch > (largest := largest_batch(backend, model, trains=batch > 0)):
         raise LenetError(
             f"{flag('batch_size')}: a batch of {batch:,} does not fit in memory with this model; "
             f"use at most {largest:,}"
         )
 
 
-def require_room_on_card(card: Backend, model: Model, batch: int, count: int, image_bytes: int) -> None:
-    """A card gets a copy of all the training images, and must keep room for steps and for scoring."""
-    (fixed, each), needed = _needed_bytes(card, model), count * (image_bytes + 4)
-    if needed > (spare := card.available_bytes() - 2 * fixed - (batch + 1) * each):
+def require_room_on_card(
+    card: Backend, scored: Model, trained: Model | None = None, batch: int = 0, count: int = 0
+) -> None:
+    """For scoring, and beside it for steps of `trained`, whose `count` training images all go to the card."""
+    needed, images = sum(_needed_bytes(card, scored, trains=False)), 0
+    if trained:
+        fixed, each = _needed_bytes(card, trained)
+        value_bytes = 1 if trained.nodes[0].inputs[0] == IMAGES else 4  # or else they are features
+        images = count * (math.prod(trained.input_shape) * value_bytes + 4)
+        needed += images + fixed + batch * (each + chunk_capacity(batch) * _FEED_BYTES)
+    if (needed := round(needed * _CARD_MARGIN)) > (free := card.available_bytes()):
+        of_images = f", of which the {count:,} training images take {images / 1e6:,.0f} MB" * bool(trained)
         raise LenetError(
-            f"the {count:,} training images take {needed / 1e6:,.0f} MB, and the model leaves "
-            f"{max(0, spare) / 1e6:,.0f} MB of the card's memory; give a smaller {flag('image_size')} or "
-            f"{flag('batch_size')}, or use {flag('backend', 'cpu')}",
+            f"the job needs about {needed / 1e6:,.0f} MB of the card's memory{of_images}, and "
+            f"{free / 1e6:,.0f} MB are free; take smaller images or batches, or use {flag('backend', 'cpu')}",
             Exit.BAD_GPU,
         )
 
@@ -181,7 +191,8 @@ class InferenceContext:
 
     def __init__(self, backend: Backend, state: State, images: Array, views: Sequence[Edit] = ()) -> None:
         self.backend, self._views = backend, views or [Edit()]
-        room = max(1, largest_batch(backend, state.model) // 8)  # leave most of it to training
+        fixed, each = _needed_bytes(backend, state.model, trains=False)
+        room = (backend.available_bytes() - fixed) // each // 8  # leave most of it to training
         shapes = Counter(nodes[-1].output_shape for nodes, _ in match_ops(state.model, backend.patterns))
         outputs = sum(math.prod(shape) * min(count, _LIVE_OUTPUTS) for shape, count in shapes.items())
         fitting = 1 << (backend.evaluation_bytes // (4 * outputs) or 1).bit_length() - 1  # a power of two

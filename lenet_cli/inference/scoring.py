@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import compare_scores, require_agreement
-from lenet_cli.backends.context import InferenceContext, require_memory
+from lenet_cli.backends.context import InferenceContext, require_memory, require_room_on_card
 from lenet_cli.inference.limits import are_strange, probabilities
 from lenet_cli.model.edits import views
 from lenet_cli.model.weights import Weights
@@ -62,15 +63,20 @@ def probability_batches(
         and len(images) * max(1, len(seen_as)) * weights.model.flops < FEW_FLOPS
     ):
         backend = "reference"
+
+    def try_out(card: Backend) -> None:
+        require_room_on_card(card, weights.model)
+        require_agreement(compare_scores(card, weights, images))
+
     chosen = choose_backend(
         backend,
         gpu,
         threads,
         model=weights.model,
         precision=weights.record.precision,
-        trial=lambda card: require_agreement(compare_scores(card, weights, images)),
+        trial=try_out,
     )
-    require_memory(chosen, weights.model, 1)
+    require_memory(chosen, weights.model)
     context = InferenceContext.of(chosen, weights, images, seen_as)
     familiar = weights.seen.familiar if doubts else None
     for _, rows in context.batches(with_features=bool(familiar)):

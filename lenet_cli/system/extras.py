@@ -11,6 +11,8 @@ from types import ModuleType
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.shell import command_line
 
+_PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"  # in a checkout
+
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say what it lacks."""
@@ -28,14 +30,12 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 def install_command(extra: str, only: tuple[str, ...] = ()) -> str:
     """`only` picks some of the extra's packages, by the starts of their names."""
     environment, named = Path(sys.prefix), _requirements(extra)
-    named = [each for each in named if each.startswith(only)] or list(only) or named
+    named = [each for each in named if not only or each.startswith(only)]
     if (environment / "pipx_metadata.json").exists():
         return command_line(["pipx", "inject", environment.name, *named])
     if _is_made_by_uv(environment) and not importlib.util.find_spec("pip"):
         return command_line(["uv", "pip", "install", "--python", sys.executable, *named])
-    checkout = Path(__file__).resolve().parents[2]
-    editable = (checkout / "pyproject.toml").is_file()
-    target = ["-e", f"{checkout}[{extra}]"] if editable and not only else named
+    target = ["-e", f"{_PROJECT.parent}[{extra}]"] if _PROJECT.is_file() and not only else named
     return command_line([sys.executable, "-m", "pip", "install", *target])
 
 
@@ -47,8 +47,11 @@ def _is_made_by_uv(environment: Path) -> bool:
 
 def _requirements(extra: str) -> list[str]:
     """Naming these, and not ourselves, works wherever we were installed from, and keeps the other extras."""
+    import tomllib
     from importlib.metadata import PackageNotFoundError, requires
 
+    with suppress(OSError, KeyError):
+        return list(tomllib.loads(_PROJECT.read_text("utf-8"))["project"]["optional-dependencies"][extra])
     with suppress(PackageNotFoundError):
         lines = (line.partition(";") for line in requires("lenet-train") or ())
         return [

@@ -58,7 +58,7 @@ class Features:
             log.info(f"The features of {known:,} of {len(mine):,} images are known from an earlier run")
             images = images.take(places, axis=0)
         if len(places):
-            require_memory(backend, self.frozen.model, 1)
+            require_memory(backend, self.frozen.model)
             saved = 0
             with progress("Running the frozen layers", "images", len(places)) as bar:
                 for done, rows in InferenceContext.of(backend, self.frozen, images).batches():

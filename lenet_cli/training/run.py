@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -190,7 +189,7 @@ def _train(
     """Any sound network; the steps, and the time of one; the validation error; whether it diverged."""
     whole = plan.weights.model.frozen_through(None)
     if not plan.sampler or plan.options.ridge:
-        require_memory(backend, plan.weights.model, 1)
+        require_memory(backend, plan.weights.model)
         listener(events.Training(0, 0, 1))
         network, error = _solved(plan, inputs, backend, ranks) if plan.sampler else (plan.weights, None)
         live = network.parameters[network.model.learning_span]
@@ -255,19 +254,19 @@ def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
 
 
 def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
-    require_memory(gpu, plan.weights.model, batch if plan.sampler else 1)
-    if plan.training and plan.sampler:
-        if not plan.options.ridge:
-            model = plan.features.rest if plan.features else plan.weights.model
-            image_bytes = math.prod(model.input_shape) * (4 if plan.features else 1)
-            require_room_on_card(gpu, model, batch, len(plan.training), image_bytes)
+    model = plan.weights.model
+    stepped = (
+        (plan.features.rest if plan.features else model) if plan.sampler and not plan.options.ridge else None
+    )
+    require_room_on_card(gpu, model, stepped, batch, len(plan.training or ()))
+    if stepped and plan.training and plan.sampler:
         first = plan.sampler.indices(0, 1)[0, : min(batch, affordable_images(plan.weights.model))]
         trial = Trial(
             plan.weights, plan.recipe(len(first)), plan.training.images[first], plan.training.labels[first]
         )
         require_agreement(compare_step(gpu, trial))
-    if plan.test:
-        require_agreement(compare_scores(gpu, plan.weights, plan.test.images))
+    if scored := plan.test or plan.training:
+        require_agreement(compare_scores(gpu, plan.weights, scored.images))
 
 
 def _require_same_job(plan: Plan, ranks: Ranks) -> None:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -49,6 +50,22 @@ def test_the_self_test_and_the_gpu_tools_run_from_the_checkout():
     assert "test_conforms" in python(
         "-m", "pytest", "tests/cuda", "--real-gpu", "--collect-only", "-q", folder=ROOT
     )
+
+
+def test_the_notebook_finds_the_project():
+    def found(source=""):
+        exec(nbformat.read(ROOT / "examples" / "colab.ipynb", 4).cells[2].source, names := {"SOURCE": source})
+        return (names["checkout"] / "pyproject.toml").read_text()
+
+    with pytest.raises(FileNotFoundError, match="upload it"):
+        found()
+    for age, name in enumerate(("lenet-train (2)", "lenet-train", "lenet-train (1)")):
+        with zipfile.ZipFile(f"{name}.zip", "w") as archive:
+            for path in ("__MACOSX/main/lenet_cli/._a", "main/lenet_cli/__init__.py", "main/pyproject.toml"):
+                archive.writestr(path, name)
+        os.utime(f"{name}.zip", (0, 9 - age))
+    assert found() == "lenet-train (2)"
+    assert found(ROOT.as_uri()).startswith("[build-system]") and found(str(ROOT)).startswith("[build-system]")
 
 
 def test_the_notebook_goes_from_an_upload_to_a_report():

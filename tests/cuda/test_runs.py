@@ -60,23 +60,38 @@ def test_a_callback_gets_the_cards_network_and_that_reads_a_number(machine):
 
 
 @pytest.mark.without_gpu
-def test_images_that_the_card_cannot_hold_send_auto_to_the_cpu(machine, monkeypatch, caplog):
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"validation": 8},
+        {"batch_size": 64, "augment": True, "shift": 2},
+        {"batch_size": 400},
+        FROZEN | {"tta": True},
+        FROZEN | {"ridge": True, "iterations": None, "batch_size": None},
+    ],
+    ids=["images", "augmented", "a large batch", "frozen", "ridge"],
+)
+def test_auto_takes_the_cpu_or_fits_the_card_and_never_fails(machine, monkeypatch, caplog, more):
     monkeypatch.setattr(probe, "_query", lambda _: "580.65.06, 7.5")
     random = np.random.default_rng(0)
-    pair = random.integers(0, 256, (4000, 32, 32), np.uint8), random.integers(0, 2, 4000)  # 4 MB
-    flags, used = SHORT | {"model": "dense8", "batch_size": 2, "validation": 8}, []
-    for spare in np.linspace(2e6, 6e6, 9):  # across the limit, at which no run may fail
+    pair = random.integers(0, 256, (4000, 32, 32), np.uint8), random.integers(0, 2, 4000)
+    flags = SHORT | {"model": "dense32", "batch_size": 2}
+    if "freeze" in more:
+        flags["network"] = lenet_cli.train(pair, **flags, classify=0, backend="reference").network
+
+    def train(spare, backend="auto"):
         machine.allocations.clear()
-        machine.total_bytes = (32 << 20) + int(spare)  # the first is cuBLAS's workspace
-        used.append(
-            lenet_cli.train(
-                pair, (IMAGES[:4].repeat(2, 1).repeat(2, 2)[:, :32, :32], [0, 1, 0, 1]), **flags
-            ).backend
-        )
-    assert used == sorted(used) and (used[4], used[-1]) == ("cpu", "cuda")
-    assert "using the CPU, because the GPU cannot be used: the 4,000 training images take 4 MB" in caplog.text
-    machine.allocations.clear()
-    machine.total_bytes = 35 << 20
-    with pytest.raises(lenet_cli.LenetError, match="training images take 4 MB") as refusal:
-        lenet_cli.train(pair, **flags, classify=0, backend="cuda")
+        machine.total_bytes = (32 << 20) + spare  # the first is cuBLAS's workspace
+        return lenet_cli.train(pair, (~pair[0][:9], pair[1][:9]), **flags | more, backend=backend).backend
+
+    too_little, enough = 0, 32 << 20
+    while enough - too_little > 1 << 16:  # to the very limit
+        middle = (too_little + enough) // 2
+        too_little, enough = (too_little, middle) if train(middle) == "cuda" else (middle, enough)
+    assert enough < 32 << 20 and (too_little > pair[0].nbytes) == ("ridge" not in more)
+    assert "using the CPU, because the GPU cannot be used: the job needs about" in caplog.text
+    with pytest.raises(
+        lenet_cli.LenetError, match="the job needs" if "ridge" in more else "4,000 training images take 4 MB"
+    ) as refusal:
+        train(too_little, "cuda")
     assert refusal.value.exit_code == 4

@@ -101,6 +101,11 @@ def test_the_advice_fits_the_installer(monkeypatch, marker, expected):
     assert install_command("onnx") == expected
 
 
+def test_a_bare_checkout_names_the_wheels_of_the_right_cuda(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.requires", pytest.fail)
+    assert install_command("cuda12", only=("nvidia-cublas",)).endswith("pip install nvidia-cublas-cu12")
+
+
 def test_a_package_that_does_not_load_is_not_called_missing(monkeypatch):
     Path("damaged.py").write_text("import its_own_part")
     monkeypatch.syspath_prepend(Path.cwd())

@@ -17,8 +17,9 @@ from lenet_cli.backends.cuda.installation import find_gpus
 from lenet_cli.backends.cuda.ops import PATTERNS
 from lenet_cli.backends.matching import Launch
 from lenet_cli.model.edits import GREY
+from lenet_cli.model.layers import Conv
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.model import MAX_VALUES
+from lenet_cli.model.model import MAX_VALUES, Model
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
@@ -60,6 +61,9 @@ class CudaBackend(Backend):
     def available_bytes(self) -> int:
         with self.device.current("cudaMemGetInfo"):
             return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())
+
+    def private_bytes(self, model: Model) -> int:
+        return calls.MAX_WORKSPACE * any(isinstance(node.layer, Conv) for node in model.nodes)
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
         with self.device.current("allocating memory"):

@@ -14,7 +14,7 @@ from lenet_cli.model.layers.pool import Pool
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
-_MAX_WORKSPACE = 256 << 20
+MAX_WORKSPACE = 256 << 20
 _POOLED_IMAGES = 1 << 15  # in one call: cuDNN 9.10 refuses 65,536
 # The deterministic algorithms that we accept; the first is the one to fall back on. Forward, only direct
 # sums keep a blank background exactly flat, which ReLU and pooling ties depend on. The large tiles of
@@ -121,7 +121,7 @@ class Convolution:
         with suppress(LenetError):
             for suggestion in self._suggestions(kind, problem):
                 with suppress(LenetError):
-                    if (choice := with_size(suggestion))[1] <= _MAX_WORKSPACE:
+                    if (choice := with_size(suggestion))[1] <= MAX_WORKSPACE:
                         return choice
         return with_size(_ALGORITHMS[kind][0])
 
