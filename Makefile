@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 RECENT := import sys; sys.version_info >= (3, 11) or sys.exit(1)
 
-.PHONY: help train smoke test lint test-cluster test-cuda test-docs test-gpu test-mcu test-page test-ports bench bench-cluster bench-presets always
+.PHONY: help train smoke test lint test-cluster test-cuda test-docs test-gpu test-kernels test-mcu test-page test-ports bench bench-cluster bench-presets always
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1:\2/p' Makefile | awk -F: '{printf "%-15s %s\n", $$1, $$2}'
@@ -21,7 +21,10 @@ smoke: $(VENV)/with-product ## Train the installed command on data/tiny, and see
 
 test: $(VENV)/with-dev ## Run the tests
 	@$(BIN)/python -m compileall -q lenet_cli  # once, for the many commands that they start
-	$(BIN)/pytest -n 2 --dist worksteal -q $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal -q -m "not kernels" $(ARGS)
+
+test-kernels: $(VENV)/with-dev ## Run the CPU kernels as Python with their bounds checked, and at other vector widths
+	$(BIN)/pytest -n 2 --dist worksteal -q -m kernels tests/backends $(ARGS)
 
 lint: $(VENV)/with-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -79,6 +79,7 @@ def test_conforms_on_two_threads(name, even_small_batches_are_shared):
     conforming(CASES[name], 2)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("name", CASES)
 def test_conforms_when_interpreted_with_its_bounds_checked(name, even_small_batches_are_shared, monkeypatch):
     monkeypatch.setenv(cpu.INTERPRET, "1")
@@ -89,6 +90,7 @@ def test_conforms_when_interpreted_with_its_bounds_checked(name, even_small_batc
         assert "interpreted" in conforming(case, 2).describe()
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("name", CASES if os.environ.get("LENET_TEST_ALL_WIDTHS") else AT_EVERY_WIDTH)
 @pytest.mark.parametrize("width", [name for name in WIDTHS if name != HOST.name])
 def test_conforms_at_other_vector_widths(width, name, even_small_batches_are_shared):

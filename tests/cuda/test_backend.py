@@ -103,7 +103,8 @@ def test_a_library_error_names_the_call(monkeypatch):
 
 
 def test_out_of_memory_suggests_a_smaller_batch(machine):
-    backend, machine.total_bytes = CudaBackend(), 1000
+    backend = CudaBackend()
+    machine.total_bytes -= machine.free_bytes - 1000
     assert backend.available_bytes() == 1000
     assert "smaller batch_size" in refusal(lambda: backend.zeros((1000,)))
 

@@ -164,8 +164,8 @@ def test_boxes_are_in_the_pixels_of_the_upright_file():
 
 
 class TestReading:
-    @staticmethod
     @pytest.fixture(scope="class")
+    @staticmethod
     def saved(tmp_path_factory):
         flags = {
             "preset": "fast",
