@@ -39,7 +39,7 @@ def test_installing_has_changed_none_of_them():
 
 @pytest.mark.parametrize("code", [NUMBA + OURS + NUMBA, OURS + NUMBA], ids=["numba first", "we first"])
 def test_we_compile_in_one_process_with_numba(code):
-    python("-c", code, LENET_KERNEL_CACHE="empty")
+    python("-c", code, LENET_KERNEL_CACHE="empty", PYTHONPATH=str(ROOT))
 
 
 def test_the_self_test_and_the_gpu_tools_run_from_the_checkout():

@@ -67,7 +67,8 @@ def test_a_callback_gets_the_network_every_so_many_steps_and_changes_nothing():
 
     watched = lenet_cli.train(tiny(), callback=watch, callback_every=10, **flags)
     assert [now.step for now in seen] == [10, 20, 25]
-    assert seen[1].loss == pytest.approx(watched.history["loss"][10:20].mean())
+    means = [part.mean() for part in np.split(watched.history["loss"], [10, 20])]
+    assert [now.loss for now in seen] == pytest.approx(means)
     stopped = lenet_cli.train(tiny(), callback=lambda now: True, callback_every=10, **flags)
     np.testing.assert_array_equal(networks[0], stopped.network.weights["ip1"])
     np.testing.assert_array_equal(networks[1], watched.network.weights["ip1"])
