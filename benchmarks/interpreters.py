@@ -7,13 +7,12 @@ from contextlib import ExitStack
 from benchmarks import steps
 from benchmarks.timing import alternate, compared
 
-STEPS = {"lenet": 80, "cifar": 8, "cifar_best": 3}  # in a round
 # It times some steps for each line that it reads.
 STEPPER = """
 import sys, llvmlite
 from benchmarks import steps
 from lenet_cli.system.cores import usable_cores
-run = steps.ours(steps.named_plan(sys.argv[1]), int(sys.argv[2]), usable_cores())
+run = steps.ours(steps.named_plan(sys.argv[1]), steps.IN_A_ROUND[sys.argv[1]], usable_cores())
 print(llvmlite.__version__, flush=True)
 for _ in sys.stdin:
     print(run(), flush=True)
@@ -21,7 +20,7 @@ for _ in sys.stdin:
 
 
 def stepper(stack, python, name):
-    words = [python, "-c", STEPPER, name, str(STEPS[name])]
+    words = [python, "-c", STEPPER, name]
     child = subprocess.Popen(words, cwd=steps.ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     stack.enter_context(child)
 
@@ -33,7 +32,7 @@ def stepper(stack, python, name):
 
 
 if __name__ == "__main__":
-    for name in STEPS:
+    for name in steps.IN_A_ROUND:
         with ExitStack() as stack:
             seconds = alternate(
                 dict(stepper(stack, each, name) for each in (sys.argv[1], sys.executable)), 31

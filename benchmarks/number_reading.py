@@ -51,7 +51,7 @@ def sets(random):
     }
 
 
-def report(*_):
+def report(_):
     lines = []
     with tempfile.TemporaryDirectory() as saved:
         weights = f"--weights_dir={Path(os.environ.get('WEIGHTS', saved)).absolute()}"

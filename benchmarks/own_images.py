@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 import lenet_cli
-from benchmarks import steps
+from benchmarks import number_reading, steps
 from lenet_cli.datasets.likeness import look_alikes
 from lenet_cli.training.judging import calibration_places
 from lenet_cli.training.ranks import Ranks
@@ -156,6 +156,7 @@ ROWS = {
     **dict.fromkeys(("mnist_table", "small_tables"), digits),
     "calibration_cifar": cifar_calibration,
     "grouping": grouping,
+    "numbers": number_reading.report,
 }
 
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import number_reading, own_images, steps
+from benchmarks import own_images, steps
 from lenet_cli.training.presets import PRESETS
 
 CIFAR = (
@@ -22,7 +22,6 @@ ROWS = {  # flags, the number of seeds, and MPI ranks
     "caffe": ("--preset=caffe", 3, 1),
     "augment": ("--preset=fast --epochs=15 --augment", 3, 1),
     "best": ("--preset=best", 3, 1),
-    "numbers": ("", 1, 1),
     "lenet5": ("--preset=fast --model=lenet5", 3, 1),
     "lstm": ("--preset=fast --model=lstm --epochs=3", 1, 1),
     "fashion": (f"--preset=fast --epochs=5 --data_dir={FASHION} --model={FASHION_MODEL}", 3, 1),
@@ -109,7 +108,6 @@ if __name__ == "__main__":
             continue
         report = report_cifar if name.startswith("cifar") else report_error
         report = report_in_c if name.endswith("_in_c") else report
-        report = number_reading.report if name == "numbers" else report
         try:
             print(f"{name}: {report(name, flags.split(), seeds, ranks)}", flush=True)
         except own_images.Missing as error:

@@ -76,7 +76,7 @@ def threads():
 
 
 def mixed_precision():
-    for name, count in {"lenet": 80, "cifar": 8, "cifar_best": 3}.items():
+    for name, count in steps.IN_A_ROUND.items():
         runs = {
             each: steps.ours(steps.named_plan(name, precision=each), count, 2) for each in steps.precisions()
         }

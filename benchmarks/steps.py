@@ -21,6 +21,7 @@ from lenet_cli.training.trainer import Trainer
 ROOT = Path(__file__).parent.parent
 COMMAND = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "lenet_cli"]
 ADAMW = {"optimizer": "adamw", "init": "fan_in", "learning_rate": 1e-3, "weight_decay": 0.05}
+IN_A_ROUND = {"lenet": 80, "cifar": 8, "cifar_best": 3}  # steps
 SMALL_RESNET = "conv16x3same,bn,relu,res16,res32s2,res64s2,gap"
 
 

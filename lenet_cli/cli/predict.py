@@ -118,14 +118,13 @@ def command(
     panels = []
     for place, ((file, number), answer) in enumerate(zip(origins, read, strict=True)):
         name = f"{file}, image {number}" if number else str(file)
-        if show or (picture and place < plots.MOST_ANSWERS):
-            seen = [digit.image for digit in answer.digits] or [inputs.images[place]]
+        if show:
+            click.echo("\n".join(map(_drawing, _seen(answer, inputs.images[place]))), err=bool(json))
+        if picture and place < plots.MOST_ANSWERS:
+            parts = zip(_seen(answer, inputs.images[place]), answer.parts, strict=True)
             panels += [
-                (name, image, a.output, a.confidence, bool(a.unsure))
-                for image, a in zip(seen, answer.parts, strict=True)
-            ] * bool(picture)
-            if show:
-                click.echo("\n".join(map(_drawing, seen)), err=bool(json))
+                (name, image, each.output, each.confidence, bool(each.unsure)) for image, each in parts
+            ]
         for row in answer.rows if not json and (output is None or show) else ():
             click.echo(
                 printable(f"{name}: {row.label} ({row.confidence:.1%})" + ", unsure" * bool(row.unsure))
@@ -174,6 +173,11 @@ def _to_sort(
     if done:
         log.info(f"{len(done):,} pictures lie in the folders of {home} already, and are passed over")
     return [each for each in found if each not in done]
+
+
+def _seen(answer: "Answer", whole: Any) -> list[Any]:
+    """The network's input for each part of the answer."""
+    return [digit.image for digit in answer.digits] or [whole]
 
 
 def _as_json(answer: "Answer") -> dict[str, Any]:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from lenet_cli.pictures.ink import dilate
-from lenet_cli.pictures.marks import pool, trace
+from lenet_cli.pictures.marks import pool, trace, unpool
 from lenet_cli.pictures.readiness import FRAME_BAND, SHORTEST_LINE
 from lenet_cli.system.arrays import Array
 
@@ -30,8 +30,7 @@ _WIDEST_STEM, _FAR_SIDE_OF_STEM = 0.4, 0.82  # a narrow rest, as of a T, need no
 def find_frame(marked: Array) -> Array:
     """Where the frame and all beyond it lie, given where there is ink. All false if there is no frame."""
     cell = math.ceil(max(marked.shape) / _GRID)
-    frame = _frame_on_grid(pool(marked, cell) > 0)
-    return frame.repeat(cell, 0).repeat(cell, 1)[: marked.shape[0], : marked.shape[1]]
+    return unpool(_frame_on_grid(pool(marked, cell) > 0), cell, marked.shape)
 
 
 def _frame_on_grid(marked: Array) -> Array:

@@ -72,6 +72,11 @@ def pool(values: Array, cell: int) -> Array:
     return np.add.reduceat(np.add.reduceat(values, columns, 1), rows, 0)
 
 
+def unpool(cells: Array, cell: int, shape: tuple[int, ...]) -> Array:
+    """Each square's value at all its pixels, in a picture of this shape."""
+    return cells.repeat(cell, 0).repeat(cell, 1)[: shape[0], : shape[1]]
+
+
 def trace(mask: Array) -> list[Array]:
     """The cells of each connected part. Each run of a row is linked to those that it touches above."""
     edges = np.diff(np.pad(mask, ((0, 0), (1, 1))).astype(np.int8))

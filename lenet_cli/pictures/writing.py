@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.pictures.marks import Mark, pool, trace
+from lenet_cli.pictures.marks import Mark, pool, trace, unpool
 from lenet_cli.pictures.readiness import SHORTEST_LINE
 from lenet_cli.system.arrays import Array
 
@@ -21,6 +21,7 @@ STRAY = "a point, a sign or another mark by the digits is not read"
 _MOST_PIECES = 300
 _GRID = 160  # cells a side, on which the writing is first looked for. That bridges small gaps.
 _SPECK = 0.025  # of the picture's side
+_LEAST_DOT = 0.015  # of a digit's mass
 _CROSSINGS_OF_TWO, _CROSSINGS_OF_MANY = 1.9, 4  # strokes in a row of pixels, on average
 
 
@@ -36,7 +37,7 @@ def find_writing(ink: Array, at_edge: Array, are_digits: bool) -> Writing | None
     grid, heights = _written_cells(pool(ink, cell), pool(ink * at_edge, cell))
     if not heights:
         return None
-    written = grid.repeat(cell, 0).repeat(cell, 1)[: ink.shape[0], : ink.shape[1]] & (ink > 0)
+    written = unpool(grid, cell, ink.shape) & (ink > 0)
     pieces = heapq.nlargest(_MOST_PIECES, _marks(ink, written), key=lambda mark: mark.mass)
     # A few marks may all be parts of one digit, and then say nothing of its height.
     marks = _gathered(pieces, 1.5 * cell * float(np.median(heights)) if len(heights) > 3 else math.inf, cell)
@@ -59,7 +60,7 @@ def find_writing(ink: Array, at_edge: Array, are_digits: bool) -> Writing | None
         for digit in digits
     ):
         return Writing(main, rows, TOUCHING)
-    dots = [piece for piece in pieces if piece.mass > 0.015 * mass and piece.size < 0.7 * height]
+    dots = [piece for piece in pieces if piece.mass > _LEAST_DOT * mass and piece.size < 0.7 * height]
     has_point = any(_is_point(dot, *pair, height) for dot in dots for pair in pairs)
     has_stray = any(_is_stray(other, digit, height, mass, ink.shape) for other in others for digit in digits)
     return Writing(main, rows, STRAY if has_point or has_stray else None)
@@ -162,7 +163,7 @@ def _in_rows(digits: list[Mark]) -> list[list[Mark]]:
 def _is_stray(mark: Mark, digit: Mark, height: float, mass: float, shape: tuple[int, ...]) -> bool:
     """A dot beside the digit, a sign near it, or smaller writing anywhere."""
     down, across = mark.gaps(digit) / height
-    is_dot = mark.mass > 0.015 * mass and down < 0.1 and across < 0.6
+    is_dot = mark.mass > _LEAST_DOT * mass and down < 0.1 and across < 0.6
     is_writing = 0.3 < mark.height / height < 2 and mark.mass > mass / 20 and _centrality(mark, shape) > 0.03
     return bool(is_dot or is_writing or (mark.mass > mass / 10 and max(down, across) < 1))
 

@@ -254,10 +254,9 @@ def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
 
 
 def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
-    model = plan.weights.model
-    stepped = (
-        (plan.features.rest if plan.features else model) if plan.sampler and not plan.options.ridge else None
-    )
+    model, stepped = plan.weights.model, None
+    if plan.sampler and not plan.options.ridge:
+        stepped = plan.features.rest if plan.features else model
     require_room_on_card(gpu, model, stepped, batch, len(plan.training or ()))
     if stepped and plan.training and plan.sampler:
         first = plan.sampler.indices(0, 1)[0, : min(batch, affordable_images(plan.weights.model))]
