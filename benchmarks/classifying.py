@@ -15,12 +15,12 @@ import torch
 from benchmarks import steps
 from benchmarks.peer import HAS_BFLOAT16, twin
 from benchmarks.timing import alternate, compared, fastest
+from lenet_cli.evaluation.scoring import class_probabilities
 from lenet_cli.exports.onnx_graph import to_onnx
-from lenet_cli.inference.scoring import class_probabilities
 from lenet_cli.model.folding import folded
-from lenet_cli.model.record import Record
-from lenet_cli.storage.published import PUBLISHED, load_published
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.system.cores import usable_cores
+from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained
 
 # With its telemetry package at hand, importing it reports to Intel.
 USES_OPENVINO = importlib.util.find_spec("openvino") and not importlib.util.find_spec("openvino_telemetry")
@@ -73,7 +73,7 @@ def report(title, weights, images, sizes):
     ours = {
         precision: functools.partial(
             class_probabilities,
-            replace(weights, record=replace(weights.record, precision=precision)),
+            replace(weights, metadata=replace(weights.metadata, precision=precision)),
             images,
             "cpu",
         )
@@ -93,8 +93,11 @@ if __name__ == "__main__":
         print("This processor has no bfloat16, so the peers' 16-bit modes are not measured.")
     digits = steps.mnist()["train"].images[:10_000]
     report("LeNet, 10,000 images", steps.plan_for(init="fan_in").weights, digits, (50, 250))
-    for name, row in PUBLISHED.items():
+    for name, row in PRETRAINED.items():
         photos = np.random.default_rng(0).integers(0, 256, (96, 3, row.side, row.side), np.uint8)
         report(
-            f"{name}, 96 images", load_published(row.file.fetch(), Record(photos.shape[1:])), photos, (1, 8)
+            f"{name}, 96 images",
+            load_pretrained(row.file.fetch(), ModelMetadata(photos.shape[1:])),
+            photos,
+            (1, 8),
         )

@@ -9,7 +9,7 @@ import statistics
 import numpy as np
 
 from benchmarks.timing import alternate, compared
-from lenet_cli.backends.buffers import Chunk, Recipe
+from lenet_cli.backends.buffers import Chunk, StepConfig
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.model.initialisers import initialise
@@ -21,9 +21,9 @@ OURS = "lenet-train"
 
 
 def our_steps(backend, weights, images, labels, indices):
-    recipe = Recipe(BATCH)
-    context = TrainingContext(backend, backend.place(weights), recipe, BATCH, images, labels)
-    coefficients = recipe.optimizer.coefficients(np.arange(STEPS), np.full(STEPS, RATE))
+    step_config = StepConfig(BATCH)
+    context = TrainingContext(backend, backend.place(weights), step_config, BATCH, images, labels)
+    coefficients = step_config.optimizer.coefficients(np.arange(STEPS), np.full(STEPS, RATE))
     chunk = Chunk(indices, np.zeros(indices.shape, np.uint32), coefficients)
     return lambda: context.train(chunk)
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from examples.mcu.emulator import CORES, emulate
 from lenet_cli import LenetError
+from lenet_cli.config.presets import PRESETS
 from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.integer.sizes import COSTS, Sizes, work
 from lenet_cli.exports.integer.source import to_c
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.system.atomic import write_files
-from lenet_cli.training.presets import PRESETS
 
 METER = "conv16x3same,pool2,bn,relu,conv32x3same,pool2,bn,relu,conv32x3same,pool2,bn,relu,dense64,relu"
 NETWORKS = {  # layers, input and classes

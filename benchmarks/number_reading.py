@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import made_photos, steps
-from lenet_cli.training.ranks import Ranks
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.training.setup import set_up
 
 FONTS = "dejavu", "freefont", "lato", "liberation", "open-sans"  # of Debian's fonts-* packages

@@ -15,9 +15,9 @@ from lenet_cli.backends.cpu.runtime.program import Program
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.cpu.runtime.team import Team
 from lenet_cli.backends.matching import match_ops
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.layers import Conv, MaxPool
-from lenet_cli.training.ranks import Ranks
-from lenet_cli.training.trainer import Trainer
+from lenet_cli.training.steps import StepRunner
 
 ROUNDS, CHAINS, SPINS = 150, 12, 100_000
 
@@ -74,7 +74,7 @@ def profile(plan):
     for name, taken in seconds.items():
         nodes = ops.get(name.split()[0])
         flops = flops_done(nodes, "backward" in name, nodes[0].position > lowest) if nodes else 0
-        at_peak = plan.options.batch_size * flops / peak_rate
+        at_peak = plan.config.batch_size * flops / peak_rate
         floor += at_peak
         print(
             f"{name:18}{1e3 * taken:7.2f}{taken / total:9.0%}"
@@ -89,7 +89,7 @@ def serial_seconds(plan):
     backend = CpuBackend(2)
     link = backend.link
     backend.link = lambda stages, *rest: link([replace(each, items=0, shares=0) for each in stages], *rest)
-    trainer = Trainer(replace(plan, iterations=2000), backend, Ranks())
+    trainer = StepRunner(replace(plan, iterations=2000), backend, Ranks())
     start = time.perf_counter()
     while trainer.step < 2000:
         trainer.take_steps(min(2000, trainer.step + 40))  # about the chunk that real steps get

@@ -16,9 +16,9 @@ from PIL import Image
 
 import lenet_cli
 from benchmarks import number_reading, steps
-from lenet_cli.datasets.likeness import look_alikes
+from lenet_cli.data.splits.near_duplicates import look_alikes
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.training.judging import calibration_places
-from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
 
 SEEDS = range(1, 4)

@@ -12,9 +12,9 @@ from PIL import Image
 
 from benchmarks import steps
 from benchmarks.timing import alternate, compared
-from lenet_cli.storage.published import PUBLISHED
+from lenet_cli.config.presets import PRESETS
 from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
-from lenet_cli.training.presets import PRESETS
+from lenet_cli.transfer.pretrained import PRETRAINED
 
 
 def write_photos(folder, counts):
@@ -35,7 +35,7 @@ def ours(folder, preset, has_features=False):
 
 
 def whole_command(folder, preset):
-    row = PUBLISHED[PRESETS[preset]["init_from"]]
+    row = PRETRAINED[PRESETS[preset]["init_from"]]
     script = [
         sys.executable,
         steps.ROOT / "benchmarks" / "pytorch_photos.py",

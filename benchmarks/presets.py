@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import own_images, steps
-from lenet_cli.training.presets import PRESETS
+from lenet_cli.config.presets import PRESETS
 
 CIFAR = (
     f"--data_dir={Path(folder).absolute()}" if (folder := os.environ.get("CIFAR")) else "--dataset=cifar10"

@@ -10,7 +10,7 @@ from benchmarks import steps
 from benchmarks.peer import HAS_BFLOAT16
 from benchmarks.timing import alternate, compared, fastest
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.datasets.downloads import BUNDLED_MNIST
+from lenet_cli.data.downloads import BUNDLED_MNIST
 from lenet_cli.system.cores import usable_cores
 
 CORES = usable_cores()

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks import steps
 from benchmarks.timing import alternate, compared
-from lenet_cli.datasets.formats.stored import Stored
+from lenet_cli.data.formats.stored import Stored
 
 ALL_REDUCE = """
 import time, numpy

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.datasets.formats.stored import Stored
-from lenet_cli.training.ranks import Ranks
+from lenet_cli.data.formats.stored import Stored
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.training.setup import set_up
-from lenet_cli.training.trainer import Trainer
+from lenet_cli.training.steps import StepRunner
 
 ROOT = Path(__file__).parent.parent
 COMMAND = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "lenet_cli"]
@@ -51,7 +51,7 @@ def precisions():
 
 
 def trainer(plan, threads):
-    return Trainer(plan, CpuBackend(threads, precision=plan.options.precision), Ranks())
+    return StepRunner(plan, CpuBackend(threads, precision=plan.config.precision), Ranks())
 
 
 def to_the_end(trainer):
@@ -77,11 +77,11 @@ def pytorch(plan, steps, compiled, autocast=False):
 
     from benchmarks.peer import twin
 
-    options, layout = plan.options, torch.channels_last
+    config, layout = plan.config, torch.channels_last
     net = twin(plan.weights).to(memory_format=layout)
-    kind = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[options.optimizer]
+    kind = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[config.optimizer]
     learning = [tensor for tensor in net.parameters() if tensor.requires_grad]
-    optimizer = kind(learning, options.learning_rate, weight_decay=options.weight_decay, fused=True)
+    optimizer = kind(learning, config.learning_rate, weight_decay=config.weight_decay, fused=True)
     batches = [
         (
             (torch.from_numpy(plan.training.images[indices]) / 255).contiguous(memory_format=layout),
@@ -92,7 +92,7 @@ def pytorch(plan, steps, compiled, autocast=False):
 
     def loss(x, y):
         with torch.autocast("cpu", enabled=autocast):
-            return torch.nn.functional.cross_entropy(net(x), y, label_smoothing=options.label_smoothing)
+            return torch.nn.functional.cross_entropy(net(x), y, label_smoothing=config.label_smoothing)
 
     if compiled:
         loss = torch.compile(loss, dynamic=False)

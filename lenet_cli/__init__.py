@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from lenet_cli.system.errors import LenetError
 
 if TYPE_CHECKING:
-    from lenet_cli.inference.network import Network
+    from lenet_cli.api.network import Network
+    from lenet_cli.api.training import train
     from lenet_cli.model.own_layers import check_layer, register_layer
-    from lenet_cli.training.api import train
     from lenet_cli.training.run import Result
 
 __version__ = "0.2.0"
 __all__ = ["LenetError", "Network", "Result", "check_layer", "register_layer", "train"]
 
 _HOMES = {
-    "train": "training.api",
-    "Network": "inference.network",
+    "train": "api.training",
+    "Network": "api.network",
     "Result": "training.run",
     "check_layer": "model.own_layers",
     "register_layer": "model.own_layers",

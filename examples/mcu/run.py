@@ -15,17 +15,17 @@ from lenet_cli import LenetError
 from lenet_cli.cli.export import calibrated
 from lenet_cli.cli.stored import stored_start
 from lenet_cli.cli.terminal import printable
+from lenet_cli.evaluation.unlabelled import list_files, read_unlabelled
 from lenet_cli.exports.integer.source import to_c
-from lenet_cli.inference.unlabelled import list_files, read_unlabelled
 from lenet_cli.system.atomic import write_files
 
 FRAME = 3, 240, 320
 
 
-def read(pictures, record):
+def read(pictures, metadata):
     """Their names, and the images."""
     names, images = [], []
-    for item in read_unlabelled(list_files(pictures, record), record):
+    for item in read_unlabelled(list_files(pictures, metadata), metadata):
         if isinstance(item, LenetError):
             raise item
         names += [item.file] * len(item.inputs.images)
@@ -35,9 +35,9 @@ def read(pictures, record):
 
 def main(pictures, core, optimise, camera, **given):
     program, weights, samples, _ = calibrated(given, stored_start(given), [])
-    record = weights.record
+    metadata = weights.metadata
     names, images = read(
-        pictures, replace(record, shape=FRAME, preparation="resize", fit="crop") if camera else record
+        pictures, replace(metadata, shape=FRAME, preparation="resize", fit="crop") if camera else metadata
     )
     sent = to_rgb565(images.transpose(0, 2, 3, 1)) if camera else images
     with tempfile.TemporaryDirectory() as folder:
@@ -45,7 +45,9 @@ def main(pictures, core, optimise, camera, **given):
         run = emulate(Path(folder), sent, core, f"-O{optimise}")
     same = 0
     for name, image, answer, scores in zip(names, sent[:, None], run.answers, run.scores, strict=True):
-        expected = program.scores(fitted(from_rgb565(image), record.shape, record.fit) if camera else image)
+        expected = program.scores(
+            fitted(from_rgb565(image), metadata.shape, metadata.fit) if camera else image
+        )
         same += np.array_equal(scores, expected[0])
         print(printable(f"{name}: {weights.labels[answer]}"))
     print(f"{same} of {len(names)} images have exactly the reference's scores")

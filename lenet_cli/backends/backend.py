@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lenet_cli.backends import plain
-from lenet_cli.backends.buffers import Feed, Recipe, State
+from lenet_cli.backends.buffers import Feed, State, StepConfig
 from lenet_cli.backends.matching import Launch, Pattern
 from lenet_cli.backends.memory import available_host_bytes
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.metadata import Precision
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
-from lenet_cli.model.record import Precision
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -90,9 +90,9 @@ class Backend:
         """Add one gradient of an activation to another."""
         return [plain.accumulate(total, addend)]
 
-    def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
+    def loss(self, feed: Feed, step_config: StepConfig, scores: Array, d_scores: Array) -> list[Launch]:
         """Record each image's loss and whether it was misread, and fill the (batch, classes) gradient."""
-        return [plain.loss(self.xp, feed, recipe, scores, d_scores)]
+        return [plain.loss(self.xp, feed, step_config, scores, d_scores)]
 
     def sum_squares(self, feed: Feed, gradient: Array) -> tuple[list[Launch], Array]:
         """For clipping. The launches fill a vector, whose sum is then the gradient's squared length."""

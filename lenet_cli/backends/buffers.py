@@ -14,7 +14,7 @@ from lenet_cli.system.arrays import Array
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StepConfig:
     """What a training step does, beside running the model."""
 
     global_batch: int  # the gradient is the sum over this context's images, divided by this

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.cuda.probe import find_card
 from lenet_cli.backends.matching import match_ops
+from lenet_cli.model.metadata import Precision
 from lenet_cli.model.model import Model
-from lenet_cli.model.record import Precision
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Chunk, Recipe
+from lenet_cli.backends.buffers import Chunk, StepConfig
 from lenet_cli.backends.context import InferenceContext, TrainingContext
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.backends.memory import bytes_per_image
@@ -36,29 +36,31 @@ def affordable_images(model: Model) -> int:
 
 
 class Trial(NamedTuple):
-    """The first `recipe.global_batch` of `images` make one step, the next ones the next, and so on."""
+    """The first `step_config.global_batch` of `images` make one step, the next ones the next, and so on."""
 
     weights: Weights
-    recipe: Recipe
+    step_config: StepConfig
     images: Array
     labels: Array
 
     def chunk(self, repeats: int = 1) -> Chunk:
-        batch = self.recipe.global_batch
+        batch = self.step_config.global_batch
         steps = np.arange(repeats * len(self.images) // batch)
         keys = image_keys(0, steps, np.arange(batch))
         return Chunk(
             np.arange(keys.size, dtype=np.int32).reshape(keys.shape) % len(self.images),
             keys,
-            self.recipe.optimizer.coefficients(steps, RATE / (1 + steps)),
-            draw_grids(keys, *self.images.shape[2:]) if self.recipe.augment else None,
-            self.recipe.edits.draw(keys, keys, *self.images.shape[2:]) if self.recipe.edits else None,
+            self.step_config.optimizer.coefficients(steps, RATE / (1 + steps)),
+            draw_grids(keys, *self.images.shape[2:]) if self.step_config.augment else None,
+            self.step_config.edits.draw(keys, keys, *self.images.shape[2:])
+            if self.step_config.edits
+            else None,
         )
 
     def context(self, backend: Backend) -> TrainingContext:
-        state = backend.place(self.weights, self.recipe.optimizer.moments)
+        state = backend.place(self.weights, self.step_config.optimizer.moments)
         return TrainingContext(
-            backend, state, self.recipe, self.recipe.global_batch, self.images, self.labels
+            backend, state, self.step_config, self.step_config.global_batch, self.images, self.labels
         )
 
 
@@ -83,11 +85,11 @@ def compare_step(backend: Backend, trial: Trial) -> dict[str, float]:
     slots, before = trial.weights.model.parameters, trial.weights.parameters
 
     # Adam magnifies rounding in a tiny gradient, so the update is judged on the back end's own gradient.
-    state = reference.place(trial.weights, trial.recipe.optimizer.moments)
+    state = reference.place(trial.weights, trial.step_config.optimizer.moments)
     state.gradient[:], theirs.feed.cursor[0] = gradient, 0
     measuring, squares = reference.sum_squares(theirs.feed, state.gradient)
     with reference.running():
-        for launch in measuring + reference.update(theirs.feed, trial.recipe.optimizer, state, squares):
+        for launch in measuring + reference.update(theirs.feed, trial.step_config.optimizer, state, squares):
             launch.run()
     change, rounding = backend.read(ours.state.parameters) - before, 1e-4 * float(np.linalg.norm(before))
     return {

@@ -14,7 +14,7 @@ import numpy as np
 
 from lenet_cli.backends import plain
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Chunk, Feed, Operands, Recipe, State
+from lenet_cli.backends.buffers import Chunk, Feed, Operands, State, StepConfig
 from lenet_cli.backends.matching import Launch, Op, match_ops
 from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.backends.sharing import Collective, Sharing
@@ -100,7 +100,7 @@ class TrainingContext:
         self,
         backend: Backend,
         state: State,
-        recipe: Recipe,
+        step_config: StepConfig,
         batch: int,
         images: Array,
         labels: Array,
@@ -109,9 +109,15 @@ class TrainingContext:
         self.backend, self.state = backend, state
         self.capacity = chunk_capacity(batch)
         self.feed = feed = _allocate_feed(
-            backend, self.capacity, batch, backend.upload(images), labels, recipe.augment, bool(recipe.edits)
+            backend,
+            self.capacity,
+            batch,
+            backend.upload(images),
+            labels,
+            step_config.augment,
+            bool(step_config.edits),
         )
-        gather, all_operands, ops = _bind(backend, state, feed, True, sharing, recipe.global_batch)
+        gather, all_operands, ops = _bind(backend, state, feed, True, sharing, step_config.global_batch)
         self.scores = all_operands[-1].y[:, :, 0, 0]
         # The step, as named sections for profilers.
         self.sections: dict[str, list[Launch]] = {"gather": gather}
@@ -127,7 +133,7 @@ class TrainingContext:
             prepare = backend.link(once, state, feed)
             with backend.running():
                 prepare()
-        self.sections["loss"] = backend.loss(feed, recipe, self.scores, all_operands[-1].dy[:, :, 0, 0])
+        self.sections["loss"] = backend.loss(feed, step_config, self.scores, all_operands[-1].dy[:, :, 0, 0])
         for operands, op in zip(all_operands[::-1], ops[::-1], strict=True):
             if operands.dy is not None:
                 self.sections[f"{operands.nodes[0].name} backward"] = op.backward
@@ -137,8 +143,8 @@ class TrainingContext:
             feed, sharing.counted_gradient(state) if sharing else state.learning[1]
         )
         clipping += sharing.summing_squares(backend, squares) if sharing else []
-        update = backend.update(feed, recipe.optimizer, state, squares)
-        self.sections["update"] = clipping + update if recipe.optimizer.clip_norm else update
+        update = backend.update(feed, step_config.optimizer, state, squares)
+        self.sections["update"] = clipping + update if step_config.optimizer.clip_norm else update
         self._step = self._linked(self.sections)
 
     def _linked(self, names: Iterable[str]) -> list[Callable[[], None]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lenet_cli.backends.buffers import Feed, Operands, Recipe, State
+from lenet_cli.backends.buffers import Feed, Operands, State, StepConfig
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.distortion import distort
 from lenet_cli.model.edits import edited
@@ -65,13 +65,13 @@ def gather(xp: Any, feed: Feed, x: Array) -> Plain:
     return Plain(run)
 
 
-def loss(xp: Any, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> Plain:
+def loss(xp: Any, feed: Feed, step_config: StepConfig, scores: Array, d_scores: Array) -> Plain:
     def run() -> None:
         step = int(feed.cursor[0])
         labels = feed.labels[feed.rows.indices[step]]
-        feed.losses[step], gradient = recipe.loss.measure(xp, scores, labels)
+        feed.losses[step], gradient = step_config.loss.measure(xp, scores, labels)
         feed.mistakes[step] = scores.argmax(axis=1) != labels
-        d_scores[...] = gradient / recipe.global_batch
+        d_scores[...] = gradient / step_config.global_batch
 
     return Plain(run)
 

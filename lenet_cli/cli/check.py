@@ -12,8 +12,8 @@ import click
 from lenet_cli import __version__
 from lenet_cli.cli.command import Command, json_option, print_json, quiet_option, shared
 from lenet_cli.cli.terminal import printable
+from lenet_cli.config.flags import HARDWARE, check_flags
 from lenet_cli.system.errors import Exit, LenetError
-from lenet_cli.training.options import HARDWARE, checked
 
 EPILOG = """\
 Exit status: 0 if all is well, 4 if a GPU was asked for and none can be used,
@@ -34,9 +34,9 @@ def command(json: bool | None, **flags: Any) -> None:
     from importlib.metadata import PackageNotFoundError, version
 
     from lenet_cli.backends.choice import require_consistent
-    from lenet_cli.inference.selftest import self_test
+    from lenet_cli.evaluation.selftest import self_test
 
-    given = checked(flags)
+    given = check_flags(flags)
     name, gpu = given.get("backend", "auto"), given.get("gpu")
     require_consistent(name, gpu)
     names = ["cuda"] if gpu is not None else ["reference", "cpu", "cuda"] if name == "auto" else [name]

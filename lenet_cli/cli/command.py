@@ -9,8 +9,8 @@ import click
 
 from lenet_cli.cli.gflags import FlagParser
 from lenet_cli.cli.terminal import be_quiet
+from lenet_cli.config.flags import FLAGS, OUTPUT, Config
 from lenet_cli.system.shell import expanded
-from lenet_cli.training.options import FLAGS, OUTPUT, Options
 
 _Callback = TypeVar("_Callback", bound=Callable[..., Any])
 _METAVARS = {int: "N", float: "X", str: "TEXT"}
@@ -64,11 +64,11 @@ def option(
 
 
 def shared(*names: str) -> Callable[[_Callback], _Callback]:
-    """Options for some of a run's flags. Pass their values through `options.checked`."""
+    """Options for some of a run's flags. Pass their values through `options.check_flags`."""
 
     def decorate(callback: _Callback) -> _Callback:
         for name in reversed(names):
-            flag, default = FLAGS[name], getattr(Options, name)
+            flag, default = FLAGS[name], getattr(Config, name)
             choices = f" One of {', '.join(flag.choices)}." if flag.choices else ""
             text = flag.help + choices + ("" if default is None or default is False else f" [{default}]")
             metavar = "NAME" if flag.choices else flag.metavar

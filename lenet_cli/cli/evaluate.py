@@ -13,10 +13,10 @@ from lenet_cli.cli.command import Command, flag_files, json_option, option, quie
 from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import interval_line, result_line, table
-from lenet_cli.training.options import DATA, DATA_FLAGS, HARDWARE, checked
+from lenet_cli.config.flags import DATA, DATA_FLAGS, HARDWARE, check_flags
 
 if TYPE_CHECKING:
-    from lenet_cli.inference.confusion import Confusion
+    from lenet_cli.evaluation.confusion import Confusion
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +44,12 @@ def command(
 ) -> None:
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
-    from lenet_cli.inference.confusion import Confusion
-    from lenet_cli.inference.evaluation import fair_answers, is_at_chance, set_up_evaluation
+    from lenet_cli.evaluation.confusion import Confusion
+    from lenet_cli.evaluation.setup import fair_answers, is_at_chance, set_up_evaluation
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
-    given = checked(flags)
+    given = check_flags(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
     weights, test, layout = set_up_evaluation(start, data_flags(given), bool(raw))

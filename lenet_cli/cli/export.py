@@ -10,11 +10,11 @@ import click
 from lenet_cli.cli.command import Command, flag_files, option, quiet_option, shared
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import result_line
+from lenet_cli.config.flags import DATA_FLAGS, HARDWARE, SOURCES, check_flags
 from lenet_cli.system.errors import LenetError
-from lenet_cli.training.options import DATA_FLAGS, HARDWARE, SOURCES, checked
 
 if TYPE_CHECKING:
-    from lenet_cli.datasets.dataset import Dataset
+    from lenet_cli.data.dataset import Dataset
     from lenet_cli.exports.integer.reference import Program
     from lenet_cli.model.weights import Weights
     from lenet_cli.storage.starting_point import StartingPoint
@@ -44,12 +44,12 @@ Examples:
 @shared(*DATA_FLAGS, *HARDWARE)
 def command(out: str, int8: bool | None, **flags: Any) -> None:
     """Write the network to OUT, whose suffix is .onnx, .safetensors, .html, .c or .h."""
+    from lenet_cli.evaluation.setup import set_up_evaluation
     from lenet_cli.exports.formats import IN_INTEGERS, converted, files_of, format_of
-    from lenet_cli.inference.evaluation import set_up_evaluation
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
-    given, path = checked(flags), user_path(out)
+    given, path = check_flags(flags), user_path(out)
     suffix, start = format_of(path), stored_start(given)
     if int8 and suffix not in (*IN_INTEGERS, ".h"):
         raise LenetError(f"--int8 is for C headers, and {out} is none; end the name in .h")
@@ -78,21 +78,23 @@ def calibrated(
     given: dict[str, Any], start: "StartingPoint", paths: list[Path]
 ) -> tuple["Program", "Weights", Any, "Dataset"]:
     """The integer program that is to be written to `paths`, its network, calibration images and test set."""
+    from lenet_cli.evaluation.setup import set_up_evaluation
+    from lenet_cli.exports.integer.calibration import calibration_images, training_set
     from lenet_cli.exports.integer.plan import Plan
     from lenet_cli.exports.integer.rounding import quantise
-    from lenet_cli.inference.calibration import calibration_images, training_set
-    from lenet_cli.inference.evaluation import set_up_evaluation
     from lenet_cli.storage.outputs import check_outputs
 
     if start.weights:
         Plan.of(start.weights.model)  # refuses a layer before any data is read
     # Naming another test set does not make a network forget its training set.
-    for_training = {name: given[name] for name in given if not (start.record and name.startswith("test_"))}
+    for_training = {name: given[name] for name in given if not (start.metadata and name.startswith("test_"))}
     training, loaded = training_set(start, data_flags(for_training))
     weights, test, layout = set_up_evaluation(start, data_flags(given))
     check_outputs(paths, [*loaded.layout.inputs(), *layout.inputs()])
     if start.bare_files:
-        weights = replace(weights, record=replace(weights.record, preparation=loaded.record.preparation))
+        weights = replace(
+            weights, metadata=replace(weights.metadata, preparation=loaded.metadata.preparation)
+        )
     images = calibration_images(weights, training, test)
     log.info(f"Calibrating on {len(images):,} images from {training.source}")
     return quantise(weights, images), weights, images, test
@@ -139,9 +141,9 @@ def _errors_of_rounding(weights: "Weights", test: "Dataset", given: dict[str, An
 
 def _errors_in_floats(weights: "Weights", test: "Dataset", given: dict[str, Any]) -> int:
     """As an export computes: with one view, and in float32."""
-    from lenet_cli.inference.scoring import best_answers
+    from lenet_cli.evaluation.scoring import best_answers
 
-    plain = replace(weights, record=replace(weights.record, tta=False, precision="float32"))
+    plain = replace(weights, metadata=replace(weights.metadata, tta=False, precision="float32"))
     answers, _ = best_answers(plain, test.images, *(given.get(name) for name in HARDWARE))
     return int((answers != test.labels).sum())
 

@@ -7,8 +7,8 @@ import click
 from lenet_cli.cli.command import Command, json_option, print_json, quiet_option, shared
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
 from lenet_cli.cli.terminal import printable, table
+from lenet_cli.config.flags import DATA_FLAGS, SIZING, check_flags, with_preset
 from lenet_cli.system.errors import LenetError
-from lenet_cli.training.options import DATA_FLAGS, SIZING, checked, with_preset
 
 EPILOG = """\
 Examples:
@@ -32,19 +32,19 @@ def command(json: bool | None, **flags: Any) -> None:
     from lenet_cli.backends.cpu.backend import CpuBackend
     from lenet_cli.backends.cuda.backend import CudaBackend
     from lenet_cli.backends.matching import match_ops
-    from lenet_cli.datasets.dataset import Data
-    from lenet_cli.datasets.fitting import with_classes
-    from lenet_cli.datasets.sources import asked_record
+    from lenet_cli.config.adaptation import fitted_model
+    from lenet_cli.data.dataset import Data
+    from lenet_cli.data.fitting import with_classes
+    from lenet_cli.data.sources import requested_metadata
     from lenet_cli.exports.integer.plan import Plan, refusal
     from lenet_cli.exports.integer.sizes import Sizes
-    from lenet_cli.storage.published import PUBLISHED
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.storage.weight_files import is_described
-    from lenet_cli.training.adapting import fitted_model
-    from lenet_cli.training.first_weights import build_model
+    from lenet_cli.training.initial_weights import build_model
     from lenet_cli.training.summary import summarise
+    from lenet_cli.transfer.pretrained import PRETRAINED
 
-    given, start, data, about_data = with_preset(checked(flags)), StartingPoint(), Data(), None
+    given, start, data, about_data = with_preset(check_flags(flags)), StartingPoint(), Data(), None
     is_here = not given.keys() - {"precision"} and (is_described(Path()) or Path("conv1.bin").exists())
     if is_here or "weights_dir" in given or "checkpoint" in given:
         given = {
@@ -52,20 +52,20 @@ def command(json: bool | None, **flags: Any) -> None:
         }
         start = stored_start(given)
     sources = data_flags(given)
-    record = asked_record(sources, start.record)
+    metadata = requested_metadata(sources, start.metadata)
     if given.keys() & set(DATA_FLAGS) - set(SIZING):
-        data, record, about_data = summarise(checked(flags), sources, start)
+        data, metadata, about_data = summarise(check_flags(flags), sources, start)
         given |= with_preset(about_data["recipe"])
         if not json:
             click.echo(_data_as_text(about_data) + "\n")
     if not (weights := start.network(data.shape)):
-        record, layers = with_classes(record, data, None, sources, trains=True), given.get("model")
-        if row := PUBLISHED.get(given.get("init_from", "")):  # with no download
-            sides = record.shape[1:] if about_data or sources.image_size else (row.side, row.side)
-            record, layers = replace(record, shape=(3, sides[0], sides[1])), layers or row.file.name
+        metadata, layers = with_classes(metadata, data, None, sources, trains=True), given.get("model")
+        if row := PRETRAINED.get(given.get("init_from", "")):  # with no download
+            sides = metadata.shape[1:] if about_data or sources.image_size else (row.side, row.side)
+            metadata, layers = replace(metadata, shape=(3, sides[0], sides[1])), layers or row.file.name
         elif not flags["model"] and given.get("preset") != "original":
-            layers = fitted_model(layers, record.shape)
-    model = weights.model if weights else build_model(layers, record, data)
+            layers = fitted_model(layers, metadata.shape)
+    model = weights.model if weights else build_model(layers, metadata, data)
     if flags["model"] and not model.has_layers(given["model"]):
         raise LenetError(f"--model contradicts the saved network, which is {model.layer_list}; leave it out")
     ops = {
@@ -96,7 +96,7 @@ def command(json: bool | None, **flags: Any) -> None:
         for name, values in (weights.tensors() if weights else {}).items()
     ]
     sizes = None if refusal(model) else Sizes.of(Plan.of(model))
-    asked = flags["precision"] or (record.precision if weights else given.get("precision", "float32"))
+    asked = flags["precision"] or (metadata.precision if weights else given.get("precision", "float32"))
     precision = asked if asked == "float32" else CpuBackend(1, precision=asked).precision
     summary = {
         "model": model.layer_list,

@@ -13,11 +13,11 @@ from typing import NoReturn
 import click
 
 from lenet_cli.cli.terminal import abandon_output, show_remarks
+from lenet_cli.distributed.launcher import find_launch
 from lenet_cli.system.atomic import STOP_SIGNALS
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import spelled_for_command
 from lenet_cli.system.guessing import likeliest
-from lenet_cli.training.launcher import find_launch
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lenet_cli.cli.terminal import printable
-from lenet_cli.inference.confusion import Confusion
+from lenet_cli.evaluation.confusion import Confusion
 from lenet_cli.model.heat import heat_map
 from lenet_cli.model.layers import Dense
 from lenet_cli.model.weights import Weights
@@ -114,7 +114,7 @@ def draw_evaluation(weights: Weights, confusion: Confusion, path: Path) -> None:
         label, gap = names[confusion.labels[place]], " " if max(map(len, names)) <= 10 else "\n"
         captions.append(f"{label}{gap}as {names[answer]}, {confusion.confidence[place]:.0%}")
     mistakes = _explained(weights, pictures, captions)
-    filters = [] if weights.record.frozen else [(each, None, "") for each in _filters(weights)]
+    filters = [] if weights.metadata.frozen else [(each, None, "") for each in _filters(weights)]
 
     def draw(figure: Any) -> None:
         ratios = (5, 6, 2) if filters else (5, 7)

@@ -12,12 +12,12 @@ from lenet_cli.cli.command import Command, flag_files, json_option, option, prin
 from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import stored_options, stored_start
 from lenet_cli.cli.terminal import printable
+from lenet_cli.config.flags import DATA, HARDWARE, check_flags
 from lenet_cli.system.errors import Exit, LenetError
-from lenet_cli.training.options import DATA, HARDWARE, checked
 
 if TYPE_CHECKING:
-    from lenet_cli.datasets.files import File
-    from lenet_cli.inference.answers import Answer
+    from lenet_cli.data.files import File
+    from lenet_cli.evaluation.answers import Answer
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +58,8 @@ def command(
 ) -> int:
     """Classify pictures, folders and archives of them, and IDX, NumPy, Parquet or unlabelled CSV files."""
     from lenet_cli.cli import plots
-    from lenet_cli.inference.answers import answers
-    from lenet_cli.inference.unlabelled import joined, list_files, read_unlabelled
+    from lenet_cli.evaluation.answers import answers
+    from lenet_cli.evaluation.unlabelled import joined, list_files, read_unlabelled
     from lenet_cli.storage import sorting
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
@@ -68,24 +68,24 @@ def command(
         raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
     if sort_into == "":
         raise LenetError("--sort_into is empty; name a folder, or . for this one")
-    given = checked(flags)
+    given = check_flags(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
     weights = start.network()
     assert weights
-    record = replace(weights.record, preparation="resize") if raw else weights.record
+    metadata = replace(weights.metadata, preparation="resize") if raw else weights.metadata
     reading = {name: given[name] for name in READING if name in given}
-    record = replace(record, data={**record.data, **reading})
-    found = list_files(files, record)
+    metadata = replace(metadata, data={**metadata.data, **reading})
+    found = list_files(files, metadata)
     if sort_into is not None:
         found = _to_sort(found, user_path(sort_into), weights.labels)
     if outputs := [user_path(name) for name in (output, plot) if name is not None]:
         inside = (file.path for file in found if not isinstance(file, LenetError))
-        named = [*map(user_path, files), *map(user_path, record.data.values())]
+        named = [*map(user_path, files), *map(user_path, metadata.data.values())]
         inputs_near = [] if output is None else _others_file(user_path(output), named)
         check_outputs(outputs, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
     items, status = [], 0
-    for item in read_unlabelled(found, record):
+    for item in read_unlabelled(found, metadata):
         if isinstance(item, LenetError):
             log.error("%s", item)
             status = Exit.BAD_INPUT
@@ -153,7 +153,7 @@ def _to_sort(
     found: list["File | LenetError"], home: Path, classes: tuple[str, ...]
 ) -> list["File | LenetError"]:
     """Without what an earlier run has sorted."""
-    from lenet_cli.datasets.formats.detection import is_picture
+    from lenet_cli.data.formats.detection import is_picture
     from lenet_cli.storage.sorting import class_folders
     from lenet_cli.system.atomic import require_writable
 

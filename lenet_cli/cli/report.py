@@ -9,7 +9,7 @@ import click
 
 from lenet_cli.cli.terminal import abandon_output, interval_line, is_quiet, result_line
 from lenet_cli.training import events
-from lenet_cli.training.bar import Bar
+from lenet_cli.training.progress_bar import Bar
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from lenet_cli.cli.command import option
+from lenet_cli.config.flags import DATA_FLAGS, MODEL
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
-from lenet_cli.training.options import DATA_FLAGS, MODEL
 
 if TYPE_CHECKING:
-    from lenet_cli.datasets.sources import Sources
+    from lenet_cli.data.sources import Sources
     from lenet_cli.storage.starting_point import StartingPoint
 
 
@@ -37,6 +37,6 @@ def stored_start(given: dict[str, Any]) -> "StartingPoint":
 
 
 def data_flags(given: dict[str, Any]) -> "Sources":
-    from lenet_cli.datasets.sources import Sources
+    from lenet_cli.data.sources import Sources
 
     return Sources(**{name: given[name] for name in DATA_FLAGS if name in given})

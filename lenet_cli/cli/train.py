@@ -7,7 +7,7 @@ import click
 
 from lenet_cli import __version__
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
-from lenet_cli.training.options import CHOICES, FLAGS
+from lenet_cli.config.flags import CHOICES, FLAGS
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
         click.echo(f"lenet-train {__version__}")
         return
     from lenet_cli.cli.report import Report
-    from lenet_cli.training.ranks import join_ranks
+    from lenet_cli.distributed.ranks import join_ranks
     from lenet_cli.training.run import run
 
     ranks = join_ranks()

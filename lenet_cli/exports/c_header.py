@@ -53,7 +53,7 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
             **{f"{of}_{axis}": n for axis, n in zip(("channels", "height", "width"), sides, strict=True)}
         )
 
-    fit = f" Images get its size as by --fit={weights.record.fit}." if weights.record.fit else ""
+    fit = f" Images get its size as by --fit={weights.metadata.fit}." if weights.metadata.fit else ""
     names = ", ".join(map(string, weights.labels))
     parts = [
         _PREAMBLE.format(

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from lenet_cli.images.decoding import DETAIL
+from lenet_cli.images.resizing import FILTER, REDUCING_GAP
 from lenet_cli.model import layers
 from lenet_cli.model.layers import layernorm
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.layers.conv import Sliding
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import IMAGES, Node
-from lenet_cli.model.record import Record
 from lenet_cli.model.weights import Weights
-from lenet_cli.pictures.decoding import DETAIL
-from lenet_cli.pictures.resizing import FILTER, REDUCING_GAP
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
@@ -87,7 +87,7 @@ def to_onnx(weights: Weights) -> bytes:
         stays_flat = node.inputs[0] in flat and not isinstance(node.layer, _NEED_PLANES)
         if stays_flat or isinstance(node.layer, layers.Dense | layers.LSTM):
             flat.add(node.position)
-    chain.add("Div", np.array(weights.record.temperature, np.float32))
+    chain.add("Div", np.array(weights.metadata.temperature, np.float32))
     chain.add("Softmax", output="probabilities")
 
     helper, single = chain.onnx.helper, chain.onnx.TensorProto.FLOAT
@@ -99,14 +99,14 @@ def to_onnx(weights: Weights) -> bytes:
         ir_version=IR_VERSION,
         producer_name="lenet-train",
     )
-    metadata = {"class_names": weights.labels, "preparation": _preparation(weights.record)}
-    helper.set_model_props(exported, {name: json.dumps(value) for name, value in metadata.items()})
+    properties = {"class_names": weights.labels, "preparation": _preparation(weights.metadata)}
+    helper.set_model_props(exported, {name: json.dumps(value) for name, value in properties.items()})
     return bytes(exported.SerializeToString())
 
 
-def _preparation(record: Record) -> dict[str, Any]:
+def _preparation(metadata: ModelMetadata) -> dict[str, Any]:
     """How `predict` makes an input of a picture, in Pillow's terms."""
-    (channels, height, width), fit = record.shape, record.fit or "stretch"
+    (channels, height, width), fit = metadata.shape, metadata.fit or "stretch"
     return {
         "jpeg_draft": DETAIL,
         "exif_transpose": True,
@@ -117,11 +117,11 @@ def _preparation(record: Record) -> dict[str, Any]:
         "reducing_gap": REDUCING_GAP if fit == "stretch" else None,
         "mode": {1: "L", 3: "RGB"}.get(channels),
         "divide_by": 255,
-        "levels": record.levels,
-        "background": record.background,
-        "pixel_max": record.pixel_max,
-        "strokes": record.preparation == "strokes",
-        "tta": record.tta,
+        "levels": metadata.levels,
+        "background": metadata.background,
+        "pixel_max": metadata.pixel_max,
+        "strokes": metadata.preparation == "strokes",
+        "tta": metadata.tta,
     }
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.randomness import draw
-from lenet_cli.model.record import Record
 from lenet_cli.system.arrays import Array
 
 GREY = 0.5  # fills a hole, and is what contrast leaves alone
@@ -64,10 +64,10 @@ class Edits:
         ).rows()
 
 
-def views(record: Record) -> tuple[Edit, ...]:
+def views(metadata: ModelMetadata) -> tuple[Edit, ...]:
     """Those whose scores are averaged. With none, an image is scored as it is."""
-    steps = (0, -1, 1) if record.tta else ()
-    return tuple(Edit(mirrored, step, step) for mirrored in range(1 + record.mirrors) for step in steps)
+    steps = (0, -1, 1) if metadata.tta else ()
+    return tuple(Edit(mirrored, step, step) for mirrored in range(1 + metadata.mirrors) for step in steps)
 
 
 def edited(xp: Any, images: Array, rows: Array) -> Array:

@@ -7,8 +7,8 @@ import numpy as np
 
 from lenet_cli.model.layers import Conv, Dense
 from lenet_cli.model.layers.measured import Measured
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model, Node, Slot
-from lenet_cli.model.record import Record
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -52,7 +52,7 @@ def initialise(model: Model, initialiser: str, seed: int, images: Array = None) 
                 block[:] = unit * (2 * bound) - bound
         if initialiser == "identity" and isinstance(node.layer, Conv):
             _pass_channels_on(node.parameters[0].view(parameters))
-    weights = Weights(model, parameters, statistics, Record(model.input_shape))
+    weights = Weights(model, parameters, statistics, ModelMetadata(model.input_shape))
     if isinstance(word := model.layers[0], Measured) and images is not None:
         first, tensors = model.nodes[0], weights.tensors()
         for slot, values in zip(first.parameters + first.statistics, word.measure(images), strict=True):

@@ -17,7 +17,7 @@ def _none() -> Fingerprints:
     return np.empty(0, np.uint64)
 
 
-class Crossing(NamedTuple):
+class OutOfFoldPredictions(NamedTuple):
     """What cross-validation found: the answer that each image got from a class layer that had not met it."""
 
     prints: Fingerprints  # sorted
@@ -34,7 +34,7 @@ class Crossing(NamedTuple):
             confidence[known] = self.confidence[places]
 
 
-class Familiar(NamedTuple):
+class OutlierDetector(NamedTuple):
     """The class layer's inputs for some training images. An image that is like none of them is strange."""
 
     examples: Array  # rows of int8
@@ -55,8 +55,8 @@ class Seen:
     held_out: Fingerprints = field(default_factory=_none)
     complete: bool = True  # False: it may have trained on other images too
     absent: int = 0  # of `trained`, which were not among the training images of its latest run
-    crossing: Crossing | None = None
-    familiar: Familiar | None = None
+    crossing: OutOfFoldPredictions | None = None
+    familiar: OutlierDetector | None = None
     jury: Jury | None = None
 
 

@@ -82,12 +82,12 @@ class CheckpointFile(Output):
 
 def load_checkpoint(path: Path) -> Checkpoint:
     with opened(path) as file:
-        metadata = file.metadata() or {}
-        require_format(run := parse_json(metadata.get("run", "null")), FORMAT, VERSION)
+        header = file.metadata() or {}
+        require_format(run := parse_json(header.get("run", "null")), FORMAT, VERSION)
         tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
         if run["version"] < VERSION:
-            run, tensors = migrated_checkpoint(run, metadata, tensors)
-        elif metadata.get("sha256") != seal(metadata["run"], *tensors.values()):
+            run, tensors = migrated_checkpoint(run, header, tensors)
+        elif header.get("sha256") != seal(header["run"], *tensors.values()):
             raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")
         description, options = Description.from_json(run["model"]), dict(run["options"])
         model, vectors = (

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 
-from lenet_cli.datasets.sources import ORIGIN
+from lenet_cli.data.sources import ORIGIN
+from lenet_cli.model.metadata import MAX_CLASSES, Background, Fit, ModelMetadata, Precision, Preparation
 from lenet_cli.model.model import MAX_VALUES, Model
-from lenet_cli.model.record import MAX_CLASSES, Background, Fit, Precision, Preparation, Record
-from lenet_cli.model.seen import Crossing, Familiar, Jury, Seen
+from lenet_cli.model.seen import Jury, OutlierDetector, OutOfFoldPredictions, Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.migration import migrated_model
 from lenet_cli.system.arrays import Array
@@ -21,7 +21,7 @@ from lenet_cli.system.errors import LenetError
 FORMAT, VERSION = "lenet-train model", 2
 MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
-_LIMITS: dict[str, Any] = {"crossing": Crossing, "familiar": Familiar, "jury": Jury}
+_LIMITS: dict[str, Any] = {"crossing": OutOfFoldPredictions, "familiar": OutlierDetector, "jury": Jury}
 
 
 def _is_count(value: Any, most: float = MAX_VALUES) -> bool:
@@ -64,7 +64,7 @@ _RECORD_FIELDS: dict[str, Callable[[Any], bool]] = {
 
 class Description(NamedTuple):
     model: Model
-    record: Record
+    metadata: ModelMetadata
     seen: dict[str, Any]  # how to read and check the fingerprints, which are stored apart
 
     @classmethod
@@ -74,7 +74,9 @@ class Description(NamedTuple):
         sizes["limits"] = len(packed) // 8 - sum(sizes.values())
         checks = {"crc32": zlib.crc32(packed), "parameters_crc32": _crc32(weights.parameters)}
         return cls(
-            weights.model, weights.record, sizes | {"absent": seen.absent, "complete": seen.complete} | checks
+            weights.model,
+            weights.metadata,
+            sizes | {"absent": seen.absent, "complete": seen.complete} | checks,
         )
 
     @property
@@ -95,17 +97,17 @@ class Description(NamedTuple):
             if _crc32(parameters) == stated.get("parameters_crc32"):
                 complete, absent = stated.get("complete") is True, stated.get("absent", 0)
                 seen = Seen(trained, held_out, complete, absent, **_limits(rest.tobytes()))
-        return Weights(self.model, parameters, statistics, self.record, seen)
+        return Weights(self.model, parameters, statistics, self.metadata, seen)
 
     def to_json(self) -> dict[str, Any]:
-        model, record = self.model, asdict(self.record)
+        model, metadata = self.model, asdict(self.metadata)
         return {
             "format": FORMAT,
             "version": VERSION,
             "layers": model.layer_list,
             "input_shape": model.input_shape,
             "classes": model.classes,
-            **{name: record[name] for name in _RECORD_FIELDS},
+            **{name: metadata[name] for name in _RECORD_FIELDS},
             "seen": self.seen,
             "layout": LAYOUT,
             "tensors": {slot.name: slot.tensor.shape for slot in model.parameters + model.statistics},
@@ -129,7 +131,7 @@ class Description(NamedTuple):
         }
         seen = fields.get("seen")
         is_sound = isinstance(seen, dict) and _is_list(list(seen.values()), int, bool)
-        return cls(model, Record(model.input_shape, **values), seen if is_sound else {})
+        return cls(model, ModelMetadata(model.input_shape, **values), seen if is_sound else {})
 
 
 def pack_seen(seen: Seen) -> bytes:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.datasets.files import File, naming_failures
-from lenet_cli.datasets.formats.rows import number_in, open_rows
+from lenet_cli.data.files import File, naming_failures
+from lenet_cli.data.formats.rows import number_in, open_rows
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lenet_cli.datasets.sources import ORIGIN
-from lenet_cli.model.record import MNIST_SHAPE
+from lenet_cli.data.sources import ORIGIN
+from lenet_cli.model.metadata import MNIST_SHAPE
 from lenet_cli.storage.tensor_files import fingerprint, seal
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -33,15 +33,15 @@ def migrated_model(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def migrated_checkpoint(
-    run: dict[str, Any], metadata: dict[str, str], tensors: dict[str, Array]
+    run: dict[str, Any], header: dict[str, str], tensors: dict[str, Array]
 ) -> tuple[dict[str, Any], dict[str, Array]]:
     """It also checks the file, whose checksums are of their own kind."""
     first = [tensors[name] for name in ("parameters", "statistics", "moments")]
     optional = [
         tensors[name] for name in ("history", "latest_parameters", "latest_statistics") if name in tensors
     ]
-    stated = metadata.get("sha256"), metadata.get("sha256_optional", fingerprint())
-    if stated != (seal(metadata["run"], *first), fingerprint(*optional)):
+    stated = header.get("sha256"), header.get("sha256_optional", fingerprint())
+    if stated != (seal(header["run"], *first), fingerprint(*optional)):
         raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")
     options, model, moments = run["options"], run["model"], tensors["moments"].copy()
     data = {name: options[name] for name in ORIGIN if options.get(name)}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from lenet_cli.datasets.files import File, naming_failures
+from lenet_cli.data.files import File, naming_failures
 from lenet_cli.storage.outputs import numbered
 from lenet_cli.system.atomic import claim_name, naming_write_failures, write_file
 

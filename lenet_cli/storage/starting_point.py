@@ -6,18 +6,18 @@ from typing import Self
 
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.record import MNIST_SHAPE, Record
+from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, load_checkpoint
 from lenet_cli.storage.outputs import DESCRIPTION
-from lenet_cli.storage.published import PUBLISHED, load_published
 from lenet_cli.storage.tensor_files import metadata_of
 from lenet_cli.storage.torch_file import load_export
 from lenet_cli.storage.weight_files import is_described, load_weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
+from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +42,18 @@ class StartingPoint:
         return cls(bare_files=path, layer_list=layer_list or DEFAULT_MODEL)
 
     @classmethod
-    def to_adapt(cls, name: str, layer_list: str | None, asked: Record) -> Self:
+    def to_adapt(cls, name: str, layer_list: str | None, asked: ModelMetadata) -> Self:
         """Of --init_from. Only a published network takes the size and the fit that are asked for."""
-        path = PUBLISHED[name].file.fetch() if name in PUBLISHED else user_path(name)
+        path = PRETRAINED[name].file.fetch() if name in PRETRAINED else user_path(name)
         if not path.exists() or (path.is_dir() and not (is_described(path) or any(path.glob("*.bin")))):
             raise LenetError(
                 f"{flag('init_from')}: there are no weights at {path}; name a folder of weights, "
-                f"a checkpoint, a .safetensors export, {' or '.join(PUBLISHED)}"
+                f"a checkpoint, a .safetensors export, {' or '.join(PRETRAINED)}"
             )
         inputs = path, path / DESCRIPTION, *path.glob("*.bin")
         if path.is_dir() or metadata_of(path).keys() & {"run", "model"}:
             return replace(cls.at(path, layer_list), adapts=True, inputs=inputs)
-        return cls(_having(layer_list, load_published(path, asked), path), adapts=True, inputs=inputs)
+        return cls(_having(layer_list, load_pretrained(path, asked), path), adapts=True, inputs=inputs)
 
     @classmethod
     def from_network(cls, weights: Weights, layer_list: str | None) -> Self:
@@ -64,8 +64,8 @@ class StartingPoint:
         return not (self.weights or self.bare_files)
 
     @property
-    def record(self) -> Record | None:
-        return self.weights.record if self.weights else None
+    def metadata(self) -> ModelMetadata | None:
+        return self.weights.metadata if self.weights else None
 
     @property
     def seen(self) -> Seen:

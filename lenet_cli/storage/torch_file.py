@@ -22,8 +22,8 @@ def to_safetensors(weights: Weights) -> bytes:
     """It is made to be handed over, so it names no path."""
     import safetensors.numpy
 
-    data = weights.record.data if set(weights.record.data) == {"dataset"} else {}
-    description = Description.of(replace(weights, record=replace(weights.record, data=data)))
+    data = weights.metadata.data if set(weights.metadata.data) == {"dataset"} else {}
+    description = Description.of(replace(weights, metadata=replace(weights.metadata, data=data)))
     seen = base64.b64encode(pack_seen(weights.seen)[:_MOST_SEEN]).decode()
     tensors = {name: np.ascontiguousarray(values) for name, values in _by_torch_name(weights)}
     return safetensors.numpy.save(
@@ -33,19 +33,19 @@ def to_safetensors(weights: Weights) -> bytes:
 
 def load_export(path: Path) -> Weights:
     with opened(path) as file:
-        metadata = file.metadata()
-        description = Description.from_json(parse_json(metadata["model"]))
+        header = file.metadata()
+        description = Description.from_json(parse_json(header["model"]))
         model = description.model
         if 4 * model.parameter_count > path.stat().st_size:
             raise ValueError
         vectors = [np.zeros(count, np.float32) for count in (model.parameter_count, model.statistic_count)]
-        for name, ours in _by_torch_name(Weights(model, vectors[0], vectors[1], description.record)):
+        for name, ours in _by_torch_name(Weights(model, vectors[0], vectors[1], description.metadata)):
             if (theirs := file.get_tensor(name)).shape != ours.shape or not np.isfinite(theirs).all():
                 raise LenetError(
                     f"its {name} has another shape, or values that are not finite; export it again"
                 )
             ours[...] = theirs
-        return description.with_values(vectors[0], vectors[1], base64.b64decode(metadata.get("seen", "")))
+        return description.with_values(vectors[0], vectors[1], base64.b64decode(header.get("seen", "")))
 
 
 def _by_torch_name(weights: Weights) -> Iterator[tuple[str, Array]]:

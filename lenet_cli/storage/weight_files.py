@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.datasets.dataset import describe
-from lenet_cli.datasets.names import listed, natural
+from lenet_cli.data.dataset import describe
+from lenet_cli.data.names import listed, natural
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.metadata import MAX_CLASSES, MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.model import Model, Slot
-from lenet_cli.model.record import MAX_CLASSES, MNIST_SHAPE, Record
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import MAX_JSON_BYTES, Description, pack_seen, parse_json
 from lenet_cli.storage.outputs import DESCRIPTION, SEEN, check_outputs, keep_replaced
@@ -94,7 +94,9 @@ def _load(folder: Path, layer_list: str = "lenet", input_shape: Shape = MNIST_SH
     if is_described(folder):
         description = _read_description(folder / DESCRIPTION)
     else:
-        description = Description(_guess_model(folder, layer_list, input_shape), Record(input_shape), {})
+        description = Description(
+            _guess_model(folder, layer_list, input_shape), ModelMetadata(input_shape), {}
+        )
     model = description.model
     _require_files(folder, model)  # before allocating what the description promises
     vectors = _read(folder, model.parameters), _read(folder, model.statistics)

@@ -1,1 +1,1 @@
-"""Runs: settings, schedules, the trainer and evaluation."""
+"""A training run: its set-up, the two solvers, sampling, schedules and checkpointing."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Chunk, Recipe
+from lenet_cli.backends.buffers import Chunk, StepConfig
 from lenet_cli.model.distortion import draw_grids
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.randomness import image_keys
@@ -14,13 +14,13 @@ from lenet_cli.training.schedule import learning_rates
 class Chunks:
     """Rows can be made while a GPU works on the earlier ones. `share` is this rank's part of a batch."""
 
-    def __init__(self, plan: Plan, recipe: Recipe, share: slice, shape: Shape) -> None:
-        self._plan, self._recipe, self._share, self._sides = plan, recipe, share, shape[1:]
+    def __init__(self, plan: Plan, step_config: StepConfig, share: slice, shape: Shape) -> None:
+        self._plan, self._recipe, self._share, self._sides = plan, step_config, share, shape[1:]
         self._ready: Chunk | None = None  # from step `_start` on
         self._start = 0
 
     def rates(self, start: int, stop: int) -> Array:
-        return learning_rates(self._plan.options, np.arange(start, stop), self._plan.iterations)
+        return learning_rates(self._plan.config, np.arange(start, stop), self._plan.iterations)
 
     def take(self, start: int, stop: int) -> Chunk:
         self.prepare(start, stop)
@@ -38,15 +38,15 @@ class Chunks:
             self._ready = self._ready + more if self._ready else more
 
     def make(self, start: int, rates: Array) -> Chunk:
-        options, sampler, edits = self._plan.options, self._plan.sampler, self._recipe.edits
+        config, sampler, edits = self._plan.config, self._plan.sampler, self._recipe.edits
         assert sampler
         steps = np.arange(start, start + len(rates))
-        keys = image_keys(options.random_seed, steps, np.arange(self._share.start, self._share.stop))
+        keys = image_keys(config.random_seed, steps, np.arange(self._share.start, self._share.stop))
         indices = sampler.indices(start, start + len(rates))[:, self._share]
         return Chunk(
             indices,
             keys,
             self._recipe.optimizer.coefficients(steps, rates),
-            draw_grids(keys, *self._sides, options.augment_strength) if options.augment else None,
+            draw_grids(keys, *self._sides, config.augment_strength) if config.augment else None,
             edits.draw(keys, sampler.turns(steps, indices), *self._sides) if edits else None,
         )

@@ -2,8 +2,8 @@
 
 import logging
 
-from lenet_cli.datasets.order import is_sorted
-from lenet_cli.inference.evaluation import is_at_chance
+from lenet_cli.data.order import is_sorted
+from lenet_cli.evaluation.setup import is_at_chance
 from lenet_cli.model.layers import Dense
 from lenet_cli.system.flags import flag
 from lenet_cli.training.plan import Plan
@@ -21,7 +21,7 @@ def diagnose(plan: Plan, errors: int, count: int) -> None:
         log.warning(f"{errors / count:.2%} error is no better than guessing: {_likely_cause(plan)}")
         return
     # With no result to mislead, only a number of steps that the user did not type is news.
-    is_news = errors >= _GOOD_ERROR * count if count else plan.options.epochs is not None
+    is_news = errors >= _GOOD_ERROR * count if count else plan.config.epochs is not None
     if is_news and plan.start.is_new and 0 < plan.iterations < FEW_STEPS:
         log.warning(_too_few_steps(plan))
 
@@ -29,7 +29,7 @@ def diagnose(plan: Plan, errors: int, count: int) -> None:
 def _too_few_steps(plan: Plan) -> str:
     assert plan.sampler
     longer = f"{flag('iterations', ENOUGH_STEPS)}"
-    if plan.options.epochs is not None:
+    if plan.config.epochs is not None:
         longer = f"{flag('epochs', -(-ENOUGH_STEPS // plan.sampler.steps_per_epoch))}"
     return (
         f"a run of {plan.iterations} step{'s' * (plan.iterations > 1)} is too short to learn much; "
@@ -38,26 +38,26 @@ def _too_few_steps(plan: Plan) -> str:
 
 
 def _likely_cause(plan: Plan) -> str:
-    options, training = plan.options, plan.training
+    config, training = plan.config, plan.training
     if not (training and plan.sampler):
         if plan.start.is_new:
             return f"the weights are untrained; give {flag('iterations')} or {flag('pretrained', True)}"
         return f"the network may be for other images or classes; name its own with {flag('data_dir')}"
-    if options.ridge:
+    if config.ridge:
         return "the labels may not belong to the images, or the frozen layers cannot tell them apart"
     if plan.iterations < FEW_STEPS:
         return _too_few_steps(plan)
-    if not options.shuffle and is_sorted(training.labels):
+    if not config.shuffle and is_sorted(training.labels):
         return (
             f"the training images are sorted by class, so a batch holds only one; add {flag('shuffle', True)}"
         )
     dense_layers = sum(isinstance(node.layer, Dense) for node in plan.weights.model.nodes)
-    if options.init == "original" and plan.start.is_new and dense_layers > 1:
+    if config.init == "original" and plan.start.is_new and dense_layers > 1:
         return (
             "the original sample's initial weights are too small for this network; "
             f"try {flag('init', 'he')} or {flag('preset', 'fast')}"
         )
-    if not options.preset:
+    if not config.preset:
         return f"the learning rate may be wrong; try {flag('preset', 'fast')}, and check the labels"
     return (
         f"the labels may not belong to the images, or the run may need more {flag('epochs')}, a lower "

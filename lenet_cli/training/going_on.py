@@ -3,12 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lenet_cli.storage.checkpoint import Checkpoint
-from lenet_cli.storage.outputs import numbered
-from lenet_cli.system.errors import LenetError
-from lenet_cli.system.flags import training_command
-from lenet_cli.system.paths import user_path
-from lenet_cli.training.options import (
+from lenet_cli.config.flags import (
     HARDWARE,
     LENGTHS,
     RECIPE,
@@ -16,18 +11,21 @@ from lenet_cli.training.options import (
     SOURCES,
     STARTING,
     STEPPING,
-    Options,
+    Config,
     asking_for_steps,
 )
+from lenet_cli.storage.checkpoint import Checkpoint
+from lenet_cli.storage.outputs import numbered
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import training_command
+from lenet_cli.system.paths import user_path
 
 _UNSTORED = "save_data", "weights_dir", "log", "split_dense"  # a checkpoint has no path, and fits any ranks
 
 
-def to_resume(options: Options, checkpoint: object, saves: bool = False) -> str:
-    unstored = {name: getattr(options, name) for name in _UNSTORED} | {
-        "save_data": options.save_data or saves
-    }
-    return training_command(_unusual({"resume": checkpoint} | unstored, Options()), program="")
+def to_resume(config: Config, checkpoint: object, saves: bool = False) -> str:
+    unstored = {name: getattr(config, name) for name in _UNSTORED} | {"save_data": config.save_data or saves}
+    return training_command(_unusual({"resume": checkpoint} | unstored, Config()), program="")
 
 
 def cannot_resume(checkpoint: Checkpoint, given: Mapping[str, Any], source: str | None = None) -> LenetError:
@@ -61,10 +59,10 @@ def to_train_on(checkpoint: Checkpoint, given: Mapping[str, Any]) -> str:
     if "log" in flags:
         flags["log"] = next(path for path in numbered(user_path(given["log"])) if not path.exists())
     kept = {name: flags[name] for name in flags if name not in STARTING}
-    record = checkpoint.weights.record
-    inherited = Options(tta=record.tta, precision=record.precision)
+    metadata = checkpoint.weights.metadata
+    inherited = Config(tta=metadata.tta, precision=metadata.precision)
     return training_command(_unusual({"init_from": old} | kept, inherited))
 
 
-def _unusual(flags: Mapping[str, Any], usual: Options) -> dict[str, Any]:
+def _unusual(flags: Mapping[str, Any], usual: Config) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value not in (None, getattr(usual, name))}

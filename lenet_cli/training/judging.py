@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.datasets.dataset import Dataset
-from lenet_cli.datasets.groups import grouped
-from lenet_cli.datasets.order import of_each_class
-from lenet_cli.inference.limits import familiar_with, fit_temperature
+from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.order import of_each_class
+from lenet_cli.data.splits.groups import grouped
+from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.evaluation.evaluator import Outputs, outputs_of
+from lenet_cli.evaluation.limits import familiar_with, fit_temperature
 from lenet_cli.model.edits import views
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.flags import flag
-from lenet_cli.training.evaluator import Outputs, outputs_of
 from lenet_cli.training.plan import Plan
-from lenet_cli.training.ranks import Ranks
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def judge(
     plan: Plan, weights: Weights, inputs: Array, backend: Backend, ranks: Ranks, is_kept: bool
 ) -> Verdict:
     """`inputs` are those of the training images. A trained network that `is_kept` learns its limits."""
-    asked, seen_as, crossing = plan.options.classify, views(weights.record), weights.seen.crossing
+    asked, seen_as, crossing = plan.config.classify, views(weights.metadata), weights.seen.crossing
     test = plan.test or (plan.training if crossing else None)
     test = None if test and test.is_all_copies else test
     count = min(len(test or ()), asked if asked >= 0 else len(test or ()))
@@ -67,11 +67,11 @@ def judge(
         places = plan.pool[of_each_class(training.labels[plan.pool], _MOST_EXAMPLES)]
         examples = training.subset(places)
         own = run(examples.images, np.arange(len(places)), inputs[places] if plan.features else None)
-        others, record = held_out[0].features if held_out else own.features[:0], weights.record
+        others, metadata = held_out[0].features if held_out else own.features[:0], weights.metadata
         if held_out:
-            record = replace(record, temperature=fit_temperature(held_out[0].scores, held_out[1]))
+            metadata = replace(metadata, temperature=fit_temperature(held_out[0].scores, held_out[1]))
         familiar = familiar_with(own.features, grouped(examples).groups, others)
-        weights = replace(weights, record=record, seen=replace(weights.seen, familiar=familiar))
+        weights = replace(weights, metadata=metadata, seen=replace(weights.seen, familiar=familiar))
     return Verdict(weights, test if count else None, answers != test.labels[:count] if test else _NONE)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lenet_cli.api.network import Network
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import (
@@ -20,11 +21,14 @@ from lenet_cli.backends.comparison import (
     require_agreement,
 )
 from lenet_cli.backends.context import require_memory, require_room_on_card
-from lenet_cli.datasets.formats.stored import Stored
-from lenet_cli.datasets.names import Split
-from lenet_cli.datasets.reading import unread_size
-from lenet_cli.inference.limits import error_interval
-from lenet_cli.inference.network import Network
+from lenet_cli.config.flags import INTERVALS, RECIPE
+from lenet_cli.data.formats.stored import Stored
+from lenet_cli.data.names import Split
+from lenet_cli.data.reading import unread_size
+from lenet_cli.distributed.launcher import ALONE
+from lenet_cli.distributed.ranks import Ranks, join_ranks
+from lenet_cli.evaluation.evaluator import Evaluator
+from lenet_cli.evaluation.limits import error_interval
 from lenet_cli.model.edits import views
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.seen import among
@@ -38,17 +42,13 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
+from lenet_cli.training.checkpointing import Keeper, Moment
 from lenet_cli.training.crossing import cross_validated
 from lenet_cli.training.diagnosis import diagnose
-from lenet_cli.training.evaluator import Evaluator
+from lenet_cli.training.gradient_descent import Supervisor
 from lenet_cli.training.judging import judge
-from lenet_cli.training.keeper import Keeper, Moment
-from lenet_cli.training.launcher import ALONE
-from lenet_cli.training.options import INTERVALS, RECIPE
 from lenet_cli.training.plan import Plan
-from lenet_cli.training.ranks import Ranks, join_ranks
 from lenet_cli.training.setup import set_up
-from lenet_cli.training.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -88,21 +88,23 @@ def run(
     """`other_inputs` are files that the caller has read, and `plots` draw the history."""
     ranks, began = join_ranks(), time.perf_counter()
     plan = set_up(flags, ranks, arrays, lambda: listener(events.Reading()), network)
-    options, is_first = plan.options, ranks.rank == 0
+    config, is_first = plan.config, ranks.rank == 0
     _require_same_job(plan, ranks)
     if is_first:
-        outputs = [*(user_path(name) for name in (options.checkpoint, options.log) if name), *(plots or ())]
-        saved = weight_paths(plan.weights.model, user_path(options.weights_dir)) if options.save_data else []
-        resumed = [user_path(options.resume)] if options.resume else []
+        outputs = [*(user_path(name) for name in (config.checkpoint, config.log) if name), *(plots or ())]
+        saved = weight_paths(plan.weights.model, user_path(config.weights_dir)) if config.save_data else []
+        resumed = [user_path(config.resume)] if config.resume else []
         check_outputs(outputs, itertools.chain(other_inputs, plan.start.inputs, plan.layout.inputs()), saved)
-        check_outputs(outputs[bool(options.checkpoint) :], resumed)
+        check_outputs(outputs[bool(config.checkpoint) :], resumed)
     backend = _backend(plan, ranks)
-    record = replace(plan.weights.record, precision=backend.precision)  # which may not be the one asked for
-    plan = replace(plan, weights=replace(plan.weights, record=record))
+    metadata = replace(
+        plan.weights.metadata, precision=backend.precision
+    )  # which may not be the one asked for
+    plan = replace(plan, weights=replace(plan.weights, metadata=metadata))
     # The original reports both sizes, whatever it uses.
     training_size = len(plan.training or ()) or unread_size(plan.layout.training)
     test_size = len(plan.test or ()) or unread_size(plan.layout.test)
-    listener(events.Preparing(training_size, test_size, options.batch_size, plan.iterations))
+    listener(events.Preparing(training_size, test_size, config.batch_size, plan.iterations))
 
     inputs = plan.inputs(plan.training.images, backend, ranks) if plan.training and plan.sampler else None
     if plan.folds is not None:
@@ -120,7 +122,7 @@ def run(
             verdict = judge(plan, weights, inputs, backend, ranks, is_kept)
             keeper.amend(weights := verdict.weights)
     finally:  # a test that fails or is stopped does not cost the network
-        _save(weights if options.save_data and is_first else None, plan, keeper, listener)
+        _save(weights if config.save_data and is_first else None, plan, keeper, listener)
     for draw in (plots or {}).values():
         with keeper.attempt():
             draw(history)
@@ -131,11 +133,11 @@ def run(
     errors, count = int(wrong.sum()), len(wrong)
     if is_first:
         diagnose(replace(plan, iterations=steps, test=test), errors, count)
-    unused_length = {} if options.epochs is None else {"iterations": None}
+    unused_length = {} if config.epochs is None else {"iterations": None}
     result = Result(
         Network(weights),
         backend.name,
-        options.random_seed,
+        config.random_seed,
         steps,
         iteration_ms,
         errors,
@@ -144,7 +146,7 @@ def run(
         validation_error,
         history,
         weights.model.layer_list,
-        asdict(options) | {"model": weights.model.layer_list} | unused_length,
+        asdict(config) | {"model": weights.model.layer_list} | unused_length,
         time.perf_counter() - began,
         error_interval(wrong, test.groups[:count]) if test else None,
         len(plan.test.copies) if plan.test else 0,
@@ -157,23 +159,21 @@ def run(
 
 
 def _backend(plan: Plan, ranks: Ranks) -> Backend:
-    options = plan.options
+    config = plan.config
     backend = choose_backend(
-        options.backend,
-        options.gpu,
-        options.threads or ranks.cores,
+        config.backend,
+        config.gpu,
+        config.threads or ranks.cores,
         model=plan.weights.model,
-        precision=options.precision,
+        precision=config.precision,
         local_rank=ranks.local_rank,
-        trial=lambda gpu: _try_out(gpu, plan, -(-options.batch_size // ranks.size)),
+        trial=lambda gpu: _try_out(gpu, plan, -(-config.batch_size // ranks.size)),
     )
     _require_same_backend(backend, ranks)
     processes = f", on each of {ranks.size} ranks" * (ranks.size > 1)
-    log.info(
-        "Back end: %s (%s)%s. Seed: %d", backend.name, backend.describe(), processes, options.random_seed
-    )
-    if options.resume:
-        log.info("Resuming %s after step %d", options.resume, plan.first_step)
+    log.info("Back end: %s (%s)%s. Seed: %d", backend.name, backend.describe(), processes, config.random_seed)
+    if config.resume:
+        log.info("Resuming %s after step %d", config.resume, plan.first_step)
     return backend
 
 
@@ -188,7 +188,7 @@ def _train(
 ) -> tuple[Weights | None, int, float, float | None, bool]:
     """Any sound network; the steps, and the time of one; the validation error; whether it diverged."""
     whole = plan.weights.model.frozen_through(None)
-    if not plan.sampler or plan.options.ridge:
+    if not plan.sampler or plan.config.ridge:
         require_memory(backend, plan.weights.model)
         listener(events.Training(0, 0, 1))
         network, error = _solved(plan, inputs, backend, ranks) if plan.sampler else (plan.weights, None)
@@ -218,7 +218,7 @@ def _solved(plan: Plan, inputs: Array, backend: Backend, ranks: Ranks) -> tuple[
     if not (validation := plan.validation):
         return network, None
     scorer, images = plan.for_scoring(network, validation.images, backend, ranks)
-    evaluator = Evaluator(backend, scorer, images, validation.labels, ranks, views(network.record))
+    evaluator = Evaluator(backend, scorer, images, validation.labels, ranks, views(network.metadata))
     error = evaluator.measure(scorer, Loss()).error_rate
     log.info("%.2f%% validation error", 100 * error)
     return network, error
@@ -230,7 +230,7 @@ def _save(weights: Weights | None, plan: Plan, keeper: Keeper, listener: events.
         if weights:
             listener(events.Saving())
             with keeper.attempt():
-                save_weights(weights, user_path(plan.options.weights_dir))
+                save_weights(weights, user_path(plan.config.weights_dir))
                 is_saved = True
     finally:
         keeper.close(is_saved)
@@ -255,13 +255,16 @@ def _require_same_backend(backend: Backend, ranks: Ranks) -> None:
 
 def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
     model, stepped = plan.weights.model, None
-    if plan.sampler and not plan.options.ridge:
+    if plan.sampler and not plan.config.ridge:
         stepped = plan.features.rest if plan.features else model
     require_room_on_card(gpu, model, stepped, batch, len(plan.training or ()))
     if stepped and plan.training and plan.sampler:
         first = plan.sampler.indices(0, 1)[0, : min(batch, affordable_images(plan.weights.model))]
         trial = Trial(
-            plan.weights, plan.recipe(len(first)), plan.training.images[first], plan.training.labels[first]
+            plan.weights,
+            plan.step_config(len(first)),
+            plan.training.images[first],
+            plan.training.labels[first],
         )
         require_agreement(compare_step(gpu, trial))
     if scored := plan.test or plan.training:
@@ -271,19 +274,19 @@ def _try_out(gpu: Backend, plan: Plan, batch: int) -> None:
 def _require_same_job(plan: Plan, ranks: Ranks) -> None:
     if ranks.size == 1:
         return
-    options = plan.options
-    if plan.sampler and options.batch_size < ranks.size:
+    config = plan.config
+    if plan.sampler and config.batch_size < ranks.size:
         raise LenetError(
-            f"{flag('batch_size')}: {options.batch_size} images cannot be split over {ranks.size} ranks; "
+            f"{flag('batch_size')}: {config.batch_size} images cannot be split over {ranks.size} ranks; "
             "use a larger batch or fewer ranks"
         )
     # Whatever decides when the ranks talk must agree too, or they would wait for each other for ever.
     flags = repr(
         [
-            bool(options.checkpoint),
-            options.save_data,
-            options.split_dense,
-            *(getattr(options, name) for name in (*RECIPE, "classify", "tta", *INTERVALS)),
+            bool(config.checkpoint),
+            config.save_data,
+            config.split_dense,
+            *(getattr(config, name) for name in (*RECIPE, "classify", "tta", *INTERVALS)),
         ]
     )
     digests = {

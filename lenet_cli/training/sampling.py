@@ -2,29 +2,29 @@
 
 import numpy as np
 
+from lenet_cli.config.flags import Config
 from lenet_cli.model.randomness import draw
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
-from lenet_cli.training.options import Options
 
 
 class Sampler:
     """A function of the seed and the step. An epoch leaves out the images that fill no batch."""
 
-    def __init__(self, pool: Array, labels: Array, options: Options) -> None:
+    def __init__(self, pool: Array, labels: Array, config: Config) -> None:
         """`pool` holds the places of the images to draw from."""
-        self._options = options
+        self._options = config
         self._pool = self._order = pool.astype(np.int32)
         self._epoch = -1
         self._classes: list[Array] = []
-        if options.balance:
+        if config.balance:
             ordered = self._pool[np.argsort(labels[pool], kind="stable")]
             self._classes = np.split(ordered, np.flatnonzero(np.diff(labels[ordered])) + 1)
-        self.steps_per_epoch = len(self._pool) // options.batch_size
+        self.steps_per_epoch = len(self._pool) // config.batch_size
         if not self.steps_per_epoch:
             raise LenetError(
-                f"{flag('batch_size')}: {options.batch_size:,} is more than the {len(self._pool):,} training "
+                f"{flag('batch_size')}: {config.batch_size:,} is more than the {len(self._pool):,} training "
                 f"images; the largest batch that fits is {flag('batch_size', len(self._pool))}"
             )
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Recipe
+from lenet_cli.backends.buffers import StepConfig
 from lenet_cli.backends.comparison import TRIAL_BYTES, Trial, affordable_images
+from lenet_cli.config.presets import PRESETS
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
-from lenet_cli.training.presets import PRESETS
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_the_trial_keeps_within_its_memory(layers):
     count, weights = affordable_images(model), initialise(model, "he", 1)
     trial = Trial(
         weights,
-        Recipe(count, augment=True),
+        StepConfig(count, augment=True),
         np.ones((count, *model.input_shape), np.uint8),
         np.zeros(count, np.int32),
     )

@@ -15,9 +15,9 @@ from lenet_cli.backends.cpu.runtime import team
 from lenet_cli.backends.cpu.runtime.program import Program, phases_of, schedule
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import match_ops
+from lenet_cli.config.presets import PRESETS
 from lenet_cli.model.model import Model
 from lenet_cli.system.errors import LenetError
-from lenet_cli.training.presets import PRESETS
 from tests.support.conformance import CASES, NESTEROV, Case, Guarded, answers, assert_conforms
 from tests.support.kernels import HOST, WIDTHS
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Recipe
+from lenet_cli.backends.buffers import StepConfig
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.model.optimizer import COEFFICIENTS
 from tests.support.conformance import CASES, assert_conforms, inputs
@@ -20,8 +20,8 @@ def test_gradients_match_finite_differences(name):
     case, backend = CASES[name], Backend(np.float64)
     weights, images, labels, chunk = inputs(case)
     state = backend.place(weights)
-    recipe = Recipe(case.batch, case.loss, augment=case.augment, edits=case.edits)
-    context = TrainingContext(backend, state, recipe, case.batch, images, labels)
+    step_config = StepConfig(case.batch, case.loss, augment=case.augment, edits=case.edits)
+    context = TrainingContext(backend, state, step_config, case.batch, images, labels)
     still = replace(chunk[:1], coefficients=np.zeros((1, COEFFICIENTS)))
 
     def loss_at(offset):

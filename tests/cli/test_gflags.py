@@ -8,12 +8,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lenet_cli.cli.gflags import FlagParser
+from lenet_cli.config.flags import FLAGS, Config, check_flags
 from lenet_cli.system.errors import LenetError
-from lenet_cli.training.options import FLAGS, Options, checked
 from tests.support.commands import ROOT
 
 CASES = [json.loads(line) for line in (ROOT / "tests/fixtures/gflags_cases.jsonl").read_text().splitlines()]
-DEFAULTS = vars(Options(gpu=0))
+DEFAULTS = vars(Config(gpu=0))
 REFUSED = None
 # By the command line, or by the flag file `f` where there is one.
 DIFFERENCES = {
@@ -38,7 +38,7 @@ DIFFERENCES = {
 def parse(*arguments):
     parser = FlagParser({name: flag.kind for name, flag in FLAGS.items()})
     parser.parse(list(arguments))
-    return {name: value for name, value in checked(parser.values).items() if value != DEFAULTS[name]}
+    return {name: value for name, value in check_flags(parser.values).items() if value != DEFAULTS[name]}
 
 
 @pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import lenet_cli
-from tests.datasets.samples import ANSWERS, DIGITS, write, write_folders
+from tests.data.samples import ANSWERS, DIGITS, write, write_folders
 from tests.support.commands import PLAIN, SMALL, TINY, tiny, write_idx
 
 LEARN = ("--backend=reference", "--random_seed=1", "--model=dense32,relu", "--preset=fast", "--batch_size=16")

@@ -11,11 +11,11 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.cuda import device, ops
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.plain import Plain
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.chunks import Chunks
-from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
-from lenet_cli.training.trainer import Trainer
+from lenet_cli.training.steps import StepRunner
 from tests.cuda.standin import fake_cupy, fake_libraries
 from tests.cuda.standin.machine import CUDARuntimeError
 from tests.cuda.test_conformance import training
@@ -157,9 +157,9 @@ def test_more_images_than_cudnn_pools_at_once():
 
 def test_the_next_chunk_is_made_before_the_host_waits_for_the_card(machine, monkeypatch):
     flags = {"data_dir": str(ROOT / "data" / "tiny"), "model": "dense4", "iterations": 3, "augment": True}
-    trainer, make = Trainer(set_up(flags, Ranks()), CudaBackend(), Ranks()), Chunks.make
+    trainer, make = StepRunner(set_up(flags, Ranks()), CudaBackend(), Ranks()), Chunks.make
     monkeypatch.setattr(Chunks, "make", lambda *given: machine.host_calls.append("make") or make(*given))
-    monkeypatch.setattr("lenet_cli.training.trainer.CHUNK_SECONDS", 0)  # a step in each chunk
+    monkeypatch.setattr("lenet_cli.training.steps.CHUNK_SECONDS", 0)  # a step in each chunk
     machine.host_calls.clear()
     for _ in range(3):
         trainer.take_steps(3)

@@ -18,9 +18,9 @@ pytest.importorskip("tqdm")
 
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.matching import match_ops
+from lenet_cli.config.presets import PRESETS
 from lenet_cli.model.model import Model
 from lenet_cli.storage.checkpoint import load_checkpoint
-from lenet_cli.training.presets import PRESETS
 from tests.support.recorded import RUNS, assert_weights_match
 
 ROOT = Path(__file__).parents[2]

@@ -44,7 +44,7 @@ def training(backend, case, ranks=None):
     weights, images, labels, chunk = inputs(case)
     state = backend.place(weights, case.optimizer.moments)
     sharing = ranks and Sharing(weights.model, ranks)
-    return TrainingContext(backend, state, case.recipe, case.batch, images, labels, sharing), chunk
+    return TrainingContext(backend, state, case.step_config, case.batch, images, labels, sharing), chunk
 
 
 @pytest.mark.parametrize("name", ALL_CASES)

@@ -9,10 +9,10 @@ import onnxruntime
 import pytest
 import safetensors.numpy
 
+from lenet_cli.evaluation.scoring import class_probabilities
 from lenet_cli.exports.c_header import to_header
 from lenet_cli.exports.onnx_graph import to_onnx
-from lenet_cli.inference.scoring import class_probabilities
-from lenet_cli.model.record import Record
+from lenet_cli.model.metadata import ModelMetadata
 from tests.support.commands import PLAIN, TINY
 from tests.support.conformance import WITH_PEERS, Case, inputs
 
@@ -93,7 +93,9 @@ def test_any_names_and_layers_make_valid_c():
     weights, images, _, _ = inputs(Case("conv2x3same,bn,dropout0.5,bilstm2", (3, 4, 4), classes=2))
     name = '"); */ ??/ é\n1'
     Path("x.h").write_bytes(
-        to_header(replace(weights, record=Record(class_names=(name, ""))), "2 my-net", images[0], 0, True)
+        to_header(
+            replace(weights, metadata=ModelMetadata(class_names=(name, ""))), "2 my-net", images[0], 0, True
+        )
     )
     source = '#include <stdio.h>\n#include "x.h"\n'
     source += 'int main(void) { return !printf("%s", net_2_my_net_class_names[0]); }'

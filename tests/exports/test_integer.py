@@ -20,12 +20,12 @@ from lenet_cli.exports.integer.reference import SCORE_SCALE
 from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.integer.sizes import Sizes
 from lenet_cli.exports.integer.source import to_c
+from lenet_cli.images.resizing import resize
 from lenet_cli.model.forward import outputs_of
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layers import BatchNorm
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model
-from lenet_cli.model.record import Record
-from lenet_cli.pictures.resizing import resize
 from lenet_cli.system.atomic import write_files
 from lenet_cli.system.errors import LenetError
 from tests.support.c_programs import WARNINGS, compiled, run_on
@@ -157,7 +157,7 @@ def test_sizes():
 @pytest.mark.parametrize(("fit", "channels"), [("stretch", 3), ("crop", 1), ("pad", 3)])
 def test_a_frame_of_any_size_and_format_is_fitted_as_in_training(fit, channels):
     weights, images = network("conv4x3s2same,pool2,relu", shape := (channels, 24, 20))
-    weights, program = replace(weights, record=Record(shape, fit=fit)), quantise(weights, images)
+    weights, program = replace(weights, metadata=ModelMetadata(shape, fit=fit)), quantise(weights, images)
     write_files(to_c(program, weights, Path("net.c"), images[0]))
     caller = compiled("net")
     for size in (80, 60), (45, 131), (20, 24), (7, 5), (1, 1), (4096, 2):
@@ -181,7 +181,7 @@ def test_a_frame_of_any_size_and_format_is_fitted_as_in_training(fit, channels):
 def test_names_stay_text_and_the_self_test_is_optional_and_can_fail():
     weights, images = network("conv2x3,relu", (1, 5, 5))
     names = 'say "hi"', "back\\slash??/", "*/ {x} %s", "élan\n", "5"
-    weights = replace(weights, record=Record((1, 5, 5), names))
+    weights = replace(weights, metadata=ModelMetadata((1, 5, 5), names))
     assert_c_equals_the_reference(program := quantise(weights, images), weights, images)
     source = Path("net.c").read_text()
     assert not re.search(r"\b(float|double|malloc)\b", source)

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.mcu import NETWORKS, OTHERS, exported
 from examples.mcu.emulator import CORES, emulate
 from lenet_cli.exports.integer.sizes import Sizes
-from tests.datasets.samples import write_folders
+from tests.data.samples import write_folders
 from tests.support.commands import ROOT, tiny
 
 KB = 1024

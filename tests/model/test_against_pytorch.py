@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.inference.scoring import class_probabilities
+from lenet_cli.evaluation.scoring import class_probabilities
 from lenet_cli.model.layers import ExactGELU
 from lenet_cli.storage.torch_file import to_safetensors
 from tests.support.commands import ROOT

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from lenet_cli.model.edits import GREY, Edit, Edits, edited, views
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.randomness import image_keys
-from lenet_cli.model.record import Record
 
 IMAGE = np.random.default_rng(0).random((1, 2, 5, 7), np.float32)
 KEYS = image_keys(1, np.arange(40), np.arange(100))
@@ -50,5 +50,5 @@ def test_views_of_a_single_row_stay_inside_it():
     row = IMAGE[:, :, :1]
     assert all(
         np.isin(edited(np, row, view.rows()[None]), row).all()
-        for view in views(Record(mirrors=True, tta=True))
+        for view in views(ModelMetadata(mirrors=True, tta=True))
     )

@@ -18,7 +18,7 @@ import lenet_cli
 from benchmarks.made_photos import photographed
 from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.page.source import to_page
-from lenet_cli.pictures.preparing import network_input
+from lenet_cli.images.preparing import network_input
 from tests.exports.test_integer import MODELS, WORDS, network, with_extremes
 from tests.support.commands import SMALL, tiny
 
@@ -179,14 +179,14 @@ def test_dropped_pictures_of_digits(visit, digits):
 @pytest.mark.parametrize(("fit", "channels"), [("stretch", 3), ("crop", 1), ("pad", 3)])
 def test_a_photo_is_resized_as_predict_does_it(visit, fit, channels):
     weights, images = network("conv3x3,gap", shape := (channels, 16, 20))
-    record = replace(
-        weights.record, shape=shape, preparation="resize", fit=fit, background="black", levels=(0, 4095)
+    metadata = replace(
+        weights.metadata, shape=shape, preparation="resize", fit=fit, background="black", levels=(0, 4095)
     )
-    written(replace(weights, record=record), images)
+    written(replace(weights, metadata=metadata), images)
     values = np.random.default_rng(0).integers(60, 256, (6, 9, 4), np.uint8)
     photo = Image.fromarray(values).resize((150, 60), Image.Resampling.BICUBIC)
     drop(page := visit("net.html"), photo)
-    assert np.abs(seen_by(page) - network_input(photo, record).image.ravel()).max() <= 2
+    assert np.abs(seen_by(page) - network_input(photo, metadata).image.ravel()).max() <= 2
     drop(page, Image.fromarray(values[..., 0].astype(np.uint16) * 16))
     expect(page.locator("#problem")).to_contain_text("16 bits")
 
@@ -200,7 +200,7 @@ def test_names_stay_text(visit):
         "猫\u2028'\"",
     )
     weights, images = network("dense4", (1, 28, 28))
-    written(replace(weights, record=replace(weights.record, class_names=names)), images, names[0])
+    written(replace(weights, metadata=replace(weights.metadata, class_names=names)), images, names[0])
     draw(page := visit("net.html"), STROKES["7"])
     assert tuple(page.locator("#bars bdi").all_text_contents()) == names
     assert page.text_content("#answer") in names and page.title() == page.text_content("h1") == names[0]

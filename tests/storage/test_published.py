@@ -17,13 +17,13 @@ from PIL import Image
 
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.backends.cpu.backend import CpuBackend
-from lenet_cli.model.record import Record
-from lenet_cli.storage.published import PUBLISHED, load_published
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.system.errors import LenetError
-from tests.datasets.samples import write
+from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained
+from tests.data.samples import write
 from tests.support.commands import ROOT, tiny
 
-SPEC, RESNET = Record((3, 224, 224)), PUBLISHED["resnet18"].file
+SPEC, RESNET = ModelMetadata((3, 224, 224)), PRETRAINED["resnet18"].file
 
 
 @pytest.fixture
@@ -47,7 +47,10 @@ def assert_gives_pytorchs_features(path, side, tolerance, precision="float32"):
     from benchmarks.pytorch_photos import network_in
 
     pictures = [np.asarray(pattern(kind, 0).resize((side, side))) for kind in ("stripes", "blobs")]
-    images, weights = np.stack(pictures).transpose(0, 3, 1, 2), load_published(path, Record((3, side, side)))
+    images, weights = (
+        np.stack(pictures).transpose(0, 3, 1, 2),
+        load_pretrained(path, ModelMetadata((3, side, side))),
+    )
     expected = network_in(path, torch.float32)(torch.from_numpy(images) / 255).numpy()
     context = InferenceContext.of(CpuBackend(2, precision=precision), weights, images)
     ((_, rows),) = context.batches(with_features=True)
@@ -61,7 +64,7 @@ def test_the_real_resnet_gives_pytorchs_outputs(published):
 @pytest.mark.skipif(not os.environ.get("LENET_TEST_CONVNEXT"), reason="it downloads 178 MB")
 @pytest.mark.parametrize("precision", ["float32", "mixed"])
 def test_the_real_convnext_gives_pytorchs_outputs(precision):
-    assert_gives_pytorchs_features(PUBLISHED["convnext_tiny"].file.fetch(), 192, 1e-3, precision)
+    assert_gives_pytorchs_features(PRETRAINED["convnext_tiny"].file.fetch(), 192, 1e-3, precision)
 
 
 def random_convnext():
@@ -139,7 +142,7 @@ def test_another_network_is_refused(published, damage, words):
     damage(tensors)
     safetensors.numpy.save_file(tensors, "other.safetensors")
     with pytest.raises(LenetError, match=words):
-        load_published(Path("other.safetensors"), SPEC)
+        load_pretrained(Path("other.safetensors"), SPEC)
 
 
 def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once(tmp_path):
@@ -164,7 +167,7 @@ def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once
     def fetch(content=b"weights", **settings):
         code = (
             "import logging; logging.basicConfig(level='INFO')\n"
-            "from lenet_cli.storage.published import PUBLISHED\nfile = PUBLISHED['resnet18'].file\n"
+            "from lenet_cli.transfer.pretrained import PUBLISHED\nfile = PUBLISHED['resnet18'].file\n"
             f"print(file._replace(sha256='{hashlib.sha256(content).hexdigest()}').fetch().read_text())"
         )
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "hub"} | settings

@@ -14,7 +14,7 @@ import pytest
 import lenet_cli
 from lenet_cli import LenetError, Network
 from lenet_cli.storage.checkpoint import load_checkpoint
-from tests.datasets.samples import csv_text, table, write, write_folders
+from tests.data.samples import csv_text, table, write, write_folders
 from tests.support.commands import COMMAND, PLAIN, SMALL, TINY, files_in, tiny, wait_for
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import lenet_cli
 from lenet_cli import Network
-from tests.datasets.samples import PET_IMAGES, PET_LABELS, write_pets
+from tests.data.samples import PET_IMAGES, PET_LABELS, write_pets
 from tests.support.commands import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -32,7 +32,7 @@ def test_each_opens_and_is_the_same_once_saved_again(path):
     network = Network.load(path)
     network.save("again")
     network.export("again.safetensors")
-    images = np.random.default_rng(0).integers(0, 256, (3, *network._weights.record.shape), np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (3, *network._weights.metadata.shape), np.uint8)
     for again in map(Network.load, ("again", "again.safetensors")):
         assert np.array_equal(again.probabilities(images), network.probabilities(images))
         assert again.class_names == network.class_names

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Chunk, Recipe
+from lenet_cli.backends.buffers import Chunk, StepConfig
 from lenet_cli.backends.context import InferenceContext, TrainingContext
 from lenet_cli.model.distortion import draw_grids
 from lenet_cli.model.edits import Edits, views
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.loss import Loss
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.randomness import image_keys
-from lenet_cli.model.record import Record
 
 TOLERANCE = 2e-4
 STEPS = 3
@@ -34,8 +34,8 @@ class Case:
     freeze: str | None = None
 
     @property
-    def recipe(self):
-        return Recipe(self.batch, self.loss, self.optimizer, self.augment, self.edits)
+    def step_config(self):
+        return StepConfig(self.batch, self.loss, self.optimizer, self.augment, self.edits)
 
     @property
     def model(self):
@@ -117,9 +117,9 @@ def answers(backend, case):
     weights, images, labels, chunk = inputs(case)
     model = weights.model
     state = backend.place(weights, case.optimizer.moments)
-    context = TrainingContext(backend, state, case.recipe, case.batch, images, labels)
+    context = TrainingContext(backend, state, case.step_config, case.batch, images, labels)
     inference = InferenceContext(
-        backend, state, images, views(Record(mirrors=True, tta=True)) if case.edits else ()
+        backend, state, images, views(ModelMetadata(mirrors=True, tta=True)) if case.edits else ()
     )
     found = {"scores before training": inference.scores(), "loss": context.train(chunk[:1])}
     found["mistakes, plus one"] = context.mistakes(1) + 1

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lenet_cli.training.evaluator import outputs_of
-from lenet_cli.training.ranks import Ranks
+from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.evaluation.evaluator import outputs_of
 from lenet_cli.training.setup import set_up
-from lenet_cli.training.trainer import Trainer
+from lenet_cli.training.steps import StepRunner
 
 RUNS = {
     "seed1": {"random_seed": 1, "iterations": 10},
@@ -42,7 +42,7 @@ def assert_weights_match(tensors, name):
 
 
 def assert_matches_recording(backend, name, classify=False):
-    trainer = Trainer(_plan(name), backend, Ranks())
+    trainer = StepRunner(_plan(name), backend, Ranks())
     while trainer.step < trainer.plan.iterations:
         trainer.take_steps(trainer.plan.iterations)
     weights = trainer.network()

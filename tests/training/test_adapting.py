@@ -11,8 +11,8 @@ import pytest
 import lenet_cli
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
-from lenet_cli.training import features
-from lenet_cli.training.features import Features
+from lenet_cli.transfer import features
+from lenet_cli.transfer.features import Features
 from tests.support.commands import PLAIN, ROOT, files_in, tiny
 
 MODEL = "conv4x3s2,bn,relu,res4,res6s2,gap,dense7,bn,relu"

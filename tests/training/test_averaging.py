@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import lenet_cli
-from lenet_cli.training.trainer import MEASURED_BATCHES
+from lenet_cli.training.steps import MEASURED_BATCHES
 from tests.support.commands import SMALL, tiny
 
 FLAGS = {"model": "dense9,bn,relu", "init": "he", "backend": "reference", "random_seed": 1, "classify": 0}

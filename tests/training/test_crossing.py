@@ -8,7 +8,7 @@ import pytest
 
 import lenet_cli
 from lenet_cli.storage.weight_files import load_weights
-from tests.datasets.samples import ANSWERS, DIGITS, write_folders
+from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import tiny
 
 RUN = "--preset=photos", "--init_from=base", "--data_dir=set", "--backend=reference", "--random_seed=1"
@@ -70,4 +70,4 @@ def test_a_checkpoint_keeps_the_answers(cli):
         cli("--resume=run", "--backend=reference", "--json", *SAVE).json["test_interval"]
         == first["test_interval"]
     )
-    assert load_weights(Path("net")).record.temperature != 1
+    assert load_weights(Path("net")).metadata.temperature != 1

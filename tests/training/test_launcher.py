@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from lenet_cli.training import launcher
+from lenet_cli.distributed import launcher
 from tests.support.commands import SMALL
 
 SRUN = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "2", "SLURM_TASK_PID": "self"}

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 from lenet_cli.backends.context import TrainingContext
-from lenet_cli.inference import scoring
+from lenet_cli.evaluation import scoring
 from lenet_cli.model.seen import fingerprints_of
 from lenet_cli.training import judging, run, supervisor
-from tests.datasets.samples import ANSWERS, DIGITS, write_folders, write_pets
+from tests.data.samples import ANSWERS, DIGITS, write_folders, write_pets
 
 RUN = (
     "--backend=reference",

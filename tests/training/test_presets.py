@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import lenet_cli
+from lenet_cli.config.presets import PRESETS
 from lenet_cli.model.model import Model
-from lenet_cli.training.presets import PRESETS
 from tests.support.commands import tiny
 
 

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.datasets.formats.stored import Stored
+from lenet_cli.config.adaptation import fitted_model
+from lenet_cli.config.presets import PRESETS
+from lenet_cli.data.formats.stored import Stored
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.storage import published, starting_point
-from lenet_cli.training.adapting import fitted_model
-from lenet_cli.training.presets import PRESETS
-from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
-from tests.datasets.samples import ANSWERS, DIGITS, write_folders
+from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import ROOT, tiny, write_idx
 
 TINY = str(ROOT / "data" / "tiny")
@@ -49,8 +49,10 @@ def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags, caplog):
 @pytest.mark.parametrize("form", ["pictures", "arrays"])
 def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeypatch):
     def as_published(path, asked):
-        record = published.record_for("convnext_tiny", asked)
-        return replace(initialise(Model.build("conv2x3s2,gap", record.shape, 1000), "he", 0), record=record)
+        metadata = published.metadata_for("convnext_tiny", asked)
+        return replace(
+            initialise(Model.build("conv2x3s2,gap", metadata.shape, 1000), "he", 0), metadata=metadata
+        )
 
     monkeypatch.setattr(published.HubFile, "fetch", lambda _: ROOT / "README.md")
     monkeypatch.setattr(starting_point, "load_published", as_published)
@@ -109,9 +111,9 @@ def test_only_classes_that_look_the_same_in_a_mirror_are_mirrored():
     either_way = np.where(
         np.random.default_rng(0).random((500, 1, 1, 1)) < 0.5, coloured, coloured[:, :, ::-1]
     )
-    assert not plan_for(coloured, labels, preset="cifar").weights.record.mirrors
-    assert plan_for(coloured, labels, preset="cifar", flip=True).weights.record.mirrors
-    assert plan_for(either_way, labels, preset="cifar").weights.record.mirrors
+    assert not plan_for(coloured, labels, preset="cifar").weights.metadata.mirrors
+    assert plan_for(coloured, labels, preset="cifar", flip=True).weights.metadata.mirrors
+    assert plan_for(either_way, labels, preset="cifar").weights.metadata.mirrors
 
 
 @pytest.mark.parametrize("preset", ["fast", "cifar"])

@@ -16,7 +16,7 @@ from lenet_cli import LenetError, Network
 from lenet_cli.storage import checkpoint, weight_files
 from lenet_cli.storage.checkpoint import load_checkpoint
 from lenet_cli.storage.log_file import read_log
-from lenet_cli.training import keeper
+from lenet_cli.training import checkpointing as keeper
 from tests.support.commands import ROOT, SMALL, as_flags
 
 FLAGS = {"data_dir": str(ROOT / "data" / "tiny"), "model": "dense8,bn,relu", "init": "he", "iterations": 40}

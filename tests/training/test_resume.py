@@ -11,7 +11,7 @@ import safetensors.numpy
 import lenet_cli
 from lenet_cli.storage import checkpoint as format_
 from lenet_cli.storage.checkpoint import load_checkpoint
-from lenet_cli.training import trainer
+from lenet_cli.training import steps as trainer
 from lenet_cli.training.events import Progress
 from lenet_cli.training.run import run
 from tests.support.commands import (

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.inference.network import weights_of
+from lenet_cli.api.network import weights_of
 from lenet_cli.storage.log_file import read_log
 from lenet_cli.training import events
-from lenet_cli.training.bar import Bar
+from lenet_cli.training.progress_bar import Bar
 from tests.support.commands import ROOT, SMALL, TINY, as_flags, files_in, tiny
 
 # At this rate the validation error jumps about.
@@ -131,7 +131,7 @@ def test_the_history_holds_the_errors_and_losses_of_the_weights(backend):
     network = lenet_cli.train(tiny(), iterations=30, validation=100, **flags).network
     still = {"learning_rate": 0, "iterations": 4, "batch_size": 100, "log": "log.csv"}
     history = lenet_cli.train(tiny(), network=network, validation=100, **still, **flags).history
-    rows = network.probabilities(images) ** weights_of(network).record.temperature
+    rows = network.probabilities(images) ** weights_of(network).metadata.temperature
     rows /= rows.sum(axis=1, keepdims=True)
     # An epoch and the validation together cover every image once.
     errors = [*history["training_error"], history["validation_error"][-1]]

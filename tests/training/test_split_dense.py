@@ -9,11 +9,11 @@ import pytest
 import lenet_cli
 from lenet_cli.backends.sharing import Sharing
 from lenet_cli.backends.split_dense import worth_splitting
+from lenet_cli.config.flags import Config
+from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.distributed.traffic import TrafficWatch
 from lenet_cli.model.model import Model
 from lenet_cli.storage.checkpoint import load_checkpoint
-from lenet_cli.training.options import Options
-from lenet_cli.training.ranks import Ranks
-from lenet_cli.training.traffic import TrafficWatch
 from tests.support.commands import COMMAND, EVERYTHING, SMALL, as_flags
 from tests.support.mpi import finish, start
 
@@ -153,7 +153,7 @@ class TestTrafficWatch:
         """Each rank is in the all-reduce for its share of ten chunks."""
         ranks, chunks = Ranks(), 0
         ranks.size, ranks.total = 2, lambda *times: np.add(times, [0, theirs * chunks / 4])
-        watch = TrafficWatch(Options(**flags), LENET, ranks)
+        watch = TrafficWatch(Config(**flags), LENET, ranks)
         for chunks in range(1, 11):  # noqa: B007
             watch.add(1 / 4, ours / 4)
         return caplog.messages

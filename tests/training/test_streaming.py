@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.datasets import pixels
-from lenet_cli.datasets.spill import Spilled
+from lenet_cli.data import pixels
+from lenet_cli.data.spill import Spilled
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.storage import feature_cache
-from lenet_cli.training import features
-from lenet_cli.training.ranks import Ranks
 from lenet_cli.training.setup import set_up
-from tests.datasets.samples import write_folders
+from lenet_cli.transfer import features
+from tests.data.samples import write_folders
 from tests.support.commands import files_in, tiny
 
 IMAGES, LABELS = tiny()[0][:60], tiny()[1][:60] % 3

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.training.options import Options, checked, with_preset
+from lenet_cli.config.flags import Config, check_flags, with_preset
 from lenet_cli.training.sampling import Sampler
 from lenet_cli.training.schedule import learning_rates
 from tests.support.commands import PLAIN, SMALL, tiny
@@ -24,12 +24,12 @@ from tests.support.commands import PLAIN, SMALL, tiny
     ],
 )
 def test_schedules(flags, expected):
-    rates = learning_rates(Options(learning_rate=2.0, **flags), np.arange(4), 4)
+    rates = learning_rates(Config(learning_rate=2.0, **flags), np.arange(4), 4)
     np.testing.assert_allclose(rates, 2 * np.array(expected), rtol=1e-5)
 
 
 def test_batches_follow_the_file_and_skip_the_remainder():
-    assert Sampler(np.arange(7), None, Options(batch_size=3)).indices(1, 4).tolist() == [
+    assert Sampler(np.arange(7), None, Config(batch_size=3)).indices(1, 4).tolist() == [
         [3, 4, 5],
         [0, 1, 2],
         [3, 4, 5],
@@ -37,36 +37,36 @@ def test_batches_follow_the_file_and_skip_the_remainder():
 
 
 def test_each_shuffled_epoch_is_a_new_order_of_the_pool():
-    options = Options(batch_size=5, shuffle=True, random_seed=3)
-    sampler = Sampler(np.arange(10, 50), None, options)
+    config = Config(batch_size=5, shuffle=True, random_seed=3)
+    sampler = Sampler(np.arange(10, 50), None, config)
     first, second = sampler.indices(0, 16).reshape(2, -1).tolist()
     assert first != second and sorted(first) == sorted(second)
     assert sorted(first) == list(range(10, 50))
-    assert Sampler(np.arange(10, 50), None, options).indices(9, 11).ravel().tolist() == second[5:15]
+    assert Sampler(np.arange(10, 50), None, config).indices(9, 11).ravel().tolist() == second[5:15]
 
 
 def test_balance_draws_each_class_equally_often_and_all_images_in_time():
     labels, pool = np.repeat([7, 0, 3, 5], [90, 24, 6, 5]), np.arange(120)
-    options = Options(batch_size=10, balance=True, random_seed=3)
-    epochs = Sampler(pool, labels, options).indices(0, 12 * 30).reshape(30, -1)
+    config = Config(batch_size=10, balance=True, random_seed=3)
+    epochs = Sampler(pool, labels, config).indices(0, 12 * 30).reshape(30, -1)
     for epoch in epochs:
         assert np.bincount(labels[epoch])[[0, 3, 7]].tolist() == [40, 40, 40]
         assert len(set(epoch)) == 40 + 24 + 6
     assert set(epochs.ravel()) == set(pool)
-    assert Sampler(pool, labels, options).indices(25, 27).ravel().tolist() == epochs[2, 10:30].tolist()
+    assert Sampler(pool, labels, config).indices(25, 27).ravel().tolist() == epochs[2, 10:30].tolist()
 
 
 def test_two_epochs_show_both_sides_of_every_image():
-    sampler = Sampler(np.arange(200), None, Options(batch_size=50, shuffle=True, random_seed=3))
+    sampler = Sampler(np.arange(200), None, Config(batch_size=50, shuffle=True, random_seed=3))
     indices = sampler.indices(0, 8)
     mirrored = sampler.turns(np.arange(8), indices) % 2 == 1
     assert sorted(indices[mirrored]) == list(range(200)) and 70 < mirrored[:4].sum() < 130
 
 
 def test_flags_override_a_preset_and_a_length_replaces_its_length():
-    values = with_preset(checked({"learning_rate": 1, "preset": "fast", "iterations": 7}))
+    values = with_preset(check_flags({"learning_rate": 1, "preset": "fast", "iterations": 7}))
     assert (values["learning_rate"], values["optimizer"], "epochs" in values) == (1.0, "adamw", False)
-    assert "iterations" not in with_preset(checked({"preset": "caffe", "epochs": 2}))
+    assert "iterations" not in with_preset(check_flags({"preset": "caffe", "epochs": 2}))
 
 
 def test_epochs_count_whole_batches(cli):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Feed, Operands, Recipe, State
+from lenet_cli.backends.buffers import Feed, Operands, State, StepConfig
 from lenet_cli.backends.cpu.compiler.cache import failures_explained
 from lenet_cli.backends.cpu.compiler.target import Target, host_target
 from lenet_cli.backends.cpu.ops import (
@@ -52,9 +52,9 @@ from lenet_cli.model.layers import (
     Tanh,
 )
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.metadata import Precision
 from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import Optimizer
-from lenet_cli.model.record import Precision
 from lenet_cli.system.arrays import Array
 
 INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
@@ -157,8 +157,8 @@ class CpuBackend(Backend):
     def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
         return [activations.accumulating(self.resources(feed.batch), total, addend)]
 
-    def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
-        return loss.bind(self.resources(feed.batch), feed, recipe, scores, d_scores)
+    def loss(self, feed: Feed, step_config: StepConfig, scores: Array, d_scores: Array) -> list[Launch]:
+        return loss.bind(self.resources(feed.batch), feed, step_config, scores, d_scores)
 
     def sum_squares(self, feed: Feed, gradient: Array) -> tuple[list[Launch], Array]:
         return update.bind_squares(self.resources(feed.batch), gradient)

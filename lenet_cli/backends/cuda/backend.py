@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lenet_cli.backends.backend import Backend, Reduce
-from lenet_cli.backends.buffers import Feed, Recipe, State
+from lenet_cli.backends.buffers import Feed, State, StepConfig
 from lenet_cli.backends.cuda import calls
 from lenet_cli.backends.cuda.device import THREADS, Device, NamedCalls
 from lenet_cli.backends.cuda.garbage import collection_paused
@@ -119,10 +119,14 @@ class CudaBackend(Backend):
         call = self.device.kernel("add", total.size, total, addend, False, total.size, total)
         return [NamedCalls("add gradients", [call])]
 
-    def loss(self, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Launch]:
+    def loss(self, feed: Feed, step_config: StepConfig, scores: Array, d_scores: Array) -> list[Launch]:
         logarithms = self.zeros(scores.shape)
         sources = logarithms, feed.labels, feed.rows.indices, feed.cursor
-        settings = recipe.loss.kind == "mse", float(recipe.loss.smoothing), float(recipe.global_batch)
+        settings = (
+            step_config.loss.kind == "mse",
+            float(step_config.loss.smoothing),
+            float(step_config.global_batch),
+        )
         arguments = *sources, *scores.shape, *settings, feed.losses, feed.mistakes, d_scores
         measure = self.device.kernel("measure_loss", len(scores), *arguments)
         return [NamedCalls("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]

@@ -152,8 +152,8 @@ def _prefix(path: Path) -> str:
 def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[Path, bytes]:
     """The source at `path`, and its header. `sample` is the image for the self-test."""
     plan, model, prefix, header = program.plan, weights.model, _prefix(path), header_path(path)
-    fit = weights.record.fit or "stretch"
-    preparation = _PREPARATIONS[weights.record.preparation].format(fit=fit)
+    fit = weights.metadata.fit or "stretch"
+    preparation = _PREPARATIONS[weights.metadata.preparation].format(fit=fit)
     about = f"Layers: {model.layer_list.replace(',', ', ')}. It takes {Sizes.of(plan)}. {preparation}"
     kinds = ["products" if step.mixes_channels else "channels" for step in plan.steps]
     calls = (f"run_{kind}(run, &{step.name}_step);" for kind, step in zip(kinds, plan.steps, strict=True))
@@ -164,7 +164,7 @@ def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[
         "macro": prefix.upper(),
         "about": textwrap.fill(about, 110, initial_indent=" * ", subsequent_indent=" * "),
         "classes": model.classes,
-        "score_scale": max(1, round(SCORE_SCALE * weights.record.temperature)),
+        "score_scale": max(1, round(SCORE_SCALE * weights.metadata.temperature)),
         "header": header.name,
         "arena": plan.arena_bytes,
         "waiting": plan.waiting_sums,

@@ -15,7 +15,7 @@ from lenet_cli.system.errors import LenetError
 
 
 def to_page(program: Program, weights: Weights, title: str) -> bytes:
-    model, record = weights.model, weights.record
+    model, metadata = weights.model, weights.metadata
     if (channels := model.input_shape[0]) not in (1, 3):
         raise LenetError(
             f"the network takes {channels} channels, and a picture has 1 or 3; export to .c or .onnx"
@@ -25,12 +25,12 @@ def to_page(program: Program, weights: Weights, title: str) -> bytes:
         "classes": weights.labels,
         "parameters": len(weights.parameters),
         "fractionBits": FRACTION_BITS,
-        "scoreScale": SCORE_SCALE * record.temperature,
-        "strokes": record.preparation == "strokes",
-        "fit": record.fit,
-        "background": record.background,
-        "pixelMax": record.pixel_max,
-        "hasLevels": bool(record.levels),
+        "scoreScale": SCORE_SCALE * metadata.temperature,
+        "strokes": metadata.preparation == "strokes",
+        "fit": metadata.fit,
+        "background": metadata.background,
+        "pixelMax": metadata.pixel_max,
+        "hasLevels": bool(metadata.levels),
         "imageId": IMAGES,
         "steps": [*map(_step, program.plan.steps, program.constants)],
     }

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from lenet_cli.backends.buffers import Recipe
+from lenet_cli.backends.buffers import StepConfig
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.backends.cpu.compiler import machine
@@ -31,8 +31,8 @@ def assembly_of_a_step(target):
     case = Case("conv16x3,pool2,bn,relu,conv16x3,dropout0.1", (1, 12, 12), optimizer=ADAMW)
     backend, (weights, images, labels, _) = CpuBackend(1, target), inputs(case)
     backend.link = lambda *_: None
-    recipe = Recipe(5, optimizer=ADAMW, augment=True)
-    sections = TrainingContext(backend, backend.place(weights, 2), recipe, 5, images, labels).sections
+    step_config = StepConfig(5, optimizer=ADAMW, augment=True)
+    sections = TrainingContext(backend, backend.place(weights, 2), step_config, 5, images, labels).sections
     return "".join(
         assembly(each.kernel, each.arguments, target) for stages in sections.values() for each in stages
     )

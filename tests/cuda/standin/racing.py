@@ -29,7 +29,7 @@ def main(name, right="", wrong=""):
         state = backend.place(weights, case.optimizer.moments)
         given = images.astype("f4") if name == "features" else images
         losses.append(
-            TrainingContext(backend, state, case.recipe, case.batch, given, labels).train(chunk[:2])
+            TrainingContext(backend, state, case.step_config, case.batch, given, labels).train(chunk[:2])
         )
     assert right or losses[0] == pytest.approx(losses[1], rel=1e-3)
     print(*(f"{kernel}:{blocks}" for kernel, blocks in machine.blocks.items()))

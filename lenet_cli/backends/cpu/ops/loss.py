@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.buffers import Feed, Recipe
+from lenet_cli.backends.buffers import Feed, StepConfig
 from lenet_cli.backends.cpu.compiler.language import Floats, Integers, Piece, blocks
 from lenet_cli.backends.cpu.ops.elementary import exp, log
 from lenet_cli.backends.cpu.ops.resources import Resources
@@ -27,10 +27,12 @@ class Settings(NamedTuple):
     lanes: int
 
 
-def bind(resources: Resources, feed: Feed, recipe: Recipe, scores: Array, d_scores: Array) -> list[Stage]:
+def bind(
+    resources: Resources, feed: Feed, step_config: StepConfig, scores: Array, d_scores: Array
+) -> list[Stage]:
     targets = Targets(feed.labels, feed.rows.indices.ravel(), feed.cursor)
-    smoothing, scale = np.float64(recipe.loss.smoothing), np.float64(1 / recipe.global_batch)
-    settings = Settings(recipe.loss.kind == "mse", smoothing, scale, resources.unit.lanes)
+    smoothing, scale = np.float64(step_config.loss.smoothing), np.float64(1 / step_config.global_batch)
+    settings = Settings(step_config.loss.kind == "mse", smoothing, scale, resources.unit.lanes)
     records = feed.losses.ravel(), feed.mistakes.ravel()
     return [resources.by_image(measure_loss, scores, targets, settings, *records, d_scores, grain=4)]
 

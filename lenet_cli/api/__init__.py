@@ -1,0 +1,1 @@
+"""The Python API: `train`, and the `Network` that it returns."""

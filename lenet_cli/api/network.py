@@ -1,0 +1,205 @@
+"""A trained network, as the Python API offers it."""
+
+import os
+import zlib
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lenet_cli.backends.buffers import StepConfig
+from lenet_cli.backends.choice import choose_backend
+from lenet_cli.backends.comparison import Trial
+from lenet_cli.backends.context import require_memory
+from lenet_cli.data.arrays import as_array, as_bytes, as_images, as_labels, require_equal_counts
+from lenet_cli.data.classes import match_classes
+from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.fitting import require_classes
+from lenet_cli.data.pixels import require_shape, resized
+from lenet_cli.data.sources import Sources
+from lenet_cli.evaluation.scoring import best_answers, class_probabilities
+from lenet_cli.model.forward import in_batches, outputs_of
+from lenet_cli.model.model import IMAGES
+from lenet_cli.model.seen import Seen
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.outputs import check_outputs, write_outputs
+from lenet_cli.storage.starting_point import StartingPoint
+from lenet_cli.storage.weight_files import save_weights
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import user_path
+
+
+class Network:
+    """Get one from `train` or `Network.load`. Images are bytes, or floats from 0 to 1."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights, self._as_given = weights, zlib.crc32(weights.parameters.data)
+
+    def __repr__(self) -> str:
+        return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """From a folder of weight files, a checkpoint or a .safetensors export."""
+        weights = StartingPoint.at(user_path(os.fspath(path))).network()
+        assert weights
+        return cls(weights)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the `.bin` files, `model.json` and `model.seen`."""
+        save_weights(weights_of(self), user_path(os.fspath(folder)))
+
+    def export(self, path: str | os.PathLike[str], images: ArrayLike | None = None) -> None:
+        """Write .onnx, .safetensors, .html, .c or .h. The last three need `images` if its data is gone."""
+        from lenet_cli.exports.c_header import to_header
+        from lenet_cli.exports.formats import IN_INTEGERS, converted, files_of, format_of, in_integers
+        from lenet_cli.exports.integer.rounding import quantise
+
+        place, weights = user_path(os.fspath(path)), weights_of(self)
+        suffix = format_of(place)
+        check_outputs(files_of(place), ())
+        if suffix not in (*IN_INTEGERS, ".h"):
+            write_outputs({place: converted(weights, suffix)})
+            return
+        samples = self._training_images(images)
+        if suffix in IN_INTEGERS:
+            write_outputs(in_integers(quantise(weights, samples), weights, place, samples[0]))
+        else:
+            plain = replace(weights, metadata=replace(weights.metadata, tta=False, precision="float32"))
+            answer = int(class_probabilities(plain, samples[:1]).argmax())
+            write_outputs({place: to_header(weights, place.stem, samples[0], answer, int8=False)})
+
+    @property
+    def weights(self) -> dict[str, NDArray[np.float32]]:
+        """Each tensor under its file's name, such as `conv1.bias`. Assigning to one takes effect."""
+        return _Tensors(self._weights.tensors())
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self._weights.labels
+
+    def probabilities(
+        self, images: ArrayLike, *, backend: str = "auto", tta: bool | None = None
+    ) -> NDArray[np.float32]:
+        """A row for each image, and a column for each class."""
+        return class_probabilities(self._weights, self._sized(images), backend, tta=tta)
+
+    def predict(self, images: Any, *, backend: str = "auto", tta: bool | None = None) -> Any:
+        """The class of one image, or an array for many: a name, or a number if the classes have none.
+
+        Images are arrays, Pillow's images or paths, and are prepared as `lenet-train predict` does it.
+        A picture of several digits gives a string, such as "007".
+        """
+        from lenet_cli.evaluation.answers import answers
+        from lenet_cli.evaluation.unlabelled import from_python  # which loads Pillow
+
+        inputs, is_one = from_python(images, self._weights.metadata)
+        names = np.array(
+            self.class_names if self._weights.metadata.class_names else range(len(self.class_names))
+        )
+        if all(len(note.digits) < 2 for note in inputs.notes.values()):
+            found = names[best_answers(self._weights, inputs.images, backend, tta=tta)[0]]
+        else:
+            read = answers(self._weights, inputs, backend, tta=tta)
+            found = np.array(
+                [a.label if a.parts[1:] else names[a.parts[0].output].item() for a in read], object
+            )
+        return found.item() if is_one else found
+
+    def unsure(self, images: Any, *, backend: str = "auto") -> Any:
+        """Whether an image, or each of many as `predict` takes them, is unlike all the training images."""
+        from lenet_cli.evaluation.answers import answers
+        from lenet_cli.evaluation.unlabelled import from_python
+
+        if not self._weights.seen.familiar:
+            raise LenetError(
+                "the network has no record of what its training images are like, which a run makes last; "
+                "use the network that a run returns, or train it again"
+            )
+        inputs, is_one = from_python(images, self._weights.metadata)
+        found = np.array([each.unsure for each in answers(self._weights, inputs, backend, tta=None)])
+        return found.item() if is_one else found
+
+    def activations(self, images: Any) -> dict[str, NDArray[np.float32]]:
+        """Each layer's output by its name, and `input`, for images as `predict` takes them.
+
+        Each is (images, channels, height, width), or (images, units) where height and width are 1.
+        """
+        from lenet_cli.evaluation.unlabelled import from_python
+
+        model, pixels = self._weights.model, from_python(images, self._weights.metadata)[0].images
+        batches = [outputs_of(self._weights, batch) for batch in in_batches(model, pixels)]
+        found = {}
+        for position, name in ((IMAGES, "input"), *((node.position, node.name) for node in model.nodes)):
+            values = np.concatenate([batch.pop(position) for batch in batches], dtype=np.float32)
+            found[name] = values[:, :, 0, 0] if values.shape[2:] == (1, 1) else values
+        return found
+
+    def gradients(
+        self, images: ArrayLike, labels: ArrayLike, *, backend: str = "reference"
+    ) -> dict[str, NDArray[np.float32]]:
+        """Of one training batch's mean cross-entropy, by the names of `weights`. Nothing changes."""
+        model, metadata = self._weights.model, self._weights.metadata
+        pixels, (numbers, names) = self._sized(images), as_labels(labels, "arrays")
+        require_equal_counts(len(pixels), len(numbers), "arrays")
+        batch = Dataset(pixels, numbers, class_names=names, numbered=names is None)
+        batch = batch if batch.numbered else match_classes(batch, metadata.class_names, model.classes)
+        require_classes(batch, model.classes)
+        chosen = choose_backend(backend or "reference", model=model)
+        require_memory(chosen, model, len(batch))
+        trial = Trial(self._weights, StepConfig(len(batch)), batch.images, batch.labels)
+        context = trial.context(chosen)
+        context.train(trial.chunk())
+        gradient = chosen.read(context.state.gradient)
+        return {slot.name: slot.view(gradient) for slot in model.parameters}
+
+    def _training_images(self, images: ArrayLike | None) -> Array:
+        from lenet_cli.exports.integer.calibration import some_of, training_set
+
+        if images is not None:
+            return some_of(self._weights, self._sized(images))
+        try:
+            training, _ = training_set(StartingPoint(self._weights), Sources())
+        except LenetError:
+            raise LenetError("this export needs some training images; give them as images=") from None
+        return some_of(self._weights, training.images)
+
+    def _sized(self, given: ArrayLike) -> NDArray[np.uint8]:
+        metadata = self._weights.metadata
+        images = as_bytes(as_images(given, "arrays"), "arrays", metadata)
+        require_shape(images.shape[1:], metadata, "the images")
+        return resized(images, "arrays", metadata)
+
+
+def weights_of(network: Network) -> Weights:
+    """As they are now. Values that the user has changed may have been trained on anything."""
+    weights = network._weights
+    is_as_given = zlib.crc32(weights.parameters.data) == network._as_given
+    return (
+        weights
+        if is_as_given
+        else replace(weights, seen=Seen(weights.seen.trained, weights.seen.held_out, complete=False))
+    )
+
+
+class _Tensors(dict[str, Array]):
+    """Views of a network's vectors. An assignment writes through the view."""
+
+    def __setitem__(self, name: str, values: ArrayLike) -> None:
+        if name not in self:
+            raise LenetError(f"the network has no tensor {name!r}; choose from {', '.join(self)}")
+        if (array := as_array(values, name, "weights", "buif")).shape != self[name].shape:
+            raise LenetError(
+                f"{name} has shape {self[name].shape}, and was given {array.shape}; "
+                "give an array of its shape"
+            )
+        self[name][...] = array
+
+    def update(self, *others: Any, **more: Any) -> None:
+        for name, values in dict(*others, **more).items():
+            self[name] = values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # a copy belongs to no network

@@ -1,0 +1,136 @@
+"""Training from Python."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lenet_cli.api.network import Network, weights_of
+from lenet_cli.config.flags import SOURCES
+from lenet_cli.data.arrays import as_array
+from lenet_cli.data.formats.stored import Stored
+from lenet_cli.data.names import Split
+from lenet_cli.distributed.ranks import join_ranks
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.errors import LenetError
+from lenet_cli.training import events
+from lenet_cli.training.progress_bar import Bar
+from lenet_cli.training.run import Result, run
+
+
+class _Figures(NamedTuple):
+    step: int
+    epoch: float
+    loss: float
+    training_error: float
+    validation_error: float | None  # None, unless this step ended with a validation
+    validation_loss: float | None
+
+
+class Status(_Figures):
+    """What a callback sees. The loss and the training error are means over the steps since its last call."""
+
+    _weights: Callable[[], Weights] | None = None
+
+    @cached_property
+    def network(self) -> Network:
+        """A copy of the network as it stands."""
+        if join_ranks().size > 1:
+            raise LenetError("a callback cannot ask for the network under MPI; run one process")
+        if not self._weights:
+            raise LenetError(
+                f"the run has gone on from step {self.step}; ask for the network in the callback"
+            )
+        weights = self._weights()
+        model, parameters = weights.model.frozen_through(None), weights.parameters.copy()
+        return Network(
+            replace(weights, model=model, parameters=parameters, statistics=weights.statistics.copy())
+        )
+
+
+class _Caller:
+    """Calls a callback when it is due, with the steps since its last call."""
+
+    def __init__(self, callback: Callable[[Status], object], every: int, training: events.Training) -> None:
+        self._callback, self._every, self._training = callback, every, training
+        self._waiting: list[events.Progress] = []
+
+    def tell(self, now: events.Progress) -> bool:
+        self._waiting.append(now)
+        is_between = self._every and now.step % self._every and now.step < self._training.iterations
+        if is_between and now.validation_error is None:
+            return False
+        loss, error = np.hstack([(each.losses, each.errors) for each in self._waiting]).mean(axis=1).tolist()
+        epoch = now.step / self._training.steps_per_epoch
+        status = Status(now.step, epoch, loss, error, now.validation_error, now.validation_loss)
+        status._weights, self._waiting = now.network, []
+        try:
+            answer = self._callback(status)
+        finally:
+            status._weights = None
+        return answer is True or answer is np.True_  # what a lambda happens to return stops nothing
+
+
+def train(
+    training: tuple[ArrayLike, ArrayLike] | None = None,
+    test: tuple[ArrayLike, ArrayLike] | None = None,
+    *,
+    network: Network | None = None,
+    callback: Callable[[Status], object] | None = None,
+    callback_every: int | None = None,
+    progress: bool = False,
+    **flags: Any,
+) -> Result:
+    """Do what the command does, with its flags as keywords.
+
+    `training` and `test` are (images, labels) pairs. With either, no data is read from files.
+    `network` is one to go on from, which stays as it is. `callback` is called a few times a second, or every
+    `callback_every` steps, and after each validation. It stops the run by returning True.
+    `progress` shows a bar.
+    """
+    with join_ranks().failing_together(), closing(Bar(stays=True)) as bar:
+        if not (network is None or isinstance(network, Network)):
+            raise LenetError(
+                "network is no Network; give result.network, or name saved weights with init_from"
+            )
+        if not (callback is None or callable(callback)):
+            raise LenetError("callback is no function; give one that takes one argument")
+        if not (callback_every is None or (isinstance(callback_every, Integral) and callback_every > 0)):
+            raise LenetError(
+                f"callback_every: {callback_every!r} will not do; give a number of steps, from 1"
+            )
+        arrays, caller = _arrays({"training": training, "test": test}, flags), None
+        every = int(join_ranks().from_first(callback_every or 0)[0])  # the ranks must pause together
+
+        def listen(event: events.Event) -> bool:
+            nonlocal caller
+            if progress and join_ranks().rank == 0:
+                bar.show(event)
+            if callback and isinstance(event, events.Training):
+                caller = _Caller(callback, every, event)
+            return bool(caller and isinstance(event, events.Progress) and caller.tell(event))
+
+        return run(
+            flags, listen, arrays, network=weights_of(network) if network else None, report_every=every
+        )
+
+
+def _arrays(pairs: dict[str, Any], flags: dict[str, Any]) -> dict[Split, Stored]:
+    for name, pair in pairs.items():
+        if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise LenetError(f"{name} is no pair; give (images, labels), or name files with keywords")
+    arrays: dict[Split, Stored] = {
+        "train" if name == "training" else "test": Stored(
+            as_array(pair[0], f"the {name} arrays", "images", "buif"), pair[1]
+        )
+        for name, pair in pairs.items()
+        if pair
+    }
+    if arrays and (named := [name for name in SOURCES if flags.get(name)]):
+        raise LenetError(f"arrays and {named[0]} both give the data; leave one out")
+    return arrays

@@ -1,0 +1,1 @@
+"""The table of flags, the presets, and how they become the configuration of a run."""

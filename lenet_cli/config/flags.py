@@ -1,0 +1,321 @@
+"""Every flag of a run, once: its name, default, range and help. The API takes the same names as keywords.
+
+This imports nothing heavy, so that `--help` is quick.
+"""
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from lenet_cli.config.presets import PRESETS
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag, where_listed
+from lenet_cli.system.guessing import likeliest
+
+DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"
+AUGMENTING, OPTIMIZER = "Augmentation", "Optimizer and schedule"
+INT32 = 2**31 - 1
+MAX_IMAGE_SIDE = 512
+
+
+@dataclass(frozen=True)
+class Flag:
+    group: str
+    kind: type
+    help: str
+    least: float = -math.inf
+    most: float = INT32
+    below: float = math.inf
+    choices: tuple[str, ...] = ()
+    metavar: str | None = None
+
+    def checked(self, name: str, value: Any) -> Any:
+        """`value` as this flag's own type."""
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        elif name == "class_names" and isinstance(value, list | tuple):
+            value = "".join(f"{each}\n" for each in value).rstrip()
+        elif name in ("label_column", "group_by") and isinstance(value, int):
+            value = str(value)
+        elif name == "encoding":
+            _require_encoding(value)
+        elif name == "image_size":
+            return _image_size(value)
+        elif getattr(value, "shape", None) == ():  # a NumPy scalar
+            value = value.item()
+        accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
+        if not isinstance(value, accepted) or (isinstance(value, bool) and self.kind is not bool):
+            raise LenetError(
+                f"{flag(name)}: {value!r} has the wrong type; give a value of type {self.kind.__name__}"
+            )
+        if self.choices and value not in self.choices:
+            raise LenetError(f"{flag(name)}: {value!r} is not known; choose from {', '.join(self.choices)}")
+        if self.kind is str and (not value or "\0" in value):
+            raise LenetError(f"{flag(name)}: {value!r} names nothing; correct it, or leave it out")
+        if self.kind in (int, float):
+            most = self.most if self.kind is int else 1.7e308
+            if not -most - 1 <= value <= most:
+                limit = f"at most {most:,}" if self.kind is int else "a finite number"
+                raise LenetError(f"{flag(name)}: {value} is out of range; give {limit}")
+            if not self.least <= value < self.below:
+                limit = f"at least {self.least}" + (f" and below {self.below}" * (self.below < math.inf))
+                raise LenetError(f"{flag(name)}: {value} is out of range; give {limit}")
+        if name == "validation" and not 0 < value < 1:
+            if value % 1:
+                raise LenetError(
+                    f"{flag('validation')}: {value} will not do; give a whole number, or a share below 1"
+                )
+            return int(value)
+        return self.kind(value)
+
+
+def _require_encoding(name: Any) -> None:
+    try:
+        b"ab".decode(name, "replace")
+    except (LookupError, TypeError, ValueError):
+        raise LenetError(
+            f"{flag('encoding')}: {name!r} is not known; give one such as cp1252 or gbk"
+        ) from None
+
+
+def _image_size(value: Any) -> str:
+    """From a number, a pair or text."""
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip().lower()
+    if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", text, re.ASCII):
+        raise LenetError(
+            f"{flag('image_size')}: {value!r} is no size; give a side such as 64, or height by width: 48x64"
+        )
+    if not all(1 <= int(side) <= MAX_IMAGE_SIDE for side in text.split("x")):
+        raise LenetError(
+            f"{flag('image_size')}: {text} is out of range; give sides from 1 to {MAX_IMAGE_SIDE}"
+        )
+    return text
+
+
+def _flag(default: Any, group: str, help: str, kind: type | None = None, **limits: Any) -> Any:
+    return field(default=default, metadata={"flag": Flag(group, kind or type(default), help, **limits)})
+
+
+def _path(group: str, help: str, metavar: str = "PATH") -> Any:
+    return _flag(None, group, help, str, metavar=metavar)
+
+
+@dataclass(frozen=True)
+class Config:
+    train_images: str | None = _path(DATA, "Training images: IDX, CSV, NumPy, a folder or an archive.")
+    train_labels: str | None = _path(DATA, "Training labels, if they do not come with the images.")
+    test_images: str | None = _path(DATA, "Test images, in the same formats.")
+    test_labels: str | None = _path(DATA, "Test labels, if they do not come with the images.")
+    data_dir: str | None = _path(
+        DATA, "Your images: a folder or archive with a folder for each class, or data files.", "DIR"
+    )
+    dataset: str | None = _flag(
+        None, DATA, "A known set, fetched once.", str, choices=("mnist", "fashion", "kmnist", "cifar10")
+    )
+    label_pattern: str | None = _path(DATA, "Finds each picture's label in its file's name.", "REGEX")
+    label_column: str | None = _path(DATA, "A table's label, by its name or its number from 1.", "COLUMN")
+    group_by: str | None = _path(
+        DATA, "A column, or a pattern in the path, that names each patient or video.", "WHAT"
+    )
+    exclude: str | None = _path(DATA, "Files and folders to leave out: docs,*_mask.png.", "NAMES")
+    encoding: str | None = _path(DATA, "The code page of lists and of names in a zip, if not UTF-8.", "NAME")
+    class_names: str | None = _path(DATA, "Names for the classes 0, 1, ...: cat,dog or a file.", "NAMES")
+    pixel_max: int | None = _flag(None, DATA, "The stored value that means white, such as 16.", int, least=1)
+    image_size: str | None = _path(DATA, "Resize the images: 64, or height by width as in 48x64.", "SIZE")
+    fit: str | None = _flag(
+        None, DATA, "How to resize an image of other proportions.", str, choices=("stretch", "crop", "pad")
+    )
+
+    preset: str | None = _flag(
+        None, MODEL, "A recipe, whose flags any flag overrides.", str, choices=(*PRESETS,)
+    )
+    model: str | None = _flag(
+        None,
+        MODEL,
+        "lenet (the default), lenet5, mlp, lstm, best, resnet18, convnext_tiny, or a list: conv8x5,pool2",
+        str,
+    )
+    init: str = _flag(
+        "original", MODEL, "Initial weights.", choices=("original", "fan_in", "xavier", "he", "identity")
+    )
+    pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
+    init_from: str | None = _path(
+        MODEL, "Start from a saved network, resnet18 or convnext_tiny; the classes may differ."
+    )
+    freeze: str | None = _path(
+        MODEL, "Leave this layer and all before it as they are; or all, or none.", "LAYER"
+    )
+
+    ridge: bool = _flag(
+        False, SOLVER, "After --freeze=all, solve for the last layer instead of taking steps."
+    )
+    iterations: int = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
+    epochs: float | None = _flag(None, SOLVER, "Passes over the data, instead of steps.", float, least=0)
+    batch_size: int = _flag(64, SOLVER, "Images in a step.", least=1)
+    random_seed: int = _flag(-1, SOLVER, "Negative: choose one, and say which.")
+    shuffle: bool = _flag(False, SOLVER, "Take the images in a new order each epoch.")
+    augment: bool = _flag(False, AUGMENTING, "Distort each training image, affinely and elastically.")
+    augment_strength: float = _flag(1.0, AUGMENTING, "Multiplies every distortion.", least=0, below=10)
+    flip: bool = _flag(False, AUGMENTING, "Mirror each training image, in every other epoch.")
+    shift: int = _flag(0, AUGMENTING, "Move each by up to this many pixels.", least=0)
+    cutout: int = _flag(0, AUGMENTING, "Hide a square of this side in each.", least=0)
+    jitter: float = _flag(
+        0.0, AUGMENTING, "Change brightness and contrast by up to this share.", least=0, below=1
+    )
+    balance: bool = _flag(False, SOLVER, "Draw every class equally often, shuffled.")
+    validation: float = _flag(
+        0, SOLVER, "Hold out about this many training images, or a share: 0.1.", float, least=0
+    )
+    keep_best: bool = _flag(False, SOLVER, "End with the weights that had the lowest validation error.")
+    patience: int = _flag(
+        0, SOLVER, "Stop after this many validations with no lower error, and keep the best.", least=0
+    )
+    learning_rate: float = _flag(0.01, OPTIMIZER, "The base learning rate.", least=0)
+    lr_policy: str = _flag(
+        "inv", OPTIMIZER, "How the rate falls.", choices=("inv", "constant", "step", "cosine", "linear")
+    )
+    lr_gamma: float = _flag(0.0001, OPTIMIZER, "inv: rate * (1 + gamma * step) ^ -power.", least=0)
+    lr_power: float = _flag(0.75, OPTIMIZER, "inv: the power.")
+    lr_stages: int = _flag(3, OPTIMIZER, "step: the number of equal stages in the run.", least=1)
+    lr_factor: float = _flag(0.1, OPTIMIZER, "step: multiplies the rate after each stage.", least=0)
+    warmup: float = _flag(0.0, OPTIMIZER, "The share of the run in which the rate rises.", least=0, below=1)
+    optimizer: Literal["sgd", "adam", "adamw"] = _flag(
+        "sgd", OPTIMIZER, "The update rule.", choices=("sgd", "adam", "adamw")
+    )
+    momentum: float = _flag(0.0, OPTIMIZER, "sgd: momentum.", least=0, below=1)
+    nesterov: bool = _flag(False, OPTIMIZER, "sgd: Nesterov's form of momentum.")
+    beta1: float = _flag(0.9, OPTIMIZER, "adam, adamw: decay of the mean gradient.", least=0, below=1)
+    beta2: float = _flag(0.999, OPTIMIZER, "adam, adamw: decay of its mean square.", least=0, below=1)
+    weight_decay: float = _flag(0.0, OPTIMIZER, "An L2 penalty; with adamw, decoupled decay.", least=0)
+    decay_all: bool = _flag(True, OPTIMIZER, "Decay biases and batch norm's scales too.")
+    bias_lr_mult: float = _flag(1.0, OPTIMIZER, "Multiplies the rate of biases.", least=0)
+    clip_norm: float = _flag(0.0, OPTIMIZER, "The longest gradient allowed; 0 is no limit.", least=0)
+    ema: float = _flag(
+        0.0, SOLVER, "End with the weights' moving average, of this decay: 0.99.", least=0, below=1
+    )
+    loss: Literal["cross_entropy", "mse"] = _flag(
+        "cross_entropy", SOLVER, "What is minimised.", choices=("cross_entropy", "mse")
+    )
+    label_smoothing: float = _flag(0.0, SOLVER, "The target's share for all classes.", least=0, below=1)
+    precision: Literal["float32", "mixed"] = _flag(
+        "float32",
+        SOLVER,
+        "mixed takes wide layers' products in 16 bits. It is stored.",
+        choices=("float32", "mixed"),
+    )
+
+    classify: int = _flag(-1, OUTPUT, "Test images to classify; negative is all.")
+    tta: bool = _flag(False, OUTPUT, "Average over shifted and, after --flip, mirrored views. It is stored.")
+    save_data: bool = _flag(False, OUTPUT, "Save the weights to --weights_dir.")
+    weights_dir: str = _flag(".", OUTPUT, "The folder of the .bin files.", metavar="DIR")
+    checkpoint: str | None = _path(OUTPUT, "Keep the whole state of the run here.", "FILE")
+    checkpoint_every: int = _flag(1000, OUTPUT, "Steps between checkpoints.", least=1)
+    resume: str | None = _path(OUTPUT, "Continue from a checkpoint, and keep writing to it.", "FILE")
+    validate_every: int | None = _flag(None, OUTPUT, "Steps between validations; one epoch.", int, least=1)
+    log: str | None = _path(OUTPUT, "Write each step's losses, errors and rate as CSV.", "FILE")
+
+    backend: str = _flag("auto", DEVICE, "What computes.", choices=("auto", "cuda", "cpu", "reference"))
+    gpu: int | None = _flag(None, DEVICE, "The GPU to use. Giving it rules out the CPU.", int)
+    threads: int | None = _flag(None, DEVICE, "CPU threads; all usable cores.", int, least=1, most=1024)
+    sync_every: int = _flag(1, DEVICE, "MPI: average the weights after this many lone steps.", least=1)
+    split_dense: bool = _flag(False, DEVICE, "MPI: split large dense layers across the ranks, to send less.")
+
+    @property
+    def trains(self) -> bool:
+        return (self.iterations if self.epochs is None else self.epochs) > 0
+
+    @property
+    def changes_images(self) -> bool:
+        return any((self.augment, self.flip, self.shift, self.cutout, self.jitter))
+
+    @property
+    def freezes(self) -> bool:
+        return self.freeze not in (None, "none")
+
+    @property
+    def has_fixed_features(self) -> bool:
+        """Whether frozen layers make the same of an image in every epoch."""
+        return self.freezes and not self.changes_images
+
+
+FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Config)}
+# The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
+RECIPE = tuple(
+    name for name, each in FLAGS.items() if each.group not in (DATA, OUTPUT, DEVICE) and name != "preset"
+)
+# With any of these, a run is no longer the plain one.
+CHOICES = frozenset(RECIPE) - {"random_seed", "precision"}
+# Giving one of these takes the choice of a recipe into one's own hands. Any recipe can follow the others.
+OWN_RECIPE = CHOICES - {"ridge", "balance", "validation", "keep_best", "patience"}
+# Those that ask for steps, where a preset would solve for the last layer.
+STEPPING = {name for name in CHOICES if FLAGS[name].group != MODEL} - {"ridge", "balance", "validation"}
+DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
+SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # where the data is
+READING = DATA_FLAGS[len(SOURCES) :]  # how it is read
+INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
+# Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
+REMEMBERED = (*DATA_FLAGS, "classify", "tta", *INTERVALS)
+LENGTHS = ("iterations", "epochs")
+SIZING = ("image_size", "fit")
+STARTING = ("model", "init", "pretrained", "init_from")  # they decide the first weights
+HARDWARE = ("backend", "gpu", "threads")
+
+
+def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given flags, each of its own type and in its range. None means that a flag was not given."""
+    for name in given:
+        if name not in FLAGS:
+            guess = likeliest(name, FLAGS)
+            raise LenetError(f"unknown option {name!r}; " + (f"try {guess}" if guess else where_listed()))
+    return {name: FLAGS[name].checked(name, value) for name, value in given.items() if value is not None}
+
+
+def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked flags on top of their preset's."""
+    if "iterations" in given and "epochs" in given:
+        raise LenetError(
+            f"{flag('iterations')} and {flag('epochs')} both give the length of the run; leave one out"
+        )
+    preset = dict(PRESETS.get(given.get("preset", ""), {}))
+    if "iterations" in given or "epochs" in given:
+        preset = {name: value for name, value in preset.items() if name not in LENGTHS}
+    if "init_from" in given:  # which brings its own
+        preset.pop("model", None)
+    if asking_for_steps(given, preset):
+        preset.pop("ridge", None)
+    return preset | dict(given)
+
+
+def asking_for_steps(given: Mapping[str, Any], preset: Mapping[str, Any]) -> str | None:
+    """The first flag that rules out solving for the last layer."""
+    if given.get("freeze", preset.get("freeze")) != "all":
+        return "freeze"
+    return next((name for name in given if name in STEPPING and given[name] is not False), None)
+
+
+def idle_flags(config: Config, given: Mapping[str, Any], validates: bool) -> list[str]:
+    """A remark for each given flag that the other flags leave with nothing to do."""
+    needs = {
+        ("lr_gamma", "lr_power"): (f"{flag('lr_policy', 'inv')}", config.lr_policy == "inv"),
+        ("lr_stages", "lr_factor"): (f"{flag('lr_policy', 'step')}", config.lr_policy == "step"),
+        ("momentum",): (f"{flag('optimizer', 'sgd')}", config.optimizer == "sgd"),
+        ("nesterov",): (
+            f"{flag('optimizer', 'sgd')} and {flag('momentum')}",
+            config.optimizer == "sgd" and config.momentum,
+        ),
+        ("beta1", "beta2"): (f"{flag('optimizer', 'adam')} or adamw", config.optimizer != "sgd"),
+        ("augment_strength",): (f"{flag('augment')}", config.augment),
+        ("validate_every",): (f"{flag('validation')}", validates),
+        ("log", "validate_every", "checkpoint_every"): (flag("ridge", False), not config.ridge),
+        ("checkpoint_every",): (f"{flag('checkpoint')}", config.checkpoint),
+    }
+    return [
+        f"{flag(name)} has no effect without {requirement}"
+        for names, (requirement, met) in needs.items()
+        for name in names
+        if given.get(name) and not met
+    ]

@@ -1,0 +1,130 @@
+"""Files, whether on disk or inside another, and their bytes. Gzip is told by content."""
+
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, TypeAlias, cast
+
+from zlib_ng import gzip_ng, zlib_ng
+
+from lenet_cli.data.names import natural
+from lenet_cli.system.errors import Exit, LenetError
+
+Parts: TypeAlias = tuple[str, ...]  # a path below the folder or archive that was named
+Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
+
+HEAD_BYTES = 512  # enough to tell a format by
+GZIP = b"\x1f\x8b"
+GZIP_DAMAGE: tuple[Any, ...] = zlib.error, zlib_ng.error, gzip_ng.BadGzipFile
+
+
+class File:
+    container: Path | None = None  # the file that it lies in
+    position = 0  # in that file, which may be slow to read in any other order
+
+    def __init__(self, path: Path, parts: Parts = ()) -> None:
+        self.path, self.name, self.parts = path, path.name, parts or (path.name,)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, without the dot, and passing over `.gz`."""
+        _, dot, suffix = self.name.lower().removesuffix(".gz").rpartition(".")
+        return suffix if dot else ""
+
+    @cached_property
+    def size(self) -> int:
+        with naming_failures(self):
+            return self.path.stat().st_size
+
+    @cached_property
+    def head(self) -> bytes:
+        with naming_failures(self), self.open() as stream:
+            return stream.read(HEAD_BYTES)
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        if not self.path.is_file() and self.path.exists():  # a pipe may never end, and cannot be read twice
+            raise LenetError(f"{self} is not a regular file; name a file on disk")
+        return self.path.open("rb")
+
+
+class Member(File):
+    """Its path continues that of its container."""
+
+    def __init__(self, container: Path, parts: Parts, size: int, opener: Opener, position: int = 0) -> None:
+        super().__init__(container.joinpath(*parts), parts)
+        self.container, self.size, self.opener, self.position = container, size, opener, position
+
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        return self.opener()
+
+
+def list_folder(folder: Path, parts: Parts = ()) -> Iterator[File]:
+    """The visible files at any depth, in natural order."""
+    for entry in entries(folder):
+        path, below = folder / entry.name, (*parts, entry.name)
+        if not (path.is_dir() if entry.is_symlink() else entry.is_dir()):
+            yield File(path, below)
+        elif not entry.is_symlink() or not any(
+            above.resolve().is_relative_to(path.resolve()) for above in path.parents[: len(below)]
+        ):
+            yield from list_folder(path, below)
+
+
+def entries(folder: Path) -> list[os.DirEntry[str]]:
+    with naming_failures(folder), os.scandir(folder) as listing:
+        return sorted((each for each in listing if not is_hidden(each.name)), key=lambda e: natural(e.name))
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
+
+
+@contextmanager
+def open_data(file: File) -> Iterator[IO[bytes]]:
+    """The file's bytes, unpacked if need be. A failure to read them becomes a message."""
+    with naming_failures(file), file.open() as stream:
+        is_packed = stream.read(2) == GZIP
+        stream.seek(0)
+        try:
+            yield gunzip(stream) if is_packed else stream
+        except EOFError:
+            raise LenetError(
+                f"{file}: the gzip data is truncated; download it again", Exit.TRUNCATED
+            ) from None
+        except GZIP_DAMAGE as error:
+            raise LenetError(f"{file}: the gzip data is damaged ({error}); download it again") from None
+
+
+def gunzip(stream: IO[bytes]) -> IO[bytes]:
+    return cast("IO[bytes]", _Gunzip(stream))
+
+
+class _Gunzip(gzip_ng.GzipNGFile):
+    """zlib-ng loses its place when it seeks backwards, so this starts afresh."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(fileobj=stream, mode="rb")  # type: ignore[no-untyped-call]
+        self._stream = stream
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence == os.SEEK_SET and offset < super().seek(0, os.SEEK_CUR):
+            self._stream.seek(0)
+            _Gunzip.__init__(self, self._stream)
+        return super().seek(offset, whence)
+
+
+@contextmanager
+def naming_failures(source: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise LenetError(f"cannot read {error.filename or source}: {cause}; check the path") from None
+    except MemoryError:
+        raise LenetError(f"{source} does not fit in memory; use a part of it") from None

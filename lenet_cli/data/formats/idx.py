@@ -1,0 +1,110 @@
+"""IDX, the format of MNIST: two zero bytes, an element type, a rank, big-endian sizes, then the values."""
+
+import logging
+import math
+import os
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from zlib_ng import zlib_ng
+
+from lenet_cli.data.downloads import BUNDLED_MNIST, FILES
+from lenet_cli.data.files import File, naming_failures, open_data
+from lenet_cli.data.limits import MAX_BYTES, MAX_IMAGES, read_values
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.atomic import require_writable, write_file
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.paths import cache_folder
+
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_RANKS = range(1, 5)
+_QMNIST_COLUMNS = 8
+_BUNDLED_BYTES = 47_100_000  # a little more than it holds, so that the reader reaches and checks its end
+
+log = logging.getLogger(__name__)
+
+
+def read_idx(file: File) -> Array:
+    little_endian = LenetError(f"{file}: its header is little-endian; IDX is big-endian, so pack it with '>'")
+    with open_data(file) as stream:
+        magic = stream.read(4)
+        if is_magic(magic[::-1]):
+            raise little_endian
+        if len(magic) == 4 and not is_magic(magic):
+            raise LenetError(
+                f"{file} is not IDX or another known format (it starts with the bytes {magic.hex(' ')}); "
+                "check that it is the right file"
+            )
+        if len(magic) < 4 or len(sizes := stream.read(4 * magic[3])) < 4 * magic[3]:
+            raise LenetError(f"{file} is truncated inside its header; download or save it again")
+        shape, swapped = (struct.unpack(f"{order}{magic[3]}I", sizes) for order in "><")
+        if not _is_plausible(shape) and _is_plausible(swapped) and swapped[0] <= 100 * file.size:
+            raise little_endian
+        return read_values(stream, file, shape, np.dtype(_TYPES[magic[2]]))
+
+
+def read_idx_images(file: File) -> Array:
+    if (images := _bundled_images(file)) is not None:
+        return images
+    images = read_idx(file)
+    if images.ndim == 1 or _is_qmnist_labels(images):
+        raise LenetError(f"{file} holds labels, not images; are the images and labels swapped?")
+    if images.dtype != np.uint8:
+        log.info("%s: the pixels are stored as %s", file, images.dtype.name)
+    if images.ndim == 4:
+        log.info("%s: four dimensions, so the images have colour channels", file)
+    return images
+
+
+def read_idx_labels(file: File) -> Array:
+    labels = read_idx(file)
+    if labels.ndim > 2:
+        raise LenetError(f"{file} holds images, not labels; are the images and labels swapped?")
+    if _is_qmnist_labels(labels):
+        log.info("%s: took the class from the first of QMNIST's eight columns", file)
+        return labels[:, 0]
+    return labels
+
+
+def is_magic(magic: bytes) -> bool:
+    return len(magic) == 4 and magic[:2] == b"\0\0" and magic[2] in _TYPES and magic[3] in _RANKS
+
+
+def _is_plausible(shape: tuple[int, ...]) -> bool:
+    return shape[0] <= MAX_IMAGES and math.prod(shape) <= MAX_BYTES
+
+
+def _is_qmnist_labels(values: Array) -> bool:
+    # Eight classes as one-hot rows have the same shape, but nothing above 1.
+    return values.shape[1:] == (_QMNIST_COLUMNS,) and values.dtype.kind == "i" and bool(values.max() > 1)
+
+
+def _bundled_images(file: File) -> Array | None:
+    """From an unpacked copy, since unpacking them is a tenth of the shortest run. None for any other file."""
+    if (path := file.path) != BUNDLED_MNIST / FILES[0]:
+        return None
+    with naming_failures(path), path.open("rb") as packed:
+        packed.seek(-8, os.SEEK_END)
+        checksum = int.from_bytes(packed.read(4), "little")  # gzip ends with its content's CRC and size
+    try:
+        copy = cache_folder() / "mnist" / path.stem
+        if (images := _mapped(copy, checksum)) is not None:
+            return images
+        require_writable(copy)
+        with open_data(file) as stream:
+            write_file(copy, stream.read(_BUNDLED_BYTES))
+    except LenetError as error:  # if the original is damaged, its reader says so next
+        log.info("MNIST is unpacked on every run, because no copy can be kept: %s", error)
+        return None
+    return _mapped(copy, checksum)
+
+
+def _mapped(copy: Path, checksum: int) -> Array | None:
+    """None if it is absent or damaged. Changes to the array never reach the file."""
+    with suppress(OSError, ValueError):
+        content = np.asarray(np.memmap(copy, mode="c"))
+        if zlib_ng.crc32(content) == checksum:
+            return content[16:].reshape(content[4:16].view(">u4"))
+    return None

@@ -1,0 +1,127 @@
+"""From the data flags to images that are ready for a network. Every command that needs labels comes here.
+
+flags -> layout -> read -> divide -> prepare
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.data.dataset import Data, Dataset, describe
+from lenet_cli.data.discovery.finding import find_layout
+from lenet_cli.data.discovery.usual import has_mnist
+from lenet_cli.data.formats.stored import Stored
+from lenet_cli.data.handwriting import prepared
+from lenet_cli.data.names import Split, is_number, listed
+from lenet_cli.data.reading import read_data
+from lenet_cli.data.samples import Layout
+from lenet_cli.data.sources import Needs, Sources, as_test_data, origin_of
+from lenet_cli.data.splits.holdout import Division
+from lenet_cli.data.splits.past import Past
+from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
+from lenet_cli.model.seen import Seen, among
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
+
+
+class Loaded(NamedTuple):
+    layout: Layout
+    data: Data
+    metadata: ModelMetadata  # but for the classes, which are the network's until `fitting` has matched them
+    pool: NDArray[np.intp]
+    seen: Seen
+    folds: Array
+
+
+def load_data(
+    sources: Sources,
+    needs: Needs,
+    metadata: ModelMetadata | None,
+    divide: Callable[[Data], Division],
+    *,
+    measures: bool = False,
+    raw: bool = False,
+    arrays: Mapping[Split, Stored] | None = None,
+    layout: Layout | None = None,
+    read: tuple[Data, ModelMetadata] | None = None,
+) -> Loaded:
+    """`metadata` is the network's, if there is one. With `measures`, the training images may change it.
+
+    `layout` and `read` are the steps that the caller has taken already.
+    """
+    layout = layout or find_layout(sources, needs, metadata)
+    data, metadata = read or read_data(layout, arrays or {}, sources, needs, metadata, measures)
+    metadata = replace(metadata, preparation="resize") if raw else metadata
+    (training, validation, test), pool, seen, folds = divide(data)
+    validation = validation and prepared(validation, metadata)
+    with as_test_data():
+        test = test and prepared(test, metadata)
+    return Loaded(layout, Data(training, validation, test), metadata, pool, seen, folds)
+
+
+def own_sources(
+    sources: Sources, network: Weights | None, needs: Needs, as_original: bool = False
+) -> Sources:
+    """With no data flags a network gets its own data, unless it is to take the working folder's."""
+    if not network or not (needs.training or needs.test):
+        return sources
+    if sources.name_data:  # its groups hold for any test set, and for its own training set
+        grouped = replace(sources, group_by=sources.group_by or network.metadata.data.get("group_by"))
+        return grouped if not needs.training or origin_of(grouped) == network.metadata.data else sources
+    metadata, trained, is_here = network.metadata, network.seen.trained, has_mnist(Path())
+    takes_its_size = metadata.shape == MNIST_SHAPE or metadata.fit is not None
+    has_numbers = all(map(is_number, (metadata.class_names or ())[:10]))
+    is_anyones = metadata.data == {"dataset": "mnist"} or not (metadata.data or len(trained))
+    if is_here and has_numbers and (as_original or is_anyones):
+        return sources
+    stored: Any = {name: value for name, value in metadata.data.items() if not getattr(sources, name)}
+    own = replace(sources, **stored)
+    gone = [path for path in own.paths if path.is_absolute() and not path.exists()]
+    if own.name_data and not gone:
+        return own
+    may_be_here = is_here or (takes_its_size and not gone)
+    if len(trained) and may_be_here and _has_trained_on(sources, metadata, network.seen):
+        return sources
+    classes = f" of {listed(list(network.labels), 3)}" if metadata.class_names else ""
+    raise LenetError(
+        f"the network is for {describe(metadata.shape)} images{classes}, and "
+        + (f"its data is no longer at {gone[0]}" if gone else "it has no record of where they are")
+        + f"; name them with {flag('data_dir')}, {flag('dataset')} or "
+        + flag("train_images" if needs.training else "test_images"),
+        Exit.BAD_INPUT if needs.training else Exit.BAD_TEST_DATA,
+    )
+
+
+def past_of(network: Weights | None, seen: Seen, sources: Sources, data: Data) -> Past:
+    if not network:
+        return Past(seen)
+    metadata, own = network.metadata, Sources(**cast("Any", network.metadata.data))
+    regrouped = replace(own, group_by=sources.group_by or own.group_by)
+
+    def recall() -> Dataset | None:
+        return _training_set(regrouped, metadata) or (
+            None if regrouped == own else _training_set(own, metadata)
+        )
+
+    return Past(seen, network.labels, data, recall if own.name_data else None, regrouped == own)
+
+
+def _has_trained_on(sources: Sources, metadata: ModelMetadata, seen: Seen) -> bool:
+    training = _training_set(sources, metadata)
+    return training is not None and bool(among(seen.trained, np.sort(training.fingerprints)).mean() > 0.5)
+
+
+def _training_set(sources: Sources, metadata: ModelMetadata) -> Dataset | None:
+    needs = Needs(training=True, test=False, streams=True)
+    with suppress(LenetError):
+        return read_data(find_layout(sources, needs, metadata), {}, sources, needs, metadata, False)[
+            0
+        ].training
+    return None

@@ -1,0 +1,112 @@
+"""The data flags."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lenet_cli.data.discovery.usual import has_mnist
+from lenet_cli.data.files import File
+from lenet_cli.model.metadata import Fit, ModelMetadata
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
+from lenet_cli.system.paths import user_path
+
+_PATHS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
+_READING = "label_pattern", "label_column", "group_by", "exclude", "encoding", "class_names"
+ORIGIN = *_PATHS, "dataset", *_READING  # the flags that a record keeps as they are
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The data flags. None means that a flag was not given."""
+
+    train_images: str | None = None
+    train_labels: str | None = None
+    test_images: str | None = None
+    test_labels: str | None = None
+    data_dir: str | None = None
+    dataset: str | None = None
+    label_pattern: str | None = None
+    label_column: str | None = None
+    group_by: str | None = None
+    exclude: str | None = None
+    encoding: str | None = None
+    class_names: str | None = None
+    pixel_max: int | None = None
+    image_size: str | None = None
+    fit: Fit | None = None
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(user_path(name) for each in (*_PATHS, "class_names") if (name := getattr(self, each)))
+
+    @property
+    def name_data(self) -> bool:
+        return any(getattr(self, name) for name in (*_PATHS, "dataset"))
+
+
+class Needs(NamedTuple):
+    """Only what is needed has to exist."""
+
+    training: bool
+    test: bool
+    keeps_detail: bool = False  # whether pictures of no common size may keep more than lenet.cu's 28x28
+    streams: bool = False  # whether the job takes a few images at a time, so that many may wait on disk
+
+
+def requested_metadata(sources: Sources, known: ModelMetadata | None) -> ModelMetadata:
+    """A network keeps its size and fit: with other pixels, it could not recognise what it has trained on."""
+    height, _, width = (sources.image_size or "").partition("x")
+    size = (int(height), int(width or height)) if height else None
+    metadata = known or ModelMetadata((0, *(size or (0, 0))))
+    if size and size != metadata.shape[1:]:
+        raise _contradiction("image_size", sources.image_size, "{}x{}".format(*metadata.shape[1:]))
+    if known and sources.fit and sources.fit != (known.fit or "stretch"):
+        raise _contradiction("fit", sources.fit, known.fit or "stretch")
+    metadata = replace(metadata, fit=metadata.fit or sources.fit or ("stretch" if size else None))
+    if white := sources.pixel_max:
+        levels = (0, white) if white > 255 or metadata.levels else None
+        metadata = replace(metadata, levels=levels, pixel_max=white)
+    return metadata
+
+
+def _contradiction(name: str, given: object, own: str) -> LenetError:
+    return LenetError(
+        f"{flag(name, given)} contradicts the saved network, whose images are resized as by "
+        f"{flag(name, own)}; give that, or train a new network"
+    )
+
+
+def origin_of(sources: Sources) -> dict[str, str]:
+    return {name: value for name, value in vars(pinned(sources)).items() if value and name in ORIGIN}
+
+
+def pinned(sources: Sources) -> Sources:
+    """Flags that name the same files from any working folder."""
+    if names := class_list_file(sources.class_names):
+        sources = replace(sources, class_names=str(names.path.absolute()))
+    if not sources.name_data and not has_mnist(Path()):
+        return replace(sources, dataset="mnist")
+    paths = {each: user_path(name) for each in _PATHS if (name := getattr(sources, each))}
+    # A path that is not here was found in --data_dir, or under a name of its kind.
+    absolute: dict[str, Any] = {
+        name: str(path.absolute()) for name, path in paths.items() if path.exists() or not sources.data_dir
+    }
+    if not (sources.data_dir or sources.dataset) and has_mnist(Path()):
+        absolute["data_dir"] = str(Path.cwd())
+    return replace(sources, **absolute)
+
+
+@contextmanager
+def as_test_data(applies: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except LenetError as error:
+        raise LenetError(str(error), Exit.BAD_TEST_DATA if applies else error.exit_code) from None
+
+
+def class_list_file(given: str | None) -> File | None:
+    """None if the flag holds the names itself."""
+    return File(user_path(given)) if given and "," not in given and "\n" not in given else None

@@ -1,0 +1,95 @@
+"""Groups: images that are not independent, such as one patient's, and so must stay on one side of a split."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.files import File
+from lenet_cli.data.limits import are_few
+from lenet_cli.data.names import folded
+from lenet_cli.data.splits.near_duplicates import are_copies, look_alikes
+from lenet_cli.model.seen import among
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
+
+Mask = NDArray[np.bool_]
+
+_HOW_TO_GROUP = (
+    "name a column of the table, or give a regular expression that finds the group in each file's name or "
+    "path, such as 'patient_\\d+'"
+)
+
+log = logging.getLogger(__name__)
+
+
+def group_in_name(pattern: str, file: File) -> str:
+    """What the pattern finds in the file's name, or else in its path."""
+    try:
+        match = re.search(pattern, file.name) or re.search(pattern, "/".join(file.parts))
+    except (re.error, RecursionError, OverflowError) as error:
+        raise LenetError(
+            f"{flag('group_by', pattern)} is neither a column for {file} nor a regular expression ({error}); "
+            f"{_HOW_TO_GROUP}"
+        ) from None
+    return "/".join(filter(None, match.groups() or [match[0]])) if match else ""
+
+
+def with_named_groups(
+    dataset: Dataset, names: Sequence[str], asked: str, is_training: bool, is_remembered: bool
+) -> Dataset:
+    """`names` go by `dataset.places`. One of the few images that have none is a group of its own."""
+    own, problem = [names[place] if names else "" for place in dataset.places], ""
+    if not are_few(lacking := own.count(""), len(own)):
+        is_picture = dataset.files and dataset.origins is None
+        example = f", such as {dataset.origin(own.index(''))[0]}" if is_picture else ""
+        problem = f"gives no group to {lacking:,} of the {len(own):,} images of {dataset.source}{example}"
+    elif is_training and len({*own}) == 1:
+        problem = f"puts all the images of {dataset.source} in one group"
+    if problem and is_remembered and not is_training:
+        log.info(f"The network's {flag('group_by', asked)} {problem}, so only look-alikes are told")
+        return dataset
+    if problem:
+        raise LenetError(f"{flag('group_by', asked)} {problem}; {_HOW_TO_GROUP}")
+    keys = {name: hashlib.sha256(ascii(folded(name)).encode()).digest()[:8] for name in {*own}}
+    groups = np.frombuffer(b"".join(map(keys.__getitem__, own)), "<u8")
+    groups = np.where([*map(bool, own)], groups, dataset.fingerprints)
+    return replace(dataset, groups=groups, has_named_groups=True)
+
+
+def grouped(dataset: Dataset) -> Dataset:
+    """With look-alikes for its groups, unless it has some."""
+    if dataset.groups is not None:
+        return dataset
+    folders = np.zeros(len(dataset), np.intp)
+    if dataset.files and dataset.origins is None:
+        numbers = dict[tuple[str, ...], int]()
+        folders[:] = [
+            numbers.setdefault(dataset.files[each].parts[:-1], len(numbers)) for each in dataset.places
+        ]
+    leaders = look_alikes(dataset.images, dataset.labels, dataset.places, folders)
+    return replace(dataset, groups=dataset.fingerprints[leaders])
+
+
+def copies_in(asked: Dataset, others: Dataset, chosen: Mask | None = None) -> Mask:
+    """Which images are among the `chosen` others, also resized or saved again, or of one's named group."""
+    chosen = np.ones(len(others), bool) if chosen is None else chosen
+    found = among(asked.fingerprints, np.sort(others.fingerprints[chosen]))
+    if asked.is_published:
+        return found
+    if asked.has_named_groups and others.has_named_groups:
+        found |= among(asked.groups, np.sort(others.groups[chosen]))
+    numbers = dict[str, int]()  # two sets may number their classes differently
+
+    def classes(dataset: Dataset) -> NDArray[np.intp]:
+        names = (folded(dataset.class_name(each)) for each in range(dataset.labels.max() + 1))
+        return np.array([numbers.setdefault(name, len(numbers)) for name in names])[dataset.labels]
+
+    return found | are_copies(
+        asked.images, classes(asked), others.images, np.where(chosen, classes(others), -1)
+    )

@@ -1,0 +1,145 @@
+"""The processes of a run. Without a launcher there is one, and nothing imports MPI."""
+
+import functools
+import logging
+import math
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from lenet_cli.distributed.launcher import ALONE, find_launch
+from lenet_cli.system.arrays import Array
+from lenet_cli.system.cores import usable_cores
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.extras import import_extra, install_command
+
+log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 2.0  # how long a failed rank waits for the others to fail too
+_MAX_CORES = 8192
+
+
+class Ranks:
+    """One process alone."""
+
+    rank, size, local_rank = 0, 1, 0
+    seconds_reducing = 0.0  # in `add_up`, so far
+
+    def __init__(self) -> None:
+        self.cores = usable_cores()
+
+    def add_up(self, vector: Array) -> None:
+        """Sum a contiguous array over the ranks, in place."""
+
+    def trade(self, parts: Sequence[Array], shapes: Sequence[tuple[int, int]]) -> list[Array]:
+        """Send `parts[r]` to rank r, and get from it a matrix of `shapes[r]`."""
+        return list(parts)
+
+    def total(self, *numbers: float) -> Array:
+        vector = np.array(numbers, np.float64)
+        self.add_up(vector)
+        return vector
+
+    def from_first(self, *numbers: float) -> Array:
+        """Rank 0's numbers."""
+        return self.total(*(number if self.rank == 0 else 0 for number in numbers))
+
+    def shares(self, count: int) -> list[slice]:
+        """Each rank's part of `count` things."""
+        return [
+            slice(count * rank // self.size, count * (rank + 1) // self.size) for rank in range(self.size)
+        ]
+
+    def share(self, count: int) -> slice:
+        return self.shares(count)[self.rank]
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        yield
+
+
+class MpiRanks(Ranks):
+    def __init__(self, launched: int) -> None:
+        super().__init__()
+        import_extra("mpi4py", "mpi", f"one job over the launcher's {launched} processes ({ALONE})")
+        try:
+            from mpi4py import MPI
+        except (ImportError, RuntimeError):
+            raise LenetError(
+                f"one job over the launcher's {launched} processes ({ALONE}) needs an MPI library, and "
+                f"mpi4py finds none; load your cluster's, or run: {install_command('mpi')} mpich"
+            ) from None
+        self._mpi: Any = MPI
+        self._world = MPI.COMM_WORLD
+        self.rank, self.size = self._world.rank, self._world.size
+        if self.size != launched:
+            raise LenetError(
+                f"the launcher started {launched} processes, but MPI sees {self.size}; start them with the "
+                f"mpiexec of the MPI library that mpi4py loads (under Slurm, try srun --mpi=pmix or pmi2), "
+                f"or {ALONE}"
+            )
+        self._failures = self._world.Dup()
+        host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
+        self.local_rank = host.rank
+        # A core that k ranks may use counts 1/k for each, whether or not the launcher has bound them.
+        mine = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [0]
+        users = np.bincount(mine, minlength=_MAX_CORES)
+        host.Allreduce(MPI.IN_PLACE, users)
+        self.cores = max(1, int(self.cores * np.mean(1 / users[mine]) + 1e-6))
+
+    def add_up(self, vector: Array) -> None:
+        began = time.perf_counter()
+        self._world.Allreduce(self._mpi.IN_PLACE, vector)
+        self.seconds_reducing += time.perf_counter() - began
+
+    def trade(self, parts: Sequence[Array], shapes: Sequence[tuple[int, int]]) -> list[Array]:
+        sent, counts = np.concatenate(parts, axis=None), [math.prod(shape) for shape in shapes]
+        received = np.empty(sum(counts), sent.dtype)
+        self._world.Alltoallv([sent, [part.size for part in parts]], [received, counts])
+        pieces = np.split(received, np.cumsum(counts[:-1]))
+        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """If every rank fails, each raises as usual. If only some do, the first says why and ends the job."""
+        try:
+            yield
+        except BaseException as error:
+            failed = self._announce_failure()
+            if len(failed) < self.size:
+                if self.rank == min(failed):
+                    log.error(
+                        "rank %d: %s", self.rank, str(error) or type(error).__name__, exc_info=_is_bug(error)
+                    )
+                else:
+                    time.sleep(GRACE_SECONDS)
+                self._world.Abort(getattr(error, "exit_code", Exit.BAD_INPUT))
+            raise
+
+    def _announce_failure(self) -> set[int]:
+        """The ranks that fail within the grace period."""
+        nothing = np.empty(0, np.uint8)
+        others = [rank for rank in range(self.size) if rank != self.rank]
+        for rank in others:
+            self._failures.Isend(nothing, rank).Free()
+        notices = [self._failures.Irecv(nothing, rank) for rank in others]
+        deadline = time.monotonic() + GRACE_SECONDS
+        while not self._mpi.Request.Testall(notices) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return {self.rank, *(rank for rank, notice in zip(others, notices, strict=True) if notice.Test())}
+
+
+def _is_bug(error: BaseException) -> bool:
+    return isinstance(error, Exception) and not isinstance(error, LenetError)
+
+
+@functools.cache
+def join_ranks() -> Ranks:
+    size, _, remark = find_launch()
+    if remark:
+        log.warning("%s", remark)
+    return MpiRanks(size) if size > 1 else Ranks()

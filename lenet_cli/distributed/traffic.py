@@ -1,0 +1,60 @@
+"""What the ranks send each other: the layers that --split_dense splits, and advice for a slow link."""
+
+import logging
+
+import numpy as np
+
+from lenet_cli.backends.split_dense import worth_splitting
+from lenet_cli.config.flags import Config
+from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.model.model import Model, Node
+from lenet_cli.system.flags import flag
+
+log = logging.getLogger(__name__)
+
+JUDGED_SECONDS = 1.0  # of steps, so that a hiccup or the first connections do not decide
+
+
+def layers_to_split(config: Config, model: Model, ranks: Ranks) -> list[Node]:
+    if not config.split_dense:
+        return []
+    if nodes := worth_splitting(model, config.batch_size, ranks.size):
+        log.info("Splitting %s across the %d ranks", ", ".join(node.name for node in nodes), ranks.size)
+    elif ranks.size == 1:
+        log.warning(f"{flag('split_dense')} has no effect without several MPI ranks")
+    else:
+        log.warning(
+            f"{flag('split_dense')} has no effect, because no dense layer is large enough to gain at a "
+            "batch of %d",
+            config.batch_size,
+        )
+    return nodes
+
+
+class TrafficWatch:
+    """Says once that the all-reduce takes most of a run's time."""
+
+    def __init__(self, config: Config, model: Model, ranks: Ranks) -> None:
+        self._options, self._model, self._ranks = config, model, ranks
+        self._watching = ranks.size > 1 and not config.split_dense
+        self._seconds = self._reducing = 0.0
+
+    def add(self, seconds: float, reducing: float) -> None:
+        """`seconds` of steps, as all ranks agree, of which this one spent `reducing` in all-reduces."""
+        self._seconds, self._reducing = self._seconds + seconds, self._reducing + reducing
+        if not self._watching or self._seconds < JUDGED_SECONDS:
+            return
+        ranks = self._ranks
+        # The others also wait there for the slowest rank, so it is the least time that tells of the link.
+        least = ranks.total(*self._reducing * (np.arange(ranks.size) == ranks.rank)).min()
+        if (share := least / self._seconds) > 0.5:
+            self._watching = False
+            log.warning("the all-reduce takes %.0f%% of each step; try %s", 100 * share, self._cures())
+
+    def _cures(self) -> str:
+        config = self._options
+        splits = config.sync_every == 1 and worth_splitting(self._model, config.batch_size, self._ranks.size)
+        return (
+            f"{flag('split_dense', True)}, " * bool(splits) + f"{flag('sync_every', 8 * config.sync_every)}, "
+            f"a larger {flag('batch_size')}, or one process with more {flag('threads')}"
+        )

@@ -1,0 +1,1 @@
+"""Scoring a trained network: its answers, metrics, calibration and outlier detection."""

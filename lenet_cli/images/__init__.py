@@ -1,0 +1,1 @@
+"""Decoding pictures, and preprocessing them into a network's input."""

@@ -1,0 +1,1 @@
+"""Finding the ink, the digits and the rows in a photo of handwriting."""

@@ -1,0 +1,189 @@
+"""The one function that makes a network's input of a picture. docs/export.md has it for other programs."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from lenet_cli.images.decoding import Picture, reduction_of
+from lenet_cli.images.handwriting.frames import find_frame
+from lenet_cli.images.handwriting.ink import dilate, find_ink
+from lenet_cli.images.handwriting.readiness import are_ready, is_like_training
+from lenet_cli.images.handwriting.writing import Writing, find_writing
+from lenet_cli.images.levels import BYTES, are_beyond, beyond, to_bytes
+from lenet_cli.images.resizing import resize
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.metadata import MAX_LEVEL, Background, Levels, ModelMetadata
+from lenet_cli.system.arrays import Array
+
+BLANK = "the image looks blank, so its answer means nothing"
+SEVERAL = "there seem to be several digits, and at this size only one is read; give a larger picture"
+
+_NO_DATA = -9999, -32767, -32768  # as maps mark it
+
+# As in MNIST: the digit's box as a share of the image, and a stroke's width as a share of that box.
+_BOX = 20 / 28
+_STROKE = 0.125
+_MNIST_SIDE = 28
+_FINE = 120  # the side at which strokes are thickened
+
+
+class Digit(NamedTuple):
+    image: NDArray[np.uint8]
+    row: int  # from 1
+    box: tuple[int, ...]  # left, top, right and bottom, in the pixels of the upright picture
+
+
+class Note(NamedTuple):
+    remark: str | None = None  # why an image's answer cannot be trusted
+    digits: tuple[Digit, ...] = ()  # in reading order, if they were looked for
+
+
+class Prepared(NamedTuple):
+    image: NDArray[np.uint8]  # channels, height, width. Of several digits, the main one.
+    note: Note = Note()
+
+
+class Surveyed(NamedTuple):
+    """A picture that is only resized, and what it tells of its set."""
+
+    image: NDArray[np.uint8]
+    was_resized: bool
+    background: Background | None  # if it has transparency
+    is_deep: bool
+    is_beyond: bool  # the record's levels
+    extremes: Levels | None  # of its stored values, where they matter
+
+
+def network_input(picture: Picture, metadata: ModelMetadata) -> Prepared:
+    plain, _ = _plain(picture, metadata)
+    shape, fit = metadata.shape, metadata.fit
+    resized = resize(plain, shape, fit)
+    if metadata.preparation == "resize":
+        if isinstance(picture, np.ndarray) and are_beyond(
+            picture[..., :3][_is_data(picture[..., :3])], metadata.levels
+        ):
+            return Prepared(resized, Note(beyond(metadata.levels)))
+        return Prepared(resized, Note(BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None))
+    # A network with a fit was trained on resized images: squares like MNIST's, as far as anyone can tell.
+    side = max(_MNIST_SIDE, *shape[1:])
+    canvas = (shape[0], side, side) if fit else shape
+    lenient = is_like_training(plain.height, plain.width, metadata)
+    judged = resize(plain, (shape[0], plain.height, plain.width) if lenient else canvas) if fit else resized
+    if are_ready(judged[None], lenient)[0]:
+        return Prepared(resized)
+    return _as_strokes(plain, canvas, metadata, reduction_of(picture))
+
+
+def surveyed(picture: Picture, metadata: ModelMetadata) -> Surveyed:
+    """`metadata` may leave the channels to the picture."""
+    (plain, background), (channels, height, width) = _plain(picture, metadata), metadata.shape
+    image, extremes = resize(plain, (channels or len(plain.getbands()), height, width), metadata.fit), None
+    if isinstance(picture, np.ndarray) or (metadata.pixel_max and not background):
+        values = (
+            picture[..., :3] if isinstance(picture, np.ndarray) else np.asarray(picture.convert(plain.mode))
+        )
+        finite = values[_is_data(values)]
+        extremes = (float(finite.min()), float(finite.max())) if finite.size else None
+    is_deep = isinstance(picture, np.ndarray)
+    is_beyond = is_deep and are_beyond(values[_is_data(values)], metadata.levels)
+    return Surveyed(image, plain.size != (width, height), background, is_deep, is_beyond, extremes)
+
+
+def _is_data(values: Array) -> Array:
+    return (np.abs(values.astype(np.float32)) < MAX_LEVEL) & ~np.isin(values, _NO_DATA)
+
+
+def _plain(picture: Picture, metadata: ModelMetadata) -> tuple[Image.Image, Background | None]:
+    """In mode L or RGB, and what was put behind it."""
+    pixel_max = None if isinstance(picture, np.ndarray) and metadata.levels else metadata.pixel_max
+    plain, background = _opaque(
+        _eight_bits(picture, metadata) if isinstance(picture, np.ndarray) else picture, metadata
+    )
+    return Image.fromarray(
+        to_bytes(np.asarray(plain)[None], BYTES, pixel_max)[0]
+    ) if pixel_max else plain, background
+
+
+def _eight_bits(values: Array, metadata: ModelMetadata) -> Image.Image:
+    if metadata.levels:
+        scaled = to_bytes(values, metadata.levels)
+        scaled[..., 3:] = values[..., 3:] // 256
+    elif values.shape[2] > 1:
+        scaled = (values // 256).astype(np.uint8)
+    else:
+        peak = np.nan_to_num(values).max()
+        scaled = to_bytes(values, (0, 1 if peak <= 1 else 255 if peak <= 255 else max(65535, peak)))
+    return Image.fromarray(scaled if scaled.shape[2] > 1 else scaled[..., 0])
+
+
+def _opaque(picture: Image.Image, metadata: ModelMetadata) -> tuple[Image.Image, Background | None]:
+    mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+    if not picture.has_transparency_data:
+        return picture if picture.mode == mode else picture.convert(mode), None
+    picture = picture if picture.mode == "RGBA" else picture.convert("RGBA")  # converting would copy it
+    alpha, background = picture.getchannel("A"), metadata.background
+    if alpha.getextrema()[0] == 255:
+        return picture.convert(mode), None
+    if not background:  # white, unless all that is drawn is light, and would vanish there
+        drawn = picture.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 32)))
+        background = "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black"
+    page = Image.new(mode, picture.size, background)
+    page.paste(picture, mask=alpha)
+    if (
+        metadata.background
+        and metadata.preparation == "strokes"
+        and page.tobytes() == Image.new(mode, picture.size, background).tobytes()
+    ):
+        return _opaque(picture, replace(metadata, background=None))  # it is drawn in that very colour
+    return page, background
+
+
+def _as_strokes(picture: Image.Image, canvas: Shape, metadata: ModelMetadata, reduction: float) -> Prepared:
+    ink, at_edge, margin = find_ink(picture)
+    are_digits = all(name.isdigit() for name in metadata.class_names or () if name)
+    if not (writing := find_writing(ink * ~find_frame(ink > 0), at_edge, are_digits)):
+        return Prepared(np.zeros(metadata.shape, np.uint8), Note(BLANK))
+    if is_like_training(picture.height, picture.width, metadata) and writing.rows != [[writing.main]]:
+        writing = Writing(writing.main, [[writing.main]], SEVERAL)
+    size, digits = np.array(picture.size[::-1]) * reduction, {}
+    for number, row in enumerate(writing.rows, 1):
+        for mark in row:
+            image = _centre(_fit(mark.cut_from(ink), round(_BOX * min(canvas[1:]))), *canvas[1:])
+            box = np.rint(((mark.box - margin) / (np.array(ink.shape) - 2 * margin)).clip(0, 1) * size)
+            image = resize(Image.fromarray(image), metadata.shape, metadata.fit)
+            digits[mark] = Digit(image, number, tuple(map(int, box[:, ::-1].flat)))
+    return Prepared(digits[writing.main].image, Note(writing.doubt, tuple(digits.values())))
+
+
+def _fit(digit: Array, box: int) -> Array:
+    """The digit with full, even strokes of the usual width, scaled to fit a square."""
+    level = np.percentile(digit[digit > 0], 60)
+    fine = _scale(np.rint((digit / level).clip(max=1) * 255).astype(np.uint8), _FINE)
+    fine = (fine * (255 / max(1, np.percentile(fine[fine > 0], 80)))).clip(max=255).astype(np.uint8)
+    solid = np.pad(fine > 96, 1)
+    outline = np.count_nonzero(np.diff(solid, axis=0)) + np.count_nonzero(np.diff(solid, axis=1))
+    stroke = 2.5 * solid.sum() / outline  # twice area over outline, allowing for the outline's steps
+    if (reach := round((_STROKE * _FINE - stroke) / 2.3)) > 0:
+        fine = dilate(np.pad(fine, reach), reach)
+    small = _scale(fine, box)
+    return np.rint(small * (255 / max(1, small.max()))).astype(np.uint8)
+
+
+def _scale(image: Array, longer_side: int) -> Array:
+    height, width = (max(1, round(side * longer_side / max(image.shape))) for side in image.shape)
+    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.HAMMING))
+
+
+def _centre_of_mass(image: Array) -> Array:
+    return np.array([np.average(np.arange(len(sums)), weights=sums) for sums in (image.sum(1), image.sum(0))])
+
+
+def _centre(digit: Array, height: int, width: int) -> NDArray[np.uint8]:
+    size = np.array([height, width])
+    top, left = np.rint(size / 2 - _centre_of_mass(digit)).clip(0, size - digit.shape).astype(int)
+    image = np.zeros((height, width), np.uint8)
+    image[top : top + digit.shape[0], left : left + digit.shape[1]] = digit
+    return image

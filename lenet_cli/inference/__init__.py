@@ -1,1 +1,0 @@
-"""Using a trained network: scoring images, evaluating, and the self-test."""

@@ -1,0 +1,43 @@
+"""A network's record: all that turns a file into an answer. Training measures it; every use follows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from lenet_cli.model.layers.base import Shape
+
+# How an image is made to look like the training images: as centred light strokes on black, or only resized.
+Preparation: TypeAlias = Literal["strokes", "resize"]
+# How an image of other proportions gets the network's.
+Fit: TypeAlias = Literal["stretch", "crop", "pad"]
+Background: TypeAlias = Literal["white", "black"]
+# Of products: mixed is 16-bit operands and 32-bit sums.
+Precision: TypeAlias = Literal["float32", "mixed"]
+Levels: TypeAlias = tuple[float, float]  # the stored values that mean black and white
+
+MNIST_SHAPE = (1, 28, 28)
+MIN_CLASSES = 10  # outputs for numbered classes: as in the original, so that its files keep their sizes
+MAX_CLASSES = 10_000
+MAX_LEVEL = 1e30  # a value past it stands for no data
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    shape: Shape = MNIST_SHAPE  # while it is being measured, 0 leaves a side or the channels to the images
+    class_names: tuple[str, ...] | None = None  # None: classes go by number. An empty name: by no class.
+    untrained_classes: tuple[int, ...] = ()  # the outputs whose numbers no training image had
+    fit: Fit | None = None  # None: pictures are stretched, and labelled arrays must have the right size
+    levels: Levels | None = None  # of values that are not bytes. None: the usual range of their type.
+    pixel_max: int | None = None  # white, as the user gave it. Below 255, it applies to bytes too.
+    background: Background | None = None  # behind transparency. None: whichever a picture shows up on.
+    preparation: Preparation = "strokes"
+    mirrors: bool = False  # whether training took a mirrored image to be of the same class
+    frozen: bool = False  # whether training left its first layers as they were
+    tta: bool = False  # whether its answers are averaged over views
+    precision: Precision = "float32"  # in which it was tested
+    temperature: float = 1.0  # divides the scores, so that a confidence of 80% is right 80% of the time
+    data: Mapping[str, str] = field(default_factory=dict)  # the flags that name what it was trained on
+
+
+def class_name(names: tuple[str, ...] | None, place: int) -> str:
+    return (names[place] or f"unused {place}") if names and place < len(names) else str(place)

@@ -1,1 +1,0 @@
-"""Decoding and resizing pictures, and finding a digit's ink."""

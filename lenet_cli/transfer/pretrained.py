@@ -1,0 +1,128 @@
+"""Networks that others have trained on ImageNet, as safetensors files with timm's names for the tensors."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lenet_cli.model.layers import BatchNorm
+from lenet_cli.model.layers.batchnorm import EPSILON
+from lenet_cli.model.metadata import MIN_CLASSES, ModelMetadata
+from lenet_cli.model.model import Model
+from lenet_cli.model.seen import Seen
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.fetching import HubFile
+from lenet_cli.system.flags import flag
+
+
+class PretrainedModel(NamedTuple):
+    """Its layers are those of the named model. They average over the image, so they fit any size."""
+
+    file: HubFile
+    modules: tuple[str, ...]  # of each node that has parameters, but the first; the class layer's comes last
+    classes: tuple[int, ...] = (1000, 11821, 21841)  # ImageNet's. With others, we know nothing of its images.
+    side: int = 224
+    means: tuple[float, ...] = (0.485, 0.456, 0.406)
+    deviations: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+def _resnet_modules(*depths: int) -> tuple[str, ...]:
+    names = "conv1", "bn1", "conv2", "bn2", "downsample.0", "downsample.1"
+    blocks = (
+        f"layer{stage + 1}.{block}.{name}"
+        for stage, depth in enumerate(depths)
+        for block in range(depth)
+        for name in names[: 6 if stage and not block else 4]
+    )
+    return "conv1", "bn1", *blocks, "fc"
+
+
+def _convnext_modules(*depths: int) -> tuple[str, ...]:
+    modules, names = ["stem.0", "stem.1"], ("conv_dw", "norm", "mlp.fc1", "mlp.fc2", "gamma")
+    for stage, depth in enumerate(depths):
+        modules += [f"stages.{stage}.downsample.{each}" for each in range(2 if stage else 0)]
+        modules += [f"stages.{stage}.blocks.{block}.{name}" for block in range(depth) for name in names]
+    return *modules, "head.norm", "head.fc"
+
+
+PRETRAINED = {
+    row.file.name: row
+    for row in (
+        PretrainedModel(
+            HubFile(
+                "resnet18",
+                "timm/resnet18.a1_in1k",
+                "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+                "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+                "ResNet-18 as trained on ImageNet by Wightman, Touvron and Jégou (47 MB, Apache-2.0 licence)",
+            ),
+            _resnet_modules(2, 2, 2, 2),
+        ),
+        PretrainedModel(
+            HubFile(
+                "convnext_tiny",
+                "timm/convnext_tiny.fb_in22k",
+                "342f2588bb2ea79d793d0712c9be16ec6ae0149a",
+                "2b40f8d53b566a8c08c0c75f93ff5ac6fa33bd213afb27ee40766af7ffe5943b",
+                "ConvNeXt-T as trained on ImageNet-22k by Liu and others (178 MB, Apache-2.0 licence)",
+            ),
+            _convnext_modules(3, 3, 9, 3),
+            side=192,
+        ),
+    )
+}
+
+
+def metadata_for(name: str, asked: ModelMetadata) -> ModelMetadata:
+    """With the size and the fit that are asked for."""
+    (_, height, width), side = asked.shape, PRETRAINED[name].side
+    return ModelMetadata((3, height or side, width or side), fit=asked.fit, preparation="resize")
+
+
+def load_pretrained(path: Path, asked: ModelMetadata) -> Weights:
+    """ImageNet's class layer is left in the file, and then no class counts as trained."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            present = set(file.keys())
+            if any(file.get_slice(name).get_dtype() == "BF16" for name in present):
+                import ml_dtypes  # noqa: F401 (it gives NumPy that type, and can take a second)
+            for name, row in PRETRAINED.items():
+                if f"{row.modules[0]}.weight" in present:
+                    return _read(file, present, row, metadata_for(name, asked))
+            raise ValueError("its tensors have other names")
+    except (OSError, SafetensorError, ValueError, TypeError, AttributeError) as error:
+        raise LenetError(
+            f"{flag('init_from')}: {path} is neither a checkpoint, an export of ours nor timm's "
+            f"{' or '.join(PRETRAINED)} ({error}); name one of those, or a folder of weights"
+        ) from None
+
+
+def _read(file: Any, present: set[str], row: PretrainedModel, metadata: ModelMetadata) -> Weights:
+    head = f"{row.modules[-1]}.weight"
+    classes = file.get_slice(head).get_shape()[0] if head in present else 0
+    is_general = classes in (0, *row.classes)
+    model = Model.build(row.file.name, metadata.shape, MIN_CLASSES if is_general else classes)
+    metadata = replace(metadata, untrained_classes=tuple(range(MIN_CLASSES * is_general)))
+    vectors = (np.zeros(count, np.float32) for count in (model.parameter_count, model.statistic_count))
+    weights = Weights(model, next(vectors), next(vectors), metadata, Seen(complete=is_general))
+    tensors, nodes = weights.tensors(), [node for node in model.nodes[1:] if node.parameters]
+    for node, module in zip(nodes[:-1] if is_general else nodes, row.modules, strict=False):
+        is_before_batch_norm = any(each.layer == BatchNorm() for each in model.consumers(node.position))
+        for slot in node.parameters + node.statistics:
+            theirs = module if module in present else f"{module}.{slot.tensor.role.name.lower()}"
+            if theirs in present:
+                values, ours = file.get_tensor(theirs), tensors[slot.name]
+                if values.squeeze().shape != ours.squeeze().shape or not np.isfinite(values).all():
+                    raise ValueError(f"its {theirs} has another shape, or values that are not finite")
+                ours[...] = values.reshape(ours.shape)
+            elif not (slot.is_bias and is_before_batch_norm):
+                raise ValueError(f"it has no tensor {theirs}")
+    if more := sorted(name for name in present if not {name, name.rpartition(".")[0]} & {*row.modules}):
+        raise ValueError(f"it has more layers, such as {more[0]}")
+    tensors["normalise1"][:], tensors["normalise1.mean"][:] = 1, row.means
+    tensors["normalise1.variance"][:] = np.square(row.deviations) - EPSILON
+    return weights
