@@ -74,7 +74,7 @@ def profile(plan):
     for name, taken in seconds.items():
         nodes = ops.get(name.split()[0])
         flops = flops_done(nodes, "backward" in name, nodes[0].position > lowest) if nodes else 0
-        at_peak = plan.config.batch_size * flops / peak_rate
+        at_peak = plan.batch_size * flops / peak_rate
         floor += at_peak
         print(
             f"{name:18}{1e3 * taken:7.2f}{taken / total:9.0%}"

@@ -18,8 +18,8 @@ import lenet_cli
 from benchmarks import number_reading, steps
 from lenet_cli.data.splits.near_duplicates import look_alikes
 from lenet_cli.distributed.ranks import Ranks
-from lenet_cli.training.judging import calibration_places
 from lenet_cli.training.setup import set_up
+from lenet_cli.training.testing import calibration_indices
 
 SEEDS = range(1, 4)
 BINS = 10
@@ -129,7 +129,7 @@ def cifar_calibration(_):
     with tempfile.TemporaryDirectory() as saved:
         run, network = trained(Path(folder).absolute(), saved), lenet_cli.Network.load(saved)
     test = set_up({"data_dir": folder, "iterations": 0}, Ranks()).test
-    others = np.delete(np.arange(len(test)), calibration_places(len(test)))
+    others = np.delete(np.arange(len(test)), calibration_indices(len(test)))
     rows = network.probabilities(test.images[others])
     error = calibration_error(rows.max(axis=1), rows.argmax(axis=1) == test.labels[others])
     return f"{run['test_error']:.1%} error with {run['flags']['preset']}; calibration error {error:.1%}"

@@ -32,7 +32,7 @@ def mnist():
 
 
 def plan_for(data=None, **flags):
-    return set_up({"random_seed": 1, **flags}, Ranks(), data or mnist())
+    return set_up({"random_seed": 1, "preset": "original", **flags}, Ranks(), data or mnist())
 
 
 def named_plan(name, **flags):

@@ -4,20 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.version import VERSION
 
 if TYPE_CHECKING:
     from lenet_cli.api.network import Network
-    from lenet_cli.api.training import train
+    from lenet_cli.api.training import Result, train
     from lenet_cli.model.own_layers import check_layer, register_layer
-    from lenet_cli.training.run import Result
 
-__version__ = "0.2.0"
+__version__ = VERSION
 __all__ = ["LenetError", "Network", "Result", "check_layer", "register_layer", "train"]
 
 _HOMES = {
     "train": "api.training",
     "Network": "api.network",
-    "Result": "training.run",
+    "Result": "api.training",
     "check_layer": "model.own_layers",
     "register_layer": "model.own_layers",
 }

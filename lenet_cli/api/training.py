@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -17,10 +17,19 @@ from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.names import Split
 from lenet_cli.distributed.ranks import join_ranks
 from lenet_cli.model.weights import Weights
+from lenet_cli.storage.log_file import Columns
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training import events
 from lenet_cli.training.progress_bar import Bar
-from lenet_cli.training.run import Result, run
+from lenet_cli.training.run import run
+
+
+@dataclass(frozen=True)
+class Result(events.Results):
+    """What `train` returns: the figures of `--json`, with the network and the history of the steps."""
+
+    network: Network
+    history: Columns = field(repr=False, compare=False)
 
 
 class _Figures(NamedTuple):
@@ -115,9 +124,9 @@ def train(
                 caller = _Caller(callback, every, event)
             return bool(caller and isinstance(event, events.Progress) and caller.tell(event))
 
-        return run(
-            flags, listen, arrays, network=weights_of(network) if network else None, report_every=every
-        )
+        weights = weights_of(network) if network else None
+        finished = run(flags, listen, arrays=arrays, network=weights, report_every=every)
+    return Result(**vars(finished.results), network=Network(finished.weights), history=finished.history)
 
 
 def _arrays(pairs: dict[str, Any], flags: dict[str, Any]) -> dict[Split, Stored]:

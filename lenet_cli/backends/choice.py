@@ -31,11 +31,15 @@ def choose_backend(
     precision: Precision = "float32",
     local_rank: int = 0,
     trial: Callable[[Backend], None] = lambda _: None,
+    expects_gpu: bool = False,
 ) -> Backend:
-    """`gpu` is None unless the user asked for one. A GPU is taken only if `trial` raises nothing on it."""
+    """Return the back end. `gpu` is None unless the user asked for one.
+
+    A GPU is taken only if `trial` raises nothing on it. A job that `expects_gpu` says why there is none.
+    """
     require_consistent(name, gpu)
     demanded, backend = name == "cuda" or gpu is not None, None
-    if demanded or (name == "auto" and _suits_the_gpu(model)):
+    if demanded or (name == "auto" and _suits_the_gpu(model, expects_gpu=expects_gpu)):
         backend = _card(gpu, local_rank, trial, demanded)
     if name == "reference":
         backend = Backend(threads=threads)
@@ -64,9 +68,10 @@ def _card(
         return None
 
 
-def _suits_the_gpu(model: Model | None) -> bool:
+def _suits_the_gpu(model: Model | None, *, expects_gpu: bool) -> bool:
     if not (card := find_card(describe_hidden=False)).has_card:
-        log.info("%s, so the CPU is used", card.remark)
+        if expects_gpu:
+            log.info("%s, so the CPU is used", card.remark)
         return False
     from lenet_cli.backends.cuda.ops import PATTERNS
 

@@ -64,7 +64,7 @@ def option(
 
 
 def shared(*names: str) -> Callable[[_Callback], _Callback]:
-    """Options for some of a run's flags. Pass their values through `options.check_flags`."""
+    """Options for some of a run's flags. Pass their values through `check_flags`."""
 
     def decorate(callback: _Callback) -> _Callback:
         for name in reversed(names):

@@ -45,7 +45,8 @@ def command(
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
     from lenet_cli.evaluation.confusion import Confusion
-    from lenet_cli.evaluation.setup import fair_answers, is_at_chance, set_up_evaluation
+    from lenet_cli.evaluation.metrics import is_at_chance
+    from lenet_cli.evaluation.setup import fair_answers, set_up_evaluation
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 

@@ -1,4 +1,4 @@
-"""A run's events as the original's lines on standard output, and as a progress bar on a terminal."""
+"""A run's events as lines on standard output, and as a progress bar on a terminal."""
 
 import logging
 import sys
@@ -8,16 +8,20 @@ from typing import Self
 import click
 
 from lenet_cli.cli.terminal import abandon_output, interval_line, is_quiet, result_line
+from lenet_cli.config.original import is_original_job
+from lenet_cli.data.reading import unread_size
 from lenet_cli.training import events
+from lenet_cli.training.plan import Plan
 from lenet_cli.training.progress_bar import Bar
 
 log = logging.getLogger(__name__)
 
 
 class Report:
-    def __init__(self, as_json: bool, speaks: bool, saves: bool) -> None:
-        """A run that `saves` anything outlives its standard output."""
+    def __init__(self, *, as_json: bool, speaks: bool, saves: bool) -> None:
+        """A run that `saves` anything goes on when its standard output fails."""
         self._as_json, self._speaks, self._saves = as_json, speaks, saves
+        self._is_original_job = False
         self.failure: OSError | None = None  # of standard output, unless its reader has only left
         self._bar = Bar(stays=False) if sys.stderr.isatty() and not is_quiet() else None
 
@@ -27,44 +31,53 @@ class Report:
     def __exit__(self, *_: object) -> None:
         self._close_bar()
 
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Planned(plan) if is_original_job(plan.config):
+                self._is_original_job = True
+                self._say(_opening_of_lenet_cu(plan))
+            case events.Progress(step, validation_error=float(error)):
+                log.info("Step %d: %.2f%% validation error", step, 100 * error)
+            case events.Trained(steps, iteration_ms) if steps or self._is_original_job:
+                self._close_bar()
+                self._say(f"Iteration time: {iteration_ms:f} ms")
+            case events.Saving() if self._is_original_job:
+                self._say("Saving data to file")
+            case events.Tested(results) if self._as_json:
+                self._print(dumps(vars(results)))
+            case events.Tested(results) if results.test_images:
+                self._say(result_line(results.test_errors, results.test_images))
+                log.info("%s", interval_line(results.test_interval))
+        if self._bar:
+            self._bar.show(event)
+
     def _close_bar(self) -> None:
         if self._bar:
             self._bar.close()
 
-    def show(self, event: events.Event) -> None:
-        match event:
-            case events.Reading():
-                self.say("Reading input data")
-            case events.Preparing(training_images, test_images, batch_size, iterations):
-                self.say(f"Done. Training dataset size: {training_images}, Test dataset size: {test_images}")
-                self.say(f"Batch size: {batch_size}, iterations: {iterations}")
-                self.say("Preparing dataset")
-            case events.Training():
-                self.say("Training...")
-            case events.Progress(step, validation_error=float(error)):
-                log.info("Step %d: %.2f%% validation error", step, 100 * error)
-            case events.Trained(iteration_ms):
-                self._close_bar()
-                self.say(f"Iteration time: {iteration_ms:f} ms")
-            case events.Saving():
-                self.say("Saving data to file")
-            case events.Tested(result) if self._as_json:
-                fields = {
-                    name: value for name, value in vars(result).items() if name not in ("network", "history")
-                }
-                self.say(dumps(fields), always=True)
-            case events.Tested(result) if result.test_images:
-                self.say(result_line(result.test_errors, result.test_images))
-                log.info(interval_line(result.test_interval))
-        if self._bar:
-            self._bar.show(event)
+    def _say(self, text: str) -> None:
+        if not self._as_json:
+            self._print(text)
 
-    def say(self, line: str, always: bool = False) -> None:
+    def _print(self, text: str) -> None:
         try:
-            if self._speaks and (always or not self._as_json):
-                click.echo(line)
+            if self._speaks:
+                click.echo(text)
         except OSError as error:
             if not self._saves:
                 raise
             abandon_output()
             self.failure = None if isinstance(error, BrokenPipeError) else error
+
+
+def _opening_of_lenet_cu(plan: Plan) -> str:
+    """Return the lines that lenet.cu prints before its first step. They give both sizes, whatever is used."""
+    training_size = len(plan.training) if plan.training else unread_size(plan.layout.training)
+    test_size = len(plan.test) if plan.test else unread_size(plan.layout.test)
+    return (
+        "Reading input data\n"
+        f"Done. Training dataset size: {training_size}, Test dataset size: {test_size}\n"
+        f"Batch size: {plan.batch_size}, iterations: {plan.iterations}\n"
+        "Preparing dataset\n"
+        "Training..."
+    )

@@ -1,10 +1,11 @@
 """The flags that name a saved network, and its data."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from lenet_cli.cli.command import option
-from lenet_cli.config.flags import DATA_FLAGS, MODEL
+from lenet_cli.config.flags import MODEL
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
 
@@ -25,7 +26,7 @@ def stored_options(callback: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def stored_start(given: dict[str, Any]) -> "StartingPoint":
-    """`given` are checked flags."""
+    """Load the network that checked flags name."""
     from lenet_cli.storage.starting_point import StartingPoint
 
     if "checkpoint" in given and "weights_dir" in given:
@@ -33,10 +34,12 @@ def stored_start(given: dict[str, Any]) -> "StartingPoint":
     path = user_path(given.get("checkpoint") or given.get("weights_dir", "."))
     if "checkpoint" in given and not path.exists():
         raise LenetError(f"--checkpoint: there is no {path}; name a checkpoint or a .safetensors export")
-    return StartingPoint.at(path, given.get("model"))
+    start = StartingPoint.at(path)
+    start.require_model(given.get("model"))
+    return replace(start, layer_list=given.get("model", start.layer_list))
 
 
 def data_flags(given: dict[str, Any]) -> "Sources":
     from lenet_cli.data.sources import Sources
 
-    return Sources(**{name: given[name] for name in DATA_FLAGS if name in given})
+    return Sources.of(given)

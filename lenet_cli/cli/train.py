@@ -1,15 +1,12 @@
 """`lenet-train`, with no command: train, save and test."""
 
-import logging
 from typing import Any
 
 import click
 
 from lenet_cli import __version__
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
-from lenet_cli.config.flags import CHOICES, FLAGS
-
-log = logging.getLogger(__name__)
+from lenet_cli.config.flags import FLAGS
 
 MAIN_FLAGS = (
     *("data_dir", "dataset", "preset", "model", "epochs", "learning_rate"),
@@ -57,7 +54,7 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     saves = any((plot, *(flags[name] for name in ("save_data", "checkpoint", "resume", "log"))))
     with (
         ranks.failing_together(),
-        Report(bool(json), speaks=ranks.rank == 0, saves=saves) as report,
+        Report(as_json=bool(json), speaks=ranks.rank == 0, saves=saves) as report,
     ):
         drawings = {}
         if plot is not None and ranks.rank == 0:
@@ -65,11 +62,6 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
 
             picture = plots.prepare(plot)
             drawings[picture] = lambda history: plots.draw_curves({"": history}, picture)
-        result = run(flags, report.show, other_inputs=flag_files(), plots=drawings, keeps_network=False)
-    if ranks.rank:
-        return
+        run(flags, report.show, other_inputs=flag_files(), plots=drawings, keeps_network=False)
     if report.failure:
         raise report.failure
-    is_plain = all(flags[name] is None for name in (*CHOICES, "resume"))
-    if is_plain and not result.flags["preset"]:
-        log.info("These are the original sample's settings, which learn slowly; try --preset=fast")

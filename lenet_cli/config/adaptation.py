@@ -1,118 +1,105 @@
-"""Fitting to the data what the user has left to the defaults or to a preset."""
+"""Adapting to the training images the settings that the user has left to a preset."""
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenet_cli.config.flags import Config, with_preset
+from lenet_cli.config.flags import Settings, asks_to_train
+from lenet_cli.config.model_fitting import fitted_model
 from lenet_cli.config.presets import PRESETS
-from lenet_cli.data.classes import has_classes_of
+from lenet_cli.data.classes import shares_classes
 from lenet_cli.data.dataset import Dataset, describe
-from lenet_cli.data.loading import Loaded
+from lenet_cli.data.loading import LoadedData
 from lenet_cli.data.order import is_sorted, of_each_class
-from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
-from lenet_cli.model.layers import Conv, Layer, MaxPool
-from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.model import Model
+from lenet_cli.model.layer_list import DEFAULT_MODEL
+from lenet_cli.model.seen import among
+from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
-# A preset's values for these may not hold.
-ADAPTED = "iterations", "epochs", "batch_size", "model", "flip", "ridge", "shift", "cutout"
-_LARGEST_MAP = 16 * 16  # that the dense layers take
+MAX_RIDGE_FEATURES = 4096
 _SAMPLE_VALUES = 1 << 22
-_LOPSIDED = 0.15  # digits give 0.6 or more, and CIFAR-10 about 0
+_ASYMMETRY = 0.15  # digits give 0.6 or more, and CIFAR-10 about 0
 
 
-def adapted(config: Config, given: Mapping[str, Any], loaded: Loaded, start: StartingPoint) -> Config:
-    training, images = loaded.data.training, len(loaded.pool)
-    if start.is_new and training and "model" not in given:
-        config = replace(config, model=fitted_model(config.model, training.shape))
-    if not (training and images):
-        return config
-    if config.ridge:
-        forgets = (loaded.seen.absent or not loaded.seen.complete) and "ridge" not in given
-        if not (forgets and start.weights and has_classes_of(training, start.weights)):
-            return config
-        log.info(
+class _Change(NamedTuple):
+    name: str
+    value: Any
+    remark: str | None = None
+
+
+def adapt_to_data(
+    settings: Settings, flags: Settings, start: StartingPoint, loaded: LoadedData
+) -> dict[str, Any]:
+    """Return the settings that the data calls for, and say why. Those that `flags` give are left alone."""
+    changes = [*_for_the_image_size(settings, start, loaded)]
+    training = loaded.data.training
+    if training and asks_to_train(settings):
+        changes += _for_the_images(settings, training, loaded)
+        if settings["ridge"] and start.weights:
+            changes += _for_ridge(start.weights, training)
+    changes = [change for change in changes if change.name not in flags]
+    for change in changes:
+        if change.remark:
+            log.info("%s", change.remark)
+    return {change.name: change.value for change in changes}
+
+
+def _for_the_image_size(settings: Settings, start: StartingPoint, loaded: LoadedData) -> Iterator[_Change]:
+    shape = loaded.metadata.shape
+    if start.is_new:
+        layer_list = settings["model"] or DEFAULT_MODEL
+        fitted = fitted_model(layer_list, shape)
+        if fitted != layer_list:
+            yield _Change("model", fitted, f"For images of {describe(shape)}, the model becomes {fitted}")
+    side = min(shape[1:])
+    preset_side = int(PRESETS.get(settings["preset"], {}).get("image_size", 0))
+    for name in ("shift", "cutout"):
+        if settings[name] and side < preset_side:
+            yield _Change(name, math.ceil(settings[name] * side / preset_side))
+
+
+def _for_the_images(settings: Settings, training: Dataset, loaded: LoadedData) -> Iterator[_Change]:
+    if not settings["shuffle"] and is_sorted(training.labels):
+        yield _Change("shuffle", True, "The training images are sorted by class, so they are shuffled")
+    if settings["flip"] and (loaded.metadata.preparation == "strokes" or _is_asymmetric(training)):
+        remark = f"The classes look like writing or signs, so they are not mirrored without {flag('flip')}"
+        yield _Change("flip", False, remark)
+
+
+def _for_ridge(network: Weights, training: Dataset) -> Iterator[_Change]:
+    """Turn to gradient descent where ridge regression is too large, or would forget earlier images."""
+    seen = network.seen
+    has_all_images = seen.complete and among(seen.trained, np.sort(training.fingerprints)).all()
+    if math.prod(network.model.nodes[-1].input_shape) > MAX_RIDGE_FEATURES:
+        yield _Change("ridge", False, "The last layer is too wide for ridge regression, so it takes steps")
+    elif shares_classes(training, network) and not has_all_images:
+        remark = (
             f"The last layer knows other images, so it takes steps; {flag('ridge', True)} would forget them"
         )
-        config = replace(config, ridge=False)
-    side, usual = min(training.shape[1:]), int(PRESETS.get(config.preset or "", {}).get("image_size", 0))
-    for name in ("shift", "cutout"):  # a preset's pixels are for its own size
-        if name not in given and side < usual:
-            pixels: Any = {name: math.ceil(getattr(config, name) * side / usual)}
-            config = replace(config, **pixels)
-    if "batch_size" not in given and images < config.batch_size:
-        log.info(f"There are only {images:,} training images, so each batch takes them all")
-        config = replace(config, batch_size=images)
-    is_short = (config.epochs or 0) * (images // config.batch_size) < config.iterations
-    if is_short and "iterations" in with_preset(given):  # a preset with both lengths takes the longer
-        config = replace(config, epochs=None)
-    if not (config.shuffle or config.balance or "shuffle" in given) and is_sorted(training.labels):
-        log.info("The training images are sorted by class, so they are shuffled")
-        config = replace(config, shuffle=True)
-    if (
-        config.flip
-        and "flip" not in given
-        and (loaded.metadata.preparation == "strokes" or _has_sides(training))
-    ):
-        log.info(
-            f"The classes look like writing or signs, so they are not mirrored without {flag('flip', True)}"
-        )
-        config = replace(config, flip=False)
-    return config
+        yield _Change("ridge", False, remark)
 
 
-def fitted_model(layer_list: str | None, shape: Shape) -> str | None:
-    """With padding and fewer pools for small images, or wider pools for large ones."""
-    layers = parse_layers(layer_list or DEFAULT_MODEL)
-    for variant in _variants(layers):
-        with suppress(LenetError):
-            model = Model.build(text := ",".join(map(str, variant)), shape, 2)
-            last = next(node for node in model.nodes if node.output_shape[1:] == (1, 1))
-            if last.input_shape[1] * last.input_shape[2] > _LARGEST_MAP:
-                continue
-            if variant == layers:
-                break
-            log.info(f"For images of {describe(shape)}, the model becomes {text}")
-            return text
-    return layer_list
+def _is_asymmetric(training: Dataset) -> bool:
+    """Tell whether a mirror changes much of what tells the classes' mean images apart.
 
-
-def _variants(layers: tuple[Layer, ...]) -> Iterator[tuple[Layer, ...]]:
-    padded = tuple(
-        replace(each, size=each.size | 1, same=True) if type(each) is Conv else each for each in layers
-    )
-    pools = [place for place, each in enumerate(layers) if isinstance(each, MaxPool)]
-    for base in (layers, padded):
-        yield (wider := base)
-        for place in pools * 2:
-            (pool,) = parse_layers(f"pool{2 * wider[place].size}")  # type: ignore[attr-defined]
-            yield (wider := (*wider[:place], pool, *wider[place + 1 :]))
-    for first in reversed(range(len(pools))):
-        yield tuple(each for place, each in enumerate(padded) if place not in pools[first:])
-
-
-def _has_sides(training: Dataset) -> bool:
-    """Whether much of what tells the classes' mean images apart changes in a mirror.
-
-    Each square is the product of two halves of the sample, in which chance cancels.
+    Each mean is taken over two halves of a sample. In the product of the two, the noise cancels.
     """
-    places = of_each_class(training.labels, max(200, _SAMPLE_VALUES // training.images[0].size))
-    labels, means = training.labels[places], []
-    for own in (places[labels == label] for label in np.flatnonzero(np.bincount(labels) > 1)[:100]):
-        means.append([training.images[half].mean(axis=(0, 1)) for half in (own[::2], own[1::2])])
+    sample = of_each_class(training.labels, max(200, _SAMPLE_VALUES // training.images[0].size))
+    labels = training.labels[sample]
+    means = []
+    for label in np.flatnonzero(np.bincount(labels) > 1)[:100]:
+        indices = sample[labels == label]
+        means.append([training.images[half].mean(axis=(0, 1)) for half in (indices[::2], indices[1::2])])
     if len(means) < 2:
         return False
-    apart = np.array(means) - np.mean(means, axis=0)
-    lopsided, whole = ((each[:, 0] * each[:, 1]).sum() for each in ((apart - apart[..., ::-1]) / 2, apart))
-    return bool(lopsided > _LOPSIDED * whole)
+    differences = np.array(means) - np.mean(means, axis=0)  # classes, halves, height, width
+    asymmetric = (differences - differences[..., ::-1]) / 2
+    asymmetric_energy = (asymmetric[:, 0] * asymmetric[:, 1]).sum()
+    whole_energy = (differences[:, 0] * differences[:, 1]).sum()
+    return bool(asymmetric_energy > _ASYMMETRY * whole_energy)

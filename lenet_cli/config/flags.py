@@ -3,97 +3,22 @@
 This imports nothing heavy, so that `--help` is quick.
 """
 
-import math
-import numbers
-import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from lenet_cli.config.presets import PRESETS
+from lenet_cli.config.validation import Flag
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag, where_listed
 from lenet_cli.system.guessing import likeliest
 
 DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"
 AUGMENTING, OPTIMIZER = "Augmentation", "Optimizer and schedule"
-INT32 = 2**31 - 1
-MAX_IMAGE_SIDE = 512
 
-
-@dataclass(frozen=True)
-class Flag:
-    group: str
-    kind: type
-    help: str
-    least: float = -math.inf
-    most: float = INT32
-    below: float = math.inf
-    choices: tuple[str, ...] = ()
-    metavar: str | None = None
-
-    def checked(self, name: str, value: Any) -> Any:
-        """`value` as this flag's own type."""
-        if isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        elif name == "class_names" and isinstance(value, list | tuple):
-            value = "".join(f"{each}\n" for each in value).rstrip()
-        elif name in ("label_column", "group_by") and isinstance(value, int):
-            value = str(value)
-        elif name == "encoding":
-            _require_encoding(value)
-        elif name == "image_size":
-            return _image_size(value)
-        elif getattr(value, "shape", None) == ():  # a NumPy scalar
-            value = value.item()
-        accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
-        if not isinstance(value, accepted) or (isinstance(value, bool) and self.kind is not bool):
-            raise LenetError(
-                f"{flag(name)}: {value!r} has the wrong type; give a value of type {self.kind.__name__}"
-            )
-        if self.choices and value not in self.choices:
-            raise LenetError(f"{flag(name)}: {value!r} is not known; choose from {', '.join(self.choices)}")
-        if self.kind is str and (not value or "\0" in value):
-            raise LenetError(f"{flag(name)}: {value!r} names nothing; correct it, or leave it out")
-        if self.kind in (int, float):
-            most = self.most if self.kind is int else 1.7e308
-            if not -most - 1 <= value <= most:
-                limit = f"at most {most:,}" if self.kind is int else "a finite number"
-                raise LenetError(f"{flag(name)}: {value} is out of range; give {limit}")
-            if not self.least <= value < self.below:
-                limit = f"at least {self.least}" + (f" and below {self.below}" * (self.below < math.inf))
-                raise LenetError(f"{flag(name)}: {value} is out of range; give {limit}")
-        if name == "validation" and not 0 < value < 1:
-            if value % 1:
-                raise LenetError(
-                    f"{flag('validation')}: {value} will not do; give a whole number, or a share below 1"
-                )
-            return int(value)
-        return self.kind(value)
-
-
-def _require_encoding(name: Any) -> None:
-    try:
-        b"ab".decode(name, "replace")
-    except (LookupError, TypeError, ValueError):
-        raise LenetError(
-            f"{flag('encoding')}: {name!r} is not known; give one such as cp1252 or gbk"
-        ) from None
-
-
-def _image_size(value: Any) -> str:
-    """From a number, a pair or text."""
-    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip().lower()
-    if not re.fullmatch(r"\d{1,9}(x\d{1,9})?", text, re.ASCII):
-        raise LenetError(
-            f"{flag('image_size')}: {value!r} is no size; give a side such as 64, or height by width: 48x64"
-        )
-    if not all(1 <= int(side) <= MAX_IMAGE_SIDE for side in text.split("x")):
-        raise LenetError(
-            f"{flag('image_size')}: {text} is out of range; give sides from 1 to {MAX_IMAGE_SIDE}"
-        )
-    return text
+Settings: TypeAlias = Mapping[str, Any]  # values by the names of their flags
+# The layer that a setting came from. `config/resolve.py` describes them.
+Origin: TypeAlias = Literal["default", "preset", "network", "checkpoint", "implied", "data", "flag"]
 
 
 def _flag(default: Any, group: str, help: str, kind: type | None = None, **limits: Any) -> Any:
@@ -106,6 +31,8 @@ def _path(group: str, help: str, metavar: str = "PATH") -> Any:
 
 @dataclass(frozen=True)
 class Config:
+    """The settings of one run. `resolve_config` makes it, and nothing changes it afterwards."""
+
     train_images: str | None = _path(DATA, "Training images: IDX, CSV, NumPy, a folder or an archive.")
     train_labels: str | None = _path(DATA, "Training labels, if they do not come with the images.")
     test_images: str | None = _path(DATA, "Test images, in the same formats.")
@@ -140,7 +67,10 @@ class Config:
         str,
     )
     init: str = _flag(
-        "original", MODEL, "Initial weights.", choices=("original", "fan_in", "xavier", "he", "identity")
+        "he",
+        MODEL,
+        "Initial weights; on IDX files, lenet gets original.",
+        choices=("original", "fan_in", "xavier", "he", "identity"),
     )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
     init_from: str | None = _path(
@@ -153,7 +83,8 @@ class Config:
     ridge: bool = _flag(
         False, SOLVER, "After --freeze=all, solve for the last layer instead of taking steps."
     )
-    iterations: int = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
+    # A preset may set both lengths. The run then takes the longer.
+    iterations: int | None = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
     epochs: float | None = _flag(None, SOLVER, "Passes over the data, instead of steps.", float, least=0)
     batch_size: int = _flag(64, SOLVER, "Images in a step.", least=1)
     random_seed: int = _flag(-1, SOLVER, "Negative: choose one, and say which.")
@@ -224,98 +155,57 @@ class Config:
     sync_every: int = _flag(1, DEVICE, "MPI: average the weights after this many lone steps.", least=1)
     split_dense: bool = _flag(False, DEVICE, "MPI: split large dense layers across the ranks, to send less.")
 
-    @property
-    def trains(self) -> bool:
-        return (self.iterations if self.epochs is None else self.epochs) > 0
+    origins: Mapping[str, Origin] = field(default_factory=dict, compare=False, repr=False)
+
+    def origin(self, name: str) -> Origin:
+        return self.origins.get(name, "default")
+
+    def values(self) -> dict[str, Any]:
+        """Return every setting by the name of its flag."""
+        return {name: getattr(self, name) for name in FLAGS}
 
     @property
-    def changes_images(self) -> bool:
+    def augments(self) -> bool:
         return any((self.augment, self.flip, self.shift, self.cutout, self.jitter))
 
     @property
     def freezes(self) -> bool:
         return self.freeze not in (None, "none")
 
-    @property
-    def has_fixed_features(self) -> bool:
-        """Whether frozen layers make the same of an image in every epoch."""
-        return self.freezes and not self.changes_images
+
+FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Config) if each.metadata}
 
 
-FLAGS: dict[str, Flag] = {each.name: each.metadata["flag"] for each in fields(Config)}
-# The flags that decide the weights. A checkpoint stores them, and a resumed run cannot change them.
-RECIPE = tuple(
-    name for name, each in FLAGS.items() if each.group not in (DATA, OUTPUT, DEVICE) and name != "preset"
-)
-# With any of these, a run is no longer the plain one.
-CHOICES = frozenset(RECIPE) - {"random_seed", "precision"}
-# Giving one of these takes the choice of a recipe into one's own hands. Any recipe can follow the others.
-OWN_RECIPE = CHOICES - {"ridge", "balance", "validation", "keep_best", "patience"}
-# Those that ask for steps, where a preset would solve for the last layer.
-STEPPING = {name for name in CHOICES if FLAGS[name].group != MODEL} - {"ridge", "balance", "validation"}
-DATA_FLAGS = tuple(name for name, each in FLAGS.items() if each.group == DATA)
+def _in_groups(*groups: str) -> tuple[str, ...]:
+    return tuple(name for name, each in FLAGS.items() if each.group in groups)
+
+
+DATA_FLAGS = _in_groups(DATA)
 SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # where the data is
-READING = DATA_FLAGS[len(SOURCES) :]  # how it is read
-INTERVALS = ("checkpoint_every", "validate_every", "sync_every")
-# Stored beside the recipe, and free to change on resuming. No path that we write to is ever stored.
-REMEMBERED = (*DATA_FLAGS, "classify", "tta", *INTERVALS)
-LENGTHS = ("iterations", "epochs")
-SIZING = ("image_size", "fit")
-STARTING = ("model", "init", "pretrained", "init_from")  # they decide the first weights
-HARDWARE = ("backend", "gpu", "threads")
+# These decide the weights. A checkpoint stores them, and a resumed run cannot change them.
+TRAINING_FLAGS = _in_groups(MODEL, SOLVER, AUGMENTING, OPTIMIZER)
+INTERVALS = "checkpoint_every", "validate_every", "sync_every"
+# A checkpoint never stores a path that a run writes to.
+CHECKPOINT_FLAGS = (*TRAINING_FLAGS, *DATA_FLAGS, "classify", "tta", *INTERVALS)
+LENGTHS = "iterations", "epochs"
+SIZING = "image_size", "fit"
+HARDWARE = "backend", "gpu", "threads"
 
 
-def checked(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The given flags, each of its own type and in its range. None means that a flag was not given."""
+def check_flags(given: Settings) -> dict[str, Any]:
+    """Return the flags that were given, each of its own type and in its range. None means "not given"."""
     for name in given:
         if name not in FLAGS:
             guess = likeliest(name, FLAGS)
             raise LenetError(f"unknown option {name!r}; " + (f"try {guess}" if guess else where_listed()))
-    return {name: FLAGS[name].checked(name, value) for name, value in given.items() if value is not None}
-
-
-def with_preset(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Checked flags on top of their preset's."""
-    if "iterations" in given and "epochs" in given:
+    flags = {name: FLAGS[name].check(name, value) for name, value in given.items() if value is not None}
+    if all(name in flags for name in LENGTHS):
         raise LenetError(
             f"{flag('iterations')} and {flag('epochs')} both give the length of the run; leave one out"
         )
-    preset = dict(PRESETS.get(given.get("preset", ""), {}))
-    if "iterations" in given or "epochs" in given:
-        preset = {name: value for name, value in preset.items() if name not in LENGTHS}
-    if "init_from" in given:  # which brings its own
-        preset.pop("model", None)
-    if asking_for_steps(given, preset):
-        preset.pop("ridge", None)
-    return preset | dict(given)
+    return flags
 
 
-def asking_for_steps(given: Mapping[str, Any], preset: Mapping[str, Any]) -> str | None:
-    """The first flag that rules out solving for the last layer."""
-    if given.get("freeze", preset.get("freeze")) != "all":
-        return "freeze"
-    return next((name for name in given if name in STEPPING and given[name] is not False), None)
-
-
-def idle_flags(config: Config, given: Mapping[str, Any], validates: bool) -> list[str]:
-    """A remark for each given flag that the other flags leave with nothing to do."""
-    needs = {
-        ("lr_gamma", "lr_power"): (f"{flag('lr_policy', 'inv')}", config.lr_policy == "inv"),
-        ("lr_stages", "lr_factor"): (f"{flag('lr_policy', 'step')}", config.lr_policy == "step"),
-        ("momentum",): (f"{flag('optimizer', 'sgd')}", config.optimizer == "sgd"),
-        ("nesterov",): (
-            f"{flag('optimizer', 'sgd')} and {flag('momentum')}",
-            config.optimizer == "sgd" and config.momentum,
-        ),
-        ("beta1", "beta2"): (f"{flag('optimizer', 'adam')} or adamw", config.optimizer != "sgd"),
-        ("augment_strength",): (f"{flag('augment')}", config.augment),
-        ("validate_every",): (f"{flag('validation')}", validates),
-        ("log", "validate_every", "checkpoint_every"): (flag("ridge", False), not config.ridge),
-        ("checkpoint_every",): (f"{flag('checkpoint')}", config.checkpoint),
-    }
-    return [
-        f"{flag(name)} has no effect without {requirement}"
-        for names, (requirement, met) in needs.items()
-        for name in names
-        if given.get(name) and not met
-    ]
+def asks_to_train(settings: Settings) -> bool:
+    """Tell whether a run with these settings trains. Only a length of 0 says that it does not."""
+    return all(settings.get(name) != 0 for name in LENGTHS)

@@ -1,6 +1,6 @@
 """Named sets of flags. docs/training.md says how their values were chosen.
 
-One with both `iterations` and `epochs` runs for whichever is longer.
+A preset that has both `iterations` and `epochs` runs for whichever is longer.
 """
 
 from typing import Any
@@ -22,7 +22,7 @@ _FAST = {
 
 
 def _three_blocks(activation: str, *widths: int) -> str:
-    """Each block halves the image: 32x32 becomes 3x3 after the whitening and the three."""
+    """Return the layer list of a CIFAR network. Its three blocks take 32x32 down to 3x3."""
     blocks = (f"conv{n}x3same,pool2,bn,{activation},conv{n}x3same,bn,{activation}" for n in widths)
     return f"whiten2,{activation},{','.join(blocks)},pool3s2"
 
@@ -110,9 +110,22 @@ _PHOTOS = {
     "lr_policy": "linear",
     "warmup": 0.1,
 }
+_FINETUNE = {
+    "epochs": 3.0,
+    "iterations": 200,
+    "batch_size": 32,
+    "shuffle": True,
+    "optimizer": "adamw",
+    "learning_rate": 1e-3,
+    "weight_decay": 0.05,
+    "lr_policy": "linear",
+    "warmup": 0.1,
+    "label_smoothing": 0.1,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "original": {},
+    # lenet.cu's job. Its other settings are the defaults, and `config/original.py` has its quirks.
+    "original": {"init": "original"},
     "fast": _FAST,
     "sprint": {
         "model": "conv16x4,pool2,bn,relu,conv32x5,pool2,bn,relu,dense96,bn,relu",
@@ -151,6 +164,16 @@ PRESETS: dict[str, dict[str, Any]] = {
     "camera": _FAST | _CAMERA,
     "photos": _PHOTOS,
     "photos_best": _PHOTOS | {"init_from": "convnext_tiny"},
+    "finetune": _FINETUNE,
     "cifar": _CIFAR,
     "cifar_best": _CIFAR | _CIFAR_BEST,
+}
+# These reproduce other programs, whose runs last for a number of steps whatever the batch size.
+LENGTH_IN_STEPS = "original", "caffe"
+
+# What `--optimizer` brings along when it replaces a preset's optimizer.
+OPTIMIZER_SETTINGS: dict[str, dict[str, float]] = {
+    "sgd": {"learning_rate": 0.1, "momentum": 0.9, "weight_decay": 5e-4},
+    "adam": {"learning_rate": 0.003, "momentum": 0.0, "weight_decay": 0.0},
+    "adamw": {"learning_rate": 0.003, "momentum": 0.0, "weight_decay": 0.05},
 }

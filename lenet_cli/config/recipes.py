@@ -1,94 +1,110 @@
-"""Choosing a preset from the data, for a run whose flags say nothing of how to train."""
+"""Choosing a preset for a run that names none, from its starting network or from its data."""
 
-import logging
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from lenet_cli.config.flags import CHOICES, OWN_RECIPE
-from lenet_cli.data.dataset import Data, describe
+from lenet_cli.config.flags import SIZING, Settings
+from lenet_cli.config.original import ORIGINAL
+from lenet_cli.config.presets import PRESETS
+from lenet_cli.data.dataset import Dataset, describe
 from lenet_cli.data.files import File
 from lenet_cli.data.formats.detection import format_of
-from lenet_cli.data.formats.stored import Stored
-from lenet_cli.data.names import Split
-from lenet_cli.data.reading import read_data
-from lenet_cli.data.samples import Layout
-from lenet_cli.data.sources import Needs, Sources, requested_metadata
-from lenet_cli.model.metadata import ModelMetadata
-from lenet_cli.system.flags import flag
+from lenet_cli.data.loading import LoadedData
+from lenet_cli.data.samples import Part
+from lenet_cli.data.sources import parse_size
+from lenet_cli.storage.starting_point import StartingPoint
 
-log = logging.getLogger(__name__)
-
-_SMALL = 64 * 64  # pixels. Larger images are photos.
-_MANY = 10_000  # images
-_ORIGINAL_FLAGS = {
-    "iterations",
-    "batch_size",
-    "learning_rate",
-    "lr_gamma",
-    "lr_power",
-    "pretrained",
-}
+_PHOTO_PIXELS = 64 * 64  # larger images are photos
+_MANY_IMAGES = 10_000
 
 
-def is_original_job(given: Mapping[str, Any], layout: Layout) -> bool:
-    """Whether lenet.cu could run it, so that its results must stay as they are."""
-    if "preset" in given:
-        return bool(given["preset"] == "original")
-    return _is_idx(layout) and given.keys() & CHOICES <= _ORIGINAL_FLAGS
+class Recipe(NamedTuple):
+    """The flags that select a run's preset. A run that only tests, or that resumes, needs none."""
+
+    flags: Settings
+    reason: str | None = None  # why they were chosen; None if the user named the preset
+
+    @property
+    def pretrained(self) -> str | None:
+        """Return the name of the pretrained network that it starts from, if any."""
+        return self.flags.get("init_from") or PRESETS.get(self.flags.get("preset", ""), {}).get("init_from")
+
+    def settings(self, start: StartingPoint) -> dict[str, Any]:
+        """Return the preset's settings, less those that only the starting network may decide."""
+        settings = {**PRESETS.get(self.flags.get("preset", ""), {}), **self.flags}
+        own = ("init_from", "model", *SIZING) if start.weights else ("init_from",)
+        return {name: value for name, value in settings.items() if name not in own}
 
 
-def leaves_choice(given: Mapping[str, Any], layout: Layout) -> bool:
-    if _is_idx(layout) or given.keys() & {"preset", "resume", "model"}:
-        return False
-    if own := sorted(given.keys() & OWN_RECIPE):
-        log.info(
-            f"With {flag(own[0])}, no recipe is chosen, and the other settings are the original sample's; "
-            f"add a {flag('preset')} to start from one"
-        )
-    return not own
+def recipe_without_pixels(flags: Settings, start: StartingPoint, part: Part | None) -> Recipe | None:
+    """Choose the recipe from the flags and from the files in `part`. Return None if it takes their pixels."""
+    if start.checkpoint:
+        return Recipe({})
+    if "preset" in flags:
+        return Recipe({"preset": flags["preset"]})
+    if part and _is_idx(part) and not start.adapts:
+        return Recipe({"preset": ORIGINAL}, "IDX files keep the settings of lenet.cu")
+    if start.has_trained or start.is_pretrained:
+        return _for_trained_network(flags, start)
+    if part and part.are_pictures and _may_use_pretrained(flags, start) and _are_photos(part.files):
+        return _for_photos(flags, len(part.samples))
+    return None
 
 
-def choose_recipe(
-    layout: Layout, arrays: Mapping[Split, Stored], sources: Sources, needs: Needs
-) -> tuple[dict[str, str], tuple[Data, ModelMetadata] | None]:
-    """Its flags, and the data if that had to be read and is as the recipe needs it."""
-    _, height, width = requested_metadata(sources, None).shape
-    allows_photos = not 0 < height * width < _SMALL
-    if (part := layout.training) and part.are_pictures and allows_photos and _are_large(part.files):
-        return _for_photos(len(part.samples)), None
-    read = data, metadata = read_data(layout, arrays, sources, needs, None, measures=True)
-    if not (training := data.training):
-        return {}, read
-    originals = training.images if training.originals is None else training.originals
-    if allows_photos and metadata.shape[0] in (1, 3) and _are_large(originals):
-        return _for_photos(len(training)), None
-    what = f"{len(training):,} images of {describe(metadata.shape)}"
-    if len(training) < _MANY:
-        return _chosen(f"{what} are few, and suit a small network with augmentation", preset="small"), read
+def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData) -> Recipe:
+    """Choose the recipe for a new network, from training images that have been read."""
+    training, metadata = loaded.data.training, loaded.metadata
+    if not training:
+        return Recipe({})
+    channels, height, width = metadata.shape
+    if _may_use_pretrained(flags, start) and channels in (1, 3) and _were_photos(training):
+        return _for_photos(flags, len(training))
+    images = f"{len(training):,} images of {describe(metadata.shape)}"
+    if len(training) < _MANY_IMAGES:
+        return Recipe({"preset": "small"}, f"{images} are few, and need augmentation")
     if metadata.preparation == "strokes":
-        return _chosen(f"{what} that look like handwriting suit LeNet", preset="fast"), read
-    size = {} if metadata.shape[1:] == (32, 32) else {"image_size": "{}x{}".format(*metadata.shape[1:])}
-    return _chosen(f"{what} are enough to train a deeper network", preset="cifar", **size), read
+        return Recipe({"preset": "fast"}, f"{images} look like handwriting")
+    size = {} if (height, width) == (32, 32) else {"image_size": f"{height}x{width}"}
+    return Recipe({"preset": "cifar", **size}, f"{images} are enough to train a deep network")
 
 
-def _for_photos(count: int) -> dict[str, str]:
-    return _chosen(f"{count:,} photos suit a pretrained network", preset="photos_best")
+def _for_trained_network(flags: Settings, start: StartingPoint) -> Recipe:
+    freeze = flags.get("freeze", start.metadata.frozen if start.metadata else None)
+    if freeze == "all":
+        return Recipe({"preset": "photos"}, "only the network's last layer learns")
+    kept = {"freeze": freeze} if freeze and "freeze" not in flags else {}
+    return Recipe({"preset": "finetune", **kept}, "the network is trained already")
 
 
-def _chosen(reason: str, **flags: str) -> dict[str, str]:
-    log.info("Recipe: %s; to repeat it, give %s", reason, " ".join(flag(*each) for each in flags.items()))
-    return flags
+def _for_photos(flags: Settings, count: int) -> Recipe:
+    reason = f"{count:,} photos suit a pretrained network"
+    if flags.get("freeze", "all") == "all":
+        return Recipe({"preset": "photos_best"}, reason)
+    return Recipe({"preset": "finetune", "init_from": PRESETS["photos_best"]["init_from"]}, reason)
 
 
-def _is_idx(layout: Layout) -> bool:
-    part = layout.training or layout.test
-    return part is not None and not part.samples[0].label and format_of(part.samples[0].file) == "idx"
+def _may_use_pretrained(flags: Settings, start: StartingPoint) -> bool:
+    """Tell whether the flags leave room for a pretrained network: they name no model and no small size."""
+    if "model" in flags or not start.is_new:
+        return False
+    size = parse_size(flags.get("image_size"))
+    return size is None or size[0] * size[1] >= _PHOTO_PIXELS
 
 
-def _are_large(images: list[File] | Any) -> bool:
-    if isinstance(images, list):
-        from lenet_cli.data.formats.pictures import usual_size
+def _is_idx(part: Part) -> bool:
+    first = part.samples[0]
+    return not first.label and format_of(first.file) == "idx"
 
-        height, width, _ = usual_size(images, images[0].path.parent)
-        return height * width > _SMALL
-    return bool(images[0, 0].size > _SMALL)
+
+def _are_photos(files: list[File]) -> bool:
+    from lenet_cli.data.formats.pictures import usual_size
+
+    height, width, _ = usual_size(files, files[0].path.parent)
+    return height * width > _PHOTO_PIXELS
+
+
+def _were_photos(training: Dataset) -> bool:
+    """Tell whether the images were large before any resizing."""
+    originals = training.images if training.originals is None else training.originals
+    if isinstance(originals, list):
+        return _are_photos(originals)
+    return bool(originals[0][0].size > _PHOTO_PIXELS)

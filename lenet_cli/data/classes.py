@@ -19,7 +19,7 @@ def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int)
     """Number the classes as a network with `classes` outputs does. Those that it lacks come after them."""
     counts, outputs = dataset.class_counts(), tuple(class_name(names, place) for place in range(classes))
     own = {label: dataset.class_name(label) for label in counts}
-    by_name = _by_name(own, outputs)
+    by_name = match_names(own, outputs)
     if names is None:
         if dataset.numbered:
             return dataset
@@ -62,7 +62,12 @@ def trained_classes(network: Weights) -> dict[int, str]:
 def has_classes_of(dataset: Dataset, network: Weights) -> bool:
     """Whether it has just the classes that the network was trained on."""
     own, known = _own_names(dataset), tuple(trained_classes(network).values())
-    return len(own) == len(known) == len(_by_name(own, known))
+    return len(own) == len(known) == len(match_names(own, known))
+
+
+def shares_classes(dataset: Dataset, network: Weights) -> bool:
+    """Tell whether the network was trained on any of the set's classes."""
+    return bool(match_names(_own_names(dataset), tuple(trained_classes(network).values())))
 
 
 def names_after_training(
@@ -73,7 +78,7 @@ def names_after_training(
     if all(map(is_number, own.values())):
         return names
     outputs = list(names or map(str, range(classes)))
-    taken = _by_name(own, tuple(outputs))
+    taken = match_names(own, tuple(outputs))
     if names and not taken and len(own) <= classes:
         log.warning(
             "the network's classes (%s) give way to those of %s",
@@ -101,7 +106,7 @@ def adopted_names(dataset: Dataset, classes: int) -> tuple[str, ...] | None:
 
 def renames(dataset: Dataset, names: tuple[str, ...]) -> bool:
     """Whether a set's names are new ones for the same outputs, and not the network's in another order."""
-    matches = _by_name(dict(enumerate(dataset.class_names or ())), names)
+    matches = match_names(dict(enumerate(dataset.class_names or ())), names)
     return all(label == place for label, place in matches.items())
 
 
@@ -110,7 +115,7 @@ def with_names(dataset: Dataset, names: tuple[str, ...], source: object, must_co
     own = _own_names(dataset)
     if not dataset.numbered:
         if not all(is_number(name) and int(name) < MAX_CLASSES for name in own.values()):
-            if len(_by_name(own, names)) == len(own) or not must_cover:
+            if len(match_names(own, names)) == len(own) or not must_cover:
                 return dataset
             raise LenetError(
                 f"{source} is for numbered classes, and those of {dataset.source} have names "
@@ -130,8 +135,11 @@ def _own_names(dataset: Dataset) -> dict[int, str]:
     return {label: dataset.class_name(label) for label in dataset.class_counts()}
 
 
-def _by_name(own: dict[int, str], outputs: tuple[str, ...]) -> dict[int, int]:
-    """The exact name, or else the only one that differs in case or Unicode form: `a` may exist beside `A`."""
+def match_names(own: dict[int, str], outputs: tuple[str, ...]) -> dict[int, int]:
+    """Map each label in `own` to the index of its name in `outputs`, where it has one.
+
+    The exact name wins, since `a` may exist beside `A`. Otherwise case and Unicode form are ignored.
+    """
     exact = {name: place for place, name in enumerate(outputs)}
     found = {label: exact[name] for label, name in own.items() if name in exact}
     taken = set(found.values())

@@ -6,7 +6,7 @@ from lenet_cli.data.classes import adopted_names, match_classes, names_after_tra
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.names import is_number
 from lenet_cli.data.sources import Sources
-from lenet_cli.model.metadata import MIN_CLASSES, MNIST_SHAPE, ModelMetadata
+from lenet_cli.model.metadata import MIN_CLASSES, ModelMetadata
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 
@@ -16,10 +16,7 @@ def with_classes(
 ) -> ModelMetadata:
     """Training takes them from the data, and every other use from the network."""
     if not (dataset := data.training or data.test):
-        channels, height, width = (
-            own or usual for own, usual in zip(metadata.shape, MNIST_SHAPE, strict=True)
-        )
-        return replace(metadata, shape=(channels, height, width))
+        return metadata
     counts = dataset.class_counts()
     if not network:
         outputs = len(dataset.class_names or ()) or max(MIN_CLASSES, *counts)

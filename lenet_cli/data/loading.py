@@ -1,16 +1,12 @@
-"""From the data flags to images that are ready for a network. Every command that needs labels comes here.
+"""From the data flags to images that are ready for a network. Every command that needs labels comes here."""
 
-flags -> layout -> read -> divide -> prepare
-"""
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Data, Dataset, describe
 from lenet_cli.data.discovery.finding import find_layout
@@ -21,49 +17,47 @@ from lenet_cli.data.names import Split, is_number, listed
 from lenet_cli.data.reading import read_data
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, as_test_data, origin_of
-from lenet_cli.data.splits.holdout import Division
 from lenet_cli.data.splits.past import Past
 from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.seen import Seen, among
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
 
-class Loaded(NamedTuple):
+class LoadedData(NamedTuple):
+    sources: Sources
     layout: Layout
     data: Data
     metadata: ModelMetadata  # but for the classes, which are the network's until `fitting` has matched them
-    pool: NDArray[np.intp]
-    seen: Seen
-    folds: Array
 
 
-def load_data(
+def load_data(sources: Sources, needs: Needs, known: ModelMetadata | None) -> LoadedData:
+    """Find and read the data. `known` is the metadata of the network that it is for, if there is one."""
+    return read_layout(find_layout(sources, needs, known), sources, needs, known)
+
+
+def read_layout(
+    layout: Layout,
     sources: Sources,
     needs: Needs,
-    metadata: ModelMetadata | None,
-    divide: Callable[[Data], Division],
+    known: ModelMetadata | None,
     *,
-    measures: bool = False,
-    raw: bool = False,
     arrays: Mapping[Split, Stored] | None = None,
-    layout: Layout | None = None,
-    read: tuple[Data, ModelMetadata] | None = None,
-) -> Loaded:
-    """`metadata` is the network's, if there is one. With `measures`, the training images may change it.
+    measures: bool = False,
+) -> LoadedData:
+    """Read a layout's files, or else `arrays`. With `measures`, training decides the preprocessing."""
+    data, metadata = read_data(layout, arrays or {}, sources, needs, known, measures)
+    channels, height, width = (own or usual for own, usual in zip(metadata.shape, MNIST_SHAPE, strict=True))
+    return LoadedData(sources, layout, data, replace(metadata, shape=(channels, height, width)))
 
-    `layout` and `read` are the steps that the caller has taken already.
-    """
-    layout = layout or find_layout(sources, needs, metadata)
-    data, metadata = read or read_data(layout, arrays or {}, sources, needs, metadata, measures)
-    metadata = replace(metadata, preparation="resize") if raw else metadata
-    (training, validation, test), pool, seen, folds = divide(data)
-    validation = validation and prepared(validation, metadata)
+
+def with_prepared_tests(data: Data, metadata: ModelMetadata) -> Data:
+    """Return the data with its validation and test images as `predict` would see them."""
+    validation = prepared(data.validation, metadata) if data.validation else None
     with as_test_data():
-        test = test and prepared(test, metadata)
-    return Loaded(layout, Data(training, validation, test), metadata, pool, seen, folds)
+        test = prepared(data.test, metadata) if data.test else None
+    return Data(data.training, validation, test)
 
 
 def own_sources(

@@ -1,10 +1,10 @@
 """The data flags."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from lenet_cli.data.discovery.usual import has_mnist
 from lenet_cli.data.files import File
@@ -38,6 +38,11 @@ class Sources:
     image_size: str | None = None
     fit: Fit | None = None
 
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> Self:
+        """Pick the data flags out of a run's flags."""
+        return cls(**{each.name: flags.get(each.name) for each in fields(cls)})
+
     @property
     def paths(self) -> tuple[Path, ...]:
         return tuple(user_path(name) for each in (*_PATHS, "class_names") if (name := getattr(self, each)))
@@ -56,10 +61,17 @@ class Needs(NamedTuple):
     streams: bool = False  # whether the job takes a few images at a time, so that many may wait on disk
 
 
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    """Return the height and the width that a checked `--image_size` gives."""
+    if not text:
+        return None
+    height, _, width = text.partition("x")
+    return int(height), int(width or height)
+
+
 def requested_metadata(sources: Sources, known: ModelMetadata | None) -> ModelMetadata:
     """A network keeps its size and fit: with other pixels, it could not recognise what it has trained on."""
-    height, _, width = (sources.image_size or "").partition("x")
-    size = (int(height), int(width or height)) if height else None
+    size = parse_size(sources.image_size)
     metadata = known or ModelMetadata((0, *(size or (0, 0))))
     if size and size != metadata.shape[1:]:
         raise _contradiction("image_size", sources.image_size, "{}x{}".format(*metadata.shape[1:]))

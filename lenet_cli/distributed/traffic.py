@@ -15,10 +15,10 @@ log = logging.getLogger(__name__)
 JUDGED_SECONDS = 1.0  # of steps, so that a hiccup or the first connections do not decide
 
 
-def layers_to_split(config: Config, model: Model, ranks: Ranks) -> list[Node]:
+def layers_to_split(config: Config, batch_size: int, model: Model, ranks: Ranks) -> list[Node]:
     if not config.split_dense:
         return []
-    if nodes := worth_splitting(model, config.batch_size, ranks.size):
+    if nodes := worth_splitting(model, batch_size, ranks.size):
         log.info("Splitting %s across the %d ranks", ", ".join(node.name for node in nodes), ranks.size)
     elif ranks.size == 1:
         log.warning(f"{flag('split_dense')} has no effect without several MPI ranks")
@@ -26,7 +26,7 @@ def layers_to_split(config: Config, model: Model, ranks: Ranks) -> list[Node]:
         log.warning(
             f"{flag('split_dense')} has no effect, because no dense layer is large enough to gain at a "
             "batch of %d",
-            config.batch_size,
+            batch_size,
         )
     return nodes
 
@@ -34,8 +34,9 @@ def layers_to_split(config: Config, model: Model, ranks: Ranks) -> list[Node]:
 class TrafficWatch:
     """Says once that the all-reduce takes most of a run's time."""
 
-    def __init__(self, config: Config, model: Model, ranks: Ranks) -> None:
-        self._options, self._model, self._ranks = config, model, ranks
+    def __init__(self, config: Config, batch_size: int, model: Model, ranks: Ranks) -> None:
+        self._config, self._model, self._ranks = config, model, ranks
+        self._batch_size = batch_size
         self._watching = ranks.size > 1 and not config.split_dense
         self._seconds = self._reducing = 0.0
 
@@ -52,9 +53,8 @@ class TrafficWatch:
             log.warning("the all-reduce takes %.0f%% of each step; try %s", 100 * share, self._cures())
 
     def _cures(self) -> str:
-        config = self._options
-        splits = config.sync_every == 1 and worth_splitting(self._model, config.batch_size, self._ranks.size)
-        return (
-            f"{flag('split_dense', True)}, " * bool(splits) + f"{flag('sync_every', 8 * config.sync_every)}, "
-            f"a larger {flag('batch_size')}, or one process with more {flag('threads')}"
-        )
+        sync_every = self._config.sync_every
+        cures = [flag("sync_every", 8 * sync_every), f"a larger {flag('batch_size')}"]
+        if sync_every == 1 and worth_splitting(self._model, self._batch_size, self._ranks.size):
+            cures.insert(0, flag("split_dense", True))
+        return f"{', '.join(cures)}, or one process with more {flag('threads')}"

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.evaluation.limits import error_interval
+from lenet_cli.evaluation.metrics import error_interval
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 

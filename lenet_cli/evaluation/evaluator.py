@@ -9,7 +9,7 @@ import numpy as np
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.distributed.ranks import Ranks
-from lenet_cli.evaluation.limits import WIDEST_FEATURES, narrowed
+from lenet_cli.evaluation.outliers import WIDEST_FEATURES, narrowed
 from lenet_cli.model.edits import Edit
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.weights import Weights

@@ -11,7 +11,8 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.choice import choose_backend
 from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory, require_room_on_card
-from lenet_cli.evaluation.limits import are_strange, probabilities
+from lenet_cli.evaluation.calibration import probabilities
+from lenet_cli.evaluation.outliers import are_outliers
 from lenet_cli.model.edits import views
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
@@ -83,5 +84,5 @@ def probability_batches(
         scores, features = np.hsplit(rows, [weights.model.classes])
         yield (
             probabilities(scores, weights.metadata.temperature),
-            familiar and are_strange(familiar, features),
+            familiar and are_outliers(familiar, features),
         )

@@ -1,6 +1,5 @@
 """Finding the test set of a saved network, and judging its result."""
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,10 +9,17 @@ import numpy as np
 from lenet_cli.data.checks import announce, check_images, check_test_sets
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.fitting import fit_data, with_classes
-from lenet_cli.data.loading import load_data, own_sources, past_of
+from lenet_cli.data.loading import (
+    LoadedData,
+    load_data,
+    own_sources,
+    past_of,
+    read_layout,
+    with_prepared_tests,
+)
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, origin_of
-from lenet_cli.data.splits.holdout import Division, Wishes, divide
+from lenet_cli.data.splits.holdout import Wishes, divide
 from lenet_cli.evaluation.scoring import best_answers
 from lenet_cli.model.seen import Seen, among
 from lenet_cli.model.weights import Weights
@@ -37,17 +43,19 @@ def set_up_evaluation(
     needs, seen = Needs(training=False, test=True, streams=True), Seen() if for_a_sample else start.seen
     sources, network = own_sources(sources, start.weights, needs), None if for_a_sample else start.weights
 
-    def divided(data: Data) -> Division:
-        return divide(data, past_of(network, seen, sources, data), Wishes(holds_out=True))
+    def divided(loaded: LoadedData) -> Data:
+        past = past_of(network, seen, sources, loaded.data)
+        return with_prepared_tests(divide(loaded.data, past, Wishes(holds_out=True)).data, metadata)
 
-    layout, data, metadata, *_ = load_data(sources, needs, start.metadata, divided, raw=raw)
+    loaded = load_data(sources, needs, start.metadata)
+    layout = loaded.layout
+    metadata = replace(loaded.metadata, preparation="resize") if raw else loaded.metadata
+    data = divided(loaded)
     assert data.test
     if network and network.metadata.data == origin_of(sources) and _gave_way(named := data.test, seen):
         with suppress(LenetError):
-            held = load_data(
-                sources, needs, start.metadata, divided, raw=raw, layout=replace(layout, test=None)
-            )
-            if (test := held.data.test) and among(test.fingerprints, seen.held_out).all():
+            held = divided(read_layout(replace(layout, test=None), sources, needs, start.metadata))
+            if (test := held.test) and among(test.fingerprints, seen.held_out).all():
                 left_out = named.fingerprints[: 0 if named.is_all_copies else None]
                 data = Data(test=replace(test, copies=np.append(named.copies, left_out)))
     data = Data(test=data.test)
@@ -80,13 +88,3 @@ def fair_answers(weights: Weights, test: Dataset, *hardware: Any, tta: bool | No
         )
     crossing.overrule(test.fingerprints, answers, confidence)
     return answers, confidence
-
-
-def is_at_chance(errors: int, labels: Array, classes: int) -> bool:
-    """Whether always answering the commonest class would do as well, give or take luck."""
-    if len(labels) < _FEWEST_JUDGED:
-        return False
-    commonest = np.bincount(labels).max() / len(labels)
-    chance = commonest if commonest < 1 else 1 / classes
-    luck = 1.5 * math.sqrt(chance * (1 - chance) / len(labels)) + 0.02 * (1 - chance)
-    return errors > 0 and 1 - errors / len(labels) <= chance + luck

@@ -1,4 +1,4 @@
-"""A network's record: all that turns a file into an answer. Training measures it; every use follows it."""
+"""A network's metadata: all that turns a file into an answer. Training measures it; every use follows it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class ModelMetadata:
     background: Background | None = None  # behind transparency. None: whichever a picture shows up on.
     preparation: Preparation = "strokes"
     mirrors: bool = False  # whether training took a mirrored image to be of the same class
-    frozen: bool = False  # whether training left its first layers as they were
+    frozen: str | None = None  # the `--freeze` of its latest run: the last layer that it left as it was
     tta: bool = False  # whether its answers are averaged over views
     precision: Precision = "float32"  # in which it was tested
     temperature: float = 1.0  # divides the scores, so that a confidence of 80% is right 80% of the time

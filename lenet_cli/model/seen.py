@@ -26,12 +26,13 @@ class OutOfFoldPredictions(NamedTuple):
     in_first_fold: Array
     first_head: Array  # the parameters of the class layer that has not met those
 
-    def overrule(self, prints: Fingerprints, answers: Array, confidence: Array = None) -> None:
+    def overrule(self, prints: Fingerprints, answers: Array, confidence: Array = None) -> bool:
         """Write what is on record of these images into the arrays."""
         places = np.searchsorted(self.prints, prints[known := among(prints, self.prints)])
         answers[known] = self.answers[places]
         if confidence is not None:
             confidence[known] = self.confidence[places]
+        return bool(known.any())
 
 
 class OutlierDetector(NamedTuple):

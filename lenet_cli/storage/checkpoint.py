@@ -14,7 +14,7 @@ import numpy as np
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, pack_seen, parse_json, require_format
 from lenet_cli.storage.log_file import COLUMNS
-from lenet_cli.storage.migration import migrated_checkpoint
+from lenet_cli.storage.migration import has_right_checksum, migrated_checkpoint
 from lenet_cli.storage.outputs import Output, keep_replaced
 from lenet_cli.storage.tensor_files import opened, seal
 from lenet_cli.system.arrays import Array
@@ -24,7 +24,7 @@ from lenet_cli.system.locks import folder_locked
 
 log = logging.getLogger(__name__)
 
-FORMAT, VERSION = "lenet-train checkpoint", 2
+FORMAT, VERSION = "lenet-train checkpoint", 3
 
 
 class Best(NamedTuple):
@@ -44,6 +44,7 @@ class Checkpoint:
     planned_steps: int | None
     options: dict[str, Any]  # flags by name, the seed among them
     data_fingerprint: str | None  # None: the data cannot be divided as it was
+    prepares_training: bool  # whether the training images are made to look like the network's strokes
     validation: Array | None  # places among the training images. None: those that it has not trained on.
     best: Best | None
     history: Array  # (steps, COLUMNS)
@@ -85,10 +86,9 @@ def load_checkpoint(path: Path) -> Checkpoint:
         header = file.metadata() or {}
         require_format(run := parse_json(header.get("run", "null")), FORMAT, VERSION)
         tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
-        if run["version"] < VERSION:
-            run, tensors = migrated_checkpoint(run, header, tensors)
-        elif header.get("sha256") != seal(header["run"], *tensors.values()):
+        if not has_right_checksum(run["version"], header, tensors):
             raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")
+        run, tensors = migrated_checkpoint(run, tensors)
         description, options = Description.from_json(run["model"]), dict(run["options"])
         model, vectors = (
             description.model,
@@ -102,7 +102,9 @@ def load_checkpoint(path: Path) -> Checkpoint:
             (len(vectors[2]), learning),
             (learning,),
         ]
-        if [(each.shape, each.dtype) for each in (*vectors, live)] != [(each, np.float32) for each in shapes]:
+        if [(each.shape, each.dtype) for each in (*vectors, live)] != [
+            (each, np.dtype("f4")) for each in shapes
+        ]:
             raise ValueError
         best = run["best"] and Best(int(run["best"][0]), float(run["best"][1]), int(run["best"][2]))
         return Checkpoint(
@@ -113,6 +115,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             run.get("planned_steps"),
             options,
             run["data_fingerprint"],
+            run["prepares_training"] is True,
             tensors.get("validation"),
             best,
             np.concatenate([_rows_beside(path, *run.get("history_beside", (0, 0))), tensors["history"]]),
@@ -122,7 +125,10 @@ def load_checkpoint(path: Path) -> Checkpoint:
 def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
     import safetensors.numpy
 
-    weights, kept = checkpoint.weights, ("step", "planned_steps", "options", "data_fingerprint", "best")
+    weights, kept = (
+        checkpoint.weights,
+        ("step", "planned_steps", "options", "data_fingerprint", "prepares_training", "best"),
+    )
     run = json.dumps(
         {"format": FORMAT, "version": VERSION, "model": Description.of(weights).to_json()}
         | {name: getattr(checkpoint, name) for name in kept}

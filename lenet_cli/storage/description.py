@@ -18,7 +18,7 @@ from lenet_cli.storage.migration import migrated_model
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
-FORMAT, VERSION = "lenet-train model", 2
+FORMAT, VERSION = "lenet-train model", 3
 MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
 _LIMITS: dict[str, Any] = {"crossing": OutOfFoldPredictions, "familiar": OutlierDetector, "jury": Jury}
@@ -32,7 +32,7 @@ def _is_list(value: Any, *kinds: type) -> bool:
     return isinstance(value, list) and all(type(each) in kinds for each in value)
 
 
-# Those of the record may be absent or null, and then have their defaults.
+# Those of the metadata may be absent or null, and then have their defaults.
 _MODEL_FIELDS: dict[str, Callable[[Any], bool]] = {
     "layers": lambda value: isinstance(value, str),
     "input_shape": lambda value: (
@@ -40,7 +40,7 @@ _MODEL_FIELDS: dict[str, Callable[[Any], bool]] = {
     ),
     "classes": lambda value: _is_count(value, MAX_CLASSES),
 }
-_RECORD_FIELDS: dict[str, Callable[[Any], bool]] = {
+_METADATA_FIELDS: dict[str, Callable[[Any], bool]] = {
     "class_names": lambda value: _is_list(value, str),
     "untrained_classes": lambda value: _is_list(value, int),
     "fit": lambda value: value in get_args(Fit),
@@ -51,7 +51,7 @@ _RECORD_FIELDS: dict[str, Callable[[Any], bool]] = {
     "background": lambda value: value in get_args(Background),
     "preparation": lambda value: value in get_args(Preparation),
     "mirrors": lambda value: isinstance(value, bool),
-    "frozen": lambda value: isinstance(value, bool),
+    "frozen": lambda value: isinstance(value, str),
     "tta": lambda value: isinstance(value, bool),
     "precision": lambda value: value in get_args(Precision),
     "temperature": lambda value: type(value) in (int, float) and 0.01 <= value <= 100,
@@ -107,7 +107,7 @@ class Description(NamedTuple):
             "layers": model.layer_list,
             "input_shape": model.input_shape,
             "classes": model.classes,
-            **{name: metadata[name] for name in _RECORD_FIELDS},
+            **{name: metadata[name] for name in _METADATA_FIELDS},
             "seen": self.seen,
             "layout": LAYOUT,
             "tensors": {slot.name: slot.tensor.shape for slot in model.parameters + model.statistics},
@@ -118,9 +118,9 @@ class Description(NamedTuple):
         """LenetError gives the cause, and the caller adds the file. `layout` and `tensors` are for others."""
         require_format(fields, FORMAT, VERSION)
         fields = migrated_model(fields)
-        given = {name: fields[name] for name in _RECORD_FIELDS if fields.get(name) is not None}
+        given = {name: fields[name] for name in _METADATA_FIELDS if fields.get(name) is not None}
         wrong = [name for name, holds in _MODEL_FIELDS.items() if not holds(fields.get(name))]
-        wrong += [name for name, value in given.items() if not _RECORD_FIELDS[name](value)]
+        wrong += [name for name, value in given.items() if not _METADATA_FIELDS[name](value)]
         if not wrong and len(given.get("class_names", range(fields["classes"]))) != fields["classes"]:
             wrong = ["class_names"]
         if wrong:

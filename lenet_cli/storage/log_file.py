@@ -3,8 +3,10 @@
 import math
 from array import array
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.files import File, naming_failures
 from lenet_cli.data.formats.rows import number_in, open_rows
@@ -16,6 +18,8 @@ from lenet_cli.system.flags import flag
 COLUMNS = "step", "loss", "rate", "validation_error", "training_error", "validation_loss"
 HEADER = ",".join(COLUMNS) + "\n"
 
+Columns: TypeAlias = dict[str, NDArray[Any]]  # a history by the names of its columns
+
 
 def as_lines(rows: Array) -> str:
     """`rows` is (steps, COLUMNS), with NaN for an empty cell."""
@@ -25,7 +29,7 @@ def as_lines(rows: Array) -> str:
     )
 
 
-def by_column(rows: Array) -> dict[str, Array]:
+def by_column(rows: Array) -> Columns:
     return dict(zip(COLUMNS, rows.T.copy(), strict=True)) | {"step": rows[:, 0].astype(np.int64)}
 
 

@@ -1,22 +1,66 @@
-"""Files of format 1, turned into those of format 2 as they are loaded. No other module knows format 1.
+"""Files of earlier formats, turned into the current one as they are loaded. No other module knows them.
 
-What is malformed is passed on as it is, for the reader of format 2 to refuse.
+What is malformed is passed on as it is, for the reader of the current format to refuse.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.sources import ORIGIN
 from lenet_cli.model.metadata import MNIST_SHAPE
 from lenet_cli.storage.tensor_files import fingerprint, seal
-from lenet_cli.system.arrays import Array
-from lenet_cli.system.errors import LenetError
+
+Json: TypeAlias = dict[str, Any]
+Tensors: TypeAlias = dict[str, NDArray[Any]]
 
 
-def migrated_model(fields: dict[str, Any]) -> dict[str, Any]:
-    if fields["version"] > 1:
-        return fields
+def migrated_model(fields: Json) -> Json:
+    if fields["version"] == 1:
+        fields = _model_from_1(fields)
+    if fields["version"] == 2:
+        fields = _model_from_2(fields)
+    return fields
+
+
+def migrated_checkpoint(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
+    if run["version"] == 1:
+        run, tensors = _checkpoint_from_1(run, tensors)
+    if run["version"] == 2:
+        run = _checkpoint_from_2(run)
+    return run, tensors
+
+
+def has_right_checksum(version: int, header: dict[str, str], tensors: Tensors) -> bool:
+    """Check a checkpoint of any version. `tensors` are in the order of their names."""
+    if version > 1:
+        return header.get("sha256") == seal(header["run"], *tensors.values())
+    required = [tensors[name] for name in ("parameters", "statistics", "moments")]
+    optional = [
+        tensors[name] for name in ("history", "latest_parameters", "latest_statistics") if name in tensors
+    ]
+    stated = header.get("sha256"), header.get("sha256_optional", fingerprint())
+    return stated == (seal(header["run"], *required), fingerprint(*optional))
+
+
+def _model_from_2(fields: Json) -> Json:
+    # It only says whether any layer was frozen. Nearly always, all were.
+    return fields | {"version": 3, "frozen": "all" if fields.get("frozen") is True else None}
+
+
+def _checkpoint_from_2(run: Json) -> Json:
+    options = dict(run["options"])
+    if options.get("epochs") is not None or options.get("ridge"):  # it stored lengths that were not used
+        options["iterations"] = None
+    if options.get("ridge"):
+        options["epochs"] = None
+    frozen = None if options.get("freeze") == "none" else options.get("freeze")
+    model = migrated_model(run["model"]) | {"frozen": frozen}
+    return run | {"version": 3, "model": model, "options": options, "prepares_training": False}
+
+
+def _model_from_1(fields: Json) -> Json:
     fields = fields | {"version": 2}
     names, white, seen = (fields.get(name) for name in ("class_names", "pixel_max", "seen"))
     if isinstance(names, list):
@@ -32,17 +76,7 @@ def migrated_model(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def migrated_checkpoint(
-    run: dict[str, Any], header: dict[str, str], tensors: dict[str, Array]
-) -> tuple[dict[str, Any], dict[str, Array]]:
-    """It also checks the file, whose checksums are of their own kind."""
-    first = [tensors[name] for name in ("parameters", "statistics", "moments")]
-    optional = [
-        tensors[name] for name in ("history", "latest_parameters", "latest_statistics") if name in tensors
-    ]
-    stated = header.get("sha256"), header.get("sha256_optional", fingerprint())
-    if stated != (seal(header["run"], *first), fingerprint(*optional)):
-        raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")
+def _checkpoint_from_1(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
     options, model, moments = run["options"], run["model"], tensors["moments"].copy()
     data = {name: options[name] for name in ORIGIN if options.get(name)}
     if "seen" in model and len(data) == 1 and data.get("dataset") == "mnist":
@@ -57,6 +91,7 @@ def migrated_checkpoint(
     best = int(errors.argmin()) if len(errors) else None
     is_lost = "seen" not in model and (model.get("held_out") or options.get("validation"))
     run = run | {
+        "version": 2,
         "model": model | {"tta": bool(options.get("tta")), "data": data},
         "best": None if best is None else [int(steps[best]), float(errors[best]), len(errors) - 1 - best],
         "data_fingerprint": None if is_lost else run["data_fingerprint"],

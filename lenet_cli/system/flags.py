@@ -23,10 +23,11 @@ def flag(name: str, value: object = None) -> str:
     return _spelled(name, value, quoted)
 
 
-def training_command(flags: Mapping[str, object], program: str = "lenet-train ") -> str:
+def training_flags(flags: Mapping[str, object]) -> str:
+    """Spell several flags so that they can be pasted: after the command's name, or as a call in Python."""
     words = [_spelled(name, value, str) for name, value in flags.items()]
     if _for_command:
-        return program + command_line(words)
+        return command_line(words)
     return f"train({', '.join(words)}), adding your arrays if you gave any"
 
 

@@ -1,6 +1,6 @@
 """Making sure that no work is lost: the checkpoint and the log that were asked for, and a rescue copy.
 
-The rescue copy is a checkpoint in the user's cache. It goes once the run's network is safe elsewhere.
+The rescue copy is a checkpoint in the user's cache. It is deleted once the network is safe elsewhere.
 """
 
 import logging
@@ -9,18 +9,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.config.flags import Config
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Best, Checkpoint, CheckpointFile
 from lenet_cli.storage.outputs import numbered
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import claim_name
 from lenet_cli.system.errors import LenetError
-from lenet_cli.system.flags import flag
+from lenet_cli.system.flags import flag, training_flags
 from lenet_cli.system.paths import cache_folder, user_path
-from lenet_cli.training.going_on import to_resume
 from lenet_cli.training.history import History, Timer
 from lenet_cli.training.plan import Plan
 
@@ -31,86 +32,96 @@ MOST_RESCUE_BYTES = 10**9  # of all copies. The newest stays whatever its size.
 INTERRUPTED = "interrupted.safetensors"  # the checkpoint of a run that was to save, and was given none
 
 
-class Moment(NamedTuple):
-    """What changes in a run."""
+class TrainState(NamedTuple):
+    """Everything that changes during a run."""
 
     step: int
-    network: Weights
-    live: Array
-    moments: Array
+    network: Weights  # the one that the run would give if it ended here
+    live: NDArray[np.float32]  # the parameters that training goes on from, without the frozen ones
+    moments: NDArray[np.float32]  # the optimizer's state
     best: Best | None
 
+    @classmethod
+    def without_steps(cls, network: Weights) -> Self:
+        live = network.parameters[network.model.learning_span]
+        return cls(0, network, live, np.empty((0, len(live)), np.float32), None)
 
-class Keeper:
-    """Only that of rank 0 `writes`. An output that fails is noted in `failures`, and stops no other."""
 
-    def __init__(self, plan: Plan, writes: bool) -> None:
-        config, self._plan, self._writes = plan.config, plan, writes
+class CheckpointManager:
+    """Writes a run's checkpoints and log. An output that fails is noted in `failures`, and stops no other.
+
+    Every rank has one, and only that of rank 0 `writes`.
+    """
+
+    def __init__(self, plan: Plan, *, writes: bool) -> None:
+        config = plan.config
+        self._plan, self._writes = plan, writes
         self.failures: list[LenetError] = []
-        self.history = History(
-            plan.start.checkpoint, user_path(config.log) if config.log and writes else None
-        )
+        log_path = user_path(config.log) if config.log and writes else None
+        self.history = History(plan.start.checkpoint, log_path)
         self._file: CheckpointFile | None = None
         self._rescue: CheckpointFile | None = None
         if config.checkpoint and writes:
             path = user_path(config.checkpoint)
-            self._file = CheckpointFile(
-                path, bool(config.resume) and path.resolve() == user_path(config.resume or "").resolve()
-            )
-        self._latest: Moment | None = None  # that is worth going on from
-        self._is_safe = self._is_cut_short = self._is_worth_keeping = self._has_warned = False
-        self.begin()
+            is_resumed = config.resume is not None and path.resolve() == user_path(config.resume).resolve()
+            self._file = CheckpointFile(path, is_resumed)
+        self._latest: TrainState | None = None  # the last state that is worth going on from
+        self._is_in_file = False  # whether the checkpoint file has the final state
+        self._needs_rescue = False  # whether the final state is worth a rescue copy
+        self._is_cut_short = False
+        self._has_warned = False
+        self.start_clock()
 
-    def begin(self) -> None:
-        self._began, self._timer = time.monotonic(), Timer(RESCUE_SECONDS)
+    def start_clock(self) -> None:
+        self._began = time.monotonic()
+        self._timer = Timer(RESCUE_SECONDS)
 
     @property
-    def has_stake(self) -> bool:
+    def is_worth_saving(self) -> bool:
+        """Tell whether the user has asked for the network, or the run has taken long."""
         config = self._plan.config
-        return bool(config.checkpoint or config.save_data or time.monotonic() - self._began > RESCUE_SECONDS)
+        return bool(config.checkpoint or config.save_data) or time.monotonic() - self._began > RESCUE_SECONDS
 
     @property
     def is_rescue_due(self) -> bool:
-        return self._writes and self._timer.is_due
+        return self._timer.is_due
 
-    def note(self, moment: Moment) -> None:
-        """One with the best network so far, in case the run diverges."""
-        self._latest = moment
+    def remember(self, state: TrainState) -> None:
+        """Keep a state in memory, to fall back on if the run diverges."""
+        self._latest = state
 
-    def write(self, moment: Moment, to_file: bool, to_rescue: bool) -> None:
-        """In the middle of a run, which goes on whatever fails."""
-        if to_file and self._file:
+    def save(self, state: TrainState) -> None:
+        """Write the checkpoint in the middle of a run, which goes on even if that fails."""
+        if self._file:
             try:
-                self._file.save(self._checkpoint(moment), is_last=False)
+                self._file.save(self._checkpoint(state), is_last=False)
             except LenetError as error:
-                if not self._has_warned:
-                    log.warning("%s. Training goes on", error)
-                self._has_warned = True
-        if to_rescue and self._writes:
-            with self._timer.timing():
-                if not self._rescue and (place := self._save_rescue(moment)):
-                    log.info(
-                        "If this run is cut short, continue with %s", to_resume(self._plan.config, place)
-                    )
-                elif self._rescue:
-                    self._save_rescue(moment)
+                self._warn_once(f"{error}. Training goes on")
 
-    def end(self, moment: Moment | None, is_cut_short: bool) -> None:
-        """A run that has diverged has no last moment."""
-        config, self._latest = self._plan.config, moment or self._latest
-        self._is_worth_keeping, self._is_cut_short = self.has_stake or not moment, is_cut_short
+    def save_rescue_copy(self, state: TrainState) -> None:
+        if not self._writes:
+            return
+        is_first = self._rescue is None
+        with self._timer.timing():
+            path = self._write_rescue_copy(state)
+        if is_first and path:
+            log.info("If this run is cut short, continue with %s", _to_resume(self._plan.config, path))
+
+    def finish(self, state: TrainState | None, *, is_cut_short: bool = False) -> None:
+        """Write the final checkpoint and the log. A run that has diverged has no final state."""
+        config = self._plan.config
+        self._latest = state or self._latest
+        self._needs_rescue = self.is_worth_saving or state is None
+        self._is_cut_short = is_cut_short
         with self.attempt():
             if is_cut_short and config.save_data and self._writes and not self._file:
                 self._file = CheckpointFile(claim_name(numbered(user_path(config.weights_dir) / INTERRUPTED)))
-            if self._file and moment:
-                self._file.save(self._checkpoint(moment), is_last=True)
-                self._is_safe = True
+            if self._file and state:
+                self._file.save(self._checkpoint(state), is_last=True)
+                self._is_in_file = True
                 if is_cut_short:
-                    log.warning(
-                        "stopped after step %d; continue with %s",
-                        moment.step,
-                        to_resume(config, self._file.path),
-                    )
+                    advice = _to_resume(config, self._file.path)
+                    log.warning("stopped after step %d; continue with %s", state.step, advice)
         with self.attempt():
             self.history.save()
         if is_cut_short:
@@ -118,72 +129,94 @@ class Keeper:
             for failure in self.failures:
                 log.warning("%s", failure)
 
-    def amend(self, network: Weights) -> None:
-        """The last one, once it has learnt its limits."""
-        if self._latest and network.seen is not self._latest.network.seen:
+    def replace_network(self, network: Weights) -> None:
+        """Put the calibrated network into the final state, and write the checkpoint again."""
+        if self._latest:
             self._latest = self._latest._replace(network=network)
-            if self._file and self._is_safe:
+            if self._file and self._is_in_file:
                 with self.attempt():
                     self._file.save(self._checkpoint(self._latest), is_last=True)
 
-    def close(self, is_saved: bool) -> None:
-        """`is_saved`: the network is in its weight files."""
-        if self._is_safe or is_saved:
+    def close(self, *, is_saved: bool) -> None:
+        """Delete the rescue copy if the network is in a checkpoint or `is_saved`. Otherwise update it."""
+        if self._is_in_file or is_saved:
             if self._rescue:
                 with suppress(OSError):
                     self._rescue.path.unlink()
             return
-        latest, config = self._latest, self._plan.config
-        if latest and self._writes and self._is_worth_keeping and (place := self._save_rescue(latest)):
+        path = None
+        if self._latest and self._writes and self._needs_rescue:
+            path = self._write_rescue_copy(self._latest)
+        if path:
             level = logging.WARNING if self.failures or self._is_cut_short else logging.INFO
-            log.log(level, "the network was not saved, so it is kept in the cache; %s", _uses(config, place))
+            log.log(level, "the network was not saved, so it is kept in the cache; %s", self._uses_of(path))
         elif self._rescue:
             log.warning(
-                "an earlier state of the run is kept in the cache; %s", _uses(config, self._rescue.path)
+                "an earlier state of the run is kept in the cache; %s", self._uses_of(self._rescue.path)
             )
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
+        """Note the failure of an output, and go on."""
         try:
             yield
         except LenetError as error:
             self.failures.append(error)
 
-    def _checkpoint(self, moment: Moment) -> Checkpoint:
+    def _checkpoint(self, state: TrainState) -> Checkpoint:
         plan = self._plan
         return Checkpoint(
-            moment.network,
-            moment.live,
-            moment.moments,
-            moment.step,
-            plan.iterations,
-            plan.stored_options,
-            plan.data_fingerprint,
-            plan.validation_places,
-            moment.best,
-            self.history.up_to(moment.step),
+            weights=state.network,
+            live=state.live,
+            moments=state.moments,
+            step=state.step,
+            planned_steps=plan.iterations,
+            options=plan.checkpoint_flags,
+            data_fingerprint=plan.data_fingerprint,
+            prepares_training=plan.prepares_training,
+            validation=plan.validation_indices,
+            best=state.best,
+            history=self.history.up_to(state.step),
         )
 
-    def _save_rescue(self, moment: Moment) -> Path | None:
-        folder = cache_folder() / "runs"
+    def _write_rescue_copy(self, state: TrainState) -> Path | None:
         name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{secrets.token_hex(2)}.safetensors"
-        rescue = self._rescue or CheckpointFile(folder / name)
+        rescue = self._rescue or CheckpointFile(cache_folder() / "runs" / name)
         try:
-            rescue.save(self._checkpoint(moment), is_last=True)
+            rescue.save(self._checkpoint(state), is_last=True)
         except LenetError as error:
-            if not self._has_warned:
-                log.warning("no rescue copy of this run can be kept: %s", error)
-            self._has_warned = True
+            self._warn_once(f"no rescue copy of this run can be kept: {error}")
             return None
         self._rescue = rescue
-        with suppress(OSError):
-            room = MOST_RESCUE_BYTES - rescue.path.stat().st_size
-            for path in sorted(folder.glob("*.safetensors*"), key=lambda path: -path.stat().st_mtime):
-                if path != rescue.path and (room := room - path.stat().st_size) < 0:
-                    path.unlink()
+        _delete_oldest_copies(keep=rescue.path)
         return rescue.path
 
+    def _warn_once(self, message: str) -> None:
+        if not self._has_warned:
+            log.warning("%s", message)
+        self._has_warned = True
 
-def _uses(config: Config, place: Path) -> str:
-    finishing = to_resume(config, place, saves=True)
-    return f"start from it with {flag('init_from', place)}, or finish and save it with {finishing}"
+    def _uses_of(self, path: Path) -> str:
+        finishing = _to_resume(self._plan.config, path, saves=True)
+        return f"start from it with {flag('init_from', path)}, or finish and save it with {finishing}"
+
+
+def _to_resume(config: Config, checkpoint: Path, *, saves: bool = False) -> str:
+    """Spell `--resume`, with those of the run's flags that a checkpoint does not store."""
+    flags: dict[str, object] = {"resume": checkpoint}
+    if saves or config.save_data:
+        flags["save_data"] = True
+    for name in ("weights_dir", "log", "split_dense"):
+        if getattr(config, name) != getattr(Config, name):
+            flags[name] = getattr(config, name)
+    return training_flags(flags)
+
+
+def _delete_oldest_copies(keep: Path) -> None:
+    with suppress(OSError):
+        others = [path for path in keep.parent.glob("*.safetensors*") if path != keep]
+        room = MOST_RESCUE_BYTES - keep.stat().st_size
+        for path in sorted(others, key=lambda path: path.stat().st_mtime, reverse=True):
+            room -= path.stat().st_size
+            if room < 0:
+                path.unlink()

@@ -1,12 +1,11 @@
 """All that changes from step to step, made on the host: which images, their randomness, and the rates."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.backends.buffers import Chunk, StepConfig
 from lenet_cli.model.distortion import draw_grids
-from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.randomness import image_keys
-from lenet_cli.system.arrays import Array
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.schedule import learning_rates
 
@@ -14,12 +13,17 @@ from lenet_cli.training.schedule import learning_rates
 class Chunks:
     """Rows can be made while a GPU works on the earlier ones. `share` is this rank's part of a batch."""
 
-    def __init__(self, plan: Plan, step_config: StepConfig, share: slice, shape: Shape) -> None:
-        self._plan, self._recipe, self._share, self._sides = plan, step_config, share, shape[1:]
+    def __init__(self, plan: Plan, step_config: StepConfig, share: slice) -> None:
+        self._plan, self._recipe, self._share, self._sides = (
+            plan,
+            step_config,
+            share,
+            plan.weights.model.input_shape[1:],
+        )
         self._ready: Chunk | None = None  # from step `_start` on
         self._start = 0
 
-    def rates(self, start: int, stop: int) -> Array:
+    def rates(self, start: int, stop: int) -> NDArray[np.float64]:
         return learning_rates(self._plan.config, np.arange(start, stop), self._plan.iterations)
 
     def take(self, start: int, stop: int) -> Chunk:
@@ -37,9 +41,8 @@ class Chunks:
             more = self.make(first, self.rates(first, stop))
             self._ready = self._ready + more if self._ready else more
 
-    def make(self, start: int, rates: Array) -> Chunk:
+    def make(self, start: int, rates: NDArray[np.float64]) -> Chunk:
         config, sampler, edits = self._plan.config, self._plan.sampler, self._recipe.edits
-        assert sampler
         steps = np.arange(start, start + len(rates))
         keys = image_keys(config.random_seed, steps, np.arange(self._share.start, self._share.stop))
         indices = sampler.indices(start, start + len(rates))[:, self._share]

@@ -1,12 +1,16 @@
-"""Saying so when a run has learnt nothing, with the likeliest cause and its cure."""
+"""Saying so when a run has learnt little or nothing, with the likeliest cause and its cure."""
 
 import logging
+import math
 
+from lenet_cli.config.flags import TRAINING_FLAGS
+from lenet_cli.config.original import ORIGINAL
 from lenet_cli.data.order import is_sorted
-from lenet_cli.evaluation.setup import is_at_chance
-from lenet_cli.model.layers import Dense
+from lenet_cli.evaluation.metrics import is_at_chance
 from lenet_cli.system.flags import flag
 from lenet_cli.training.plan import Plan
+from lenet_cli.training.solver import Solver
+from lenet_cli.training.testing import Score
 
 log = logging.getLogger(__name__)
 
@@ -15,51 +19,54 @@ ENOUGH_STEPS = 500  # that is suggested
 _GOOD_ERROR = 0.1  # which shows that the steps were enough after all
 
 
-def diagnose(plan: Plan, errors: int, count: int) -> None:
-    """`errors` of the first `count` test images."""
-    if plan.test and is_at_chance(errors, plan.test.labels[:count], plan.weights.model.classes):
-        log.warning(f"{errors / count:.2%} error is no better than guessing: {_likely_cause(plan)}")
+def diagnose(solver: Solver, steps: int, score: Score | None) -> None:
+    """Warn of a poor result. The solver has taken `steps` steps."""
+    plan = solver.plan
+    if score and is_at_chance(int(score.wrong.sum()), score.labels, plan.weights.model.classes):
+        log.warning(
+            f"{score.wrong.mean():.2%} error is no better than guessing: {solver.explain_guessing(steps)}"
+        )
         return
     # With no result to mislead, only a number of steps that the user did not type is news.
-    is_news = errors >= _GOOD_ERROR * count if count else plan.config.epochs is not None
-    if is_news and plan.start.is_new and 0 < plan.iterations < FEW_STEPS:
-        log.warning(_too_few_steps(plan))
+    is_news = score.wrong.mean() >= _GOOD_ERROR if score else plan.config.epochs is not None
+    if is_news and plan.start.is_new and 0 < steps < FEW_STEPS:
+        log.warning(_too_few_steps(plan, steps))
+    elif _is_plain_original(plan):
+        log.info(
+            f"These are the original sample's settings, which learn slowly; try {flag('preset', 'fast')}"
+        )
 
 
-def _too_few_steps(plan: Plan) -> str:
-    assert plan.sampler
-    longer = f"{flag('iterations', ENOUGH_STEPS)}"
-    if plan.config.epochs is not None:
-        longer = f"{flag('epochs', -(-ENOUGH_STEPS // plan.sampler.steps_per_epoch))}"
-    return (
-        f"a run of {plan.iterations} step{'s' * (plan.iterations > 1)} is too short to learn much; "
-        f"try {longer}"
-    )
-
-
-def _likely_cause(plan: Plan) -> str:
-    config, training = plan.config, plan.training
-    if not (training and plan.sampler):
-        if plan.start.is_new:
-            return f"the weights are untrained; give {flag('iterations')} or {flag('pretrained', True)}"
-        return f"the network may be for other images or classes; name its own with {flag('data_dir')}"
-    if config.ridge:
-        return "the labels may not belong to the images, or the frozen layers cannot tell them apart"
-    if plan.iterations < FEW_STEPS:
-        return _too_few_steps(plan)
-    if not config.shuffle and is_sorted(training.labels):
+def why_steps_failed(plan: Plan, steps: int) -> str:
+    """Give the likeliest reason why gradient descent has learnt nothing."""
+    config = plan.config
+    assert plan.training
+    if steps < FEW_STEPS:
+        return _too_few_steps(plan, steps)
+    if not (config.shuffle or config.balance) and is_sorted(plan.training.labels):
         return (
             f"the training images are sorted by class, so a batch holds only one; add {flag('shuffle', True)}"
         )
-    dense_layers = sum(isinstance(node.layer, Dense) for node in plan.weights.model.nodes)
-    if config.init == "original" and plan.start.is_new and dense_layers > 1:
+    if config.init == ORIGINAL and config.origin("init") == "flag" and plan.start.is_new:
         return (
-            "the original sample's initial weights are too small for this network; "
-            f"try {flag('init', 'he')} or {flag('preset', 'fast')}"
+            f"the original sample's initial weights are too small for this network; leave out {flag('init')}"
         )
-    if not config.preset:
+    if config.preset == ORIGINAL:
         return f"the learning rate may be wrong; try {flag('preset', 'fast')}, and check the labels"
     return (
         f"the labels may not belong to the images, or the run may need more {flag('epochs')}, a lower "
         f"{flag('learning_rate')} or more images"
     )
+
+
+def _too_few_steps(plan: Plan, steps: int) -> str:
+    longer = flag("iterations", ENOUGH_STEPS)
+    if plan.config.epochs is not None:
+        longer = flag("epochs", math.ceil(ENOUGH_STEPS / plan.sampler.steps_per_epoch))
+    return f"a run of {steps} step{'' if steps == 1 else 's'} is too short to learn much; try {longer}"
+
+
+def _is_plain_original(plan: Plan) -> bool:
+    """Tell whether the run got lenet.cu's settings only because the user gave no others."""
+    given = {name for name in TRAINING_FLAGS if plan.config.origin(name) == "flag"}
+    return plan.config.preset == ORIGINAL and not plan.config.resume and given <= {"random_seed", "precision"}

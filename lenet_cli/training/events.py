@@ -1,27 +1,28 @@
 """What a run reports as it goes. It prints nothing itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.evaluation.evaluator import Measurement
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import Array
-
-
-class Reading:
-    """The data is about to be read."""
+from lenet_cli.training.plan import Plan
 
 
 @dataclass(frozen=True)
-class Preparing:
-    training_images: int
-    test_images: int
-    batch_size: int
-    iterations: int
+class Planned:
+    """The data has been read, and the fit is about to begin."""
+
+    plan: Plan
 
 
 @dataclass(frozen=True)
 class Training:
+    """The first step is about to be taken."""
+
     first_step: int
     iterations: int
     steps_per_epoch: int
@@ -30,17 +31,21 @@ class Training:
 @dataclass(frozen=True, eq=False)
 class Progress:
     step: int  # taken so far
-    losses: Array  # of each step since the last report
-    errors: Array  # the share of each of those batches that got a wrong answer
-    rates: Array
+    losses: NDArray[np.float64]  # of each step since the last report
+    errors: NDArray[np.float64]  # the share of each of those batches that got a wrong answer
+    rates: NDArray[np.float64]
     images_per_second: float
     validation_error: float | None = None
     validation_loss: float | None = None
     network: Callable[[], Weights] | None = None  # as it stands, until the next step
 
+    def with_validation(self, measurement: Measurement) -> Self:
+        return replace(self, validation_error=measurement.error_rate, validation_loss=measurement.mean_loss)
+
 
 @dataclass(frozen=True)
 class Trained:
+    steps: int  # that this process took
     iteration_ms: float
 
 
@@ -49,11 +54,31 @@ class Saving:
 
 
 @dataclass(frozen=True)
+class Results:
+    """The figures of a finished run. Errors are fractions, and None where nothing was classified."""
+
+    backend: str
+    seed: int
+    iterations: int
+    iteration_ms: float
+    test_errors: int
+    test_images: int
+    test_error: float | None
+    validation_error: float | None
+    model: str
+    flags: dict[str, Any] = field(repr=False, compare=False)
+    seconds: float
+    test_interval: tuple[float, float] | None  # at 95%
+    test_copies: int  # of training images, which were left out
+    cross_validated: bool
+
+
+@dataclass(frozen=True)
 class Tested:
-    """An error may still follow, if an output has failed."""
+    """The run is over. An error may still follow, if an output has failed."""
 
-    result: Any
+    results: Results
 
 
-Event: TypeAlias = Reading | Preparing | Training | Progress | Trained | Saving | Tested
+Event: TypeAlias = Planned | Training | Progress | Trained | Saving | Tested
 Listener: TypeAlias = Callable[[Event], object]  # answering a Progress with True stops the run

@@ -1,142 +1,124 @@
-"""The loop around the steps: it reports, validates, keeps the best, and says when to save and stop."""
+"""Training by gradient descent: take steps, validate, keep the best weights, and write checkpoints."""
 
 import logging
-from contextlib import ExitStack
-from dataclasses import replace
+import math
+
+import numpy as np
 
 from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.comparison import Trial, affordable_images, compare_step, require_agreement
+from lenet_cli.backends.context import require_room_on_card
+from lenet_cli.data.dataset import describe
+from lenet_cli.data.pixels import require_room
 from lenet_cli.distributed.ranks import Ranks
-from lenet_cli.evaluation.evaluator import Evaluator
-from lenet_cli.model.edits import views
-from lenet_cli.storage.checkpoint import Best
-from lenet_cli.system.arrays import Array
-from lenet_cli.system.atomic import STOP_SIGNALS, signals_deferred
-from lenet_cli.system.errors import Exit, LenetError
-from lenet_cli.training.checkpointing import Keeper, Moment
-from lenet_cli.training.events import Listener, Progress
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
+from lenet_cli.training.diagnosis import why_steps_failed
+from lenet_cli.training.early_stopping import Validator
+from lenet_cli.training.events import Training
+from lenet_cli.training.interruptions import Interruptions
 from lenet_cli.training.plan import Plan
-from lenet_cli.training.steps import StepRunner
+from lenet_cli.training.solver import Fit, Runtime, Solver
+from lenet_cli.training.steps import StepRunner, step_config
+from lenet_cli.transfer.features import FrozenLayers
 
 log = logging.getLogger(__name__)
 
 
-class Supervisor:
-    def __init__(self, plan: Plan, backend: Backend, ranks: Ranks, keeper: Keeper, inputs: Array) -> None:
-        self._plan, self._options, self._ranks, self._keeper = plan, plan.config, ranks, keeper
-        self.trainer = StepRunner(plan, backend, ranks, inputs)
-        self.validation_error: float | None = None
-        self._best = plan.start.checkpoint.best if plan.start.checkpoint else None
-        self.kept = plan.weights if self._best and plan.config.keep_best else None  # the best network
-        self._validator, self._failure = None, list[Exception]()
-        if plan.validation:
-            weights, images = plan.for_scoring(plan.weights, plan.validation.images, backend, ranks)
-            labels, seen_as = plan.validation.labels, views(weights.metadata)
-            self._validator = Evaluator(backend, weights, images, labels, ranks, seen_as)
+class GradientDescent(Solver):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        config, training = plan.config, plan.training
+        assert training
+        side = min(training.shape[1:])
+        for name, pixels in (("shift", config.shift), ("cutout", config.cutout)):
+            if pixels >= side:
+                raise LenetError(
+                    f"{flag(name)}: {pixels} pixels is too much for images of {describe(training.shape)}; "
+                    f"give less than {side}"
+                )
+        repeats_images = plan.iterations * plan.batch_size >= len(training)
+        if config.freezes and not config.augments and repeats_images:
+            # The features are floats, and may take no more bytes than the image.
+            self.frozen_layers = FrozenLayers.of(plan.weights, math.prod(training.shape) // 4)
+        if not (self.frozen_layers or isinstance(training.images, np.ndarray)):
+            require_room(training.source, len(training), training.shape)
 
-    def train(self, listener: Listener, report_every: int) -> None:
-        """Take the remaining steps, and hand the keeper the state at their end. 0 reports as chunks fall."""
-        trainer, keeper = self.trainer, self._keeper
-        with ExitStack() as stack:
-            signals = self._loop(listener, report_every, stack)
-            if trainer.has_diverged:
-                keeper.failures.append(trainer.divergence())
-            keeper.end(None if trainer.has_diverged else self._moment(), bool(signals or self._failure))
-            self._ranks.total(0)  # a rank that left now would end the job while rank 0 is writing
-        if self._failure:
-            raise self._failure[0]
-        if signals:  # the caller's handler has not ended the run
-            raise LenetError(f"a signal stopped the run after step {trainer.step}", Exit.INTERRUPTED)
-        if self._is_out_of_patience() and trainer.step < self._plan.iterations:
-            log.info(
-                "Stopped after step %d: no lower error in %d validations",
-                trainer.step,
-                self._options.patience,
-            )
-        if self.kept and self._best:
-            self.validation_error = self._best.error
-            log.info(
-                "Keeping the weights of step %d, with %.2f%% validation error",
-                self._best.step,
-                100 * self._best.error,
-            )
-        elif self._validator and self.validation_error is None and not trainer.has_diverged:
-            self.validation_error = self._validator.measure(
-                trainer.network(), trainer.step_config.loss
-            ).error_rate
-
-    def _loop(self, listener: Listener, report_every: int, stack: ExitStack) -> list[int]:
-        """Returns the signals that stopped it. They are held back until `stack` closes."""
-        plan, config, trainer, keeper = self._plan, self._options, self.trainer, self._keeper
-        assert plan.sampler
-        validate_every, signals = config.validate_every or plan.sampler.steps_per_epoch, None
+    def fit(self, runtime: Runtime) -> Fit:
+        plan, config, checkpoints = self.plan, self.plan.config, runtime.checkpoints
+        assert plan.training
+        inputs = runtime.features.inputs(plan.training)
+        runner = StepRunner(plan, runtime.backend, runtime.ranks, self.frozen_layers, inputs)
+        validator = Validator(plan, runtime.features, runner)
+        runtime.listener(Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch))
         if config.keep_best and not (plan.start.is_new or plan.start.checkpoint):
-            keeper.history.add_start(*self._validate())  # training on may make a network worse
-        self._ranks.total(0)  # waiting for a rank that is still compiling is no part of a step
-        keeper.begin()
-        while trainer.step < plan.iterations and not self._is_out_of_patience():
-            # A run with something to lose, or with other ranks to tell, stops only between chunks.
-            if signals is None and (keeper.has_stake or self._ranks.size > 1):
-                signals = stack.enter_context(signals_deferred())
-            validation_due = self._next(validate_every) if self._validator else plan.iterations
-            checkpoint_due = self._next(config.checkpoint_every) if config.checkpoint else plan.iterations
-            limit = min(validation_due, checkpoint_due, self._next(report_every or plan.iterations))
-            progress, self.validation_error = trainer.take_steps(limit), None
-            is_validated = self._validator and trainer.step == validation_due and not trainer.has_diverged
-            if is_validated:
-                self.validation_error, loss = self._validate()
-                progress = replace(progress, validation_error=self.validation_error, validation_loss=loss)
-            keeper.history.add(progress)
-            if trainer.has_diverged:
-                break
-            if is_validated and self.kept and self._best and not self._best.waited:
-                keeper.note(self._moment())
-            stops, is_rescue_due = self._agree(self._tell(listener, progress), signals or [])
-            if stops:
-                if stops > 0 and signals is not None and not signals:
-                    signals.append(stops)
-                break
-            is_due = trainer.step == checkpoint_due
-            if (is_due or is_rescue_due) and trainer.step < plan.iterations:
-                keeper.write(self._moment(), is_due, is_rescue_due)
-        return signals if signals and trainer.step < plan.iterations else []
+            checkpoints.history.add_start(validator.validate())  # training on may make a network worse
+        runtime.ranks.total(0)  # waiting for a rank that is still compiling is no part of a step
+        checkpoints.start_clock()
 
-    def _validate(self) -> tuple[float, float]:
-        assert self._validator
-        error, loss = self._validator.measure(
-            network := self.trainer.network(), self.trainer.step_config.loss
+        with Interruptions(runtime.ranks, runtime.listener) as interruptions:
+            while runner.step < plan.iterations and not validator.is_out_of_patience:
+                if checkpoints.is_worth_saving or runtime.ranks.size > 1:
+                    interruptions.defer_signals()
+
+                # Take steps, at most until something else is due.
+                validation_due = runner.next_multiple(validator.interval)
+                checkpoint_due = runner.next_multiple(config.checkpoint_every if config.checkpoint else None)
+                report_due = runner.next_multiple(runtime.report_every)
+                progress = runner.take_steps(min(validation_due, checkpoint_due, report_due))
+                if runner.has_diverged:
+                    checkpoints.history.add(progress)
+                    checkpoints.failures.append(runner.divergence())
+                    break
+
+                # Validate, and keep the best weights.
+                if plan.validation and runner.step == validation_due:
+                    progress = progress.with_validation(validator.validate())
+                    if validator.has_just_kept_best:
+                        checkpoints.remember(validator.train_state())
+
+                # Report, and stop if a signal or the caller says so.
+                checkpoints.history.add(progress)
+                interruptions.report(progress, runner.network)
+                if interruptions.agree_to_stop() or runner.step == plan.iterations:
+                    break
+
+                # Write the checkpoint and the rescue copy.
+                if runner.step == checkpoint_due:
+                    checkpoints.save(validator.train_state())
+                if runtime.ranks.from_first(checkpoints.is_rescue_due)[0]:
+                    checkpoints.save_rescue_copy(validator.train_state())
+
+            is_cut_short = interruptions.has_cut_short(runner.step < plan.iterations)
+            state = None if runner.has_diverged else validator.train_state()
+            checkpoints.finish(state, is_cut_short=is_cut_short)
+            runtime.ranks.total(0)  # a rank that left now would end the job while rank 0 is writing
+        if is_cut_short:
+            raise interruptions.error(runner.step)
+
+        weights, validation_error = validator.final_weights()
+        iteration_ms = 1e3 * runner.seconds / max(1, runner.step - plan.first_step)
+        return Fit(weights, runner.step, iteration_ms, validation_error, runner.has_diverged)
+
+    def describe(self) -> str:
+        plan = self.plan
+        epochs = round(plan.iterations / plan.sampler.steps_per_epoch, 2)
+        return (
+            f"{plan.iterations:,} step{'' if plan.iterations == 1 else 's'} of {plan.batch_size:,} images, "
+            f"or {epochs:g} epoch{'' if epochs == 1 else 's'}, "
+            f"with {plan.config.optimizer} at a learning rate of {plan.config.learning_rate:g}"
         )
-        if self._best and error >= self._best.error:
-            self._best = self._best._replace(waited=self._best.waited + 1)
-        else:
-            self._best, self.kept = (
-                Best(self.trainer.step, error),
-                network if self._options.keep_best else None,
-            )
-        return error, loss
 
-    def _moment(self) -> Moment:
-        trainer = self.trainer
-        return Moment(trainer.step, self.kept or trainer.network(), *trainer.optimizer_state(), self._best)
+    def try_on_gpu(self, gpu: Backend, ranks: Ranks) -> None:
+        plan, model = self.plan, self.plan.weights.model
+        assert plan.training
+        batch = math.ceil(plan.batch_size / ranks.size)
+        trained = self.frozen_layers.rest if self.frozen_layers else model
+        require_room_on_card(gpu, model, trained, batch, len(plan.training))
+        first = plan.sampler.indices(0, 1)[0, : min(batch, affordable_images(model))]
+        images, labels = plan.training.images[first], plan.training.labels[first]
+        trial = Trial(plan.weights, step_config(plan.config, len(first)), images, labels)
+        require_agreement(compare_step(gpu, trial))
 
-    def _tell(self, listener: Listener, progress: Progress) -> bool:
-        try:
-            return listener(replace(progress, network=self.trainer.network)) is True
-        except Exception as error:  # it is raised once the work is safe
-            self._failure.append(error)
-            return True
-
-    def _agree(self, by_listener: bool, signals: list[int]) -> tuple[int, bool]:
-        """What stops all ranks: a signal, -1 for a listener, or 0. And whether a rescue copy is due."""
-        *by_signal, told, is_due = self._ranks.total(
-            *(number in signals for number in STOP_SIGNALS), by_listener, self._keeper.is_rescue_due
-        )
-        numbers = (number for number, count in zip(STOP_SIGNALS, by_signal, strict=True) if count)
-        return next(numbers, -bool(told)), bool(is_due)
-
-    def _is_out_of_patience(self) -> bool:
-        return self._best is not None and 0 < self._options.patience <= self._best.waited
-
-    def _next(self, interval: int) -> int:
-        """The next multiple of `interval`, which is rounded up so that it falls on a sync."""
-        interval = -(-interval // self.trainer.sync_every) * self.trainer.sync_every
-        return min((self.trainer.step // interval + 1) * interval, self._plan.iterations)
+    def explain_guessing(self, steps: int) -> str:
+        return why_steps_failed(self.plan, steps)

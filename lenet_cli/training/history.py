@@ -6,11 +6,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from lenet_cli.evaluation.evaluator import Measurement
 from lenet_cli.storage.checkpoint import Checkpoint
 from lenet_cli.storage.log_file import COLUMNS, HEADER, as_lines
 from lenet_cli.storage.outputs import Output
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.events import Progress
 
@@ -18,7 +19,7 @@ REFRESH_SECONDS = 10
 
 
 class Timer:
-    """For a write that is repeated every so many seconds, but takes at most a fiftieth of the time."""
+    """Says when a repeated write is due: every so many seconds, but for at most a fiftieth of the time."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds, self._due_at = seconds, time.monotonic() + seconds
@@ -31,17 +32,18 @@ class Timer:
     def timing(self) -> Iterator[None]:
         began = time.monotonic()
         yield
-        self._due_at = (now := time.monotonic()) + max(self._seconds, 50 * (now - began))
+        now = time.monotonic()
+        self._due_at = now + max(self._seconds, 50 * (now - began))
 
 
 class History:
     def __init__(self, checkpoint: Checkpoint | None, path: Path | None) -> None:
-        """`path` is the log's."""
+        """Begin with the checkpoint's history, if there is one. `path` is that of the log."""
         self._rows = checkpoint.history if checkpoint else np.empty((0, len(COLUMNS)))
         self._count, self._written, self._text = len(self._rows), 0, bytearray(HEADER.encode())
         self._log, self._timer = path and Output(path), Timer(REFRESH_SECONDS)
 
-    def up_to(self, step: float = np.inf) -> Array:
+    def up_to(self, step: float = np.inf) -> NDArray[np.float64]:
         count = self._count
         while count and self._rows[count - 1, 0] > step:
             count -= 1
@@ -57,8 +59,9 @@ class History:
             with self._timer.timing(), suppress(LenetError):  # the last write says what is wrong
                 self.save()
 
-    def add_start(self, error: float, loss: float) -> None:
-        """A validation of the weights that the run starts from, as step 0."""
+    def add_start(self, validation: Measurement) -> None:
+        """Add the validation of the weights that the run starts from, as step 0."""
+        error, loss = validation
         self._extend(np.array([[0, np.nan, np.nan, error, np.nan, loss]]))
 
     def save(self) -> None:
@@ -67,7 +70,7 @@ class History:
             self._written = self._count
             self._log.write(bytes(self._text))
 
-    def _extend(self, rows: Array) -> None:
+    def _extend(self, rows: NDArray[np.float64]) -> None:
         if (stop := self._count + len(rows)) > len(self._rows):
             self._rows = np.resize(self._rows, (2 * stop, len(COLUMNS)))
         self._rows[self._count : stop], self._count = rows, stop

@@ -1,17 +1,23 @@
 """Taking steps: the state on the device, chunks of steps for the back end, and the network that they give."""
 
+import math
 import time
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.buffers import Chunk
+from lenet_cli.backends.buffers import Chunk, StepConfig
 from lenet_cli.backends.context import TrainingContext, chunk_capacity, require_memory
 from lenet_cli.backends.sharing import Sharing
+from lenet_cli.config.flags import Config
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.distributed.traffic import TrafficWatch, layers_to_split
+from lenet_cli.model.edits import Edits
+from lenet_cli.model.loss import Loss
+from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
@@ -19,79 +25,135 @@ from lenet_cli.system.flags import flag
 from lenet_cli.training.chunks import Chunks
 from lenet_cli.training.events import Progress
 from lenet_cli.training.plan import Plan
+from lenet_cli.transfer.features import FrozenLayers, Inputs
 
 RUNAWAY = 1e12  # a weight that is still finite, but would overflow the next step
 CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C
 MEASURED_BATCHES = 20  # for batch norm's statistics
 
 
-class StepRunner:
-    """Building it allocates and compiles. Every rank makes the same calls."""
+def step_config(config: Config, global_batch: int) -> StepConfig:
+    """Return what a back end must know of the configuration."""
+    optimizer = Optimizer(
+        config.optimizer,
+        config.momentum,
+        config.nesterov,
+        config.beta1,
+        config.beta2,
+        config.weight_decay,
+        config.bias_lr_mult,
+        config.clip_norm,
+        config.ema,
+        config.decay_all,
+    )
+    edits = Edits(config.flip, config.shift, config.cutout, config.jitter)
+    return StepConfig(
+        global_batch, Loss(config.loss, config.label_smoothing), optimizer, config.augment, edits
+    )
 
-    def __init__(self, plan: Plan, backend: Backend, ranks: Ranks, inputs: Array = None) -> None:
-        """`inputs` are those of the training images, if they are at hand."""
+
+class StepRunner:
+    """Takes a plan's steps. Making one allocates and compiles. Every rank makes the same calls."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        backend: Backend,
+        ranks: Ranks,
+        frozen: FrozenLayers | None = None,
+        inputs: Inputs | None = None,
+    ) -> None:
+        """With `frozen` layers, the steps run only the later ones, and `inputs` are their features."""
         assert plan.training
-        self.plan, self.backend, self.ranks, config = plan, backend, ranks, plan.config
-        self.step, self.seconds, self.has_diverged, self._pace = plan.first_step, 0.0, False, 1
-        share = ranks.share(config.batch_size)
+        config = plan.config
+        self.plan, self.backend, self.ranks = plan, backend, ranks
+        self.step = plan.first_step
+        self.seconds = 0.0
+        self.has_diverged = False
+        self._chunk_steps = 1
+
+        share = ranks.share(plan.batch_size)
         self._batch = share.stop - share.start
-        self.sync_every = config.sync_every if ranks.size > 1 else 1
-        self._alone = self.sync_every > 1  # between syncs, a rank follows its own gradient
-        self.step_config = plan.step_config(self._batch if self._alone else config.batch_size)
-        self.model = model = plan.features.rest if plan.features else plan.weights.model  # that the steps run
+        self._sync_every = config.sync_every if ranks.size > 1 else 1
+        self._steps_alone = self._sync_every > 1  # between syncs, a rank follows its own gradient
+        self.step_config = step_config(config, self._batch if self._steps_alone else plan.batch_size)
+        self._chunks = Chunks(plan, self.step_config, share)
+
+        model = frozen.rest if frozen else plan.weights.model
         require_memory(backend, model, self._batch)
-        self._sharing = sharing = Sharing(plan.weights.model, ranks, layers_to_split(config, model, ranks))
-        self._traffic = TrafficWatch(config, model, ranks)
-        self._chunks = Chunks(plan, self.step_config, share, plan.weights.model.input_shape)
-        self.state = backend.place(sharing.own_weights(plan.weights), self.step_config.optimizer.moments)
-        if checkpoint := plan.start.checkpoint:
-            backend.write(self.state.learning[0], sharing.own(checkpoint.live))
-            backend.write(self.state.moments, sharing.own(checkpoint.moments))
-        state = replace(self.state, model=replace(model, nodes=sharing.model.nodes[-len(model.nodes) :]))
-        inputs = plan.inputs(plan.training.images, backend, ranks) if inputs is None else inputs
-        together = sharing if ranks.size > 1 and not self._alone else None
-        self.context = TrainingContext(
-            backend, state, self.step_config, self._batch, inputs, plan.training.labels, together
+        split_layers = layers_to_split(config, plan.batch_size, model, ranks)
+        self._sharing = Sharing(plan.weights.model, ranks, split_layers)
+        self._traffic = TrafficWatch(config, plan.batch_size, model, ranks)
+        self.state = backend.place(
+            self._sharing.own_weights(plan.weights), self.step_config.optimizer.moments
         )
-        self._network = -1 if checkpoint else 0, plan.weights  # the latest that was asked for, and its step
+        if checkpoint := plan.start.checkpoint:
+            backend.write(self.state.learning[0], self._sharing.own(checkpoint.live))
+            backend.write(self.state.moments, self._sharing.own(checkpoint.moments))
+
+        own_nodes = self._sharing.model.nodes[-len(model.nodes) :]
+        self.context = TrainingContext(
+            backend,
+            replace(self.state, model=replace(model, nodes=own_nodes)),
+            self.step_config,
+            self._batch,
+            plan.training.images if inputs is None else inputs,
+            plan.training.labels,
+            self._sharing if ranks.size > 1 and not self._steps_alone else None,
+        )
+        self._network = plan.weights  # the latest that was asked for
+        self._network_step = None if checkpoint else 0
+
+    def next_multiple(self, interval: int | None) -> int:
+        """Return the next step that ends an interval, or the last step. Intervals end where ranks sync."""
+        if not interval:
+            return self.plan.iterations
+        interval = math.ceil(interval / self._sync_every) * self._sync_every
+        return min((self.step // interval + 1) * interval, self.plan.iterations)
 
     def take_steps(self, limit: int) -> Progress:
-        """A chunk of them, up to step `limit`. If they diverge, only those before are reported."""
-        first, stop, ranks, batch_size = (
-            self.step,
-            min(self.step + self._pace, limit),
-            self.ranks,
-            self.plan.config.batch_size,
-        )
+        """Take one chunk of steps, at most up to step `limit`. Steps that diverge are not reported."""
+        ranks, batch_size = self.ranks, self.plan.batch_size
+        first, stop = self.step, min(self.step + self._chunk_steps, limit)
         began, reduced_before = time.perf_counter(), ranks.seconds_reducing
-        sums, prepare_next = [], partial(self._chunks.prepare, stop, 2 * stop - first)
+        sums = self._run_until(stop)
+        elapsed = time.perf_counter() - began
+        reducing = ranks.seconds_reducing - reduced_before
+        self.seconds += elapsed
+
+        # One exchange tells every rank the mean time, the losses and errors, and whether any has diverged.
+        is_broken = not np.abs(self.backend.read(self.state.learning[0])).max() < RUNAWAY
+        totals = ranks.total(elapsed / ranks.size, is_broken, *sums.ravel() / batch_size)
+        elapsed, broken_ranks = totals[:2]
+        losses, errors = totals[2:].reshape(2, -1)
+        self._traffic.add(elapsed, reducing)
+
+        # The ranks must cut their chunks alike, so the largest share decides.
+        longest = chunk_capacity(math.ceil(batch_size / ranks.size))
+        self._chunk_steps = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, longest))
+
+        finite_steps = int(np.isfinite(losses).cumprod().sum())
+        if broken_ranks or finite_steps < len(losses):
+            self.has_diverged = True
+            self.step = min(stop, first + finite_steps + 1)
+        rates = self._chunks.rates(first, first + finite_steps)
+        speed = len(losses) * batch_size / elapsed
+        return Progress(first + finite_steps, losses[:finite_steps], errors[:finite_steps], rates, speed)
+
+    def _run_until(self, stop: int) -> NDArray[np.float64]:
+        """Take the steps, and return two rows: each step's sum of losses, and its count of mistakes."""
+        prepare_next = partial(self._chunks.prepare, stop, 2 * stop - self.step)
+        sums = []
         while self.step < stop:
-            end = min(stop, (self.step // self.sync_every + 1) * self.sync_every) if self._alone else stop
+            end = min(stop, self.next_multiple(self._sync_every)) if self._steps_alone else stop
             chunk = self._chunks.take(self.step, end)
             losses = self.context.train(chunk, prepare_next) if end == stop else self.context.train(chunk)
             with np.errstate(all="ignore"):
                 sums.append([losses.sum(axis=1, dtype=np.float64), self.context.mistakes(len(losses))])
             self.step = end
-            if self._alone and end % self.sync_every == 0:
-                self.backend.reduce(self.state.learning[0], self._mean_over_ranks)
-        self.seconds += (elapsed := time.perf_counter() - began)
-        reducing = ranks.seconds_reducing - reduced_before
-
-        # One exchange tells every rank the losses and errors, and whether any has diverged.
-        broken = not np.abs(self.backend.read(self.state.learning[0])).max() < RUNAWAY
-        shared = ranks.total(elapsed / ranks.size, broken, *np.concatenate(sums, axis=1).ravel() / batch_size)
-        (elapsed, broken), (losses, errors) = shared[:2], shared[2:].reshape(2, -1)
-        # The ranks must cut their chunks alike, so the largest share decides.
-        longest = chunk_capacity(-(-batch_size // ranks.size))
-        self._pace = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, longest))
-        self._traffic.add(elapsed, reducing)
-        sound = int(np.isfinite(losses).cumprod().sum())
-        if broken or sound < len(losses):
-            self.has_diverged, self.step = True, min(stop, first + sound + 1)
-        rates = self._chunks.rates(first, first + sound)
-        return Progress(
-            first + sound, losses[:sound], errors[:sound], rates, len(losses) * batch_size / elapsed
-        )
+            if self._steps_alone and end % self._sync_every == 0:
+                self.backend.reduce(self.state.learning[0], self._average_over_ranks)
+        return np.concatenate(sums, axis=1)
 
     def divergence(self) -> LenetError:
         return LenetError(
@@ -101,43 +163,43 @@ class StepRunner:
         )
 
     def network(self) -> Weights:
-        """This step's weights or their average, with batch norm's statistics measured for them."""
-        if self._network[0] == self.step:
-            return self._network[1]
+        """Return this step's weights or their moving average, with batch norm's statistics measured anew."""
+        if self._network_step == self.step:
+            return self._network
         backend, state, weights = self.backend, self.state, self.plan.weights
-        own = self._agreed(state.moments[-1] if self.plan.config.ema else state.learning[0])
+        own = self._read_agreed(state.moments[-1] if self.plan.config.ema else state.learning[0])
         parameters, statistics = weights.parameters.copy(), weights.statistics.copy()
         parameters[weights.model.learning_span] = self._sharing.joined(own)
-        if (running := statistics[weights.model.running_span]).size:
+        running = statistics[weights.model.running_span]
+        if running.size:
             live = backend.read(state.learning[0])
             backend.write(state.learning[0], own)
             running[:] = np.mean([self.context.batch_statistics(each) for each in self._measured], axis=0)
             backend.write(state.learning[0], live)
-            self._mean_over_ranks(running)
-        self._network = self.step, replace(weights, parameters=parameters, statistics=statistics)
-        return self._network[1]
+            self._average_over_ranks(running)
+        self._network = replace(weights, parameters=parameters, statistics=statistics)
+        self._network_step = self.step
+        return self._network
 
-    def optimizer_state(self) -> tuple[Array, Array]:
-        """The live parameters and the moments, whole."""
-        live, moments = (
-            self._sharing.joined(self._agreed(each)) for each in (self.state.learning[0], self.state.moments)
-        )
+    def optimizer_state(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Return the live parameters and the optimizer's moments, joined over the ranks."""
+        live = self._sharing.joined(self._read_agreed(self.state.learning[0]))
+        moments = self._sharing.joined(self._read_agreed(self.state.moments))
         return live, moments
 
     @cached_property
     def _measured(self) -> list[Chunk]:
-        """From all over an epoch, since a file may be sorted."""
-        assert self.plan.sampler
-        steps = np.arange(MEASURED_BATCHES) * max(1, self.plan.sampler.steps_per_epoch // MEASURED_BATCHES)
-        return [self._chunks.make(step, np.zeros(1)) for step in steps.tolist()]
+        """Return the batches for batch norm's statistics. They span an epoch, since a file may be sorted."""
+        stride = max(1, self.plan.sampler.steps_per_epoch // MEASURED_BATCHES)
+        return [self._chunks.make(batch * stride, np.zeros(1)) for batch in range(MEASURED_BATCHES)]
 
-    def _agreed(self, vector: Array) -> Array:
-        """A host copy that is the same on every rank."""
-        values = self.backend.read(vector)
-        if self._alone:
-            self._mean_over_ranks(values)
+    def _read_agreed(self, vector: Array) -> NDArray[np.float32]:
+        """Return a host copy of a device vector that is the same on every rank."""
+        values: NDArray[np.float32] = self.backend.read(vector)
+        if self._steps_alone:
+            self._average_over_ranks(values)
         return values
 
-    def _mean_over_ranks(self, vector: Array) -> None:
-        vector *= self._batch / self.plan.config.batch_size
+    def _average_over_ranks(self, vector: NDArray[np.float32]) -> None:
+        vector *= self._batch / self.plan.batch_size
         self.ranks.add_up(vector)

@@ -18,7 +18,7 @@ from lenet_cli.system.flags import flag
 
 
 class PretrainedModel(NamedTuple):
-    """Its layers are those of the named model. They average over the image, so they fit any size."""
+    """A network in timm's format. Its layers are those of the named model, and take images of any size."""
 
     file: HubFile
     modules: tuple[str, ...]  # of each node that has parameters, but the first; the class layer's comes last
@@ -76,13 +76,26 @@ PRETRAINED = {
 
 
 def metadata_for(name: str, asked: ModelMetadata) -> ModelMetadata:
-    """With the size and the fit that are asked for."""
+    """Return a pretrained network's metadata, with the image size and the fit that are asked for."""
     (_, height, width), side = asked.shape, PRETRAINED[name].side
-    return ModelMetadata((3, height or side, width or side), fit=asked.fit, preparation="resize")
+    return ModelMetadata(
+        (3, height or side, width or side), fit=asked.fit, preparation="resize", frozen="all"
+    )
+
+
+def without_weights(name: str, asked: ModelMetadata) -> Weights:
+    """Return a pretrained network's layers with zeros for weights, and with no trained class."""
+    metadata = replace(metadata_for(name, asked), untrained_classes=tuple(range(MIN_CLASSES)))
+    return _zeros(Model.build(name, metadata.shape, MIN_CLASSES), metadata)
+
+
+def _zeros(model: Model, metadata: ModelMetadata) -> Weights:
+    parameters = np.zeros(model.parameter_count, np.float32)
+    return Weights(model, parameters, np.zeros(model.statistic_count, np.float32), metadata)
 
 
 def load_pretrained(path: Path, asked: ModelMetadata) -> Weights:
-    """ImageNet's class layer is left in the file, and then no class counts as trained."""
+    """Read one of timm's files. ImageNet's class layer is left out, and then no class counts as trained."""
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -105,10 +118,11 @@ def _read(file: Any, present: set[str], row: PretrainedModel, metadata: ModelMet
     head = f"{row.modules[-1]}.weight"
     classes = file.get_slice(head).get_shape()[0] if head in present else 0
     is_general = classes in (0, *row.classes)
-    model = Model.build(row.file.name, metadata.shape, MIN_CLASSES if is_general else classes)
-    metadata = replace(metadata, untrained_classes=tuple(range(MIN_CLASSES * is_general)))
-    vectors = (np.zeros(count, np.float32) for count in (model.parameter_count, model.statistic_count))
-    weights = Weights(model, next(vectors), next(vectors), metadata, Seen(complete=is_general))
+    weights = without_weights(row.file.name, metadata)
+    if not is_general:  # its own class layer is kept, and may have trained on anything
+        weights = _zeros(Model.build(row.file.name, metadata.shape, classes), metadata)
+        weights = replace(weights, seen=Seen(complete=False))
+    model = weights.model
     tensors, nodes = weights.tensors(), [node for node in model.nodes[1:] if node.parameters]
     for node, module in zip(nodes[:-1] if is_general else nodes, row.modules, strict=False):
         is_before_batch_norm = any(each.layer == BatchNorm() for each in model.consumers(node.position))

@@ -89,7 +89,7 @@ def test_it_resumes_exactly_and_scores_one_image_as_it_did_among_many(cli):
         if isinstance(event, Progress) and event.step < 12:
             raise Cut
 
-    whole = run(RUN | {"precision": "mixed", "save_data": True})
+    whole = lenet_cli.train(**RUN, precision="mixed", save_data=True)
     with pytest.raises(Cut):
         run(RUN | {"precision": "mixed", "checkpoint": "broken"}, cut)
     resumed = lenet_cli.train(resume="broken", backend="cpu")

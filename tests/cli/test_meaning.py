@@ -84,12 +84,12 @@ def test_names_match_in_any_case_and_unicode_form(cli):
     assert "2 classes: Cat (116), dog (52)" in cli(*LEARN, "--data_dir=twins", "--classify=0").err
 
 
-def test_fine_tuning_takes_the_new_preparation_and_names(cli):
+def test_fine_tuning_keeps_the_preparation_and_takes_the_new_names(cli):
     cli(*LEARN, TINY)
     folders("set", ["ant", "bee", "cow"], images=~X)
     assert cli(*LEARN, "--data_dir=set", "--pretrained", "--json").json["test_error"] < 0.25
     stored = json.loads(Path("model.json").read_text())
-    assert (stored["preparation"], stored["class_names"][:4]) == ("resize", ["ant", "bee", "cow", ""])
+    assert (stored["preparation"], stored["class_names"][:4]) == ("strokes", ["ant", "bee", "cow", ""])
     answers = [each["label"] for each in cli("predict", "set/bee", "--json").json]
     assert answers.count("bee") > 0.9 * len(answers)
     folders("more", ["ant", "elk", "cow"], images=~X)
@@ -148,7 +148,7 @@ def test_dark_images_get_a_warning_and_the_network_remembers_the_cure(cli):
 @pytest.mark.parametrize(
     ("flags", "cure"),
     [
-        (["--model=mlp", "--iterations=100", "--batch_size=8"], "--init=he"),
+        (["--model=mlp", "--init=original", "--iterations=100", "--batch_size=8"], "leave out --init"),
         (["--model=dense8", "--iterations=0"], "untrained"),
         (["--model=dense8", "--iterations=100", "--init=he", "--learning_rate=1e-9"], "learning rate"),
         (

@@ -49,9 +49,10 @@ def test_each_part_needs_only_its_own_files(cli):
     assert cli(*SMALL, "--data_dir=train").refused(3, "--classify=0")
     assert "Classification" not in cli(*SMALL, "--data_dir=train", "--classify=0", "--save_data").out
     outcome = cli(*PLAIN, "--data_dir=test", "--pretrained", "--iterations=0", "--classify=999")
-    assert "Iteration time: 0.000000 ms" in outcome.out and "used 200 images" in outcome.out
+    assert "Iteration time" not in outcome.out and "used 200 images" in outcome.out
     assert "using all 200" in outcome.err
-    assert "Training dataset size: 500," in cli(*PLAIN, "--pretrained", "--iterations=0").out
+    lines = cli(*PLAIN, "--iterations=0").out
+    assert "Training dataset size: 500," in lines and "Iteration time: 0.000000 ms" in lines
 
 
 def test_bare_files_load_as_lenet_with_their_own_class_count(cli):

@@ -39,7 +39,7 @@ def test_one_set_in_each_format_trains_to_the_same_weights(cli):
     sources = ["idx", "set.csv", "set.npz", "x_train.npy"]
     for index, source in enumerate(sources):
         flags = f"--train_images={source}", "--classify=0", "--save_data", f"--weights_dir={index}"
-        assert cli(*SMALL[1:], *flags).status == 0
+        assert cli(*SMALL[1:], "--preset=original", *flags).status == 0
         assert files_in(str(index)) | {"model.json": b""} == files_in("0") | {"model.json": b""}
 
 

@@ -4,7 +4,6 @@ import gzip
 import io
 import struct
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image
 
 from lenet_cli.data.checks import announce
 from lenet_cli.data.fitting import fit_data, with_classes
-from lenet_cli.data.loading import load_data
+from lenet_cli.data.loading import load_data, with_prepared_tests
 from lenet_cli.data.sources import Needs, Sources
 from lenet_cli.data.splits.holdout import Wishes, divide
 from lenet_cli.data.splits.past import Past
@@ -67,17 +66,13 @@ def csv_text(rows, delimiter=",", end="\n"):
 def load_all(training=True, test=True, like=None, **flags):
     """The training, validation and test sets, fitted to the network `like` if there is one."""
     sources, needs = Sources(**flags), Needs(training, test)
-    metadata, divided = like and like.metadata, partial(_divided, training=training, test=test)
-    layout, data, metadata, *_ = load_data(sources, needs, metadata, divided)
+    _, layout, data, metadata = load_data(sources, needs, like and like.metadata)
+    data = with_prepared_tests(divide(data, Past(), Wishes(training, test)).data, metadata)
     announce(layout, data)
     if data.training and not like:
         metadata = with_classes(metadata, data, None, sources, trains=True)
         like = replace(initialise(build_model("relu", metadata, data), "he", 0), metadata=metadata)
     return fit_data(data, like) if like else data
-
-
-def _divided(data, training, test):
-    return divide(data, Past(), Wishes(training, test))
 
 
 def load(*arguments, **flags):

@@ -60,7 +60,7 @@ def test_with_no_flag_neither_the_test_nor_the_validation_set_has_a_trained_scen
     np.savez("set.npz", x=images, y=scenes % 2)
     plan = set_up({"data_dir": "set.npz", "validation": 0.1}, Ranks())
     test, validation = ({*scenes[each.places]} for each in (plan.test, plan.validation))
-    trained = {*scenes[np.delete(plan.training.places, plan.validation_places)]}
+    trained = {*scenes[np.delete(plan.training.places, plan.validation_indices)]}
     assert len(test) > 8 and len(validation) > 2 and len(test | validation | trained) == 60
     assert len(test) + len(validation) + len(trained) == 60
 

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 import lenet_cli
 from lenet_cli import Network
 from lenet_cli.evaluation import scoring
-from lenet_cli.training import judging
+from lenet_cli.training import testing
 from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import ROOT, SMALL, tiny, write_idx
 
@@ -77,7 +77,7 @@ def write_set(folder, kind, places):
 @pytest.fixture
 def inputs(monkeypatch):
     """For each scoring, the images that reached the network, and whether it averaged views."""
-    found, tested, context = [], judging.outputs_of, scoring.InferenceContext
+    found, tested, context = [], testing.outputs_of, scoring.InferenceContext
 
     def note(images, views):
         found.append((sorted(image.tobytes() for image in images), len(views)))
@@ -87,7 +87,7 @@ def inputs(monkeypatch):
             note(given[2], given[-1])
         return tested(*given)
 
-    monkeypatch.setattr(judging, "outputs_of", first_only)
+    monkeypatch.setattr(testing, "outputs_of", first_only)
     noting = SimpleNamespace(of=lambda *given: (note(*given[2:]), context.of(*given))[1])
     monkeypatch.setattr(scoring, "InferenceContext", noting)
     return found

@@ -7,14 +7,9 @@ import pytest
 from PIL import Image
 
 import lenet_cli
-from lenet_cli.evaluation.limits import (
-    are_strange,
-    error_interval,
-    familiar_with,
-    fit_temperature,
-    narrowed,
-    probabilities,
-)
+from lenet_cli.evaluation.calibration import fit_temperature, probabilities
+from lenet_cli.evaluation.metrics import error_interval
+from lenet_cli.evaluation.outliers import are_outliers, fit_outlier_detector, narrowed
 from tests.data.samples import DIGITS, write_folders
 from tests.support.commands import PLAIN, SMALL, tiny
 
@@ -64,8 +59,8 @@ def test_wide_features_keep_their_cosines():
 
 def test_new_scenes_are_familiar_though_each_training_image_has_a_twin():
     scenes = np.random.default_rng(0).normal(1, 1, (600, 32)).astype(np.float32)
-    familiar = familiar_with(scenes[:300].repeat(2, axis=0), np.arange(600) // 2, scenes[:0])
-    assert are_strange(familiar, scenes[300:]).mean() < 0.06 and are_strange(familiar, -scenes).all()
+    familiar = fit_outlier_detector(scenes[:300].repeat(2, axis=0), np.arange(600) // 2, scenes[:0])
+    assert are_outliers(familiar, scenes[300:]).mean() < 0.06 and are_outliers(familiar, -scenes).all()
 
 
 def test_a_smoothed_network_is_as_sure_as_it_is_right_wherever_it_is_stored():

@@ -46,7 +46,7 @@ def test_as_an_editor_saves_it(encoding):
         ("[" * 100_000, "not valid JSON"),
         (" " * (5 << 20), "limit"),
         ('{"modelTopology": {}}', "not a lenet-train model"),
-        (json.dumps(FIELDS | {"version": 3}), "upgrade"),
+        (json.dumps(FIELDS | {"version": 4}), "upgrade"),
         (json.dumps(FIELDS | {"classes": 4}), "class_names"),
         (json.dumps(FIELDS | {"layers": "dense40000000"}), "ip1.bin has"),
     ],

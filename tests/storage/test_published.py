@@ -167,7 +167,7 @@ def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once
     def fetch(content=b"weights", **settings):
         code = (
             "import logging; logging.basicConfig(level='INFO')\n"
-            "from lenet_cli.transfer.pretrained import PUBLISHED\nfile = PUBLISHED['resnet18'].file\n"
+            "from lenet_cli.transfer.pretrained import PRETRAINED\nfile = PRETRAINED['resnet18'].file\n"
             f"print(file._replace(sha256='{hashlib.sha256(content).hexdigest()}').fetch().read_text())"
         )
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "hub"} | settings

@@ -1,7 +1,6 @@
 """What every release has stored opens. The fixtures were saved by the releases themselves."""
 
 import json
-import shlex
 import shutil
 from pathlib import Path
 
@@ -36,7 +35,7 @@ def test_each_opens_and_is_the_same_once_saved_again(path):
     for again in map(Network.load, ("again", "again.safetensors")):
         assert np.array_equal(again.probabilities(images), network.probabilities(images))
         assert again.class_names == network.class_names
-    assert json.loads(Path("again/model.json").read_text())["version"] == 2
+    assert json.loads(Path("again/model.json").read_text())["version"] == 3
 
 
 @pytest.mark.parametrize("name", ["averaged_v1", "averaged_v2"])
@@ -92,4 +91,4 @@ def test_with_no_record_a_test_set_is_named_and_a_run_is_trained_on(cli):
     assert cli("evaluate", "--weights_dir=old", "--test_images=set", "--json").json["test_images"] == 120
     refusal = cli("--resume=old/run", "--data_dir=set", "--backend=reference")
     assert refusal.refused(1, "--init_from=old/run")
-    assert cli(*shlex.split(refusal.err.split(": lenet-train ")[1])).status == 0
+    assert cli("--init_from=old/run", "--data_dir=set", "--classify=0", "--iterations=1").status == 0

@@ -12,7 +12,7 @@ import lenet_cli
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.transfer import features
-from lenet_cli.transfer.features import Features
+from lenet_cli.transfer.features import FrozenLayers
 from tests.support.commands import PLAIN, ROOT, files_in, tiny
 
 MODEL = "conv4x3s2,bn,relu,res4,res6s2,gap,dense7,bn,relu"
@@ -66,8 +66,8 @@ def test_features_are_computed_once_and_change_only_rounding(base, backend, monk
     monkeypatch.setattr(features, "InferenceContext", counting)
     quick = lenet_cli.train((IMAGES, NAMES), **flags)
     lenet_cli.train((IMAGES, NAMES), **flags | {"backend": "reference"}, shift=1)
-    assert counts == [40, 10, 10]
-    monkeypatch.setattr(Features, "of", lambda *_: None)
+    assert counts == [40, 10]
+    monkeypatch.setattr(FrozenLayers, "of", lambda *_: None)
     slow = lenet_cli.train((IMAGES, NAMES), **flags)
     assert quick.validation_error == slow.validation_error
     for name, tensor in slow.network.weights.items():
@@ -78,8 +78,8 @@ def test_features_are_computed_once_and_change_only_rounding(base, backend, monk
 def test_features_are_never_cut_inside_a_block_or_larger_than_the_image(layer, cut):
     layers = "conv9x3,conv1x3s2,relu,res1s2,res1" if cut else "conv9x3,conv9x3,res9"
     model = Model.build(layers, (1, 28, 28), 2).frozen_through("bn2" if cut == "relu1" else layer)
-    found = Features.of(initialise(model, "he", 1), 28 * 28 // 4)
-    assert (found and found.frozen.model.nodes[-1].name) == cut
+    found = FrozenLayers.of(initialise(model, "he", 1), 28 * 28 // 4)
+    assert (found and found.weights.model.nodes[-1].name) == cut
 
 
 def test_a_frozen_run_resumes_exactly_and_keeps_no_state_for_frozen_layers(base):
@@ -88,7 +88,7 @@ def test_a_frozen_run_resumes_exactly_and_keeps_no_state_for_frozen_layers(base)
 
     np.savez("set.npz", x=IMAGES, y=NAMES)
     flags = FLAGS | {"init_from": "base", "freeze": "gap1", "iterations": 8, "train_images": "set.npz"}
-    whole = run(flags).network.weights
+    whole = run(flags).weights.tensors()
 
     def cut(event):
         if getattr(event, "step", 0) > 4:
@@ -133,7 +133,7 @@ def test_the_photos_preset_takes_steps_when_flags_ask_for_them(base):
     assert lenet_cli.train((IMAGES[:9], NAMES[:9]), **flags).iterations == 0
     assert lenet_cli.train((IMAGES[:9], NAMES[:9]), **flags, ridge=False).iterations == 300
     assert lenet_cli.train((IMAGES, NAMES), epochs=2, batch_size=10, **flags).iterations == 8
-    assert lenet_cli.train(tiny(), batch_size=10, **flags).iterations == 16 * 50
+    assert lenet_cli.train(tiny(), batch_size=10, **flags).iterations == 300 * 32 // 10
     lenet_cli.train((IMAGES[:9], NAMES[:9]), checkpoint="run", **flags | {"freeze": "none", "iterations": 1})
     assert lenet_cli.train((IMAGES[:9], NAMES[:9]), resume="run", freeze="none", **flags).iterations == 1
     assert lenet_cli.train(tiny(), **flags | {"preset": "best", "iterations": 1}).iterations == 1

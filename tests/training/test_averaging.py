@@ -8,7 +8,14 @@ import lenet_cli
 from lenet_cli.training.steps import MEASURED_BATCHES
 from tests.support.commands import SMALL, tiny
 
-FLAGS = {"model": "dense9,bn,relu", "init": "he", "backend": "reference", "random_seed": 1, "classify": 0}
+FLAGS = {
+    "preset": "original",
+    "model": "dense9,bn,relu",
+    "init": "he",
+    "backend": "reference",
+    "random_seed": 1,
+    "classify": 0,
+}
 FLAGS |= {"lr_policy": "constant", "learning_rate": 0.3, "batch_size": 20}
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.evaluation import scoring
 from lenet_cli.model.seen import fingerprints_of
-from lenet_cli.training import judging, run, supervisor
+from lenet_cli.training import early_stopping, run, testing
 from tests.data.samples import ANSWERS, DIGITS, write_folders, write_pets
 
 RUN = (
@@ -95,7 +95,7 @@ class Pictures:
 def watched(monkeypatch):
     """The images that a command trains on and those that it scores, taken where they reach a back end."""
     images = {"trained": [], "scored": []}
-    train, evaluator, batches = TrainingContext.train, supervisor.Evaluator, scoring.probability_batches
+    train, evaluator, batches = TrainingContext.train, early_stopping.Evaluator, scoring.probability_batches
 
     def spy(real, kind, pick):
         return lambda *given, **named: (images[kind].append(pick(*given)), real(*given, **named))[1]
@@ -103,9 +103,11 @@ def watched(monkeypatch):
     monkeypatch.setattr(
         TrainingContext, "train", spy(train, "trained", lambda c, k, *_: c.feed.images[k.indices.ravel()])
     )
-    monkeypatch.setattr(supervisor, "Evaluator", spy(evaluator, "scored", lambda *each: each[2]))
+    monkeypatch.setattr(early_stopping, "Evaluator", spy(evaluator, "scored", lambda *each: each[2]))
     monkeypatch.setattr(
-        run, "judge", spy(judging.judge, "scored", lambda plan, *_: (plan.test or NONE).images)
+        run,
+        "score_test_set",
+        spy(testing.score_test_set, "scored", lambda plan, *_: (plan.test or NONE).images),
     )
     monkeypatch.setattr(scoring, "probability_batches", spy(batches, "scored", lambda *each: each[1]))
     return images

@@ -73,7 +73,7 @@ def test_the_recorded_runs_hold(ranks, name, split):
 def test_lone_steps_are_averaged_on_a_sync():
     images, labels = tiny()
     flags = {"model": "dense16,bn,relu", "init": "he", "iterations": 4, "momentum": 0.5, "random_seed": 1}
-    flags |= {"backend": "reference", "classify": 0}
+    flags |= {"preset": "original", "backend": "reference", "classify": 0}
     place = np.arange(36).reshape(4, 9)
     for name, part in (("first", place[:, :4].ravel()), ("second", place[:, 4:].ravel())):
         lenet_cli.train((images[part], labels[part]), batch_size=len(part) // 4, checkpoint=name, **flags)
@@ -88,7 +88,7 @@ def test_lone_steps_are_averaged_on_a_sync():
 def test_lone_ranks_average_their_moving_averages():
     images, labels = tiny()
     flags = {"model": "dense16,relu", "init": "he", "iterations": 4, "ema": 0.7, "random_seed": 1}
-    flags |= {"backend": "reference", "classify": 0}
+    flags |= {"preset": "original", "backend": "reference", "classify": 0}
     halves = np.arange(32).reshape(4, 2, 4).swapaxes(0, 1).reshape(2, -1)
     first, second = (
         lenet_cli.train((images[part], labels[part]), batch_size=4, **flags).network for part in halves

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.config.adaptation import fitted_model
+from lenet_cli.config.model_fitting import fitted_model
 from lenet_cli.config.presets import PRESETS
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
-from lenet_cli.storage import published, starting_point
 from lenet_cli.training.setup import set_up
+from lenet_cli.transfer import pretrained, starting
 from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import ROOT, tiny, write_idx
 
@@ -40,38 +40,36 @@ def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags, caplog):
     chosen = plan_for(*data, random_seed=1)
     (line,) = [each for each in caplog.messages if each.startswith("Recipe")]
     assert line.endswith(" ".join(f'{name}="{value}"' for name, value in flags.items()))
-    assert chosen.options == plan_for(*data, random_seed=1, **flags).options
-    assert (
-        plan_for(*data, precision="float32", balance=True, validation=0.1).options.preset == flags["preset"]
-    )
+    assert chosen.config == plan_for(*data, random_seed=1, **flags).config
+    assert plan_for(*data, precision="float32", balance=True, validation=0.1).config.preset == flags["preset"]
 
 
 @pytest.mark.parametrize("form", ["pictures", "arrays"])
 def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeypatch):
     def as_published(path, asked):
-        metadata = published.metadata_for("convnext_tiny", asked)
+        metadata = pretrained.metadata_for("convnext_tiny", asked)
         return replace(
             initialise(Model.build("conv2x3s2,gap", metadata.shape, 1000), "he", 0), metadata=metadata
         )
 
-    monkeypatch.setattr(published.HubFile, "fetch", lambda _: ROOT / "README.md")
-    monkeypatch.setattr(starting_point, "load_published", as_published)
+    monkeypatch.setattr(pretrained.HubFile, "fetch", lambda _: ROOT / "README.md")
+    monkeypatch.setattr(starting, "load_pretrained", as_published)
     images, labels = noise(12, 40, 200, 3)
     images[:, :, :10] = 255
     write_folders("set", images, labels) if form == "pictures" else np.savez("set.npz", x=images, y=labels)
     name = "set" if form == "pictures" else "set.npz"
     plan = set_up({"data_dir": name}, Ranks())
-    assert plan.options.preset == "photos_best" and plan.training.shape == (3, 192, 192)
+    assert plan.config.preset == "photos_best" and plan.training.shape == (3, 192, 192)
     assert plan.training.images[..., :6].min() == 255
     info = cli("info", f"--data_dir={name}", "--json").json
     assert (info["data"]["recipe"], info["input_shape"]) == ({"preset": "photos_best"}, [3, 192, 192])
 
 
 def test_idx_files_a_training_flag_and_the_original_preset_keep_the_original_settings(caplog):
-    assert set_up({"data_dir": TINY}, Ranks()).options.preset is None
+    assert set_up({"data_dir": TINY}, Ranks()).config.preset is None
     for flags in ({"preset": "original"}, {"learning_rate": 0.01}):
         plan = plan_for(*tiny(), **flags)
-        assert (plan.iterations, plan.options.optimizer) == (1000, "sgd") and plan.weights.model.has_layers(
+        assert (plan.iterations, plan.config.optimizer) == (1000, "sgd") and plan.weights.model.has_layers(
             "lenet"
         )
     assert sum("no recipe is chosen" in each for each in caplog.messages) == 1
@@ -83,7 +81,7 @@ def test_sorted_images_are_shuffled_and_a_batch_shrinks_but_not_in_the_original_
     write_idx("few", "train", DIGITS[:10], ANSWERS[:10])
 
     def options(folder, **flags):
-        return set_up({"data_dir": folder, "classify": 0, **flags}, Ranks()).options
+        return set_up({"data_dir": folder, "classify": 0, **flags}, Ranks()).config
 
     assert options("sorted", momentum=0.5).shuffle and not options(TINY, momentum=0.5).shuffle
     assert not options("sorted", iterations=5).shuffle and not options("sorted", shuffle=False).shuffle
@@ -99,10 +97,10 @@ def test_a_preset_takes_enough_steps_unless_it_is_given_a_length():
 
 @pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "photos_best", "original"}))
 def test_a_presets_model_fits_any_size(name):
-    own, side = PRESETS[name].get("model"), int(PRESETS[name].get("image_size", 32))
+    own, side = PRESETS[name].get("model", "lenet"), int(PRESETS[name].get("image_size", 32))
     assert fitted_model(own, (1, side, side)) == own
     for size in [(4, 4), (8, 8), (12, 200), (20, 32), (64, 64), (128, 96), (512, 512), (28, 256)]:
-        model = Model.build(fitted_model(own, (3, *size)) or "lenet", (3, *size), 10)
+        model = Model.build(fitted_model(own, (3, *size)), (3, *size), 10)
         assert model.parameter_count < 7e6, size
 
 

@@ -16,7 +16,7 @@ from lenet_cli import LenetError, Network
 from lenet_cli.storage import checkpoint, weight_files
 from lenet_cli.storage.checkpoint import load_checkpoint
 from lenet_cli.storage.log_file import read_log
-from lenet_cli.training import checkpointing as keeper
+from lenet_cli.training import checkpointing
 from tests.support.commands import ROOT, SMALL, as_flags
 
 FLAGS = {"data_dir": str(ROOT / "data" / "tiny"), "model": "dense8,bn,relu", "init": "he", "iterations": 40}
@@ -27,7 +27,7 @@ FLAGS |= {"backend": "reference", "random_seed": 1}
 def rescued(monkeypatch):
     """The copies in the cache. Every run counts as a long one."""
     monkeypatch.setenv("LENET_CACHE", "cache")
-    monkeypatch.setattr(keeper, "RESCUE_SECONDS", 0)
+    monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 0)
     return lambda: sorted(Path("cache/runs").glob("*.safetensors"))
 
 
@@ -46,12 +46,12 @@ def test_a_run_with_no_flag_to_save_says_how_to_get_its_network(cli, rescued):
 
 
 def test_a_short_run_leaves_nothing(cli, rescued, monkeypatch):
-    monkeypatch.setattr(keeper, "RESCUE_SECONDS", 1000)
+    monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     assert "cache" not in cli(*SMALL).err and not rescued()
 
 
 def test_a_killed_run_goes_on_to_the_same_weights(rescued):
-    code = "from lenet_cli.training import keeper; keeper.RESCUE_SECONDS = 0; import lenet_cli.__main__"
+    code = "import lenet_cli.training.checkpointing as c; c.RESCUE_SECONDS = 0; import lenet_cli.__main__"
     flags = FLAGS | {"iterations": 1500}
     command = [sys.executable, "-c", code, *as_flags(flags)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
@@ -66,7 +66,7 @@ def test_a_full_disk_at_the_end_costs_neither_the_network_nor_another_output(cli
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(keeper, "RESCUE_SECONDS", 1000)
+    monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     monkeypatch.setattr(weight_files, "write_beside", full)
     outcome = cli(*as_flags(FLAGS), "--save_data", "--log=log.csv", "--plot=plot.png")
     assert outcome.refused(2, "No space left") and "Classification result" in outcome.out
@@ -78,7 +78,7 @@ def test_a_checkpoint_that_cannot_be_written_stops_neither_training_nor_saving(c
     def refusing(*_):
         raise LenetError("no room")
 
-    monkeypatch.setattr(keeper, "RESCUE_SECONDS", 1000)
+    monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     monkeypatch.setattr(checkpoint.CheckpointFile, "write", refusing)
     assert cli(*as_flags(FLAGS), "--save_data", "--checkpoint=run", "--checkpoint_every=9").refused(
         1, "no room"
@@ -95,7 +95,7 @@ def test_a_callback_that_raises(rescued, caplog):
 
 @pytest.mark.parametrize("saves", [False, True])
 def test_divergence_leaves_the_best_weights_the_log_and_the_plot(cli, rescued, monkeypatch, saves):
-    monkeypatch.setattr(keeper, "RESCUE_SECONDS", 1000)
+    monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     flags = FLAGS | {"model": "dense8,relu", "learning_rate": 0.1, "lr_policy": "step", "lr_stages": 2}
     flags |= {"lr_factor": 1e30, "validation": 50, "validate_every": 5, "keep_best": True}
     outcome = cli(*as_flags(flags), f"--save_data={saves}", "--plot=plot.png", "--log=log.csv")
@@ -109,7 +109,7 @@ def test_divergence_leaves_the_best_weights_the_log_and_the_plot(cli, rescued, m
 
 def test_the_cache_keeps_the_newest_within_its_limit(rescued, monkeypatch):
     lenet_cli.train(**FLAGS)
-    monkeypatch.setattr(keeper, "MOST_RESCUE_BYTES", 2.5 * rescued()[0].stat().st_size)
+    monkeypatch.setattr(checkpointing, "MOST_RESCUE_BYTES", 2.5 * rescued()[0].stat().st_size)
     for seed in (2, 3, 4):
         time.sleep(0.02)
         lenet_cli.train(**FLAGS | {"random_seed": seed})
@@ -117,7 +117,7 @@ def test_the_cache_keeps_the_newest_within_its_limit(rescued, monkeypatch):
 
 
 def test_checkpoints_do_not_grow_with_the_history_and_none_of_it_is_lost(monkeypatch):
-    monkeypatch.setattr(keeper, "RESCUE_SECONDS", 1000)
+    monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     flags, sizes = FLAGS | {"model": "pool7", "iterations": 400, "batch_size": 2, "checkpoint_every": 50}, []
 
     def watch(now):

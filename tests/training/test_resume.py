@@ -11,7 +11,7 @@ import safetensors.numpy
 import lenet_cli
 from lenet_cli.storage import checkpoint as format_
 from lenet_cli.storage.checkpoint import load_checkpoint
-from lenet_cli.training import steps as trainer
+from lenet_cli.training import steps
 from lenet_cli.training.events import Progress
 from lenet_cli.training.run import run
 from tests.support.commands import (
@@ -47,7 +47,7 @@ def test_resuming_and_chunking_change_no_bit(backend, monkeypatch):
         if isinstance(event, Progress) and event.step == 13:
             raise Cut
 
-    monkeypatch.setattr(trainer, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(steps, "CHUNK_SECONDS", 0)
     with pytest.raises(Cut):
         run(flags | {"checkpoint": "broken", "checkpoint_every": 9, "log": "broken.csv"}, cut)
     assert load_checkpoint(Path("broken")).step == 13
@@ -117,9 +117,9 @@ def test_damaged_and_foreign_files_are_refused(cli, monkeypatch):
         assert Path("bad").read_bytes() == content
     assert cli("--resume=absent").refused(1, "absent", "No such file")
     with monkeypatch.context() as future:
-        future.setattr(format_, "VERSION", 3)
+        future.setattr(format_, "VERSION", 4)
         cli(*SMALL, "--checkpoint=newer")
-    assert cli("--resume=newer").refused(1, "version 3", "upgrade")
+    assert cli("--resume=newer").refused(1, "version 4", "upgrade")
 
 
 def test_a_checkpoint_of_version_1_resumes(cli):

@@ -67,8 +67,9 @@ def test_a_solved_run_says_how_to_train_on(base, cli):
         == 0
     )
     assert cli("--resume=run", "--ridge").status == 0
-    words = cli("--resume=run", "--epochs=1").err.rpartition("with: lenet-train ")[2].split()
-    assert cli(*words, "--json").json["iterations"] > 0
+    assert cli("--resume=run", "--epochs=1").refused(1, "has --ridge", "--init_from=run")
+    flags = cli("--init_from=run", "--epochs=1", "--backend=reference", "--json").json["flags"]
+    assert (flags["ridge"], flags["freeze"], flags["epochs"]) == (False, "all", 1)
 
 
 @pytest.mark.parametrize(("images", "solves"), [(slice(300), True), (slice(200, 300), False)])

@@ -2,7 +2,6 @@
 
 import csv
 import os
-import shlex
 import shutil
 import signal
 from pathlib import Path
@@ -72,15 +71,9 @@ def test_keep_best_keeps_the_weights_that_a_run_starts_from_if_it_finds_none_bet
     assert_same(whole, lenet_cli.train(resume="run", backend="reference"))
 
 
-def test_training_on_counts_the_epochs_that_were_really_run(cli):
-    flags = {name: value for name, value in JUMPY.items() if name != "iterations"}
-    lenet_cli.train(**flags, epochs=30, checkpoint="run", callback=lambda now: now.epoch >= 2)
-    assert "--epochs=29" in suggested(cli("--resume=run", "--epochs=31").err)
-
-
-def test_python_is_told_of_a_call_that_trains_on_and_not_of_other_data():
+def test_python_is_told_how_to_train_on_in_its_own_spelling():
     lenet_cli.train(tiny(), model="dense8", iterations=2, checkpoint="my run", backend="reference")
-    with pytest.raises(lenet_cli.LenetError, match=r'train\(init_from="my run", iterations=3, ') as caught:
+    with pytest.raises(lenet_cli.LenetError, match='with init_from="my run"') as caught:
         lenet_cli.train(tiny(), resume="my run", iterations=5)
     assert "mnist" not in str(caught.value) and "--" not in str(caught.value)
 
@@ -128,6 +121,7 @@ def test_validation_takes_a_share(cli):
 def test_the_history_holds_the_errors_and_losses_of_the_weights(backend):
     images, labels = tiny()
     flags = {"model": "dense16,relu", "init": "he", "backend": backend, "random_seed": 1, "classify": 0}
+    flags |= {"preset": "original"}
     network = lenet_cli.train(tiny(), iterations=30, validation=100, **flags).network
     still = {"learning_rate": 0, "iterations": 4, "batch_size": 100, "log": "log.csv"}
     history = lenet_cli.train(tiny(), network=network, validation=100, **still, **flags).history
@@ -145,10 +139,6 @@ def test_the_history_holds_the_errors_and_losses_of_the_weights(backend):
         == ["step", "loss", "rate", "validation_error", "training_error", "validation_loss"]
     )
     assert (cells[0][3], cells[0][5], float(cells[3][5])) == ("", "", pytest.approx(losses[-1], rel=1e-5))
-
-
-def suggested(text):
-    return shlex.split(text.split(": lenet-train ")[1].splitlines()[0])
 
 
 @pytest.fixture
@@ -184,24 +174,15 @@ def test_ctrl_c_keeps_a_run_that_was_to_save_and_replaces_nothing(cli, caplog, c
     assert not files_in(".")
 
 
-@pytest.mark.parametrize(
-    ("first", "asked", "steps"),
-    [
-        ("--epochs=1", "--epochs=3", 40),
-        ("--iterations=5", "--iterations=12", 7),
-        ("--epochs=1", "--iterations=9", 9),
-    ],
-)
-def test_asking_a_resumed_run_for_more_gives_a_command_that_trains_on(cli, first, asked, steps):
-    flags = as_flags({name: value for name, value in JUMPY.items() if name != "iterations"})
-    cli(*flags, first, "--nodecay_all", "--shuffle", "--checkpoint=my run", "--log=log.csv")
-    before, refusal = files_in("."), cli("--resume=my run", asked, "--log=log.csv", "--backend=reference")
-    assert refusal.refused(1, "--init_from=my run")
-    result = cli(*suggested(refusal.err), "--json").json
-    kept = {"learning_rate": 0.5, "validation": 0.2, "decay_all": False, "shuffle": True, "optimizer": "adam"}
-    assert result["iterations"] == steps and result["flags"].items() >= kept.items()
-    assert files_in(".").items() >= before.items() and Path("my run-2").exists()
-    assert read_log(Path("log-2.csv"))[0, 1] < read_log(Path("log.csv"))[0, 1]
+@pytest.mark.parametrize(("longer", "steps"), [("--epochs=3", 3 * 15), ("--iterations=12", 12)])
+def test_a_resumed_run_that_is_asked_for_more_names_the_flag_that_trains_on(cli, longer, steps):
+    cli(*SMALL[:-1], "--epochs=5", "--learning_rate=0.1", "--checkpoint=my run", "--log=first.csv")
+    before = files_in(".")
+    assert cli("--resume=my run", longer).refused(1, "has --epochs=5", "--init_from='my run'")
+    result = cli("--init_from=my run", longer, "--backend=reference", "--log=second.csv", "--json").json
+    assert (result["iterations"], result["test_images"]) == (steps, 200)
+    assert files_in(".").items() >= before.items()
+    assert read_log(Path("second.csv"))[0, 1] < read_log(Path("first.csv"))[0, 1]
 
 
 def test_json_has_the_model_the_flags_and_the_time(cli):

@@ -153,7 +153,7 @@ class TestTrafficWatch:
         """Each rank is in the all-reduce for its share of ten chunks."""
         ranks, chunks = Ranks(), 0
         ranks.size, ranks.total = 2, lambda *times: np.add(times, [0, theirs * chunks / 4])
-        watch = TrafficWatch(Config(**flags), LENET, ranks)
+        watch = TrafficWatch(Config(**flags), flags.get("batch_size", 64), LENET, ranks)
         for chunks in range(1, 11):  # noqa: B007
             watch.add(1 / 4, ours / 4)
         return caplog.messages

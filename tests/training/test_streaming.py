@@ -16,14 +16,15 @@ from lenet_cli.transfer import features
 from tests.data.samples import write_folders
 from tests.support.commands import files_in, tiny
 
-IMAGES, LABELS = tiny()[0][:60], tiny()[1][:60] % 3
+IMAGES, LABELS = ~tiny()[0][:60], np.array(["a", "b", "c"])[tiny()[1][:60] % 3]
 FLAGS = {"init_from": "base", "preset": "photos", "backend": "reference", "random_seed": 1}
 
 
 def save_base(seed):
     flags = {"model": "conv8x5s2,relu,pool2", "init": "he", "iterations": 1, "classify": 0}
     shutil.rmtree("base", ignore_errors=True)
-    lenet_cli.train(tiny("t10k"), **flags, backend="reference", random_seed=seed).network.save("base")
+    images, labels = tiny("t10k")  # dark on light, so that it takes pictures as they are
+    lenet_cli.train((~images, labels), **flags, backend="reference", random_seed=seed).network.save("base")
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.config.flags import Config, check_flags, with_preset
+from lenet_cli.config.flags import Config
 from lenet_cli.training.sampling import Sampler
 from lenet_cli.training.schedule import learning_rates
 from tests.support.commands import PLAIN, SMALL, tiny
@@ -29,7 +29,7 @@ def test_schedules(flags, expected):
 
 
 def test_batches_follow_the_file_and_skip_the_remainder():
-    assert Sampler(np.arange(7), None, Config(batch_size=3)).indices(1, 4).tolist() == [
+    assert Sampler(np.arange(7), None, 3, Config()).indices(1, 4).tolist() == [
         [3, 4, 5],
         [0, 1, 2],
         [3, 4, 5],
@@ -37,36 +37,30 @@ def test_batches_follow_the_file_and_skip_the_remainder():
 
 
 def test_each_shuffled_epoch_is_a_new_order_of_the_pool():
-    config = Config(batch_size=5, shuffle=True, random_seed=3)
-    sampler = Sampler(np.arange(10, 50), None, config)
+    config = Config(shuffle=True, random_seed=3)
+    sampler = Sampler(np.arange(10, 50), None, 5, config)
     first, second = sampler.indices(0, 16).reshape(2, -1).tolist()
     assert first != second and sorted(first) == sorted(second)
     assert sorted(first) == list(range(10, 50))
-    assert Sampler(np.arange(10, 50), None, config).indices(9, 11).ravel().tolist() == second[5:15]
+    assert Sampler(np.arange(10, 50), None, 5, config).indices(9, 11).ravel().tolist() == second[5:15]
 
 
 def test_balance_draws_each_class_equally_often_and_all_images_in_time():
     labels, pool = np.repeat([7, 0, 3, 5], [90, 24, 6, 5]), np.arange(120)
-    config = Config(batch_size=10, balance=True, random_seed=3)
-    epochs = Sampler(pool, labels, config).indices(0, 12 * 30).reshape(30, -1)
+    config = Config(balance=True, random_seed=3)
+    epochs = Sampler(pool, labels, 10, config).indices(0, 12 * 30).reshape(30, -1)
     for epoch in epochs:
         assert np.bincount(labels[epoch])[[0, 3, 7]].tolist() == [40, 40, 40]
         assert len(set(epoch)) == 40 + 24 + 6
     assert set(epochs.ravel()) == set(pool)
-    assert Sampler(pool, labels, config).indices(25, 27).ravel().tolist() == epochs[2, 10:30].tolist()
+    assert Sampler(pool, labels, 10, config).indices(25, 27).ravel().tolist() == epochs[2, 10:30].tolist()
 
 
 def test_two_epochs_show_both_sides_of_every_image():
-    sampler = Sampler(np.arange(200), None, Config(batch_size=50, shuffle=True, random_seed=3))
+    sampler = Sampler(np.arange(200), None, 50, Config(shuffle=True, random_seed=3))
     indices = sampler.indices(0, 8)
     mirrored = sampler.turns(np.arange(8), indices) % 2 == 1
     assert sorted(indices[mirrored]) == list(range(200)) and 70 < mirrored[:4].sum() < 130
-
-
-def test_flags_override_a_preset_and_a_length_replaces_its_length():
-    values = with_preset(check_flags({"learning_rate": 1, "preset": "fast", "iterations": 7}))
-    assert (values["learning_rate"], values["optimizer"], "epochs" in values) == (1.0, "adamw", False)
-    assert "iterations" not in with_preset(check_flags({"preset": "caffe", "epochs": 2}))
 
 
 def test_epochs_count_whole_batches(cli):
@@ -90,7 +84,7 @@ def test_the_api_trains_on_arrays_as_the_command_does_on_files(cli):
     from_files = cli(*SMALL, "--save_data", "--json").json
     flags = {"backend": "reference", "random_seed": 1, "model": "dense16,relu", "init": "he", "iterations": 6}
     images, labels = tiny()
-    result = lenet_cli.train((images / 255, labels.tolist()), tiny("t10k"), **flags)
+    result = lenet_cli.train((images / 255, labels.tolist()), tiny("t10k"), preset="original", **flags)
     assert result.test_errors == from_files["test_errors"]
     for name, tensor in lenet_cli.Network.load(".").weights.items():
         assert np.array_equal(tensor, result.network.weights[name])
@@ -100,7 +94,10 @@ def test_the_api_trains_on_arrays_as_the_command_does_on_files(cli):
 
 def test_gradients_are_what_a_step_of_sgd_follows():
     batch, flags = [each[:8] for each in tiny()], {"random_seed": 1, "batch_size": 8, "backend": "reference"}
-    before, after = (lenet_cli.train(batch, iterations=n, learning_rate=1, **flags).network for n in (0, 1))
+    before, after = (
+        lenet_cli.train(batch, preset="original", iterations=n, learning_rate=1, **flags).network
+        for n in (0, 1)
+    )
     for name, gradient in before.gradients(*batch).items():
         assert gradient.any()
         np.testing.assert_allclose(before.weights[name] - after.weights[name], gradient, atol=1e-7)

@@ -57,6 +57,21 @@ def find_layout(sources: Sources, needs: Needs, metadata: ModelMetadata | None =
         return Layout(training, validation, _without_odd(test, needs.test), finder.listing, finder.spared)
 
 
+def find_available_layout(
+    sources: Sources, needs: Needs, metadata: ModelMetadata | None
+) -> tuple[Needs, Layout]:
+    """Find the layout of data that may have only one split. Also return which of the `needs` it meets."""
+    try:
+        return needs, find_layout(sources, needs, metadata)
+    except LenetError as error:
+        for fewer in (needs._replace(training=True, test=False), needs._replace(training=False, test=True)):
+            with suppress(LenetError):
+                layout = find_layout(sources, fewer, metadata)
+                log.warning("%s", error)
+                return fewer, layout
+        raise
+
+
 def _needed(is_needed: bool, for_testing: bool = False) -> AbstractContextManager[None]:
     """A part that is not needed is still looked for, so that no output replaces it."""
     return as_test_data(for_testing) if is_needed else suppress(LenetError)

@@ -3,10 +3,8 @@
 import numpy as np
 
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.data.loading import Loaded, load_data, own_sources
+from lenet_cli.data.loading import LoadedData, load_data, own_sources
 from lenet_cli.data.sources import Needs, Sources
-from lenet_cli.data.splits.holdout import Wishes, divide
-from lenet_cli.data.splits.past import Past
 from lenet_cli.model.seen import among, union
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
@@ -19,11 +17,11 @@ MOST_FLOPS = 10**11  # since plain code runs them
 _WHY = "an export in integers is calibrated on training images"
 
 
-def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Loaded]:
+def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, LoadedData]:
     needs = Needs(training=True, test=False)
     try:
         sources = own_sources(sources, start.weights, needs)
-        loaded = load_data(sources, needs, start.metadata, lambda data: divide(data, Past(), Wishes()))
+        loaded = load_data(sources, needs, start.metadata)
     except LenetError as error:
         raise LenetError(f"{_WHY}: {error}", error.exit_code) from None
     training = loaded.data.training

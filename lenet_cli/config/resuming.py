@@ -1,0 +1,59 @@
+"""The settings of a resumed run, which are those that its checkpoint stores."""
+
+from typing import Any
+
+from lenet_cli.config.flags import (
+    CHECKPOINT_FLAGS,
+    LENGTHS,
+    SOURCES,
+    TRAINING_FLAGS,
+    Config,
+    Settings,
+    check_flags,
+)
+from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
+from lenet_cli.storage.checkpoint import Checkpoint
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
+
+
+def stored_settings(checkpoint: Checkpoint, flags: Settings) -> dict[str, Any]:
+    """Return the checkpoint's settings, less the paths that the flags replace. Refuse contradictions."""
+    stored = check_flags({name: checkpoint.options.get(name) for name in CHECKPOINT_FLAGS})
+    for name in TRAINING_FLAGS:
+        if name in flags and not _agrees(name, flags[name], stored):
+            raise _contradiction(name, flags, stored)
+    has_moved = any(name in flags for name in SOURCES if not name.startswith("test_"))
+    if has_moved:
+        stored = {name: value for name, value in stored.items() if name not in SOURCES}
+    elif "test_images" in flags:
+        stored.pop("test_labels", None)
+    return stored | {"checkpoint": flags["resume"]}
+
+
+def cannot_resume(config: Config, source: str) -> LenetError:
+    return LenetError(
+        f"{config.resume} was trained on different data from {source}; name the same training set, "
+        f"or start a new run from its weights with {flag('init_from', config.resume)}"
+    )
+
+
+def _agrees(name: str, value: Any, stored: Settings) -> bool:
+    if name == "model":
+        return parse_layers(value) == parse_layers(stored.get(name, DEFAULT_MODEL))
+    if name == "preset":  # a checkpoint may hold only the preset's values, and not its name
+        return bool(value == stored.get(name, value))
+    if name in LENGTHS:
+        return bool(value == stored.get(name))
+    return bool(value == stored.get(name, getattr(Config, name)))
+
+
+def _contradiction(name: str, flags: Settings, stored: Settings) -> LenetError:
+    if name in LENGTHS:
+        name = next((each for each in LENGTHS if each in stored), "ridge")
+    value = stored.get(name, getattr(Config, name))
+    setting = f"no {flag(name)}" if value is None else flag(name, value)
+    return LenetError(
+        f"the settings contradict {flags['resume']}, whose run has {setting}; give {flag('resume')} alone "
+        f"to finish it, or start a new run from its weights with {flag('init_from', flags['resume'])}"
+    )

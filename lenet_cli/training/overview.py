@@ -1,0 +1,41 @@
+"""The short summary that a run gives before it trains."""
+
+import logging
+
+from lenet_cli.data.checks import announce
+from lenet_cli.model.layer_list import NAMED_MODELS
+from lenet_cli.system.flags import flag
+from lenet_cli.training.plan import Plan
+from lenet_cli.training.solver import Solver
+
+log = logging.getLogger(__name__)
+
+
+def log_overview(plan: Plan, solver: Solver) -> None:
+    announce(plan.layout, plan.data)
+    log.info("Model: %s", _describe_model(plan))
+    for line in describe_training(plan, solver):
+        log.info("%s", line)
+
+
+def describe_training(plan: Plan, solver: Solver) -> list[str]:
+    """Return a line for the recipe and one for the length of the run, or none for a run that only tests."""
+    if not plan.trains:
+        return []
+    return [f"Recipe: {_describe_recipe(plan)}", f"Training: {solver.describe()}"]
+
+
+def _describe_model(plan: Plan) -> str:
+    model = plan.weights.model
+    name = next((name for name in NAMED_MODELS if model.has_layers(name)), model.layer_list)
+    text = f"{name}, with {model.parameter_count:,} parameters"
+    if plan.trains and plan.config.freezes:
+        text += f", of which {model.learning_count:,} learn"
+    return text
+
+
+def _describe_recipe(plan: Plan) -> str:
+    if plan.config.resume:
+        return f"that of {plan.config.resume}. Resuming after step {plan.first_step}"
+    flags = " ".join(flag(name, value) for name, value in plan.recipe.flags.items())
+    return f"{flags}, since {plan.recipe.reason}" if plan.recipe.reason else flags

@@ -1,0 +1,15 @@
+"""Choosing the solver of a run."""
+
+from lenet_cli.config.flags import Config
+from lenet_cli.training.gradient_descent import GradientDescent
+from lenet_cli.training.plan import Plan
+from lenet_cli.training.ridge import Ridge
+from lenet_cli.training.solver import Solver
+
+
+def solver_type(config: Config) -> type[Solver]:
+    return Ridge if config.ridge else GradientDescent
+
+
+def make_solver(plan: Plan) -> Solver:
+    return solver_type(plan.config)(plan) if plan.trains else Solver(plan)

@@ -1,0 +1,69 @@
+"""Finding the network that a run starts from."""
+
+from dataclasses import replace
+
+from lenet_cli.config.flags import Settings
+from lenet_cli.config.presets import PRESETS
+from lenet_cli.data.sources import Sources, requested_metadata
+from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.checkpoint import load_checkpoint
+from lenet_cli.storage.outputs import DESCRIPTION
+from lenet_cli.storage.starting_point import StartingPoint
+from lenet_cli.storage.tensor_files import metadata_of
+from lenet_cli.storage.weight_files import is_described
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
+from lenet_cli.system.paths import user_path
+from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained, without_weights
+
+
+def find_starting_point(flags: Settings, network: Weights | None, *, downloads: bool) -> StartingPoint:
+    """Return what the flags, or their preset, start from. `network` is one that the Python API was given.
+
+    Unless it `downloads`, a pretrained network has the right layers and no weights.
+    """
+    parse_layers(flags.get("model", DEFAULT_MODEL))  # a typing error need not wait for the data
+    preset = PRESETS.get(flags.get("preset", ""), {})
+    if network:
+        if rivals := [name for name in ("resume", "pretrained", "init_from") if flags.get(name)]:
+            raise LenetError(f"network and {rivals[0]} both give the weights to start from; leave one out")
+        start = StartingPoint(network, adapts=True)
+    elif "resume" in flags:
+        checkpoint = load_checkpoint(user_path(flags["resume"]))
+        return StartingPoint(checkpoint.weights, checkpoint)
+    elif flags.get("pretrained"):
+        if "init_from" in flags:
+            raise LenetError(
+                f"{flag('pretrained', True)} and {flag('init_from')} both name the weights to start from; "
+                "leave one out"
+            )
+        start = StartingPoint.at(user_path(flags.get("weights_dir", ".")))
+    elif name := flags.get("init_from", preset.get("init_from")):
+        start = _init_from(name, flags, downloads=downloads)
+    else:
+        return StartingPoint()
+    if start.bare_files:  # only the flags can say what these hold
+        return replace(start, layer_list=flags.get("model", preset.get("model", DEFAULT_MODEL)))
+    start.require_model(flags.get("model"))
+    return start
+
+
+def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
+    """Load a saved or a pretrained network. Only the latter takes the image size that the flags ask for."""
+    sizing = Sources(image_size=flags.get("image_size"), fit=flags.get("fit", "stretch"))
+    requested = requested_metadata(sizing, None)
+    if name in PRETRAINED and not downloads:
+        start = StartingPoint(without_weights(name, requested), is_pretrained=True)
+        return replace(start, adapts=True, init_from=name)
+    path = PRETRAINED[name].file.fetch() if name in PRETRAINED else user_path(name)
+    if not (path.is_file() or is_described(path) or any(path.glob("*.bin"))):
+        raise LenetError(
+            f"{flag('init_from')}: there are no weights at {path}; name a folder of weights, "
+            f"a checkpoint, a .safetensors export, {' or '.join(PRETRAINED)}"
+        )
+    if path.is_dir() or metadata_of(path).keys() & {"run", "model"}:
+        start = StartingPoint.at(path)
+    else:
+        start = StartingPoint(load_pretrained(path, requested), is_pretrained=True)
+    return replace(start, adapts=True, init_from=name, inputs=(path, path / DESCRIPTION, *path.glob("*.bin")))
