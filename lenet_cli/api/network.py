@@ -21,7 +21,6 @@ from lenet_cli.data.sources import Sources
 from lenet_cli.evaluation.scoring import best_answers, class_probabilities
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.model import IMAGES
-from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.outputs import check_outputs, write_outputs
 from lenet_cli.storage.starting_point import StartingPoint
@@ -35,7 +34,7 @@ class Network:
     """Get one from `train` or `Network.load`. Images are bytes, or floats from 0 to 1."""
 
     def __init__(self, weights: Weights) -> None:
-        self._weights, self._as_given = weights, zlib.crc32(weights.parameters.data)
+        self._weights, self._as_given = weights, _checksum(weights)
 
     def __repr__(self) -> str:
         return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
@@ -113,7 +112,7 @@ class Network:
         from lenet_cli.evaluation.answers import answers
         from lenet_cli.evaluation.unlabelled import from_python
 
-        if not self._weights.seen.familiar:
+        if not self._weights.outlier_detector:
             raise LenetError(
                 "the network has no record of what its training images are like, which a run makes last; "
                 "use the network that a run returns, or train it again"
@@ -174,14 +173,13 @@ class Network:
 
 
 def weights_of(network: Network) -> Weights:
-    """As they are now. Values that the user has changed may have been trained on anything."""
+    """Return the network's weights. If the user has changed any, they may have been trained on anything."""
     weights = network._weights
-    is_as_given = zlib.crc32(weights.parameters.data) == network._as_given
-    return (
-        weights
-        if is_as_given
-        else replace(weights, seen=Seen(weights.seen.trained, weights.seen.held_out, complete=False))
-    )
+    return weights if _checksum(weights) == network._as_given else weights.after_unknown_changes()
+
+
+def _checksum(weights: Weights) -> int:
+    return zlib.crc32(weights.statistics.data, zlib.crc32(weights.parameters.data))
 
 
 class _Tensors(dict[str, Array]):

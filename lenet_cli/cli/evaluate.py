@@ -46,19 +46,19 @@ def command(
     from lenet_cli.cli import plots
     from lenet_cli.evaluation.confusion import Confusion
     from lenet_cli.evaluation.metrics import is_at_chance
-    from lenet_cli.evaluation.setup import fair_answers, set_up_evaluation
+    from lenet_cli.evaluation.setup import held_out_answers, set_up_evaluation
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.system.paths import user_path
 
     given = check_flags(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
-    weights, test, layout = set_up_evaluation(start, data_flags(given), bool(raw))
+    weights, test, layout = set_up_evaluation(start, data_flags(given), raw=bool(raw))
     sheet = None if mistakes is None else user_path(mistakes)
     check_outputs(
         [path for path in (picture, sheet) if path], [*flag_files(), *start.inputs, *layout.inputs()]
     )
-    answers, confidence = fair_answers(
+    answers, confidence = held_out_answers(
         weights, test, *(given.get(name) for name in HARDWARE), tta=given.get("tta")
     )
     confusion = Confusion.of(weights, test, answers, confidence)

@@ -150,7 +150,7 @@ def _errors_in_floats(weights: "Weights", test: "Dataset", given: dict[str, Any]
 
 def _caveat(weights: "Weights", test: "Dataset") -> str:
     """The cost of rounding shows on any images, even after a cross-validation has left no others."""
-    from lenet_cli.model.seen import among
+    from lenet_cli.system.arrays import among
 
-    is_trained = test.is_all_copies or among(test.fingerprints, weights.seen.trained).any()
+    is_trained = test.is_all_copies or among(test.fingerprints, weights.manifest.trained).any()
     return ", on training images" * bool(is_trained and not test.is_published)

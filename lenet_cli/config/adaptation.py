@@ -15,9 +15,9 @@ from lenet_cli.data.dataset import Dataset, describe
 from lenet_cli.data.loading import LoadedData
 from lenet_cli.data.order import is_sorted, of_each_class
 from lenet_cli.model.layer_list import DEFAULT_MODEL
-from lenet_cli.model.seen import among
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
+from lenet_cli.system.arrays import among
 from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
@@ -74,8 +74,8 @@ def _for_the_images(settings: Settings, training: Dataset, loaded: LoadedData) -
 
 def _for_ridge(network: Weights, training: Dataset) -> Iterator[_Change]:
     """Turn to gradient descent where ridge regression is too large, or would forget earlier images."""
-    seen = network.seen
-    has_all_images = seen.complete and among(seen.trained, np.sort(training.fingerprints)).all()
+    manifest = network.manifest
+    has_all_images = manifest.is_complete and among(manifest.trained, np.sort(training.fingerprints)).all()
     if math.prod(network.model.nodes[-1].input_shape) > MAX_RIDGE_FEATURES:
         yield _Change("ridge", False, "The last layer is too wide for ridge regression, so it takes steps")
     elif shares_classes(training, network) and not has_all_images:

@@ -31,13 +31,6 @@ def stored_settings(checkpoint: Checkpoint, flags: Settings) -> dict[str, Any]:
     return stored | {"checkpoint": flags["resume"]}
 
 
-def cannot_resume(config: Config, source: str) -> LenetError:
-    return LenetError(
-        f"{config.resume} was trained on different data from {source}; name the same training set, "
-        f"or start a new run from its weights with {flag('init_from', config.resume)}"
-    )
-
-
 def _agrees(name: str, value: Any, stored: Settings) -> bool:
     if name == "model":
         return parse_layers(value) == parse_layers(stored.get(name, DEFAULT_MODEL))

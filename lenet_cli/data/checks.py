@@ -6,9 +6,9 @@ from lenet_cli.data.classes import trained_classes
 from lenet_cli.data.dataset import Data, Dataset, describe
 from lenet_cli.data.names import listed
 from lenet_cli.data.samples import Layout
-from lenet_cli.model.seen import among
+from lenet_cli.model.manifest import Fingerprints
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import in_blocks
+from lenet_cli.system.arrays import among, in_blocks
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -42,8 +42,8 @@ def check_images(data: Data, balanced: bool = False) -> None:
         _check_brightness(dataset)
 
 
-def check_test_sets(data: Data, weights: Weights) -> None:
-    """Warn of classes that the network lacks, and of published test images that it trains on."""
+def check_test_sets(data: Data, weights: Weights, trained: Fingerprints) -> None:
+    """Warn of classes that the network lacks, and of published test images among its sorted `trained`."""
     known_classes = trained_classes(weights)
     for name, dataset in (("validation", data.validation), ("test", data.test)):
         if not dataset:
@@ -55,7 +55,7 @@ def check_test_sets(data: Data, weights: Weights) -> None:
                 f"the {name} set has classes never seen in training ({listed(unseen, 10)}), "
                 "so their images will count as errors"
             )
-        if dataset.is_published and (leaked := int(among(dataset.fingerprints, weights.seen.trained).sum())):
+        if dataset.is_published and (leaked := int(among(dataset.fingerprints, trained).sum())):
             log.warning(
                 f"{leaked:,} of the {len(dataset):,} {name} images are also training images, "
                 f"so the {name} error will look better than it is"

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.files import File
+from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.manifest import Fingerprints
 from lenet_cli.model.metadata import MNIST_SHAPE, class_name
-from lenet_cli.model.seen import Fingerprints, fingerprints_of
 from lenet_cli.system.arrays import Array
 
 _BLOCK = 1024  # images moved at a time

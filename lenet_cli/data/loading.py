@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenet_cli.data.dataset import Data, Dataset, describe
+from lenet_cli.data.dataset import Data, describe
 from lenet_cli.data.discovery.finding import find_layout
 from lenet_cli.data.discovery.usual import has_mnist
 from lenet_cli.data.formats.stored import Stored
@@ -17,10 +17,10 @@ from lenet_cli.data.names import Split, is_number, listed
 from lenet_cli.data.reading import read_data
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, as_test_data, origin_of
-from lenet_cli.data.splits.past import Past
+from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
-from lenet_cli.model.seen import Seen, among
 from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
@@ -32,24 +32,44 @@ class LoadedData(NamedTuple):
     metadata: ModelMetadata  # but for the classes, which are the network's until `fitting` has matched them
 
 
-def load_data(sources: Sources, needs: Needs, known: ModelMetadata | None) -> LoadedData:
-    """Find and read the data. `known` is the metadata of the network that it is for, if there is one."""
-    return read_layout(find_layout(sources, needs, known), sources, needs, known)
+def load_data(sources: Sources, needs: Needs, network: Weights | None) -> LoadedData:
+    """Find and read the data, for the network that is to take it, if there is one."""
+    layout = find_layout(sources, needs, network.metadata if network else None)
+    return read_layout(layout, sources, needs, network)
 
 
 def read_layout(
     layout: Layout,
     sources: Sources,
     needs: Needs,
-    known: ModelMetadata | None,
+    network: Weights | None,
     *,
     arrays: Mapping[Split, Stored] | None = None,
     measures: bool = False,
 ) -> LoadedData:
     """Read a layout's files, or else `arrays`. With `measures`, training decides the preprocessing."""
+    known = network.metadata if network else None
     data, metadata = read_data(layout, arrays or {}, sources, needs, known, measures)
+    if network and metadata.resize_order == "unknown" and _has_unknown_resized_images(data, network.manifest):
+        # The order in which the network recognises more images is the one that it was trained with.
+        as_pillow = replace(network.metadata, resize_order="pillow")
+        other_data, other_metadata = read_data(layout, arrays or {}, sources, needs, as_pillow, measures)
+        recognised = _count_known(data, network.manifest)
+        if _count_known(other_data, network.manifest) > recognised:
+            data, metadata = other_data, other_metadata
+        elif recognised:
+            metadata = replace(metadata, resize_order="width_first")
     channels, height, width = (own or usual for own, usual in zip(metadata.shape, MNIST_SHAPE, strict=True))
     return LoadedData(sources, layout, data, replace(metadata, shape=(channels, height, width)))
+
+
+def _has_unknown_resized_images(data: Data, manifest: SplitManifest) -> bool:
+    resized = [dataset for dataset in data if dataset and dataset.originals is not None]
+    return len(manifest) > 0 and not all(manifest.roles_of(each.fingerprints).all() for each in resized)
+
+
+def _count_known(data: Data, manifest: SplitManifest) -> int:
+    return sum(int(np.count_nonzero(manifest.roles_of(dataset.fingerprints))) for dataset in data if dataset)
 
 
 def with_prepared_tests(data: Data, metadata: ModelMetadata) -> Data:
@@ -69,7 +89,7 @@ def own_sources(
     if sources.name_data:  # its groups hold for any test set, and for its own training set
         grouped = replace(sources, group_by=sources.group_by or network.metadata.data.get("group_by"))
         return grouped if not needs.training or origin_of(grouped) == network.metadata.data else sources
-    metadata, trained, is_here = network.metadata, network.seen.trained, has_mnist(Path())
+    metadata, trained, is_here = network.metadata, network.manifest.trained, has_mnist(Path())
     takes_its_size = metadata.shape == MNIST_SHAPE or metadata.fit is not None
     has_numbers = all(map(is_number, (metadata.class_names or ())[:10]))
     is_anyones = metadata.data == {"dataset": "mnist"} or not (metadata.data or len(trained))
@@ -81,7 +101,7 @@ def own_sources(
     if own.name_data and not gone:
         return own
     may_be_here = is_here or (takes_its_size and not gone)
-    if len(trained) and may_be_here and _has_trained_on(sources, metadata, network.seen):
+    if len(trained) and may_be_here and _has_trained_on(sources, network):
         return sources
     classes = f" of {listed(list(network.labels), 3)}" if metadata.class_names else ""
     raise LenetError(
@@ -93,29 +113,11 @@ def own_sources(
     )
 
 
-def past_of(network: Weights | None, seen: Seen, sources: Sources, data: Data) -> Past:
-    if not network:
-        return Past(seen)
-    metadata, own = network.metadata, Sources(**cast("Any", network.metadata.data))
-    regrouped = replace(own, group_by=sources.group_by or own.group_by)
-
-    def recall() -> Dataset | None:
-        return _training_set(regrouped, metadata) or (
-            None if regrouped == own else _training_set(own, metadata)
-        )
-
-    return Past(seen, network.labels, data, recall if own.name_data else None, regrouped == own)
-
-
-def _has_trained_on(sources: Sources, metadata: ModelMetadata, seen: Seen) -> bool:
-    training = _training_set(sources, metadata)
-    return training is not None and bool(among(seen.trained, np.sort(training.fingerprints)).mean() > 0.5)
-
-
-def _training_set(sources: Sources, metadata: ModelMetadata) -> Dataset | None:
-    needs = Needs(training=True, test=False, streams=True)
+def _has_trained_on(sources: Sources, network: Weights) -> bool:
+    """Tell whether most of the network's training images are in this data."""
     with suppress(LenetError):
-        return read_data(find_layout(sources, needs, metadata), {}, sources, needs, metadata, False)[
-            0
-        ].training
-    return None
+        if training := load_data(
+            sources, Needs(training=True, test=False, streams=True), network
+        ).data.training:
+            return bool(among(network.manifest.trained, np.sort(training.fingerprints)).mean() > 0.5)
+    return False

@@ -71,7 +71,7 @@ def resized(images: Images, source: object, metadata: ModelMetadata, streams: bo
 
     found: Images = allocate(source, len(images), metadata.shape, streams)
     for place, image in enumerate(images):
-        found[place] = resize_array(image, metadata.shape, metadata.fit)
+        found[place] = resize_array(image, metadata.shape, metadata.fit, metadata.resize_order)
     return found
 
 

@@ -1,29 +1,37 @@
-"""What an answer is worth: the interval of an error, a calibrated confidence, and images that are strange."""
+"""What a test error is worth: its confidence interval, and whether it beats guessing."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.system.arrays import Array
-
 _FEWEST_JUDGED = 10  # test images
 
 
-def error_interval(wrong: Array, groups: Array) -> tuple[float, float]:
-    """Wilson's at 95%, for as many independent images as would vary as much as the groups do."""
-    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    count, error, degrees = len(wrong), float(wrong.mean()), len(sizes) - 1
-    if not degrees:
+def error_interval(wrong: NDArray[np.bool_], groups: NDArray[np.uint64]) -> tuple[float, float]:
+    """Return Wilson's 95% interval, for as many independent images as would vary as much as the groups do."""
+    _, group_of_image, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    count, error = len(wrong), float(wrong.mean())
+    if len(sizes) < 2:
         return 0.0, 1.0
-    evidence = count * error * (1 - error)
-    spread = ((np.bincount(group, wrong) - error * sizes) ** 2).sum() * len(sizes) / degrees
+    # After Kish, uneven groups count as fewer, of the size that the average image's group has.
+    usual_size = float((sizes**2).sum() / count)
+    effective_groups = count / usual_size
+    degrees = max(1.0, effective_groups - 1)
+
+    # The variance of the count of mistakes: if the images were independent, and as the groups show it.
+    independent = count * error * (1 - error)
+    deviations = np.bincount(group_of_image, wrong) - error * sizes
+    between_groups = (deviations**2).sum() * (degrees + 1) / degrees
     # With few mistakes to go by, it is assumed that a group's images fail together.
-    worth = count * (evidence + 1) / (max(spread, evidence) + count / len(sizes))
-    z = 1.96 + (2.4 / degrees + 3 / degrees**2) * (len(sizes) < count)  # about Student's t
-    middle = error + z**2 / (2 * worth)
-    reach = z * math.sqrt(error * (1 - error) / worth + (z / (2 * worth)) ** 2)
-    low, high = ((middle + sign * reach) / (1 + z**2 / worth) for sign in (-1, 1))
+    effective_count = count * (independent + 1) / (max(between_groups, independent) + usual_size)
+
+    z = 1.96
+    if len(sizes) < count:
+        z += 2.4 / degrees + 3 / degrees**2  # about Student's t
+    middle = error + z**2 / (2 * effective_count)
+    reach = z * math.sqrt(error * (1 - error) / effective_count + (z / (2 * effective_count)) ** 2)
+    low, high = ((middle + sign * reach) / (1 + z**2 / effective_count) for sign in (-1, 1))
     return float(np.clip(low, 0, error)), float(np.clip(high, error, 1))
 
 

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.model.randomness import draw
-from lenet_cli.model.seen import OutlierDetector
+from lenet_cli.model.weights import OutlierDetector
 
 WIDEST_FEATURES = 512  # more are added up into so many
 _UNSURE_SHARE = 0.02  # of images that are like the training images
+_BLOCK = 512  # images at a time
 
 
 def narrowed(features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -27,7 +28,11 @@ def fit_outlier_detector(
     """Fit a detector to the narrowed features of some training images, and of any held-out images."""
     peaks = np.abs(features).max(axis=1, keepdims=True)
     examples = np.rint(127 * features / np.maximum(peaks, 1e-30)).astype(np.int8)
-    nearest_of_other_group = np.where(groups[:, None] == groups, -1, _cosines(features, examples)).max(axis=1)
+    nearest_of_other_group = np.empty(len(features), np.float32)
+    for start in range(0, len(features), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        cosines = np.where(groups[block, None] == groups, -1, _cosines(features[block], examples))
+        nearest_of_other_group[block] = cosines.max(axis=1)
     nearest = nearest_of_other_group, _cosines(held_out, examples).max(axis=1)
     threshold = min(np.quantile(each, _UNSURE_SHARE) for each in nearest if len(each))
     return OutlierDetector(examples, np.array([threshold], np.float32))

@@ -79,10 +79,10 @@ def probability_batches(
     )
     require_memory(chosen, weights.model)
     context = InferenceContext.of(chosen, weights, images, seen_as)
-    familiar = weights.seen.familiar if doubts else None
-    for _, rows in context.batches(with_features=bool(familiar)):
+    detector = weights.outlier_detector if doubts else None
+    for _, rows in context.batches(with_features=bool(detector)):
         scores, features = np.hsplit(rows, [weights.model.classes])
         yield (
             probabilities(scores, weights.metadata.temperature),
-            familiar and are_outliers(familiar, features),
+            detector and are_outliers(detector, features),
         )

@@ -1,33 +1,27 @@
-"""Finding the test set of a saved network, and judging its result."""
+"""Finding the test set of a saved network, and the network's answers for it."""
 
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.checks import announce, check_images, check_test_sets
 from lenet_cli.data.dataset import Data, Dataset
+from lenet_cli.data.discovery.finding import find_layout
 from lenet_cli.data.fitting import fit_data, with_classes
-from lenet_cli.data.loading import (
-    LoadedData,
-    load_data,
-    own_sources,
-    past_of,
-    read_layout,
-    with_prepared_tests,
-)
+from lenet_cli.data.loading import LoadedData, own_sources, read_layout, with_prepared_tests
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, origin_of
-from lenet_cli.data.splits.holdout import Wishes, divide
+from lenet_cli.data.splits.for_testing import choose_test_set
 from lenet_cli.evaluation.scoring import best_answers
-from lenet_cli.model.seen import Seen, among
+from lenet_cli.model.manifest import Role, SplitManifest
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
-_FEWEST_JUDGED = 10  # test images
+_ONLY_TEST = Needs(training=False, test=True, streams=True)
 
 
 class Evaluation(NamedTuple):
@@ -37,54 +31,66 @@ class Evaluation(NamedTuple):
 
 
 def set_up_evaluation(
-    start: StartingPoint, sources: Sources, raw: bool = False, for_a_sample: bool = False
+    start: StartingPoint, sources: Sources, *, raw: bool = False, for_a_sample: bool = False
 ) -> Evaluation:
-    """`for_a_sample`: no error will be reported, so an image that was trained on will do."""
-    needs, seen = Needs(training=False, test=True, streams=True), Seen() if for_a_sample else start.seen
-    sources, network = own_sources(sources, start.weights, needs), None if for_a_sample else start.weights
-
-    def divided(loaded: LoadedData) -> Data:
-        past = past_of(network, seen, sources, loaded.data)
-        return with_prepared_tests(divide(loaded.data, past, Wishes(holds_out=True)).data, metadata)
-
-    loaded = load_data(sources, needs, start.metadata)
-    layout = loaded.layout
+    """Load a network's test set. If it is `for_a_sample`, no error is reported, so any image will do."""
+    sources = own_sources(sources, start.weights, _ONLY_TEST)
+    layout = find_layout(sources, _ONLY_TEST, start.metadata)
+    loaded = read_layout(layout, sources, _ONLY_TEST, start.weights)
+    test = choose_test_set(loaded.data, SplitManifest()) if for_a_sample else saved_test_set(start, loaded)
     metadata = replace(loaded.metadata, preparation="resize") if raw else loaded.metadata
-    data = divided(loaded)
-    assert data.test
-    if network and network.metadata.data == origin_of(sources) and _gave_way(named := data.test, seen):
-        with suppress(LenetError):
-            held = divided(read_layout(replace(layout, test=None), sources, needs, start.metadata))
-            if (test := held.test) and among(test.fingerprints, seen.held_out).all():
-                left_out = named.fingerprints[: 0 if named.is_all_copies else None]
-                data = Data(test=replace(test, copies=np.append(named.copies, left_out)))
-    data = Data(test=data.test)
+    data = with_prepared_tests(Data(test=test), metadata)
     announce(layout, data)
     check_images(data)
+
     network = start.network(data.shape)
     assert network
     weights = replace(network, metadata=with_classes(metadata, data, network, sources, trains=False))
     data = fit_data(data, weights)
     if not for_a_sample:
-        check_test_sets(data, weights)
+        check_test_sets(data, weights, start.manifest.trained)
     assert data.test
     return Evaluation(weights, data.test, layout)
 
 
-def _gave_way(test: Dataset, seen: Seen) -> bool:
-    """Whether its run may have found only copies in it, and held some training images out instead."""
-    is_known = test.is_all_copies or among(test.fingerprints, seen.held_out).all()
-    return bool(is_known and len(test.copies) and len(seen.held_out))
+def saved_test_set(start: StartingPoint, loaded: LoadedData) -> Dataset:
+    """Choose the test set of a network that is not going to train. It may have to read the training set."""
+    data, manifest, sources = loaded.data, start.manifest, loaded.sources
+    own_data = start.metadata.data if start.metadata else {}
+    if data.test and sources.group_by and sources.group_by != own_data.get("group_by"):
+        # The manifest does not know these groups, so the training images must show theirs.
+        data = data._replace(training=_read_training(start, loaded))
+    test = choose_test_set(data, manifest)
+    if not (len(test.copies) and own_data == origin_of(sources)):
+        return test
+
+    # If its run found only copies in this test set, it held training images out instead.
+    if test.is_all_copies or (manifest.roles_of(test.fingerprints) == Role.TEST).all():
+        training = _read_training(start, loaded)
+        if training and (manifest.roles_of(training.fingerprints) == Role.TEST).any():
+            assert data.test
+            return replace(choose_test_set(Data(training), manifest), copies=data.test.fingerprints)
+    return test
 
 
-def fair_answers(weights: Weights, test: Dataset, *hardware: Any, tta: bool | None) -> tuple[Array, Array]:
-    """With their confidence. An image that was cross-validated has the one that it got while held out."""
-    if not (crossing := weights.seen.crossing):
+def _read_training(start: StartingPoint, loaded: LoadedData) -> Dataset | None:
+    with suppress(LenetError):  # the test set can be scored without it
+        layout = replace(loaded.layout, test=None)
+        return read_layout(layout, loaded.sources, _ONLY_TEST, start.weights).data.training
+    return None
+
+
+def held_out_answers(
+    weights: Weights, test: Dataset, *hardware: Any, tta: bool | None
+) -> tuple[NDArray[np.integer], NDArray[np.float32]]:
+    """Return each image's answer and its confidence. A cross-validated image has its out-of-fold ones."""
+    out_of_fold = weights.out_of_fold
+    if not out_of_fold:
         return best_answers(weights, test.images, *hardware, tta=tta)
     answers, confidence = np.zeros(len(test), np.intp), np.zeros(len(test), np.float32)
-    if (new := ~among(test.fingerprints, crossing.prints)).any():
-        answers[new], confidence[new] = best_answers(
-            weights, test.subset(np.flatnonzero(new)).images, *hardware, tta=tta
-        )
-    crossing.overrule(test.fingerprints, answers, confidence)
+    is_stored = out_of_fold.has(test.fingerprints)
+    answers[is_stored], confidence[is_stored] = out_of_fold.of(test.fingerprints[is_stored])
+    if not is_stored.all():
+        others = test.images.take(np.flatnonzero(~is_stored), axis=0)
+        answers[~is_stored], confidence[~is_stored] = best_answers(weights, others, *hardware, tta=tta)
     return answers, confidence

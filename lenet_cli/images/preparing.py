@@ -60,7 +60,7 @@ class Surveyed(NamedTuple):
 def network_input(picture: Picture, metadata: ModelMetadata) -> Prepared:
     plain, _ = _plain(picture, metadata)
     shape, fit = metadata.shape, metadata.fit
-    resized = resize(plain, shape, fit)
+    resized = resize(plain, shape, fit, metadata.resize_order)
     if metadata.preparation == "resize":
         if isinstance(picture, np.ndarray) and are_beyond(
             picture[..., :3][_is_data(picture[..., :3])], metadata.levels
@@ -80,7 +80,8 @@ def network_input(picture: Picture, metadata: ModelMetadata) -> Prepared:
 def surveyed(picture: Picture, metadata: ModelMetadata) -> Surveyed:
     """`metadata` may leave the channels to the picture."""
     (plain, background), (channels, height, width) = _plain(picture, metadata), metadata.shape
-    image, extremes = resize(plain, (channels or len(plain.getbands()), height, width), metadata.fit), None
+    shape = channels or len(plain.getbands()), height, width
+    image, extremes = resize(plain, shape, metadata.fit, metadata.resize_order), None
     if isinstance(picture, np.ndarray) or (metadata.pixel_max and not background):
         values = (
             picture[..., :3] if isinstance(picture, np.ndarray) else np.asarray(picture.convert(plain.mode))

@@ -10,6 +10,8 @@ from lenet_cli.model.layers.base import Shape
 Preparation: TypeAlias = Literal["strokes", "resize"]
 # How an image of other proportions gets the network's.
 Fit: TypeAlias = Literal["stretch", "crop", "pad"]
+# Which axis is resized first. Files of format 2 and earlier left it to Pillow, and do not say which version.
+ResizeOrder: TypeAlias = Literal["width_first", "pillow", "unknown"]
 Background: TypeAlias = Literal["white", "black"]
 # Of products: mixed is 16-bit operands and 32-bit sums.
 Precision: TypeAlias = Literal["float32", "mixed"]
@@ -27,6 +29,7 @@ class ModelMetadata:
     class_names: tuple[str, ...] | None = None  # None: classes go by number. An empty name: by no class.
     untrained_classes: tuple[int, ...] = ()  # the outputs whose numbers no training image had
     fit: Fit | None = None  # None: pictures are stretched, and labelled arrays must have the right size
+    resize_order: ResizeOrder = "width_first"
     levels: Levels | None = None  # of values that are not bytes. None: the usual range of their type.
     pixel_max: int | None = None  # white, as the user gave it. Below 255, it applies to bytes too.
     background: Background | None = None  # behind transparency. None: whichever a picture shows up on.

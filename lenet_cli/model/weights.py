@@ -1,13 +1,21 @@
 """A model's values on the host, with what is needed to use them on new images."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.model.manifest import OutOfFoldPredictions, SplitManifest
 from lenet_cli.model.metadata import ModelMetadata, class_name
 from lenet_cli.model.model import Model
-from lenet_cli.model.seen import Seen
+
+
+class OutlierDetector(NamedTuple):
+    """The class layer's inputs for some training images. An image that is like none of them is an outlier."""
+
+    examples: NDArray[np.int8]
+    least: NDArray[np.float32]  # one cosine
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +24,14 @@ class Weights:
     parameters: NDArray[np.float32]
     statistics: NDArray[np.float32]
     metadata: ModelMetadata
-    seen: Seen = field(default_factory=Seen)
+    manifest: SplitManifest = field(default_factory=SplitManifest)
+    out_of_fold: OutOfFoldPredictions | None = None
+    outlier_detector: OutlierDetector | None = None
+
+    def after_unknown_changes(self) -> Self:
+        """Return the network less what was known of it before its values were changed elsewhere."""
+        manifest = self.manifest.after_unknown_changes()
+        return replace(self, manifest=manifest, out_of_fold=None, outlier_detector=None)
 
     @property
     def labels(self) -> tuple[str, ...]:

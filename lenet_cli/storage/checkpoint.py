@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from lenet_cli.model.manifest import Fingerprints, Role, Roles
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import Description, pack_seen, parse_json, require_format
+from lenet_cli.storage.description import Description, parse_json, require_format
 from lenet_cli.storage.log_file import COLUMNS
-from lenet_cli.storage.migration import has_right_checksum, migrated_checkpoint
+from lenet_cli.storage.migration import SplitRule, earlier_split, has_right_checksum, migrated_checkpoint
 from lenet_cli.storage.outputs import Output, keep_replaced
+from lenet_cli.storage.seen_file import pack_seen
 from lenet_cli.storage.tensor_files import opened, seal
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import naming_write_failures, write_file
@@ -43,11 +46,19 @@ class Checkpoint:
     step: int  # taken so far
     planned_steps: int | None
     options: dict[str, Any]  # flags by name, the seed among them
-    data_fingerprint: str | None  # None: the data cannot be divided as it was
+    data_fingerprint: str
     prepares_training: bool  # whether the training images are made to look like the network's strokes
-    validation: Array | None  # places among the training images. None: those that it has not trained on.
     best: Best | None
     history: Array  # (steps, COLUMNS)
+    split_rule: SplitRule | None = None  # of an earlier format, whose manifest lacks some roles
+
+    def roles_of(self, fingerprints: Fingerprints, labels: NDArray[np.int32]) -> Roles:
+        """Return the roles that the run gave to the images of its training set."""
+        roles = self.weights.manifest.roles_of(fingerprints)
+        if self.split_rule:
+            roles = self.split_rule(roles, labels)
+        roles[roles == Role.NEW] = Role.TRAIN
+        return roles
 
 
 class CheckpointFile(Output):
@@ -88,6 +99,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
         tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
         if not has_right_checksum(run["version"], header, tensors):
             raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")
+        split_rule = earlier_split(run, tensors)
         run, tensors = migrated_checkpoint(run, tensors)
         description, options = Description.from_json(run["model"]), dict(run["options"])
         model, vectors = (
@@ -116,9 +128,9 @@ def load_checkpoint(path: Path) -> Checkpoint:
             options,
             run["data_fingerprint"],
             run["prepares_training"] is True,
-            tensors.get("validation"),
             best,
             np.concatenate([_rows_beside(path, *run.get("history_beside", (0, 0))), tensors["history"]]),
+            split_rule,
         )
 
 
@@ -129,8 +141,9 @@ def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
         checkpoint.weights,
         ("step", "planned_steps", "options", "data_fingerprint", "prepares_training", "best"),
     )
+    seen = pack_seen(weights)
     run = json.dumps(
-        {"format": FORMAT, "version": VERSION, "model": Description.of(weights).to_json()}
+        {"format": FORMAT, "version": VERSION, "model": Description.of(weights, seen).to_json()}
         | {name: getattr(checkpoint, name) for name in kept}
         | {"history_beside": [rows_beside, crc32]}
     )
@@ -140,9 +153,8 @@ def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
         "live": None if is_network else checkpoint.live,
         "moments": checkpoint.moments,
         "parameters": weights.parameters,
-        "seen": np.frombuffer(pack_seen(weights.seen), "<u8"),
+        "seen": np.frombuffer(seen, np.uint8),
         "statistics": weights.statistics,
-        "validation": checkpoint.validation,
     }
     tensors = {name: values for name, values in sorted(tensors.items()) if values is not None}
     return safetensors.numpy.save(tensors, {"run": run, "sha256": seal(run, *tensors.values())})

@@ -4,24 +4,31 @@ import json
 import math
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.sources import ORIGIN
-from lenet_cli.model.metadata import MAX_CLASSES, Background, Fit, ModelMetadata, Precision, Preparation
+from lenet_cli.model.metadata import (
+    MAX_CLASSES,
+    Background,
+    Fit,
+    ModelMetadata,
+    Precision,
+    Preparation,
+    ResizeOrder,
+)
 from lenet_cli.model.model import MAX_VALUES, Model
-from lenet_cli.model.seen import Jury, OutlierDetector, OutOfFoldPredictions, Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.migration import migrated_model
-from lenet_cli.system.arrays import Array
+from lenet_cli.storage.seen_file import unpack_seen
 from lenet_cli.system.errors import LenetError
 
 FORMAT, VERSION = "lenet-train model", 3
 MAX_JSON_BYTES = 4 << 20
 LAYOUT = "little-endian float32, row-major; dense layers take their inputs as channel, row, column"
-_LIMITS: dict[str, Any] = {"crossing": OutOfFoldPredictions, "familiar": OutlierDetector, "jury": Jury}
 
 
 def _is_count(value: Any, most: float = MAX_VALUES) -> bool:
@@ -44,6 +51,7 @@ _METADATA_FIELDS: dict[str, Callable[[Any], bool]] = {
     "class_names": lambda value: _is_list(value, str),
     "untrained_classes": lambda value: _is_list(value, int),
     "fit": lambda value: value in get_args(Fit),
+    "resize_order": lambda value: value in get_args(ResizeOrder),
     "levels": lambda value: (
         _is_list(value, int, float) and len(value) == 2 and -1e38 < value[0] < value[1] < 1e38
     ),
@@ -65,39 +73,37 @@ _METADATA_FIELDS: dict[str, Callable[[Any], bool]] = {
 class Description(NamedTuple):
     model: Model
     metadata: ModelMetadata
-    seen: dict[str, Any]  # how to read and check the fingerprints, which are stored apart
+    seen: dict[str, Any]  # how to check `model.seen`, and that it belongs to the weights beside it
 
     @classmethod
-    def of(cls, weights: Weights) -> Self:
-        seen, packed = weights.seen, pack_seen(weights.seen)
-        sizes = {"trained": len(seen.trained), "held_out": len(seen.held_out)}
-        sizes["limits"] = len(packed) // 8 - sum(sizes.values())
-        checks = {"crc32": zlib.crc32(packed), "parameters_crc32": _crc32(weights.parameters)}
-        return cls(
-            weights.model,
-            weights.metadata,
-            sizes | {"absent": seen.absent, "complete": seen.complete} | checks,
-        )
+    def of(cls, weights: Weights, packed: bytes) -> Self:
+        """Describe a network whose `model.seen` holds `packed`."""
+        seen = {
+            "bytes": len(packed),
+            "crc32": zlib.crc32(packed),
+            "complete": weights.manifest.is_complete,
+            "parameters_crc32": _crc32(weights.parameters),
+            "statistics_crc32": _crc32(weights.statistics),
+        }
+        return cls(weights.model, weights.metadata, seen)
 
     @property
     def seen_bytes(self) -> int:
-        return 8 * sum(self._seen_sizes)
+        return int(self.seen.get("bytes", 0))
 
-    @property
-    def _seen_sizes(self) -> list[int]:
-        return [self.seen.get(name, 0) for name in ("trained", "held_out", "limits")]
-
-    def with_values(self, parameters: Array, statistics: Array, packed: bytes) -> Weights:
-        """If `packed` is missing or not this network's, nothing is known of what it has seen."""
-        seen, stated = Seen(complete=False), self.seen
-        if (len(packed), zlib.crc32(packed)) == (self.seen_bytes, stated.get("crc32")):
-            trained, held_out, rest = np.split(np.frombuffer(packed, "<u8"), np.cumsum(self._seen_sizes[:2]))
-            seen = replace(seen, trained=trained)
-            # Files that were replaced by hand, or by lenet.cu, may have been trained on anything.
-            if _crc32(parameters) == stated.get("parameters_crc32"):
-                complete, absent = stated.get("complete") is True, stated.get("absent", 0)
-                seen = Seen(trained, held_out, complete, absent, **_limits(rest.tobytes()))
-        return Weights(self.model, parameters, statistics, self.metadata, seen)
+    def with_values(
+        self, parameters: NDArray[np.float32], statistics: NDArray[np.float32], packed: bytes
+    ) -> Weights:
+        """Return the network. If `packed` is missing or another network's, nothing is known of its images."""
+        weights, stated = Weights(self.model, parameters, statistics, self.metadata), self.seen
+        if (len(packed), zlib.crc32(packed)) != (self.seen_bytes, stated.get("crc32")):
+            return weights.after_unknown_changes()
+        weights = unpack_seen(weights, packed, stated)
+        # Files that were damaged, or replaced by hand or by lenet.cu, are no longer the network on record.
+        checksums = {"parameters_crc32": _crc32(parameters), "statistics_crc32": _crc32(statistics)}
+        if any(stated.get(name, checksum) != checksum for name, checksum in checksums.items()):
+            return weights.after_unknown_changes()
+        return weights
 
     def to_json(self) -> dict[str, Any]:
         model, metadata = self.model, asdict(self.metadata)
@@ -134,32 +140,6 @@ class Description(NamedTuple):
         return cls(model, ModelMetadata(model.input_shape, **values), seen if is_sound else {})
 
 
-def pack_seen(seen: Seen) -> bytes:
-    """The two lists of fingerprints, and any limits as a safetensors file, in words of 8 bytes."""
-    packed = np.concatenate([seen.trained, seen.held_out]).astype("<u8").tobytes()
-    parts = [(kind, part._asdict()) for kind in _LIMITS if (part := getattr(seen, kind))]
-    if not parts:
-        return packed
-    import safetensors.numpy
-
-    tensors = {f"{kind}.{name}": values for kind, part in parts for name, values in part.items()}
-    padding = -sum(values.nbytes for values in tensors.values()) % 8
-    return packed + safetensors.numpy.save(tensors | {"padding": np.zeros(padding, np.uint8)})
-
-
-def _limits(packed: bytes) -> dict[str, Any]:
-    if not packed:
-        return {}
-    import safetensors.numpy
-
-    tensors = safetensors.numpy.load(packed)
-    return {
-        kind: part(*(tensors[f"{kind}.{name}"] for name in part._fields))
-        for kind, part in _LIMITS.items()
-        if f"{kind}.{part._fields[0]}" in tensors
-    }
-
-
 def parse_json(text: str | bytes) -> Any:
     if len(text) > MAX_JSON_BYTES:
         raise LenetError(
@@ -181,5 +161,5 @@ def require_format(fields: Any, name: str, newest: int) -> None:
         )
 
 
-def _crc32(values: Array) -> int:
+def _crc32(values: NDArray[np.float32]) -> int:
     return zlib.crc32(np.ascontiguousarray(values, "<f4").data)

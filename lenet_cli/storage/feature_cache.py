@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from lenet_cli.model.seen import Fingerprints, among
-from lenet_cli.system.arrays import Array
+from lenet_cli.model.manifest import Fingerprints
+from lenet_cli.system.arrays import Array, among
 from lenet_cli.system.atomic import write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder

@@ -3,17 +3,31 @@
 What is malformed is passed on as it is, for the reader of the current format to refuse.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.data.order import ranks_in_class
 from lenet_cli.data.sources import ORIGIN
+from lenet_cli.model.manifest import Role, Roles
 from lenet_cli.model.metadata import MNIST_SHAPE
 from lenet_cli.storage.tensor_files import fingerprint, seal
 
 Json: TypeAlias = dict[str, Any]
 Tensors: TypeAlias = dict[str, NDArray[Any]]
+# Completes the roles that a checkpoint's manifest gives to its training set, whose labels it is also given.
+SplitRule: TypeAlias = Callable[[Roles, NDArray[np.int32]], Roles]
+
+_TENSORS_OF_2 = {
+    "crossing.prints": "out_of_fold.fingerprints",
+    "crossing.answers": "out_of_fold.answers",
+    "crossing.confidence": "out_of_fold.confidence",
+    "familiar.examples": "outlier_detector.examples",
+    "familiar.least": "outlier_detector.least",
+}
 
 
 def migrated_model(fields: Json) -> Json:
@@ -32,6 +46,65 @@ def migrated_checkpoint(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
     return run, tensors
 
 
+def migrated_seen(packed: bytes, stated: Json) -> Tensors | None:
+    """Return the tensors of a `model.seen` that begins with two lists of fingerprints, or else None."""
+    if "trained" not in stated:
+        return None
+    import safetensors.numpy
+
+    ends = np.cumsum([stated["trained"], stated.get("held_out", 0)])
+    trained, held_out, rest = np.split(np.frombuffer(packed, "<u8"), ends)
+    old = safetensors.numpy.load(rest.tobytes()) if len(rest) else {}
+    folded = old.get("crossing.prints", trained[:0])
+    lists = {
+        Role.TRAIN: trained[~np.isin(trained, folded)],
+        Role.CROSS_VALIDATED: folded,
+        Role.VALIDATION: old.get("jury.prints", trained[:0]),
+        Role.TEST: held_out,
+    }
+    tensors = {new: old[name] for name, new in _TENSORS_OF_2.items() if name in old}
+    tensors["fingerprints"] = np.concatenate(list(lists.values()))
+    tensors["roles"] = np.repeat(np.array(list(lists), np.uint8), [len(each) for each in lists.values()])
+    return tensors
+
+
+def earlier_split(run: Json, tensors: Tensors) -> SplitRule | None:
+    """Return the rule that finds the validation and test images of a checkpoint of format 1 or 2."""
+    if run["version"] > 2:
+        return None
+    if "validation" in tensors:
+        return partial(_with_validation_indices, indices=tensors["validation"])
+    validation = run["options"].get("validation")
+    if "seen" in run["model"]:
+        return _with_untrained_as_validation if validation else None
+    return partial(
+        _split_without_manifest, holds_out=run["model"].get("held_out"), validation=validation or 0
+    )
+
+
+def _with_validation_indices(roles: Roles, _labels: NDArray[np.int32], indices: NDArray[np.intp]) -> Roles:
+    roles = np.where(roles == Role.VALIDATION, Role.TRAIN, roles).astype(np.uint8)  # an ancestor's
+    training = np.flatnonzero(roles != Role.TEST)
+    roles[training[np.isin(np.arange(len(training)), indices)]] = Role.VALIDATION
+    return roles
+
+
+def _with_untrained_as_validation(roles: Roles, _labels: NDArray[np.int32]) -> Roles:
+    return np.where(roles == Role.NEW, Role.VALIDATION, roles).astype(np.uint8)
+
+
+def _split_without_manifest(
+    roles: Roles, labels: NDArray[np.int32], holds_out: bool, validation: int
+) -> Roles:
+    """Draw the test images, a tenth of each class, and the validation images as release 0.1.0 did."""
+    if holds_out:
+        sizes = np.bincount(labels)
+        quotas = np.minimum(sizes - 1, np.maximum(1, (sizes + 5) // 10))
+        roles[ranks_in_class(labels, seed=1) < quotas[labels]] = Role.TEST
+    indices = np.random.RandomState(0).permutation(int((roles != Role.TEST).sum()))[:validation]
+    return _with_validation_indices(roles, labels, indices)
+
+
 def has_right_checksum(version: int, header: dict[str, str], tensors: Tensors) -> bool:
     """Check a checkpoint of any version. `tensors` are in the order of their names."""
     if version > 1:
@@ -45,8 +118,13 @@ def has_right_checksum(version: int, header: dict[str, str], tensors: Tensors) -
 
 
 def _model_from_2(fields: Json) -> Json:
-    # It only says whether any layer was frozen. Nearly always, all were.
-    return fields | {"version": 3, "frozen": "all" if fields.get("frozen") is True else None}
+    frozen = "all" if fields.get("frozen") is True else None  # it only says whether any layer was
+    fields = fields | {"version": 3, "frozen": frozen, "resize_order": "unknown"}
+    seen = fields.get("seen")
+    if isinstance(seen, dict) and all(type(value) in (int, bool) for value in seen.values()):
+        words = sum(seen.get(name, 0) for name in ("trained", "held_out", "limits"))
+        fields["seen"] = seen | {"bytes": 8 * words}
+    return fields
 
 
 def _checkpoint_from_2(run: Json) -> Json:
@@ -89,11 +167,9 @@ def _checkpoint_from_1(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
     history = tensors.get("history", np.empty((0, 6)))
     steps, errors = history[~np.isnan(history[:, 3])][:, [0, 3]].T
     best = int(errors.argmin()) if len(errors) else None
-    is_lost = "seen" not in model and (model.get("held_out") or options.get("validation"))
     run = run | {
         "version": 2,
         "model": model | {"tta": bool(options.get("tta")), "data": data},
         "best": None if best is None else [int(steps[best]), float(errors[best]), len(errors) - 1 - best],
-        "data_fingerprint": None if is_lost else run["data_fingerprint"],
     }
     return run, tensors | {"live": live, "moments": moments, "history": history}

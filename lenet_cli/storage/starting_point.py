@@ -6,8 +6,8 @@ from typing import Self
 
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
-from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Checkpoint, load_checkpoint
 from lenet_cli.storage.tensor_files import metadata_of
@@ -47,15 +47,15 @@ class StartingPoint:
     @property
     def has_trained(self) -> bool:
         """Tell whether it has trained on a user's images, which then decided its preprocessing."""
-        return not self.is_pretrained and (len(self.seen.trained) > 0 or not self.seen.complete)
+        return not self.is_pretrained and (len(self.manifest) > 0 or not self.manifest.is_complete)
 
     @property
     def metadata(self) -> ModelMetadata | None:
         return self.weights.metadata if self.weights else None
 
     @property
-    def seen(self) -> Seen:
-        return self.weights.seen if self.weights else Seen(complete=self.is_new)
+    def manifest(self) -> SplitManifest:
+        return self.weights.manifest if self.weights else SplitManifest(is_complete=self.is_new)
 
     def network(self, shape: Shape = MNIST_SHAPE) -> Weights | None:
         """Return its weights. Bare files are taken to be for images of `shape`."""

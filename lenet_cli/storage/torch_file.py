@@ -10,7 +10,8 @@ import numpy as np
 
 from lenet_cli.model.layers import LSTM
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import Description, pack_seen, parse_json
+from lenet_cli.storage.description import Description, parse_json
+from lenet_cli.storage.seen_file import pack_seen
 from lenet_cli.storage.tensor_files import opened
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -23,8 +24,9 @@ def to_safetensors(weights: Weights) -> bytes:
     import safetensors.numpy
 
     data = weights.metadata.data if set(weights.metadata.data) == {"dataset"} else {}
-    description = Description.of(replace(weights, metadata=replace(weights.metadata, data=data)))
-    seen = base64.b64encode(pack_seen(weights.seen)[:_MOST_SEEN]).decode()
+    packed = pack_seen(weights)
+    description = Description.of(replace(weights, metadata=replace(weights.metadata, data=data)), packed)
+    seen = base64.b64encode(packed[:_MOST_SEEN]).decode()
     tensors = {name: np.ascontiguousarray(values) for name, values in _by_torch_name(weights)}
     return safetensors.numpy.save(
         tensors, {"format": "pt", "model": json.dumps(description.to_json()), "seen": seen}

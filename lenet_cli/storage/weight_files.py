@@ -19,8 +19,9 @@ from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.metadata import MAX_CLASSES, MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.model import Model, Slot
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.description import MAX_JSON_BYTES, Description, pack_seen, parse_json
+from lenet_cli.storage.description import MAX_JSON_BYTES, Description, parse_json
 from lenet_cli.storage.outputs import DESCRIPTION, SEEN, check_outputs, keep_replaced
+from lenet_cli.storage.seen_file import pack_seen
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import (
     InUseError,
@@ -50,9 +51,12 @@ def save_weights(weights: Weights, folder: Path) -> None:
             raise LenetError(
                 f"{name} holds NaN or infinite values, so nothing was saved; correct it", Exit.DIVERGED
             )
-    fields = (f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in Description.of(weights).to_json().items())
+    seen = pack_seen(weights)
+    fields = (
+        f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in Description.of(weights, seen).to_json().items()
+    )
     contents = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
-    contents += [pack_seen(weights.seen), ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
+    contents += [seen, ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
     Description.from_json(
         parse_json(contents[-1])
     )  # once staged, one that we cannot read would bar the folder

@@ -166,7 +166,7 @@ class CheckpointManager:
     def _checkpoint(self, state: TrainState) -> Checkpoint:
         plan = self._plan
         return Checkpoint(
-            weights=state.network,
+            weights=plan.with_manifest(state.network),
             live=state.live,
             moments=state.moments,
             step=state.step,
@@ -174,7 +174,6 @@ class CheckpointManager:
             options=plan.checkpoint_flags,
             data_fingerprint=plan.data_fingerprint,
             prepares_training=plan.prepares_training,
-            validation=plan.validation_indices,
             best=state.best,
             history=self.history.up_to(state.step),
         )

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from lenet_cli.backends.context import require_room_on_card
 from lenet_cli.data.dataset import describe
 from lenet_cli.data.pixels import require_room
 from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.training.diagnosis import why_steps_failed
@@ -20,6 +22,7 @@ from lenet_cli.training.interruptions import Interruptions
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.solver import Fit, Runtime, Solver
 from lenet_cli.training.steps import StepRunner, step_config
+from lenet_cli.transfer.class_layer import class_layer_inputs, solve_class_layer, with_class_layer
 from lenet_cli.transfer.features import FrozenLayers
 
 log = logging.getLogger(__name__)
@@ -46,6 +49,8 @@ class GradientDescent(Solver):
 
     def fit(self, runtime: Runtime) -> Fit:
         plan, config, checkpoints = self.plan, self.plan.config, runtime.checkpoints
+        if plan.splits.solves_class_layer_first:
+            plan = replace(plan, weights=_with_class_layer_solved(plan, runtime))
         assert plan.training
         inputs = runtime.features.inputs(plan.training)
         runner = StepRunner(plan, runtime.backend, runtime.ranks, self.frozen_layers, inputs)
@@ -79,7 +84,7 @@ class GradientDescent(Solver):
 
                 # Report, and stop if a signal or the caller says so.
                 checkpoints.history.add(progress)
-                interruptions.report(progress, runner.network)
+                interruptions.report(progress, lambda: plan.with_manifest(runner.network()))
                 if interruptions.agree_to_stop() or runner.step == plan.iterations:
                     break
 
@@ -122,3 +127,13 @@ class GradientDescent(Solver):
 
     def explain_guessing(self, steps: int) -> str:
         return why_steps_failed(self.plan, steps)
+
+
+def _with_class_layer_solved(plan: Plan, runtime: Runtime) -> Weights:
+    """Return the first weights with a class layer that has met only this run's training images."""
+    assert plan.training
+    log.info("The last layer has met some of the held-out images, so it is first solved again without them")
+    features = class_layer_inputs(plan.weights).features(runtime.backend, plan.training.images, runtime.ranks)
+    labels, classes = plan.training.labels, plan.weights.model.classes
+    solved = solve_class_layer(features, labels, plan.train_indices, classes, balanced=plan.config.balance)
+    return with_class_layer(plan.weights, solved)

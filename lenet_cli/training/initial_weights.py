@@ -58,6 +58,8 @@ def initial_weights(
     else:
         metadata = with_classes(metadata, data, network, sources, trains)
         weights = network
+    if trains:  # what is known of the network stops being true. `Plan.with_manifest` gives the new manifest.
+        weights = weights.after_unknown_changes()
     return replace(weights, model=weights.model.frozen_through(config.freeze), metadata=metadata)
 
 

@@ -1,6 +1,6 @@
 """A run that is ready to start: its configuration, data, length and first weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,8 @@ from lenet_cli.config.recipes import Recipe
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Sources, pinned
+from lenet_cli.data.splits.splits import Splits
+from lenet_cli.model.manifest import Fingerprints
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.storage.tensor_files import fingerprint
@@ -24,12 +26,12 @@ class Plan:
     recipe: Recipe
     start: StartingPoint
     layout: Layout
+    splits: Splits
     weights: Weights
+    # The splits' images as the network takes them, with its numbers for the classes.
     training: Dataset | None  # with any validation images that were taken from it
     validation: Dataset | None
     test: Dataset | None
-    train_indices: NDArray[np.intp]  # of the training images that it learns from; empty if it only tests
-    folds: NDArray[np.intp] | None  # of each training image, if they are to be cross-validated
     prepares_training: bool  # whether the training images were made to look like the network's strokes
     batch_size: int
     iterations: int
@@ -37,6 +39,10 @@ class Plan:
     @property
     def data(self) -> Data:
         return Data(self.training, self.validation, self.test)
+
+    @property
+    def train_indices(self) -> NDArray[np.intp]:
+        return self.splits.train_indices
 
     @property
     def trains(self) -> bool:
@@ -52,14 +58,20 @@ class Plan:
         return Sampler(self.train_indices, self.training.labels, self.batch_size, self.config)
 
     @cached_property
-    def validation_indices(self) -> NDArray[np.intp]:
-        """Return the indices of the training images that are held out for validation."""
-        count = len(self.training) if self.training and self.trains else 0
-        return np.delete(np.arange(count), self.train_indices)
-
-    @cached_property
     def data_fingerprint(self) -> str:
-        return fingerprint(self.training.images, self.training.labels) if self.training else ""
+        """Return a digest of the training images as they were read, and of the network's labels for them."""
+        as_read = self.splits.data.training
+        return fingerprint(as_read.images, self.training.labels) if as_read and self.training else ""
+
+    @property
+    def trained_fingerprints(self) -> Fingerprints:
+        """Return the sorted fingerprints of all that the network will have trained on."""
+        own = [self.training.fingerprints[self.train_indices]] if self.training else []
+        return np.sort(np.concatenate([self.splits.earlier.trained, *own]))
+
+    def with_manifest(self, weights: Weights) -> Weights:
+        """Return the run's weights with the roles of its images, as they must be when they leave the run."""
+        return replace(weights, manifest=self.splits.manifest)
 
     def flags(self) -> dict[str, Any]:
         """Return every flag as the run uses it: with the whole layer list, its batch size and one length."""

@@ -1,20 +1,21 @@
-"""The class layer in closed form: ridge regression from standardised features to the classes' indicators."""
+"""The ridge solver, which fits only the class layer, and cross-validates it."""
 
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.backends.context import require_memory
 from lenet_cli.config.adaptation import MAX_RIDGE_FEATURES
+from lenet_cli.data.splits.holdout import NO_FOLD
 from lenet_cli.evaluation.calibration import fit_temperature, probabilities
 from lenet_cli.evaluation.evaluator import Evaluator, outputs_of
 from lenet_cli.model.edits import views
 from lenet_cli.model.loss import Loss
-from lenet_cli.model.seen import OutOfFoldPredictions
+from lenet_cli.model.manifest import OutOfFoldPredictions
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -22,18 +23,15 @@ from lenet_cli.system.progress import progress
 from lenet_cli.training.checkpointing import TrainState
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.solver import Fit, Runtime, Solver
-from lenet_cli.transfer.features import FrozenLayers
+from lenet_cli.transfer.class_layer import class_layer_inputs, solve_class_layer, with_class_layer
 
 log = logging.getLogger(__name__)
 
-PENALTY = 0.5  # for each feature. It is a prior, so its say shrinks as the images grow in number.
-FLOOR = 0.01  # of the mean variance, added to each feature's
-GAIN = 10  # makes the scores about as sure as logits should be
-_BLOCK = 2048  # images at a time
+_MOST_SCORES = 1 << 21  # images times classes that are in memory at once
 
 
 class Ridge(Solver):
-    can_cross_validate = True
+    solves_class_layer = True
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
@@ -43,84 +41,83 @@ class Ridge(Solver):
                 f"{flag('ridge', True)} takes at most {MAX_RIDGE_FEATURES:,} features, "
                 f"and the last layer has {width:,}; give {flag('ridge', False)}"
             )
-        self.frozen_layers = FrozenLayers.of(plan.weights, width)
-
-    def describe(self) -> str:
-        return "ridge regression for the last layer, which takes no steps"
+        self.frozen_layers = class_layer_inputs(plan.weights)
 
     def fit(self, runtime: Runtime) -> Fit:
         plan = self.plan
         require_memory(runtime.backend, plan.weights.model)
-        network = self._solve(runtime, plan.train_indices)
-        if plan.folds is not None:
-            network = self._cross_validate(runtime, network, plan.folds)
-        validation_error = None
-        if plan.validation:
-            scorer, inputs = runtime.features.for_scoring(network, plan.validation)
-            labels = plan.validation.labels
-            evaluator = Evaluator(
-                runtime.backend, scorer, inputs, labels, runtime.ranks, views(network.metadata)
-            )
-            validation_error = evaluator.measure(scorer, Loss()).error_rate
-            log.info(f"{validation_error:.2%} validation error")
+        network = with_class_layer(plan.weights, self._solve(runtime, plan.train_indices))
+        if plan.splits.folds is not None:
+            out_of_fold, temperature = self._cross_validate(runtime, plan.splits.folds)
+            metadata = replace(network.metadata, temperature=temperature)
+            network = replace(network, metadata=metadata, out_of_fold=out_of_fold)
         runtime.checkpoints.finish(TrainState.without_steps(network))
-        return Fit(network, validation_error=validation_error)
+        return Fit(network, validation_error=self._validation_error(runtime, network))
+
+    def describe(self) -> str:
+        return "ridge regression for the last layer, which takes no steps"
 
     def explain_guessing(self, steps: int) -> str:
         return "the labels may not belong to the images, or the frozen layers cannot tell them apart"
 
-    def _solve(self, runtime: Runtime, indices: NDArray[np.intp]) -> Weights:
-        training, weights = self.plan.training, self.plan.weights
-        assert training
-        features = runtime.features.inputs(training)
-        parameters = weights.parameters.copy()
-        parameters[weights.model.head] = ridge_head(
-            features, training.labels, indices, weights.model.classes, self.plan.config.balance
+    def _solve(self, runtime: Runtime, indices: NDArray[np.intp]) -> NDArray[np.float32]:
+        plan = self.plan
+        assert plan.training
+        features, classes = runtime.features.inputs(plan.training), plan.weights.model.classes
+        return solve_class_layer(
+            features, plan.training.labels, indices, classes, balanced=plan.config.balance
         )
-        return replace(weights, parameters=parameters)
 
-    def _cross_validate(self, runtime: Runtime, network: Weights, folds: NDArray[np.intp]) -> Weights:
-        """Return the network with each image's out-of-fold prediction, and a temperature to match."""
-        training = self.plan.training
+    def _cross_validate(
+        self, runtime: Runtime, folds: NDArray[np.intp]
+    ) -> tuple[OutOfFoldPredictions, float]:
+        """Return each image's out-of-fold prediction, and the temperature that is fitted to those."""
+        training, classes = self.plan.training, self.plan.weights.model.classes
         assert training
-        scores, heads = np.empty((len(training), network.model.classes), np.float32), []
-        with progress("Cross-validating", "images", len(training)) as bar:
-            for fold in np.unique(folds):
-                held = np.flatnonzero(folds == fold)
-                solved = self._solve(runtime, np.flatnonzero(folds != fold))
-                heads.append(solved.parameters[network.model.head].copy())
-                scorer, inputs = runtime.features.for_scoring(solved, training, held)
-                scores[held] = outputs_of(
-                    runtime.backend,
-                    scorer,
-                    inputs,
-                    runtime.ranks,
-                    np.arange(len(held)),
-                    views(network.metadata),
-                ).scores
-                bar.update(len(held))
-        temperature, order = fit_temperature(scores, training.labels), np.argsort(training.fingerprints)
-        answers = scores.argmax(axis=1).astype(np.int32)
-        confidence = probabilities(scores, temperature).max(axis=1)
-        found = (each[order] for each in (training.fingerprints, answers, confidence, folds == 0))
-        seen = replace(network.seen, crossing=OutOfFoldPredictions._make([*found, heads[0]]))
-        return replace(network, metadata=replace(network.metadata, temperature=temperature), seen=seen)
+        numbers = np.unique(folds[folds != NO_FOLD]).tolist()
+        class_layers = {}
+        with progress("Cross-validating", "folds", len(numbers)) as bar:
+            for fold in numbers:
+                class_layers[fold] = self._solve(runtime, np.flatnonzero(folds != fold))
+                bar.update(1)
 
+        def scores_of(indices: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
+            """Yield the images a block at a time, with the scores of the layer that has not met them."""
+            for fold, class_layer in class_layers.items():
+                network = with_class_layer(self.plan.weights, class_layer)
+                held = indices[folds[indices] == fold]
+                for start in range(0, len(held), block_size):
+                    block = held[start : start + block_size]
+                    scorer, inputs = runtime.features.for_scoring(network, training, block)
+                    kept, seen_as = np.arange(len(block)), views(network.metadata)
+                    yield (
+                        block,
+                        outputs_of(runtime.backend, scorer, inputs, runtime.ranks, kept, seen_as).scores,
+                    )
 
-def ridge_head(features: Any, labels: Any, pool: Any, classes: int, balanced: bool) -> Any:
-    """The weights and then the bias, from the images at the places `pool`."""
-    features, counts = features.reshape(len(features), -1), np.bincount(labels[pool], minlength=classes)
-    shares = len(pool) / np.count_nonzero(counts) / np.maximum(counts, 1) if balanced else np.ones(classes)
-    width, origin = features.shape[1], features[pool[:_BLOCK]].mean(axis=0, dtype=np.float64)
-    squares, sums = np.zeros((width, width)), np.zeros((classes, width))
-    for block in np.array_split(pool, -(-len(pool) // _BLOCK)):
-        roots = np.sqrt(shares[labels[block], None])
-        rows = (features[block] - origin) * roots
-        squares += rows.T @ rows
-        np.add.at(sums, labels[block], rows * roots)
-    mean, priors = sums.sum(axis=0) / len(pool), counts * shares / len(pool)
-    squares -= len(pool) * np.outer(mean, mean)
-    variances = squares.diagonal() / len(pool)
-    squares += np.diag(PENALTY * width * (variances + FLOOR * variances.mean() + 1e-12))
-    weights = np.linalg.solve(squares, (sums - len(pool) * np.outer(priors, mean)).T).T
-    return GAIN * np.concatenate([weights.ravel(), priors - weights @ (origin + mean)]).astype(np.float32)
+        block_size = _MOST_SCORES // classes
+        folded = np.flatnonzero(folds != NO_FOLD)
+        sample = folded[:: math.ceil(len(folded) / block_size)]
+        blocks, scores = zip(*scores_of(sample), strict=True)
+        temperature = fit_temperature(np.concatenate(scores), training.labels[np.concatenate(blocks)])
+
+        answers, confidence = np.zeros(len(training), np.int32), np.zeros(len(training), np.float32)
+        scored = zip(blocks, scores, strict=True) if len(sample) == len(folded) else scores_of(folded)
+        for block, block_scores in scored:
+            answers[block] = block_scores.argmax(axis=1)
+            confidence[block] = probabilities(block_scores, temperature).max(axis=1)
+        order = folded[np.argsort(training.fingerprints[folded])]
+        return OutOfFoldPredictions(
+            training.fingerprints[order], answers[order], confidence[order]
+        ), temperature
+
+    def _validation_error(self, runtime: Runtime, network: Weights) -> float | None:
+        validation = self.plan.validation
+        if not validation:
+            return None
+        scorer, inputs = runtime.features.for_scoring(network, validation)
+        seen_as = views(network.metadata)
+        evaluator = Evaluator(runtime.backend, scorer, inputs, validation.labels, runtime.ranks, seen_as)
+        error = evaluator.measure(scorer, Loss()).error_rate
+        log.info(f"{error:.2%} validation error")
+        return error

@@ -93,7 +93,7 @@ def run(
             calibrates = plan.trains and is_kept
             score = score_test_set(plan, weights, runtime, keeps_outputs=calibrates)
             if calibrates:
-                weights = calibrated(plan, weights, runtime, score)
+                weights = plan.with_manifest(calibrated(plan, weights, runtime, score))
                 checkpoints.replace_network(weights)
     finally:  # a test that fails or is stopped does not cost the network
         is_saved = _save(plan, weights, runtime)
@@ -194,7 +194,7 @@ def _save(plan: Plan, weights: Weights | None, runtime: Runtime) -> bool:
         if weights and plan.config.save_data and runtime.ranks.rank == 0:
             runtime.listener(events.Saving())
             with runtime.checkpoints.attempt():
-                save_weights(weights, user_path(plan.config.weights_dir))
+                save_weights(plan.with_manifest(weights), user_path(plan.config.weights_dir))
                 is_saved = True
     finally:
         runtime.checkpoints.close(is_saved=is_saved)

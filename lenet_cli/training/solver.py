@@ -40,7 +40,8 @@ class Solver:
     Making a solver checks that it can follow the plan, and computes nothing.
     """
 
-    can_cross_validate: ClassVar[bool] = False
+    # Whether it fits only the class layer, and from scratch. Only such a fit can be cross-validated.
+    solves_class_layer: ClassVar[bool] = False
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan

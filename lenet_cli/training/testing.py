@@ -21,8 +21,15 @@ from lenet_cli.training.solver import Runtime
 
 log = logging.getLogger(__name__)
 
-_MOST_EXAMPLES = 512  # training images that the outlier detector keeps
+_EXAMPLES = 512  # training images that the outlier detector keeps, or one of each class if that is more
 _MOST_HELD_OUT = 2000  # images that calibration uses
+
+
+class _HeldOut(NamedTuple):
+    """Some held-out images, to calibrate on."""
+
+    outputs: Outputs
+    labels: NDArray[np.int32]
 
 
 class Score(NamedTuple):
@@ -30,13 +37,12 @@ class Score(NamedTuple):
     wrong: NDArray[np.bool_]
     groups: NDArray[np.uint64]
     is_cross_validated: bool = False
-    outputs: Outputs | None = None  # with the scores of the images at `calibration_indices`
+    held_out: _HeldOut | None = None
 
 
 def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outputs: bool) -> Score | None:
     """Score the first `--classify` test images. Cross-validated images have their out-of-fold answers."""
-    out_of_fold = weights.seen.crossing
-    test = plan.test or (plan.training if out_of_fold else None)
+    test = plan.test
     asked = plan.config.classify
     if not test or test.is_all_copies or asked == 0:
         return None
@@ -46,15 +52,19 @@ def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outp
     if views(weights.metadata):
         log.info("Averaging %d views of each image", len(views(weights.metadata)))
 
-    outputs, answers = None, np.zeros(count, np.int32)
-    if plan.test:
-        kept = calibration_indices(count if keeps_outputs and not plan.validation else 0)
-        indices = np.arange(count) if count < len(test) else None
-        outputs = _outputs(weights, runtime, test, indices, kept)
-        answers = outputs.answers
-    is_cross_validated = bool(out_of_fold and out_of_fold.overrule(test.fingerprints[:count], answers))
-    labels = test.labels[:count]
-    return Score(labels, answers != labels, test.groups[:count], is_cross_validated, outputs)
+    fingerprints, labels = test.fingerprints[:count], test.labels[:count]
+    answers, is_stored = np.zeros(count, np.int32), np.zeros(count, bool)
+    if weights.out_of_fold:
+        is_stored = weights.out_of_fold.has(fingerprints)
+        answers[is_stored] = weights.out_of_fold.of(fingerprints[is_stored])[0]
+    held_out = None
+    if not is_stored.all():
+        scored = np.flatnonzero(~is_stored)
+        kept = calibration_indices(len(scored) if keeps_outputs else 0)
+        outputs = _outputs(weights, runtime, test, None if len(scored) == len(test) else scored, kept)
+        answers[scored] = outputs.answers
+        held_out = _HeldOut(outputs, labels[scored[kept]])
+    return Score(labels, answers != labels, test.groups[:count], bool(is_stored.any()), held_out)
 
 
 def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | None) -> Weights:
@@ -63,23 +73,20 @@ def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | No
     They are fitted on the validation images, or else on the test images once those have been scored.
     """
     assert plan.training
-    held_out, labels = None, np.empty(0, np.int32)
+    held_out = score.held_out if score else None
     if plan.validation:
         indices = calibration_indices(len(plan.validation))
-        held_out = _outputs(weights, runtime, plan.validation, indices, np.arange(len(indices)))
-        labels = plan.validation.labels[indices]
-    elif score and score.outputs:
-        held_out = score.outputs
-        labels = score.labels[calibration_indices(len(score.labels))]
+        outputs = _outputs(weights, runtime, plan.validation, indices, np.arange(len(indices)))
+        held_out = _HeldOut(outputs, plan.validation.labels[indices])
 
-    examples = plan.train_indices[of_each_class(plan.training.labels[plan.train_indices], _MOST_EXAMPLES)]
+    examples = plan.train_indices[of_each_class(plan.training.labels[plan.train_indices], _EXAMPLES)]
     features = _outputs(weights, runtime, plan.training, examples, np.arange(len(examples))).features
     groups = grouped(plan.training.subset(examples)).groups
-    detector = fit_outlier_detector(features, groups, held_out.features if held_out else features[:0])
+    detector = fit_outlier_detector(features, groups, held_out.outputs.features if held_out else features[:0])
     metadata = weights.metadata
     if held_out:
-        metadata = replace(metadata, temperature=fit_temperature(held_out.scores, labels))
-    return replace(weights, metadata=metadata, seen=replace(weights.seen, familiar=detector))
+        metadata = replace(metadata, temperature=fit_temperature(held_out.outputs.scores, held_out.labels))
+    return replace(weights, metadata=metadata, outlier_detector=detector)
 
 
 def calibration_indices(count: int) -> NDArray[np.intp]:

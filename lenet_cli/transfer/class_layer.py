@@ -1,15 +1,24 @@
-"""Giving a trained network a class layer for other classes."""
+"""A trained network's class layer: making one for other classes, and solving for it in closed form."""
 
 import logging
+import math
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.classes import match_names, trained_classes
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model
 from lenet_cli.model.weights import Weights
+from lenet_cli.transfer.features import FrozenLayers, Inputs
 
 log = logging.getLogger(__name__)
+
+PENALTY = 0.5  # for each feature. It is a prior, so its say shrinks as the images grow in number.
+FLOOR = 0.01  # of the mean variance, added to each feature's
+GAIN = 10  # makes the scores about as sure as logits should be
+_BLOCK = 2048  # images at a time
 
 
 def with_new_class_layer(network: Weights, model: Model, metadata: ModelMetadata) -> Weights:
@@ -34,3 +43,50 @@ def with_new_class_layer(network: Weights, model: Model, metadata: ModelMetadata
             f"{len(matches):,} of the classes keep their weights"
         )
     return adapted
+
+
+def class_layer_inputs(weights: Weights) -> FrozenLayers:
+    """Cut the network just before its class layer."""
+    model = weights.model.frozen_through("all")
+    frozen = FrozenLayers.of(replace(weights, model=model), math.prod(model.nodes[-1].input_shape))
+    assert frozen
+    return frozen
+
+
+def with_class_layer(weights: Weights, class_layer: NDArray[np.float32]) -> Weights:
+    parameters = weights.parameters.copy()
+    parameters[weights.model.head] = class_layer
+    return replace(weights, parameters=parameters)
+
+
+def solve_class_layer(
+    features: Inputs, labels: NDArray[np.int32], indices: NDArray[np.intp], classes: int, *, balanced: bool
+) -> NDArray[np.float32]:
+    """Return a class layer's weights and then its bias, fitted to the images at `indices`.
+
+    This is ridge regression from the standardised features to the classes' indicators.
+    """
+    features = features.reshape(len(features), -1)
+    count, width = len(indices), features.shape[1]
+    class_sizes = np.bincount(labels[indices], minlength=classes)
+    class_weights = np.ones(classes)
+    if balanced:
+        class_weights = count / np.count_nonzero(class_sizes) / np.maximum(class_sizes, 1)
+
+    # Summing about a rough mean keeps the digits that a large mean would swallow.
+    origin = features[indices[:_BLOCK]].mean(axis=0, dtype=np.float64)
+    squares, class_sums = np.zeros((width, width)), np.zeros((classes, width))
+    for block in np.array_split(indices, math.ceil(count / _BLOCK)):
+        roots = np.sqrt(class_weights[labels[block], None])
+        rows = (features[block] - origin) * roots
+        squares += rows.T @ rows
+        np.add.at(class_sums, labels[block], rows * roots)
+
+    mean, priors = class_sums.sum(axis=0) / count, class_sizes * class_weights / count
+    squares -= count * np.outer(mean, mean)
+    class_sums -= count * np.outer(priors, mean)
+    variances = squares.diagonal() / count
+    squares += np.diag(PENALTY * width * (variances + FLOOR * variances.mean() + 1e-12))
+    weights = np.linalg.solve(squares, class_sums.T).T
+    bias = priors - weights @ (origin + mean)
+    return GAIN * np.concatenate([weights.ravel(), bias]).astype(np.float32)

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import InferenceContext, require_memory
 from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.edits import views
 from lenet_cli.model.layers.custom import Custom
 from lenet_cli.model.model import Model
-from lenet_cli.model.seen import fingerprints_of
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.feature_cache import FeatureCache
 from lenet_cli.storage.tensor_files import seal

@@ -8,9 +8,9 @@ import numpy as np
 
 from lenet_cli.model.layers import BatchNorm
 from lenet_cli.model.layers.batchnorm import EPSILON
+from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MIN_CLASSES, ModelMetadata
 from lenet_cli.model.model import Model
-from lenet_cli.model.seen import Seen
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.fetching import HubFile
@@ -121,7 +121,7 @@ def _read(file: Any, present: set[str], row: PretrainedModel, metadata: ModelMet
     weights = without_weights(row.file.name, metadata)
     if not is_general:  # its own class layer is kept, and may have trained on anything
         weights = _zeros(Model.build(row.file.name, metadata.shape, classes), metadata)
-        weights = replace(weights, seen=Seen(complete=False))
+        weights = replace(weights, manifest=SplitManifest(is_complete=False))
     model = weights.model
     tensors, nodes = weights.tensors(), [node for node in model.nodes[1:] if node.parameters]
     for node, module in zip(nodes[:-1] if is_general else nodes, row.modules, strict=False):

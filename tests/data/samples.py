@@ -14,9 +14,10 @@ from lenet_cli.data.checks import announce
 from lenet_cli.data.fitting import fit_data, with_classes
 from lenet_cli.data.loading import load_data, with_prepared_tests
 from lenet_cli.data.sources import Needs, Sources
-from lenet_cli.data.splits.holdout import Wishes, divide
-from lenet_cli.data.splits.past import Past
+from lenet_cli.data.splits.for_testing import choose_test_set
+from lenet_cli.data.splits.for_training import SplitConfig, split_for_training
 from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.initial_weights import build_model
 
@@ -66,8 +67,12 @@ def csv_text(rows, delimiter=",", end="\n"):
 def load_all(training=True, test=True, like=None, **flags):
     """The training, validation and test sets, fitted to the network `like` if there is one."""
     sources, needs = Sources(**flags), Needs(training, test)
-    _, layout, data, metadata = load_data(sources, needs, like and like.metadata)
-    data = with_prepared_tests(divide(data, Past(), Wishes(training, test)).data, metadata)
+    _, layout, data, metadata = load_data(sources, needs, like)
+    if training:
+        data = split_for_training(data, SplitManifest(), SplitConfig(holds_out_test=test)).data
+    elif test:
+        data = data._replace(test=choose_test_set(data, SplitManifest()))
+    data = with_prepared_tests(data, metadata)
     announce(layout, data)
     if data.training and not like:
         metadata = with_classes(metadata, data, None, sources, trains=True)

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lenet_cli.data.splits.holdout import _folds, _line_up
-from lenet_cli.data.splits.near_duplicates import are_copies, look_alikes
+from lenet_cli.data.splits.holdout import _queue_up, make_folds
+from lenet_cli.data.splits.look_alikes import look_alikes
+from lenet_cli.data.splits.near_duplicates import are_copies
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.training.setup import set_up
 from tests.data.samples import (
@@ -50,7 +51,7 @@ def patients_of(dataset):
 @pytest.mark.parametrize(("count", "each"), [(40, 5), (400, 6)])
 def test_exposures_of_one_scene_share_a_group(count, each):
     images, scenes = exposures(count, each)
-    groups = look_alikes(images[:, None], scenes % 2, np.arange(len(scenes)), 0 * scenes)
+    groups = look_alikes(images[:, None], scenes % 2, np.arange(len(scenes)), np.arange(len(scenes)))
     assert np.mean([len({*groups[scenes == scene]}) == 1 for scene in range(count)]) > 0.95
     assert np.bincount(groups).max() < len(scenes) / 5
 
@@ -60,7 +61,7 @@ def test_with_no_flag_neither_the_test_nor_the_validation_set_has_a_trained_scen
     np.savez("set.npz", x=images, y=scenes % 2)
     plan = set_up({"data_dir": "set.npz", "validation": 0.1}, Ranks())
     test, validation = ({*scenes[each.places]} for each in (plan.test, plan.validation))
-    trained = {*scenes[np.delete(plan.training.places, plan.validation_indices)]}
+    trained = {*scenes[plan.training.places[plan.train_indices]]}
     assert len(test) > 8 and len(validation) > 2 and len(test | validation | trained) == 60
     assert len(test) + len(validation) + len(trained) == 60
 
@@ -106,7 +107,12 @@ def test_groups_that_span_classes_are_held_out_and_folded_evenly(patients, held)
     training, test = load(data_dir="set", group_by=r"p\d+")
     assert len(test) == held and not {*training.groups} & {*test.groups}
     whole = load(test=False, data_dir="set", group_by=r"p\d+")[0]
-    assert np.unique(_folds(whole), return_counts=True)[1].tolist() == [120 // patients] * patients
+    assert (
+        np.unique(make_folds(whole.labels, whole.groups, np.zeros(120, np.uint8)), return_counts=True)[
+            1
+        ].tolist()
+        == [120 // patients] * patients
+    )
 
 
 @pytest.mark.parametrize(
@@ -120,7 +126,7 @@ def test_a_useless_pattern_is_refused(pattern, cause):
 def test_a_network_keeps_its_groups_and_its_past_whatever_the_data_is_named_like(cli):
     write_patients("set", range(60), 12)
     write_patients("more", range(100, 160), 25)  # of whom p4 is in both
-    write_folders("unnamed", DIGITS[200:230], ANSWERS[200:230] % 3)
+    write_folders("unnamed", DIGITS[210:240], ANSWERS[210:240] % 3)
     cli(*QUICK, "--data_dir=set", r"--group_by=p\d+", "--classify=0", "--save_data")
     assert cli("evaluate", "--test_images=more", "--json").json["test_copies"] == 25
     assert cli("evaluate", "--test_images=unnamed", "--json").json["test_images"] == 30
@@ -139,7 +145,7 @@ def test_copies_are_left_out_and_counted_by_the_run_and_by_evaluate(cli):
     write_folders("set/train", DIGITS[:200], ANSWERS[:200] % 2)
     copies = [DIGITS[0], *(saved_again(each, 2) for each in DIGITS[1:10])]
     for name in ("set/test", "elsewhere"):
-        write_folders(name, [*copies, *DIGITS[200:250]], np.r_[ANSWERS[:10], ANSWERS[200:250]] % 2)
+        write_folders(name, [*copies, *DIGITS[210:260]], np.r_[ANSWERS[:10], ANSWERS[210:260]] % 2)
     results = [
         cli(*QUICK, "--data_dir=set", "--checkpoint=run", "--save_data"),
         cli("--resume=run", "--json"),
@@ -186,7 +192,7 @@ def test_the_images_that_chose_the_best_weights_are_never_a_test_set(cli):
 @pytest.mark.parametrize("large", range(4))
 def test_a_group_that_is_much_of_its_class_is_held_out_last(large):
     groups = np.where(np.arange(100) < 40, large, np.arange(100) % 3 + 4 * (np.arange(100) // 10))
-    group, _, starts, _ = _line_up(np.zeros(100, int), groups, False)
+    group, _, starts, _ = _queue_up(np.zeros(100, int), groups)
     assert starts[group[0]] == 0.6
 
 

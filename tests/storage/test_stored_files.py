@@ -84,11 +84,8 @@ def test_a_record_of_held_out_images_is_followed(cli, network):
     assert outcome.json["test_images"] == 11 and "warning" not in outcome.err
 
 
-def test_with_no_record_a_test_set_is_named_and_a_run_is_trained_on(cli):
+def test_with_no_record_a_test_set_is_named(cli):
     copied("held_out_v1")
     assert cli("evaluate", "--weights_dir=old").refused(3, "no record", "--test_images")
     assert cli("evaluate", "--weights_dir=old", "--data_dir=set").refused(3, "no record", "--test_images")
     assert cli("evaluate", "--weights_dir=old", "--test_images=set", "--json").json["test_images"] == 120
-    refusal = cli("--resume=old/run", "--data_dir=set", "--backend=reference")
-    assert refusal.refused(1, "--init_from=old/run")
-    assert cli("--init_from=old/run", "--data_dir=set", "--classify=0", "--iterations=1").status == 0

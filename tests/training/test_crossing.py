@@ -12,7 +12,7 @@ from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import tiny
 
 RUN = "--preset=photos", "--init_from=base", "--data_dir=set", "--backend=reference", "--random_seed=1"
-RUN += "--iterations=60", "--json"
+RUN += ("--json",)
 SAVE = "--save_data", "--weights_dir=net"
 TWO = np.flatnonzero(ANSWERS < 2)
 
@@ -32,7 +32,7 @@ def base():
 def test_labels_by_lot_are_learnt_and_still_score_as_chance(cli):
     labels = np.random.default_rng(0).choice(["a", "b"], 60)
     write_folders("set", DIGITS[:60], labels)
-    tested = cli(*RUN, *SAVE, "--iterations=200", "--learning_rate=0.05").json
+    tested = cli(*RUN, *SAVE).json
     assert tested["cross_validated"] and tested["test_images"] == 60 and tested["test_error"] > 0.35
     assert (lenet_cli.Network.load("net").predict(DIGITS[:60]) == labels).mean() > 0.97  # it has met them all
     cli("export", "net.safetensors", "--weights_dir=net")
@@ -58,9 +58,9 @@ def test_the_mistakes_begin_with_a_wrong_label(cli):
 @pytest.mark.parametrize("flags", [("--freeze=all",), ("--freeze=none",), ("--freeze=none", "--keep_best")])
 def test_training_on_does_not_score_what_the_class_layer_has_met(cli, flags):
     write_folders("set", DIGITS[:100], np.random.default_rng(0).choice(["a", "b"], 100))
-    cli(*RUN, *SAVE, "--iterations=300", "--learning_rate=0.05")
+    cli(*RUN, *SAVE)
     tuned = cli(*RUN, "--init_from=net", "--iterations=1", "--learning_rate=0", *flags).json
-    assert tuned["test_error"] > 0.2 and tuned["cross_validated"] == ("--freeze=all" in flags)
+    assert tuned["test_error"] > 0.2 and not tuned["cross_validated"]
 
 
 def test_a_checkpoint_keeps_the_answers(cli):

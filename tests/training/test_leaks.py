@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from lenet_cli.backends.context import TrainingContext
+from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.evaluation import scoring
-from lenet_cli.model.seen import fingerprints_of
 from lenet_cli.training import early_stopping, run, testing
 from tests.data.samples import ANSWERS, DIGITS, write_folders, write_pets
 

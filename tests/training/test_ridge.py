@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.training import ridge
+from lenet_cli.transfer import class_layer as ridge
 from tests.support.commands import PLAIN, as_flags, tiny
 
 FLAGS = {"init_from": "base", "freeze": "all", "ridge": True, "backend": "reference", "random_seed": 1}
@@ -28,7 +28,7 @@ def test_it_is_penalised_least_squares_on_standardised_features(balanced, monkey
     penalties = np.diag(np.sqrt(ridge.PENALTY * 6 * (variances + ridge.FLOOR * variances.mean())))
     rows = np.vstack([np.c_[x, np.ones(len(x))] * np.sqrt(shares[:, None]), np.c_[penalties, np.zeros(6)]])
     best = np.linalg.lstsq(rows, np.vstack([y * np.sqrt(shares[:, None]), np.zeros((6, 4))]))[0]
-    found = ridge.ridge_head(features, labels, pool, 4, balanced) / ridge.GAIN
+    found = ridge.solve_class_layer(features, labels, pool, 4, balanced=balanced) / ridge.GAIN
     np.testing.assert_allclose(found, np.r_[best[:6].T.ravel(), best[6]], rtol=1e-4, atol=1e-7)
 
 

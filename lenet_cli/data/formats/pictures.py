@@ -22,8 +22,7 @@ from lenet_cli.images.decoding import size_of
 from lenet_cli.images.levels import beyond
 from lenet_cli.images.preparing import surveyed
 from lenet_cli.model.metadata import ModelMetadata
-from lenet_cli.model.seen import among
-from lenet_cli.system.arrays import Array
+from lenet_cli.system.arrays import Array, among
 from lenet_cli.system.errors import LenetError
 
 MAX_SIDE = 128  # of pictures that keep their size

@@ -13,12 +13,18 @@ from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.files import File
 from lenet_cli.data.limits import are_few
 from lenet_cli.data.names import folded
-from lenet_cli.data.splits.near_duplicates import are_copies, look_alikes
-from lenet_cli.model.seen import among
+from lenet_cli.data.splits.look_alikes import look_alikes
+from lenet_cli.data.splits.name_groups import related_by_name
+from lenet_cli.data.splits.near_duplicates import are_copies
+from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_duplicates, hashes_of
+from lenet_cli.data.splits.thumbnails import by_class
+from lenet_cli.model.manifest import Groups
+from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
-Mask = NDArray[np.bool_]
+_LARGEST_CHAIN = 2 / 3  # of a class
+_FEW_GROUPS = 3  # in a class
 
 _HOW_TO_GROUP = (
     "name a column of the table, or give a regular expression that finds the group in each file's name or "
@@ -29,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def group_in_name(pattern: str, file: File) -> str:
-    """What the pattern finds in the file's name, or else in its path."""
+    """Return what the pattern finds in the file's name, or else in its path."""
     try:
         match = re.search(pattern, file.name) or re.search(pattern, "/".join(file.parts))
     except (re.error, RecursionError, OverflowError) as error:
@@ -43,7 +49,7 @@ def group_in_name(pattern: str, file: File) -> str:
 def with_named_groups(
     dataset: Dataset, names: Sequence[str], asked: str, is_training: bool, is_remembered: bool
 ) -> Dataset:
-    """`names` go by `dataset.places`. One of the few images that have none is a group of its own."""
+    """Give the set the groups of `--group_by`, by `dataset.places`. An image with none is its own group."""
     own, problem = [names[place] if names else "" for place in dataset.places], ""
     if not are_few(lacking := own.count(""), len(own)):
         is_picture = dataset.files and dataset.origins is None
@@ -63,21 +69,59 @@ def with_named_groups(
 
 
 def grouped(dataset: Dataset) -> Dataset:
-    """With look-alikes for its groups, unless it has some."""
-    if dataset.groups is not None:
-        return dataset
-    folders = np.zeros(len(dataset), np.intp)
+    """Return the set with groups. Unless it has some, they are found from its files' names and its pixels."""
+    return dataset if dataset.groups is not None else replace(dataset, groups=_find_groups(dataset))
+
+
+def _find_groups(dataset: Dataset) -> Groups:
+    images, labels = dataset.images, dataset.labels
+    related = np.arange(len(dataset))
     if dataset.files and dataset.origins is None:
-        numbers = dict[tuple[str, ...], int]()
-        folders[:] = [
-            numbers.setdefault(dataset.files[each].parts[:-1], len(numbers)) for each in dataset.places
-        ]
-    leaders = look_alikes(dataset.images, dataset.labels, dataset.places, folders)
-    return replace(dataset, groups=dataset.fingerprints[leaders])
+        related = related_by_name([dataset.files[index].parts for index in dataset.places], labels, images)
+    clusters = look_alikes(images, labels, dataset.places, related)
+
+    hashes, duplicates = hashes_of(images), np.arange(len(dataset))
+    for indices in by_class(labels, dataset.places):
+        matches = find_duplicates(hashes[indices])
+        duplicates[indices] = np.where(matches == NO_MATCH, indices, indices[matches])
+    _, first, same = np.unique(dataset.fingerprints, return_index=True, return_inverse=True)
+    leaders = _connected_components(clusters, first[same], duplicates)
+
+    # Where all images are nearly the same, duplicates would chain up the class and leave nothing to hold out.
+    is_chain = np.bincount(leaders)[leaders] > _LARGEST_CHAIN * np.bincount(labels)[labels]
+    leaders = np.where(is_chain, _connected_components(clusters, first[same]), leaders)
+    return np.asarray(dataset.fingerprints[leaders])
 
 
-def copies_in(asked: Dataset, others: Dataset, chosen: Mask | None = None) -> Mask:
-    """Which images are among the `chosen` others, also resized or saved again, or of one's named group."""
+def _connected_components(*links: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return the lowest index that each image is connected to. Each array links every image to another."""
+    lowest = np.arange(len(links[0]))
+    while True:
+        before = lowest.copy()
+        for others in links:
+            np.minimum.at(lowest, others, lowest.copy())
+            lowest = np.minimum(lowest, lowest[others])
+        lowest = lowest[lowest]
+        if np.array_equal(lowest, before):
+            return lowest
+
+
+def log_groups(dataset: Dataset, action: str) -> None:
+    """Say what is done to get a test error, and how many groups are kept whole by it."""
+    _, first = np.unique(dataset.groups, return_index=True)
+    kind = "groups" if dataset.has_named_groups else "groups of related images"
+    log.info(f"{action}. The {len(dataset):,} images form {len(first):,} {kind}, and none is split")
+    classes = len(dataset.class_counts())
+    if len(first) <= _FEW_GROUPS * classes and 2 * len(first) < len(dataset) and not dataset.has_named_groups:
+        log.warning(
+            f"a class has only about {round(len(first) / classes)} groups of related images, such as videos "
+            "or viewpoints, so the error is that on a group which the network has never seen; on more images "
+            "like those that it trains on, it will be lower"
+        )
+
+
+def copies_in(asked: Dataset, others: Dataset, chosen: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+    """Tell which images are among the `chosen` others, also resized or saved again, or share their group."""
     chosen = np.ones(len(others), bool) if chosen is None else chosen
     found = among(asked.fingerprints, np.sort(others.fingerprints[chosen]))
     if asked.is_published:

@@ -5,10 +5,9 @@ import numpy as np
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.loading import LoadedData, load_data, own_sources
 from lenet_cli.data.sources import Needs, Sources
-from lenet_cli.model.seen import among, union
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.arrays import Array
+from lenet_cli.system.arrays import Array, among
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -21,22 +20,25 @@ def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Loade
     needs = Needs(training=True, test=False)
     try:
         sources = own_sources(sources, start.weights, needs)
-        loaded = load_data(sources, needs, start.metadata)
+        loaded = load_data(sources, needs, start.weights)
     except LenetError as error:
         raise LenetError(f"{_WHY}: {error}", error.exit_code) from None
     training = loaded.data.training
     assert training
-    trained = start.seen.trained
+    trained = start.manifest.trained
     if len(trained) and not among(training.fingerprints, trained).any():  # it may well be a test set
         raise LenetError(f"{_WHY}, and the network was not trained on {training.source}; {_cure()}")
     return training, loaded
 
 
 def calibration_images(weights: Weights, training: Dataset, test: Dataset) -> Array:
-    """Only those that the network has trained on, if it knows them; and none that is or was a test image."""
-    prints, seen = training.fingerprints, weights.seen
-    fit = ~among(prints, seen.held_out if seen.crossing else union(test.fingerprints, seen.held_out))
-    places = np.flatnonzero(fit & among(prints, seen.trained) if len(seen.trained) else fit)
+    """Choose among the images that the network has trained on, if it knows them, and that are not tested."""
+    is_fit = np.ones(len(training), bool)
+    if len(trained := weights.manifest.trained):
+        is_fit &= among(training.fingerprints, trained)
+    if not weights.out_of_fold:  # a cross-validated network is tested on all its images
+        is_fit &= ~among(training.fingerprints, np.sort(test.fingerprints))
+    places = np.flatnonzero(is_fit)
     if not len(places):
         raise LenetError(f"{_WHY}, and all those of {training.source} are test images; {_cure()}")
     return some_of(weights, training.images, places)

@@ -1,0 +1,193 @@
+"""Splitting the data for a run that trains, so that no scored image has any influence on the weights."""
+
+import logging
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.data.dataset import Data, Dataset
+from lenet_cli.data.splits.for_testing import NO_RECORD, NONE_SPARE, TRAINED_ON, held_out_part, no_test_set
+from lenet_cli.data.splits.groups import copies_in, grouped, log_groups
+from lenet_cli.data.splits.holdout import NO_FOLD, assign_roles, make_folds, validation_count
+from lenet_cli.data.splits.known_roles import drop_training_duplicates, known_roles, without_copies
+from lenet_cli.data.splits.splits import Splits
+from lenet_cli.model.manifest import Role, Roles, SplitManifest
+from lenet_cli.system.arrays import among
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
+
+log = logging.getLogger(__name__)
+
+DEFAULT_VALIDATION_SHARE = 0.1
+
+
+class SplitConfig(NamedTuple):
+    holds_out_test: bool = False  # whether to hold out a test set, if the data has none
+    validation: float = 0  # a number of images, or a share
+    picks_best_weights: bool = False  # which needs a validation set, even if nothing else gives one
+    solves_class_layer: bool = False  # whether only the class layer learns, and from scratch
+
+
+def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig) -> Splits:
+    """Give every image a role. `manifest` is that of the starting network."""
+    training = data.training
+    assert training
+    known = known_roles(training, manifest)
+    named_test = _clean_test(data.test, training, manifest)
+    data = Data(training, _clean_validation(data.validation, training, named_test, manifest), named_test)
+    has_own_test = named_test is not None and not named_test.is_all_copies
+    holds_out_test = config.holds_out_test and not has_own_test
+    validation = config.validation
+    if not validation and config.picks_best_weights and not data.validation:
+        validation = DEFAULT_VALIDATION_SHARE
+
+    kept = _roles_to_keep(known, data, has_own_test=has_own_test, validates=bool(validation))
+    if holds_out_test or validation or np.isin(kept, (Role.TEST, Role.VALIDATION)).any():
+        training = grouped(training)
+    may_cross_validate = holds_out_test and config.solves_class_layer and not (validation or named_test)
+    if may_cross_validate and (splits := _cross_validated(training, kept, manifest)):
+        return splits
+    if validation and named_test and named_test.is_published:  # which may repeat training images
+        kept[among(training.fingerprints, np.sort(named_test.fingerprints))] = Role.TRAIN
+    roles = _assign(training, kept, manifest, holds_out_test=holds_out_test, validation=validation)
+
+    splits = _as_splits(data._replace(training=training), roles, manifest)
+    splits = replace(splits, validation_picks_weights=config.picks_best_weights)
+    has_met_held_out = _has_met_any(known[roles != Role.TRAIN], (data.validation, named_test), manifest)
+    if config.solves_class_layer or has_met_held_out:
+        solved = manifest.with_class_layer_solved()
+        return replace(splits, earlier=solved, solves_class_layer_first=has_met_held_out)
+    return replace(splits, earlier=manifest.with_class_layer_kept())
+
+
+def split_as_before(data: Data, manifest: SplitManifest, roles: Roles) -> Splits:
+    """Split the data for a resumed run, whose training images have these `roles`."""
+    training = data.training
+    assert training
+    named_test = _clean_test(data.test, training, manifest)
+    is_cross_validated = roles == Role.CROSS_VALIDATED
+    if is_cross_validated.any() or (roles == Role.TEST).any():
+        training = grouped(training)
+    if is_cross_validated.any() and not named_test:
+        test = held_out_part(training, is_cross_validated, "cross-validated")
+        return Splits(Data(training, None, test), manifest, roles)
+    validation = _clean_validation(data.validation, training, named_test, manifest)
+    return _as_splits(Data(training, validation, named_test), roles, manifest)
+
+
+def _clean_test(test: Dataset | None, training: Dataset, manifest: SplitManifest) -> Dataset | None:
+    if not test:
+        return None
+    is_known = known_roles(test, manifest) >= Role.VALIDATION
+    return drop_training_duplicates(test, is_known, training, is_trained=None)
+
+
+def _clean_validation(
+    validation: Dataset | None, training: Dataset, test: Dataset | None, manifest: SplitManifest
+) -> Dataset | None:
+    if not validation:
+        return None
+    copies = (known_roles(validation, manifest) == Role.TRAIN) | copies_in(validation, training)
+    if test:
+        copies |= copies_in(validation, test)
+    return without_copies(validation, copies, "validation", "training or test")
+
+
+def _roles_to_keep(known: Roles, data: Data, *, has_own_test: bool, validates: bool) -> Roles:
+    """Return the known roles, with NEW for the images that are free to be split again."""
+    assert data.training
+    is_free = known == Role.CROSS_VALIDATED
+    # Where the data names its splits, the user has said that these are training images.
+    if has_own_test or data.training.is_published:
+        is_free |= known == Role.TEST
+    if not validates and (data.validation or data.training.is_published):
+        is_free |= known == Role.VALIDATION
+    if np.isin(known, (Role.TEST, Role.VALIDATION)).all():  # or there would be nothing to train on
+        is_free |= known == Role.TEST
+        return np.where(is_free, Role.NEW, Role.TRAIN).astype(np.uint8)
+    return np.where(is_free, Role.NEW, known).astype(np.uint8)
+
+
+def _cross_validated(training: Dataset, kept: Roles, manifest: SplitManifest) -> Splits | None:
+    """Fold the images that the frozen layers have never trained on, unless some have a role to keep."""
+    if not manifest.is_complete or np.isin(kept, (Role.TEST, Role.VALIDATION)).any():
+        return None
+    folds = make_folds(training.labels, training.groups, kept)
+    if folds.max() < 1:
+        return None
+    log_groups(training, "No test set was found: cross-validating")
+    is_folded = folds != NO_FOLD
+    roles = np.where(is_folded, Role.CROSS_VALIDATED, Role.TRAIN).astype(np.uint8)
+    test = held_out_part(training, is_folded, "cross-validated")
+    return Splits(Data(training, None, test), manifest.with_class_layer_solved(), roles, folds)
+
+
+def _assign(
+    training: Dataset, kept: Roles, manifest: SplitManifest, *, holds_out_test: bool, validation: float
+) -> Roles:
+    """Return the role of every training image, or refuse if a set that is needed would be empty."""
+    if training.groups is None:
+        return np.full(len(training), Role.TRAIN, np.uint8)
+    roles = assign_roles(
+        training.labels,
+        training.groups,
+        kept,
+        holds_out_test=holds_out_test and manifest.is_complete,
+        validation=validation,
+    )
+    cause = TRAINED_ON if (kept == Role.TRAIN).any() else NONE_SPARE
+    test_images = int((roles == Role.TEST).sum())
+    if holds_out_test and not test_images:
+        status = Exit.BAD_INPUT if manifest.is_complete and cause == NONE_SPARE else Exit.BAD_TEST_DATA
+        raise no_test_set(training, cause if manifest.is_complete else NO_RECORD, status)
+    if holds_out_test:
+        log_groups(training, f"No test set was found: holding out {test_images:,} images")
+    elif test_images:
+        log.info(f"{test_images:,} images are the network's test images, so they are not trained on")
+    if validation:
+        _require_validation(training, roles, validation, cause)
+        if not manifest.is_complete:
+            log.warning(f"{NO_RECORD}, so its validation error may be too low")
+    return roles
+
+
+def _require_validation(training: Dataset, roles: Roles, validation: float, cause: str) -> None:
+    images = int((roles != Role.TEST).sum())
+    count = validation_count(validation, images)
+    if count >= images:
+        raise LenetError(
+            f"{flag('validation')}: {count:,} leaves none of the {images:,} images to train on; "
+            f"try {images // 10:,}"
+        )
+    if not (roles == Role.VALIDATION).any():
+        raise LenetError(
+            f"{training.source}: no validation set can be held out, since {cause}; give the data a "
+            f"validation split, or train without {flag('validation')}, {flag('keep_best')} and "
+            f"{flag('patience')}"
+        )
+
+
+def _as_splits(data: Data, roles: Roles, manifest: SplitManifest) -> Splits:
+    """Move the test images out of the training set, which uses it up."""
+    training, validation, test = data
+    assert training
+    is_test = roles == Role.TEST
+    if is_test.any():
+        if not test or test.is_all_copies:
+            copies = test.copies if test else training.copies
+            test = replace(held_out_part(training, is_test, "held out"), copies=copies)
+        training = training.subset(np.flatnonzero(~is_test), in_place=True)
+        roles = roles[~is_test]
+    if (roles == Role.VALIDATION).any():
+        validation = training.subset(np.flatnonzero(roles == Role.VALIDATION))
+    return Splits(Data(training, validation, test), manifest, roles)
+
+
+def _has_met_any(held_out: Roles, named: tuple[Dataset | None, ...], manifest: SplitManifest) -> bool:
+    """Tell whether the class layer has met any held-out image. `held_out` are their roles before the run."""
+    if not (manifest.roles == Role.CROSS_VALIDATED).any():
+        return False
+    roles = [held_out, *(known_roles(dataset, manifest) for dataset in named if dataset)]
+    return bool((np.concatenate(roles) == Role.CROSS_VALIDATED).any())

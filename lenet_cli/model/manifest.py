@@ -1,0 +1,128 @@
+"""The split manifest: the role of every image that a network or its ancestors have met.
+
+It is stored with the weights, so that an image which was trained on can never pass for a test image.
+"""
+
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.system.arrays import among
+
+HASH_BYTES = 64
+
+Fingerprints: TypeAlias = NDArray[np.uint64]  # one for each image, which only an exact copy shares
+Hashes: TypeAlias = NDArray[np.uint8]  # (images, HASH_BYTES) perceptual hashes; all zeros where there is none
+Groups: TypeAlias = NDArray[np.uint64]  # a key for each image, which the images of its group share
+Roles: TypeAlias = NDArray[np.uint8]
+
+
+class Role(IntEnum):
+    """In the order of an image's influence on the weights. A role can rise, and never falls."""
+
+    NEW = 0
+    TEST = 1
+    CROSS_VALIDATED = 2  # only the class layer has met it, and that can be solved again
+    VALIDATION = 3
+    TRAIN = 4
+
+
+class OutOfFoldPredictions(NamedTuple):
+    """The answer that each cross-validated image got from a class layer that had not met it."""
+
+    fingerprints: Fingerprints  # sorted
+    answers: NDArray[np.int32]
+    confidence: NDArray[np.float32]
+
+    def has(self, fingerprints: Fingerprints) -> NDArray[np.bool_]:
+        return among(fingerprints, self.fingerprints)
+
+    def of(self, fingerprints: Fingerprints) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Return the answers and the confidence for images that were cross-validated."""
+        rows = np.searchsorted(self.fingerprints, fingerprints)
+        return self.answers[rows], self.confidence[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class SplitManifest:
+    """A row for each image, in the order of the fingerprints. By default it is that of a new network."""
+
+    fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
+    roles: Roles = field(default_factory=lambda: np.empty(0, np.uint8))
+    hashes: Hashes = field(default_factory=lambda: np.empty((0, HASH_BYTES), np.uint8))
+    groups: Groups = field(default_factory=lambda: np.empty(0, np.uint64))  # from --group_by, or else 0
+    is_complete: bool = True  # False: the network may have trained on other images too
+
+    @classmethod
+    def of(
+        cls,
+        fingerprints: Fingerprints,
+        roles: Roles | Role,
+        hashes: Hashes | None = None,
+        groups: Groups | None = None,
+    ) -> Self:
+        """Make a manifest from rows in any order. An image that has several rows gets the highest role."""
+        count = len(fingerprints)
+        unique, rows = np.unique(fingerprints, return_inverse=True)
+        highest = np.zeros(len(unique), np.uint8)
+        np.maximum.at(highest, rows, np.broadcast_to(roles, count).astype(np.uint8))
+        own_hashes, own_groups = np.zeros((len(unique), HASH_BYTES), np.uint8), np.zeros_like(unique)
+        if hashes is not None:
+            has_hash = hashes.any(axis=1)
+            own_hashes[rows[has_hash]] = hashes[has_hash]
+        if groups is not None:
+            own_groups[rows[groups > 0]] = groups[groups > 0]
+        return cls(unique, highest, own_hashes, own_groups)
+
+    def __len__(self) -> int:
+        return len(self.fingerprints)
+
+    def merged(self, *others: "SplitManifest") -> Self:
+        """Return this manifest with the images of the others added."""
+        parts: list[SplitManifest] = [self, *others]
+        merged = self.of(
+            np.concatenate([part.fingerprints for part in parts]),
+            np.concatenate([part.roles for part in parts]),
+            np.concatenate([part.hashes for part in parts]),
+            np.concatenate([part.groups for part in parts]),
+        )
+        return replace(merged, is_complete=self.is_complete)
+
+    def select(self, chosen: NDArray[np.bool_]) -> Self:
+        return replace(
+            self,
+            fingerprints=self.fingerprints[chosen],
+            roles=self.roles[chosen],
+            hashes=self.hashes[chosen],
+            groups=self.groups[chosen],
+        )
+
+    def roles_of(self, fingerprints: Fingerprints) -> Roles:
+        """Return the role of each of these exact images."""
+        roles = np.zeros(len(fingerprints), np.uint8)
+        is_known = among(fingerprints, self.fingerprints)
+        roles[is_known] = self.roles[np.searchsorted(self.fingerprints, fingerprints[is_known])]
+        return roles
+
+    @property
+    def trained(self) -> Fingerprints:
+        """Return the sorted fingerprints of the images that any layer has been fitted to."""
+        is_trained = (self.roles == Role.TRAIN) | (self.roles == Role.CROSS_VALIDATED)
+        return np.asarray(self.fingerprints[is_trained])
+
+    def with_class_layer_kept(self) -> Self:
+        """Return the manifest of a network that goes on from this class layer, and so from its images."""
+        roles = np.where(self.roles == Role.CROSS_VALIDATED, Role.TRAIN, self.roles).astype(np.uint8)
+        return replace(self, roles=roles)
+
+    def with_class_layer_solved(self) -> Self:
+        """Return the manifest of a network whose class layer is solved afresh, and so forgets its images."""
+        return self.select(self.roles != Role.CROSS_VALIDATED)
+
+    def after_unknown_changes(self) -> Self:
+        """Return the manifest of weights that were changed elsewhere, perhaps by training on anything."""
+        kept = self.with_class_layer_kept()
+        return replace(kept.select(kept.roles != Role.TEST), is_complete=False)

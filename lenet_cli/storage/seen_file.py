@@ -1,0 +1,49 @@
+"""The content of `model.seen`: a network's split manifest, out-of-fold answers and outlier detector."""
+
+from dataclasses import replace
+from typing import Any
+
+from lenet_cli.model.manifest import OutOfFoldPredictions, SplitManifest
+from lenet_cli.model.weights import OutlierDetector, Weights
+from lenet_cli.storage.migration import Tensors, migrated_seen
+
+_COLUMNS = "fingerprints", "roles", "hashes", "groups"
+
+
+def pack_seen(weights: Weights) -> bytes:
+    """Return a safetensors file, or nothing for a network that has met no image."""
+    if not len(weights.manifest):
+        return b""
+    import safetensors.numpy
+
+    tensors = {name: getattr(weights.manifest, name) for name in _COLUMNS}
+    for name in ("hashes", "groups"):
+        if not tensors[name].any():
+            del tensors[name]
+    for prefix in ("out_of_fold", "outlier_detector"):
+        if part := getattr(weights, prefix):
+            tensors |= {f"{prefix}.{name}": values for name, values in part._asdict().items()}
+    return safetensors.numpy.save(tensors)
+
+
+def unpack_seen(weights: Weights, packed: bytes, stated: dict[str, Any]) -> Weights:
+    """Return the network with what `packed` holds. `stated` is the `seen` field of its description."""
+    manifest, tensors = SplitManifest(), dict[str, Any]()
+    if packed:
+        import safetensors.numpy
+
+        tensors = migrated_seen(packed, stated) or safetensors.numpy.load(packed)
+        manifest = SplitManifest.of(
+            tensors["fingerprints"], tensors["roles"], tensors.get("hashes"), tensors.get("groups")
+        )
+    return replace(
+        weights,
+        manifest=replace(manifest, is_complete=stated.get("complete") is True),
+        out_of_fold=_part(OutOfFoldPredictions, "out_of_fold", tensors),
+        outlier_detector=_part(OutlierDetector, "outlier_detector", tensors),
+    )
+
+
+def _part(kind: Any, prefix: str, tensors: Tensors) -> Any:
+    names = [f"{prefix}.{name}" for name in kind._fields]
+    return kind(*(tensors[name] for name in names)) if names[0] in tensors else None
