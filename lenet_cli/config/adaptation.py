@@ -75,7 +75,8 @@ def _for_the_images(settings: Settings, training: Dataset, loaded: LoadedData) -
 def _for_ridge(network: Weights, training: Dataset) -> Iterator[_Change]:
     """Turn to gradient descent where ridge regression is too large, or would forget earlier images."""
     manifest = network.manifest
-    has_all_images = manifest.is_complete and among(manifest.trained, np.sort(training.fingerprints)).all()
+    known_to_layer = network.out_of_fold.fingerprints if network.out_of_fold else manifest.trained
+    has_all_images = manifest.is_complete and among(known_to_layer, np.sort(training.fingerprints)).all()
     if math.prod(network.model.nodes[-1].input_shape) > MAX_RIDGE_FEATURES:
         yield _Change("ridge", False, "The last layer is too wide for ridge regression, so it takes steps")
     elif shares_classes(training, network) and not has_all_images:

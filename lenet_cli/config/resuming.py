@@ -16,6 +16,8 @@ from lenet_cli.storage.checkpoint import Checkpoint
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
+_DECIDE_FIRST_WEIGHTS = "model", "init", "pretrained", "init_from"
+
 
 def stored_settings(checkpoint: Checkpoint, flags: Settings) -> dict[str, Any]:
     """Return the checkpoint's settings, less the paths that the flags replace. Refuse contradictions."""
@@ -42,11 +44,12 @@ def _agrees(name: str, value: Any, stored: Settings) -> bool:
 
 
 def _contradiction(name: str, flags: Settings, stored: Settings) -> LenetError:
+    cure = f"give {flag('resume')} alone to finish it"
+    if name not in _DECIDE_FIRST_WEIGHTS:
+        new_run = f"{flag('init_from', flags['resume'])} {flag(name, flags[name])}"
+        cure += f", or start a new run from its weights with {new_run}"
     if name in LENGTHS:
         name = next((each for each in LENGTHS if each in stored), "ridge")
     value = stored.get(name, getattr(Config, name))
     setting = f"no {flag(name)}" if value is None else flag(name, value)
-    return LenetError(
-        f"the settings contradict {flags['resume']}, whose run has {setting}; give {flag('resume')} alone "
-        f"to finish it, or start a new run from its weights with {flag('init_from', flags['resume'])}"
-    )
+    return LenetError(f"the settings contradict {flags['resume']}, whose run has {setting}; {cure}")

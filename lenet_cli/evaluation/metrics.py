@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FEWEST_JUDGED = 10  # test images
+_PRIOR_GROUPS = 0.5  # the weight, in groups, of the assumption that a group's images fail together
 
 
 def error_interval(wrong: NDArray[np.bool_], groups: NDArray[np.uint64]) -> tuple[float, float]:
@@ -22,9 +23,12 @@ def error_interval(wrong: NDArray[np.bool_], groups: NDArray[np.uint64]) -> tupl
     # The variance of the count of mistakes: if the images were independent, and as the groups show it.
     independent = count * error * (1 - error)
     deviations = np.bincount(group_of_image, wrong) - error * sizes
-    between_groups = (deviations**2).sum() * (degrees + 1) / degrees
-    # With few mistakes to go by, it is assumed that a group's images fail together.
-    effective_count = count * (independent + 1) / (max(between_groups, independent) + usual_size)
+    # A large group pulls the error towards its own, so each is compared with the error of the others.
+    between_groups = ((deviations / (1 - sizes / count)) ** 2).sum()
+    # With few mistakes or few groups to go by, it is assumed that a group's images fail together.
+    observed = (max(between_groups, independent) + usual_size) / (independent + 1)
+    design_effect = (degrees * observed + _PRIOR_GROUPS * usual_size) / (degrees + _PRIOR_GROUPS)
+    effective_count = count / design_effect
 
     z = 1.96
     if len(sizes) < count:

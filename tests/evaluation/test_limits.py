@@ -34,7 +34,20 @@ def test_the_interval_covers_the_true_error(error, spread):
     random, groups = np.random.default_rng(0), np.arange(300) // 12
     rates = random.beta(error * spread, (1 - error) * spread, (400, 25))
     low, high = np.array([error_interval(random.random(300) < each[groups], groups) for each in rates]).T
-    assert np.mean((low <= error) & (error <= high)) > 0.92 and np.mean(high - low) < 0.4
+    assert np.mean((low <= error) & (error <= high)) >= 0.93 and np.mean(high - low) < 0.4
+
+
+@pytest.mark.parametrize("error", [0.03, 0.3])
+@pytest.mark.parametrize("spread", [0.3, 3, 300])
+@pytest.mark.parametrize(
+    "sizes", [[150] + [1] * 100, [100, 60, 40] + [2] * 50, [*2 ** np.arange(8)] * 2], ids=range(3)
+)
+def test_the_interval_covers_the_true_error_with_very_uneven_groups(error, spread, sizes):
+    random, groups = np.random.default_rng(0), np.arange(len(sizes)).repeat(sizes)
+    rates = random.beta(error * spread, (1 - error) * spread, (400, len(sizes)))
+    intervals = [error_interval(random.random(len(groups)) < each[groups], groups) for each in rates]
+    low, high = np.array(intervals).T
+    assert np.mean((low <= error) & (error <= high)) >= 0.93
 
 
 @pytest.mark.parametrize("temperature", [0.4, 2.5])
@@ -110,3 +123,14 @@ def test_the_interval_leaves_the_originals_lines_alone(cli):
     outcome = cli(*SMALL, "--save_data")
     low, high = cli("evaluate", *PLAIN[:2], "--json").json["test_interval"]
     assert f"95% interval: {low:.2%} to {high:.2%}" in outcome.err and "interval" not in outcome.out
+
+
+def test_good_pictures_of_every_class_are_sure_however_the_classes_are_ordered():
+    """With 12,000 images whose two classes take turns, a sample of every second one would miss a class."""
+    random, labels = np.random.default_rng(0), np.arange(12_200) % 2
+    images = (
+        random.integers(0, 256, (2, 8, 8))[labels] * 0.7 + random.uniform(0, 60, (12_200, 8, 8))
+    ).astype("u1")
+    flags = FLAGS | {"iterations": 20}
+    network = lenet_cli.train((images[:12_000], labels[:12_000]), **flags).network
+    assert network.unsure(images[12_000:]).mean() < 0.1

@@ -1,5 +1,6 @@
 """--image_size and --fit."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -159,3 +160,17 @@ def test_large_photos_keep_their_proportions_and_only_the_original_job_shrinks_t
 @pytest.mark.parametrize("size", ["0", "64x", "3x4x5", "513", "1e3", "-5", "9" * 5000])
 def test_a_bad_size_is_refused(cli, size):
     assert cli(*SMALL, f"--image_size={size}").refused(1, "--image_size")
+
+
+@pytest.mark.parametrize(
+    ("fit", "digest"),
+    [("stretch", "adefa51158f9a39f"), ("crop", "cc7ff93dc0047ae5"), ("pad", "d5e25c9a57d3af75")],
+)
+def test_resizing_gives_the_same_bits_with_every_version_of_pillow(fit, digest):
+    """Fingerprints depend on them. These digests are what Pillow 11 and 12 give in a single call."""
+    random, found = np.random.RandomState(0), hashlib.sha256()
+    for size in [(320, 240), (240, 320), (200, 40), (20, 32), (900, 301)]:
+        picture = Image.fromarray(random.randint(0, 256, (*size, 3), np.uint8))
+        for shape in [(3, 192, 192), (1, 28, 28), (3, 48, 64)]:
+            found.update(resize(picture, shape, fit).tobytes())
+    assert found.hexdigest()[:16] == digest

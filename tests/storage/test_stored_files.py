@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import PIL
 import pytest
+from PIL import Image
 
 import lenet_cli
 from lenet_cli import Network
-from tests.data.samples import PET_IMAGES, PET_LABELS, write_pets
+from tests.data.samples import ANSWERS, DIGITS, PET_IMAGES, PET_LABELS, write_folders, write_pets
 from tests.support.commands import ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -89,3 +91,35 @@ def test_with_no_record_a_test_set_is_named(cli):
     assert cli("evaluate", "--weights_dir=old").refused(3, "no record", "--test_images")
     assert cli("evaluate", "--weights_dir=old", "--data_dir=set").refused(3, "no record", "--test_images")
     assert cli("evaluate", "--weights_dir=old", "--test_images=set", "--json").json["test_images"] == 120
+
+
+def test_the_first_releases_run_resumes_with_its_test_and_validation_images():
+    """`run` is step 10 of the 20 that gave the weights beside it."""
+    copied("validated_v1")
+    result = lenet_cli.train(resume="old/run", data_dir="set", backend="reference")
+    assert (result.test_errors, result.test_images, result.validation_error) == (5, 12, 0.35)
+    for name, values in Network.load("old").weights.items():
+        np.testing.assert_allclose(result.network.weights[name], values, atol=1e-5)
+
+
+def test_a_cross_validated_network_keeps_its_answers_and_its_frozen_layers(cli):
+    copied("cross_validated_v2")
+    flags = "--data_dir=set", "--backend=reference", "--json"
+    for command in (("evaluate", "--weights_dir=old"), ("--resume=old/run",), ("--init_from=old",)):
+        found = cli(*command, *flags).json
+        assert found["test_images"] == 120 and found["test_errors"] == pytest.approx(38, abs=6)
+    assert found["flags"]["freeze"] == "all"
+    assert cli("evaluate", "--weights_dir=old", *flags).json["test_errors"] == 38
+    assert Network.load("old").unsure(PET_IMAGES).mean() < 0.1
+
+
+@pytest.mark.skipif(int(PIL.__version__.split(".")[0]) < 13, reason="the network was trained with Pillow 13")
+def test_a_network_still_knows_the_tall_pictures_that_pillow_resized_height_first(cli):
+    copied("tall_v2")
+    pictures = [np.asarray(Image.fromarray(~image).resize((40, 200))) for image in DIGITS[:60]]
+    write_folders("tall", pictures, np.array(["a", "b"])[ANSWERS[:60] % 2])
+    found = cli("evaluate", "--weights_dir=old", "--test_images=tall", "--json").json
+    assert (found["test_images"], found["test_copies"]) == (12, 48)
+    assert (
+        cli("--resume=old/run", "--data_dir=tall", "--backend=reference", "--json").json["test_errors"] == 5
+    )

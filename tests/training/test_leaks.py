@@ -7,12 +7,17 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
+import lenet_cli
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.evaluation import scoring
-from lenet_cli.training import early_stopping, run, testing
+from lenet_cli.model.manifest import Role
+from lenet_cli.storage.weight_files import load_weights
+from lenet_cli.training import early_stopping, gradient_descent, ridge, run, testing
 from tests.data.samples import ANSWERS, DIGITS, write_folders, write_pets
 
 RUN = (
@@ -94,7 +99,7 @@ class Pictures:
 @pytest.fixture
 def watched(monkeypatch):
     """The images that a command trains on and those that it scores, taken where they reach a back end."""
-    images = {"trained": [], "scored": []}
+    images = {"trained": [], "scored": [], "validated": []}
     train, evaluator, batches = TrainingContext.train, early_stopping.Evaluator, scoring.probability_batches
 
     def spy(real, kind, pick):
@@ -103,11 +108,15 @@ def watched(monkeypatch):
     monkeypatch.setattr(
         TrainingContext, "train", spy(train, "trained", lambda c, k, *_: c.feed.images[k.indices.ravel()])
     )
-    monkeypatch.setattr(early_stopping, "Evaluator", spy(evaluator, "scored", lambda *each: each[2]))
+    monkeypatch.setattr(early_stopping, "Evaluator", spy(evaluator, "validated", lambda *each: each[2]))
     monkeypatch.setattr(
         run,
         "score_test_set",
-        spy(testing.score_test_set, "scored", lambda plan, *_: (plan.test or NONE).images),
+        spy(
+            testing.score_test_set,
+            "scored",
+            lambda plan, *_: ((plan.config.classify and plan.test) or NONE).images,
+        ),
     )
     monkeypatch.setattr(scoring, "probability_batches", spy(batches, "scored", lambda *each: each[1]))
     return images
@@ -143,7 +152,8 @@ def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
                 "resume": ("--resume=run", "--backend=reference"),
             }[command]
         )
-        trained, scored = (set().union(*map(pictures.serials, each)) for each in watched.values())
+        trained, *others = (set().union(*map(pictures.serials, each)) for each in watched.values())
+        scored = set().union(*others)
         for each in watched.values():
             each.clear()
         if outcome.status:
@@ -155,6 +165,126 @@ def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
         for _ in range(choose([0, 1, 2])):
             choose(edits)()
     assert results  # refusing every time would pass too
+
+
+class Influence:
+    """The pictures that have shaped a network's class layer, and those that have shaped its other layers."""
+
+    def __init__(self, monkeypatch):
+        self.body, self.class_layer, self.solves = set(), set(), []
+        solve, solve_first = ridge.Ridge._solve, gradient_descent._with_class_layer_solved
+
+        def noting_solve(solver, runtime, indices):
+            self.solves.append(Pictures.serials(solver.plan.training.images[indices]))
+            return solve(solver, runtime, indices)
+
+        def noting_first(plan, runtime):
+            self.solves.append(Pictures.serials(plan.training.images[plan.train_indices]))
+            return solve_first(plan, runtime)
+
+        monkeypatch.setattr(ridge.Ridge, "_solve", noting_solve)
+        monkeypatch.setattr(gradient_descent, "_with_class_layer_solved", noting_first)
+
+    def check(self, stepped, scored, is_cross_validated):
+        """Take in one command."""
+        self.class_layer = self.solves[0] if self.solves else self.class_layer
+        if stepped:
+            self.body |= self.class_layer | stepped
+        assert not scored & self.body
+        if is_cross_validated:
+            assert all(any(serial not in fold for fold in self.solves[1:]) for serial in scored)
+        else:
+            assert not scored & self.class_layer
+
+
+EDITS = "add", "delete", "rename", "copy", "save_again", "retouch"
+COMMANDS = {
+    "solve": (*RUN[:1], *SAVE[-3:], "--pretrained", "--preset=photos", "--ridge"),
+    "steps": (*SAVE, "--pretrained", "--preset=finetune"),
+    "best steps": (*SAVE, "--pretrained", "--preset=finetune", "--keep_best"),
+    "untested steps": (*SAVE, "--pretrained", "--preset=finetune", "--classify=0"),
+    "evaluate": EVALUATE,
+    "evaluate all": (*EVALUATE, "--test_images=set"),
+}
+
+
+@settings(
+    derandomize=True,
+    max_examples=40,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(st.integers(0, 99), st.lists(st.sampled_from([*EDITS, *COMMANDS, "solve"]), min_size=3, max_size=9))
+def test_no_image_is_scored_by_weights_that_it_has_influenced(cli, watched, seed, actions):
+    for folder in ("set", "net"):
+        shutil.rmtree(folder, ignore_errors=True)
+    noise = np.random.default_rng(0).integers(0, 256, (8, 12, 12), np.uint8), [*"abcabcab"]
+    lenet_cli.train(noise, model="dense4", iterations=1, backend="reference").network.save("net")
+    pictures, pickers = Pictures(seed), set()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        influence = Influence(monkeypatch)
+        for action in [*actions, "evaluate"]:
+            if action in EDITS:
+                getattr(pictures, action)()
+                continue
+            for each in (*watched.values(), influence.solves):
+                each.clear()
+            outcome = cli(*COMMANDS[action], "--json")
+            if outcome.status:
+                assert "has trained on its images" in outcome.err
+                continue
+            stepped, scored, validated = (
+                set().union(*map(pictures.serials, each)) for each in watched.values()
+            )
+            influence.check(stepped, scored, outcome.json.get("cross_validated"))
+            pickers |= validated if action == "best steps" else set()
+            assert not scored & pickers and not validated & influence.body
+
+
+def test_resized_copies_of_an_ancestors_images_are_not_scored_once_they_have_gone(cli):
+    write_folders("first", DIGITS[:30], ANSWERS[:30] % 2)
+    held_out = cli(*RUN, "--data_dir=first", "--save_data", "--weights_dir=old", "--json").json["test_images"]
+    shutil.rmtree("first")
+    write_folders("set", DIGITS[100:160], ANSWERS[100:160] % 2)
+    cli(*SAVE, "--init_from=old")
+    larger = [np.asarray(Image.fromarray(image).resize((45, 45))) for image in DIGITS[:30]]
+    write_folders("resized", larger, ANSWERS[:30] % 2)
+    found = cli(*EVALUATE, "--test_images=resized").json
+    assert (found["test_images"], found["test_copies"]) == (held_out, 30 - held_out)
+
+
+def test_a_test_image_that_has_gone_is_spoilt_by_training_on_its_copy(cli):
+    write_folders("set", DIGITS[:60], ANSWERS[:60] % 2)
+    cli(*SAVE)
+    larger = [np.asarray(Image.fromarray(image).resize((56, 56))) for image in DIGITS[:60]]
+    write_folders("other/train", larger, ANSWERS[:60] % 2)
+    write_folders("other/test", DIGITS[300:320], ANSWERS[300:320] % 2)
+    assert cli(*SAVE, "--pretrained", "--data_dir=other").status == 0
+    assert cli(*EVALUATE).refused(3, "has trained on its images")
+
+
+def test_every_image_keeps_its_role_in_the_networks_that_descend(cli):
+    write_folders("set", DIGITS[:100], ANSWERS[:100] % 2)
+    cli(*SAVE, "--validation=10")
+    first = load_weights(Path("net")).manifest
+    write_folders("more", DIGITS[100:200], ANSWERS[100:200] % 2)
+    for path in Path("more").glob("*/*"):
+        path.rename(Path("set", path.parent.name, f"more{path.name}"))
+    for flags in (["--keep_best"], ["--classify=0"], []):
+        assert cli(*SAVE, "--pretrained", *flags).status == 0
+        later = load_weights(Path("net")).manifest
+        assert np.array_equal(later.roles_of(first.fingerprints), first.roles)
+    assert {*first.roles} == {Role.TEST, Role.VALIDATION, Role.TRAIN}
+    assert 30 < (later.roles == Role.TEST).sum() < 50
+
+
+def test_a_validation_folder_that_picked_the_weights_gives_no_test_error(cli):
+    for name, part in (("train", slice(60)), ("val", slice(60, 80)), ("test", slice(80, 100))):
+        write_folders(f"set/{name}", DIGITS[part], ANSWERS[part] % 2)
+    for flag, scored in (("--nokeep_best", 20), ("--keep_best", 0)):
+        cli(*SAVE, flag)
+        assert cli(*EVALUATE, "--test_images=set/val").json["test_images"] == scored
 
 
 def test_deleting_a_picture_does_not_draw_the_test_set_anew(cli, watched):

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.splits.for_testing import NO_RECORD, NONE_SPARE, TRAINED_ON, held_out_part, no_test_set

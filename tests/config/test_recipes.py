@@ -36,12 +36,12 @@ def plan_for(images, labels, **flags):
         (noise(10_000, 12, 16), {"preset": "cifar", "image_size": "12x16"}),
     ],
 )
-def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags, caplog):
+def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags):
     chosen = plan_for(*data, random_seed=1)
-    (line,) = [each for each in caplog.messages if each.startswith("Recipe")]
-    assert line.endswith(" ".join(f'{name}="{value}"' for name, value in flags.items()))
+    assert chosen.recipe.flags == flags
     assert chosen.config == plan_for(*data, random_seed=1, **flags).config
     assert plan_for(*data, precision="float32", balance=True, validation=0.1).config.preset == flags["preset"]
+    assert plan_for(*data, epochs=3, learning_rate=0.1, model="dense4").config.preset == flags["preset"]
 
 
 @pytest.mark.parametrize("form", ["pictures", "arrays"])
@@ -63,39 +63,43 @@ def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeyp
     assert plan.training.images[..., :6].min() == 255
     info = cli("info", f"--data_dir={name}", "--json").json
     assert (info["data"]["recipe"], info["input_shape"]) == ({"preset": "photos_best"}, [3, 192, 192])
+    assert set_up({"data_dir": name, "epochs": 2}, Ranks()).config.preset == "photos_best"
+    tuned = set_up({"data_dir": name, "freeze": "conv1"}, Ranks()).config
+    assert (tuned.preset, tuned.init_from) == ("finetune", "convnext_tiny")
+    from_scratch = set_up({"data_dir": name, "model": "dense4"}, Ranks())
+    assert from_scratch.config.preset == "small" and from_scratch.start.is_new
 
 
-def test_idx_files_a_training_flag_and_the_original_preset_keep_the_original_settings(caplog):
-    assert set_up({"data_dir": TINY}, Ranks()).config.preset is None
-    for flags in ({"preset": "original"}, {"learning_rate": 0.01}):
-        plan = plan_for(*tiny(), **flags)
-        assert (plan.iterations, plan.config.optimizer) == (1000, "sgd") and plan.weights.model.has_layers(
-            "lenet"
-        )
-    assert sum("no recipe is chosen" in each for each in caplog.messages) == 1
+def test_idx_files_and_the_original_preset_keep_the_original_settings():
+    for plan in (set_up({"data_dir": TINY}, Ranks()), plan_for(*tiny(), preset="original")):
+        assert (plan.config.preset, plan.iterations, plan.config.optimizer) == ("original", 1000, "sgd")
+        assert plan.weights.model.has_layers("lenet")
 
 
-def test_sorted_images_are_shuffled_and_a_batch_shrinks_but_not_in_the_original_job():
+def test_sorted_images_are_shuffled_and_a_batch_shrinks_but_not_with_the_original_preset():
     order = np.argsort(ANSWERS)
     write_idx("sorted", "train", DIGITS[order], ANSWERS[order])
     write_idx("few", "train", DIGITS[:10], ANSWERS[:10])
 
-    def options(folder, **flags):
-        return set_up({"data_dir": folder, "classify": 0, **flags}, Ranks()).config
+    def plan(folder, **flags):
+        return set_up({"data_dir": folder, "classify": 0, **flags}, Ranks())
 
-    assert options("sorted", momentum=0.5).shuffle and not options(TINY, momentum=0.5).shuffle
-    assert not options("sorted", iterations=5).shuffle and not options("sorted", shuffle=False).shuffle
-    assert options("few", momentum=0.5).batch_size == 10
-    with pytest.raises(lenet_cli.LenetError, match="largest batch"):
-        options("few")
+    assert plan("sorted", preset="caffe").config.shuffle and not plan(TINY, preset="caffe").config.shuffle
+    assert not plan("sorted", momentum=0.5).config.shuffle
+    assert not plan("sorted", preset="caffe", shuffle=False).config.shuffle
+    assert plan("few", preset="caffe").batch_size == 10
+    for flags in ({}, {"preset": "caffe", "batch_size": 11}):
+        with pytest.raises(lenet_cli.LenetError, match="largest batch"):
+            plan("few", **flags)
 
 
 def test_a_preset_takes_enough_steps_unless_it_is_given_a_length():
     assert [plan_for(*tiny(), preset="fast", **more).iterations for more in ({}, {"epochs": 1})] == [500, 7]
-    assert plan_for(*tiny(), preset="small", batch_size=2).iterations == 250 * PRESETS["small"]["epochs"]
+    assert plan_for(*tiny(), preset="tiny", batch_size=50).iterations == 2000 * 64 // 50
+    assert plan_for(*noise(6400, 8, 8), preset="small").iterations == 200 * PRESETS["small"]["epochs"]
 
 
-@pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "photos_best", "original"}))
+@pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "photos_best", "original", "finetune"}))
 def test_a_presets_model_fits_any_size(name):
     own, side = PRESETS[name].get("model", "lenet"), int(PRESETS[name].get("image_size", 32))
     assert fitted_model(own, (1, side, side)) == own

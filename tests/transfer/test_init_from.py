@@ -13,6 +13,7 @@ from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.transfer import features
 from lenet_cli.transfer.features import FrozenLayers
+from tests.data.samples import write_folders
 from tests.support.commands import PLAIN, ROOT, files_in, tiny
 
 MODEL = "conv4x3s2,bn,relu,res4,res6s2,gap,dense7,bn,relu"
@@ -38,6 +39,56 @@ def test_other_classes_get_a_new_last_layer_and_the_origin_stays(base, origin, c
     assert network.class_names == ("even", "odd") and network.weights["ip2"].shape == (2, 7)
     assert np.array_equal(network.weights["ip1"], base["ip1"]) and "is replaced" in caplog.text
     assert (files_in("base"), files_in(".")) == before
+
+
+def test_classes_that_remain_keep_their_rows_even_when_the_earlier_data_has_gone(cli):
+    words = np.array(["ant", "bee", "cow", "dog"])
+    flags = "--backend=reference", "--random_seed=1", "--save_data"
+    write_folders("first", tiny()[0][:90], words[tiny()[1][:90] % 3])
+    cli(*flags, "--data_dir=first", "--model=dense8,relu", "--iterations=5", "--weights_dir=old")
+    shutil.rmtree("first")
+    write_folders("later", tiny()[0][100:190], words[1 + tiny()[1][100:190] % 3])
+    assert cli(*flags, "--data_dir=later", "--init_from=old", "--freeze=all", "--learning_rate=0").status == 0
+    old, new = lenet_cli.Network.load("old"), lenet_cli.Network.load(".")
+    assert new.class_names == ("bee", "cow", "dog")
+    for name in ("ip2", "ip2.bias"):
+        assert np.array_equal(new.weights[name][:2], old.weights[name][1:]) and not new.weights[name][2].any()
+
+
+@pytest.mark.parametrize(("freeze", "preset"), [("all", "photos"), ("res1", "finetune"), (None, "finetune")])
+def test_frozen_layers_stay_frozen_unless_a_preset_is_named(base, freeze, preset):
+    lenet_cli.train((IMAGES, NAMES), init_from="base", freeze=freeze, iterations=1, **FLAGS).network.save(
+        "net"
+    )
+    flags = {"init_from": "net", "iterations": 1, **FLAGS}
+    kept = lenet_cli.train((IMAGES, NAMES), **flags)
+    assert (kept.flags["freeze"], kept.flags["preset"]) == (freeze, preset)
+    assert np.array_equal(kept.network.weights["conv1"], base["conv1"]) == bool(freeze)
+    named = lenet_cli.train((IMAGES, NAMES), preset="cifar", **flags).flags
+    assert (named["freeze"], named["model"], named["image_size"]) == (None, MODEL, None)
+
+
+@pytest.mark.parametrize("preset", [[], ["--preset=small"]])
+def test_photos_of_digits_are_prepared_as_the_network_prepares_them(cli, preset):
+    cli(*PLAIN, "--preset=fast", "--model=dense64,relu", "--save_data", "--weights_dir=net")
+    images, labels = (each[:100] for each in tiny("t10k"))
+    pages = [np.pad(220 - image.repeat(3, 0).repeat(3, 1) // 2, 30, constant_values=220) for image in images]
+    write_folders("mine", pages, labels)
+    flags = "--backend=reference", "--json"
+    before = cli("evaluate", "--weights_dir=net", "--test_images=mine", *flags).json["test_error"]
+    tuned = cli(
+        "--data_dir=mine",
+        "--init_from=net",
+        *preset,
+        "--iterations=20",
+        "--checkpoint=run",
+        "--save_data",
+        *flags,
+    )
+    assert tuned.json["test_error"] < before + 0.2 < 0.5
+    assert json.loads(Path("model.json").read_text())["preparation"] == "strokes"
+    assert (lenet_cli.Network.load(".").predict(tiny()[0]).astype(int) == tiny()[1]).mean() > 0.9
+    assert cli("--resume=run", *flags).json["test_errors"] == tuned.json["test_errors"]
 
 
 def test_the_same_classes_keep_the_last_layer(base, caplog):
