@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,13 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.training.plan import Plan
 
 
-@dataclass(frozen=True)
-class Planned:
+class Planned(NamedTuple):
     """The data has been read, and the fit is about to begin."""
 
     plan: Plan
 
 
-@dataclass(frozen=True)
-class Training:
+class Training(NamedTuple):
     """The first step is about to be taken."""
 
     first_step: int
@@ -43,8 +41,7 @@ class Progress:
         return replace(self, validation_error=measurement.error_rate, validation_loss=measurement.mean_loss)
 
 
-@dataclass(frozen=True)
-class Trained:
+class Trained(NamedTuple):
     steps: int  # that this process took
     iteration_ms: float
 
@@ -73,8 +70,7 @@ class Results:
     cross_validated: bool
 
 
-@dataclass(frozen=True)
-class Tested:
+class Tested(NamedTuple):
     """The run is over. An error may still follow, if an output has failed."""
 
     results: Results

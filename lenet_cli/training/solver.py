@@ -1,6 +1,5 @@
 """The interface of the two ways to fit a network: gradient descent and ridge regression."""
 
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from lenet_cli.backends.backend import Backend
@@ -14,8 +13,7 @@ from lenet_cli.training.plan import Plan
 from lenet_cli.transfer.features import FeatureStore, FrozenLayers
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     """What a solver computes with, and what it reports to."""
 
     backend: Backend

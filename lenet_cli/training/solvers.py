@@ -3,12 +3,15 @@
 from lenet_cli.config.flags import Config
 from lenet_cli.training.gradient_descent import GradientDescent
 from lenet_cli.training.plan import Plan
-from lenet_cli.training.ridge import Ridge
 from lenet_cli.training.solver import Solver
 
 
 def solver_type(config: Config) -> type[Solver]:
-    return Ridge if config.ridge else GradientDescent
+    if not config.ridge:
+        return GradientDescent
+    from lenet_cli.training.ridge import Ridge
+
+    return Ridge
 
 
 def make_solver(plan: Plan) -> Solver:

@@ -15,7 +15,6 @@ from lenet_cli.storage.weight_files import is_described
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
-from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained, without_weights
 
 
 def find_starting_point(flags: Settings, network: Weights | None, *, downloads: bool) -> StartingPoint:
@@ -51,6 +50,8 @@ def find_starting_point(flags: Settings, network: Weights | None, *, downloads: 
 
 def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
     """Load a saved or a pretrained network. Only the latter takes the image size that the flags ask for."""
+    from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained, without_weights
+
     sizing = Sources(image_size=flags.get("image_size"), fit=flags.get("fit", "stretch"))
     requested = requested_metadata(sizing, None)
     if name in PRETRAINED and not downloads:

@@ -13,7 +13,7 @@ from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
 from lenet_cli.training.setup import set_up
-from lenet_cli.transfer import pretrained, starting
+from lenet_cli.transfer import pretrained
 from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import ROOT, tiny, write_idx
 
@@ -53,7 +53,7 @@ def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeyp
         )
 
     monkeypatch.setattr(pretrained.HubFile, "fetch", lambda _: ROOT / "README.md")
-    monkeypatch.setattr(starting, "load_pretrained", as_published)
+    monkeypatch.setattr(pretrained, "load_pretrained", as_published)
     images, labels = noise(12, 40, 200, 3)
     images[:, :, :10] = 255
     write_folders("set", images, labels) if form == "pictures" else np.savez("set.npz", x=images, y=labels)

@@ -19,6 +19,7 @@ from lenet_cli.model.manifest import Role
 from lenet_cli.storage.weight_files import load_weights
 from lenet_cli.training import early_stopping, gradient_descent, ridge, run, testing
 from tests.data.samples import ANSWERS, DIGITS, write_folders, write_pets
+from tests.support.commands import tiny
 
 RUN = (
     "--backend=reference",
@@ -252,6 +253,15 @@ def test_resized_copies_of_an_ancestors_images_are_not_scored_once_they_have_gon
     write_folders("resized", larger, ANSWERS[:30] % 2)
     found = cli(*EVALUATE, "--test_images=resized").json
     assert (found["test_images"], found["test_copies"]) == (held_out, 30 - held_out)
+
+
+def test_copies_of_the_bundled_mnist_are_recognised_though_their_hashes_are_not_stored(cli):
+    cli("--model=dense4", "--iterations=1", "--backend=reference", "--classify=0", "--save_data")
+    assert Path("model.seen").stat().st_size < 600_000
+    larger = [np.asarray(Image.fromarray(image).resize((56, 56))) for image in DIGITS[:40]]
+    write_folders("set", [*larger, *tiny("t10k")[0][:20]], [*ANSWERS[:40], *tiny("t10k")[1][:20]])
+    found = cli("evaluate", "--test_images=set", "--json").json
+    assert found["test_copies"] >= 39 and found["test_images"] >= 20
 
 
 def test_a_test_image_that_has_gone_is_spoilt_by_training_on_its_copy(cli):

@@ -22,5 +22,5 @@ def fingerprints_of(images: NDArray[np.uint8]) -> Fingerprints:
         words = (np.pad(rows, ((0, 0), (0, padding))) if padding else rows).view("<u8")
         mixed = words >> np.uint64(32)  # or a word's last pixel would reach only the sum's top byte
         mixed ^= words
-        sums.append(mixed @ factors)
+        sums.append(np.einsum("ij,j->i", mixed, factors))
     return np.concatenate(sums)

@@ -13,17 +13,10 @@ from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.files import File
 from lenet_cli.data.limits import are_few
 from lenet_cli.data.names import folded
-from lenet_cli.data.splits.look_alikes import look_alikes
-from lenet_cli.data.splits.name_groups import related_by_name
-from lenet_cli.data.splits.near_duplicates import are_copies
-from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_duplicates, hashes_of
-from lenet_cli.data.splits.thumbnails import by_class
-from lenet_cli.model.manifest import Groups
 from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
-_LARGEST_CHAIN = 2 / 3  # of a class
 _FEW_GROUPS = 3  # in a class
 
 _HOW_TO_GROUP = (
@@ -70,40 +63,11 @@ def with_named_groups(
 
 def grouped(dataset: Dataset) -> Dataset:
     """Return the set with groups. Unless it has some, they are found from its files' names and its pixels."""
-    return dataset if dataset.groups is not None else replace(dataset, groups=_find_groups(dataset))
+    if dataset.groups is not None:
+        return dataset
+    from lenet_cli.data.splits.finding_groups import find_groups
 
-
-def _find_groups(dataset: Dataset) -> Groups:
-    images, labels = dataset.images, dataset.labels
-    related = np.arange(len(dataset))
-    if dataset.files and dataset.origins is None:
-        related = related_by_name([dataset.files[index].parts for index in dataset.places], labels, images)
-    clusters = look_alikes(images, labels, dataset.places, related)
-
-    hashes, duplicates = hashes_of(images), np.arange(len(dataset))
-    for indices in by_class(labels, dataset.places):
-        matches = find_duplicates(hashes[indices])
-        duplicates[indices] = np.where(matches == NO_MATCH, indices, indices[matches])
-    _, first, same = np.unique(dataset.fingerprints, return_index=True, return_inverse=True)
-    leaders = _connected_components(clusters, first[same], duplicates)
-
-    # Where all images are nearly the same, duplicates would chain up the class and leave nothing to hold out.
-    is_chain = np.bincount(leaders)[leaders] > _LARGEST_CHAIN * np.bincount(labels)[labels]
-    leaders = np.where(is_chain, _connected_components(clusters, first[same]), leaders)
-    return np.asarray(dataset.fingerprints[leaders])
-
-
-def _connected_components(*links: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Return the lowest index that each image is connected to. Each array links every image to another."""
-    lowest = np.arange(len(links[0]))
-    while True:
-        before = lowest.copy()
-        for others in links:
-            np.minimum.at(lowest, others, lowest.copy())
-            lowest = np.minimum(lowest, lowest[others])
-        lowest = lowest[lowest]
-        if np.array_equal(lowest, before):
-            return lowest
+    return replace(dataset, groups=find_groups(dataset))
 
 
 def log_groups(dataset: Dataset, action: str) -> None:
@@ -126,6 +90,8 @@ def copies_in(asked: Dataset, others: Dataset, chosen: NDArray[np.bool_] | None 
     found = among(asked.fingerprints, np.sort(others.fingerprints[chosen]))
     if asked.is_published:
         return found
+    from lenet_cli.data.splits.near_duplicates import are_copies
+
     if asked.has_named_groups and others.has_named_groups:
         found |= among(asked.groups, np.sort(others.groups[chosen]))
     numbers = dict[str, int]()  # two sets may number their classes differently

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.splits.groups import copies_in, grouped
 from lenet_cli.data.splits.holdout import highest_in_group
-from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_originals, hashes_of
 from lenet_cli.model.manifest import Role, Roles, SplitManifest
 
 log = logging.getLogger(__name__)
@@ -23,7 +22,10 @@ def known_roles(dataset: Dataset, manifest: SplitManifest) -> Roles:
     roles = manifest.roles_of(dataset.fingerprints)
     unknown = np.flatnonzero(roles == Role.NEW)
     if len(manifest) and len(unknown) and not dataset.is_published:
-        originals = find_originals(hashes_of(dataset.images.take(unknown, axis=0)), manifest.hashes)
+        from lenet_cli.data.splits.bundled_hashes import all_hashes
+        from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_originals, hashes_of
+
+        originals = find_originals(hashes_of(dataset.images.take(unknown, axis=0)), all_hashes(manifest))
         roles[unknown] = np.where(originals == NO_MATCH, Role.NEW, manifest.roles[originals])
     if dataset.has_named_groups:
         all_roles = np.concatenate([roles, manifest.roles])

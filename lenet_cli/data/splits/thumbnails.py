@@ -25,7 +25,10 @@ def band_passed(images: NDArray[np.uint8], indices: NDArray[np.intp], *blurs: fl
     rows = np.empty((len(indices), len(blurs), SIDE * SIDE), np.float32)
     step = max(1, _VALUES // (channels * height * width))
     for start in range(0, len(indices), step):
-        grey = images[indices[start : start + step]].sum(axis=1, dtype=np.float32)
+        block = images[indices[start : start + step]]
+        grey = block[:, 0].astype(np.float32)
+        for channel in range(1, channels):  # which is quicker than a sum over that axis
+            grey += block[:, channel]
         grey /= channels
         coarse = _shrunk(grey, _COARSE)
         for column, blur in enumerate(blurs):

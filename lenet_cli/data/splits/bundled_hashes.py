@@ -1,0 +1,40 @@
+"""The perceptual hashes of the bundled MNIST, which are computed when needed and never stored.
+
+Hashing its 70,000 images would add half to the time of a short run, and 4.5 MB to the network.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.downloads import BUNDLED_MNIST, FILES
+from lenet_cli.data.files import File
+from lenet_cli.data.formats.idx import read_idx_images
+from lenet_cli.data.splits.fingerprints import fingerprints_of
+from lenet_cli.data.splits.perceptual_hash import hashes_of
+from lenet_cli.model.manifest import Hashes, Role, SplitManifest
+from lenet_cli.system.arrays import among
+
+_FEWEST_IMAGES = 10_000  # that a manifest with either of MNIST's sets has
+
+
+def is_bundled(dataset: Dataset) -> bool:
+    """Tell whether these are images of the bundled MNIST, as they are stored."""
+    is_from_there = bool(dataset.files) and dataset.files[0].path.parent == BUNDLED_MNIST
+    return is_from_there and dataset.originals is None and dataset.shape == (1, 28, 28)
+
+
+def all_hashes(manifest: SplitManifest) -> Hashes:
+    """Return the manifest's hashes, with those of any images of the bundled MNIST filled in."""
+    if np.count_nonzero(~manifest.hashes.any(axis=1)) < _FEWEST_IMAGES:
+        return manifest.hashes
+    mnist = _hashed_mnist()
+    return manifest.merged(mnist.select(among(mnist.fingerprints, manifest.fingerprints))).hashes
+
+
+@cache
+def _hashed_mnist() -> SplitManifest:
+    files = [File(BUNDLED_MNIST / name) for name in FILES if "images" in name]
+    images = np.concatenate([read_idx_images(file) for file in files])[:, None]
+    return SplitManifest.of(fingerprints_of(images), Role.NEW, hashes_of(images))
