@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lenet_cli.cli.command import Command, json_option, option, print_json, quiet_option, shared
-from lenet_cli.config.flags import DATA_FLAGS, FLAGS, LENGTHS, SIZING, Settings, check_flags
+from lenet_cli.config.flags import DATA_FLAGS, FLAGS, SIZING, Settings, check_flags
 from lenet_cli.system.paths import user_path
 
 if TYPE_CHECKING:
@@ -85,6 +85,6 @@ def _names_saved_network(flags: Settings) -> bool:
 
 def _only_testing(flags: Settings) -> dict[str, Any]:
     """Return the flags of a run that only tests the saved network."""
-    kept = {name: value for name, value in flags.items() if name not in ("checkpoint", *LENGTHS)}
+    kept = {name: value for name, value in flags.items() if name in (*DATA_FLAGS, "model")}
     path = flags.get("checkpoint") or flags.get("weights_dir", ".")
     return kept | {"pretrained": True, "weights_dir": path, "iterations": 0}

@@ -37,12 +37,11 @@ def about_model(weights: Weights, precision: Precision, *, has_values: bool) -> 
 def about_run(plan: Plan) -> dict[str, Any]:
     """Describe a run: its flags as it would use them, the layer that each came from, and its data."""
     flags = plan.flags()
-    about = {
-        "iterations": plan.iterations,
+    about: dict[str, Any] = {
         "flags": flags,
         "origins": {name: plan.config.origin(name) for name in flags},
     }
-    return about | {"data": about_data(plan)} if any(plan.data) else about
+    return about | {"iterations": plan.iterations, "data": about_data(plan)} if any(plan.data) else about
 
 
 def about_data(plan: Plan) -> dict[str, Any]:

@@ -40,20 +40,22 @@ def require_ridge_allowed(flags: Settings, lower: Settings) -> None:
     problem = f"{flag('ridge', True)} takes no steps, and changes only the last layer"
     if flags.get("freeze", lower["freeze"]) != "all":
         raise LenetError(f"{problem}; give {flag('freeze', 'all')}")
-    if names := _asking_for_steps(flags, lower):
+    # Turning off what a preset's steps would do changes nothing for ridge regression.
+    if names := [name for name in _asking_for_steps(flags, lower) if flags[name] or name in LENGTHS]:
         raise LenetError(f"{problem}; leave out {flag(names[0])}")
 
 
 def _asking_for_steps(flags: Settings, lower: Settings) -> list[str]:
-    """List the flags that give a length, or that turn on or change a setting of gradient descent."""
+    """List the flags that give a length, or that change a setting of gradient descent."""
     given = [name for name in _FOR_GRADIENT_DESCENT if name in flags]
-    return [name for name in given if name in LENGTHS or flags[name] not in (False, lower[name])]
+    return [name for name in given if name in LENGTHS or flags[name] != lower[name]]
 
 
-def idle_flags(config: Config, *, validates: bool) -> list[str]:
+def idle_flags(config: Config, *, validates: bool, is_new: bool) -> list[str]:
     """Return a remark for each given flag that the other settings leave with nothing to do."""
     is_sgd = config.optimizer == "sgd"
     requirements = [
+        (("init",), "a new network", is_new or config.resume),
         (("lr_gamma", "lr_power"), flag("lr_policy", "inv"), config.lr_policy == "inv"),
         (("lr_stages", "lr_factor"), flag("lr_policy", "step"), config.lr_policy == "step"),
         (("momentum",), flag("optimizer", "sgd"), is_sgd),

@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from lenet_cli.config.flags import SIZING, Settings
+from lenet_cli.config.flags import SIZING, Settings, asks_to_train
 from lenet_cli.config.original import ORIGINAL
 from lenet_cli.config.presets import PRESETS
+from lenet_cli.config.validation import MAX_IMAGE_SIDE
 from lenet_cli.data.dataset import Dataset, describe
 from lenet_cli.data.files import File
 from lenet_cli.data.formats.detection import format_of
@@ -31,7 +32,7 @@ class Recipe(NamedTuple):
     def settings(self, start: StartingPoint) -> dict[str, Any]:
         """Return the preset's settings, less those that only the starting network may decide."""
         settings = {**PRESETS.get(self.flags.get("preset", ""), {}), **self.flags}
-        own = ("init_from", "model", *SIZING) if start.weights else ("init_from",)
+        own = ("init_from", "model", *SIZING) if start.weights or start.adapts else ("init_from",)
         return {name: value for name, value in settings.items() if name not in own}
 
 
@@ -63,6 +64,8 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
         return Recipe({"preset": "small"}, f"{images} are few, and need augmentation")
     if metadata.preparation == "strokes":
         return Recipe({"preset": "fast"}, f"{images} look like handwriting")
+    if max(height, width) > MAX_IMAGE_SIDE:  # which `cifar` could only resize
+        return Recipe({"preset": "small"}, f"{images} are long and narrow")
     size = {} if (height, width) == (32, 32) else {"image_size": f"{height}x{width}"}
     return Recipe({"preset": "cifar", **size}, f"{images} are enough to train a deep network")
 
@@ -83,8 +86,8 @@ def _for_photos(flags: Settings, count: int) -> Recipe:
 
 
 def _may_use_pretrained(flags: Settings, start: StartingPoint) -> bool:
-    """Tell whether the flags leave room for a pretrained network: they name no model and no small size."""
-    if "model" in flags or not start.is_new:
+    """Tell whether a new network is to be trained, and the flags name no model and no small size."""
+    if "model" in flags or not (start.is_new and asks_to_train(flags)):
         return False
     size = parse_size(flags.get("image_size"))
     return size is None or size[0] * size[1] >= _PHOTO_PIXELS

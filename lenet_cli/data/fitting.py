@@ -34,12 +34,9 @@ def with_classes(
 
 
 def fit_data(data: Data, weights: Weights) -> Data:
-    data = Data(
-        *(each and match_classes(each, weights.metadata.class_names, weights.model.classes) for each in data)
-    )
-    if data.training:
-        require_classes(data.training, weights.model.classes)
-    return data
+    """Return the data with the network's numbers for its classes."""
+    names, classes = weights.metadata.class_names, weights.model.classes
+    return Data(*(match_classes(dataset, names, classes) if dataset else None for dataset in data))
 
 
 def require_classes(dataset: Dataset, classes: int) -> None:

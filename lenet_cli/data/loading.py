@@ -16,7 +16,7 @@ from lenet_cli.data.handwriting import prepared
 from lenet_cli.data.names import Split, is_number, listed
 from lenet_cli.data.reading import read_data
 from lenet_cli.data.samples import Layout
-from lenet_cli.data.sources import Needs, Sources, as_test_data, origin_of
+from lenet_cli.data.sources import Needs, Sources, as_test_data
 from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.weights import Weights
@@ -86,9 +86,8 @@ def own_sources(
     """With no data flags a network gets its own data, unless it is to take the working folder's."""
     if not network or not (needs.training or needs.test):
         return sources
-    if sources.name_data:  # its groups hold for any test set, and for its own training set
-        grouped = replace(sources, group_by=sources.group_by or network.metadata.data.get("group_by"))
-        return grouped if not needs.training or origin_of(grouped) == network.metadata.data else sources
+    if sources.name_data:  # its groups may hold for any data
+        return replace(sources, group_by=sources.group_by or network.metadata.data.get("group_by"))
     metadata, trained, is_here = network.metadata, network.manifest.trained, has_mnist(Path())
     takes_its_size = metadata.shape == MNIST_SHAPE or metadata.fit is not None
     has_numbers = all(map(is_number, (metadata.class_names or ())[:10]))

@@ -1,5 +1,6 @@
 """Finding the test set of a saved network, and the network's answers for it."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -19,9 +20,12 @@ from lenet_cli.evaluation.scoring import best_answers
 from lenet_cli.model.manifest import Role, SplitManifest
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.errors import LenetError
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 _ONLY_TEST = Needs(training=False, test=True, streams=True)
+_CHECKED_IMAGES = 50
+_MOST_EXTRA_MISTAKES = 4  # among those
 
 
 class Evaluation(NamedTuple):
@@ -55,12 +59,19 @@ def set_up_evaluation(
 
 def saved_test_set(start: StartingPoint, loaded: LoadedData) -> Dataset:
     """Choose the test set of a network that is not going to train. It may have to read the training set."""
-    data, manifest, sources = loaded.data, start.manifest, loaded.sources
+    data, manifest, sources = loaded.data, start.manifest_for(loaded), loaded.sources
     own_data = start.metadata.data if start.metadata else {}
-    if data.test and sources.group_by and sources.group_by != own_data.get("group_by"):
+    has_new_groups = sources.group_by and sources.group_by != own_data.get("group_by")
+    if data.test and has_new_groups:
         # The manifest does not know these groups, so the training images must show theirs.
         data = data._replace(training=_read_training(start, loaded))
     test = choose_test_set(data, manifest)
+    if has_new_groups and (manifest.roles_of(test.fingerprints) == Role.CROSS_VALIDATED).any():
+        raise LenetError(
+            f"the network was cross-validated without {flag('group_by', sources.group_by)}, so its folds may "
+            "have split those groups; train it again with that flag",
+            Exit.BAD_TEST_DATA,
+        )
     if not (len(test.copies) and own_data == origin_of(sources)):
         return test
 
@@ -87,6 +98,7 @@ def held_out_answers(
     out_of_fold = weights.out_of_fold
     if not out_of_fold:
         return best_answers(weights, test.images, *hardware, tta=tta)
+    require_true_to_stored_answers(weights, test, *hardware)
     answers, confidence = np.zeros(len(test), np.intp), np.zeros(len(test), np.float32)
     is_stored = out_of_fold.has(test.fingerprints)
     answers[is_stored], confidence[is_stored] = out_of_fold.of(test.fingerprints[is_stored])
@@ -94,3 +106,21 @@ def held_out_answers(
         others = test.images.take(np.flatnonzero(~is_stored), axis=0)
         answers[~is_stored], confidence[~is_stored] = best_answers(weights, others, *hardware, tta=tta)
     return answers, confidence
+
+
+def require_true_to_stored_answers(weights: Weights, test: Dataset, *hardware: Any) -> None:
+    """Refuse a network that does worse on its own training images than their out-of-fold answers claim."""
+    if not weights.out_of_fold:
+        return
+    stored = np.flatnonzero(weights.out_of_fold.has(test.fingerprints))
+    if not len(stored):
+        return
+    sample = test.subset(stored[:: math.ceil(len(stored) / _CHECKED_IMAGES)])
+    claimed = (weights.out_of_fold.of(sample.fingerprints)[0] != sample.labels).sum()
+    found = (best_answers(weights, sample.images, *hardware)[0] != sample.labels).sum()
+    if found > claimed + _MOST_EXTRA_MISTAKES:
+        raise LenetError(
+            f"the network misreads {found} of {len(sample)} of its own training images, so the result of its "
+            "cross-validation does not hold for it; restore its files, or train it again",
+            Exit.BAD_TEST_DATA,
+        )

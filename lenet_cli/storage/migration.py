@@ -48,7 +48,7 @@ def migrated_checkpoint(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
 
 def migrated_seen(packed: bytes, stated: Json) -> Tensors | None:
     """Return the tensors of a `model.seen` that begins with two lists of fingerprints, or else None."""
-    if "trained" not in stated:
+    if "trained" not in stated or "statistics_crc32" in stated:
         return None
     import safetensors.numpy
 

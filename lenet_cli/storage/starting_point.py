@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from lenet_cli.data.loading import LoadedData
+from lenet_cli.data.splits.missing_hashes import manifest_with_hashes
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.manifest import SplitManifest
@@ -56,6 +58,10 @@ class StartingPoint:
     @property
     def manifest(self) -> SplitManifest:
         return self.weights.manifest if self.weights else SplitManifest(is_complete=self.is_new)
+
+    def manifest_for(self, loaded: LoadedData) -> SplitManifest:
+        """Return the manifest by which this data is to be split."""
+        return manifest_with_hashes(self.weights, loaded) if self.weights else self.manifest
 
     def network(self, shape: Shape = MNIST_SHAPE) -> Weights | None:
         """Return its weights. Bare files are taken to be for images of `shape`."""

@@ -7,6 +7,7 @@ from lenet_cli.config.flags import TRAINING_FLAGS
 from lenet_cli.config.original import ORIGINAL
 from lenet_cli.data.order import is_sorted
 from lenet_cli.evaluation.metrics import is_at_chance
+from lenet_cli.model.layers import Dense
 from lenet_cli.system.flags import flag
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.solver import Solver
@@ -47,9 +48,11 @@ def why_steps_failed(plan: Plan, steps: int) -> str:
         return (
             f"the training images are sorted by class, so a batch holds only one; add {flag('shuffle', True)}"
         )
-    if config.init == ORIGINAL and config.origin("init") == "flag" and plan.start.is_new:
+    dense_layers = sum(isinstance(node.layer, Dense) for node in plan.weights.model.nodes)
+    if config.init == ORIGINAL and plan.start.is_new and dense_layers > 1:
         return (
-            f"the original sample's initial weights are too small for this network; leave out {flag('init')}"
+            "the original sample's initial weights are too small for this network; "
+            f"try {flag('init', 'he')} or {flag('preset', 'fast')}"
         )
     if config.preset == ORIGINAL:
         return f"the learning rate may be wrong; try {flag('preset', 'fast')}, and check the labels"

@@ -50,7 +50,7 @@ class GradientDescent(Solver):
     def fit(self, runtime: Runtime) -> Fit:
         plan, config, checkpoints = self.plan, self.plan.config, runtime.checkpoints
         if plan.splits.solves_class_layer_first:
-            plan = replace(plan, weights=_with_class_layer_solved(plan, runtime))
+            plan = replace(plan, weights=_with_class_layer_solved(plan, runtime, self.frozen_layers))
         assert plan.training
         inputs = runtime.features.inputs(plan.training)
         runner = StepRunner(plan, runtime.backend, runtime.ranks, self.frozen_layers, inputs)
@@ -94,7 +94,7 @@ class GradientDescent(Solver):
                 if runtime.ranks.from_first(checkpoints.is_rescue_due)[0]:
                     checkpoints.save_rescue_copy(validator.train_state())
 
-            is_cut_short = interruptions.has_cut_short(runner.step < plan.iterations)
+            is_cut_short = interruptions.has_cut_short
             state = None if runner.has_diverged else validator.train_state()
             checkpoints.finish(state, is_cut_short=is_cut_short)
             runtime.ranks.total(0)  # a rank that left now would end the job while rank 0 is writing
@@ -129,11 +129,16 @@ class GradientDescent(Solver):
         return why_steps_failed(self.plan, steps)
 
 
-def _with_class_layer_solved(plan: Plan, runtime: Runtime) -> Weights:
+def _with_class_layer_solved(plan: Plan, runtime: Runtime, frozen: FrozenLayers | None) -> Weights:
     """Return the first weights with a class layer that has met only this run's training images."""
     assert plan.training
     log.info("The last layer has met some of the held-out images, so it is first solved again without them")
-    features = class_layer_inputs(plan.weights).features(runtime.backend, plan.training.images, runtime.ranks)
+    if frozen and len(frozen.rest.nodes) == 1:  # the steps take the same features
+        features = runtime.features.inputs(plan.training)
+    else:
+        features = class_layer_inputs(plan.weights).features(
+            runtime.backend, plan.training.images, runtime.ranks
+        )
     labels, classes = plan.training.labels, plan.weights.model.classes
     solved = solve_class_layer(features, labels, plan.train_indices, classes, balanced=plan.config.balance)
     return with_class_layer(plan.weights, solved)

@@ -43,9 +43,10 @@ class Interruptions(ExitStack):
             self._signals.extend(signals)
         return bool(signals or listeners)
 
-    def has_cut_short(self, has_steps_left: bool) -> bool:
+    @property
+    def has_cut_short(self) -> bool:
         """Tell whether the run must end with no result."""
-        return self._listener_error is not None or (has_steps_left and bool(self._signals))
+        return self._listener_error is not None or bool(self._signals)
 
     def error(self, step: int) -> Exception:
         """Return what to raise for a run that was cut short, if no signal handler has ended it."""

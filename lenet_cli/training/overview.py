@@ -3,6 +3,7 @@
 import logging
 
 from lenet_cli.data.checks import announce
+from lenet_cli.data.dataset import Data
 from lenet_cli.model.layer_list import NAMED_MODELS
 from lenet_cli.system.flags import flag
 from lenet_cli.training.plan import Plan
@@ -12,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def log_overview(plan: Plan, solver: Solver) -> None:
-    announce(plan.layout, plan.data)
+    announce(plan.layout, Data(test=plan.test) if plan.test and not plan.trains else plan.data)
     log.info("Model: %s", _describe_model(plan))
     for line in describe_training(plan, solver):
         log.info("%s", line)

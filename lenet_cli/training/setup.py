@@ -8,6 +8,8 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from lenet_cli.config.flags import SIZING, Config, Settings, asks_to_train, check_flags
 from lenet_cli.config.implied import idle_flags
 from lenet_cli.config.original import ORIGINAL
@@ -20,20 +22,21 @@ from lenet_cli.data.checks import check_images, check_test_sets
 from lenet_cli.data.dataset import Data
 from lenet_cli.data.discovery.finding import find_available_layout, find_layout
 from lenet_cli.data.discovery.usual import has_mnist
-from lenet_cli.data.fitting import fit_data
+from lenet_cli.data.fitting import fit_data, require_classes
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.handwriting import choose_preparation, prepared
 from lenet_cli.data.loading import LoadedData, own_sources, read_layout, with_prepared_tests
 from lenet_cli.data.names import Split
 from lenet_cli.data.samples import Layout
-from lenet_cli.data.sources import Needs, Sources, origin_of
+from lenet_cli.data.sources import Needs, Sources, origin_of, parse_size
 from lenet_cli.data.splits.for_training import SplitConfig, split_as_before, split_for_training
 from lenet_cli.data.splits.splits import Splits
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.evaluation.setup import saved_test_set
-from lenet_cli.model.metadata import ModelMetadata
+from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
+from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
@@ -86,10 +89,10 @@ def set_up(
 
     holds_out_test = needs.test and not arrays
     if trains:
-        splits = _split_to_train(config, start, loaded.data, holds_out_test=holds_out_test)
+        splits = _split_to_train(config, start, loaded, holds_out_test=holds_out_test)
     else:
         splits = _split_to_test(start, loaded, holds_out_test=holds_out_test)
-    check_images(splits.data, config.balance)
+    check_images(splits.data if trains else Data(test=splits.data.test), config.balance)
 
     metadata = _metadata(config, start, loaded.metadata, splits)
     if trains or not start.weights:
@@ -101,6 +104,8 @@ def set_up(
 
     weights = initial_weights(config, start, data, splits.train_indices, metadata, sources)
     data = fit_data(data, weights)
+    if data.training and trains:
+        require_classes(data.training, weights.model.classes)
     batch_size, iterations = run_length(config, len(splits.train_indices))
     plan = Plan(
         config, recipe, start, layout, splits, weights, *data, prepares_training, batch_size, iterations
@@ -113,7 +118,7 @@ def _stated(flags: Settings, start: StartingPoint) -> Settings:
     """Return the settings that say which data to read, as far as they are known before any is read."""
     if start.checkpoint:
         return stored_settings(start.checkpoint, flags) | dict(flags)
-    if start.weights:  # which keep their size, whatever the preset's
+    if start.weights or start.adapts:  # which keep their size, whatever the preset's
         return flags
     preset = PRESETS.get(flags.get("preset", ""), {})
     return {name: preset[name] for name in SIZING if name in preset} | dict(flags)
@@ -135,7 +140,8 @@ def _find_samples(
     if has_arrays:
         return sources, needs, Layout()
     if dry_run and _would_resize_mnist(sources, start):
-        return sources, needs._replace(training=False, test=False), Layout()
+        needs = needs._replace(training=False, test=False)
+        return sources, needs, find_layout(sources, needs)
     sources = own_sources(sources, start.weights, needs, as_original=True)
     if dry_run:
         return sources, *find_available_layout(sources, needs, start.metadata)
@@ -145,10 +151,14 @@ def _find_samples(
 def _would_resize_mnist(sources: Sources, start: StartingPoint) -> bool:
     """Tell whether no data is named and the model is for another size. That is slow, and shows nothing."""
     has_data = sources.name_data or has_mnist(user_path("."))
-    return not has_data and (start.is_pretrained or (start.is_new and bool(sources.image_size)))
+    is_resized = start.is_new and parse_size(sources.image_size) not in (None, MNIST_SHAPE[1:])
+    return not has_data and (start.is_pretrained or is_resized)
 
 
-def _split_to_train(config: Config, start: StartingPoint, data: Data, *, holds_out_test: bool) -> Splits:
+def _split_to_train(
+    config: Config, start: StartingPoint, loaded: LoadedData, *, holds_out_test: bool
+) -> Splits:
+    data = loaded.data
     if not data.training:
         raise LenetError(f"there are no images to train on; give them, or use {flag('iterations', 0)}")
     if start.checkpoint:
@@ -161,7 +171,7 @@ def _split_to_train(config: Config, start: StartingPoint, data: Data, *, holds_o
             picks_best_weights=config.keep_best or config.patience > 0,
             solves_class_layer=solver_type(config).solves_class_layer,
         )
-        splits = split_for_training(data, start.manifest, split_config)
+        splits = split_for_training(data, start.manifest_for(loaded), split_config)
     if splits.data.test and splits.data.test.is_all_copies:
         log.warning(_all_copies(splits.data.test.source))
     return splits
@@ -174,7 +184,11 @@ def _split_to_test(start: StartingPoint, loaded: LoadedData, *, holds_out_test: 
         if test.is_all_copies:
             cure = f"name others with {flag('test_images')}"
             raise LenetError(f"{_all_copies(test.source)}; {cure}", Exit.BAD_TEST_DATA)
-        data = data._replace(test=test)
+        training = data.training
+        if training and not data.test:
+            others = np.flatnonzero(~among(training.fingerprints, np.sort(test.fingerprints)))
+            training = training.subset(others) if len(others) else None
+        data = Data(training, data.validation, test)
     return Splits(data, start.manifest)
 
 
@@ -213,5 +227,5 @@ def _check(plan: Plan) -> None:
                 Exit.BAD_TEST_DATA,
             )
     check_test_sets(plan.data, plan.weights, plan.trained_fingerprints)
-    for remark in idle_flags(config, validates=bool(plan.validation)):
+    for remark in idle_flags(config, validates=bool(plan.validation), is_new=plan.start.is_new):
         log.warning(remark)

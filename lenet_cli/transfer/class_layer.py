@@ -38,9 +38,9 @@ def with_new_class_layer(network: Weights, model: Model, metadata: ModelMetadata
         for row, match in matches.items():
             new_slot.view(parameters)[row] = old_slot.view(network.parameters)[old_rows[match]]
     if old_names:
+        kept = f", but for the weights of the {len(matches):,} that remain" if matches else ""
         log.info(
-            f"The classes differ from the network's, so its last layer ({class_layer.name}) is replaced; "
-            f"{len(matches):,} of the classes keep their weights"
+            f"The classes differ from the network's, so its last layer ({class_layer.name}) is replaced{kept}"
         )
     return adapted
 

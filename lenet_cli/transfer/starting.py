@@ -43,7 +43,8 @@ def find_starting_point(flags: Settings, network: Weights | None, *, downloads: 
     else:
         return StartingPoint()
     if start.bare_files:  # only the flags can say what these hold
-        return replace(start, layer_list=flags.get("model", preset.get("model", DEFAULT_MODEL)))
+        usual = DEFAULT_MODEL if start.adapts else preset.get("model", DEFAULT_MODEL)
+        return replace(start, layer_list=flags.get("model", usual))
     start.require_model(flags.get("model"))
     return start
 

@@ -148,7 +148,7 @@ def test_dark_images_get_a_warning_and_the_network_remembers_the_cure(cli):
 @pytest.mark.parametrize(
     ("flags", "cure"),
     [
-        (["--model=mlp", "--init=original", "--iterations=100", "--batch_size=8"], "leave out --init"),
+        (["--model=mlp", "--init=original", "--iterations=100", "--batch_size=8"], "--init=he"),
         (["--model=dense8", "--iterations=0"], "untrained"),
         (["--model=dense8", "--iterations=100", "--init=he", "--learning_rate=1e-9"], "learning rate"),
         (

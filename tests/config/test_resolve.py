@@ -150,6 +150,23 @@ def test_info_shows_the_model_and_the_length_of_the_run_on_large_idx_files(cli):
     ]
 
 
+@pytest.mark.parametrize("flags", [{"image_size": 112}, {"preset": "cifar", "image_size": 16}])
+def test_info_resolves_the_same_when_it_spares_itself_resizing_mnist(cli, flags):
+    shown = cli("info", *as_flags(flags), "--json").json
+    plan = set_up({"data_dir": TINY, **flags}, Ranks())
+    assert (shown["model"], shown["flags"]["init"]) == (plan.weights.model.layer_list, plan.config.init)
+
+
+@pytest.mark.parametrize("flag", [{"weight_decay": 0}, {"shuffle": False}, {"epochs": 16}])
+def test_any_change_to_the_steps_of_a_preset_brings_them_in_place_of_ridge(data_and_networks, flag):
+    assert not config_of(data_dir="set.npz", init_from="frozen", **flag).ridge
+
+
+def test_photos_that_are_not_trained_on_need_no_pretrained_network():
+    np.savez("set.npz", x=np.random.default_rng(0).integers(0, 256, (8, 80, 80), np.uint8), y=[0, 1] * 4)
+    assert set_up({"data_dir": "set.npz", "iterations": 0, "classify": 0}, Ranks()).start.is_new
+
+
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_another_optimizer_brings_its_own_settings_unless_they_are_given(optimizer):
     config = config_of(data_dir=TINY, preset="fast", optimizer=optimizer)

@@ -15,7 +15,7 @@ from lenet_cli.backends.cuda import probe
 from tests.support.commands import tiny
 
 IMAGES, LABELS = (each[:96] for each in tiny())
-SHORT = {"iterations": 4, "batch_size": 8, "init": "he", "random_seed": 1}
+SHORT = {"preset": "original", "iterations": 4, "batch_size": 8, "init": "he", "random_seed": 1}
 FROZEN = {"freeze": "all", "init": None, "model": None}
 RUNS = {
     "lenet5": {"model": "lenet5"},
@@ -23,7 +23,7 @@ RUNS = {
     "mixed precision": {"model": "dense32,relu,dense32", "precision": "mixed"},
     "early stopping": {"validation": 16, "validate_every": 2, "patience": 1, "balance": True},
     "ridge, cross-validated": FROZEN | {"ridge": True, "iterations": None, "batch_size": None},
-    "steps, cross-validated": FROZEN | {"tta": True},
+    "steps on frozen layers": FROZEN | {"tta": True},
 }
 
 

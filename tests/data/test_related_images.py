@@ -38,7 +38,7 @@ def is_kept_whole(groups, names):
     return any({*names} <= group for group in groups)
 
 
-@pytest.mark.parametrize("copy", ["img{}_flip", "img{} (1)", "img{}-rot90", "unrelated{}x"])
+@pytest.mark.parametrize("copy", ["img{}_flip", "img{} (1)", "img{}-rot90", "img{}turned", "unrelated{}x"])
 def test_an_edited_copy_joins_its_original_by_its_name_or_as_a_mirror_image(copy):
     edit = np.fliplr if copy.startswith("unrelated") else np.rot90
     pictures = {f"{n % 2}/img{n}": scene(n) for n in range(40)}
@@ -76,6 +76,47 @@ def test_a_stem_that_names_the_exposure_and_not_the_object_is_no_evidence(exposu
     assert np.array_equal(
         related_by_name(paths, np.zeros(len(shots), np.int32), images), np.arange(len(shots))
     )
+
+
+def named_groups(scenes_by_name):
+    """How many groups the names give, in one class. Pictures of one scene are frames of it."""
+    paths = [(f"{name}.jpg",) for name in scenes_by_name]
+    images = np.array([frame(seed, index) for index, seed in enumerate(scenes_by_name.values())])[:, None]
+    return len({*related_by_name(paths, np.zeros(len(paths), np.int32), images)})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("cat ({})", "cat ({}) - Copy"),
+        ("cat_{}", "cat_{}_flip"),
+        ("pic{}_jpg.rf.a1b2", "pic{}_jpg.rf.c3d4"),
+        ("IMG_{}", "IMG_{} (1)"),
+    ],
+)
+def test_pairs_are_found_whatever_else_shares_their_stem(names):
+    assert named_groups({"cat": 99} | {name.format(n): n for n in range(30) for name in names}) == 31
+
+
+def test_the_prefixes_of_cameras_stay_no_groups_beside_real_ones():
+    stills = {
+        f"{camera}_{n}": 100 * k + n for k, camera in enumerate(["IMG", "DSC", "PXL"]) for n in range(20)
+    }
+    copies = {f"{name} - Copy": seed for name, seed in stills.items() if seed % 3 == 0}
+    clips = {f"clip{n:02}_{each:04}": 1000 + n for n in range(15) for each in range(5)}
+    assert named_groups(stills | copies) == 60
+    assert named_groups(stills | clips) == 75
+
+
+def test_two_videos_of_unequal_length_are_two_groups():
+    assert named_groups({f"clip{n}_{each:04}": n for n in (0, 1) for each in range(30 - 10 * n)}) == 2
+
+
+def test_a_class_of_one_picture_and_its_copy_gives_no_test_set(cli):
+    for number in range(8):
+        write(f"set/{number}/a.png", encoded(scene(number)))
+        write(f"set/{number}/b.png", encoded(saved_again(scene(number), 0.7)))
+    assert cli("--data_dir=set").refused(1, "no class has an image or a group to spare")
 
 
 def test_a_run_counts_the_groups_and_says_what_very_few_mean(cli):

@@ -40,7 +40,7 @@ def test_each_opens_and_is_the_same_once_saved_again(path):
     assert json.loads(Path("again/model.json").read_text())["version"] == 3
 
 
-@pytest.mark.parametrize("name", ["averaged_v1", "averaged_v2"])
+@pytest.mark.parametrize("name", ["averaged_v1", "averaged_v2", "averaged_v3"])
 def test_a_network_gives_the_answers_that_it_gave(cli, name):
     expected = copied(name)
     for path in ("old", "old/run", "old/export.safetensors"):
@@ -50,10 +50,13 @@ def test_a_network_gives_the_answers_that_it_gave(cli, name):
         Network.load("old/run").probabilities(PET_IMAGES[:3]), expected["with_tta"], atol=1e-6
     )
     found = cli("evaluate", "--checkpoint=old/run", "--data_dir=set", "--json").json
-    assert (found["test_errors"], found["test_images"]) == (expected["test_errors"], 12)
+    assert (found["test_errors"], found["test_images"]) == (
+        expected["test_errors"],
+        expected.get("test_images", 12),
+    )
 
 
-@pytest.mark.parametrize("name", ["averaged_v1", "averaged_v2"])
+@pytest.mark.parametrize("name", ["averaged_v1", "averaged_v2", "averaged_v3"])
 def test_a_run_with_an_average_a_best_and_held_out_images_takes_the_steps_that_it_would_have(name):
     expected = copied(name)
     result = lenet_cli.train(resume="old/run", data_dir="set", backend="reference")
@@ -100,6 +103,16 @@ def test_the_first_releases_run_resumes_with_its_test_and_validation_images():
     assert (result.test_errors, result.test_images, result.validation_error) == (5, 12, 0.35)
     for name, values in Network.load("old").weights.items():
         np.testing.assert_allclose(result.network.weights[name], values, atol=1e-5)
+
+
+def test_a_network_with_no_hashes_takes_them_from_its_own_data(cli):
+    copied("cross_validated_v2")
+    description = json.loads(Path("old/model.json").read_text()) | {
+        "data": {"data_dir": str(Path("set").absolute())}
+    }
+    Path("old/model.json").write_text(json.dumps(description))
+    write_folders("larger", PET_IMAGES.repeat(4, 1).repeat(4, 2), PET_LABELS)
+    assert cli("evaluate", "--weights_dir=old", "--test_images=larger", "--json").json["test_copies"] >= 118
 
 
 def test_a_cross_validated_network_keeps_its_answers_and_its_frozen_layers(cli):

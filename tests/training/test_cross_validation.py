@@ -1,6 +1,7 @@
 """Cross-validation of a class layer that ridge regression solves."""
 
 import csv
+import json
 import shutil
 import tracemalloc
 from pathlib import Path
@@ -115,6 +116,18 @@ def test_the_stored_answers_do_not_speak_for_damaged_files(cli, file):
     cli(*SOLVE, *SAVE)
     np.full(150, 1000, "<f4").tofile(Path("net", file))
     assert cli("evaluate", "--weights_dir=net").refused(3, "files were changed")
+
+
+def test_the_stored_answers_do_not_speak_for_a_broken_network_or_for_other_groups(cli):
+    write_folders("set", DIGITS[:200], np.array([*"abcdefghij"])[ANSWERS[:200]])
+    cli(*SOLVE, *SAVE)
+    assert cli("evaluate", "--weights_dir=net", r"--group_by=(\d)\.png").refused(3, "train it again with")
+    description = json.loads(Path("net/model.json").read_text())
+    del description["seen"]["statistics_crc32"]  # which earlier formats lack
+    Path("net/model.json").write_text(json.dumps(description))
+    np.full(150, 1000, "<f4").tofile("net/bn1.mean.bin")
+    for command in (("evaluate",), ("--pretrained", "--iterations=0")):
+        assert cli(*command, "--weights_dir=net").refused(3, "of its own training images")
 
 
 def test_a_checkpoint_keeps_the_answers(cli):

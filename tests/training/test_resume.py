@@ -170,6 +170,17 @@ def test_a_run_that_a_signal_cut_short_is_no_result():
         signal.signal(signal.SIGTERM, previous)
 
 
+def test_ctrl_c_during_the_last_steps_does_not_lose_a_network_that_was_to_be_saved():
+    def interrupt(status):
+        if status.step == 6:
+            signal.raise_signal(signal.SIGINT)
+
+    flags = EVERYTHING | {"backend": "reference", "iterations": 6, "save_data": True}
+    with pytest.raises(KeyboardInterrupt):
+        lenet_cli.train(**flags, callback=interrupt)
+    assert load_checkpoint(Path("interrupted.safetensors")).step == 6
+
+
 def test_a_part_that_was_trained_on_is_not_passed_off_as_held_out(cli):
     np.savez("set.npz", x=tiny()[0], y=tiny()[1])
     for classify in (0, -1):

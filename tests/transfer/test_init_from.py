@@ -91,6 +91,14 @@ def test_photos_of_digits_are_prepared_as_the_network_prepares_them(cli, preset)
     assert cli("--resume=run", *flags).json["test_errors"] == tuned.json["test_errors"]
 
 
+def test_the_files_of_lenet_cu_stay_lenet_whatever_the_preset(cli):
+    flags = *PLAIN, "--iterations=1", "--batch_size=2", "--classify=0"
+    cli(*flags, "--save_data", "--weights_dir=bare")
+    Path("bare/model.json").unlink()
+    found = cli(*flags, "--init_from=bare", "--preset=cifar", "--json").json
+    assert (found["model"][:8], found["flags"]["image_size"]) == ("conv20x5", None)
+
+
 def test_the_same_classes_keep_the_last_layer(base, caplog):
     network = lenet_cli.train(tiny(), init_from="base", iterations=1, learning_rate=0, **FLAGS).network
     assert np.array_equal(network.weights["ip2"], base["ip2"]) and "replaced" not in caplog.text

@@ -11,6 +11,7 @@ from lenet_cli.data.splits.thumbnails import by_class
 from lenet_cli.model.manifest import Groups
 
 _LARGEST_CHAIN = 2 / 3  # of a class
+_MOST_COPIES = 4  # of one image, which stay together even if they are their whole class
 
 
 def find_groups(dataset: Dataset) -> Groups:
@@ -26,11 +27,14 @@ def find_groups(dataset: Dataset) -> Groups:
         matches = find_duplicates(hashes[indices])
         duplicates[indices] = np.where(matches == NO_MATCH, indices, indices[matches])
     _, first, same = np.unique(dataset.fingerprints, return_index=True, return_inverse=True)
-    leaders = _connected_components(clusters, first[same], duplicates)
+    same = first[same]
+    largest = np.maximum(_LARGEST_CHAIN * np.bincount(labels)[labels], _MOST_COPIES)
 
-    # Where all images are nearly the same, duplicates would chain up the class and leave nothing to hold out.
-    is_chain = np.bincount(leaders)[leaders] > _LARGEST_CHAIN * np.bincount(labels)[labels]
-    leaders = np.where(is_chain, _connected_components(clusters, first[same]), leaders)
+    # Where images are much alike, links can chain up a whole class, and leave nothing to hold out.
+    copies = _connected_components(same, duplicates)
+    copies = np.where(np.bincount(copies)[copies] <= largest, copies, same)
+    joined = _connected_components(copies, clusters)
+    leaders = np.where(np.bincount(joined)[joined] <= largest, joined, clusters[copies])
     return np.asarray(dataset.fingerprints[leaders])
 
 

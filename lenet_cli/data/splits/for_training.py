@@ -104,6 +104,7 @@ def _roles_to_keep(known: Roles, data: Data, *, has_own_test: bool, validates: b
     if not validates and (data.validation or data.training.is_published):
         is_free |= known == Role.VALIDATION
     if np.isin(known, (Role.TEST, Role.VALIDATION)).all():  # or there would be nothing to train on
+        log.info("The network was only ever tested or validated on these images, so they are split anew")
         is_free |= known == Role.TEST
         return np.where(is_free, Role.NEW, Role.TRAIN).astype(np.uint8)
     return np.where(is_free, Role.NEW, known).astype(np.uint8)

@@ -50,7 +50,7 @@ def with_named_groups(
         problem = f"gives no group to {lacking:,} of the {len(own):,} images of {dataset.source}{example}"
     elif is_training and len({*own}) == 1:
         problem = f"puts all the images of {dataset.source} in one group"
-    if problem and is_remembered and not is_training:
+    if problem and is_remembered:
         log.info(f"The network's {flag('group_by', asked)} {problem}, so only look-alikes are told")
         return dataset
     if problem:

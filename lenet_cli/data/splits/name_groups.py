@@ -1,19 +1,26 @@
-"""The groups that paths show: a subfolder, or a shared stem as in `img7_flip.jpg` and `clip03_0001.jpg`."""
+"""The groups that paths show: a subfolder, or a shared stem as in `img7_flip.jpg` and `clip03_0001.jpg`.
+
+A name is only a claim. All stems of one pattern, such as `clip#`, are tested together against the pixels.
+"""
 
 import math
 import re
-from collections import Counter
-from collections.abc import Container, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.splits.thumbnails import by_class, thumbnails
 
-_SEPARATOR = re.compile(r"(?<=[^\W_])[-_. (]+(?=[^\W_])")
-_LARGEST_FOLDER, _LARGEST_STEM = 1 / 3, 1 / 2  # shares of a class. More is no group, like cat_1 to cat_500.
+_WORD_BREAK = re.compile(r"(?<=[^-_. (])[-_. (]+(?=[^\W_])|(?<=\d)(?=[^\W\d_])")
+_ENDING = re.compile(r"(_(jpe?g|png)\.rf\.\w+)?\.[^.]*$")  # Roboflow adds a hash to each edited copy
+# The largest share of its class that a group may be. More is no group, like cat_1 to cat_500.
+_LARGEST_FOLDER, _LARGEST_WORD, _LARGEST_NUMBERED = 1 / 3, 1 / 2, 0.85
 _SMALL_GROUP, _SMALL_SHARE = 3, 0.1  # groups of so many images, or of this share, cost little if false
-_CLEAR_EVIDENCE = 0.3  # of the way from chance to certainty
+# The evidence that a large group needs, as a share of the way from chance to certainty. A stem with no
+# number, such as IMG, more often names a source of many pictures.
+_FOR_NUMBERED, _FOR_WORD = 0.3, 0.8
 _SAMPLE = 200  # images of a class whose nearest neighbours are looked up
 
 
@@ -22,62 +29,92 @@ def related_by_name(
 ) -> NDArray[np.intp]:
     """Return, for each picture, the index of the first one in its group. A path is a sequence of names."""
     folders = [(label, *path[:-1]) for label, path in zip(labels.tolist(), paths, strict=True)]
-    stems = [path[-1].rsplit(".", 1)[0].lower() for path in paths]
-    present = set(zip(folders, stems, strict=True))
-    originals = [_original(stem, folder, present) for folder, stem in zip(folders, stems, strict=True)]
+    class_sizes = np.bincount(labels)[labels]
+    originals = _originals([_ENDING.sub("", path[-1].lower()) for path in paths], folders, class_sizes)
 
     leaders = np.arange(len(paths))
-    for keys in (originals, [_less_last_word(stem) for stem in originals]):
-        coarser = _with_groups(leaders, list(zip(folders, keys, strict=True)), labels, _LARGEST_STEM)
-        if (coarser != leaders).any() and _pixels_agree(coarser, labels, images):
-            leaders = coarser
-    return _with_groups(leaders, folders, labels, _LARGEST_FOLDER)
+    for stems in (originals, [_less_last_word(stem) for stem in originals]):
+        firsts, sizes = _join(list(zip(folders, stems, strict=True)))
+        patterns = np.array([re.sub(r"\d+", "#", stem) for stem in stems])
+        largest = np.where(np.char.count(patterns, "#"), _LARGEST_NUMBERED, _LARGEST_WORD)
+        claimed = np.where(sizes <= largest * class_sizes, firsts, leaders)
+        believed = _believed_patterns(claimed, leaders, patterns, labels, images)
+        leaders = np.where(np.isin(patterns, believed), claimed, leaders)
+    firsts, sizes = _join(folders)
+    return np.where(sizes <= _LARGEST_FOLDER * class_sizes, firsts, leaders)
 
 
-def _original(stem: str, folder: Hashable, present: Container[object]) -> str:
-    """Return the shortest start of the stem that is a file's whole stem, as `img7` is of `img7_flip`."""
-    starts = (stem[: separator.start()] for separator in _SEPARATOR.finditer(stem))
-    return next((start for start in starts if (folder, start) in present), stem)
+def _originals(stems: list[str], folders: Sequence[Hashable], class_sizes: NDArray[np.intp]) -> list[str]:
+    """Return the shortest start of each stem that is another file's stem, as `img7` is of `img7_flip`."""
+    present = set(zip(folders, stems, strict=True))
+    candidates = []
+    for folder, stem in zip(folders, stems, strict=True):
+        starts = [(folder, stem[: match.start()]) for match in _WORD_BREAK.finditer(stem)]
+        candidates.append([start for start in starts if start in present])
+    copies = Counter(start for starts in candidates for start in starts)
+    return [
+        next((start[1] for start in starts if copies[start] <= _LARGEST_WORD * class_size), stem)
+        for stem, starts, class_size in zip(stems, candidates, class_sizes, strict=True)
+    ]
 
 
 def _less_last_word(stem: str) -> str:
-    separators = list(_SEPARATOR.finditer(stem))
-    return stem[: separators[-1].start()] if separators else stem
+    breaks = list(_WORD_BREAK.finditer(stem))
+    return stem[: breaks[-1].start()] if breaks else stem
 
 
-def _with_groups(
-    leaders: NDArray[np.intp], keys: Sequence[Hashable], labels: NDArray[np.int32], largest_share: float
-) -> NDArray[np.intp]:
-    """Join the images that share a key, unless they are too large a share of their class."""
-    sizes, firsts = Counter(keys), dict[Hashable, int]()
-    joined = [firsts.setdefault(key, index) for index, key in enumerate(keys)]
-    is_small = np.array([sizes[key] for key in keys]) <= largest_share * np.bincount(labels)[labels]
-    return np.where(is_small, joined, leaders)
+def _join(keys: Sequence[Hashable]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return, for each key, the index of its first occurrence and the number of its occurrences."""
+    seen: dict[Hashable, int] = {}
+    firsts = np.array([seen.setdefault(key, index) for index, key in enumerate(keys)])
+    return firsts, np.bincount(firsts)[firsts]
 
 
-def _pixels_agree(leaders: NDArray[np.intp], labels: NDArray[np.int32], images: NDArray[np.uint8]) -> bool:
-    """Test the groups by how often an image's nearest neighbour is in its own.
+class _Evidence:
+    """How often an image's nearest neighbour is in the group that its name claims."""
 
-    Large groups need clear evidence, since `batch1_7.png` may only number a batch. Small ones stand unless
-    the neighbours avoid them, as they do where the stem names an exposure and the number an object.
-    """
-    sizes = np.bincount(leaders)[leaders]
-    asked = hits = 0
-    expected = companions = 0.0
+    def __init__(self) -> None:
+        self.images = self.hits = self.companions = 0
+        self.expected_hits = 0.0  # by chance
+
+    def supports(self, pattern: str) -> bool:
+        """Judge the groups. Large ones need clear evidence, since `batch1_7.png` may only number a batch.
+
+        Small ones stand unless the neighbours avoid them, as they do where the stem names an exposure.
+        """
+        expected = self.expected_hits
+        if 1 + self.companions / self.images <= _SMALL_GROUP or expected / self.images <= _SMALL_SHARE:
+            return self.hits >= expected - 2 * math.sqrt(expected)
+        needed = _FOR_NUMBERED if "#" in pattern else _FOR_WORD
+        return self.hits >= expected + needed * (self.images - expected)
+
+
+def _believed_patterns(
+    claimed: NDArray[np.intp],
+    known: NDArray[np.intp],
+    patterns: NDArray[np.str_],
+    labels: NDArray[np.int32],
+    images: NDArray[np.uint8],
+) -> list[str]:
+    """Return the patterns whose `claimed` groups the pixels support, beyond the finer `known` groups."""
+    known_sizes = np.bincount(known)[known]
+    companions = np.bincount(claimed)[claimed] - known_sizes
+    evidence = defaultdict[str, _Evidence](_Evidence)
     for indices in by_class(labels, np.arange(len(labels))):
-        members = np.flatnonzero(sizes[indices] > 1)
+        members = np.flatnonzero(companions[indices] > 0)
         if not len(members):
             continue
         sample = members[:: math.ceil(len(members) / _SAMPLE)]
         rows = thumbnails(images, indices)
         similarity = rows[sample] @ rows.T
-        similarity[np.arange(len(sample)), sample] = -np.inf
-        asked += len(sample)
-        hits += int((leaders[indices[similarity.argmax(axis=1)]] == leaders[indices[sample]]).sum())
-        others_in_group = int((sizes[indices[sample]] - 1).sum())
-        companions += others_in_group
-        expected += others_in_group / (len(indices) - 1)
-    are_small = 1 + companions / asked <= _SMALL_GROUP or expected / asked <= _SMALL_SHARE
-    if are_small:
-        return hits >= expected - 2 * math.sqrt(expected)
-    return hits >= expected + _CLEAR_EVIDENCE * (asked - expected)
+        similarity[known[indices[sample], None] == known[indices]] = -np.inf
+        for index, nearest in zip(indices[sample], indices[similarity.argmax(axis=1)], strict=True):
+            tally = evidence[patterns[index]]
+            tally.images += 1
+            tally.hits += int(claimed[nearest] == claimed[index])
+            tally.companions += companions[index]
+            tally.expected_hits += companions[index] / (len(indices) - known_sizes[index])
+    doubted = [pattern for pattern, tally in evidence.items() if not tally.supports(pattern)]
+    is_small = companions < _SMALL_GROUP
+    untested = {*patterns[is_small].tolist()} - {*patterns[~is_small].tolist()}  # the sample has missed them
+    return list((evidence.keys() | untested) - {*doubted})

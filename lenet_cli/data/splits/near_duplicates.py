@@ -9,6 +9,7 @@ _NEIGHBOURHOOD = 6400  # images that are all compared with each other
 _RANK = 6  # of the neighbour that shows how near unrelated images get
 _COPY_RESIDUE, _COPY_RATIO = 0.11, 0.45  # the most that a copy differs; and beside that neighbour
 _EDIT_DISTANCE, _EDIT_RATIO = 0.35, 0.33  # the same for an edited one
+_MIRROR_DISTANCE = 0.05  # the most that a plain mirror image differs
 _MANY_EDITS = 0.05  # of a set. Chance gives about a tenth as many.
 
 
@@ -18,9 +19,9 @@ def are_copies(
     originals: NDArray[np.uint8],
     their_labels: NDArray[np.integer],
 ) -> NDArray[np.bool_]:
-    """Tell whether each image is one of the originals of its class, resized or saved again.
+    """Tell whether each image is one of the originals of its class, resized, mirrored or saved again.
 
-    Edited or mirrored ones count only if there are many, since a few unrelated images are as alike as that.
+    Edited ones count only if there are many, since a few unrelated images are as alike as that.
     """
     count = len(images)
     is_copy, is_edited = np.zeros((2, count), bool)
@@ -46,6 +47,7 @@ def are_copies(
             residue = _residue(images, candidates, originals, nearest)
             usual = _residue(images, candidates, originals, further) if len(known) > 1 else 1
             is_copy[candidates] = residue < np.minimum(_COPY_RATIO * usual, _COPY_RESIDUE)
+            is_copy[own[asked]] |= mirror_near < np.minimum(_EDIT_RATIO * mirror_far, _MIRROR_DISTANCE)
     are_many = (is_edited & ~is_copy).sum() > max(2, _MANY_EDITS * count)
     return np.asarray(is_copy | is_edited if are_many else is_copy)
 

@@ -21,6 +21,9 @@ _NOISE = 0.01  # a projection below this is rounding, so that a blank image has 
 # No fixed distance works, since two people's digits may be nearer than a copy is to its original. So a copy
 # may differ in a small share of the bits, and a part of the share in which its seventh neighbour differs.
 _SLACK, _RANK, _PART = 0.015, 7, 0.15
+# A set was resized as a whole if many of its images are much nearer than that neighbour.
+_MANY_COPIES, _FEWEST_COPIES, _MANY_PART = 0.25, 4, 0.4
+_POOR_PART, _FURTHEST = 0.55, 0.2  # the limits for such a set
 _UNRELATED = 0.35  # stands for that neighbour where there is none
 _MIRROR_COST = 0.02  # added to the distance in a mirror, so that an unmirrored original wins
 _MOST_PAIRS = 2 * 10**8  # that are all compared. Beyond that, only those in one neighbourhood are.
@@ -38,20 +41,26 @@ def hashes_of(images: NDArray[np.uint8]) -> Hashes:
 
 
 def find_originals(asked: Hashes, known: Hashes) -> NDArray[np.intp]:
-    """Return, for each asked hash, the index of the known one that it is a near duplicate of, or NO_MATCH."""
-    originals = np.full(len(asked), NO_MATCH)
+    """Return, for each asked hash, the index of the known one that it is a near duplicate of, or NO_MATCH.
+
+    Where a whole set was resized, its poorer copies count too. Among a few, they could be there by chance.
+    """
+    originals, distance, further = np.full(len(asked), NO_MATCH), np.ones(len(asked)), np.ones(len(asked))
     both = np.concatenate([asked, known])
-    indices = np.flatnonzero(both.any(axis=1))
     pairs = len(asked) * len(known)
     if not pairs:
         return originals
     most = int(len(both) * math.sqrt(_MOST_PAIRS / pairs))
-    for block in neighbourhoods(_halves(both)[0], indices, most):
+    for block in neighbourhoods(_halves(both)[0], np.flatnonzero(both.any(axis=1)), most):
         own, theirs = block[block < len(asked)], block[block >= len(asked)] - len(asked)
         if len(own) and len(theirs):
-            matches = _nearest_copies(asked[own], known[theirs], skips_self=False)
-            originals[own] = np.where(matches == NO_MATCH, NO_MATCH, theirs[matches])
-    return originals
+            nearest, distance[own], further[own] = _nearest(asked[own], known[theirs], skips_self=False)
+            originals[own] = theirs[nearest]
+    is_copy = _is_copy(distance, further)
+    is_poor_copy = distance <= np.minimum(_POOR_PART * further, _FURTHEST)
+    if (distance <= _MANY_PART * further).sum() > max(_MANY_COPIES * len(asked), _FEWEST_COPIES):
+        is_copy |= is_poor_copy
+    return np.where(is_copy, originals, NO_MATCH)
 
 
 def find_duplicates(hashes: Hashes) -> NDArray[np.intp]:
@@ -59,15 +68,22 @@ def find_duplicates(hashes: Hashes) -> NDArray[np.intp]:
     duplicates = np.full(len(hashes), NO_MATCH)
     for block in neighbourhoods(_halves(hashes)[0], np.flatnonzero(hashes.any(axis=1)), _NEIGHBOURHOOD):
         if len(block) > 1:
-            matches = _nearest_copies(hashes[block], hashes[block], skips_self=True)
-            duplicates[block] = np.where(matches == NO_MATCH, NO_MATCH, block[matches])
+            nearest, distance, further = _nearest(hashes[block], hashes[block], skips_self=True)
+            duplicates[block] = np.where(_is_copy(distance, further), block[nearest], NO_MATCH)
     return duplicates
 
 
-def _nearest_copies(asked: Hashes, known: Hashes, *, skips_self: bool) -> NDArray[np.intp]:
-    """Compare all pairs, each as it is and in a mirror."""
+def _is_copy(distance: NDArray[np.float64], further: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.asarray(distance <= _SLACK + _PART * further)
+
+
+def _nearest(
+    asked: Hashes, known: Hashes, *, skips_self: bool
+) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.float64]]:
+    """Return the index of each hash's nearest known one, and the distances to that and to the seventh."""
     known_sums, known_differences = (half.astype(np.float32).T for half in _halves(known))
-    matches = np.full(len(asked), NO_MATCH)
+    nearest, distance = np.empty(len(asked), np.intp), np.empty(len(asked))
+    further = np.full(len(asked), _UNRELATED)
     step = max(1, _BLOCK_VALUES // len(known))
     for start in range(0, len(asked), step):
         sums, differences = (half.astype(np.float32) for half in _halves(asked[start : start + step]))
@@ -78,16 +94,12 @@ def _nearest_copies(asked: Hashes, known: Hashes, *, skips_self: bool) -> NDArra
         similarity += sums @ known_sums
         if skips_self:
             similarity[rows, start + rows] = -BITS
-        nearest = similarity.argmax(axis=1)
-        distance = _as_distance(similarity[rows, nearest])
-
-        close = np.flatnonzero(distance <= _SLACK + _PART * 0.5)
-        further = np.full(len(close), _UNRELATED, np.float32)
+        nearest[start + rows] = similarity.argmax(axis=1)
+        distance[start + rows] = _as_distance(similarity[rows, nearest[start + rows]])
         if len(known) > _RANK:
-            further = _as_distance(np.partition(similarity[close], -_RANK, axis=1)[:, -_RANK])
-        copies = close[distance[close] <= _SLACK + _PART * further]
-        matches[start + copies] = nearest[copies]
-    return matches
+            close = rows[distance[start + rows] <= _FURTHEST]
+            further[start + close] = _as_distance(np.partition(similarity[close], -_RANK, axis=1)[:, -_RANK])
+    return nearest, distance, further
 
 
 def _halves(hashes: Hashes) -> tuple[NDArray[np.int8], NDArray[np.int8]]:

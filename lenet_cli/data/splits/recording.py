@@ -32,9 +32,11 @@ def _rows(dataset: Dataset, roles: Roles | Role) -> SplitManifest:
 
 
 def _spoilt(earlier: SplitManifest, own: SplitManifest) -> SplitManifest:
-    """Return the earlier held-out images that have gone, and of which this run trains on a copy."""
+    """Return the earlier held-out images that have gone, each with the role of its copy in this run."""
     was_held_out = (earlier.roles == Role.TEST) | (earlier.roles == Role.VALIDATION)
     gone = earlier.select(was_held_out & ~among(earlier.fingerprints, own.fingerprints))
-    is_newly_trained = (own.roles == Role.TRAIN) & (earlier.roles_of(own.fingerprints) != Role.TRAIN)
-    has_copy = find_originals(gone.hashes, own.hashes[is_newly_trained]) != NO_MATCH
-    return SplitManifest.of(gone.fingerprints[has_copy], Role.TRAIN)
+    # Only a cross-validated image itself has an out-of-fold answer, so its copy counts as a training image.
+    own = own.with_class_layer_kept()
+    copies = find_originals(gone.hashes, own.hashes)
+    has_copy = copies != NO_MATCH
+    return SplitManifest.of(gone.fingerprints[has_copy], own.roles[copies[has_copy]])

@@ -1,0 +1,35 @@
+"""Filling in the perceptual hashes of a manifest that has none, from the network's own data."""
+
+import logging
+from dataclasses import replace
+
+from lenet_cli.data.loading import LoadedData, load_data
+from lenet_cli.data.sources import Needs, Sources
+from lenet_cli.model.manifest import Role, SplitManifest
+from lenet_cli.model.weights import Weights
+from lenet_cli.system.arrays import among
+from lenet_cli.system.errors import LenetError
+
+log = logging.getLogger(__name__)
+
+
+def manifest_with_hashes(network: Weights, loaded: LoadedData) -> SplitManifest:
+    """Return the network's manifest, ready to look for copies among the images that it does not know."""
+    manifest, own = network.manifest, Sources.of(network.metadata.data)
+    if not (len(manifest) and own.paths) or manifest.hashes.any():
+        return manifest
+    searched = [dataset for dataset in loaded.data if dataset and not dataset.is_published]
+    if all(manifest.roles_of(dataset.fingerprints).all() for dataset in searched):
+        return manifest
+    from lenet_cli.data.splits.perceptual_hash import hashes_of
+
+    log.info("Reading the network's own images, to look for copies of them")
+    needs = Needs(training=True, test=False, streams=True)
+    try:
+        training = load_data(own, needs, replace(network, metadata=loaded.metadata)).data.training
+    except LenetError:
+        log.warning("the network's own images have gone, so only exact copies of them can be recognised")
+        return manifest
+    assert training
+    hashed = SplitManifest.of(training.fingerprints, Role.NEW, hashes_of(training.images))
+    return manifest.merged(hashed.select(among(hashed.fingerprints, manifest.fingerprints)))
