@@ -1,4 +1,4 @@
-"""Reading the parts of a layout into memory, each as the record says or as the first of them decides."""
+"""Reading the parts of a layout into memory, each as the metadata says or as the first of them decides."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor

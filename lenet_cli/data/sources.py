@@ -15,7 +15,7 @@ from lenet_cli.system.paths import user_path
 
 _PATHS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
 _READING = "label_pattern", "label_column", "group_by", "exclude", "encoding", "class_names"
-ORIGIN = *_PATHS, "dataset", *_READING  # the flags that a record keeps as they are
+ORIGIN = *_PATHS, "dataset", *_READING  # the flags that a network's metadata keeps as they are
 
 
 @dataclass(frozen=True)

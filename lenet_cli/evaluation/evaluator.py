@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import InferenceContext
@@ -13,7 +14,6 @@ from lenet_cli.evaluation.outliers import WIDEST_FEATURES, narrowed
 from lenet_cli.model.edits import Edit
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import Array
 
 
 class Measurement(NamedTuple):
@@ -22,55 +22,67 @@ class Measurement(NamedTuple):
 
 
 class Evaluator:
+    """Measures changing weights on one set, whose `inputs` are images or the features of frozen layers."""
+
     def __init__(
         self,
         backend: Backend,
         weights: Weights,
-        images: Array,
-        labels: Array,
+        inputs: NDArray[Any],
+        labels: NDArray[np.int32],
         ranks: Ranks,
         views: Sequence[Edit] = (),
     ) -> None:
-        self._backend, self._state = backend, (state := backend.place(weights))
-        share = ranks.share(len(images))
-        self._labels, self._ranks, self._count = labels[share], ranks, len(images)
-        self._context = InferenceContext(backend, state, images[share], views) if len(self._labels) else None
+        self._backend, self._ranks = backend, ranks
+        self._state = backend.place(weights)
+        self._count = len(inputs)
+        share = ranks.share(self._count)
+        self._labels = labels[share]
+        self._context = (
+            InferenceContext(backend, self._state, inputs[share], views) if len(self._labels) else None
+        )
 
     def measure(self, weights: Weights, loss: Loss) -> Measurement:
-        """`weights` are laid out as those that it was made with."""
+        """Return the error and the loss of weights that have the layout of the first ones."""
         self._backend.write(self._state.parameters, weights.parameters)
         self._backend.write(self._state.statistics, weights.statistics)
-        errors, total = 0, 0.0
-        for places, scores in self._context.batches() if self._context else ():
-            errors += (scores.argmax(axis=1) != self._labels[places]).sum()
-            total += loss.measure(np, scores.astype(np.float64), self._labels[places])[0].sum()
-        errors, total = self._ranks.total(errors, total).tolist()
-        return Measurement(errors / self._count, total / self._count)
+        errors, total_loss = 0, 0.0
+        for batch, scores in self._context.batches() if self._context else ():
+            errors += (scores.argmax(axis=1) != self._labels[batch]).sum()
+            total_loss += loss.measure(np, scores.astype(np.float64), self._labels[batch])[0].sum()
+        errors, total_loss = self._ranks.total(errors, total_loss).tolist()
+        return Measurement(errors / self._count, total_loss / self._count)
 
 
 class Outputs(NamedTuple):
-    answers: Array  # of every image
-    scores: Array  # of the kept ones
-    features: Array  # the same, narrowed
+    answers: NDArray[np.int32]  # of every image
+    scores: NDArray[np.float32]  # of the kept ones
+    features: NDArray[np.float32]  # the class layer's inputs for the kept ones, narrowed
 
 
 def outputs_of(
-    backend: Backend, weights: Weights, images: Array, ranks: Ranks, kept: Array, views: Sequence[Edit] = ()
+    backend: Backend,
+    weights: Weights,
+    inputs: NDArray[Any],
+    ranks: Ranks,
+    kept: NDArray[np.intp],
+    views: Sequence[Edit] = (),
 ) -> Outputs:
-    """`kept` are rising places. Every rank gets the whole."""
-    model, share = weights.model, ranks.share(len(images))
-    width = model.classes + min(math.prod(model.nodes[-1].input_shape), WIDEST_FEATURES)
-    answers, rows = np.zeros(len(images), np.int32), np.zeros((len(kept), width), np.float32)
-    if len(mine := images[share]):
-        context = InferenceContext.of(backend, weights, mine, views)
-        for places, batch in context.batches(with_features=len(kept) > 0):
-            answers[share][places] = batch[:, : model.classes].argmax(axis=1)
-            first, stop = np.searchsorted(kept - share.start, [places.start, places.stop])
-            if first < stop:
-                scores, features = np.hsplit(
-                    batch[kept[first:stop] - share.start - places.start], [model.classes]
-                )
-                rows[first:stop] = np.hstack([scores, narrowed(features)])
-    ranks.add_up(answers)
-    ranks.add_up(rows)
-    return Outputs(answers, *np.hsplit(rows, [model.classes]))
+    """Run the network, and keep more than the answer at the sorted indices `kept`. Every rank gets all."""
+    classes, share = weights.model.classes, ranks.share(len(inputs))
+    width = min(math.prod(weights.model.nodes[-1].input_shape), WIDEST_FEATURES)
+    answers = np.zeros(len(inputs), np.int32)
+    scores, features = np.zeros((len(kept), classes), np.float32), np.zeros((len(kept), width), np.float32)
+    if share.stop > share.start:
+        context = InferenceContext.of(backend, weights, inputs[share], views)
+        for batch, rows in context.batches(with_features=len(kept) > 0):
+            start, stop = share.start + batch.start, share.start + batch.stop
+            answers[start : start + len(rows)] = rows[:, :classes].argmax(axis=1)
+            first, last = np.searchsorted(kept, [start, min(stop, share.stop)])
+            if first < last:
+                kept_rows = rows[kept[first:last] - start]
+                scores[first:last] = kept_rows[:, :classes]
+                features[first:last] = narrowed(kept_rows[:, classes:])
+    for values in (answers, scores, features):
+        ranks.add_up(values)
+    return Outputs(answers, scores, features)

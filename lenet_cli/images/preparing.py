@@ -53,7 +53,7 @@ class Surveyed(NamedTuple):
     was_resized: bool
     background: Background | None  # if it has transparency
     is_deep: bool
-    is_beyond: bool  # the record's levels
+    is_beyond: bool  # the network's levels
     extremes: Levels | None  # of its stored values, where they matter
 
 

@@ -11,7 +11,7 @@ from lenet_cli.training.schedule import learning_rates
 
 
 class Chunks:
-    """Rows can be made while a GPU works on the earlier ones. `share` is this rank's part of a batch."""
+    """Makes the steps' data, also while a GPU works. `share` is this rank's part of a batch."""
 
     def __init__(self, plan: Plan, step_config: StepConfig, share: slice) -> None:
         self._plan, self._recipe, self._share, self._sides = (
@@ -27,6 +27,7 @@ class Chunks:
         return learning_rates(self._plan.config, np.arange(start, stop), self._plan.iterations)
 
     def take(self, start: int, stop: int) -> Chunk:
+        """Return these steps, and keep any later ones that are ready."""
         self.prepare(start, stop)
         assert self._ready
         taken = self._ready[: stop - start]
@@ -34,6 +35,7 @@ class Chunks:
         return taken
 
     def prepare(self, start: int, stop: int) -> None:
+        """Make those of these steps that are not ready yet."""
         if start != self._start:
             self._ready, self._start = None, start
         first, stop = start + len(self._ready or ()), min(stop, self._plan.iterations)
@@ -42,6 +44,7 @@ class Chunks:
             self._ready = self._ready + more if self._ready else more
 
     def make(self, start: int, rates: NDArray[np.float64]) -> Chunk:
+        """Make one step for each rate, from step `start` on."""
         config, sampler, edits = self._plan.config, self._plan.sampler, self._recipe.edits
         steps = np.arange(start, start + len(rates))
         keys = image_keys(config.random_seed, steps, np.arange(self._share.start, self._share.stop))

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -217,6 +217,9 @@ COMMANDS = {
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.integers(0, 99), st.lists(st.sampled_from([*EDITS, *COMMANDS, "solve"]), min_size=3, max_size=9))
+@example(0, ["solve", "add", "solve", "steps", "delete", "solve"])
+@example(1, ["solve", "delete", "save_again", "best steps", "evaluate all"])
+@example(2, ["solve", "untested steps", "add", "solve", "retouch", "steps"])
 def test_no_image_is_scored_by_weights_that_it_has_influenced(cli, watched, seed, actions):
     for folder in ("set", "net"):
         shutil.rmtree(folder, ignore_errors=True)
