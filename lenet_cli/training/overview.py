@@ -37,6 +37,6 @@ def _describe_model(plan: Plan) -> str:
 
 def _describe_recipe(plan: Plan) -> str:
     if plan.config.resume:
-        return f"that of {plan.config.resume}. Resuming after step {plan.first_step}"
+        return f"that of the checkpoint. Resuming {plan.config.resume} after step {plan.first_step}"
     flags = " ".join(flag(name, value) for name, value in plan.recipe.flags.items())
     return f"{flags}, since {plan.recipe.reason}" if plan.recipe.reason else flags

@@ -91,8 +91,8 @@ class Job:
         return path.read_text() if path.exists() else ""
 
     def wait_for_steps(self, starts):
-        wait_until(lambda: self.output.count("Training...") == starts)
-        time.sleep(2)
+        wait_until(lambda: self.output.count("Back end: ") == starts)
+        time.sleep(5)
 
 
 def test_the_script_checkpoints_at_its_limit_and_goes_on_until_cancelled():

@@ -43,14 +43,17 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
         validation = DEFAULT_VALIDATION_SHARE
 
     kept = _roles_to_keep(known, data, has_own_test=has_own_test, validates=bool(validation))
-    if holds_out_test or validation or np.isin(kept, (Role.TEST, Role.VALIDATION)).any():
+    holds_out_any = holds_out_test or validation or np.isin(kept, (Role.TEST, Role.VALIDATION)).any()
+    if holds_out_any:
         training = grouped(training)
     may_cross_validate = holds_out_test and config.solves_class_layer and not (validation or named_test)
     if may_cross_validate and (splits := _cross_validated(training, kept, manifest)):
         return splits
     if validation and named_test and named_test.is_published:  # which may repeat training images
         kept[among(training.fingerprints, np.sort(named_test.fingerprints))] = Role.TRAIN
-    roles = _assign(training, kept, manifest, holds_out_test=holds_out_test, validation=validation)
+    roles = np.full(len(training), Role.TRAIN, np.uint8)
+    if holds_out_any:
+        roles = _assign(training, kept, manifest, holds_out_test=holds_out_test, validation=validation)
 
     splits = _as_splits(data._replace(training=training), roles, manifest)
     splits = replace(splits, validation_picks_weights=config.picks_best_weights)
@@ -128,8 +131,6 @@ def _assign(
     training: Dataset, kept: Roles, manifest: SplitManifest, *, holds_out_test: bool, validation: float
 ) -> Roles:
     """Return the role of every training image, or refuse if a set that is needed would be empty."""
-    if training.groups is None:
-        return np.full(len(training), Role.TRAIN, np.uint8)
     roles = assign_roles(
         training.labels,
         training.groups,
