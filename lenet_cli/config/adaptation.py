@@ -9,7 +9,7 @@ import numpy as np
 
 from lenet_cli.config.flags import Settings, asks_to_train
 from lenet_cli.config.model_fitting import fitted_model
-from lenet_cli.config.presets import PRESETS
+from lenet_cli.config.presets import preset_of
 from lenet_cli.data.classes import shares_classes
 from lenet_cli.data.dataset import Dataset, describe
 from lenet_cli.data.loading import LoadedData
@@ -58,7 +58,7 @@ def _for_the_image_size(settings: Settings, start: StartingPoint, loaded: Loaded
         if fitted != layer_list:
             yield _Change("model", fitted, f"For images of {describe(shape)}, the model becomes {fitted}")
     side = min(shape[1:])
-    preset_side = int(PRESETS.get(settings["preset"], {}).get("image_size", 0))
+    preset_side = int(preset_of(settings).get("image_size", 0))
     for name in ("shift", "cutout"):
         if settings[name] and side < preset_side:
             yield _Change(name, math.ceil(settings[name] * side / preset_side))

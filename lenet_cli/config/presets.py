@@ -3,6 +3,7 @@
 A preset that has both `iterations` and `epochs` runs for whichever is longer.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 _FAST = {
@@ -177,3 +178,8 @@ OPTIMIZER_SETTINGS: dict[str, dict[str, float]] = {
     "adam": {"learning_rate": 0.003, "momentum": 0.0, "weight_decay": 0.0},
     "adamw": {"learning_rate": 0.003, "momentum": 0.0, "weight_decay": 0.05},
 }
+
+
+def preset_of(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of the preset that these flags name. They are empty if the flags name none."""
+    return PRESETS.get(flags.get("preset", ""), {})

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from lenet_cli.config.flags import SIZING, Settings, asks_to_train
 from lenet_cli.config.original import ORIGINAL
-from lenet_cli.config.presets import PRESETS
+from lenet_cli.config.presets import PRESETS, preset_of
 from lenet_cli.config.validation import MAX_IMAGE_SIDE
 from lenet_cli.data.dataset import Dataset, describe
 from lenet_cli.data.files import File
@@ -27,11 +27,11 @@ class Recipe(NamedTuple):
     @property
     def pretrained(self) -> str | None:
         """Return the name of the pretrained network that it starts from, if any."""
-        return self.flags.get("init_from") or PRESETS.get(self.flags.get("preset", ""), {}).get("init_from")
+        return self.flags.get("init_from") or preset_of(self.flags).get("init_from")
 
     def settings(self, start: StartingPoint) -> dict[str, Any]:
         """Return the preset's settings, less those that only the starting network may decide."""
-        settings = {**PRESETS.get(self.flags.get("preset", ""), {}), **self.flags}
+        settings = {**preset_of(self.flags), **self.flags}
         own = ("init_from", "model", *SIZING) if start.weights or start.adapts else ("init_from",)
         return {name: value for name, value in settings.items() if name not in own}
 

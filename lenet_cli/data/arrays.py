@@ -89,7 +89,8 @@ def with_levels(
     )
     black = float(lows.min()) if black - float(lows.min()) <= white - black else black
     white = float(highs.max()) if float(highs.max()) - white <= white - black else white
-    if (stated := metadata.pixel_max) and white > LEEWAY * stated:
+    stated = metadata.pixel_max
+    if stated and white > LEEWAY * stated:
         raise LenetError(
             f"{source}: the pixels reach {white:g}, far past the {stated} that {flag('pixel_max')} has made "
             f"white; give {flag('pixel_max', max(255, math.ceil(white)))}"

@@ -55,7 +55,10 @@ def check_test_sets(data: Data, weights: Weights, trained: Fingerprints) -> None
                 f"the {name} set has classes never seen in training ({listed(unseen, 10)}), "
                 "so their images will count as errors"
             )
-        if dataset.is_published and (leaked := int(among(dataset.fingerprints, trained).sum())):
+        if not dataset.is_published:
+            continue
+        leaked = int(among(dataset.fingerprints, trained).sum())
+        if leaked:
             log.warning(
                 f"{leaked:,} of the {len(dataset):,} {name} images are also training images, "
                 f"so the {name} error will look better than it is"

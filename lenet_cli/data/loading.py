@@ -115,8 +115,8 @@ def own_sources(
 def _has_trained_on(sources: Sources, network: Weights) -> bool:
     """Tell whether most of the network's training images are in this data."""
     with suppress(LenetError):
-        if training := load_data(
-            sources, Needs(training=True, test=False, streams=True), network
-        ).data.training:
+        needs = Needs(training=True, test=False, streams=True)
+        training = load_data(sources, needs, network).data.training
+        if training:
             return bool(among(network.manifest.trained, np.sort(training.fingerprints)).mean() > 0.5)
     return False

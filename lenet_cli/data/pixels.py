@@ -60,7 +60,8 @@ def array_inputs(images: Images, source: object, metadata: ModelMetadata) -> tup
 
 
 def resized(images: Images, source: object, metadata: ModelMetadata, streams: bool = False) -> Images:
-    if (shape := images.shape[1:]) == metadata.shape:
+    shape = images.shape[1:]
+    if shape == metadata.shape:
         return images
     if shape[0] != metadata.shape[0] and {shape[0], metadata.shape[0]} != {1, 3}:
         raise LenetError(

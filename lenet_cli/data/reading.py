@@ -209,7 +209,8 @@ def _group(sample: Sample, sources: Sources) -> str:
 
 
 def _read_file(part: Part, place: int, role: Split, sources: Sources, metadata: ModelMetadata) -> Stored:
-    stored = read_images(file := part.samples[place].file, part.inner, role, sources, metadata)
+    file = part.samples[place].file
+    stored = read_images(file, part.inner, role, sources, metadata)
     if part.labels:
         if stored.labels is not None:
             raise LenetError(f"{file} has its own labels; leave {part.labels[place]} out")

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from lenet_cli.data.checks import announce, check_images, check_test_sets
 from lenet_cli.data.dataset import Data, Dataset
-from lenet_cli.data.discovery.finding import find_layout
 from lenet_cli.data.fitting import fit_data, with_classes
-from lenet_cli.data.loading import LoadedData, own_sources, read_layout, with_prepared_tests
+from lenet_cli.data.loading import LoadedData, load_data, own_sources, read_layout, with_prepared_tests
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, origin_of
 from lenet_cli.data.splits.for_testing import choose_test_set
@@ -39,12 +38,11 @@ def set_up_evaluation(
 ) -> Evaluation:
     """Load a network's test set. If it is `for_a_sample`, no error is reported, so any image will do."""
     sources = own_sources(sources, start.weights, _ONLY_TEST)
-    layout = find_layout(sources, _ONLY_TEST, start.metadata)
-    loaded = read_layout(layout, sources, _ONLY_TEST, start.weights)
+    loaded = load_data(sources, _ONLY_TEST, start.weights)
     test = choose_test_set(loaded.data, SplitManifest()) if for_a_sample else saved_test_set(start, loaded)
     metadata = replace(loaded.metadata, preparation="resize") if raw else loaded.metadata
     data = with_prepared_tests(Data(test=test), metadata)
-    announce(layout, data)
+    announce(loaded.layout, data)
     check_images(data)
 
     network = start.network(data.shape)
@@ -54,7 +52,7 @@ def set_up_evaluation(
     if not for_a_sample:
         check_test_sets(data, weights, start.manifest.trained)
     assert data.test
-    return Evaluation(weights, data.test, layout)
+    return Evaluation(weights, data.test, loaded.layout)
 
 
 def saved_test_set(start: StartingPoint, loaded: LoadedData) -> Dataset:

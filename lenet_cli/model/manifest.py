@@ -30,6 +30,11 @@ class Role(IntEnum):
     TRAIN = 4
 
 
+def is_held_out(roles: Roles) -> NDArray[np.bool_]:
+    """Tell which of these roles are those of test or validation images."""
+    return np.isin(roles, (Role.TEST, Role.VALIDATION))
+
+
 class OutOfFoldPredictions(NamedTuple):
     """The answer that each cross-validated image got from a class layer that had not met it."""
 
@@ -90,6 +95,11 @@ class SplitManifest:
             np.concatenate([part.groups for part in parts]),
         )
         return replace(merged, is_complete=self.is_complete)
+
+    def with_hashes_from(self, fingerprints: Fingerprints, hashes: Hashes) -> Self:
+        """Return this manifest with the hashes of those of these images that it lists."""
+        is_listed = among(fingerprints, self.fingerprints)
+        return self.merged(self.of(fingerprints[is_listed], Role.NEW, hashes[is_listed]))
 
     def select(self, chosen: NDArray[np.bool_]) -> Self:
         return replace(

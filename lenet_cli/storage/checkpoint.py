@@ -95,7 +95,8 @@ class CheckpointFile(Output):
 def load_checkpoint(path: Path) -> Checkpoint:
     with opened(path) as file:
         header = file.metadata() or {}
-        require_format(run := parse_json(header.get("run", "null")), FORMAT, VERSION)
+        run = parse_json(header.get("run", "null"))
+        require_format(run, FORMAT, VERSION)
         tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
         if not has_right_checksum(run["version"], header, tensors):
             raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")

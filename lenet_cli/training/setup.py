@@ -13,7 +13,7 @@ import numpy as np
 from lenet_cli.config.flags import SIZING, Config, Settings, asks_to_train, check_flags
 from lenet_cli.config.implied import idle_flags
 from lenet_cli.config.original import ORIGINAL
-from lenet_cli.config.presets import PRESETS
+from lenet_cli.config.presets import preset_of
 from lenet_cli.config.recipes import recipe_for_images, recipe_without_pixels
 from lenet_cli.config.resolve import resolve_config
 from lenet_cli.config.resuming import stored_settings
@@ -120,7 +120,7 @@ def _stated(flags: Settings, start: StartingPoint) -> Settings:
         return stored_settings(start.checkpoint, flags) | dict(flags)
     if start.weights or start.adapts:  # which keep their size, whatever the preset's
         return flags
-    preset = PRESETS.get(flags.get("preset", ""), {})
+    preset = preset_of(flags)
     return {name: preset[name] for name in SIZING if name in preset} | dict(flags)
 
 

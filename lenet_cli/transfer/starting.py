@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lenet_cli.config.flags import Settings
-from lenet_cli.config.presets import PRESETS
+from lenet_cli.config.presets import preset_of
 from lenet_cli.data.sources import Sources, requested_metadata
 from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
 from lenet_cli.model.weights import Weights
@@ -23,7 +23,7 @@ def find_starting_point(flags: Settings, network: Weights | None, *, downloads: 
     Unless it `downloads`, a pretrained network has the right layers and no weights.
     """
     parse_layers(flags.get("model", DEFAULT_MODEL))  # a typing error need not wait for the data
-    preset = PRESETS.get(flags.get("preset", ""), {})
+    preset = preset_of(flags)
     if network:
         if rivals := [name for name in ("resume", "pretrained", "init_from") if flags.get(name)]:
             raise LenetError(f"network and {rivals[0]} both give the weights to start from; leave one out")

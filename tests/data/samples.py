@@ -131,3 +131,10 @@ def write_cifar(folder):
         write(f"{folder}/cifar-10-batches-bin/{name}.bin", part.tobytes())
     write(f"{folder}/cifar-10-batches-bin/batches.meta.txt", "airplane\nautomobile\nbird\n\n")
     write(f"{folder}/cifar-10-batches-bin/readme.html", "<meta>")
+
+
+def saved_again(image, scale):
+    """A square image after it was scaled, saved as a JPEG and brought back to its size."""
+    file, picture = io.BytesIO(), Image.fromarray(image)
+    picture.resize((round(picture.width * scale),) * 2).save(file, "JPEG", quality=80)
+    return np.asarray(Image.open(file).resize(picture.size, Image.Resampling.BILINEAR))

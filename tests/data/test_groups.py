@@ -1,6 +1,5 @@
 """Look-alikes and named groups stay on one side, and copies are left out of a score."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from tests.data.samples import (
     assert_refused,
     csv_text,
     load,
+    saved_again,
     table,
     write,
     write_folders,
@@ -27,12 +27,6 @@ from tests.support.commands import tiny, write_idx
 QUICK = "--model=dense4", "--iterations=2", "--backend=reference", "--json"
 PATIENTS = np.arange(120) // 6  # whose images are not alike at all
 KINDS = PATIENTS % 2
-
-
-def saved_again(image, scale=1.0):
-    file, picture = io.BytesIO(), Image.fromarray(image)
-    picture.resize((round(28 * scale),) * 2).save(file, "JPEG", quality=80)
-    return np.asarray(Image.open(file).resize((28, 28), Image.Resampling.BILINEAR))
 
 
 def exposures(count, each, seed=0):

@@ -1,7 +1,6 @@
 """Names and mirror images as evidence for groups, and the perceptual hash."""
 
 import hashlib
-import io
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from PIL import Image
 from lenet_cli.data.splits.groups import grouped
 from lenet_cli.data.splits.name_groups import related_by_name
 from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_originals, hashes_of
-from tests.data.samples import ANSWERS, DIGITS, encoded, load, write
+from tests.data.samples import ANSWERS, DIGITS, encoded, load, saved_again, write
 
 
 def scene(seed, side=64):
@@ -136,12 +135,6 @@ def test_a_class_of_nearly_equal_images_still_has_a_part_to_hold_out():
     np.savez("set.npz", x=[scene(n % 2) // 2 + noise[n] for n in range(60)], y=np.arange(60) % 2)
     training, test = load(data_dir="set.npz")
     assert {*training.labels} == {*test.labels} == {0, 1}
-
-
-def saved_again(image, scale):
-    file, picture = io.BytesIO(), Image.fromarray(image)
-    picture.resize((round(picture.width * scale),) * 2).save(file, "JPEG", quality=80)
-    return np.asarray(Image.open(file).resize(picture.size, Image.Resampling.BILINEAR))
 
 
 @pytest.mark.parametrize(

@@ -75,9 +75,8 @@ def read_pictures(
     if measures and extremes:
         lows, highs, are_deep = np.array(extremes).T
         chosen = are_deep == are_deep.max()
-        if (
-            levelled := with_levels(metadata, lows[chosen], highs[chosen], are_deep.any(), source)
-        ) != metadata:
+        levelled = with_levels(metadata, lows[chosen], highs[chosen], are_deep.any(), source)
+        if levelled != metadata:
             del images
             return read_pictures(files, labels, names, source, levelled, measures, streams)
     kept = np.delete(np.arange(len(files)), [*damaged])

@@ -13,8 +13,7 @@ from lenet_cli.data.files import File
 from lenet_cli.data.formats.idx import read_idx_images
 from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.data.splits.perceptual_hash import hashes_of
-from lenet_cli.model.manifest import Hashes, Role, SplitManifest
-from lenet_cli.system.arrays import among
+from lenet_cli.model.manifest import Fingerprints, Hashes, SplitManifest
 
 _FEWEST_IMAGES = 10_000  # that a manifest with either of MNIST's sets has
 
@@ -29,12 +28,12 @@ def all_hashes(manifest: SplitManifest) -> Hashes:
     """Return the manifest's hashes, with those of any images of the bundled MNIST filled in."""
     if np.count_nonzero(~manifest.hashes.any(axis=1)) < _FEWEST_IMAGES:
         return manifest.hashes
-    mnist = _hashed_mnist()
-    return manifest.merged(mnist.select(among(mnist.fingerprints, manifest.fingerprints))).hashes
+    fingerprints, hashes = _hashed_mnist()
+    return manifest.with_hashes_from(fingerprints, hashes).hashes
 
 
 @cache
-def _hashed_mnist() -> SplitManifest:
+def _hashed_mnist() -> tuple[Fingerprints, Hashes]:
     files = [File(BUNDLED_MNIST / name) for name in FILES if "images" in name]
     images = np.concatenate([read_idx_images(file) for file in files])[:, None]
-    return SplitManifest.of(fingerprints_of(images), Role.NEW, hashes_of(images))
+    return fingerprints_of(images), hashes_of(images)

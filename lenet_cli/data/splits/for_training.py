@@ -12,7 +12,7 @@ from lenet_cli.data.splits.groups import copies_in, grouped, log_groups
 from lenet_cli.data.splits.holdout import NO_FOLD, assign_roles, make_folds, validation_count
 from lenet_cli.data.splits.known_roles import drop_training_duplicates, known_roles, without_copies
 from lenet_cli.data.splits.splits import Splits
-from lenet_cli.model.manifest import Role, Roles, SplitManifest
+from lenet_cli.model.manifest import Role, Roles, SplitManifest, is_held_out
 from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
@@ -43,12 +43,14 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
         validation = DEFAULT_VALIDATION_SHARE
 
     kept = _roles_to_keep(known, data, has_own_test=has_own_test, validates=bool(validation))
-    holds_out_any = holds_out_test or validation or np.isin(kept, (Role.TEST, Role.VALIDATION)).any()
+    holds_out_any = holds_out_test or validation or is_held_out(kept).any()
     if holds_out_any:
         training = grouped(training)
     may_cross_validate = holds_out_test and config.solves_class_layer and not (validation or named_test)
-    if may_cross_validate and (splits := _cross_validated(training, kept, manifest)):
-        return splits
+    if may_cross_validate:
+        folded = _cross_validated(training, kept, manifest)
+        if folded:
+            return folded
     if validation and named_test and named_test.is_published:  # which may repeat training images
         kept[among(training.fingerprints, np.sort(named_test.fingerprints))] = Role.TRAIN
     roles = np.full(len(training), Role.TRAIN, np.uint8)
@@ -106,7 +108,7 @@ def _roles_to_keep(known: Roles, data: Data, *, has_own_test: bool, validates: b
         is_free |= known == Role.TEST
     if not validates and (data.validation or data.training.is_published):
         is_free |= known == Role.VALIDATION
-    if np.isin(known, (Role.TEST, Role.VALIDATION)).all():  # or there would be nothing to train on
+    if is_held_out(known).all():  # or there would be nothing to train on
         log.info("The network was only ever tested or validated on these images, so they are split anew")
         is_free |= known == Role.TEST
         return np.where(is_free, Role.NEW, Role.TRAIN).astype(np.uint8)
@@ -115,7 +117,7 @@ def _roles_to_keep(known: Roles, data: Data, *, has_own_test: bool, validates: b
 
 def _cross_validated(training: Dataset, kept: Roles, manifest: SplitManifest) -> Splits | None:
     """Fold the images that the frozen layers have never trained on, unless some have a role to keep."""
-    if not manifest.is_complete or np.isin(kept, (Role.TEST, Role.VALIDATION)).any():
+    if not manifest.is_complete or is_held_out(kept).any():
         return None
     folds = make_folds(training.labels, training.groups, kept)
     if folds.max() < 1:

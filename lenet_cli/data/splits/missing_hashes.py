@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from lenet_cli.data.loading import LoadedData, load_data
 from lenet_cli.data.sources import Needs, Sources
-from lenet_cli.model.manifest import Role, SplitManifest
+from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import LenetError
 
 log = logging.getLogger(__name__)
@@ -31,5 +30,4 @@ def manifest_with_hashes(network: Weights, loaded: LoadedData) -> SplitManifest:
         log.warning("the network's own images have gone, so only exact copies of them can be recognised")
         return manifest
     assert training
-    hashed = SplitManifest.of(training.fingerprints, Role.NEW, hashes_of(training.images))
-    return manifest.merged(hashed.select(among(hashed.fingerprints, manifest.fingerprints)))
+    return manifest.with_hashes_from(training.fingerprints, hashes_of(training.images))

@@ -4,7 +4,7 @@ from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.splits.bundled_hashes import is_bundled
 from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_originals, hashes_of
 from lenet_cli.data.splits.splits import Splits
-from lenet_cli.model.manifest import Role, Roles, SplitManifest
+from lenet_cli.model.manifest import Role, Roles, SplitManifest, is_held_out
 from lenet_cli.system.arrays import among
 
 
@@ -33,8 +33,7 @@ def _rows(dataset: Dataset, roles: Roles | Role) -> SplitManifest:
 
 def _spoilt(earlier: SplitManifest, own: SplitManifest) -> SplitManifest:
     """Return the earlier held-out images that have gone, each with the role of its copy in this run."""
-    was_held_out = (earlier.roles == Role.TEST) | (earlier.roles == Role.VALIDATION)
-    gone = earlier.select(was_held_out & ~among(earlier.fingerprints, own.fingerprints))
+    gone = earlier.select(is_held_out(earlier.roles) & ~among(earlier.fingerprints, own.fingerprints))
     # Only a cross-validated image itself has an out-of-fold answer, so its copy counts as a training image.
     own = own.with_class_layer_kept()
     copies = find_originals(gone.hashes, own.hashes)

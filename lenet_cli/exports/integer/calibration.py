@@ -34,7 +34,8 @@ def training_set(start: StartingPoint, sources: Sources) -> tuple[Dataset, Loade
 def calibration_images(weights: Weights, training: Dataset, test: Dataset) -> Array:
     """Choose among the images that the network has trained on, if it knows them, and that are not tested."""
     is_fit = np.ones(len(training), bool)
-    if len(trained := weights.manifest.trained):
+    trained = weights.manifest.trained
+    if len(trained):
         is_fit &= among(training.fingerprints, trained)
     if not weights.out_of_fold:  # a cross-validated network is tested on all its images
         is_fit &= ~among(training.fingerprints, np.sort(test.fingerprints))
