@@ -12,7 +12,7 @@ import click
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
 from lenet_cli.cli.sheets import as_csv
 from lenet_cli.cli.stored import data_flags, stored_options, stored_start
-from lenet_cli.cli.terminal import interval_line, result_line, table
+from lenet_cli.cli.terminal import interval_line, recalls_line, result_line, table
 from lenet_cli.config.flags import DATA, DATA_FLAGS, HARDWARE, check_flags
 
 if TYPE_CHECKING:
@@ -108,6 +108,7 @@ def _as_text(confusion: "Confusion") -> str:
     if summary["test_images"]:
         result = result_line(summary["test_errors"], summary["test_images"])
         result += "\n" + interval_line(summary["test_interval"])
+        result += "\n" + recalls_line(summary)
     parts = [result, table(classes)]
     if 3 * len(names) <= WIDEST_MATRIX:  # a column takes at least three
         rows = [[name, *map(str, counts)] for name, counts in zip(names, confusion.rows(), strict=True)]

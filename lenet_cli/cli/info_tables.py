@@ -7,6 +7,7 @@ from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.cli.terminal import printable, table
 from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.names import listed
 from lenet_cli.exports.integer import plan as integer
 from lenet_cli.exports.integer.sizes import Sizes
 from lenet_cli.model.metadata import Precision
@@ -15,6 +16,7 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.training.plan import Plan
 
 _MEASURES = "min", "max", "mean", "std"
+_MOST_UNUSED = 20  # files and folders that the text names; the JSON has all
 
 
 def about_model(weights: Weights, precision: Precision, *, has_values: bool) -> dict[str, Any]:
@@ -97,15 +99,14 @@ def _about_tensors(weights: Weights) -> list[dict[str, Any]]:
 
 
 def _data_as_text(data: dict[str, Any]) -> list[str]:
+    """Return the classes with their counts, then what was left unused, and then where each split is."""
     splits = {name: data[name] for name in ("training", "validation", "test") if data[name]}
-    lines = [
-        f"{name.title()} data: {split['images']:,} images from {split['source']}"
-        for name, split in splits.items()
-    ]
-    lines += [f"Unused: {name}" for name in data["unused"]]
     names = dict.fromkeys(name for split in splits.values() for name in split["classes"])
     rows = [[name, *(f"{split['classes'].get(name, 0):,}" for split in splits.values())] for name in names]
-    return ["\n".join(map(printable, lines)), table([["class", *splits], *rows])]
+    lines = [f"Unused: {listed(data['unused'], _MOST_UNUSED)}"] if data["unused"] else []
+    for name, split in splits.items():
+        lines.append(f"{name.title()} data: {split['images']:,} images from {split['source']}")
+    return [table([["class", *splits], *rows]), "\n".join(map(printable, lines))]
 
 
 def _model_as_text(model: dict[str, Any]) -> list[str]:

@@ -153,7 +153,7 @@ def _to_sort(
     found: list["File | LenetError"], home: Path, classes: tuple[str, ...]
 ) -> list["File | LenetError"]:
     """Without what an earlier run has sorted."""
-    from lenet_cli.data.formats.detection import is_picture
+    from lenet_cli.data.formats.registry import is_picture
     from lenet_cli.storage.sorting import class_folders
     from lenet_cli.system.atomic import require_writable
 

@@ -3,8 +3,11 @@
 import logging
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from typing import Any
+
+ESSENTIAL = logging.WARNING + 1  # the level of a line that --quiet keeps, and that is no warning
 
 _logger = logging.getLogger("lenet_cli")
 _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
@@ -50,6 +53,13 @@ def result_line(errors: int, images: int, title: str = "Classification result") 
 
 def interval_line(interval: Any) -> str:
     return "95% interval: {:.2%} to {:.2%}".format(*interval)
+
+
+def recalls_line(results: Mapping[str, Any]) -> str:
+    return (
+        f"Balanced accuracy: {results['balanced_accuracy']:.2%}. "
+        f"The worst class is {printable(results['worst_class'])}, with {results['worst_recall']:.2%} recall"
+    )
 
 
 def table(rows: list[list[str]], left: int = 1) -> str:

@@ -20,10 +20,10 @@ def suits_original_init(settings: Settings) -> bool:
     return parse_layers(settings.get("model") or DEFAULT_MODEL) == parse_layers(DEFAULT_MODEL)
 
 
-def is_original_job(config: Config) -> bool:
-    """Tell whether lenet.cu could do this run, which must then print the same lines."""
-    if config.preset != ORIGINAL or not suits_original_init(config.values()):
+def is_original_job(settings: Settings) -> bool:
+    """Tell whether lenet.cu could do a run, which must then print the same lines. Absent settings are its."""
+    if settings.get("preset") != ORIGINAL or settings.get("resume") or not suits_original_init(settings):
         return False
-    usual = Config(preset=ORIGINAL, init=ORIGINAL, model=config.model)
-    other_flags = (name for name in TRAINING_FLAGS if name not in _FLAGS_OF_LENET_CU)
-    return not config.resume and all(getattr(config, name) == getattr(usual, name) for name in other_flags)
+    usual = Config(preset=ORIGINAL, init=ORIGINAL).values()
+    other_flags = {*TRAINING_FLAGS} - {*_FLAGS_OF_LENET_CU, "model"}
+    return all(settings[name] == usual[name] for name in other_flags if name in settings)

@@ -8,7 +8,6 @@ from lenet_cli.config.presets import PRESETS, preset_of
 from lenet_cli.config.validation import MAX_IMAGE_SIDE
 from lenet_cli.data.dataset import Dataset, describe
 from lenet_cli.data.files import File
-from lenet_cli.data.formats.detection import format_of
 from lenet_cli.data.loading import LoadedData
 from lenet_cli.data.samples import Part
 from lenet_cli.data.sources import parse_size
@@ -42,7 +41,7 @@ def recipe_without_pixels(flags: Settings, start: StartingPoint, part: Part | No
         return Recipe({})
     if "preset" in flags:
         return Recipe({"preset": flags["preset"]})
-    if part and _is_idx(part) and not start.adapts:
+    if part and part.format == "idx" and not start.adapts:
         return Recipe({"preset": ORIGINAL}, "IDX files keep the settings of lenet.cu")
     if start.has_trained or start.is_pretrained:
         return _for_trained_network(flags, start)
@@ -91,11 +90,6 @@ def _may_use_pretrained(flags: Settings, start: StartingPoint) -> bool:
         return False
     size = parse_size(flags.get("image_size"))
     return size is None or size[0] * size[1] >= _PHOTO_PIXELS
-
-
-def _is_idx(part: Part) -> bool:
-    first = part.samples[0]
-    return not first.label and format_of(first.file) == "idx"
 
 
 def _are_photos(files: list[File]) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lenet_cli.data.names import class_key, natural
-from lenet_cli.images.levels import BYTES, LEEWAY, are_beyond, beyond, to_bytes
+from lenet_cli.images.levels import BYTES, LEEWAY, NEARLY_BLACK, are_beyond, beyond, to_bytes
 from lenet_cli.model.metadata import MAX_CLASSES, MAX_LEVEL, Levels, ModelMetadata
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -54,13 +54,12 @@ def as_bytes(images: Array, source: str, metadata: ModelMetadata) -> NDArray[np.
         if are_beyond(images, metadata.levels):
             raise LenetError(f"{source}: {beyond(metadata.levels)}")
         return to_bytes(images, metadata.levels)
-    if not (levels := _usual_levels(images, low, high)):
-        raise LenetError(
-            f"{source}: the pixels run from {low:g} to {high:g}; "
-            "save them without normalising, as 0..255 or as floats in 0..1"
-            + f", or give the value of white with {flag('pixel_max')}"
-            * (low >= 0)
-        )
+    levels = _usual_levels(images, low, high)
+    if not levels:
+        cure = "save them without normalising, as 0..255 or as floats in 0..1"
+        if low >= 0:
+            cure += f", or give the value of white with {flag('pixel_max')}"
+        raise LenetError(f"{source}: the pixels run from {low:g} to {high:g}; {cure}")
     if levels != BYTES or images.dtype.kind == "f":
         log.info("%s: the pixels lie in %d..%d, and were rounded to bytes", source, *levels)
     return to_bytes(images, levels, metadata.pixel_max)
@@ -104,6 +103,16 @@ def with_levels(
     levels = (0, stated) if stated else (black, white if white > black else black + 1)
     log.info("%s: scaling the values so that %g is black and %g white", source, *levels)
     return replace(metadata, levels=levels)
+
+
+def with_white_of(metadata: ModelMetadata, peaks: Array, source: object) -> ModelMetadata:
+    """Take the white of nearly black images from the brightest pixel of each. A white that is set stays."""
+    dark = peaks[peaks <= NEARLY_BLACK]
+    are_dark = len(peaks) - len(dark) <= len(peaks) // 100 and dark.any()
+    if metadata.pixel_max or metadata.levels or not are_dark:
+        return metadata
+    log.info("%s: the images are nearly black, so they are scaled to make %d white", source, dark.max())
+    return replace(metadata, pixel_max=int(dark.max()))
 
 
 def is_square(count: int) -> bool:

@@ -11,6 +11,7 @@ from lenet_cli.data.names import folded, is_number, listed
 from lenet_cli.model.metadata import MAX_CLASSES, class_name
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +25,10 @@ def match_classes(dataset: Dataset, names: tuple[str, ...] | None, classes: int)
         if dataset.numbered:
             return dataset
         if 2 * sum(count for label, count in counts.items() if is_number(own[label])) <= len(dataset):
-            log.warning(
-                "%s: the network's classes have no names, so these are numbered in order", dataset.source
+            raise LenetError(
+                f"{dataset.source} has the classes {listed([*own.values()], 3)}, and the network's have only "
+                f"the numbers 0 to {classes - 1}; give their names in that order with {flag('class_names')}"
             )
-            return dataset
     elif all(map(is_number, own.values())):
         # The numbers are names, or else places in the network's list: whichever accounts for more images.
         places = {label: int(name) for label, name in own.items() if int(name) < classes}
@@ -98,10 +99,13 @@ def names_after_training(
 
 
 def adopted_names(dataset: Dataset, classes: int) -> tuple[str, ...] | None:
-    """Those that a set gives to its numbers, for a network of `classes` outputs."""
-    if not (dataset.numbered and (names := dataset.class_names)):
-        return None
-    return (*names[:classes], *("" for _ in range(len(names), classes)))
+    """Return the names that a set gives to its numbers, for a network of `classes` outputs."""
+    return padded_names(dataset.class_names, classes) if dataset.numbered and dataset.class_names else None
+
+
+def padded_names(names: tuple[str, ...], classes: int) -> tuple[str, ...]:
+    """Return a name for each of a network's outputs, which is empty for those past the last name."""
+    return (*names[:classes], *[""] * (classes - len(names)))
 
 
 def renames(dataset: Dataset, names: tuple[str, ...]) -> bool:

@@ -30,7 +30,8 @@ class Dataset:
     origins: Array = None  # for each image of a bundle, its file's place and its number there
     places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # among all of those
     originals: list[File] | NDArray[np.uint8] | None = None  # by those places, if the images were resized
-    is_published: bool = False  # whether it is scored as it stands, with no clean-up, as lenet.cu scores it
+    is_verbatim: bool = False  # whether its images are used as they are stored, as lenet.cu uses them
+    is_published: bool = False  # whether it is taken for a published set, which is not searched for copies
     groups: Array = None  # a 64-bit key for each image, once they are known
     has_named_groups: bool = False  # whether --group_by gave them, so that they mean the same in every set
     copies: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))  # left out of a test set

@@ -1,18 +1,20 @@
 """Decoding many picture files on all cores. One thread reads them, in the order in which they are stored."""
 
-import signal
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 from lenet_cli.data.files import File, open_data
+from lenet_cli.data.formats.foreign import foreign_format
 from lenet_cli.data.limits import MAX_PICTURE_BYTES
-from lenet_cli.images.decoding import Batch, Picture, decode_batch
+from lenet_cli.images.decoding import Batch, Picture, UnknownPicture, decode_batch
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.progress import progress
+from lenet_cli.system.workers import worker_processes
 
 T = TypeVar("T")
 
@@ -23,35 +25,43 @@ PICTURES_FOR_A_PROCESS = 1500  # that pay for starting one
 def each_picture(
     files: Sequence[File], source: object, work: Callable[[Picture], T]
 ) -> Generator[tuple[int, T | LenetError], None, None]:
-    """Each file's place, with `work` of its picture or why it has none, in no fixed order."""
+    """Give each file's index, with `work` of its picture or why it has none, in no fixed order."""
+    with closing(_decoded_batches(files, source, work)) as batches:
+        for batch in batches:
+            for index, result in batch.items():
+                yield (
+                    index,
+                    _why_unknown(files[index], result) if isinstance(result, UnknownPicture) else result,
+                )
+
+
+def _decoded_batches(
+    files: Sequence[File], source: object, work: Callable[[Picture], T]
+) -> Generator[dict[int, T | LenetError], None, None]:
     cores, bar = usable_cores(), progress(f"Reading {source}", "pictures", len(files))
     # Decoding a small picture is mostly Python's own work, at which threads take turns.
-    processes = _processes(min(cores, len(files) // PICTURES_FOR_A_PROCESS))
+    processes = worker_processes(min(cores, len(files) // PICTURES_FOR_A_PROCESS))
+    most_waiting = 4 * cores if processes else cores
     with bar, warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(cores) as threads:
         waiting: deque[Future[dict[int, T | LenetError]]] = deque()
         for batch in _batches(files):
             if len(batch) == BATCH_PICTURES and not processes:
-                yield from decode_batch(batch, work).items()
+                yield decode_batch(batch, work)
             else:
                 pool = processes if processes and len(batch) > BATCH_PICTURES // 4 else threads
                 waiting.append(pool.submit(decode_batch, batch, work))
-            if len(waiting) > (4 if processes else 1) * cores:
-                yield from waiting.popleft().result().items()
+            if len(waiting) > most_waiting:
+                yield waiting.popleft().result()
             bar.update(len(batch))
         for future in waiting:
-            yield from future.result().items()
+            yield future.result()
 
 
-def _processes(count: int) -> Executor | None:
-    if count < 2:
-        return None
-    import loky  # which, unlike multiprocessing, never runs the user's script again
-
-    ignoring_ctrl_c = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    pool: Executor = loky.get_reusable_executor(
-        count, timeout=2, env={"PYTHONWARNINGS": "ignore"}, **ignoring_ctrl_c
-    )
-    return pool
+def _why_unknown(file: File, error: UnknownPicture) -> LenetError:
+    """Name what a file is instead of a picture, such as a Git LFS pointer, if that is known."""
+    if not file.head:
+        return LenetError(f"{file} is empty; download or save it again")
+    return foreign_format(file, file.head) or error
 
 
 def _batches(files: Sequence[File]) -> Iterator[Batch]:
@@ -59,7 +69,8 @@ def _batches(files: Sequence[File]) -> Iterator[Batch]:
     size = 0
     for place in sorted(range(len(files)), key=lambda place: files[place].position):
         try:
-            batch[place] = str(files[place]), (content := content_of(files[place]))
+            content = content_of(files[place])
+            batch[place] = str(files[place]), content
             size += len(content)
         except LenetError as error:
             batch[place] = error

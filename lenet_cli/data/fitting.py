@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lenet_cli.data.classes import adopted_names, match_classes, names_after_training, renames
+from lenet_cli.data.classes import adopted_names, match_classes, names_after_training, padded_names, renames
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.names import is_number
 from lenet_cli.data.sources import Sources
@@ -25,6 +25,11 @@ def with_classes(
     names, classes = metadata.class_names, network.model.classes
     if not names or (sources.class_names and renames(dataset, names)):
         names = adopted_names(dataset, classes) or names
+    if not names and sources.class_names and not dataset.numbered:  # they say which output each class has
+        from lenet_cli.data.formats.class_lists import parse_class_names
+
+        given = parse_class_names(sources.class_names, sources.encoding)
+        names = padded_names(given, classes)
     if not trains:
         return replace(metadata, class_names=names)
     names = names_after_training(dataset, names, classes)

@@ -31,7 +31,7 @@ def choose_preparation(training: Dataset, metadata: ModelMetadata) -> Preparatio
 
 def prepared(dataset: Dataset, metadata: ModelMetadata) -> Dataset:
     """As `predict` would see its images."""
-    if metadata.preparation != "strokes" or dataset.is_published:
+    if metadata.preparation != "strokes" or dataset.is_verbatim:
         return dataset
     inputs = _inputs(dataset, metadata)
     if inputs is not dataset.images and (count := (inputs != dataset.images).any(axis=(1, 2, 3)).sum()):

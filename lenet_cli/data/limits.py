@@ -30,6 +30,8 @@ class SkipReason(NamedTuple):
 
 
 NO_LABEL = SkipReason("with no label", "give each a class, or remove them")
+# An empty cell is no damage, so there may be any number of them.
+NOT_YET_LABELLED = SkipReason("with an empty label", "fill them in")
 SEVERAL_LABELS = SkipReason(
     "with several labels", "a network gives a picture one class, so give each one label"
 )
@@ -43,21 +45,26 @@ def are_few(count: int, total: int) -> bool:
 
 
 def leave_out(source: object, total: int, odd: Iterable[tuple[SkipReason, object]]) -> None:
-    """Count and name a few odd images, and refuse many."""
+    """Count and name the images that cannot be used, and refuse a set that has many."""
     kinds: dict[SkipReason, list[str]] = defaultdict(list)
     for kind, name in odd:
         kinds[kind].append(str(name))
-    is_refusal = not are_few(sum(map(len, kinds.values())), total)
-    found = " and ".join(
-        f"{len(names):,} image{'s' * (len(names) > 1)} {kind.what} "
-        f"({listed([*dict.fromkeys(names)], 3 if is_refusal else 20)})"
-        for kind, names in kinds.items()
-    )
-    cure = max(kinds, key=lambda kind: len(kinds[kind]), default=NO_LABEL).cure
-    if is_refusal:
-        raise LenetError(f"{source} has {found}, too many of {total:,} to leave out; {cure}")
-    if found:
-        log.warning("%s: left out %s", source, found)
+    waiting = kinds.pop(NOT_YET_LABELLED, [])
+    if waiting:
+        log.info("%s: left out %s", source, _described(NOT_YET_LABELLED, waiting, most=3))
+    if not kinds:
+        return
+    if not are_few(sum(map(len, kinds.values())), total - len(waiting)):
+        found = " and ".join(_described(kind, names, most=3) for kind, names in kinds.items())
+        commonest = max(kinds, key=lambda kind: len(kinds[kind]))
+        raise LenetError(f"{source} has {found}, too many of {total:,} to leave out; {commonest.cure}")
+    found = " and ".join(_described(kind, names, most=20) for kind, names in kinds.items())
+    log.warning("%s: left out %s", source, found)
+
+
+def _described(kind: SkipReason, names: list[str], most: int) -> str:
+    images = "1 image" if len(names) == 1 else f"{len(names):,} images"
+    return f"{images} {kind.what} ({listed([*dict.fromkeys(names)], most)})"
 
 
 def require_within_limits(source: object, count: int, size: int) -> None:

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 Split: TypeAlias = Literal["train", "validation", "test"]
@@ -16,66 +17,87 @@ _SYNONYMS = {
     **dict.fromkeys(("y", "label", "target", "targets"), "labels"),
 }
 _SPLIT = "(?:train|training|test|testing|val|valid|validation)"
-_GLUED = re.compile(rf"({_SPLIT})(?=set|data|images|imgs|labels|[xy]\b)|(\b[xy])(?={_SPLIT})")
+_GLUED = re.compile(rf"(?i)({_SPLIT})(?=set|data|images|imgs|labels|[xy]\b)|(\b[xy])(?={_SPLIT})")
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _IDX_ENDING = re.compile(r"(?i)idx\d[-_.](ubyte|byte|short|int|float|double)$")
 _GENERAL = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "files", "samples", "examples"}
+# With the split words, these are the only names of folders that do not simply name a class.
+IMAGES = "images", "imgs", "img"
+MASKS = "masks", "mask"
+UNSORTED = "unlabeled", "unlabelled", "unsure"  # the last is where `predict --sort_into` puts some pictures
 SHARD_WORDS = {"part", "batch", "shard", "chunk"}
+_OF_A_SPLIT = {"images", "imgs", "set", "data"}
 _FILLERS = {"set", "split", "all", "my", "raw", "folder", "jpg", "jpeg", "png", "photos"}
 
 
 def words(name: str) -> list[str]:
-    """A name without its letter case, punctuation and `.gz`, and with one word for each meaning."""
+    """Return the words of a name, without letter case, punctuation and `.gz`, and one for each meaning."""
     return [_SYNONYMS.get(word, word) for word in _spelled(name)]
 
 
 def _spelled(name: str) -> list[str]:
+    return [word.casefold() for word in _pieces(name)]
+
+
+@lru_cache(maxsize=4096)
+def _pieces(name: str) -> tuple[str, ...]:
     name = _IDX_ENDING.sub("idx", re.sub(r"(?i)\.gz$", "", name))
-    name = re.sub(
-        r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", re.sub("(?i)t10k", " test ", name)
-    ).casefold()
-    return re.findall(r"\d+|[^\W\d_]+", _GLUED.sub(r"\1\2 ", name.replace("_", " ")))
+    name = re.sub("(?i)t10k", " test ", name)
+    name = _CAMEL_CASE.sub(" ", name).replace("_", " ")
+    return tuple(re.findall(r"\d+|[^\W\d_]+", _GLUED.sub(r"\1\2 ", name)))
 
 
 def split_of(name: str) -> Split | None:
-    """The one split that a name mentions."""
+    """Return the split that a name mentions, unless it mentions several."""
     said = words(name)
     found = [split for split in SPLITS if split in said]
     return found[0] if len(found) == 1 else None
 
 
 def own_words(name: str) -> list[str]:
-    """What is left without the words that any split or folder may have: `seg` of `seg_train_images_2`."""
+    """Return the words that not just any folder could have: `seg` of `seg_train_images_2`."""
     common = {*SPLITS, *_GENERAL, *SHARD_WORDS, *_FILLERS}
     return [word for word in words(name) if word not in common and not word.isdecimal()]
 
 
-def is_general(name: str) -> bool:
-    """Whether any set could have it. As spelled, since `x`, `image` and `valid` may well be classes."""
-    general = {*_GENERAL, "test", "testing", "val", "validation"}
-    return not own_words(name) and not general.isdisjoint(_spelled(name))
+def innermost_split(path: Sequence[str]) -> Split | None:
+    """Return the split of the innermost name on a path that mentions one."""
+    return next(filter(None, map(split_of, reversed(path))), None)
+
+
+def without_split(name: str) -> str:
+    """Return a name less its split word and `images`: `Wave` of `WaveTest` and of `WaveImages`."""
+    return " ".join(
+        piece for piece in _pieces(name) if not split_of(piece) and piece.casefold() not in _OF_A_SPLIT
+    )
+
+
+def is_called(name: str, *spellings: str) -> bool:
+    """Tell whether a name is one of these words, with at most a number or a word such as `train` or `my`."""
+    said = [word for word in _spelled(name) if word not in spellings]
+    return len(said) < len(_spelled(name)) and not own_words(" ".join(said))
 
 
 def are_shards(names: Collection[str]) -> bool:
-    """Whether they number the pieces of one heap, as `images_part_1` and `images_part_2` do."""
+    """Tell whether these names number the pieces of one whole, as `part_1` and `part_2` do."""
     stems = {frozenset(word for word in _spelled(name) if not word.isdecimal()) for name in names}
-    is_heap = all(stem & {"train", *SHARD_WORDS, *_GENERAL} and "class" not in stem for stem in stems)
-    return len(names) > 1 == len(stems) and is_heap
+    return len(names) > 1 and len(stems) == 1 and not SHARD_WORDS.isdisjoint(*stems)
 
 
 def natural(name: str) -> list[str | int]:
-    """A sort key that puts 2 before 10."""
+    """Return a sort key that puts 2 before 10."""
     pieces = re.split(r"(\d{1,99})", name.casefold())
     return [*(int(piece) if place % 2 else piece for place, piece in enumerate(pieces)), -1, name]
 
 
 def folded(name: str) -> str:
-    """Equal for names that differ only in letter case, Unicode form or leading zeros."""
+    """Return a name without its letter case, Unicode form and leading zeros."""
     name = unicodedata.normalize("NFKC", name.strip()).casefold()
     return str(int(name)) if is_number(name) else name
 
 
 def class_key(name: str) -> str:
-    """Equal for the spellings of one class: `CAT` and `cat`, but not the letters `A` and `a`."""
+    """Return one key for the spellings of a class: `CAT` and `cat`, but not the letters `A` and `a`."""
     letter = unicodedata.normalize("NFC", name)
     return letter if len(letter) == 1 else folded(name)
 
@@ -85,6 +107,6 @@ def is_number(name: str) -> bool:
 
 
 def listed(names: list[str], most: int = 8) -> str:
-    """The first few, for a message."""
+    """Return the first few names, for a message."""
     more = max(0, len(names) - most)
     return ", ".join(names[:most]) + (f" and {more:,} more" if more else "")

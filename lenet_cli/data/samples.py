@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from lenet_cli.data.files import File, Parts
+from lenet_cli.data.files import File
+from lenet_cli.data.formats.registry import format_of
 from lenet_cli.data.limits import SkipReason
 from lenet_cli.data.names import Split
 from lenet_cli.system.errors import LenetError
@@ -15,8 +16,6 @@ class Sample(NamedTuple):
     file: File  # a picture, or a file of many images
     label: str | SkipReason | None = None
     split: Split | None = None
-    home: Parts = ()  # the folder that names its split
-    folders: Parts = ()  # the others on its path, one of which may be its class
     group: str = ""  # as a list gives it
 
 
@@ -24,7 +23,7 @@ class Sample(NamedTuple):
 class Part:
     """The samples of one split."""
 
-    origin: Path  # what messages call it
+    origin: Path  # its file, or the folder that its files share
     samples: Sequence[Sample]
     are_pictures: bool = False
     labelled: bool = True
@@ -39,8 +38,18 @@ class Part:
         return [each.file for each in self.samples]
 
     @property
+    def source(self) -> str:
+        """Return what messages call it, with its file of labels."""
+        return f"{self.origin} and {self.labels[0]}" if len(self.labels) == 1 else str(self.origin)
+
+    @property
+    def format(self) -> str:
+        """Return the name of its files' format."""
+        return "picture" if self.are_pictures else format_of(self.samples[0].file).name
+
+    @property
     def classes(self) -> list[str]:
-        """Of the samples whose folder, name or list gives one."""
+        """Return the labels of the samples whose folder, name or list gives one."""
         return [each.label for each in self.samples if isinstance(each.label, str)]
 
     @property
@@ -57,17 +66,18 @@ class Layout:
     spared: Sequence[Path] = ()  # what the flags name, needed or not, and test images with no labels
 
     def inputs(self) -> Iterator[Path]:
-        """Every path that no output may replace."""
+        """Give every path that no output may replace."""
         yield from self.spared
         yield from (file.container or file.path for file in self._used())
 
     def unused(self) -> list[str]:
-        """The largest files and folders in which nothing is used."""
-        used, found = {file.path for file in self._used()}, dict[str, None]()
+        """Return the largest files and folders in which nothing is used."""
+        used = {file.path for file in self._used()}
         spare = [file for file in self.listing if file.path not in used]
-        holders = {
-            each for folder in {path.parent for path in used if spare} for each in (folder, *folder.parents)
-        }
+        if not spare:
+            return []
+        holders = {each for folder in {path.parent for path in used} for each in (folder, *folder.parents)}
+        found: dict[str, None] = {}
         for file in spare:
             folders = [each for each in file.path.parents[: len(file.parts) - 1] if each not in holders]
             found[f"{folders[-1]}/" if folders else str(file)] = None

@@ -58,6 +58,7 @@ class Needs(NamedTuple):
     training: bool
     test: bool
     keeps_detail: bool = False  # whether pictures of no common size may keep more than lenet.cu's 28x28
+    brightens: bool = False  # whether images that are nearly black may be scaled by their own white
     streams: bool = False  # whether the job takes a few images at a time, so that many may wait on disk
 
 

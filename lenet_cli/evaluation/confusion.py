@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.evaluation.metrics import error_interval
+from lenet_cli.evaluation.metrics import class_recalls, error_interval
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -61,14 +61,18 @@ class Confusion:
             self._count, (self.labels[self.labels == self.answers], self.labels, self.answers)
         )
         wrong = self.labels != self.answers
-        error = {
+        recalls = class_recalls(self.labels, wrong)
+        error: dict[str, Any] = {
             "test_errors": int(wrong.sum()),
             "test_images": len(wrong),
             "test_error": float(wrong.mean()),
             "test_interval": error_interval(wrong, self.test.groups),
+            "balanced_accuracy": recalls.mean,
+            "worst_class": self.names[recalls.worst_class],
+            "worst_recall": recalls.worst,
         }
         if self.test.is_all_copies:
-            error = {"test_errors": 0, "test_images": 0, "test_error": None, "test_interval": None}
+            error = dict.fromkeys(error) | {"test_errors": 0, "test_images": 0}
         return error | {
             "test_copies": len(self.test.copies),
             "classes": [

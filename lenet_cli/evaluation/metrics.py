@@ -1,12 +1,33 @@
-"""What a test error is worth: its confidence interval, and whether it beats guessing."""
+"""What a test error is worth: its interval, the classes' recalls, and whether it beats guessing."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 _FEWEST_JUDGED = 10  # test images
 _PRIOR_GROUPS = 0.5  # the weight, in groups, of the assumption that a group's images fail together
+_UNEVEN = 5  # the largest class over the smallest
+
+
+class Recalls(NamedTuple):
+    mean: float  # which is the balanced accuracy
+    worst: float
+    worst_class: int
+
+
+def class_recalls(labels: NDArray[np.int32], wrong: NDArray[np.bool_]) -> Recalls:
+    """Summarise the share of each class's images that is answered rightly, for the classes that have any."""
+    classes, class_of_image, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    recalls = 1 - np.bincount(class_of_image, wrong) / counts
+    return Recalls(float(recalls.mean()), float(recalls.min()), int(classes[recalls.argmin()]))
+
+
+def are_uneven(labels: NDArray[np.int32]) -> bool:
+    """Tell whether the classes differ so much in size that a low error may hide one that is never found."""
+    counts = np.bincount(labels)
+    return bool(counts.max() >= _UNEVEN * counts[counts > 0].min())
 
 
 def error_interval(wrong: NDArray[np.bool_], groups: NDArray[np.uint64]) -> tuple[float, float]:

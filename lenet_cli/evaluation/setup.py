@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.data.checks import announce, check_images, check_test_sets
+from lenet_cli.data.checks import announce, check_images, check_test_classes
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.fitting import fit_data, with_classes
 from lenet_cli.data.loading import LoadedData, load_data, own_sources, read_layout, with_prepared_tests
@@ -50,7 +50,7 @@ def set_up_evaluation(
     weights = replace(network, metadata=with_classes(metadata, data, network, sources, trains=False))
     data = fit_data(data, weights)
     if not for_a_sample:
-        check_test_sets(data, weights, start.manifest.trained)
+        check_test_classes(data, weights)
     assert data.test
     return Evaluation(weights, data.test, loaded.layout)
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenet_cli.data.arrays import as_array, as_bytes, as_images, is_square
-from lenet_cli.data.discovery.bundles import holds_labels, is_bundle
+from lenet_cli.data.discovery.bundles import holds_labels
 from lenet_cli.data.files import File, list_folder, naming_failures
-from lenet_cli.data.formats.detection import format_of, is_picture
-from lenet_cli.data.formats.reading import read_images
+from lenet_cli.data.formats.reader import Request
+from lenet_cli.data.formats.registry import format_of, is_named_as_bundle, is_picture, read_images, reader_of
 from lenet_cli.data.pixels import allocate, array_inputs, picture_inputs
 from lenet_cli.data.sources import Sources
 from lenet_cli.images.decoding import from_pillow
@@ -98,15 +98,16 @@ def _reading(metadata: ModelMetadata) -> Sources:
 def _files(entry: File, sources: Sources) -> list[File]:
     if entry.path.is_dir():
         files = [*list_folder(entry.path)]
-    elif is_picture(entry) or format_of(entry) != "archive":
+    elif is_picture(entry) or format_of(entry).name != "archive":
         return [entry]
     else:
         from lenet_cli.data.formats.archives import list_archive
 
         files = list_archive(entry, sources.encoding)
-    if not (
-        wanted := [each for each in files if is_picture(each) or (is_bundle(each) and not holds_labels(each))]
-    ):
+    wanted = [
+        each for each in files if is_picture(each) or (is_named_as_bundle(each) and not holds_labels(each))
+    ]
+    if not wanted:
         raise LenetError(f"{entry} holds no pictures, arrays or tables; name a folder that does, or a file")
     if skipped := len(files) - len(wanted):
         log.info(f"{entry}: skipped {skipped:,} stray file{'s' * (skipped > 1)}")
@@ -155,12 +156,12 @@ def _read_pictures(files: list[File], metadata: ModelMetadata) -> Iterator[Unlab
 
 
 def _read_many(file: File, metadata: ModelMetadata) -> Iterable[Unlabelled | LenetError]:
-    if format_of(file) == "picture":
+    if format_of(file).name == "picture":
         return _read_pictures([file], metadata)
-    values = read_images(file, None, None, _reading(metadata), metadata).images
+    values = read_images(file, Request(_reading(metadata), metadata)).images
     if isinstance(values, list):
         return _read_pictures(values, metadata)
-    if format_of(file) == "idx":  # as it is tested
+    if reader_of(file).is_verbatim:  # as it is tested
         metadata = replace(metadata, preparation="resize")
     return [Unlabelled(file, _prepared_array(values, file.path, metadata), is_picture=False)]
 

@@ -13,6 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
+from lenet_cli.images.deep_formats import (
+    read_deep_ppm,
+    read_unusual_tiff,
+    require_one_page,
+    tiff_tags,
+    unusual_tiff_kind,
+)
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 
@@ -21,6 +28,7 @@ MAX_JPEG_PIXELS = 2 * MAX_PIXELS  # since it is decoded small
 # Pillow starts a program for EPS, only recognises the next five, and takes any bytes for the last three.
 _SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
+_TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 _REDUCTION = "lenet_reduction"
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -34,6 +42,10 @@ T = TypeVar("T")
 # One with more than 8 bits a channel is an array of (height, width, channels).
 Picture: TypeAlias = Image.Image | NDArray[np.float32]
 Batch: TypeAlias = dict[int, tuple[str, bytes] | LenetError]  # names and contents, by the file's place
+
+
+class UnknownPicture(LenetError):
+    """A file is in no format of pictures at all."""
 
 
 def looks_like_picture(head: bytes) -> bool:
@@ -54,49 +66,73 @@ def decode_batch(batch: Batch, work: Callable[[Picture], T]) -> dict[int, T | Le
 
 
 def decode(stream: io.BytesIO, name: object) -> Picture:
-    """Pillow warns of odd metadata, and of sizes below our limit."""
-    too_large = LenetError(
-        f"{name} is past the limit of {MAX_PIXELS:,} pixels, or twice that for JPEG; scale it down"
-    )
+    """Decode a picture file. Pillow may warn of odd metadata, and of sizes below our limit."""
     try:
-        picture = _open(stream)
-        if picture.width * picture.height > (MAX_JPEG_PIXELS if picture.format == "JPEG" else MAX_PIXELS):
-            raise too_large
-        stored_side = max(picture.size)
-        picture.draft(None, (DETAIL, DETAIL))
-        if picture.format == "JPEG":
-            picture = _whole_jpeg(picture, stream)
-            picture.info[_REDUCTION] = stored_side / max(picture.size)
-            return upright(picture)
-        if (
-            isinstance(picture, PngImagePlugin.PngImageFile) and picture.tile[0].args == "LA;16B"
-        ):  # its four bytes, as they are
-            picture.tile = [picture.tile[0]._replace(args="RGBA")]
-            pairs: Picture = np.array(upright(picture)).view(">u2")[..., [0, 0, 0, 1]].astype(np.float32)
-            return pairs
-        if tiles := _low_byte_tiles(picture):
-            low = Image.open(io.BytesIO(stream.getvalue()), formats=_formats())
-            low.tile = tiles
-            values: Picture = 256 * np.asarray(upright(picture), np.float32) + np.asarray(upright(low))
-            return values
-        return upright(picture)
+        if stream.getvalue().startswith(_TIFF):
+            tags = tiff_tags(stream)
+            kind = unusual_tiff_kind(tags, name)
+            if kind:
+                pixels = tags[ExifTags.Base.ImageWidth] * tags[ExifTags.Base.ImageLength]
+                _require_within(pixels, MAX_PIXELS, name)
+                return read_unusual_tiff(stream, name, kind)
+        return _with_pillow(stream, name)
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise _too_large(name) from None
     except UnidentifiedImageError:
-        raise LenetError(f"{name} {_why_unknown(stream)}") from None
+        raise UnknownPicture(f"{name} is not a readable picture; save it as PNG or JPEG") from None
     except (LenetError, MemoryError):
         raise
-    except Exception as error:  # Pillow's decoders raise many kinds
+    except Exception as error:  # the decoders raise many kinds
         raise LenetError(f"{name} is a damaged picture ({error}); save it again or remove it") from None
 
 
+def _with_pillow(stream: io.BytesIO, name: object) -> Picture:
+    stream.seek(0)
+    picture = _open(stream)
+    limit = MAX_JPEG_PIXELS if picture.format == "JPEG" else MAX_PIXELS
+    _require_within(picture.width * picture.height, limit, name)
+    stored_side = max(picture.size)
+    picture.draft(None, (DETAIL, DETAIL))
+    if picture.format == "JPEG":
+        picture = _whole_jpeg(picture, stream)
+        picture.info[_REDUCTION] = stored_side / max(picture.size)
+        return upright(picture)
+    if picture.format == "TIFF":
+        require_one_page(picture, name)
+    deep = read_deep_ppm(picture, stream) if picture.format == "PPM" else _deep_colour(picture, stream)
+    return upright(picture) if deep is None else deep
+
+
+def _deep_colour(picture: Image.Image, stream: io.BytesIO) -> NDArray[np.float32] | None:
+    """Return the values of a picture with several channels of 16 bits, of which Pillow would keep only 8."""
+    if isinstance(picture, PngImagePlugin.PngImageFile) and picture.tile[0].args == "LA;16B":
+        picture.tile = [picture.tile[0]._replace(args="RGBA")]  # its four bytes, as they are
+        return np.array(upright(picture)).view(">u2")[..., [0, 0, 0, 1]].astype(np.float32)
+    tiles = _low_byte_tiles(picture)
+    if not tiles:
+        return None
+    low = Image.open(io.BytesIO(stream.getvalue()), formats=_formats())
+    low.tile = tiles
+    return 256 * np.asarray(upright(picture), np.float32) + np.asarray(upright(low), np.float32)
+
+
+def _require_within(pixels: int, limit: int, name: object) -> None:
+    if pixels > limit:
+        raise _too_large(name)
+
+
+def _too_large(name: object) -> LenetError:
+    return LenetError(
+        f"{name} is past the limit of {MAX_PIXELS:,} pixels, or twice that for JPEG; scale it down"
+    )
+
+
 def from_pillow(picture: Image.Image) -> Picture:
-    """One whose pixels are still in its file is read as that file, since Pillow would keep only 8 bits."""
-    if (
-        ";16" in str(getattr(picture, "tile", ""))
-        and (file := getattr(picture, "fp", None))
-        and not picture.tell()
-    ):
+    """Take a user's picture. One that may be deep and is still in its file is decoded as that file."""
+    file = getattr(picture, "fp", None)
+    may_be_deep = picture.format in ("TIFF", "PPM") or ";16" in str(getattr(picture, "tile", ""))
+    is_one_unread_page = getattr(picture, "tile", None) and not getattr(picture, "is_animated", False)
+    if file and may_be_deep and is_one_unread_page:
         file.seek(0)
         return decode(io.BytesIO(file.read()), "the picture")
     return upright(picture)
@@ -151,15 +187,6 @@ def _whole_jpeg(picture: Image.Image, stream: io.BytesIO) -> Image.Image:
             raise
         return mended[0]
     return picture
-
-
-def _why_unknown(stream: io.BytesIO) -> str:
-    with suppress(Exception):
-        tags, _ = Image.Exif(), stream.seek(0)
-        tags.load_from_fp(stream)
-        if (bands := tags[ExifTags.Base.SamplesPerPixel]) > 4:
-            return f"has {bands} bands; keep three with `gdal_translate -b 4 -b 3 -b 2`, or give arrays"
-    return "is not a readable picture; save it as PNG or JPEG"
 
 
 def _low_byte_tiles(picture: Image.Image) -> list[Any]:

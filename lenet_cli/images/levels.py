@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.model.metadata import Levels
-from lenet_cli.system.arrays import Array
+from lenet_cli.system.arrays import Array, in_blocks
 
 BYTES = 0, 255
 LEEWAY = 2  # an image with values past this many times `pixel_max` is taken for an ordinary one
+NEARLY_BLACK = 32  # the brightest pixel of such images
 _SAMPLE = 10_000  # values
 _BLOCK = 1 << 20  # values converted at a time, so that a huge set needs no huge temporaries
 
@@ -18,6 +19,18 @@ def are_beyond(values: Array, levels: Levels | None) -> bool:
         return False
     (black, white), sample = levels, values.flat[:: (values.size // _SAMPLE) | 1]
     return bool((np.abs(sample - (black + white) / 2) > (LEEWAY - 0.5) * (white - black)).mean() > 0.25)
+
+
+def peak_if_dark(images: Array) -> int | None:
+    """Return the value of the brightest pixel, if all but one image in a hundred are nearly black."""
+    peak = bright = 0
+    for block in in_blocks(images):
+        peaks = block.max(axis=(1, 2, 3))
+        bright += int(np.count_nonzero(peaks > NEARLY_BLACK))
+        if bright > len(images) // 100:
+            return None
+        peak = max(peak, int(peaks.max(initial=0, where=peaks <= NEARLY_BLACK)))
+    return peak
 
 
 def beyond(levels: Levels | None) -> str:

@@ -12,7 +12,7 @@ from lenet_cli.images.handwriting.frames import find_frame
 from lenet_cli.images.handwriting.ink import dilate, find_ink
 from lenet_cli.images.handwriting.readiness import are_ready, is_like_training
 from lenet_cli.images.handwriting.writing import Writing, find_writing
-from lenet_cli.images.levels import BYTES, are_beyond, beyond, to_bytes
+from lenet_cli.images.levels import BYTES, NEARLY_BLACK, are_beyond, beyond, to_bytes
 from lenet_cli.images.resizing import resize
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.metadata import MAX_LEVEL, Background, Levels, ModelMetadata
@@ -55,6 +55,7 @@ class Surveyed(NamedTuple):
     is_deep: bool
     is_beyond: bool  # the network's levels
     extremes: Levels | None  # of its stored values, where they matter
+    peak: int  # its brightest byte if it is nearly black, or else any that is brighter
 
 
 def network_input(picture: Picture, metadata: ModelMetadata) -> Prepared:
@@ -90,7 +91,10 @@ def surveyed(picture: Picture, metadata: ModelMetadata) -> Surveyed:
         extremes = (float(finite.min()), float(finite.max())) if finite.size else None
     is_deep = isinstance(picture, np.ndarray)
     is_beyond = is_deep and are_beyond(values[_is_data(values)], metadata.levels)
-    return Surveyed(image, plain.size != (width, height), background, is_deep, is_beyond, extremes)
+    was_resized, peak = plain.size != (width, height), int(image.max())
+    if was_resized and peak <= NEARLY_BLACK:  # resizing dims a small bright spot
+        peak = int(np.asarray(plain).max())
+    return Surveyed(image, was_resized, background, is_deep, is_beyond, extremes, peak)
 
 
 def _is_data(values: Array) -> Array:

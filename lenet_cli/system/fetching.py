@@ -39,11 +39,11 @@ class HubFile(NamedTuple):
             return Path(found)
         log.info("Downloading %s from %s", self.credit, self.repository)
         try:
-            path = Path(
-                hub.hf_hub_download(
-                    self.repository, own.name, revision=self.revision, force_download=bool(found)
-                )
+            # The files are public, and a stale token of the user's would get them refused.
+            downloaded = hub.hf_hub_download(
+                self.repository, own.name, revision=self.revision, force_download=bool(found), token=False
             )
+            path = Path(downloaded)
             cause = "" if _has_checksum(path, self.sha256) else "the SHA-256 is wrong"
         except Exception as error:  # the hub's own, and those of whichever HTTP library it uses
             cause = str(error.__cause__ or error).strip().partition("\n")[0] or type(error).__name__

@@ -68,6 +68,10 @@ class Results:
     test_interval: tuple[float, float] | None  # at 95%
     test_copies: int  # of training images, which were left out
     cross_validated: bool
+    balanced_accuracy: float | None  # the mean of the classes' recalls
+    worst_class: str | None
+    worst_recall: float | None
+    with_copies: dict[str, int] | None  # the figures of lenet.cu's result line, where they differ
 
 
 class Tested(NamedTuple):

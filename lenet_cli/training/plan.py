@@ -13,7 +13,6 @@ from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Sources, pinned
 from lenet_cli.data.splits.splits import Splits
-from lenet_cli.model.manifest import Fingerprints
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.storage.tensor_files import fingerprint
@@ -35,6 +34,7 @@ class Plan:
     prepares_training: bool  # whether the training images were made to look like the network's strokes
     batch_size: int
     iterations: int
+    test_with_copies: Dataset | None = None  # which lenet.cu's result line is for, if `test` has lost any
 
     @property
     def data(self) -> Data:
@@ -62,12 +62,6 @@ class Plan:
         """Return a digest of the training images as they were read, and of the network's labels for them."""
         as_read = self.splits.data.training
         return fingerprint(as_read.images, self.training.labels) if as_read and self.training else ""
-
-    @property
-    def trained_fingerprints(self) -> Fingerprints:
-        """Return the sorted fingerprints of all that the network will have trained on."""
-        own = [self.training.fingerprints[self.train_indices]] if self.training else []
-        return np.sort(np.concatenate([self.splits.earlier.trained, *own]))
 
     def with_manifest(self, weights: Weights) -> Weights:
         """Return the run's weights with the roles of its images, as they must be when they leave the run."""

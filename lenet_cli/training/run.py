@@ -17,7 +17,7 @@ from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.names import Split
 from lenet_cli.distributed.agreement import require_same, require_same_backend
 from lenet_cli.distributed.ranks import Ranks, join_ranks
-from lenet_cli.evaluation.metrics import error_interval
+from lenet_cli.evaluation.metrics import class_recalls, error_interval
 from lenet_cli.model.layers.measured import Measured
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.log_file import Columns, by_column
@@ -35,7 +35,7 @@ from lenet_cli.training.plan import Plan
 from lenet_cli.training.setup import set_up
 from lenet_cli.training.solver import Fit, Runtime, Solver
 from lenet_cli.training.solvers import make_solver
-from lenet_cli.training.testing import Score, calibrated, score_test_set
+from lenet_cli.training.testing import Score, calibrated, score_test_set, score_with_copies
 from lenet_cli.transfer.features import FeatureStore
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def run(
     runtime = Runtime(backend, ranks, features, checkpoints, listener, report_every)
     fit = solver.fit(runtime)
 
-    weights, score = fit.weights, None
+    weights, score, with_copies = fit.weights, None, None
     try:
         if not fit.has_diverged:
             listener(events.Trained(fit.steps - plan.first_step, fit.iteration_ms))
@@ -92,6 +92,7 @@ def run(
             is_kept = keeps_network or bool(ranks.from_first(checkpoints.is_worth_saving)[0])
             calibrates = plan.trains and is_kept
             score = score_test_set(plan, weights, runtime, keeps_outputs=calibrates)
+            with_copies = score_with_copies(plan, weights, runtime)
             if calibrates:
                 weights = plan.with_manifest(calibrated(plan, weights, runtime, score))
                 checkpoints.replace_network(weights)
@@ -104,7 +105,7 @@ def run(
     if fit.has_diverged or not weights:
         raise _as_one_error(checkpoints.failures)
 
-    results = _results(plan, backend, fit, score, time.perf_counter() - began)
+    results = _results(plan, backend, fit, score, with_copies, time.perf_counter() - began)
     listener(events.Tested(results))
     if is_saved:
         folder = plan.config.weights_dir
@@ -201,7 +202,15 @@ def _save(plan: Plan, weights: Weights | None, runtime: Runtime) -> bool:
     return is_saved
 
 
-def _results(plan: Plan, backend: Backend, fit: Fit, score: Score | None, seconds: float) -> events.Results:
+def _results(
+    plan: Plan,
+    backend: Backend,
+    fit: Fit,
+    score: Score | None,
+    with_copies: dict[str, int] | None,
+    seconds: float,
+) -> events.Results:
+    recalls = class_recalls(score.labels, score.wrong) if score else None
     return events.Results(
         backend=backend.name,
         seed=plan.config.random_seed,
@@ -217,6 +226,10 @@ def _results(plan: Plan, backend: Backend, fit: Fit, score: Score | None, second
         test_interval=error_interval(score.wrong, score.groups) if score else None,
         test_copies=len(plan.test.copies) if plan.test else 0,
         cross_validated=bool(score and score.is_cross_validated),
+        balanced_accuracy=recalls.mean if recalls else None,
+        worst_class=plan.test.class_name(recalls.worst_class) if recalls and plan.test else None,
+        worst_recall=recalls.worst if recalls else None,
+        with_copies=with_copies,
     )
 
 

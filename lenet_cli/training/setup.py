@@ -12,13 +12,13 @@ import numpy as np
 
 from lenet_cli.config.flags import SIZING, Config, Settings, asks_to_train, check_flags
 from lenet_cli.config.implied import idle_flags
-from lenet_cli.config.original import ORIGINAL
+from lenet_cli.config.original import ORIGINAL, is_original_job
 from lenet_cli.config.presets import preset_of
-from lenet_cli.config.recipes import recipe_for_images, recipe_without_pixels
+from lenet_cli.config.recipes import Recipe, recipe_for_images, recipe_without_pixels
 from lenet_cli.config.resolve import resolve_config
 from lenet_cli.config.resuming import stored_settings
 from lenet_cli.config.validation import INT32
-from lenet_cli.data.checks import check_images, check_test_sets
+from lenet_cli.data.checks import check_images, check_test_classes
 from lenet_cli.data.dataset import Data
 from lenet_cli.data.discovery.finding import find_available_layout, find_layout
 from lenet_cli.data.discovery.usual import has_mnist
@@ -68,31 +68,38 @@ def set_up(
     sources, needs, layout = _find_samples(flags, start, has_arrays=bool(arrays), dry_run=dry_run)
     trains = needs.training and asks_to_train(_stated(flags, start))
 
-    def read_for(start: StartingPoint) -> LoadedData:
+    def read_for(start: StartingPoint, recipe: Recipe | None) -> LoadedData:
         streams = not (start.is_new and trains)  # frozen layers, and a test, take a few images at a time
         measures = trains and not (start.has_trained or start.checkpoint)
-        wanted = needs._replace(streams=streams)
+        keeps_levels = bool(recipe and is_original_job({**recipe.flags, **flags}))
+        wanted = needs._replace(streams=streams, brightens=measures and not keeps_levels)
         return read_layout(layout, sources, wanted, start.weights, arrays=arrays, measures=measures)
 
     recipe = recipe_without_pixels(flags, start, layout.training if needs.training else layout.test)
     loaded = None
     if recipe is None:
-        loaded = read_for(start)
+        loaded = read_for(start, None)
         recipe = recipe_for_images(flags, start, loaded)
     if start.is_new and recipe.pretrained:
         start = find_starting_point(flags | {"init_from": recipe.pretrained}, None, downloads=not dry_run)
         loaded = None  # it needs the images at its own size
-    loaded = loaded or read_for(start)
+    loaded = loaded or read_for(start, recipe)
 
     any_seed = int(ranks.from_first(secrets.randbelow(INT32 + 1))[0])
     config = resolve_config(flags, recipe, start, loaded, any_seed)
 
-    holds_out_test = needs.test and not arrays
+    # lenet.cu scores its test files whole, and never holds out training images in their place.
+    whole_test = loaded.data.test
+    if not (whole_test and whole_test.is_verbatim and is_original_job(config.values())):
+        whole_test = None
+    holds_out_test = needs.test and not arrays and not whole_test
     if trains:
         splits = _split_to_train(config, start, loaded, holds_out_test=holds_out_test)
     else:
         splits = _split_to_test(start, loaded, holds_out_test=holds_out_test)
-    check_images(splits.data if trains else Data(test=splits.data.test), config.balance)
+    if splits.data.test and splits.data.test.is_all_copies:
+        log.warning(_all_copies(splits.data.test.source))
+    check_images(splits.data if trains else Data(test=splits.data.test))
 
     metadata = _metadata(config, start, loaded.metadata, splits)
     if trains or not start.weights:
@@ -110,6 +117,8 @@ def set_up(
     plan = Plan(
         config, recipe, start, layout, splits, weights, *data, prepares_training, batch_size, iterations
     )
+    if whole_test and data.test and len(data.test.copies):
+        plan = replace(plan, test_with_copies=fit_data(Data(test=whole_test), weights).test)
     _check(plan)
     return plan
 
@@ -172,8 +181,6 @@ def _split_to_train(
             solves_class_layer=solver_type(config).solves_class_layer,
         )
         splits = split_for_training(data, start.manifest_for(loaded), split_config)
-    if splits.data.test and splits.data.test.is_all_copies:
-        log.warning(_all_copies(splits.data.test.source))
     return splits
 
 
@@ -181,7 +188,7 @@ def _split_to_test(start: StartingPoint, loaded: LoadedData, *, holds_out_test: 
     data = loaded.data
     if data.test or (data.training and holds_out_test):
         test = saved_test_set(start, loaded)
-        if test.is_all_copies:
+        if test.is_all_copies and holds_out_test:
             cure = f"name others with {flag('test_images')}"
             raise LenetError(f"{_all_copies(test.source)}; {cure}", Exit.BAD_TEST_DATA)
         training = data.training
@@ -204,7 +211,7 @@ def _metadata(config: Config, start: StartingPoint, as_read: ModelMetadata, spli
         return metadata
     if start.has_trained:
         preparation = (start.metadata or ModelMetadata()).preparation
-        if preparation == "strokes" and training.is_published:  # IDX files are never altered
+        if preparation == "strokes" and training.is_verbatim:  # IDX files are never altered
             preparation = choose_preparation(training, metadata)
         metadata = replace(metadata, preparation=preparation)
     frozen = config.freeze if config.freezes else None
@@ -226,6 +233,6 @@ def _check(plan: Plan) -> None:
                 f"{flag('classify', 0)}",
                 Exit.BAD_TEST_DATA,
             )
-    check_test_sets(plan.data, plan.weights, plan.trained_fingerprints)
+    check_test_classes(plan.data, plan.weights)
     for remark in idle_flags(config, validates=bool(plan.validation), is_new=plan.start.is_new):
         log.warning(remark)

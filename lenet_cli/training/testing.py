@@ -67,6 +67,16 @@ def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outp
     return Score(labels, answers != labels, test.groups[:count], bool(is_stored.any()), held_out)
 
 
+def score_with_copies(plan: Plan, weights: Weights, runtime: Runtime) -> dict[str, int] | None:
+    """Score the test set as lenet.cu does, if that differs: with the copies of training images in it."""
+    test, asked = plan.test_with_copies, plan.config.classify
+    if not test or asked == 0:
+        return None
+    indices = np.arange(len(test) if asked < 0 else min(asked, len(test)))
+    answers = _outputs(weights, runtime, test, indices, indices[:0]).answers
+    return {"test_errors": int((answers != test.labels[indices]).sum()), "test_images": len(indices)}
+
+
 def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | None) -> Weights:
     """Return the network with its temperature and its outlier detector.
 

@@ -58,10 +58,11 @@ def test_a_validation_folder_is_validated_on_and_resumes(cli):
 def test_a_stray_test_label_shifts_no_class(cli):
     folders("set", ["1", "2", "3"])
     cli(*LEARN, "--data_dir=set")
-    write_idx("odd", "t10k", X[:30], [*Y[:29] + 1, 4])
+    images, labels = (each[tiny("t10k")[1] < 3][:30] for each in tiny("t10k"))
+    write_idx("odd", "t10k", images, [*labels[:29] + 1, 4])
     outcome = cli("evaluate", "--data_dir=odd", "--json")
     assert outcome.json["test_errors"] < 4 and "never seen in training ('4')" in warnings(outcome)
-    write_idx("places", "t10k", X[:30], Y[:30])
+    write_idx("places", "t10k", images, labels)
     outcome = cli("evaluate", "--data_dir=places", "--json")
     assert outcome.json["test_errors"] < 3 and "0 is '1'" in warnings(outcome)
 
@@ -181,7 +182,7 @@ def test_a_run_of_too_few_steps_gets_a_warning_and_a_good_one_gets_none(cli):
 
 
 def test_the_memory_of_evaluate_follows_the_images(cli, monkeypatch):
-    labels = np.arange(3000) * 3 + 1002
+    labels = np.where(np.arange(3000) % 5, np.arange(3000) * 3 + 1002, 0)
     np.savez(
         "set.npz",
         x_train=DIGITS[:2, :4, :4],
@@ -222,7 +223,7 @@ def test_a_number_that_was_never_trained_on_gets_a_warning(cli):
     assert "never seen" not in warnings(cli("evaluate", "--test_images=more.npz"))
 
 
-@pytest.mark.parametrize("names", [("memes", "pictures", "test"), ("controls", "samples", "samples")])
+@pytest.mark.parametrize("names", [("memes", "pictures", "test"), ("controls", "images", "images")])
 def test_a_folder_called_as_a_class_of_the_network_is_one(cli, names):
     folders("set", names)
     assert "--label_pattern='^([^/]+)/'" in cli(*LEARN, "--data_dir=set").err

@@ -137,8 +137,8 @@ def test_info_and_a_run_resolve_the_same_configuration(data_and_networks, cli, s
 
 
 def test_info_shows_the_model_and_the_length_of_the_run_on_large_idx_files(cli):
-    images, labels = (each[:64] for each in tiny())
     for prefix in ("train", "t10k"):
+        images, labels = (each[:64] for each in tiny(prefix))
         write_idx(".", prefix, images.repeat(4, 1).repeat(4, 2), labels)
     shown = cli("info", "--epochs=2", "--checkpoint=run", "--json").json
     assert (shown["model"], shown["iterations"]) == ("conv20x5,pool2,conv50x5,pool2,dense500,relu", 2)

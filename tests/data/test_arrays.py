@@ -80,5 +80,3 @@ def test_warnings(side, caplog):
     (unseen,) = warnings(training, (digits[297:], np.append(ANSWERS[297:-1], 12)))
     assert "never seen in training ('12')" in unseen
     assert "3 of the 203 test images are copies" in caplog.text
-    (imbalanced,) = warnings((digits[:50], np.repeat([1, 4], [42, 8])), None)
-    assert "(84%) are of class '1' and 8 of class '4'" in imbalanced

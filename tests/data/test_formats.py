@@ -2,10 +2,12 @@
 
 import io
 import json
+import re
 import shutil
 import sys
 import tarfile
 import threading
+import types
 import zipfile
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import pytest
 from PIL import Image
 
 from lenet_cli.data import decoding, limits
-from lenet_cli.data.formats import archives
+from lenet_cli.data.formats import archives, registry
 from lenet_cli.images import decoding as pictures
 from lenet_cli.system import progress
 from tests.data.samples import (
@@ -393,3 +395,25 @@ def test_parquet_files_of_two_sets_are_not_joined_and_a_column_gives_splits():
     training, test = load(train_images="cifar10.parquet")
     assert_holds(training, IMAGES[:30], LABELS[:30])
     assert_holds(test, IMAGES[30:], LABELS[30:])
+
+
+def test_pictures_that_are_git_lfs_pointers_are_named_as_such():
+    for number in range(30):
+        write(
+            f"set/{number % 2}/{number}.jpg", f"version https://git-lfs.github.com/spec/v1\nsize {number}\n"
+        )
+    assert_refused("is a Git LFS pointer.*git lfs pull", data_dir="set")
+
+
+def test_the_format_that_the_manual_adds_is_found_and_read(monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    source, row = re.findall(r"```python\n(.*?)```", manual.partition("## Adding a format")[2], re.DOTALL)[:2]
+    module = types.ModuleType("lenet_cli.data.formats.records")
+    exec(source, vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.setattr(registry, "FORMATS", (*eval(row, vars(registry)), *registry.FORMATS))
+    for name, (images, labels) in {"train": ARRAYS[:2], "test": ARRAYS[2:]}.items():
+        write(f"set/{name}.rec.gz", b"REC1" + np.c_[labels, images.reshape(len(images), -1)].tobytes())
+    training, test = load(data_dir="set")
+    assert_holds(training)
+    assert_holds(test, *ARRAYS[2:])

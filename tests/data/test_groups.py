@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lenet_cli.data import published
 from lenet_cli.data.splits.holdout import _queue_up, make_folds
 from lenet_cli.data.splits.look_alikes import look_alikes
 from lenet_cli.data.splits.near_duplicates import are_copies
@@ -190,12 +191,17 @@ def test_a_group_that_is_much_of_its_class_is_held_out_last(large):
     assert starts[group[0]] == 0.6
 
 
-def test_idx_files_are_scored_as_published_and_validation_never_repeats_them(cli):
+def test_a_published_set_is_scored_whole_and_validation_never_repeats_it(cli, monkeypatch):
+    monkeypatch.setitem(published._SIZES, (1, 28, 28), {205})
+    images, labels = tiny("t10k")
     write_idx("set", "train", *tiny())
-    write_idx("set", "t10k", DIGITS[:400], ANSWERS[:400])
+    write_idx("set", "t10k", [*images, *DIGITS[:5]], [*labels, *ANSWERS[:5]])
     outcome = cli(*QUICK, "--data_dir=set")
-    assert outcome.json["test_images"] == 400 and "400 of the 400 test images are also" in outcome.err
-    assert set_up({"data_dir": "set", "keep_best": True}, Ranks()).validation.places.min() >= 400
+    assert outcome.json["test_images"] == 205 and "with 5 training images in it" in outcome.err
+    assert set_up({"data_dir": "set", "validation": 0.8}, Ranks()).validation.places.min() >= 5
+
+    write_idx("set", "t10k", [*images[:105], *DIGITS[:100]], [*labels[:105], *ANSWERS[:100]])
+    assert cli(*QUICK, "--data_dir=set").json["test_copies"] == 100  # it only has a published size
 
 
 def test_a_validation_folder_that_repeats_the_test_set_chooses_nothing():

@@ -103,16 +103,17 @@ def test_qmnist_labels(caplog):
 
 
 def test_emnist_letters(caplog):
-    for part in ("train", "test"):
-        write(f"e/emnist-letters-{part}-images-idx3-ubyte.gz", idx(IMAGES.transpose(0, 2, 1)))
-        write(f"e/emnist-letters-{part}-labels-idx1-ubyte.gz", idx(LABELS + 1))
-    for dataset in load(data_dir="e"):
-        assert_holds(dataset)
+    parts = {"train": ARRAYS[:2], "test": ARRAYS[2:]}
+    for part, (images, labels) in parts.items():
+        write(f"e/emnist-letters-{part}-images-idx3-ubyte.gz", idx(images.transpose(0, 2, 1)))
+        write(f"e/emnist-letters-{part}-labels-idx1-ubyte.gz", idx(labels + 1))
+    for dataset, arrays in zip(load(data_dir="e"), parts.values(), strict=True):
+        assert_holds(dataset, *arrays)
         assert dataset.class_name(2) == "C"
     assert "upright" in caplog.text and "from 1" in caplog.text
     write("e/emnist-digits-train-images-idx3-ubyte.gz", GOOD)
     assert_refused("several sets", data_dir="e")
-    assert_holds(load(data_dir="e", train_images="emnist-letters-train-images-idx3-ubyte")[1])
+    assert_holds(load(data_dir="e", train_images="emnist-letters-train-images-idx3-ubyte")[1], *ARRAYS[2:])
 
 
 def test_loading_holds_little_but_the_data():

@@ -51,8 +51,12 @@ def classes(layout):
         "images/{train,test}/data/{cat,dog}/",
         "{train,test}/pets/{cat,dog}/images/",
         "{cat,dog}/{train,test}/",
+        "{cat,dog}/{.,test}/",
         "pets/{cat,dog}/{Train,Test}/images/",
         "{train,test}_{cat,dog}/",
+        "{cat,dog}{Images,Test}/",
+        "{cat,dog}{,_test}/",
+        "{pets,pets_test}/{cat,dog}/",
         "{.,test}/{cat,dog}/",
         "{.,Test set}/{cat,dog}/",
         "{train,valid}/{cat,dog}/",
@@ -86,12 +90,12 @@ def test_a_validation_set(names):
         (["train/{cat,dog}/", "test/unknown/"], ["test/"]),
         (["images/{cat,dog}/", "test/"], ["test/"]),
         (["{part1/cat/1,part1/dog/1,part2/cat/2,part2/cat/3,part2/dog/2,part2/dog/3}.jpg"], []),
+        (["{cat,dog,unsure}/"], ["unsure/"]),
         (["{cat,dog,unlabeled}/", "notes.txt", "empty/readme"], ["empty/", "notes.txt", "unlabeled/"]),
         (["train/{cat,dog}/", "Meta/", "single_prediction/"], ["Meta/", "single_prediction/"]),
         (["pets/train/{cat,dog}/", "docs/"], ["docs/"]),
         (["{.,pets}/{cat,dog}/"], ["pets/"]),
         (["{cat,dog}/{images,masks}/"], ["cat/masks/", "dog/masks/"]),
-        (["cat/{1,2,test/3}.jpg", "dog/"], []),
         (["cat/{young/1,old/2,3}.jpg", "dog/"], []),
     ],
 )
@@ -107,7 +111,10 @@ def test_only_a_training_set(patterns, unused):
         "bus,car,train",
         "bus,train",
         "invalid,valid",
-        "invalid,unsure,valid",
+        "labels,letters,photos",
+        "empty,pred,prey",
+        "data,depth,gt,samples,thumbnails",
+        "masks,photos",
         "beaker,flask,test tube",
         "freight train,passenger train",
         "bullet train,test tube",
@@ -135,8 +142,9 @@ def test_classes_that_only_sound_like_something_else(names, splits):
     [
         (["control/{cat,dog}*.jpg", "test/"], {}, ["control=6 test=3"]),
         (["{cat,dog,test}/"], {}, ["cat=3 dog=3 test=3", PETS]),
-        (["{cat,data,dog}/"], {}, ["cat=3 data=3 dog=3", PETS]),
-        (["{cat,dog,samples/2023,samples/2024}/"], {}, ["cat=3 dog=3 samples=6", PETS]),
+        (["{cat,dog,images}/"], {}, ["cat=3 dog=3 images=3", PETS]),
+        (["{cat,cat_test,dog}/"], {}, ["cat=3 cat_test=3 dog=3", PETS]),
+        (["{cat,dog,samples/2023,samples/2024}/"], {}, ["cat=3 dog=3 samples=6", "2023=3 2024=3", PETS]),
         (["{control/a,control/b,test/c,test/d}/"], {}, ["control=6 test=6"]),
         (["{colour,grey}/{cat,dog}/"], {}, ["colour=6 grey=6", "cat=6 dog=6"]),
         (["pets/{cat,dog}/*{a,b}.jpg", "docs/1.png"], {}, ["docs=1 pets=12", "cat=6 dog=6"]),
@@ -218,7 +226,7 @@ def test_a_refusal_offers_what_was_meant(patterns, offered):
 
 def test_no_pattern_is_offered_that_gives_a_class_to_every_few_pictures():
     with pytest.raises(LenetError, match="--label_pattern=REGEX"):
-        layout_of(f"{{{','.join(map(str, range(80)))}}}_*_photo.jpg")
+        layout_of(f"{{{','.join(map(str, range(80)))}}}_{{a,b,c}}x.jpg".replace("_", ""))
 
 
 def test_several_sets_are_refused_until_one_is_named():
@@ -246,17 +254,15 @@ def test_labels_in_names_get_a_pattern_that_works(names, expected):
 
 
 def test_a_pattern_gives_the_labels_and_a_list_the_test_set():
-    text = "#Image CLASS-ID SPECIES BREED ID\ncat_3 1 1 1\ndog_3 2 2 1"
-    layout = layout_of(
-        "{images,annotations/trimaps}/{cat,dog}_*.png",
-        tables={"annotations/test.txt": text},
-        label_pattern="^(.+)_",
-    )
+    tables = {"annotations/test.txt": "#Image CLASS-ID SPECIES BREED ID\ncat_3 1 1 1\ndog_3 2 2 1"}
+    with pytest.raises(LenetError, match="several forms, as annotations/trimaps/cat_1"):
+        layout_of("{images,annotations/trimaps}/{cat,dog}_*.png", tables=tables, label_pattern="^(.+)_")
+    layout = layout_of(label_pattern="^(.+)_", exclude="trimaps")
     assert classes(layout) == ("cat=2 dog=2", None, "cat=1 dog=1")
 
 
 def test_a_lone_folder_is_not_enough_classes():
-    with pytest.raises(LenetError, match=r"one class \('pets'\).*gives the classes cat, dog"):
+    with pytest.raises(LenetError, match=r"one class.*gives the classes cat, dog"):
         layout_of("pets/{cat,dog}*.jpg")
 
 
@@ -389,7 +395,7 @@ def test_folders_that_link_to_each_other_end():
     assert classes(layout_of())[0] == PETS
 
 
-@pytest.mark.parametrize("names", ["odi,t20,test", "control,test", "memes,pictures", "part1,part2"])
+@pytest.mark.parametrize("names", ["odi,t20,test", "control,test", "memes,pictures", "labels,pred"])
 def test_folders_that_both_splits_have_are_classes(names):
     expected = " ".join(f"{name}=3" for name in names.split(","))
     assert classes(layout_of(f"{{train,test}}/{{{names}}}/")) == (expected, None, expected)
@@ -450,3 +456,43 @@ def test_labels_with_spaces(tables):
 def test_what_is_no_label_leaves_a_test_set_unlabelled(name, text):
     layout = layout_of("train/", "test/{4,5}.jpg", tables={"train.csv": LISTS["plain"], name: text})
     assert classes(layout) == ("cat=1 dog=2", None, None)
+
+
+def test_a_refusal_shows_the_tree_as_it_was_understood():
+    with pytest.raises(LenetError) as refusal:
+        layout_of("train/{colour,grey}/{cat,dog}/", "test/")
+    assert (
+        "train/ is the train split, with the classes colour, grey, and the groups cat, dog inside them; "
+        "test/ is the test split, with no class folders"
+    ) in str(refusal.value)
+
+
+@pytest.mark.parametrize("row", ["{}.jpg   {:<8}{}", "{}.jpg {} {}"])
+@pytest.mark.parametrize("grades", [("0.25", "0.5"), ("good", "poor")])
+def test_columns_with_spaces_between_them_are_not_joined(row, grades):
+    text = "\n".join(row.format(n, grades[n % 2], ("oak", "ash")[n // 40]) for n in range(80))
+    with pytest.raises(LenetError, match=r"--label_column=2 gives.*--label_column=3 gives ash, oak"):
+        layout_of(f"{{{','.join(map(str, range(80)))}}}.jpg", tables={"a.txt": text})
+    assert classes(layout_of(label_column="3"))[0] == "ash=40 oak=40"
+
+
+def test_a_column_with_one_value_is_not_the_label():
+    text = "file,camera,kind\n1.jpg,A,cat\n2.jpg,A,dog\n3.jpg,A,dog"
+    assert classes(layout_of("./", tables={"a.csv": text}))[0] == "cat=1 dog=2"
+
+
+@pytest.mark.parametrize("header", ["file,label\n", ""])
+def test_a_list_may_still_be_being_labelled(header, caplog):
+    rows = [f"{n}.jpg,{('cat', 'dog')[n % 2] if n >= 280 else ''}\n" for n in range(300)]
+    layout = layout_of(f"{{{','.join(map(str, range(300)))}}}.jpg", tables={"a.csv": header + "".join(rows)})
+    assert classes(layout)[0] == "cat=10 dog=10" and "280 images with an empty label" in caplog.text
+
+
+def test_a_list_of_pictures_with_masks_is_refused_for_the_masks():
+    layout = {"tables": {"kinds.csv": "id,label\n1,a\n2,b\n3,b"}, "train_labels": "set/kinds.csv"}
+    with pytest.raises(LenetError, match=r"several forms.*--exclude='\*.png'"):
+        layout_of("slides/*.{bmp,png}", data_dir=None, train_images="set/slides", **layout)
+    assert (
+        classes(layout_of(data_dir=None, train_images="set/slides", exclude="*.png", **layout))[0]
+        == "a=1 b=2"
+    )

@@ -184,3 +184,34 @@ def test_a_label_that_is_unclear_or_not_utf_8_is_refused():
     )
     assert_refused("not UTF-8.*--encoding", train_images="set.csv")
     assert load(test=False, train_images="set.csv", encoding="cp1252")[0].class_names == ("è", "é")
+
+
+@pytest.mark.parametrize("label_is_first", [False, True])
+def test_an_end_with_one_value_is_no_label_unless_the_table_is_sorted(label_is_first):
+    noise = np.random.default_rng(0).poisson(1, (2500, 8)).repeat(2, axis=1)
+    labels = np.arange(2500) // 1250
+    noise[:, 0] = 0
+    cells = np.c_[labels, noise] if label_is_first else np.c_[noise, labels]
+    cells[:, 0 if label_is_first else -1] *= 9
+    write("digits.data", csv_text(cells.astype(str)))
+    training, _ = load(True, False, train_images="digits.data")
+    np.testing.assert_array_equal(training.labels, 9 * labels)
+
+
+def test_rows_of_pixels_may_not_have_been_labelled_yet(caplog):
+    rows = table()
+    for row in rows[1:33]:
+        row[0] = ""
+    write("train.csv", csv_text(rows))
+    assert_holds(load(True, False, train_images="train.csv")[0], IMAGES[32:], LABELS[32:])
+    assert "32 images with an empty label" in caplog.text
+
+
+def test_too_many_rows_are_refused_before_they_are_parsed(monkeypatch):
+    write("many.csv.gz", b"1,0,0,0,9\n2,0,0,0,9\n" * 5_000_001)
+    parsed, parse = [], np.loadtxt
+    monkeypatch.setattr(
+        np, "loadtxt", lambda lines, *more, **named: parsed.append(len(lines)) or parse(lines, *more, **named)
+    )
+    assert_refused("past the limit of 10,000,000 rows", train_images="many.csv.gz")
+    assert sum(parsed) < 100_000

@@ -226,7 +226,7 @@ def test_mnist_is_no_other_networks_test_set(cli):
     lenet_cli.train(tiny(), **flags)
     assert cli("evaluate", "--json").json["test_images"] == 200
     write_idx("turned", "train", DIGITS.transpose(0, 2, 1), ANSWERS)
-    write_idx("turned", "t10k", DIGITS[:7].transpose(0, 2, 1), ANSWERS[:7])
+    write_idx("turned", "t10k", *(each[:7] for each in tiny("t10k")))
     cli(*SMALL, "--data_dir=turned", "--save_data")
     assert cli("evaluate", "--json").json["test_images"] == 7
 

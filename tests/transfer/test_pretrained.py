@@ -150,7 +150,7 @@ def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once
 
     class Hub(SimpleHTTPRequestHandler):
         def do_HEAD(self):
-            self.send_response(200)
+            self.send_response(401 if "Authorization" in self.headers else 200)
             for header in (
                 ("ETag", "a" * 64),
                 ("X-Repo-Commit", RESNET.revision),
@@ -171,6 +171,7 @@ def test_it_comes_from_the_hubs_mirror_and_is_announced_checked_and_fetched_once
             f"print(file._replace(sha256='{hashlib.sha256(content).hexdigest()}').fetch().read_text())"
         )
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": "hub"} | settings
+        settings |= {"HF_TOKEN": "stale"}
         settings |= {"LENET_CACHE": "cache", "no_proxy": "127.0.0.1", "PYTHONPATH": str(ROOT)}
         return subprocess.run(
             [sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True

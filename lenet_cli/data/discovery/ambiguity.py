@@ -1,143 +1,210 @@
-"""Checks on a split of pictures. Each refusal shows what else could be meant, and the flag for it."""
+"""Refusing pictures that can be read in more than one way. Each refusal gives the flag for every reading."""
 
+import re
 from collections import Counter, defaultdict
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
-from lenet_cli.data.discovery.folders import FORM, rival_classes
-from lenet_cli.data.discovery.lists import BOXES, Lists, mismatch
-from lenet_cli.data.discovery.readings import Listing, by_folders_like, by_names, giving
+from lenet_cli.data.discovery import advice
+from lenet_cli.data.discovery.grammar import Place
+from lenet_cli.data.discovery.listing import Listing
+from lenet_cli.data.discovery.lists import Lists
 from lenet_cli.data.files import File, Parts
-from lenet_cli.data.limits import SkipReason, are_few
-from lenet_cli.data.names import folded, is_general, listed, own_words, split_of
-from lenet_cli.data.samples import Part, Sample
+from lenet_cli.data.limits import are_few
+from lenet_cli.data.names import IMAGES, folded, is_called, listed, own_words, split_of, without_split
+from lenet_cli.data.samples import Sample
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
+# What a picture's name and its mask's do not have in common.
+_FORM = re.compile(r"(?i)^(mask|gt|seg)[-_ ]|([-_ .](mask|gt|seg|segmentation)([-_]?\d+)?)?\.\w+$")
+_TEST_WORDS = "test", "testing", "val", "validation"  # `valid` and `dev` are as likely to be classes
+_NEARLY_ALL = 0.9
 
-def several_sets(listing: Listing, rows: list[Sample]) -> LenetError | None:
-    """Folders of one split that each hold several classes, and are not its numbered pieces."""
-    sizes = Counter(home for home, _ in {(each.home, each.file.parts[:-1]) for each in rows if each.home})
-    homes = sorted(home for home, folders in sizes.items() if folders > 1)
-    if len({(*home[:-1], *own_words(home[-1])) for home in homes}) < 2:
+
+class _Class(NamedTuple):
+    folder: Parts
+    size: int  # in pictures
+    groups: set[str]  # the folders directly inside it
+    is_in_split: bool
+
+
+class _Doubt(NamedTuple):
+    cause: str
+    readings: list[str]  # but for the one that the grammar gives
+
+
+def several_sets(listing: Listing, places: Mapping[Parts, Place], samples: list[Sample]) -> LenetError | None:
+    """Refuse folders of one split that each hold several folders, unless they are its numbered parts."""
+    own = {sample.file.parts[:-1] for sample in samples}
+    sizes = Counter(places[folder].split_folder for folder in own)
+    sets = sorted(folder for folder, size in sizes.items() if folder and size > 1)
+    if len({(*folder[:-1], *own_words(folder[-1])) for folder in sets}) < 2:
         return None
-    names = listed([str(listing.root.joinpath(*each)) for each in homes])
-    return LenetError(
-        f"{listing.root} holds several sets ({names}); "
-        f"choose one with {flag('train_images' if rows[0].split == 'train' else 'test_images')}"
-    )
+    names = listed([str(listing.root.joinpath(*folder)) for folder in sets])
+    images = flag("train_images" if samples[0].split == "train" else "test_images")
+    return LenetError(f"{listing.root} holds several sets ({names}); choose one with {images}")
 
 
-def masks(listing: Listing, rows: list[Sample]) -> LenetError | None:
-    """Pictures that come in two forms, as a photo and its mask do."""
-    forms = defaultdict[tuple[Parts, str], list[str]](list)
-    for file in (each.file for each in rows if each.label):
-        forms[file.parts[:-1], FORM.sub("", file.name)].append(file.name)
-    twins = [(stem, names) for (_, stem), names in forms.items() if len(names) > 1]
-    if len(twins) < 2 or are_few(len(twins), len(forms)):
+def masks_beside(listing: Listing, samples: list[Sample]) -> LenetError | None:
+    """Refuse pictures that come in two forms in one folder, as a photo and its mask do."""
+    twins = _twins(samples, place=lambda sample: sample.file.parts[:-1], form=lambda file: file.name)
+    if len(twins) < 2 or are_few(len(twins), len(samples) - len(twins)):
         return None
-    kinds = {
-        (before, after.lower())
-        for stem, names in twins
-        for before, _, after in (each.partition(stem or "/") for each in names)
-    }
-    choices = [
-        f"{listing.excluding_around(sorted(kinds - {kept}))} keeps the {kept[1]} files"
-        for kept in sorted(kinds)
-        if not kept[0] and kept[1].startswith(".")
-    ]
-    return LenetError(
-        f"{listing.root}: {len(twins):,} pictures come in several forms, as {' and '.join(twins[0][1][:2])} "
-        f"do, so some are masks or copies; {'; '.join(choices) or 'leave those out with ' + flag('exclude')}"
-    )
+    return _several_forms(listing, twins)
 
 
-def other_readings(
-    listing: Listing, rows: list[Sample], lists: Lists, known: set[str], training: Part | None
+def masks_elsewhere(
+    listing: Listing, places: Mapping[Parts, Place], samples: list[Sample]
 ) -> LenetError | None:
-    """Of folders that were taken for classes."""
-    named = [(each, each.label) for each in rows if isinstance(each.label, str)]
-    sizes, pictures = Counter(name for _, name in named), [each.file for each in rows]
-    examples = {name: each.file.parts for each, name in named}
-    folders = {name: path[: path.index(name) + 1] for name, path in examples.items() if name in path}
-    pairs = {(name, label) for each, name in named if isinstance(label := lists.labels.get(each.file), str)}
-    paths, first = [each.folders[each.folders.index(name) :] for each, name in named], named[0][1]
-    if general := [name for name in folders if is_general(name) and folded(name) not in known]:
-        without, rest = listing.excluding("/".join(folders[name]) for name in general), sizes.keys() - general
-        others = [giving(without, rest) if len(rest) > 1 else f"{without} leaves that out"]
-        if any(path[0] == general[0] and path[1:] for path in paths):
-            others.append(f"{flag('data_dir', listing.root.joinpath(*folders[general[0]]))} reads only that")
-    elif len(pairs) > len({name for name, _ in pairs}):
-        others = [giving(flag("train_labels", lists.tables[0]), (label for _, label in pairs))]
-    elif inner := rival_classes(paths):
-        others = [by_folders_like(inner[0], pictures)]
-        two = sorted(
-            (name for name, _ in sizes.most_common(2)), key=lambda name: folded(name)[:3] in ("tes", "val")
-        )
-        largest = [listing.root.joinpath(*folders[name]) for name in two if name in folders]
-        if len(largest) == 2 and all(path[1:] for path in paths):
-            flags = f"{flag('train_images', largest[0])} {flag('test_images', largest[1])}"
-            others.append(f"{flags} trains on one folder and tests on the other")
-        elif large := next(
-            (path[0] for path in paths if path[1:2] == (inner[0],) and path[0] in folders), None
-        ):
-            others.append(f"{flag('data_dir', listing.root.joinpath(*folders[large]))} reads only that")
-        others.append(f"{flag('label_pattern', '([^/]+/[^/]+)/[^/]+$')} makes a class of each inner folder")
-    elif (
-        training
-        and rows[0].home
-        and not training.samples[0].home
-        and sizes.keys().isdisjoint(training.classes)
+    """Refuse a set in which most pictures have another form in another folder. A few may be by chance."""
+    if len({(sample.label, sample.file.parts[:-1]) for sample in samples}) == len(
+        {each.label for each in samples}
     ):
-        first, pictures = rows[0].home[-1], listing.pictures  # control/ and test/, each with folders inside
-        others = [f"{listing.excluding(['/'.join(rows[0].home)])} leaves {first} out"]
-    else:
+        return None  # each class lies in one folder
+
+    def form(file: File) -> tuple[str, str | None]:
+        return file.name, places[file.parts[:-1]].label  # which differs only if a pattern gives the labels
+
+    twins = _twins(samples, place=lambda sample: sample.label, form=form)
+    if len(twins) < 2 or 2 * len(twins) < len(samples) - len(twins):
         return None
-    readings = "; ".join([by_folders_like(first, pictures), *others])
-    return LenetError(f"{listing.root} can be read in more than one way, so give one of these: {readings}")
+    return _several_forms(listing, twins)
 
 
-def stray(listing: Listing, strays: list[Sample]) -> SkipReason:
-    cure = f"move them, or leave them out with {flag('exclude')}"
-    if all(each.folders for each in strays):
-        folders = sorted({"/".join(each.file.parts[:-1]) for each in strays})
-        as_classes = by_folders_like(strays[0].folders[0], listing.pictures)
-        cure = f"{listing.excluding(folders[:8])} leaves them out, and {as_classes}"
-    return SkipReason("in no class's folder", cure)
+def _twins(
+    samples: list[Sample], *, place: Callable[[Sample], object], form: Callable[[File], object]
+) -> list[tuple[str, list[File]]]:
+    """Return the stems that come in several forms in one place, with their pictures."""
+    alike = defaultdict[tuple[object, str], list[File]](list)
+    for sample in samples:
+        alike[place(sample), _FORM.sub("", sample.file.name)].append(sample.file)
+    return [(stem, files) for (_, stem), files in alike.items() if files[1:] and len({*map(form, files)}) > 1]
 
 
-def no_labels(listing: Listing, origin: Path, pictures: list[File]) -> LenetError:
-    stems, folders = (
-        {each.name.rpartition(".")[0] for each in pictures},
-        sorted({each.parts[:-1] for each in listing.pictures}),
-    )
-    notes = [
-        each for each in listing.others if each.suffix in ("txt", "xml", "json") and each.path.stem in stems
+def _several_forms(listing: Listing, twins: list[tuple[str, list[File]]]) -> LenetError:
+    forms = set()  # what comes before the stem, and after it
+    for stem, files in twins:
+        for before, _, after in (file.name.partition(stem or "/") for file in files):
+            forms.add((before, after.lower()))
+    first, second = twins[0][1][:2]
+    choices = [
+        f"{advice.excluding_around(listing, sorted(forms - {(before, after)}))} keeps the {after} files"
+        for before, after in sorted(forms)
+        if len(forms) > 1 and not before and after.startswith(".")
     ]
-    boxes = (
-        notes
-        if 2 * len(notes) > len(stems)
-        else [each for each in listing.others if "coco" in each.name.lower()]
+    if not choices:
+        choices.append(f"leave those out with {flag('exclude')}")
+    if first.parts[:-1] != second.parts[:-1]:
+        choices.append(f"if they are different pictures, give a {flag('label_pattern')} with a / in it")
+    return LenetError(
+        f"{listing.root}: {len(twins):,} pictures come in several forms, as {'/'.join(first.parts)} and "
+        f"{'/'.join(second.parts)} do, so some are masks or copies; {'; '.join(choices)}"
     )
-    if boxes:
-        cause = f"files such as {boxes[0]} hold boxes for a detector, not a class for each; {BOXES.cure}"
-    elif books := [each for each in listing.others if each.suffix in ("xlsx", "xls", "ods", "numbers")]:
-        cause = f"if they are in the workbook {books[0]}, save its sheet beside it as CSV UTF-8"
-    elif column := listing.sources.label_column:
-        cause = (
-            f"no table lists them and has the column that {flag('label_column', column)} names; check that"
+
+
+def doubtful_classes(
+    listing: Listing, places: Mapping[Parts, Place], samples: list[Sample], lists: Lists
+) -> LenetError | None:
+    """Refuse the class folders of one split, if something shows that they may be no classes."""
+    classes = _classes(places, samples)
+    pictures = [sample.file for sample in samples]
+    doubts = (
+        *_reserved_names(listing, classes),
+        *_other_labels_in_list(samples, lists),
+        *_classes_further_down(listing, classes, pictures),
+    )
+    if not doubts:
+        return None
+    cause, others = doubts[0]
+    depth = len(next(iter(classes.values())).folder) - 1
+    readings = "; ".join([advice.by_folders_at(depth, pictures), *others])
+    return LenetError(
+        f"{listing.root} can be read in more than one way, since {cause}. {advice.outline(places.values())}. "
+        f"Give one of these: {readings}"
+    )
+
+
+def _classes(places: Mapping[Parts, Place], samples: list[Sample]) -> dict[str, _Class]:
+    classes: dict[str, _Class] = {}
+    for folder, count in Counter(sample.file.parts[:-1] for sample in samples).items():
+        place = places[folder]
+        if place.label:
+            own = classes.get(place.label) or _Class(place.class_folder, 0, set(), bool(place.split_folder))
+            own.groups.update(place.groups[:1])
+            classes[place.label] = own._replace(size=own.size + count)
+    return classes
+
+
+def _reserved_names(listing: Listing, classes: dict[str, _Class]) -> Iterator[_Doubt]:
+    """Doubt `images/` among the classes, and outside a split also `test/`, or `cat_test/` beside `cat/`."""
+    namesakes = Counter(folded(without_split(name)) for name in classes)
+
+    def may_be_split(name: str) -> bool:
+        is_paired = (
+            bool(split_of(name)) and bool(own_words(name)) and namesakes[folded(without_split(name))] > 1
         )
-    elif not (cause := mismatch(listing, listing.tables)):
-        are_siblings = len(folders) > 1 == len({folder[:-1] for folder in folders}) and folders[0]
-        ways = [
-            by_names(pictures),
-            *(
-                [by_folders_like(folders[0][-1], listing.pictures)]
-                if are_siblings
-                and (origin == listing.root or not all(split_of(each[-1]) for each in folders))
-                else ()
-            ),
-        ]
-        cause = (
-            f"{'; '.join(ways)}; or put each class in a folder, or list file names and labels in a CSV file"
-        )
-    return LenetError(f"{origin} has {len(pictures):,} pictures and no labels for them: {cause}")
+        return not classes[name].is_in_split and (is_paired or is_called(name, *_TEST_WORDS))
+
+    doubtful = [name for name in classes if is_called(name, *IMAGES) or may_be_split(name)]
+    if doubtful:
+        readings = [_leaving_out(listing, classes, doubtful), *_reading_only(listing, classes[doubtful[0]])]
+        yield _Doubt(f"{doubtful[0]}/ may be no class", readings)
+
+
+def _other_labels_in_list(samples: list[Sample], lists: Lists) -> Iterator[_Doubt]:
+    """Doubt folders whose pictures a list gives several labels."""
+    pairs = {(sample.label, lists.labels.get(sample.file)) for sample in samples if sample.label}
+    pairs = {(folder, label) for folder, label in pairs if isinstance(label, str)}
+    if len(pairs) > len({folder for folder, _ in pairs}):
+        reading = advice.giving(flag("train_labels", lists.tables[0]), (label for _, label in pairs))
+        yield _Doubt(f"{lists.tables[0]} labels the pictures otherwise than their folders do", [reading])
+
+
+def _classes_further_down(
+    listing: Listing, classes: dict[str, _Class], pictures: list[File]
+) -> Iterator[_Doubt]:
+    """Doubt classes if the folders inside them are as likely to be the classes."""
+    owners = Counter(group for own in classes.values() for group in own.groups)
+    shared = sorted(group for group, count in owners.items() if 2 * count > len(classes))
+    are_shared = len(classes) > 1 and len(shared) > max(1, len(owners) / 2)
+    wrappers = [name for name in classes if _may_be_wrapper(name, classes, len(pictures))]
+    if not (are_shared or wrappers):
+        return
+
+    by_size = sorted(classes.values(), key=lambda own: -own.size)
+    outer = classes[wrappers[0]] if wrappers else by_size[0]
+    readings = [advice.by_folders_at(len(outer.folder), pictures)]
+    if are_shared:
+        cause = f"the classes hold the same folders, such as {shared[0]}/"
+        # In many languages, the word for the test set starts as the English one does.
+        sides = sorted(by_size[:2], key=lambda own: folded(own.folder[-1])[:3] in ("tes", "val"))
+        training, test = (listing.root.joinpath(*own.folder) for own in sides)
+        flags = f"{flag('train_images', training)} {flag('test_images', test)}"
+        readings.append(f"{flags} trains on one folder and tests on the other")
+    else:
+        cause = f"{wrappers[0]}/ may hold classes of its own"
+        readings += [_leaving_out(listing, classes, wrappers), *_reading_only(listing, outer)]
+    readings.append(f"{flag('label_pattern', '([^/]+/[^/]+)/[^/]+$')} makes a class of each inner folder")
+    yield _Doubt(cause, readings)
+
+
+def _may_be_wrapper(name: str, classes: dict[str, _Class], total: int) -> bool:
+    """Tell whether a class with several folders holds nearly all, repeats the classes, or is like `data/`."""
+    own = classes[name]
+    if len(own.groups) < 2 or len(classes) < 2:
+        return False
+    if own.size > _NEARLY_ALL * total or len(own.groups & classes.keys()) > 1:
+        return True
+    is_nameless = len(name) > 1 and not own_words(name) and not any(map(str.isdecimal, name))
+    return is_nameless and not any(each.groups for each in classes.values() if each is not own)
+
+
+def _leaving_out(listing: Listing, classes: dict[str, _Class], names: list[str]) -> str:
+    without = advice.excluding(listing, ("/".join(classes[name].folder) for name in names))
+    rest = classes.keys() - names
+    return advice.giving(without, rest) if len(rest) > 1 else f"{without} leaves that out"
+
+
+def _reading_only(listing: Listing, own: _Class) -> list[str]:
+    return [f"{flag('data_dir', listing.root.joinpath(*own.folder))} reads only that"] if own.groups else []

@@ -1,141 +1,141 @@
-"""The splits and classes of picture files: from a pattern, from tables that list them, or from folders."""
+"""The splits and labels of picture files: from a pattern, from their folders, or from lists."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
-from functools import cache
-from typing import TypeAlias
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from lenet_cli.data.discovery import ambiguity as doubts
-from lenet_cli.data.discovery.folders import class_level, is_unlabelled, place
+from lenet_cli.data.discovery import ambiguity
+from lenet_cli.data.discovery.grammar import Place, parse
+from lenet_cli.data.discovery.listing import Listing
 from lenet_cli.data.discovery.lists import Lists, read_lists
-from lenet_cli.data.discovery.readings import Listing, labels_by
-from lenet_cli.data.files import File
-from lenet_cli.data.limits import NO_LABEL
-from lenet_cli.data.names import SPLITS, Split, folded
+from lenet_cli.data.discovery.patterns import labels_by, sees_path
+from lenet_cli.data.discovery.unlabelled import in_no_class, no_labels
+from lenet_cli.data.files import File, Parts
+from lenet_cli.data.formats.columns import UNLABELLED
+from lenet_cli.data.names import SPLITS, Split
 from lenet_cli.data.samples import Part, Sample
 from lenet_cli.system.errors import LenetError
 
-Groups: TypeAlias = dict[Split, list[Sample]]
-
 _LOOSE = 10  # pictures beside the classes that are simply unused, such as a README's
+
+
+@dataclass(frozen=True)
+class _Findings:
+    listing: Listing
+    places: dict[Parts, Place]
+    lists: Lists
+    outputs: frozenset[str]  # the network's classes
+
+    def place(self, sample: Sample) -> Place:
+        return self.places[sample.file.parts[:-1]]
 
 
 def picture_parts(
     listing: Listing, named: Mapping[Split, File], outputs: frozenset[str]
 ) -> dict[Split, Part]:
-    """`named` are the tables of --train_labels and --test_labels, and `outputs` the network's classes."""
-    pattern, pictures = listing.sources.label_pattern or "", listing.pictures
-    by_pattern = dict(zip(pictures, labels_by(pattern, pictures), strict=True)) if pattern else {}
-    by_path = {file: label for file, label in by_pattern.items() if label and "/" in pattern}
-    samples = place(pictures, {*by_path.values(), *outputs})
-    known = _known_classes(groups := _groups(samples), outputs)
-    by_folder = _folder_labels(groups, known)
-    classes = {label for each in groups.get("train", ()) if (label := (by_pattern or by_folder)[each.file])}
+    """Return each split's pictures. `named` are the tables of --train_labels and --test_labels."""
+    sources = listing.sources
+    places, samples = _samples(listing, outputs)
+    classes = {each.label for each in samples if each.split == "train" and isinstance(each.label, str)}
     try:
         lists = read_lists(listing, samples, named, classes if len(classes) > 1 else set())
     except LenetError as error:
-        return dict.fromkeys(SPLITS[::2], Part(listing.root, samples, are_pictures=True, fault=error))
+        return dict.fromkeys(("train", "test"), Part(listing.root, samples, are_pictures=True, fault=error))
 
-    groups, parts = _groups(samples, lists, by_path or lists.labels), dict[Split, Part]()
-    # A few test pictures may share a name with listed ones by accident.
-    listed = [
-        split
-        for split, group in groups.items()
-        if 2 * sum(each.file in lists.labels for each in group) > len(group) * (split != "train")
-    ]
+    by_split = _by_split(samples, lists, with_listed=True)
+    listed = [split for split, own in by_split.items() if _is_listed(split, own, lists)]
     # Folders and tables may call a class by different names, so a split that needs a table decides for all.
-    is_asked = named or listing.sources.label_column
-    if pattern or not (is_asked or any(_is_one_heap(groups[each], by_folder, lists) for each in listed)):
-        listed, groups = [], _groups(samples, lists, by_path)
-    for split, group in groups.items():
-        labels = by_pattern or (lists.labels if split in listed else by_folder)
-        rows, fault = [each._replace(label=labels.get(each.file)) for each in group], None
-        if "train" in parts and _mean_nothing(
-            rows, parts["train"], bool(pattern) or {split, "train"} <= {*listed}
-        ):
-            rows = group
-        if not by_path:
-            fault = doubts.several_sets(listing, rows) or doubts.masks(listing, rows)
-        if labels is by_folder and not {each.label for each in rows} - {None} <= outputs:
-            fault = fault or doubts.other_readings(listing, rows, lists, known, parts.get("train"))
-            rows = _with_strays(listing, rows, _outside(samples, groups) if split == "train" else [])
-        origin = (
-            listing.root.joinpath(*group[0].home) if len({each.home for each in group}) == 1 else listing.root
-        )
-        if labelled := any(each.label not in (None, NO_LABEL) for each in rows):
-            unplaced = lists.unplaced if split in listed or lists.splits else ()
-            rows = [
-                *(each for each in rows if each.label),
-                *(each for each in unplaced if each.split == split),
-            ]
-        else:
-            fault = doubts.no_labels(listing, origin, [each.file for each in rows])
-        if lists.groups:
-            rows = [each._replace(group=lists.groups.get(each.file, "")) for each in rows]
-        parts[split] = Part(origin, rows, True, labelled, lists=tuple(lists.tables), fault=fault)
-    return parts
+    needs_table = any(_folders_say_nothing(by_split[split], lists) for split in listed)
+    if sources.label_pattern or not (named or sources.label_column or needs_table):
+        by_split, listed = _by_split(samples, lists, with_listed=False), []
 
-
-def _groups(samples: list[Sample], lists: Lists | None = None, labelled: Collection[File] = ()) -> Groups:
-    """Pictures in no split are for training if no others are, or if they have been given a label."""
-    groups = defaultdict[Split | None, list[Sample]](list)
-    for each in samples:
-        # A list may take its validation or test pictures from the folder called train.
-        by_list = lists.splits.get(each.file) if lists and each.split in (None, "train") else None
-        groups[by_list or each.split or ("train" if each.file in labelled else None)].append(each)
-    groups["train"] = groups["train"] or groups[None]
-    return {split: groups[split] for split in SPLITS if groups[split]}
-
-
-def _known_classes(groups: Groups, outputs: frozenset[str]) -> set[str]:
-    """The network's, and folders that several splits have side by side."""
-    leaves = ({name for each in group for name in each.folders[-1:]} for group in groups.values())
-    shared = [name for name, count in Counter(name for each in leaves for name in each).items() if count > 1]
-    return {*map(folded, (*outputs, *(shared if len(shared) > 1 else ())))}
-
-
-def _folder_labels(groups: Groups, known: set[str]) -> dict[File, str | None]:
-    found: dict[File, str | None] = {}
-    for group in groups.values():
-        level, paths = class_level(group, known), {each.folders for each in group}
-        names = {path: path[level] for path in paths if path[level:] and not is_unlabelled(path, known)}
-        found |= {each.file: names.get(each.folders) for each in group}
-        known = known | {*map(folded, names.values())}
-    return found
-
-
-def _is_one_heap(group: list[Sample], by_folder: Mapping[File, str | None], lists: Lists) -> bool:
-    """Whether the listed pictures lie in one folder, whatever it is called."""
-    pairs = {
-        (by_folder.get(each.file), lists.labels[each.file]) for each in group if each.file in lists.labels
+    findings = _Findings(listing, places, lists, outputs)
+    placed = {sample.file for own in by_split.values() for sample in own}
+    outside = [sample for sample in samples if sample.file not in placed]
+    return {
+        split: _part(findings, own, outside if split == "train" else [], is_listed=split in listed)
+        for split, own in by_split.items()
     }
+
+
+def _samples(listing: Listing, outputs: frozenset[str]) -> tuple[dict[Parts, Place], list[Sample]]:
+    """Return the places of the folders, and the pictures with the splits and labels that their paths give."""
+    pattern, pictures = listing.sources.label_pattern, listing.pictures
+    by_pattern = dict(zip(pictures, labels_by(pattern, pictures), strict=True)) if pattern else {}
+    # A pattern that sees the path says which folders are classes, wherever they lie.
+    chosen = {label for label in by_pattern.values() if label} if sees_path(pattern) else set()
+    places = parse(pictures, chosen | outputs)
+
+    samples = []
+    for picture in pictures:
+        place = places.get(picture.parts[:-1])
+        if place:
+            label = by_pattern[picture] if pattern else place.label
+            samples.append(Sample(picture, label, place.split or ("train" if label in chosen else None)))
+    return places, samples
+
+
+def _by_split(samples: list[Sample], lists: Lists, *, with_listed: bool) -> dict[Split, list[Sample]]:
+    """Sort the samples into splits. `with_listed` trains on those in no split that a list has labelled."""
+    found: dict[Split, list[Sample]] = {split: [] for split in SPLITS}
+    for sample in samples:
+        split = sample.split
+        if split in (None, "train"):  # a list may take its test pictures from the folder called train
+            split = lists.splits.get(sample.file, split)
+        if not split and with_listed and sample.file in lists.labels:
+            split = "train"
+        if split:
+            found[split].append(sample if split == sample.split else sample._replace(split=split))
+    return {split: own for split, own in found.items() if own}
+
+
+def _is_listed(split: Split, samples: list[Sample], lists: Lists) -> bool:
+    """Tell whether the lists label a split. A few test pictures may have listed names by chance."""
+    count = sum(sample.file in lists.labels for sample in samples)
+    return count > (0 if split == "train" else len(samples) / 2)
+
+
+def _folders_say_nothing(samples: list[Sample], lists: Lists) -> bool:
+    """Tell whether the listed pictures lie in no class's folder, or all in one though their labels differ."""
+    pairs = {(sample.label, lists.labels[sample.file]) for sample in samples if sample.file in lists.labels}
     folders = {folder for folder, _ in pairs}
-    return folders == {None} or len(pairs) > len(folders) == 1
+    return folders == {None} or (len(folders) == 1 and len(pairs) > 1)
 
 
-def _mean_nothing(rows: list[Sample], training: Part, are_guessed: bool) -> bool:
-    """As the folder of `test/unknown/` does, a column of -1, or what a pattern finds in unlabelled names."""
-    counts = Counter(each.label for each in rows if isinstance(each.label, str))
-    known = {*map(folded, {*training.classes})}
-    strange = sum(count for label, count in counts.items() if folded(label) not in known)
-    return bool(known) and 2 * strange > counts.total() and (are_guessed or len(counts) == 1)
+def _part(findings: _Findings, samples: list[Sample], outside: list[Sample], *, is_listed: bool) -> Part:
+    """Check and complete one split. `outside` are the pictures that are in no split."""
+    listing, places, lists = findings.listing, findings.places, findings.lists
+    split, pattern = samples[0].split, listing.sources.label_pattern
+    split_folders = {findings.place(sample).split_folder for sample in samples}
+    origin = listing.root.joinpath(*split_folders.pop()) if len(split_folders) == 1 else listing.root
+    if is_listed:
+        samples = [sample._replace(label=lists.labels.get(sample.file)) for sample in samples]
+    labels = {sample.label for sample in samples} - {None}
+    has_labels = not UNLABELLED.issuperset(labels)
+    kept = [sample for sample in samples if sample.label] if has_labels else samples
+
+    fault = None
+    if not sees_path(pattern):
+        fault = ambiguity.several_sets(listing, places, samples) or ambiguity.masks_beside(listing, kept)
+        if has_labels and not is_listed:
+            fault = fault or ambiguity.masks_elsewhere(listing, places, kept)
+    if not has_labels:
+        fault = fault or no_labels(listing, places, origin, [sample.file for sample in samples])
+        return Part(origin, samples, are_pictures=True, labelled=False, lists=(*lists.tables,), fault=fault)
+
+    if not (is_listed or pattern or labels <= findings.outputs):
+        fault = fault or ambiguity.doubtful_classes(listing, places, samples, lists)
+        kept += _strays(findings, [*samples, *outside])
+    if is_listed or lists.splits:
+        kept += [sample for sample in lists.unplaced if sample.split == split]
+    if lists.groups:
+        kept = [sample._replace(group=lists.groups.get(sample.file, "")) for sample in kept]
+    return Part(origin, kept, are_pictures=True, lists=(*lists.tables,), fault=fault)
 
 
-def _outside(samples: list[Sample], groups: Groups) -> list[Sample]:
-    """Those in no split. What lies beside a training and a test folder is not of the set."""
-    training, *others = ({each.home[:-1] for each in group if each.home} for group in groups.values())
-    placed = {each.file for group in groups.values() for each in group}
-    home = min(training) if len(training) == 1 and training in others else None
-    return [
-        each for each in samples if each.file not in placed and each.file.parts[: len(home or ())] != home
-    ]
-
-
-def _with_strays(listing: Listing, rows: list[Sample], outside: list[Sample]) -> list[Sample]:
-    """Pictures in no class's folder are odd, unless they are a handful or their folder explains them."""
-    is_explained = cache(lambda folders: is_unlabelled(folders, ()))
-    strays = [each for each in (*rows, *outside) if not each.label and not is_explained(each.folders)]
-    if len(strays) <= _LOOSE or not any(each.label for each in rows):
-        return rows
-    odd = doubts.stray(listing, strays)
-    return [*(each for each in rows if each.label), *(each._replace(label=odd) for each in strays)]
+def _strays(findings: _Findings, samples: list[Sample]) -> list[Sample]:
+    """Return the pictures in no class's folder, with that for a reason, unless they are only a handful."""
+    strays = [sample for sample in samples if not sample.label and not findings.place(sample).is_set_aside]
+    if len(strays) <= _LOOSE:
+        return []
+    reason = in_no_class(findings.listing, findings.places, [sample.file for sample in strays])
+    return [sample._replace(label=reason) for sample in strays]

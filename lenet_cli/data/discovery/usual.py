@@ -11,13 +11,13 @@ _IDX_NAME = re.compile(r"(.*)\b(train|validation|test) (images|labels) idx")
 
 
 def idx_set(name: str) -> str | None:
-    """For a name such as MNIST's, what comes before that: `emnist letters `, or nothing."""
+    """Return what comes before a name such as MNIST's, as `emnist letters ` does. Other names give None."""
     match = _IDX_NAME.fullmatch(" ".join(words(name)))
     return match[1] if match else None
 
 
 def idx_files(folder: Path) -> list[File]:
-    """Those in the folder and in torchvision's `MNIST/raw`, without searching any further."""
+    """Return the IDX files in a folder and in torchvision's `MNIST/raw`, without searching any further."""
     inside = [folder / each.name for each in entries(folder)]
     sets = [path for path in inside if path.name.lower().endswith("mnist") and path.is_dir()]
     sets = [path for path in sets if len(sets) == 1 or path.name.lower() == "mnist"]
@@ -35,7 +35,7 @@ def files_in(folder: Path) -> list[File]:
 
 
 def itself(path: Path) -> Path:
-    """Unpacking may have put a file into a folder of its own name."""
+    """Return the path, or the file inside it if unpacking has put that into a folder of its own name."""
     inside = same_name(files_in(path), words(path.name)) if path.is_dir() else None
     return inside.path if inside and not inside.path.is_dir() else path
 
@@ -46,6 +46,7 @@ def same_name(files: Iterable[File], name: list[str]) -> File | None:
 
 
 def preference(file: File) -> tuple[int, ...]:
-    """Among spellings of one name, the one that lenet.cu would open comes first, and gzip last."""
-    is_standard, name = re.fullmatch(r"(train|t10k)-[a-z]+-idx\d-ubyte", file.name), file.name.lower()
+    """Return a sort key for the spellings of one name, which puts lenet.cu's first and gzip last."""
+    is_standard = re.fullmatch(r"(train|t10k)-[a-z]+-idx\d-ubyte", file.name)
+    name = file.name.lower()
     return len(file.path.parts), not is_standard, "t10k" not in name, name.endswith(".gz")

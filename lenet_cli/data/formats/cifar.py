@@ -5,11 +5,11 @@ import re
 import numpy as np
 
 from lenet_cli.data.files import File, open_data
+from lenet_cli.data.formats.reader import Reader, Request
+from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.limits import read_values
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 
-CLASS_LISTS = ("batches.meta.txt", "fine_label_names.txt")
 _PIXELS = 3 * 32 * 32
 
 
@@ -18,8 +18,9 @@ def is_cifar(file: File) -> bool:
     return bool(re.fullmatch(r"(?i)(data_batch_\d+|test_batch)\.bin", file.name) or _label_bytes(file))
 
 
-def read_cifar(file: File) -> tuple[Array, Array]:
-    if not (labels := _label_bytes(file)):
+def _read(file: File, request: Request) -> Stored:
+    labels = _label_bytes(file)
+    if not labels:
         raise LenetError(
             f"{file} is truncated: its {file.size:,} bytes are no whole number of CIFAR's records; "
             "download it again",
@@ -28,10 +29,13 @@ def read_cifar(file: File) -> tuple[Array, Array]:
     width = labels + _PIXELS
     with open_data(file) as stream:
         records = read_values(stream, file, (file.size // width, width), np.dtype(np.uint8))
-    return records[:, labels:].reshape(-1, 3, 32, 32), records[:, labels - 1].copy()
+    return Stored(records[:, labels:].reshape(-1, 3, 32, 32), records[:, labels - 1].copy())
 
 
 def _label_bytes(file: File) -> int:
     if not file.name.lower().endswith(".bin") or not file.size:
         return 0
     return next((count for count in (1, 2) if file.size % (count + _PIXELS) == 0), 0)
+
+
+READER = Reader(_read, class_lists=("batches.meta.txt", "fine_label_names.txt"), is_verbatim=True)

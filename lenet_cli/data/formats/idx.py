@@ -12,6 +12,8 @@ from zlib_ng import zlib_ng
 
 from lenet_cli.data.downloads import BUNDLED_MNIST, FILES
 from lenet_cli.data.files import File, naming_failures, open_data
+from lenet_cli.data.formats.reader import Reader, Request, one_set_without_labels
+from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.limits import MAX_BYTES, MAX_IMAGES, read_values
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import require_writable, write_file
@@ -58,14 +60,18 @@ def read_idx_images(file: File) -> Array:
     return images
 
 
-def read_idx_labels(file: File) -> Array:
+def _read(file: File, request: Request) -> Stored:
+    return Stored(read_idx_images(file))
+
+
+def _add_labels(stored: Stored, file: File, request: Request) -> Stored:
     labels = read_idx(file)
     if labels.ndim > 2:
         raise LenetError(f"{file} holds images, not labels; are the images and labels swapped?")
     if _is_qmnist_labels(labels):
         log.info("%s: took the class from the first of QMNIST's eight columns", file)
-        return labels[:, 0]
-    return labels
+        labels = labels[:, 0]
+    return stored._replace(labels=labels)
 
 
 def is_magic(magic: bytes) -> bool:
@@ -108,3 +114,6 @@ def _mapped(copy: Path, checksum: int) -> Array | None:
         if zlib_ng.crc32(content) == checksum:
             return content[16:].reshape(content[4:16].view(">u4"))
     return None
+
+
+READER = Reader(_read, one_set_without_labels, _add_labels, is_verbatim=True)

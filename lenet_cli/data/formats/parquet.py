@@ -12,10 +12,11 @@ import numpy as np
 
 from lenet_cli.data.arrays import is_image_size
 from lenet_cli.data.files import File, Member, open_data
-from lenet_cli.data.formats.columns import Columns, find_columns
+from lenet_cli.data.formats.columns import UNLABELLED, Columns, columns_of_whole
+from lenet_cli.data.formats.reader import Contents, Reader, Request
 from lenet_cli.data.formats.stored import Stored
-from lenet_cli.data.limits import NO_LABEL, require_within_limits
-from lenet_cli.data.names import Split, listed, words
+from lenet_cli.data.limits import require_within_limits
+from lenet_cli.data.names import listed, words
 from lenet_cli.data.sources import Sources
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
@@ -23,10 +24,10 @@ from lenet_cli.system.extras import import_extra
 
 log = logging.getLogger(__name__)
 
-_SAMPLE = 200  # rows by which the columns are told
+_FEW_ROWS = 20  # with more, a column in which no value recurs is not the label
 
 
-def read_parquet(file: File, split: Split | None, sources: Sources, labelled: bool) -> Stored:
+def _read(file: File, request: Request) -> Stored:
     with _open(file) as table:
         names, count = _image_columns(file, table), table.metadata.num_rows
         images: Array
@@ -41,12 +42,11 @@ def read_parquet(file: File, split: Split | None, sources: Sources, labelled: bo
             images = np.column_stack(
                 [each.to_numpy() for each in table.read(names, use_threads=False).columns]
             )
-        if not labelled:
+        if not request.role:
             return Stored(images)
-        columns, rows = _notes(file, table, sources)
-        places = np.array(
-            [place for place, cells in enumerate(rows) if split in (None, columns.split_of(place + 1, cells))]
-        )
+        columns, rows = _notes(file, table, request.sources)
+        splits = (columns.split_of(number, cells) for number, cells in enumerate(rows, 1))
+        places = np.flatnonzero([request.split in (None, split) for split in splits])
         labels, kept = columns.as_array(
             [columns.label(rows[place]) for place in places], (places + 1).tolist()
         )
@@ -54,12 +54,11 @@ def read_parquet(file: File, split: Split | None, sources: Sources, labelled: bo
         return Stored(images, labels, _class_names(table, columns), kept, [*map(columns.group_of, rows)])
 
 
-def splits_in_parquet(file: File, sources: Sources) -> dict[Split | None, bool]:
-    """The splits that its rows are in, or just None, and whether each has labels."""
+def _contents(file: File, sources: Sources) -> Contents:
     with _open(file) as table:
         columns, rows = _notes(file, table, sources)
     found = {
-        (columns.split_of(number, cells), columns.label(cells) not in (NO_LABEL, "-1"))
+        (columns.split_of(number, cells), columns.label(cells) not in UNLABELLED)
         for number, cells in enumerate(rows, 1)
     }
     splits = {split: (split, True) in found for split, _ in found}
@@ -119,11 +118,9 @@ def _notes(file: File, table: Any, sources: Sources) -> tuple[Columns, list[list
     header = header if len(images) == 1 else names
     records = table.read(names, use_threads=False).to_pylist()
     rows = [["" if each.get(name) is None else str(each[name]) for name in header] for each in records]
-    columns = find_columns(
-        file, header, rows[:: len(rows) // _SAMPLE + 1], sources.group_by, len(header) or 1
-    )
+    columns = columns_of_whole(file, header, rows, sources.group_by)
     others = [each for each in columns.others() if header and not header[each].startswith(("__", "coarse_"))]
-    named = [each for each in others if len({*columns.values(each)}) < len(rows) or len(rows) < _SAMPLE / 10]
+    named = [each for each in others if len({*columns.values(each)}) < len(rows) or len(rows) < _FEW_ROWS]
     return columns.with_labels(named, sources.label_column), rows
 
 
@@ -165,3 +162,6 @@ def _pictures(file: File, table: Any, column: str) -> list[File]:
         Member(file.path, (f"row {number}",), size, functools.partial(opened, *row), position=number)
         for number, row in enumerate(rows, 1)
     ]
+
+
+READER = Reader(_read, _contents)

@@ -25,7 +25,10 @@ log = logging.getLogger(__name__)
 HEAD_ROWS = 30  # a table's form is worked out from these
 _FEW_PIXELS = 64  # a table this narrow may well be something else
 _FEWEST_PACKED = 16  # numbers in a cell that holds a whole image
-_STRETCH = 500  # rows after which the ends of the rows are compared
+_STRETCH = 1000  # rows after which the ends of the rows are compared
+_MOST_STRETCHES = 100
+_SAMPLE_STEP = 7  # between the rows whose values a refusal shows
+_CLEARLY_UNLIKE = 0.9  # two classes of equal size beside a black pixel give 1, and two pixels about 0.3
 
 
 class Form(NamedTuple):
@@ -75,7 +78,8 @@ def find_form(file: File, head: list[Row], sources: Sources) -> tuple[Form, int]
             f"{file}: the header has {len(header):,} cells and row {head[first].number:,} has {width:,}; "
             "give every column a name"
         )
-    form = _assign(find_columns(file, header, table[first:], sources.group_by), sources.label_column)
+    columns = find_columns(file, header, table[first:], sources.group_by, len(header) or width)
+    form = _assign(columns, sources.label_column)
     names = [header[each] for each in form.pixels if header]
     if 0 < len(names) < _FEW_PIXELS and not all(re.search(r"\d", name) for name in names):
         has_text = any(number_in(form.columns.sample[0][each]) is None for each in form.pixels)
@@ -95,34 +99,38 @@ def find_form(file: File, head: list[Row], sources: Sources) -> tuple[Form, int]
 
 
 def settle_ends(form: Form, rows: Iterator[Row]) -> Form:
-    """The label is at the end that is unlike the pixel beside it. A sorted table is read until that shows."""
+    """Decide at which end a table with no header has its label: the one that is unlike the next pixel."""
     if not form.is_guessed:
         return form
-    (first,), pixels, ends = form.columns.labels, form.pixels, []
-    for stretch in iter(lambda: [*itertools.islice(rows, _STRETCH)], []):
-        padded = (form.columns.padded(row.text.split("\t")) for row in stretch)
-        ends += [
-            [number_in(cells[each].strip()) for each in (first, pixels[0], *pixels[:-3:-1])]
-            for cells in padded
-        ]
-        values = np.array(ends, float)
-        if ((np.ptp(values[:, ::2], axis=0) != 0).any() and len(ends) > _STRETCH) or len(
-            ends
-        ) >= 200 * _STRETCH:
+    first, pixels = form.columns.labels[0], form.pixels
+    watched = first, pixels[0], pixels[-2], pixels[-1]
+    values, sample = np.empty((0, 4)), list[list[str]]()
+    # An end with one value is no label, unless the table is sorted by it. Only reading on can show that.
+    for _ in range(_MOST_STRETCHES):
+        stretch = [form.columns.padded(row.text.split("\t")) for row in itertools.islice(rows, _STRETCH)]
+        if not stretch:
             break
-    start, end = _unlikeness(*values.T[:2]), _unlikeness(*values.T[-2:])
+        sample += stretch[::_SAMPLE_STEP]
+        ends = [[number_in(cells[each].strip()) for each in watched] for cells in stretch]
+        values = np.concatenate([values, np.array(ends, float)])
+        start = _unlikeness(values[:, 0], values[:, 1])
+        end = _unlikeness(values[:, 3], values[:, 2])
+        if start >= max(_CLEARLY_UNLIKE, 2 * end) or (start and end):
+            break
     if start >= 2 * end:
         return form
     if end < 2 * start:
-        raise form.columns.unclear([first, pixels[-1]])
+        raise replace(form.columns, sample=sample).unclear([first, pixels[-1]])
     log.info("%s: the labels are in the last column", form.columns.file)
     return Form(replace(form.columns, labels=pixels[-1:]), [first, *pixels[:-1]])
 
 
 def _unlikeness(end: np.ndarray, beside: np.ndarray) -> float:
-    """How far it lies from its neighbour, for their spread. 0 if it cannot be a label."""
+    """Return how far a column lies from its neighbour, for their spread, or 0 if it cannot be a label."""
     if np.isnan(end).mean() > 0.5:  # text
         return math.inf
+    if (end == end[0]).all():
+        return 0
     end, beside = np.nan_to_num(end).clip(-1e9, 1e9), np.nan_to_num(beside).clip(-1e9, 1e9)
     if ((end % 1 != 0) | (end < 0)).mean() > 0.1 or len(np.unique(end)) > max(20, len(end) / 2):
         return 0

@@ -7,10 +7,11 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import webencodings
 
 from lenet_cli.data.files import File, open_data
@@ -22,6 +23,9 @@ MAX_ROW_CHARACTERS = 4_000_000
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _MARKS = "\t;|,"  # the last also occurs inside numbers
 _HEAD = 30  # lines that the form is told by
+_MANY_LINES = 50_000  # after which the others are counted before they are parsed
+_BLOCK = 1 << 20  # bytes
+_WIDE_GAP = re.compile(r"\s{2,}")
 _ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+('[^']*'|"[^"]*"|\S+)""")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
@@ -38,21 +42,22 @@ class Row(NamedTuple):
 
 @contextmanager
 def open_rows(file: File, encoding: str | None = None) -> Iterator[tuple[str, Iterator[Row]]]:
-    """The mark between the cells, and the rows that are not empty."""
+    """Give the mark between the cells, and the rows that are not empty."""
     asked = webencodings.Encoding("", codecs.lookup(encoding or "utf-8"))
     with open_data(file) as stream:
         codec = webencodings.decode(stream.read(4), asked)[1].codec_info  # a byte order mark overrides it
         stream.seek(0)
         with io.TextIOWrapper(stream, codec.name, errors="replace") as text:
-            head = [*itertools.islice(lines := _lines(file, text), _HEAD)]
+            lines = _lines(file, text)
+            head = [*itertools.islice(lines, _HEAD)]
             lines = itertools.chain(head, lines)
             if file.suffix == "jsonl":
                 yield "\t", _from_json(file, lines)
             elif file.suffix == "arff" or any(line.lstrip().lower().startswith("@relation") for line in head):
                 yield ",", _from_arff(file, lines)
             else:
-                mark, most = _separator(head)
-                yield mark, _rows(file, lines, mark, most)
+                mark = _separator(head)
+                yield mark, _rows(file, lines, mark, _spaces_between_cells(head))
 
 
 def number_in(cell: str) -> float | None:
@@ -60,7 +65,7 @@ def number_in(cell: str) -> float | None:
 
 
 def require_decoded(file: File, cell: str) -> str:
-    """With plain spaces. Undecodable bytes could make two names one."""
+    """Return the cell with plain spaces. Undecodable bytes could make two names one, so they are refused."""
     if "\N{REPLACEMENT CHARACTER}" in cell:
         raise LenetError(
             f"{file} holds {cell[:40]!r}, which is not UTF-8; name its code page, as in "
@@ -71,32 +76,65 @@ def require_decoded(file: File, cell: str) -> str:
 
 def _lines(file: File, text: io.TextIOWrapper) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS), ""), 1):
-        if len(line) == MAX_ROW_CHARACTERS or number > MAX_IMAGES:
+        if len(line) == MAX_ROW_CHARACTERS:
             raise LenetError(
-                f"{file}: row {number:,} is past the limit of {MAX_IMAGES:,} rows of "
-                f"{MAX_ROW_CHARACTERS:,} characters; use fewer or smaller images"
+                f"{file}: row {number:,} is past the limit of {MAX_ROW_CHARACTERS:,} characters; "
+                "use smaller images"
             )
+        if number == _MANY_LINES:
+            _require_few_enough_lines(file)
         yield line.removeprefix("\ufeff")
 
 
-def _separator(head: list[str]) -> tuple[str, int]:
-    """The mark that most lines have equally often, and how often a line may be split at it."""
-    lines = [
-        line for line in re.sub(r'(?<![^\s,;|])"[^"]*("|$)', "q", "".join(head)).split("\n") if line.strip()
-    ]
+def _require_few_enough_lines(file: File) -> None:
+    """Count the lines without parsing them, which is a hundred times as fast."""
+    line_feeds = carriage_returns = 0
+    with open_data(file) as stream:
+        while block := stream.read(_BLOCK):
+            codes = np.frombuffer(block, np.uint8)
+            line_feeds += int(np.count_nonzero(codes == ord("\n")))
+            carriage_returns += int(np.count_nonzero(codes == ord("\r")))
+            if max(line_feeds, carriage_returns) > MAX_IMAGES:
+                raise LenetError(f"{file} is past the limit of {MAX_IMAGES:,} rows; use a part of it")
+
+
+def _unquoted_lines(head: list[str]) -> list[str]:
+    """Return the lines that are not empty, with a letter in place of each quoted cell."""
+    text = re.sub(r'(?<![^\s,;|])"[^"]*("|$)', "q", "".join(head))
+    return [line for line in text.split("\n") if line.strip()]
+
+
+def _separator(head: list[str]) -> str:
+    """Return the mark that most lines have equally often, or else a space."""
+    lines = _unquoted_lines(head)
     counts = {mark: Counter(line.count(mark) for line in lines if mark in line) for mark in _MARKS}
-    if marks := [
+    marks = [
         mark
         for mark in _MARKS
         if 2 * counts[mark].total() > len(lines) or max(counts[mark], default=0) > _HEAD
-    ]:
-        return max(marks, key=lambda mark: max(counts[mark].values())), -1
-    # After a name and a space, the rest is one label such as Boeing 707, unless it has more numbers.
-    tabular = sum(sum(map(bool, map(NUMBER.fullmatch, line.split()[1:9]))) > 1 for line in lines)
-    return " ", -1 if 2 * tabular >= len(lines) else 1
+    ]
+    return max(marks, key=lambda mark: max(counts[mark].values()), default=" ")
 
 
-def _rows(file: File, lines: Iterator[str], mark: str, most: int = -1, first: int = 1) -> Iterator[Row]:
+def _spaces_between_cells(head: list[str]) -> Callable[[str], list[str]]:
+    """Return how to split a line of a table that has only spaces between its cells."""
+    lines = _unquoted_lines(head)
+    with_numbers = sum(sum(map(bool, map(NUMBER.fullmatch, line.split()[1:9]))) > 1 for line in lines)
+    if 2 * with_numbers >= len(lines):
+        return str.split
+    lined_up = sum(len(_WIDE_GAP.split(line.strip())) > 2 for line in lines)
+    if 2 * lined_up > len(lines):
+        return lambda line: _WIDE_GAP.split(line.strip())
+    return lambda line: line.split(None, 1)  # a name, and a label such as Boeing 707
+
+
+def _rows(
+    file: File,
+    lines: Iterator[str],
+    mark: str,
+    split_at_spaces: Callable[[str], list[str]] = str.split,
+    first: int = 1,
+) -> Iterator[Row]:
     for number, line in enumerate(lines, first):
         if '"' in line:
             reader = csv.reader(itertools.chain([line], lines, [None]), delimiter=mark, skipinitialspace=True)  # type: ignore[list-item]
@@ -107,10 +145,11 @@ def _rows(file: File, lines: Iterator[str], mark: str, most: int = -1, first: in
                     f"{file}: row {number:,} has a quote that is never closed; correct it"
                 ) from None
         elif mark == " ":
-            line = _joined(line.split(None, most)) if most > 0 else "\t".join(line.split())
+            line = "\t".join(split_at_spaces(line.replace("\t", " ")))
         elif mark != "\t":
             line = line.replace("\t", " ").replace(mark, "\t")
-        if line := line.rstrip("\t\n \xa0\x1a"):
+        line = line.rstrip("\t\n \xa0\x1a")
+        if line:
             yield Row(number, line)
 
 

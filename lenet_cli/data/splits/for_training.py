@@ -104,9 +104,9 @@ def _roles_to_keep(known: Roles, data: Data, *, has_own_test: bool, validates: b
     assert data.training
     is_free = known == Role.CROSS_VALIDATED
     # Where the data names its splits, the user has said that these are training images.
-    if has_own_test or data.training.is_published:
+    if has_own_test or data.training.is_verbatim:
         is_free |= known == Role.TEST
-    if not validates and (data.validation or data.training.is_published):
+    if not validates and (data.validation or data.training.is_verbatim):
         is_free |= known == Role.VALIDATION
     if is_held_out(known).all():  # or there would be nothing to train on
         log.info("The network was only ever tested or validated on these images, so they are split anew")

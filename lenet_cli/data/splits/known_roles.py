@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.limits import are_few
 from lenet_cli.data.splits.groups import copies_in, grouped
 from lenet_cli.data.splits.holdout import highest_in_group
 from lenet_cli.model.manifest import Role, Roles, SplitManifest
@@ -39,13 +40,22 @@ def drop_training_duplicates(
     """Return the test set less the images that the network knows, and less copies of the trained images.
 
     `is_trained` picks those from `training`, and None picks all. If no test image is left, the set
-    keeps its images and says that it `is_all_copies`. IDX files stay as they are.
+    keeps its images and says that it `is_all_copies`. A published set stays as it is.
     """
-    if not test.is_published:
-        copies = is_known | copies_in(test, training, is_trained) if training else is_known
-        rest = without_copies(test, copies, "test", "training")
-        test = replace(rest or test, copies=test.fingerprints[copies], is_all_copies=not rest)
-    return grouped(test)
+
+    def copies_of(test: Dataset) -> NDArray[np.bool_]:
+        return is_known | copies_in(test, training, is_trained) if training else is_known
+
+    copies = copies_of(test)
+    if test.is_published:
+        if are_few(int(copies.sum()), len(test)):
+            if copies.any():
+                log.info(f"{test.source} is scored as published, with {copies.sum():,} training images in it")
+            return grouped(test)
+        test = replace(test, is_published=False)  # it only has the size of one
+        copies = copies_of(test)
+    rest = without_copies(test, copies, "test", "training")
+    return grouped(replace(rest or test, copies=test.fingerprints[copies], is_all_copies=not rest))
 
 
 def without_copies(dataset: Dataset, copies: NDArray[np.bool_], role: str, others: str) -> Dataset | None:

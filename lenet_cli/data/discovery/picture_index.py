@@ -1,0 +1,57 @@
+"""Finding the picture that a cell of a list means: by its path or its name, with or without the suffix."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from urllib.parse import unquote
+
+from lenet_cli.data.files import Parts
+from lenet_cli.data.names import Split, folded
+from lenet_cli.data.samples import Sample
+
+_MOST_NAMESAKES = 20  # that are told apart by anything but their paths
+
+
+class PictureIndex:
+    def __init__(self, samples: list[Sample]) -> None:
+        self._samples = samples
+
+    def knows(self, cell: str) -> bool:
+        return _parts(cell)[-1:] in self._by_ending
+
+    def find(self, cell: str, folder: Parts, split: Split | None) -> list[Sample]:
+        """Return the pictures that a cell may mean. A bare name is of the table's `folder` and `split`."""
+        parts = _parts(cell)
+        endings = [(*map(_key, folder), *parts), *(parts[start:] for start in range(len(parts)))]
+        found = next(filter(None, map(self._by_ending.get, endings)), [])
+        if len(found) > _MOST_NAMESAKES:
+            return found
+        if folder in self._folders and len(parts) == 1:
+            found = [each for each in found if each.file.parts[: len(folder)] == folder]
+        in_split = [each for each in found if each.split == (split or "train")]
+        return in_split or [each for each in found if not split or each.split in (None, "train")]
+
+    @cached_property
+    def _by_ending(self) -> dict[Parts, list[Sample]]:
+        found = defaultdict[Parts, list[Sample]](list)
+        for sample in self._samples:
+            *folders, name = map(_key, sample.file.parts)
+            spellings = {name, folded(name.rpartition(".")[0])} - {""}
+            for start in range(len(folders) + 1):
+                for spelling in spellings:
+                    found[*folders[start:], spelling].append(sample)
+        return found
+
+    @cached_property
+    def _folders(self) -> set[Parts]:
+        paths = (sample.file.parts for sample in self._samples)
+        return {path[:depth] for path in paths for depth in range(len(path))}
+
+
+def _key(name: str) -> str:
+    return folded(unquote(name))
+
+
+def _parts(cell: str) -> Parts:
+    """Split a path, or an address as labelling tools write it, such as `/data/?d=images/a%20b.jpg`."""
+    return tuple(_key(part) for part in re.split(r"[/\\]|\?\w+=", cell) if part != ".") or ("",)
