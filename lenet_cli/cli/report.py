@@ -67,8 +67,9 @@ class Report:
         if not results.test_images:
             return
         if results.with_copies:
-            title = f"Without the {results.test_copies:,} copies of training images"
-            _remark(result_line(results.test_errors, results.test_images, title))
+            _remark(
+                result_line(results.test_errors, results.test_images, "Without copies of training images")
+            )
         else:
             self._say(result_line(results.test_errors, results.test_images))
         log.info("%s", interval_line(results.test_interval))

@@ -1,6 +1,7 @@
 """Files, whether on disk or inside another, and their bytes. Gzip is told by content."""
 
 import os
+import stat
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -33,14 +34,18 @@ class File:
 
     @property
     def suffix(self) -> str:
-        """In lower case, without the dot, and passing over `.gz`."""
+        """Return its suffix in lower case, without the dot, and passing over `.gz`."""
         _, dot, suffix = self.name.lower().removesuffix(".gz").rpartition(".")
         return suffix if dot else ""
 
     @cached_property
     def size(self) -> int:
+        """Return its size in bytes. A pipe or a device is refused, since it cannot be read twice."""
         with naming_failures(self):
-            return self.path.stat().st_size
+            status = self.path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise LenetError(f"{self} is not a regular file; name a file on disk")
+        return status.st_size
 
     @cached_property
     def head(self) -> bytes:
@@ -48,8 +53,7 @@ class File:
             return stream.read(HEAD_BYTES)
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
-        if not self.path.is_file() and self.path.exists():  # a pipe may never end, and cannot be read twice
-            raise LenetError(f"{self} is not a regular file; name a file on disk")
+        _ = self.size  # which refuses a pipe, before opening it would block
         return self.path.open("rb")
 
 

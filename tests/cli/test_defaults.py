@@ -47,7 +47,7 @@ def test_the_original_job_keeps_its_line_and_gives_the_corrected_error_too(cli):
     outcome = cli(*ORIGINAL, "--quiet")
     assert "Test dataset size: 160" in outcome.out
     assert outcome.out.endswith(f"Classification result: {wrong / 160:.2%} error (used 160 images)\n")
-    assert f"Without the 60 copies of training images: {clean['test_error']:.2%} error" in outcome.err
+    assert f"Without copies of training images: {clean['test_error']:.2%} error" in outcome.err
 
 
 @pytest.mark.parametrize("more", [(), ("--pretrained", "--iterations=0")])

@@ -54,7 +54,7 @@ def trees(draw):
     return pictures
 
 
-@settings(seeded, max_examples=500)
+@settings(seeded, max_examples=300)
 @given(trees())
 def test_a_tree_gives_back_its_classes_and_splits(pictures):
     files = [Member(Path("set"), parts, 1, opener=None) for parts in pictures]

@@ -194,6 +194,8 @@ def test_masks_beside_photos_are_refused_with_the_flag_that_leaves_them_out(form
         ({f"labels/{n}.txt": "0 0.5 0.5 0.7 0.7" for n in "123"}, "boxes for a detector"),
         ({"_annotations.coco.json": "{}"}, "boxes for a detector"),
         ({"a.csv": "file,class,xmin\n1.jpg,a,0\n1.jpg,b,9\n2.jpg,a,0"}, "a detector's boxes"),
+        ({"a.csv": "file,label\n1.jpg,\n2.jpg,"}, "a.csv lists pictures, and has no labels"),
+        ({"a.jsonl": "# labels"}, "row 1 is no JSON object"),
         ({"labels.xlsx": "PK"}, "workbook set/labels.xlsx"),
         ({"a.csv": "file,label\nx-1.jpg,a\nx-2.jpg,b"}, "lists 'x-1.jpg', and a picture is called '1.jpg'"),
     ],

@@ -190,14 +190,17 @@ def _classes_further_down(
 
 
 def _may_be_wrapper(name: str, classes: dict[str, _Class], total: int) -> bool:
-    """Tell whether a class with several folders holds nearly all, repeats the classes, or is like `data/`."""
+    """Tell whether a class with several folders repeats the classes, holds nearly all, or is like `data/`."""
     own = classes[name]
     if len(own.groups) < 2 or len(classes) < 2:
         return False
-    if own.size > _NEARLY_ALL * total or len(own.groups & classes.keys()) > 1:
+    if len(own.groups & classes.keys()) > 1:
         return True
+    if own.is_in_split:  # where no stray folder is to be expected beside a wrapper
+        return False
     is_nameless = len(name) > 1 and not own_words(name) and not any(map(str.isdecimal, name))
-    return is_nameless and not any(each.groups for each in classes.values() if each is not own)
+    has_the_only_groups = is_nameless and not any(each.groups for each in classes.values() if each is not own)
+    return has_the_only_groups or own.size > _NEARLY_ALL * total
 
 
 def _leaving_out(listing: Listing, classes: dict[str, _Class], names: list[str]) -> str:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -78,16 +77,19 @@ def read_lists(
 
 
 def mismatch(listing: Listing, tables: list[File]) -> str:
-    """Say what is wrong, if one of the tables names pictures and yet gives these no labels."""
+    """Say what is wrong, if one of the tables cannot be read, or names pictures and gives these no labels."""
     for table in tables[:_MOST_TRIED]:
-        with suppress(LenetError):
+        try:
             name = listed_name(table, listing.sources)
-            if name:
-                return (
-                    f"{table} lists {name[:80]!r}, and a picture is called {listing.pictures[0].name!r}; "
-                    "give it a column with their names and one with labels, and "
-                    f"{flag('encoding')} if it is not UTF-8"
-                )
+        except LenetError as error:
+            return str(error)
+        if name and PictureIndex([*map(Sample, listing.pictures)]).knows(name):
+            return f"{table} lists pictures, and has no labels for these; add a column called label"
+        if name:
+            return (
+                f"{table} lists {name[:80]!r}, and a picture is called {listing.pictures[0].name!r}; give it "
+                f"a column with their names and one with labels, and {flag('encoding')} if it is not UTF-8"
+            )
     return ""
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 from lenet_cli.data.files import Parts
@@ -48,6 +48,7 @@ class PictureIndex:
         return {path[:depth] for path in paths for depth in range(len(path))}
 
 
+@lru_cache(maxsize=1024)  # the names of folders recur
 def _key(name: str) -> str:
     return folded(unquote(name))
 

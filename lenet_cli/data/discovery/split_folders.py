@@ -21,7 +21,7 @@ def find_splits(folders: list[Folder]) -> dict[Folder, SplitFolder]:
         return {}
     # `train/` beside `test/` is a class if `test/` holds a class of that name.
     classes = {name for each in named if len(each.inner_names) > 1 for name in each.inner_names}
-    candidates = [each for each in named if each.name not in classes or each.inner_names & classes]
+    candidates = [each for each in named if each.name not in classes or each.holds_any(classes)]
     if candidates == named and _names_classes_and_splits(folders):
         return {
             folder: SplitFolder(folder.split_word or "train", without_split(folder.name) or folder.name)

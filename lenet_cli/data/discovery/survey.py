@@ -129,7 +129,8 @@ def _unpacked(file: File, sources: Sources) -> list[File]:
 
 def _foreign(files: list[File]) -> list[Part]:
     """Return a part that refuses the largest file in a format that is known and not read, if there is one."""
-    for file in sorted(files[:_MOST_SNIFFED], key=lambda file: -file.size):
+    regular = [file for file in files[:_MOST_SNIFFED] if file.container or file.path.is_file()]
+    for file in sorted(regular, key=lambda file: -file.size):
         try:
             if format_of(file).name == "archive":
                 raise ForeignFormat(f"{file} is an archive inside an archive; unpack the outer one")

@@ -34,6 +34,10 @@ class Folder:
             return lone.inner_names or {lone.name}
         return set(self.folders)
 
+    def holds_any(self, names: set[str]) -> bool:
+        """Tell whether a folder with one of these names lies inside it, at any depth."""
+        return any(each.name in names or each.holds_any(names) for each in self.folders.values())
+
     def all_pictures(self) -> Iterator[File]:
         yield from self.pictures
         for folder in self.folders.values():

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from lenet_cli.data.files import File
+from lenet_cli.data.formats.columns import ROW_NAMES
 from lenet_cli.data.formats.rows import open_rows, require_decoded
 from lenet_cli.data.names import words
 from lenet_cli.data.sources import class_list_file
@@ -17,7 +18,8 @@ _MAX_NAME = 200  # characters
 
 
 def parse_class_names(given: str, encoding: str | None = None) -> tuple[str, ...]:
-    if file := class_list_file(given):
+    file = class_list_file(given)
+    if file:
         try:
             return read_class_list(file, encoding)
         except LenetError as error:
@@ -28,7 +30,7 @@ def parse_class_names(given: str, encoding: str | None = None) -> tuple[str, ...
 
 
 def read_class_list(file: File, encoding: str | None = None) -> tuple[str, ...]:
-    """A name on each line, or a table of numbers and names. EMNIST's mapping gives character codes."""
+    """Read a name on each line, or a table of numbers and names. EMNIST's mapping gives character codes."""
     with open_rows(file, encoding) as (mark, lines):
         rows = [row for row in itertools.islice(lines, 2 * MAX_CLASSES) if not re.match(r"#\s", row.text)]
     whole = [require_decoded(file, row.text.replace("\t", mark)) for row in rows]
@@ -36,6 +38,8 @@ def read_class_list(file: File, encoding: str | None = None) -> tuple[str, ...]:
         return _checked(whole[0].split(",") if mark == " " else rows[0].cells, file)
     pairs = [pair for row in rows if (pair := _number_and_name(row.cells, mark))]
     if len(pairs) < max(2, len(rows) / 2):
+        if whole[:1] and whole[0].lower() in ROW_NAMES and all(map(_WHOLE.fullmatch, whole[1:])):
+            raise LenetError(f"{file} has a title and numbers, and no names; add a name after each number")
         return _checked(whole, file)
     names = {number: require_decoded(file, name) for number, name in pairs}
     if len(names) < len(pairs) or max(names) >= MAX_CLASSES:

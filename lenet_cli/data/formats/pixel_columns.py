@@ -28,7 +28,7 @@ _FEWEST_PACKED = 16  # numbers in a cell that holds a whole image
 _STRETCH = 1000  # rows after which the ends of the rows are compared
 _MOST_STRETCHES = 100
 _SAMPLE_STEP = 7  # between the rows whose values a refusal shows
-_CLEARLY_UNLIKE = 0.9  # two classes of equal size beside a black pixel give 1, and two pixels about 0.3
+_CLEARLY_UNLIKE = 1.5  # ten classes beside a black pixel give 1.8, and two pixels about 0.3
 
 
 class Form(NamedTuple):
@@ -104,25 +104,36 @@ def settle_ends(form: Form, rows: Iterator[Row]) -> Form:
         return form
     first, pixels = form.columns.labels[0], form.pixels
     watched = first, pixels[0], pixels[-2], pixels[-1]
-    values, sample = np.empty((0, 4)), list[list[str]]()
+    values, sample = np.empty((0, 4)), list[Row]()
     # An end with one value is no label, unless the table is sorted by it. Only reading on can show that.
     for _ in range(_MOST_STRETCHES):
-        stretch = [form.columns.padded(row.text.split("\t")) for row in itertools.islice(rows, _STRETCH)]
+        stretch = [*itertools.islice(rows, _STRETCH)]
         if not stretch:
             break
         sample += stretch[::_SAMPLE_STEP]
-        ends = [[number_in(cells[each].strip()) for each in watched] for cells in stretch]
+        ends = [_ends(row, watched) for row in stretch]
         values = np.concatenate([values, np.array(ends, float)])
         start = _unlikeness(values[:, 0], values[:, 1])
         end = _unlikeness(values[:, 3], values[:, 2])
-        if start >= max(_CLEARLY_UNLIKE, 2 * end) or (start and end):
+        if max(start, end) >= _CLEARLY_UNLIKE or (start and end):
             break
     if start >= 2 * end:
         return form
     if end < 2 * start:
-        raise replace(form.columns, sample=sample).unclear([first, pixels[-1]])
+        shown = [form.columns.padded(row.cells) for row in sample]
+        raise replace(form.columns, sample=shown).unclear([first, pixels[-1]])
     log.info("%s: the labels are in the last column", form.columns.file)
     return Form(replace(form.columns, labels=pixels[-1:]), [first, *pixels[:-1]])
+
+
+def _ends(row: Row, columns: tuple[int, int, int, int]) -> list[float | None]:
+    """Return the numbers in two columns near a row's start and two near its end, without splitting it all."""
+    last = row.text.count("\t")
+    start = row.text.split("\t", columns[1] + 1)
+    end = row.text.rsplit("\t", max(0, last - columns[2] + 1))[::-1]
+    cells = [start[column] if column <= last else "" for column in columns[:2]]
+    cells += [end[last - column] if column <= last else "" for column in columns[2:]]
+    return [number_in(cell.strip()) for cell in cells]
 
 
 def _unlikeness(end: np.ndarray, beside: np.ndarray) -> float:

@@ -56,10 +56,15 @@ def _neighbours(
     asked: NDArray[np.float32], known: NDArray[np.float32]
 ) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.float32]]:
     """Return the indices of each row's nearest and sixth neighbour, and the distances to those two."""
-    distances = np.sqrt(np.maximum(2 - 2 * asked @ known.T, 0))
+    similarities, rows = asked @ known.T, np.arange(len(asked))
     rank = min(_RANK, len(known) - 1)
-    neighbours = np.argpartition(distances, (0, rank), axis=1)[:, [0, rank]]
-    near, far = np.take_along_axis(distances, neighbours, axis=1).T
+    indices, values = [], []
+    for _ in range(rank + 1):  # which is several times as quick as numpy.argpartition
+        indices.append(similarities.argmax(axis=1))
+        values.append(similarities[rows, indices[-1]])
+        similarities[rows, indices[-1]] = -np.inf
+    neighbours = np.column_stack([indices[0], indices[-1]])
+    near, far = np.sqrt(np.maximum(2 - 2 * np.array([values[0], values[-1]]), 0))
     return neighbours, near, far if rank else np.ones_like(far)
 
 
