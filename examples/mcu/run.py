@@ -12,10 +12,11 @@ from emulator import CORES, emulate
 from frames import fitted, from_rgb565, to_rgb565
 
 from lenet_cli import LenetError
-from lenet_cli.cli.export import calibrated
-from lenet_cli.cli.stored import stored_start
+from lenet_cli.cli.stored import data_flags, stored_start
 from lenet_cli.cli.terminal import printable
 from lenet_cli.evaluation.unlabelled import list_files, read_unlabelled
+from lenet_cli.exports.images import ExportImages
+from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.integer.source import to_c
 from lenet_cli.system.atomic import write_files
 
@@ -34,7 +35,9 @@ def read(pictures, metadata):
 
 
 def main(pictures, core, optimise, camera, **given):
-    program, weights, samples, _ = calibrated(given, stored_start(given), [])
+    own = ExportImages(stored_start(given), data_flags(given))
+    samples, weights = own.for_calibration(), own.network()
+    program = quantise(weights, samples)
     metadata = weights.metadata
     names, images = read(
         pictures, replace(metadata, shape=FRAME, preparation="resize", fit="crop") if camera else metadata

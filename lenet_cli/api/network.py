@@ -2,7 +2,6 @@
 
 import os
 import zlib
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +21,6 @@ from lenet_cli.evaluation.scoring import best_answers, class_probabilities
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.model import IMAGES
 from lenet_cli.model.weights import Weights
-from lenet_cli.storage.outputs import check_outputs, write_outputs
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.system.arrays import Array
@@ -50,25 +48,19 @@ class Network:
         """Write the `.bin` files, `model.json` and `model.seen`."""
         save_weights(weights_of(self), user_path(os.fspath(folder)))
 
-    def export(self, path: str | os.PathLike[str], images: ArrayLike | None = None) -> None:
-        """Write .onnx, .safetensors, .html, .c or .h. The last three need `images` if its data is gone."""
-        from lenet_cli.exports.c_header import to_header
-        from lenet_cli.exports.formats import IN_INTEGERS, converted, files_of, format_of, in_integers
-        from lenet_cli.exports.integer.rounding import quantise
+    def export(
+        self, path: str | os.PathLike[str], images: ArrayLike | None = None, *, int8: bool = False
+    ) -> None:
+        """Write .onnx, .safetensors, .html, .c or .h. Those that round need `images` if its data is gone."""
+        from lenet_cli.exports.exporting import export_network
+        from lenet_cli.exports.images import NoTrainingImages
 
-        place, weights = user_path(os.fspath(path)), weights_of(self)
-        suffix = format_of(place)
-        check_outputs(files_of(place), ())
-        if suffix not in (*IN_INTEGERS, ".h"):
-            write_outputs({place: converted(weights, suffix)})
-            return
-        samples = self._training_images(images)
-        if suffix in IN_INTEGERS:
-            write_outputs(in_integers(quantise(weights, samples), weights, place, samples[0]))
-        else:
-            plain = replace(weights, metadata=replace(weights.metadata, tta=False, precision="float32"))
-            answer = int(class_probabilities(plain, samples[:1]).argmax())
-            write_outputs({place: to_header(weights, place.stem, samples[0], answer, int8=False)})
+        start = StartingPoint(weights_of(self))
+        sized = None if images is None else self._sized(images)
+        try:
+            export_network(start, user_path(os.fspath(path)), Sources(), images=sized, int8=int8)
+        except NoTrainingImages:
+            raise LenetError("this export needs some training images; give them as images=") from None
 
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:
@@ -153,17 +145,6 @@ class Network:
         context.train(trial.chunk())
         gradient = chosen.read(context.state.gradient)
         return {slot.name: slot.view(gradient) for slot in model.parameters}
-
-    def _training_images(self, images: ArrayLike | None) -> Array:
-        from lenet_cli.exports.integer.calibration import some_of, training_set
-
-        if images is not None:
-            return some_of(self._weights, self._sized(images))
-        try:
-            training, _ = training_set(StartingPoint(self._weights), Sources())
-        except LenetError:
-            raise LenetError("this export needs some training images; give them as images=") from None
-        return some_of(self._weights, training.images)
 
     def _sized(self, given: ArrayLike) -> NDArray[np.uint8]:
         metadata = self._weights.metadata

@@ -1,25 +1,29 @@
 """CSV files that keep names as they are, and are safe to open in a spreadsheet."""
 
-import csv
-import io
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)[-+=@\t\r]")  # a number is none
+_FORMULA = r"(?![-+]\d+(\.\d+)?\Z)[-+=@\t\r]"  # a number is none
+# Spreadsheets may also end a cell at a semicolon or a tab, and a row at a lone carriage return.
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
+_BEFORE_FORMULA = re.compile(rf"(?:^|(?<=[;\t\r\n]))(?={_FORMULA})")
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for row in rows:
-        writer.writerow(map(_harmless, row))
-    return text.getvalue().encode(errors="surrogateescape")
+    lines = (",".join(_quoted(_harmless(cell)) for cell in row) + "\n" for row in rows)
+    return "".join(lines).encode(errors="surrogateescape")
 
 
 def _harmless(cell: object) -> str:
-    """A spreadsheet would run =1+1. A path stays one that leads to its file."""
-    if not _FORMULA.match(text := str(cell)):
-        return text
-    return os.curdir + os.sep + text if isinstance(cell, Path) else "'" + text
+    """Keep a spreadsheet from running a name such as =1+1. A path stays one that leads to its file."""
+    text = str(cell)
+    if isinstance(cell, Path):
+        return os.curdir + os.sep + text if re.match(_FORMULA, text) else text
+    return _BEFORE_FORMULA.sub("'", text)
+
+
+def _quoted(text: str) -> str:
+    """Quote a cell if it needs that. Before Python 3.13, the csv module leaves a carriage return bare."""
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

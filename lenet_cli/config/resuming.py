@@ -15,6 +15,7 @@ from lenet_cli.model.layer_list import DEFAULT_MODEL, parse_layers
 from lenet_cli.storage.checkpoint import Checkpoint
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
+from lenet_cli.system.paths import user_path
 
 _DECIDE_FIRST_WEIGHTS = "model", "init", "pretrained", "init_from"
 
@@ -36,6 +37,8 @@ def stored_settings(checkpoint: Checkpoint, flags: Settings) -> dict[str, Any]:
 def _agrees(name: str, value: Any, stored: Settings) -> bool:
     if name == "model":
         return parse_layers(value) == parse_layers(stored.get(name, DEFAULT_MODEL))
+    if name == "init_from" and name in stored:  # whose home folder may be spelled in two ways
+        return user_path(value) == user_path(stored[name])
     if name == "preset":  # a checkpoint may hold only the preset's values, and not its name
         return bool(value == stored.get(name, value))
     if name in LENGTHS:

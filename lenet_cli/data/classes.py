@@ -98,20 +98,9 @@ def names_after_training(
     return tuple(outputs)
 
 
-def adopted_names(dataset: Dataset, classes: int) -> tuple[str, ...] | None:
-    """Return the names that a set gives to its numbers, for a network of `classes` outputs."""
-    return padded_names(dataset.class_names, classes) if dataset.numbered and dataset.class_names else None
-
-
 def padded_names(names: tuple[str, ...], classes: int) -> tuple[str, ...]:
     """Return a name for each of a network's outputs, which is empty for those past the last name."""
     return (*names[:classes], *[""] * (classes - len(names)))
-
-
-def renames(dataset: Dataset, names: tuple[str, ...]) -> bool:
-    """Whether a set's names are new ones for the same outputs, and not the network's in another order."""
-    matches = match_names(dict(enumerate(dataset.class_names or ())), names)
-    return all(label == place for label, place in matches.items())
 
 
 def with_names(dataset: Dataset, names: tuple[str, ...], source: object, must_cover: bool) -> Dataset:

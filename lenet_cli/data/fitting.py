@@ -2,7 +2,12 @@
 
 from dataclasses import replace
 
-from lenet_cli.data.classes import adopted_names, match_classes, names_after_training, padded_names, renames
+from lenet_cli.data.classes import (
+    match_classes,
+    match_names,
+    names_after_training,
+    padded_names,
+)
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.names import is_number
 from lenet_cli.data.sources import Sources
@@ -23,19 +28,30 @@ def with_classes(
         untrained = tuple(label for label in range(outputs) if label not in counts) if trains else ()
         return replace(metadata, class_names=dataset.class_names, untrained_classes=untrained)
     names, classes = metadata.class_names, network.model.classes
-    if not names or (sources.class_names and renames(dataset, names)):
-        names = adopted_names(dataset, classes) or names
-    if not names and sources.class_names and not dataset.numbered:  # they say which output each class has
-        from lenet_cli.data.formats.class_lists import parse_class_names
-
-        given = parse_class_names(sources.class_names, sources.encoding)
-        names = padded_names(given, classes)
+    if dataset.numbered and dataset.class_names and not names:  # as from a list beside the files
+        names = padded_names(dataset.class_names, classes)
+    if dataset.numbered or not names:
+        names = with_given_names(replace(metadata, class_names=names), sources, classes).class_names
     if not trains:
         return replace(metadata, class_names=names)
     names = names_after_training(dataset, names, classes)
     numbers = {int(name) for name in map(dataset.class_name, counts) if is_number(name)}
     untrained = tuple(label for label in metadata.untrained_classes if label not in numbers and not names)
     return replace(metadata, class_names=names, untrained_classes=untrained)
+
+
+def with_given_names(metadata: ModelMetadata, sources: Sources, classes: int) -> ModelMetadata:
+    """Name a network's outputs by `--class_names`, unless that has its own names in another order."""
+    if not sources.class_names:
+        return metadata
+    from lenet_cli.data.formats.class_lists import parse_class_names
+
+    given = parse_class_names(sources.class_names, sources.encoding)
+    matches = match_names(dict(enumerate(given)), metadata.class_names or ())
+    are_numbers = given == tuple(map(str, range(len(given))))
+    if are_numbers or any(index != output for index, output in matches.items()):
+        return metadata
+    return replace(metadata, class_names=padded_names(given, classes))
 
 
 def fit_data(data: Data, weights: Weights) -> Data:

@@ -8,21 +8,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lenet_cli.data.arrays import as_bytes
 from lenet_cli.data.dataset import Data, describe
 from lenet_cli.data.discovery.finding import find_layout
 from lenet_cli.data.discovery.usual import has_mnist
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.handwriting import prepared
 from lenet_cli.data.names import Split, is_number, listed
+from lenet_cli.data.pixels import resized
 from lenet_cli.data.reading import read_data
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, as_test_data
+from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
+
+_SAMPLE = 100  # images
 
 
 class LoadedData(NamedTuple):
@@ -64,8 +69,8 @@ def read_layout(
 
 
 def _has_unknown_resized_images(data: Data, manifest: SplitManifest) -> bool:
-    resized = [dataset for dataset in data if dataset and dataset.originals is not None]
-    return len(manifest) > 0 and not all(manifest.roles_of(each.fingerprints).all() for each in resized)
+    were_resized = [dataset for dataset in data if dataset and dataset.originals is not None]
+    return len(manifest) > 0 and not all(manifest.roles_of(each.fingerprints).all() for each in were_resized)
 
 
 def _count_known(data: Data, manifest: SplitManifest) -> int:
@@ -113,10 +118,20 @@ def own_sources(
 
 
 def _has_trained_on(sources: Sources, network: Weights) -> bool:
-    """Tell whether most of the network's training images are in this data."""
+    """Tell whether most of the network's training images are in this data, which is MNIST or like it."""
+    trained, needs = network.manifest.trained, Needs(training=True, test=False, streams=True)
     with suppress(LenetError):
-        needs = Needs(training=True, test=False, streams=True)
+        if network.metadata.shape != MNIST_SHAPE:
+            # Resizing them all takes long, so the first images and some others must show that it is worth it.
+            stored = load_data(sources, needs, None).data.training
+            assert stored
+            sample = np.concatenate([stored.images[:_SAMPLE], stored.images[:: len(stored) // _SAMPLE + 1]])
+            sample = resized(
+                as_bytes(sample, stored.source, network.metadata), stored.source, network.metadata
+            )
+            if not among(fingerprints_of(sample), trained).any():
+                return False
         training = load_data(sources, needs, network).data.training
-        if training:
-            return bool(among(network.manifest.trained, np.sort(training.fingerprints)).mean() > 0.5)
+        assert training
+        return bool(among(trained, np.sort(training.fingerprints)).mean() > 0.5)
     return False

@@ -1,5 +1,6 @@
 """What the name of a file, folder or column says, however it is spelled."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
@@ -25,6 +26,7 @@ _GENERAL = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "fil
 IMAGES = "images", "imgs", "img"
 MASKS = "masks", "mask"
 UNSORTED = "unlabeled", "unlabelled", "unsure"  # the last is where `predict --sort_into` puts some pictures
+SURE_TEST_WORDS = "test", "testing", "val", "validation"  # `valid` and `dev` are as likely to be classes
 SHARD_WORDS = {"part", "batch", "shard", "chunk"}
 _OF_A_SPLIT = {"images", "imgs", "set", "data"}
 _FILLERS = {"set", "split", "all", "my", "raw", "folder", "jpg", "jpeg", "png", "photos"}
@@ -66,10 +68,17 @@ def innermost_split(path: Sequence[str]) -> Split | None:
 
 
 def without_split(name: str) -> str:
-    """Return a name less its split word and `images`: `Wave` of `WaveTest` and of `WaveImages`."""
-    return " ".join(
-        piece for piece in _pieces(name) if not split_of(piece) and piece.casefold() not in _OF_A_SPLIT
-    )
+    """Cut the split word and `images` off a name's ends: `Wave` of `WaveTest`, and `A+` of `train_A+`."""
+
+    def is_of_split(piece: str) -> bool:
+        return bool(split_of(piece)) or piece.casefold() in _OF_A_SPLIT
+
+    pieces = _pieces(name)
+    for piece in itertools.takewhile(is_of_split, reversed(pieces)):
+        name = re.sub(rf"( - | ?\(|[-_. ])?{piece}\)?$", "", name)
+    for piece in itertools.takewhile(is_of_split, pieces):
+        name = re.sub(rf"^{piece}( - |[-_. ])?", "", name)
+    return name
 
 
 def is_called(name: str, *spellings: str) -> bool:
@@ -81,7 +90,10 @@ def is_called(name: str, *spellings: str) -> bool:
 def are_shards(names: Collection[str]) -> bool:
     """Tell whether these names number the pieces of one whole, as `part_1` and `part_2` do."""
     stems = {frozenset(word for word in _spelled(name) if not word.isdecimal()) for name in names}
-    return len(names) > 1 and len(stems) == 1 and not SHARD_WORDS.isdisjoint(*stems)
+    if len(names) < 2 or len(stems) > 1:
+        return False
+    (stem,) = stems
+    return not stem.isdisjoint(SHARD_WORDS) or stem == {"images"}
 
 
 def natural(name: str) -> list[str | int]:

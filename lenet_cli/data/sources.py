@@ -13,9 +13,9 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 
-_PATHS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
+PATH_FLAGS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
 _READING = "label_pattern", "label_column", "group_by", "exclude", "encoding", "class_names"
-ORIGIN = *_PATHS, "dataset", *_READING  # the flags that a network's metadata keeps as they are
+ORIGIN = *PATH_FLAGS, "dataset", *_READING  # the flags that a network's metadata keeps as they are
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,13 @@ class Sources:
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return tuple(user_path(name) for each in (*_PATHS, "class_names") if (name := getattr(self, each)))
+        return tuple(
+            user_path(name) for each in (*PATH_FLAGS, "class_names") if (name := getattr(self, each))
+        )
 
     @property
     def name_data(self) -> bool:
-        return any(getattr(self, name) for name in (*_PATHS, "dataset"))
+        return any(getattr(self, name) for name in (*PATH_FLAGS, "dataset"))
 
 
 class Needs(NamedTuple):
@@ -102,7 +104,7 @@ def pinned(sources: Sources) -> Sources:
         sources = replace(sources, class_names=str(names.path.absolute()))
     if not sources.name_data and not has_mnist(Path()):
         return replace(sources, dataset="mnist")
-    paths = {each: user_path(name) for each in _PATHS if (name := getattr(sources, each))}
+    paths = {each: user_path(name) for each in PATH_FLAGS if (name := getattr(sources, each))}
     # A path that is not here was found in --data_dir, or under a name of its kind.
     absolute: dict[str, Any] = {
         name: str(path.absolute()) for name, path in paths.items() if path.exists() or not sources.data_dir

@@ -42,8 +42,9 @@ def set_up_evaluation(
     test = choose_test_set(loaded.data, SplitManifest()) if for_a_sample else saved_test_set(start, loaded)
     metadata = replace(loaded.metadata, preparation="resize") if raw else loaded.metadata
     data = with_prepared_tests(Data(test=test), metadata)
-    announce(loaded.layout, data)
-    check_images(data)
+    if not for_a_sample:
+        announce(loaded.layout, data)
+        check_images(data)
 
     network = start.network(data.shape)
     assert network

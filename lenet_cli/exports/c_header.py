@@ -30,7 +30,7 @@ _ROUNDING = """
 
 
 def rounded(weights: Weights) -> Weights:
-    """The network that an int8 header describes."""
+    """Return the network that an int8 header describes."""
     parameters = weights.parameters.copy()
     for slot in filter(_is_rounded, weights.model.parameters):
         integers, scales = _quantise(slot, weights)
@@ -38,12 +38,14 @@ def rounded(weights: Weights) -> Weights:
     return replace(weights, parameters=parameters)
 
 
-def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool) -> bytes:
-    """`name` becomes the prefix of every identifier."""
+def to_header(weights: Weights, name: str, image: Array, label: int | None, *, int8: bool) -> bytes:
+    """Return the header. `name` starts every identifier. An image with no label gets the network's answer."""
     prefix = prefix_of(name)
     model, macro = weights.model, prefix.upper()
     described = rounded(weights) if int8 else weights
     tensors, outputs = described.tensors(), outputs_of(described, image[None])
+    scores = outputs[model.nodes[-1].position][:, :, 0, 0]
+    label = int(scores.argmax()) if label is None else label
 
     def define(**numbers: int) -> str:
         return "".join(f"#define {macro}_{key.upper()} {number}\n" for key, number in numbers.items())
@@ -57,7 +59,7 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
     names = ", ".join(map(string, weights.labels))
     parts = [
         _PREAMBLE.format(
-            layers=model.layer_list, fit=fit, rounding=_ROUNDING * int8, guard=f"{macro}_WEIGHTS_H"
+            layers=model.layer_list, fit=fit, rounding=_ROUNDING if int8 else "", guard=f"{macro}_WEIGHTS_H"
         ),
         shape("input", model.input_shape) + define(classes=model.classes, test_label=label),
         f"static const char *const {prefix}_class_names[{model.classes}] = {{{names}}};\n",
@@ -78,13 +80,12 @@ def to_header(weights: Weights, name: str, image: Array, label: int, int8: bool)
             else:
                 parts.append(array(identifier, tensors[slot.name]))
         parts.append(array(f"{prefix}_{node.name}_expected", outputs[node.position][0]))
-    scores = outputs[model.nodes[-1].position][:, :, 0, 0]
     parts.append(array(f"{prefix}_probabilities_expected", np.exp(log_softmax(np, scores))[0]))
     return "\n".join([*parts, "#endif\n"]).encode()
 
 
 def _sources(model: Model, node: Node) -> str:
-    """Unless its one input is the node before it."""
+    """Name a node's inputs, unless its only one is the node before it."""
     names = (model.nodes[source].name if source != IMAGES else "the input" for source in node.inputs)
     return "" if node.inputs == (node.position - 1,) else f" of {' and '.join(names)}"
 

@@ -129,9 +129,14 @@ def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str)
     """Each case names the settings that it knows, so that a new one is refused and not ignored."""
     match layer := node.layer:
         case layers.Conv() | layers.Depthwise() if layer.uses_only("filters", "size", "same", "stride"):
-            walk: dict[str, Any] = {"pads": [layer.padding] * 4, "strides": [layer.stride] * 2}
             chain.add(
-                "Conv", *tensors, output=node.name, group=node.input_shape[0] // tensors[0].shape[1], **walk
+                "Conv",
+                *tensors,
+                output=node.name,
+                group=node.input_shape[0] // tensors[0].shape[1],
+                kernel_shape=tensors[0].shape[2:],  # which ONNX would infer, and OpenCV before 4.13 does not
+                pads=[layer.padding] * 4,
+                strides=[layer.stride] * 2,
             )
         case layers.Scale():
             chain.add("Mul", tensors[0][:, None, None], output=node.name)

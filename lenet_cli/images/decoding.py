@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from lenet_cli.images.deep_formats import (
+    TIFF_SIGNATURES,
     read_deep_ppm,
     read_unusual_tiff,
     require_one_page,
@@ -28,7 +29,6 @@ MAX_JPEG_PIXELS = 2 * MAX_PIXELS  # since it is decoded small
 # Pillow starts a program for EPS, only recognises the next five, and takes any bytes for the last three.
 _SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
-_TIFF = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
 _REDUCTION = "lenet_reduction"
 _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -68,7 +68,7 @@ def decode_batch(batch: Batch, work: Callable[[Picture], T]) -> dict[int, T | Le
 def decode(stream: io.BytesIO, name: object) -> Picture:
     """Decode a picture file. Pillow may warn of odd metadata, and of sizes below our limit."""
     try:
-        if stream.getvalue().startswith(_TIFF):
+        if stream.getvalue().startswith(TIFF_SIGNATURES):
             tags = tiff_tags(stream)
             kind = unusual_tiff_kind(tags, name)
             if kind:

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image
+from PIL import ExifTags
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 
+_BIG_TIFF = b"II+\0"
+TIFF_SIGNATURES = b"II*\0", b"MM\0*", _BIG_TIFF
 _TAGS = ExifTags.Base
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2  # of the tag PhotometricInterpretation
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3  # of the tag SampleFormat
@@ -29,14 +32,17 @@ _ORIENTATIONS = {
 }
 
 
-def tiff_tags(stream: io.BytesIO) -> Image.Exif:
-    tags = Image.Exif()
+def tiff_tags(stream: io.BytesIO) -> ImageFileDirectory_v2:
+    """Read the tags of a TIFF's first page."""
     stream.seek(0)
-    tags.load_from_fp(stream)
+    header = stream.read(16)
+    tags = ImageFileDirectory_v2(header if header.startswith(_BIG_TIFF) else header[:8])
+    stream.seek(tags.next)
+    tags.load(stream)
     return tags
 
 
-def unusual_tiff_kind(tags: Image.Exif, name: object) -> str | None:
+def unusual_tiff_kind(tags: ImageFileDirectory_v2, name: object) -> str | None:
     """Describe a TIFF that Pillow misreads or cannot open. One with too many bands is refused."""
     bands = tags.get(_TAGS.SamplesPerPixel, 1)
     if bands > _MOST_BANDS:
@@ -47,7 +53,7 @@ def unusual_tiff_kind(tags: Image.Exif, name: object) -> str | None:
     sample_format = max(np.atleast_1d(tags.get(_TAGS.SampleFormat, _UNSIGNED)))
     is_unsigned = sample_format == _UNSIGNED
     photometric = tags.get(_TAGS.PhotometricInterpretation, _BLACK_IS_ZERO)
-    is_plain = bits in (12, 16) and is_unsigned
+    is_plain = bits == 16 and is_unsigned
     if bits <= 8 and is_unsigned:
         return None
     if bands > 1 and tags.get(_TAGS.PlanarConfiguration) == _SEPARATE_PLANES:
@@ -58,7 +64,7 @@ def unusual_tiff_kind(tags: Image.Exif, name: object) -> str | None:
         return f"a {bits}-bit TIFF with {bands} bands"
     if bits not in _BITS_THAT_PILLOW_READS.get(sample_format, ()):
         return f"a TIFF with {'unsigned' if is_unsigned else 'signed or floating-point'} {bits}-bit values"
-    if tags.endian == ">" and not is_plain:
+    if tags.prefix == b"MM" and not is_plain:
         return f"a big-endian {bits}-bit TIFF"
     return None
 

@@ -17,8 +17,10 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, parse_json, require_format
 from lenet_cli.storage.log_file import COLUMNS
 from lenet_cli.storage.migration import SplitRule, earlier_split, has_right_checksum, migrated_checkpoint
-from lenet_cli.storage.outputs import Output, keep_replaced
+from lenet_cli.storage.outputs import Output
+from lenet_cli.storage.replaced import keep_replaced
 from lenet_cli.storage.seen_file import pack_seen
+from lenet_cli.storage.stored_paths import as_loaded, for_storing
 from lenet_cli.storage.tensor_files import opened, seal
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import naming_write_failures, write_file
@@ -68,7 +70,9 @@ class CheckpointFile(Output):
 
     def save(self, checkpoint: Checkpoint, is_last: bool) -> None:
         rows, beside = checkpoint.history[self._rows_beside :], _history_path(self.path)
-        if not self._ours and beside.is_file():  # another run's, which goes with its checkpoint
+        if (
+            not (self._ours or self._takes_free_name) and beside.is_file()
+        ):  # another run's, which goes with its checkpoint
             with folder_locked(beside.parent):
                 keep_replaced(self.path.name, {self.path: None, beside: None})
             self.adopt()
@@ -93,72 +97,78 @@ class CheckpointFile(Output):
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
+    from lenet_cli.storage.schemas import RunJson, typed
+
     with opened(path) as file:
         header = file.metadata() or {}
-        run = parse_json(header.get("run", "null"))
-        require_format(run, FORMAT, VERSION)
+        parsed = parse_json(header.get("run", "null"))
+        require_format(parsed, FORMAT, VERSION)
         tensors = {name: file.get_tensor(name) for name in sorted(file.keys())}
-        if not has_right_checksum(run["version"], header, tensors):
+        if not has_right_checksum(parsed["version"], header, tensors):
             raise LenetError("its checksum is wrong, so it is damaged; restore it from a copy")
-        split_rule = earlier_split(run, tensors)
-        run, tensors = migrated_checkpoint(run, tensors)
-        description, options = Description.from_json(run["model"]), dict(run["options"])
-        model, vectors = (
-            description.model,
-            [tensors[name] for name in ("parameters", "statistics", "moments")],
-        )
-        live = tensors["live"] if "live" in tensors else vectors[0][-vectors[2].shape[1] :]
-        learning = model.frozen_through(options.get("freeze")).learning_count
-        shapes = [
-            (model.parameter_count,),
-            (model.statistic_count,),
-            (len(vectors[2]), learning),
-            (learning,),
-        ]
-        if [(each.shape, each.dtype) for each in (*vectors, live)] != [
-            (each, np.dtype("f4")) for each in shapes
-        ]:
-            raise ValueError
-        best = run["best"] and Best(int(run["best"][0]), float(run["best"][1]), int(run["best"][2]))
+        split_rule = earlier_split(parsed, tensors)
+        parsed, tensors = migrated_checkpoint(parsed, tensors)
+        run = typed(parsed, RunJson)
+        description = Description.from_json(run.model)
+
+        parameters, statistics, moments = tensors["parameters"], tensors["statistics"], tensors["moments"]
+        live = tensors.get("live", parameters[-moments.shape[1] :])
+        model = description.model
+        learning = model.frozen_through(run.options.get("freeze")).learning_count
+        _require_floats(parameters, model.parameter_count)
+        _require_floats(statistics, model.statistic_count)
+        _require_floats(moments, len(moments), learning)
+        _require_floats(live, learning)
+        seen = tensors["seen"].tobytes() if "seen" in tensors else b""
         return Checkpoint(
-            description.with_values(vectors[0], vectors[1], tensors.get("seen", np.empty(0)).tobytes()),
-            live,
-            vectors[2],
-            range(run["step"] + 1)[-1],  # refuses what is no count
-            run.get("planned_steps"),
-            options,
-            run["data_fingerprint"],
-            run["prepares_training"] is True,
-            best,
-            np.concatenate([_rows_beside(path, *run.get("history_beside", (0, 0))), tensors["history"]]),
-            split_rule,
+            weights=description.with_values(parameters, statistics, seen),
+            live=live,
+            moments=moments,
+            step=run.step,
+            planned_steps=run.planned_steps,
+            options=as_loaded(run.options),
+            data_fingerprint=run.data_fingerprint,
+            prepares_training=run.prepares_training,
+            best=Best(*run.best) if run.best else None,
+            history=np.concatenate([_rows_beside(path, *run.history_beside), tensors["history"]]),
+            split_rule=split_rule,
         )
+
+
+def _require_floats(tensor: Array, *shape: int) -> None:
+    if tensor.shape != shape or tensor.dtype != np.float32:
+        raise LenetError("its tensors do not fit its model, so it is damaged; restore it from a copy")
 
 
 def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
     import safetensors.numpy
 
-    weights, kept = (
-        checkpoint.weights,
-        ("step", "planned_steps", "options", "data_fingerprint", "prepares_training", "best"),
-    )
+    weights = checkpoint.weights
     seen = pack_seen(weights)
-    run = json.dumps(
-        {"format": FORMAT, "version": VERSION, "model": Description.of(weights, seen).to_json()}
-        | {name: getattr(checkpoint, name) for name in kept}
-        | {"history_beside": [rows_beside, crc32]}
-    )
-    is_network = np.array_equal(checkpoint.live, weights.parameters[-len(checkpoint.live) :])
+    run = {
+        "format": FORMAT,
+        "version": VERSION,
+        "model": Description.of(weights, seen).to_json(),
+        "step": checkpoint.step,
+        "planned_steps": checkpoint.planned_steps,
+        "options": for_storing(checkpoint.options),
+        "data_fingerprint": checkpoint.data_fingerprint,
+        "prepares_training": checkpoint.prepares_training,
+        "best": checkpoint.best,
+        "history_beside": [rows_beside, crc32],
+    }
     tensors = {
         "history": checkpoint.history[rows_beside:],
-        "live": None if is_network else checkpoint.live,
+        "live": checkpoint.live,
         "moments": checkpoint.moments,
         "parameters": weights.parameters,
         "seen": np.frombuffer(seen, np.uint8),
         "statistics": weights.statistics,
-    }
-    tensors = {name: values for name, values in sorted(tensors.items()) if values is not None}
-    return safetensors.numpy.save(tensors, {"run": run, "sha256": seal(run, *tensors.values())})
+    }  # in the order of their names, as the checksum takes them
+    if np.array_equal(checkpoint.live, weights.parameters[-len(checkpoint.live) :]):
+        del tensors["live"]
+    text = json.dumps(run)
+    return safetensors.numpy.save(tensors, {"run": text, "sha256": seal(text, *tensors.values())})
 
 
 def _history_path(path: Path) -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lenet_cli.model.manifest import Fingerprints
 from lenet_cli.system.arrays import Array, among
-from lenet_cli.system.atomic import write_file
+from lenet_cli.system.atomic import private_cache_folder, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
 
@@ -46,9 +46,9 @@ class FeatureCache:
         order, content = np.argsort(prints), io.BytesIO()
         np.savez(content, prints=prints[order], features=features[order])
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # features tell what a picture shows
+            private_cache_folder(self._folder.name)  # features tell what a picture shows
             write_file(self._folder / f"{self._key}-{secrets.token_hex(8)}.npz", content.getvalue())
-        except (OSError, LenetError):
+        except LenetError:
             log.warning(f"cannot keep features in {self._folder}; set {CACHE_VARIABLE} to a writable folder")
             self._is_writable = False
         with suppress(OSError):  # another run may be doing the same

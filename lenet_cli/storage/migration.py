@@ -3,6 +3,8 @@
 What is malformed is passed on as it is, for the reader of the current format to refuse.
 """
 
+import os
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -14,13 +16,16 @@ from lenet_cli.data.order import ranks_in_class
 from lenet_cli.data.sources import ORIGIN
 from lenet_cli.model.manifest import Role, Roles
 from lenet_cli.model.metadata import MNIST_SHAPE
+from lenet_cli.storage.stored_paths import STORED_PATHS
 from lenet_cli.storage.tensor_files import fingerprint, seal
+from lenet_cli.system.paths import user_path
 
 Json: TypeAlias = dict[str, Any]
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 # Completes the roles that a checkpoint's manifest gives to its training set, whose labels it is also given.
 SplitRule: TypeAlias = Callable[[Roles, NDArray[np.int32]], Roles]
 
+_ANY_HOME = re.compile(r"^(/home/[^/]+|/Users/[^/]+|/root|[A-Z]:\\Users\\[^\\]+)(?=[/\\])")
 _TENSORS_OF_2 = {
     "crossing.prints": "out_of_fold.fingerprints",
     "crossing.answers": "out_of_fold.answers",
@@ -120,6 +125,8 @@ def has_right_checksum(version: int, header: dict[str, str], tensors: Tensors) -
 def _model_from_2(fields: Json) -> Json:
     frozen = "all" if fields.get("frozen") is True else None  # it only says whether any layer was
     fields = fields | {"version": 3, "frozen": frozen, "resize_order": "unknown"}
+    if isinstance(fields.get("data"), dict):
+        fields["data"] = _with_this_home(fields["data"])
     seen = fields.get("seen")
     if isinstance(seen, dict) and all(type(value) in (int, bool) for value in seen.values()):
         words = sum(seen.get(name, 0) for name in ("trained", "held_out", "limits"))
@@ -127,8 +134,20 @@ def _model_from_2(fields: Json) -> Json:
     return fields
 
 
+def _with_this_home(flags: Json) -> Json:
+    """Write another user's home folder as `~`, in each path that has gone and is found below our own."""
+    moved = dict(flags)
+    for name in STORED_PATHS:
+        path = flags.get(name)
+        if isinstance(path, str) and _ANY_HOME.match(path) and not os.path.exists(path):  # noqa: PTH110
+            here = _ANY_HOME.sub("~", path).replace("\\", "/")
+            if os.path.exists(user_path(here)):  # noqa: PTH110 (which never raises)
+                moved[name] = here
+    return moved
+
+
 def _checkpoint_from_2(run: Json) -> Json:
-    options = dict(run["options"])
+    options = _with_this_home(run["options"])
     if options.get("epochs") is not None or options.get("ridge"):  # it stored lengths that were not used
         options["iterations"] = None
     if options.get("ridge"):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lenet_cli.model.layers import LSTM
+from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, parse_json
 from lenet_cli.storage.seen_file import pack_seen
@@ -20,12 +21,15 @@ _MOST_SEEN = 64 << 20  # bytes, since a header may have 100 MB
 
 
 def to_safetensors(weights: Weights) -> bytes:
-    """It is made to be handed over, so it names no path."""
+    """Return a file to hand over. It has no paths, no perceptual hashes and no names of groups."""
     import safetensors.numpy
 
     data = weights.metadata.data if set(weights.metadata.data) == {"dataset"} else {}
+    own = weights.manifest
+    manifest = replace(SplitManifest.of(own.fingerprints, own.roles), is_complete=own.is_complete)
+    weights = replace(weights, metadata=replace(weights.metadata, data=data), manifest=manifest)
     packed = pack_seen(weights)
-    description = Description.of(replace(weights, metadata=replace(weights.metadata, data=data)), packed)
+    description = Description.of(weights, packed)
     seen = base64.b64encode(packed[:_MOST_SEEN]).decode()
     tensors = {name: np.ascontiguousarray(values) for name, values in _by_torch_name(weights)}
     return safetensors.numpy.save(

@@ -6,7 +6,6 @@ saved: whoever finds a staged `model.json` finishes the renaming. So no kill lea
 
 import json
 import math
-import os
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,8 @@ from lenet_cli.model.metadata import MAX_CLASSES, MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.model import Model, Slot
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import MAX_JSON_BYTES, Description, parse_json
-from lenet_cli.storage.outputs import DESCRIPTION, SEEN, check_outputs, keep_replaced
+from lenet_cli.storage.outputs import DESCRIPTION, SEEN, check_outputs
+from lenet_cli.storage.replaced import keep_replaced
 from lenet_cli.storage.seen_file import pack_seen
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import (
@@ -57,9 +57,8 @@ def save_weights(weights: Weights, folder: Path) -> None:
     )
     contents = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
     contents += [seen, ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
-    Description.from_json(
-        parse_json(contents[-1])
-    )  # once staged, one that we cannot read would bar the folder
+    # Once it is staged, a description that we cannot read would bar the folder.
+    Description.from_json(parse_json(contents[-1]))
     check_outputs((), (), paths)
     with folder_locked(folder), naming_write_failures(folder):
         _finish_saving(folder)
@@ -112,9 +111,7 @@ def _path(folder: Path, slot: Slot) -> Path:
 
 
 def _staged(path: Path, suffix: str = "new") -> Path:
-    """Beside the file that `path` leads to, so that a link stays a link."""
-    target = Path(os.path.realpath(path))
-    return target.with_name(f".{target.name}.{suffix}")
+    return path.with_name(f".{path.name}.{suffix}")
 
 
 def _finish_saving(folder: Path) -> None:
@@ -129,7 +126,7 @@ def _finish_saving(folder: Path) -> None:
             patiently(stale, partial(stale.unlink, missing_ok=True))
         for path in paths:
             if _staged(path).exists():
-                patiently(path, partial(_staged(path).replace, path.resolve()))
+                patiently(path, partial(_staged(path).replace, path))
     except InUseError as error:
         raise InUseError(
             f"{error.problem}. The new weights are safe beside it",

@@ -14,10 +14,12 @@ from functools import partial
 from pathlib import Path
 
 from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.paths import cache_folder
 
 STOP_SIGNALS = tuple(
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 )
+ANYONES, PRIVATE = 0o666, 0o600  # modes of new files
 PATIENCE = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # seconds between tries at a file that is in use
 
 
@@ -35,24 +37,29 @@ class InUseError(WriteError):
     """Windows replaces no file while another program, such as a virus scanner, has it open."""
 
 
-def write_file(path: Path, content: bytes) -> None:
-    write_files({path: content})
+def write_file(path: Path, content: bytes, mode: int = ANYONES) -> None:
+    write_files({path: content}, mode=mode)
 
 
 def write_files(
-    contents: Mapping[Path, bytes], when_staged: Callable[[Mapping[Path, Path]], object] = len
+    contents: Mapping[Path, bytes],
+    when_staged: Callable[[Mapping[Path, Path]], object] = len,
+    mode: int = ANYONES,
 ) -> None:
-    """Write each under a temporary name, and rename them once `when_staged` has seen all on disk."""
+    """Write each under a temporary name, and rename them once `when_staged` has seen all on disk.
+
+    A symbolic link is itself replaced, so that the file which it leads to stays as it is.
+    """
     temporaries: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
             require_writable(path)
             temporaries[path] = _temporary_name(path)
-            write_beside(path, content, temporaries[path])
+            write_beside(path, content, temporaries[path], mode)
         when_staged(temporaries)
         for path, temporary in temporaries.items():
             with naming_write_failures(path):
-                patiently(path, partial(temporary.replace, path.resolve()))
+                patiently(path, partial(temporary.replace, path))
     finally:
         for temporary in temporaries.values():
             with suppress(OSError):
@@ -60,8 +67,7 @@ def write_files(
 
 
 def _temporary_name(path: Path) -> Path:
-    target = path.resolve()
-    return target.with_name(f".{target.name[:64]}.{secrets.token_hex(4)}.tmp")
+    return path.with_name(f".{path.name[:48]}.{secrets.token_hex(4)}.tmp")
 
 
 def patiently(path: Path, replace_or_remove: Callable[[], object]) -> None:
@@ -76,24 +82,17 @@ def patiently(path: Path, replace_or_remove: Callable[[], object]) -> None:
     )
 
 
-def write_beside(path: Path, content: bytes, temporary: Path) -> None:
-    """Put on disk what is to replace `path`, with the mode that `path` has."""
+def write_beside(path: Path, content: bytes, temporary: Path, mode: int = ANYONES) -> None:
+    """Put on disk what is to replace `path`. It gets the mode of `path`, or else `mode` less the umask."""
     with naming_write_failures(path):
         temporary.unlink(missing_ok=True)
-        with temporary.open("xb") as file:
+        opener = partial(os.open, mode=PRIVATE if path.exists() else mode)
+        with open(temporary, "xb", opener=opener) as file:
             with suppress(OSError):  # there is no such file yet, or the file system has no modes
                 shutil.copymode(path, temporary)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-
-
-def claim_name(paths: Iterator[Path]) -> Path:
-    """The first that is free, as an empty file, so that no other process takes it too."""
-    while True:
-        with naming_write_failures(path := next(paths)), suppress(FileExistsError):
-            path.touch(exist_ok=False)
-            return path
 
 
 def require_writable(path: Path) -> None:
@@ -107,7 +106,17 @@ def require_writable(path: Path) -> None:
         if sys.platform == "win32":  # where tempfile takes a refusal for a name in use, and tries for ever
             os.close(os.open(_temporary_name(path), os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
         else:
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+            tempfile.TemporaryFile(dir=path.parent).close()
+
+
+def private_cache_folder(name: str) -> Path:
+    """Make a folder in the cache that only its owner can look into, also if it is there already."""
+    folder = cache_folder() / name
+    with naming_write_failures(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):  # the file system may have no modes
+        folder.chmod(0o700)
+    return folder
 
 
 @contextmanager

@@ -17,11 +17,10 @@ from numpy.typing import NDArray
 from lenet_cli.config.flags import Config
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.checkpoint import Best, Checkpoint, CheckpointFile
-from lenet_cli.storage.outputs import numbered
-from lenet_cli.system.atomic import claim_name
+from lenet_cli.system.atomic import PRIVATE, private_cache_folder
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag, training_flags
-from lenet_cli.system.paths import cache_folder, user_path
+from lenet_cli.system.paths import user_path
 from lenet_cli.training.history import History, Timer
 from lenet_cli.training.plan import Plan
 
@@ -64,7 +63,7 @@ class CheckpointManager:
         if config.checkpoint and writes:
             path = user_path(config.checkpoint)
             is_resumed = config.resume is not None and path.resolve() == user_path(config.resume).resolve()
-            self._file = CheckpointFile(path, is_resumed)
+            self._file = CheckpointFile(path, is_ours=is_resumed)
         self._latest: TrainState | None = None  # the last state that is worth going on from
         self._is_in_file = False  # whether the checkpoint file has the final state
         self._needs_rescue = False  # whether the final state is worth a rescue copy
@@ -115,7 +114,7 @@ class CheckpointManager:
         self._is_cut_short = is_cut_short
         with self.attempt():
             if is_cut_short and config.save_data and self._writes and not self._file:
-                self._file = CheckpointFile(claim_name(numbered(user_path(config.weights_dir) / INTERRUPTED)))
+                self._file = CheckpointFile(user_path(config.weights_dir) / INTERRUPTED, takes_free_name=True)
             if self._file and state:
                 self._file.save(self._checkpoint(state), is_last=True)
                 self._is_in_file = True
@@ -180,15 +179,20 @@ class CheckpointManager:
 
     def _write_rescue_copy(self, state: TrainState) -> Path | None:
         name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{secrets.token_hex(2)}.safetensors"
-        rescue = self._rescue or CheckpointFile(cache_folder() / "runs" / name)
         try:
+            rescue = self._rescue or CheckpointFile(private_cache_folder("runs") / name, mode=PRIVATE)
             rescue.save(self._checkpoint(state), is_last=True)
         except LenetError as error:
             self._warn_once(f"no rescue copy of this run can be kept: {error}")
             return None
         self._rescue = rescue
-        _delete_oldest_copies(keep=rescue.path)
+        _delete_oldest_copies(rescue.path, spared=self._sources_of_run())
         return rescue.path
+
+    def _sources_of_run(self) -> list[Path]:
+        """Return the files that the run started from, which may be rescue copies themselves."""
+        config = self._plan.config
+        return [user_path(name).resolve() for name in (config.init_from, config.resume) if name]
 
     def _warn_once(self, message: str) -> None:
         if not self._has_warned:
@@ -211,10 +215,11 @@ def _to_resume(config: Config, checkpoint: Path, *, saves: bool = False) -> str:
     return training_flags(flags)
 
 
-def _delete_oldest_copies(keep: Path) -> None:
+def _delete_oldest_copies(newest: Path, spared: list[Path]) -> None:
     with suppress(OSError):
-        others = [path for path in keep.parent.glob("*.safetensors*") if path != keep]
-        room = MOST_RESCUE_BYTES - keep.stat().st_size
+        copies = newest.parent.glob("*.safetensors*")
+        others = [path for path in copies if path != newest and path.resolve() not in spared]
+        room = MOST_RESCUE_BYTES - newest.stat().st_size
         for path in sorted(others, key=lambda path: path.stat().st_mtime, reverse=True):
             room -= path.stat().st_size
             if room < 0:

@@ -106,7 +106,7 @@ def test_a_network_of_other_classes_is_not_given_the_bundled_mnist(cli):
     assert cli("evaluate").refused(3, "daisy", "no longer at", "--data_dir")
     assert cli("--pretrained", "--iterations=0").refused(3, "daisy")
     assert cli("--pretrained", "--save_data").refused(1, "daisy")
-    assert cli("export", "net.h").refused(3, "daisy")
+    assert cli("export", "net.c").refused(1, "daisy")
 
 
 @pytest.mark.parametrize("flag", ["nil,one,two", "names.txt", "names.csv"])

@@ -403,7 +403,7 @@ def test_folders_that_both_splits_have_are_classes(names):
     assert classes(layout_of(f"{{train,test}}/{{{names}}}/")) == (expected, None, expected)
 
 
-@pytest.mark.parametrize("folder", ["HAM10000_images_part_", "batch", "train_"])
+@pytest.mark.parametrize("folder", ["HAM10000_images_part_", "batch", "train_", "images_00"])
 def test_the_pieces_of_a_heap_are_no_classes(folder):
     with pytest.raises(LenetError, match="no labels"):
         layout_of(f"{folder}{{1/1,2/2,2/3}}.jpg")
@@ -498,3 +498,79 @@ def test_a_list_of_pictures_with_masks_is_refused_for_the_masks():
         classes(layout_of(data_dir=None, train_images="set/slides", exclude="*.png", **layout))[0]
         == "a=1 b=2"
     )
+
+
+@pytest.mark.parametrize("table", ["annotations/labels.csv", "labels.csv"])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_list_of_bare_names_is_not_taken_for_one_of_the_masks(table, is_named):
+    flags = {"train_labels": f"set/{table}"} if is_named else {}
+    with pytest.raises(LenetError, match="--exclude") as refusal:
+        layout_of("images/", "annotations/trimaps/*.png", tables={table: LISTS["ids"]}, **flags)
+    assert "--exclude=images leaves" not in str(refusal.value)
+    assert {file.suffix for file in layout_of(exclude="trimaps", **flags).training.files} == {"jpg"}
+
+
+def test_each_folder_may_have_a_list_of_the_same_names():
+    tables = {"a/labels.csv": "1.jpg,cat\n2.jpg,dog", "b/labels.csv": "1.jpg,dog\n2.jpg,dog"}
+    layout = layout_of("{a,b}/photos/{1,2}.jpg", tables=tables, label_column="2")
+    assert classes(layout)[0] == "cat=1 dog=3"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "offered"),
+    [
+        ("{cat,dog}/{.,gt}/", "gt"),
+        ("{cat,dog}/{images,labels}/", "labels"),
+        ("{train,test}/{cat,dog,images}/", "test/images,train/images"),
+    ],
+)
+def test_the_offered_exclude_settles_a_refusal(pattern, offered):
+    for number, name in enumerate(expand(pattern)):
+        write(Path("set", name), str(number))
+    with pytest.raises(LenetError, match=f"--exclude={offered} "):
+        layout_of()
+    assert classes(layout_of(exclude=offered))[0] == PETS
+
+
+def test_a_class_called_valid_is_no_split_for_having_the_same_groups():
+    with pytest.raises(LenetError, match="gives the classes invalid, valid"):
+        layout_of("{valid,invalid}/{left,right}/")
+
+
+def test_unlabelled_pictures_inside_a_class_are_unused():
+    layout = layout_of("{cat,dog}/", "{cat,dog}/unlabeled/9.jpg")
+    assert classes(layout)[0] == PETS and len(layout.unused()) == 2
+    with pytest.raises(LenetError, match="unsure/ would be left unused"):
+        layout_of("x/{train,test}/{sure,unsure}/", data_dir="set/x")
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{A+,A-,McDonald,t-shirt}_{train,test}/", "{Train,Test} {A+,A-,McDonald,t-shirt}/"]
+)
+def test_a_class_keeps_its_name_when_the_split_is_cut_off(pattern):
+    expected = "A+=3 A-=3 McDonald=3 t-shirt=3"
+    assert classes(layout_of(pattern)) == (expected, None, expected)
+
+
+@pytest.mark.parametrize(("test", "expected"), [("test", None), ("test_cat", "cat=3")])
+def test_only_the_training_folders_may_name_every_class(test, expected):
+    assert classes(layout_of(f"{{train_cat,train_dog,{test}}}/")) == (PETS, None, expected)
+
+
+def test_pictures_of_the_same_names_and_sizes_are_no_copy():
+    for number, name in enumerate(expand("{cat,cat/day2,dog}/")):
+        write(Path("set", name), str(number))
+    assert classes(layout_of("dog/{4,5,6}.jpg"))[0] == "cat=6 dog=6"
+
+
+@pytest.mark.parametrize("mark", [" ", ","])
+def test_a_list_with_no_header_may_have_a_column_of_splits(mark):
+    text = "1.jpg a train\n2.jpg b train\n3.jpg b test\n4.jpg a test".replace(" ", mark)
+    assert classes(layout_of("{1,2,3,4}.jpg", tables={"a.txt": text})) == ("a=1 b=1", None, "a=1 b=1")
+
+
+def test_a_label_may_end_in_a_number_and_a_question_mark_is_not_empty():
+    text = "1.jpg Boeing 707\n2.jpg Boeing 747\n3.jpg Boeing 747"
+    assert classes(layout_of("./", tables={"a.txt": text}))[0] == "Boeing 707=1 Boeing 747=2"
+    with pytest.raises(LenetError, match="1 image with no label"):
+        layout_of(tables={"a.txt": "1.jpg,a\n2.jpg,b\n3.jpg,?"})

@@ -3,6 +3,7 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -12,9 +13,10 @@ import safetensors.numpy
 from lenet_cli.evaluation.scoring import class_probabilities
 from lenet_cli.exports.c_header import to_header
 from lenet_cli.exports.onnx_graph import to_onnx
+from lenet_cli.model.layers import LAYERS
 from lenet_cli.model.metadata import ModelMetadata
 from tests.support.commands import PLAIN, TINY
-from tests.support.conformance import WITH_PEERS, Case, inputs
+from tests.support.conformance import CASES, Case, inputs
 
 # A port of conv, pool and dense that follows only what the header says, and checks itself against it.
 PROGRAM = """
@@ -60,15 +62,35 @@ def run_c(source, *flags):
     return subprocess.run(["./a.out"], capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize(
+every_onnx_case = pytest.mark.parametrize(
     "case",
     [
-        *WITH_PEERS.values(),
+        *CASES.values(),
         Case("dense6,conv3x1,pool1,lstm2", (1, 3, 3)),
         Case("dense3,relu,res3,gap", (1, 3, 3)),
+        Case("dense19,bn,gelu_exact,dropout0.5,ln", (1, 3, 3)),
     ],
-    ids=lambda c: c.layers,
+    ids=lambda case: case.layers,
 )
+
+
+def test_the_cases_have_every_kind_of_layer():
+    kinds = {type(layer) for case in CASES.values() for layer in case.model.layers}
+    assert kinds >= {kind for kind in LAYERS if kind.__module__.startswith("lenet_cli")}
+
+
+@every_onnx_case
+def test_opencv_agrees(case):
+    weights, images, _, _ = inputs(case)
+    exported = np.frombuffer(to_onnx(weights), np.uint8)
+    has_lstm = "lstm" in case.layers  # for which OpenCV 4 takes only one image at a time
+    for batch in [images[:1]] if has_lstm else [images[:1], images]:
+        network = cv2.dnn.readNetFromONNX(exported)
+        network.setInput(batch.astype(np.float32) / 255)
+        np.testing.assert_allclose(network.forward(), class_probabilities(weights, batch), atol=1e-4, rtol=0)
+
+
+@every_onnx_case
 def test_onnx_runtime_agrees(case):
     weights, images, _, _ = inputs(case)
     exported = to_onnx(weights)
@@ -84,7 +106,7 @@ def test_a_c_port_matches_the_header(cli, int8):
     cli(*PLAIN, "--model=conv3x5,pool2", "--preset=fast", "--epochs=5", "--save_data")
     outcome = cli("export", "net.h", TINY, f"--int8={int8}")
     worst, label, name = run_c(PROGRAM, *["-DINT8"] * int8).split()
-    assert float(worst) < 1e-4 and (label, name) == ("7", "0")
+    assert float(worst) < 1e-4 and name == "0" and int(label) in range(10)
     errors = [float(each) for each in re.findall(r"([\d.]+)% error", outcome.out)]
     assert len(errors) == 2 * int8 and (not int8 or abs(errors[0] - errors[1]) < 2)
 
@@ -94,7 +116,11 @@ def test_any_names_and_layers_make_valid_c():
     name = '"); */ ??/ é\n1'
     Path("x.h").write_bytes(
         to_header(
-            replace(weights, metadata=ModelMetadata(class_names=(name, ""))), "2 my-net", images[0], 0, True
+            replace(weights, metadata=ModelMetadata(class_names=(name, ""))),
+            "2 my-net",
+            images[0],
+            0,
+            int8=True,
         )
     )
     source = '#include <stdio.h>\n#include "x.h"\n'
@@ -116,7 +142,9 @@ def test_safetensors_has_pytorchs_names(cli):
 def test_export_refusals(cli):
     cli(*PLAIN, "--iterations=0", "--classify=0", "--checkpoint=run.safetensors")
     assert cli("export", "run.safetensors", "--checkpoint=run.safetensors").refused(1, "to read")
-    assert cli("export", "net.pt").refused(1, ".onnx, .safetensors, .h, .c, .html")
+    assert cli("export", "net.pt", "--checkpoint=run.safetensors").refused(
+        1, ".onnx, .safetensors, .h, .c, .html"
+    )
     assert cli("export", "net.onnx", "--int8", "--checkpoint=run.safetensors").refused(1, "--int8")
     assert cli("export", "net.onnx").refused(1, "conv1.bin", "--save_data")
     assert cli("export").refused(1, "OUT")

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from examples.mcu.frames import fitted, from_rgb565, to_rgb565
-from lenet_cli.exports.integer import rounding
+from lenet_cli.exports import exporting
 from lenet_cli.exports.integer.plan import Plan
 from lenet_cli.exports.integer.reference import SCORE_SCALE
 from lenet_cli.exports.integer.rounding import quantise
@@ -209,7 +209,7 @@ def rounded(monkeypatch):
         seen.images, seen.program = images, quantise(weights, images)
         return seen.program
 
-    monkeypatch.setattr(rounding, "quantise", watched)
+    monkeypatch.setattr(exporting, "quantise", watched)
     return seen
 
 
@@ -265,13 +265,12 @@ def test_refusals_write_nothing(cli):
     cli("--data_dir=own", *DIGITS, "--backend=reference", "--classify=0", "--save_data")
     cli(*PLAIN, "--model=lstm2", "--iterations=0", "--classify=0", "--checkpoint=run")
     Path("mine_api.h").write_text("/* mine */")
-    before, test = files_in("."), "--test_images=own/train-images-idx3-ubyte"
+    before = files_in(".")
     assert cli("export", "net.c", "--checkpoint=run").refused(1, "lstm1 (lstm2)")
     assert cli("info", "--checkpoint=run", "--json").json["c_export"] is None
-    assert cli("export", "net.c").refused(3, "no test images")
+    assert cli("export", "net.c", "--test_images=nowhere").refused(3, "nowhere")
     assert cli("export", "net.c", TINY).refused(1, "not trained on")
     assert cli("export", "mine.c", "--data_dir=own").refused(1, "mine_api.h was not written by lenet-train")
-    assert cli("export", "net.c", test, "--data_dir=own").refused(1, "are test images")
     assert cli("export", 'a"b.c', TINY).refused(1, "#include")
     Path("net_api.h").mkdir()
     assert (

@@ -44,6 +44,12 @@ def test_every_kind_of_tiff_gives_its_values(dtype, bands):
         )
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f8"])
+def test_bigtiff(dtype):
+    grey = VALUES[..., 0].astype(dtype)
+    np.testing.assert_array_equal(decoded(tiff(grey, bigtiff=True)).squeeze(), grey)
+
+
 def test_white_may_be_zero():
     grey = VALUES[..., :1].astype(np.uint16)
     np.testing.assert_array_equal(decoded(tiff(65535 - grey[..., 0], photometric="miniswhite")), grey)

@@ -37,6 +37,15 @@ def test_every_core_gives_the_references_bits_and_about_the_estimated_count(name
             assert estimate == pytest.approx(run.instructions, rel=0.25)
 
 
+def test_the_dsp_instructions_need_no_intrinsics():
+    """Arduino's GCC 7 announces the instructions, and has none of them in its arm_acle.h."""
+    exported(".", *OTHERS["separable"])
+    Path("arm_acle.h").write_text("")
+    for language in ("c", "c++"):
+        flags = "-mcpu=cortex-m4", "-mthumb", "-Os", "-Wall", "-Werror", "-I.", "-x", language
+        assert "smlad" in output_of("arm-none-eabi-gcc", *flags, "-S", "network.c", "-o", "-")
+
+
 def test_the_clock_counts_instructions():
     Path("network_api.h").write_text(
         "enum { NETWORK_INPUT_CHANNELS = 1, NETWORK_INPUT_HEIGHT = 1, NETWORK_INPUT_WIDTH = 1 };\n"

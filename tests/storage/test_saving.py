@@ -65,12 +65,10 @@ def test_savers_and_a_reader_at_once():
     assert all(any(same(each, one) for one in networks) for each in [*loaded, Network.load("net")])
 
 
-def test_stale_files_go_and_modes_links_and_other_files_stay(cli):
+def test_stale_files_go_and_modes_and_other_files_stay(cli):
     cli(*PLAIN, "--iterations=1", "--classify=0", "--save_data", "--log=log.csv")
     Path("model.json").unlink()  # as lenet.cu leaves them
     write("firmware.bin", "mine")
-    Path("ip2.bin").rename("elsewhere")
-    Path("ip2.bin").symlink_to("elsewhere")
     for name in ("ip1.bin", "log.csv"):
         Path(name).chmod(0o600)
     cli(*SMALL, "--model=dense4,bn", "--save_data")
@@ -83,7 +81,18 @@ def test_stale_files_go_and_modes_links_and_other_files_stay(cli):
         "ip2.bin",
     ]
     assert [stat.S_IMODE(Path(name).stat().st_mode) for name in ("ip1.bin", "log.csv")] == [0o600] * 2
-    assert Path("ip2.bin").is_symlink() and Path("elsewhere").stat().st_size == 4 * 160
+
+
+def test_saving_over_links_leaves_the_network_that_they_lead_to(cli):
+    cli(*SMALL, "--save_data", "--weights_dir=good", "--checkpoint=good/run")
+    before = files_in("good")
+    Path("links").mkdir()
+    for name in before:
+        Path("links", name).symlink_to(f"../good/{name}")
+    again = "--random_seed=2", "--save_data", "--weights_dir=links", "--checkpoint=links/run"
+    assert cli(*SMALL, *again).status == 0
+    assert files_in("good") == before and not same(Network.load("links"), Network.load("good"))
+    assert same(Network.load("links/.replaced/network-1"), Network.load("good"))
 
 
 def test_a_file_that_was_replaced_by_hand_loads():
@@ -110,7 +119,7 @@ def test_nan_is_never_saved():
     assert files_in(".") == before
 
 
-def test_what_is_replaced_is_kept_and_each_output_keeps_its_last_few(cli):
+def test_what_is_replaced_is_kept(cli):
     outputs = "--save_data", "--checkpoint=run", "--log=log.csv"
     cli(*SMALL, *outputs)
     first = files_in(".")
@@ -119,10 +128,25 @@ def test_what_is_replaced_is_kept_and_each_output_keeps_its_last_few(cli):
     assert remarks.count("is kept in .replaced/") == 3
     kept = (files_in(f".replaced/{name}-1") for name in ("network", "run", "log.csv"))
     assert next(kept) | next(kept) | next(kept) == first
-    for seed in range(2, 9):
-        cli(*SMALL, "--log=log.csv", f"--random_seed={seed}")
-    left = {path.name for path in Path(".replaced").iterdir()}
-    assert left == {"network-1", "run-1", *(f"log.csv-{number}" for number in range(4, 9))}
+
+
+def test_twenty_runs_in_one_folder_leave_twenty_networks_and_one_copy_of_the_frozen_layer(
+    monkeypatch, caplog
+):
+    flags = {"iterations": 1, "backend": "reference", "save_data": True}
+    networks = [lenet_cli.train(tiny(), model="dense8,relu", **flags).network]
+    for seed in range(19):
+        more = {"network": Network.load("."), "freeze": "ip1", "preset": "finetune", "random_seed": seed}
+        networks.append(lenet_cli.train(tiny(), **more, **flags).network)
+    folders = [*(f".replaced/network-{number}" for number in range(1, 20)), "."]
+    assert all(same(Network.load(folder), each) for folder, each in zip(folders, networks, strict=True))
+    assert len({path.stat().st_ino for path in Path(".replaced").glob("*/ip1.bin")}) == 1
+    assert "now takes" not in caplog.text
+
+    # Saving into one copy changes no other, though they share files.
+    monkeypatch.setattr("lenet_cli.storage.replaced.MUCH_BYTES", 10_000)
+    network("dense8,relu", 5).save(folders[3])
+    assert same(Network.load(folders[4]), networks[4]) and "now takes" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_labels_by_lot_are_learnt_and_still_score_as_chance(cli):
         ("--pretrained", "--weights_dir=net", "--iterations=0"),
     ):
         assert cli(*again, "--json").json["test_errors"] == tested["test_errors"]
-    assert "on training images" in cli("export", "net.c", "--weights_dir=net").out
+    assert cli("export", "net.c", "--weights_dir=net").out.startswith("Rounding changes")
 
 
 def test_the_mistakes_begin_with_a_wrong_label(cli):

@@ -2,12 +2,12 @@
 
 import glob
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from lenet_cli.data.discovery.grammar import Place
 from lenet_cli.data.discovery.listing import Listing
 from lenet_cli.data.discovery.patterns import labels_by
-from lenet_cli.data.files import File
+from lenet_cli.data.files import File, Parts
 from lenet_cli.data.names import SPLITS, listed, natural
 from lenet_cli.system.flags import flag
 
@@ -15,11 +15,11 @@ _SAMPLE = 2000  # pictures that a pattern is tried on
 _MOST_NUMBERS = 4  # in a name, that a label may come after
 
 
-def outline(places: Collection[Place]) -> str:
+def outline(places: Mapping[Parts, Place]) -> str:
     """Describe the tree as it was understood, a split at a time."""
     lines = []
     for split in SPLITS:
-        own = [place for place in places if place.split == split and not place.is_set_aside]
+        own = [place for place in places.values() if place.split == split and not place.is_set_aside]
         if not own:
             continue
         folders = _names("/".join(place.split_folder) + "/" for place in own if place.split_folder)
@@ -28,6 +28,11 @@ def outline(places: Collection[Place]) -> str:
         line = f"{folders or 'the top folder'} is the {split} split, with "
         line += f"the classes {classes}" if classes else "no class folders"
         lines.append(f"{line}, and the groups {groups} inside them" if groups else line)
+    aside = _names(
+        "/".join(folder) + "/" for folder, place in places.items() if place.is_set_aside and folder
+    )
+    if aside:
+        lines.append(f"{aside} would be left unused")
     return f"It was read like this: {'; '.join(lines)}"
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from lenet_cli.data.discovery import advice
@@ -11,14 +11,22 @@ from lenet_cli.data.discovery.listing import Listing
 from lenet_cli.data.discovery.lists import Lists
 from lenet_cli.data.files import File, Parts
 from lenet_cli.data.limits import are_few
-from lenet_cli.data.names import IMAGES, folded, is_called, listed, own_words, split_of, without_split
+from lenet_cli.data.names import (
+    IMAGES,
+    SURE_TEST_WORDS,
+    folded,
+    is_called,
+    listed,
+    own_words,
+    split_of,
+    without_split,
+)
 from lenet_cli.data.samples import Sample
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 # What a picture's name and its mask's do not have in common.
 _FORM = re.compile(r"(?i)^(mask|gt|seg)[-_ ]|([-_ .](mask|gt|seg|segmentation)([-_]?\d+)?)?\.\w+$")
-_TEST_WORDS = "test", "testing", "val", "validation"  # `valid` and `dev` are as likely to be classes
 _NEARLY_ALL = 0.9
 
 
@@ -63,11 +71,13 @@ def masks_elsewhere(
     ):
         return None  # each class lies in one folder
 
-    def form(file: File) -> tuple[str, str | None]:
-        return file.name, places[file.parts[:-1]].label  # which differs only if a pattern gives the labels
+    def form(file: File) -> tuple[str, str | None, bool]:
+        """Pictures of one name are alike in two groups of a class, and not in a class and in its group."""
+        place = places[file.parts[:-1]]
+        return file.name, place.label, bool(place.groups)
 
     twins = _twins(samples, place=lambda sample: sample.label, form=form)
-    if len(twins) < 2 or 2 * len(twins) < len(samples) - len(twins):
+    if len(twins) < 2 or 2 * len(twins) <= len(samples) - len(twins):
         return None
     return _several_forms(listing, twins)
 
@@ -93,10 +103,14 @@ def _several_forms(listing: Listing, twins: list[tuple[str, list[File]]]) -> Len
         for before, after in sorted(forms)
         if len(forms) > 1 and not before and after.startswith(".")
     ]
+    if first.parts[:-1] != second.parts[:-1]:
+        for left_out, kept in ((first, second), (second, first)):
+            own = [name for name in left_out.parts[:-1] if name not in kept.parts]
+            if own:
+                choices.append(f"{advice.excluding(listing, own[-1:])} keeps {'/'.join(kept.parts)}")
+        choices.append(f"if they are different pictures, give a {flag('label_pattern')} with a / in it")
     if not choices:
         choices.append(f"leave those out with {flag('exclude')}")
-    if first.parts[:-1] != second.parts[:-1]:
-        choices.append(f"if they are different pictures, give a {flag('label_pattern')} with a / in it")
     return LenetError(
         f"{listing.root}: {len(twins):,} pictures come in several forms, as {'/'.join(first.parts)} and "
         f"{'/'.join(second.parts)} do, so some are masks or copies; {'; '.join(choices)}"
@@ -110,17 +124,18 @@ def doubtful_classes(
     classes = _classes(places, samples)
     pictures = [sample.file for sample in samples]
     doubts = (
-        *_reserved_names(listing, classes),
+        *_reserved_names(listing, places, classes),
         *_other_labels_in_list(samples, lists),
-        *_classes_further_down(listing, classes, pictures),
+        *_classes_further_down(listing, places, classes, pictures),
     )
     if not doubts:
         return None
-    cause, others = doubts[0]
+    cause = doubts[0].cause
+    others = dict.fromkeys(reading for doubt in doubts for reading in doubt.readings)
     depth = len(next(iter(classes.values())).folder) - 1
     readings = "; ".join([advice.by_folders_at(depth, pictures), *others])
     return LenetError(
-        f"{listing.root} can be read in more than one way, since {cause}. {advice.outline(places.values())}. "
+        f"{listing.root} can be read in more than one way, since {cause}. {advice.outline(places)}. "
         f"Give one of these: {readings}"
     )
 
@@ -136,7 +151,9 @@ def _classes(places: Mapping[Parts, Place], samples: list[Sample]) -> dict[str, 
     return classes
 
 
-def _reserved_names(listing: Listing, classes: dict[str, _Class]) -> Iterator[_Doubt]:
+def _reserved_names(
+    listing: Listing, places: Mapping[Parts, Place], classes: dict[str, _Class]
+) -> Iterator[_Doubt]:
     """Doubt `images/` among the classes, and outside a split also `test/`, or `cat_test/` beside `cat/`."""
     namesakes = Counter(folded(without_split(name)) for name in classes)
 
@@ -144,11 +161,11 @@ def _reserved_names(listing: Listing, classes: dict[str, _Class]) -> Iterator[_D
         is_paired = (
             bool(split_of(name)) and bool(own_words(name)) and namesakes[folded(without_split(name))] > 1
         )
-        return not classes[name].is_in_split and (is_paired or is_called(name, *_TEST_WORDS))
+        return not classes[name].is_in_split and (is_paired or is_called(name, *SURE_TEST_WORDS))
 
     doubtful = [name for name in classes if is_called(name, *IMAGES) or may_be_split(name)]
     if doubtful:
-        readings = [_leaving_out(listing, classes, doubtful), *_reading_only(listing, classes[doubtful[0]])]
+        readings = [_leaving_out(listing, places, doubtful), *_reading_only(listing, classes[doubtful[0]])]
         yield _Doubt(f"{doubtful[0]}/ may be no class", readings)
 
 
@@ -162,7 +179,7 @@ def _other_labels_in_list(samples: list[Sample], lists: Lists) -> Iterator[_Doub
 
 
 def _classes_further_down(
-    listing: Listing, classes: dict[str, _Class], pictures: list[File]
+    listing: Listing, places: Mapping[Parts, Place], classes: dict[str, _Class], pictures: list[File]
 ) -> Iterator[_Doubt]:
     """Doubt classes if the folders inside them are as likely to be the classes."""
     owners = Counter(group for own in classes.values() for group in own.groups)
@@ -182,9 +199,11 @@ def _classes_further_down(
         training, test = (listing.root.joinpath(*own.folder) for own in sides)
         flags = f"{flag('train_images', training)} {flag('test_images', test)}"
         readings.append(f"{flags} trains on one folder and tests on the other")
+        if len(shared) == 2:  # such as pictures and their masks
+            readings += [f"{advice.excluding(listing, [name])} leaves those folders out" for name in shared]
     else:
         cause = f"{wrappers[0]}/ may hold classes of its own"
-        readings += [_leaving_out(listing, classes, wrappers), *_reading_only(listing, outer)]
+        readings += [_leaving_out(listing, places, wrappers), *_reading_only(listing, outer)]
     readings.append(f"{flag('label_pattern', '([^/]+/[^/]+)/[^/]+$')} makes a class of each inner folder")
     yield _Doubt(cause, readings)
 
@@ -203,10 +222,17 @@ def _may_be_wrapper(name: str, classes: dict[str, _Class], total: int) -> bool:
     return has_the_only_groups or own.size > _NEARLY_ALL * total
 
 
-def _leaving_out(listing: Listing, classes: dict[str, _Class], names: list[str]) -> str:
-    without = advice.excluding(listing, ("/".join(classes[name].folder) for name in names))
-    rest = classes.keys() - names
-    return advice.giving(without, rest) if len(rest) > 1 else f"{without} leaves that out"
+def _leaving_out(listing: Listing, places: Mapping[Parts, Place], names: list[str]) -> str:
+    """Offer to leave these classes out of every split. If that leaves no choice, offer to keep only them."""
+
+    def excluding(labels: Collection[str | None]) -> str:
+        folders = {"/".join(place.class_folder) for place in places.values() if place.label in labels}
+        return advice.excluding(listing, sorted(folders))
+
+    rest = {place.label for place in places.values() if place.label} - {*names}
+    if len(rest) == 1 and is_called(names[0], *IMAGES):
+        return f"{excluding(rest)} keeps only {names[0]}/"
+    return advice.giving(excluding(names), rest) if len(rest) > 1 else f"{excluding(names)} leaves that out"
 
 
 def _reading_only(listing: Listing, own: _Class) -> list[str]:

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 from lenet_cli.data.discovery.split_folders import find_splits
 from lenet_cli.data.discovery.tree import Folder, tree_of
-from lenet_cli.data.files import File, Parts
+from lenet_cli.data.files import File, Parts, naming_failures
 from lenet_cli.data.limits import are_few
 from lenet_cli.data.names import IMAGES, MASKS, SPLITS, UNSORTED, Split, are_shards, folded, is_called
+
+_COMPARED = 3  # pictures of a folder that may be a copy
 
 
 class Place(NamedTuple):
@@ -74,7 +76,8 @@ def _walk(folder: Folder, path: _Path, classes: set[str]) -> Iterator[tuple[Part
         yield folder.parts, _set_aside(path) if has_both_sides else path
     for inner in inside:
         is_known = folded(inner.name) in classes
-        is_unlabelled = len(inside) > 1 and not is_known and is_called(inner.name, *UNSORTED)
+        is_alone = len(inside) == 1 and not folder.pictures  # and so a wrapper, whatever it is called
+        is_unlabelled = not (is_alone or is_known) and is_called(inner.name, *UNSORTED)
         if inner in splits:
             split, class_name = splits[inner]
             steps = (*path.steps, _Step(class_name, inner.parts)) if class_name else path.steps
@@ -105,15 +108,24 @@ def _without_masks(folders: list[Folder], classes: set[str]) -> list[Folder]:
 
 def _is_copy(folder: Folder, parent: Folder) -> bool:
     """Tell whether a folder repeats what lies beside it, as when a set was unpacked into itself."""
-    count = 0
+    pairs = []
     for picture in folder.all_pictures():
         below = picture.parts[len(folder.parts) :]
         twin = parent.find(below)
         if not twin or twin.size != picture.size or below[0] == folder.name:
             return False
-        count += 1
-    others = sum(1 for _ in parent.all_pictures()) - count
-    return are_few(others - count, others)
+        pairs.append((picture, twin))
+    others = sum(1 for _ in parent.all_pictures()) - len(pairs)
+    # Uncompressed pictures of one shape all have the same size, so a few are also compared.
+    sample = pairs[:: len(pairs) // _COMPARED + 1]
+    return are_few(others - len(pairs), others) and all(
+        _content(one) == _content(other) for one, other in sample
+    )
+
+
+def _content(picture: File) -> bytes:
+    with naming_failures(picture), picture.open() as stream:
+        return stream.read()
 
 
 def _are_known(folder: Folder, classes: set[str]) -> bool:

@@ -14,6 +14,7 @@ from lenet_cli.data.formats.rows import number_in, open_rows, require_decoded
 from lenet_cli.data.limits import SkipReason
 from lenet_cli.data.names import Split
 from lenet_cli.data.sources import Sources
+from lenet_cli.system.errors import LenetError
 
 _MOST_RIVALS = 10  # columns of numbers that name pictures; with more, they are pixels
 _HEAD_ROWS, _WIDEST = 200, 2000  # rows and cells in which the names are looked for
@@ -49,12 +50,20 @@ def read_list(
             return None
         body = [*head[names.first_row :], *lines]
     header, rows = names.header, [row.cells for row in body]
-    if mark == " " and _has_joined_columns(rows, sources.label_column):
+    is_split_again = mark == " " and _has_joined_columns(rows, sources.label_column)
+    if is_split_again:
         header, *rows = (" ".join(cells).split() for cells in (header, *rows))
 
     columns = columns_of_whole(table, header, rows, sources.group_by)
     if not sources.label_pattern:  # which gives the labels
-        columns = columns.with_labels(columns.others(names.column), sources.label_column, classes)
+        try:
+            columns = columns.with_labels(columns.others(names.column), sources.label_column, classes)
+        except LenetError as error:
+            if is_split_again:
+                raise LenetError(
+                    f"{error}; if the words are one label, put a comma after each name"
+                ) from None
+            raise
     rows = [*map(columns.padded, rows)]
     labels = columns.settled([*map(columns.label, rows)]) if columns.labels else []
     has_labels = not UNLABELLED.issuperset(labels)
@@ -90,7 +99,8 @@ def _has_joined_columns(rows: list[list[str]], label_column: str | None) -> bool
     if len(lengths) != 1 or lengths == {1}:
         return False
     columns = [{*column} for column in zip(*labels, strict=True)]
-    has_numbers = any(len(column) > 1 and None not in map(number_in, column) for column in columns)
+    varying = [column for column in columns if len(column) > 1]
+    has_numbers = len(varying) > 1 and any(None not in map(number_in, column) for column in varying)
     vary_independently = len(labels) > max(map(len, columns))
     return has_numbers or vary_independently or label_column not in (None, "1", "2")
 

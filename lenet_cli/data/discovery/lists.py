@@ -33,6 +33,7 @@ class Lists:
     tables: list[File] = field(default_factory=list)  # that said anything
     unplaced: list[Sample] = field(default_factory=list)  # the rows that mean no picture, or several
     in_several_splits: set[File] = field(default_factory=set)
+    namesakes: dict[File, list[File]] = field(default_factory=dict)  # that a table's folder has ruled out
 
     def add(self, picture: File, entry: Entry, clash: SkipReason) -> None:
         """Note what a row says. `clash` takes the place of a label that another row contradicts."""
@@ -68,6 +69,16 @@ def read_lists(
         elif is_named:
             cause = mismatch(listing, [table]) or "give a table of their file names and labels"
             raise LenetError(f"{table} gives none of the pictures in {listing.root} a label: {cause}")
+    # A table in annotations/ need not mean the masks beside it, unless their namesakes have a table too.
+    doubtful = [
+        picture for picture, others in lists.namesakes.items() if not lists.labels.keys() >= {*others}
+    ]
+    if 2 * len(doubtful) > len(lists.labels):
+        picture = doubtful[0]
+        raise LenetError(
+            f"{lists.tables[0]} may mean {picture} or {lists.namesakes[picture][0]}, and so for "
+            f"{len(doubtful):,} pictures; leave the folder that is not meant out with {flag('exclude')}"
+        )
     if len(lists.in_several_splits) > [*lists.splits.values()].count("train"):
         raise LenetError(
             f"the lists {listed([*map(str, lists.tables)])} put most pictures into several splits; "
@@ -113,9 +124,11 @@ def _add_table(
     has_namesake = SkipReason("with a namesake", cure)
     lists.tables.append(table)
     for entry in found.entries:
-        pictures = index.find(entry.name, table.parts[:-1], entry.split)
+        pictures, elsewhere = index.find(entry.name, table.parts[:-1], entry.split)
         if len(pictures) == 1:
             lists.add(pictures[0].file, entry, clash)
+            if elsewhere and entry.label:
+                lists.namesakes[pictures[0].file] = [each.file for each in elsewhere]
         elif not excluded.knows(entry.name):
             reason = has_namesake if pictures else _MISSING
             reason = NOT_YET_LABELLED if entry.label == NOT_YET_LABELLED else reason

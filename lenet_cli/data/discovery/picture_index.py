@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from lenet_cli.data.files import Parts
@@ -12,6 +13,11 @@ from lenet_cli.data.samples import Sample
 _MOST_NAMESAKES = 20  # that are told apart by anything but their paths
 
 
+class Found(NamedTuple):
+    pictures: list[Sample]
+    elsewhere: list[Sample]  # of the same name and split, outside the table's folder
+
+
 class PictureIndex:
     def __init__(self, samples: list[Sample]) -> None:
         self._samples = samples
@@ -19,17 +25,20 @@ class PictureIndex:
     def knows(self, cell: str) -> bool:
         return _parts(cell)[-1:] in self._by_ending
 
-    def find(self, cell: str, folder: Parts, split: Split | None) -> list[Sample]:
-        """Return the pictures that a cell may mean. A bare name is of the table's `folder` and `split`."""
+    def find(self, cell: str, folder: Parts, split: Split | None) -> Found:
+        """Find the pictures that a cell may mean. A bare name is of the table's `folder` and `split`."""
         parts = _parts(cell)
         endings = [(*map(_key, folder), *parts), *(parts[start:] for start in range(len(parts)))]
         found = next(filter(None, map(self._by_ending.get, endings)), [])
         if len(found) > _MOST_NAMESAKES:
-            return found
+            return Found(found, [])
+        elsewhere = []
         if folder in self._folders and len(parts) == 1:
-            found = [each for each in found if each.file.parts[: len(folder)] == folder]
+            elsewhere = [each for each in found if each.file.parts[: len(folder)] != folder]
+            found = [each for each in found if each not in elsewhere]
         in_split = [each for each in found if each.split == (split or "train")]
-        return in_split or [each for each in found if not split or each.split in (None, "train")]
+        found = in_split or [each for each in found if not split or each.split in (None, "train")]
+        return Found(found, [each for each in elsewhere if found and each.split == found[0].split])
 
     @cached_property
     def _by_ending(self) -> dict[Parts, list[Sample]]:

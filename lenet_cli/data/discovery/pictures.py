@@ -42,7 +42,7 @@ def picture_parts(
         return dict.fromkeys(("train", "test"), Part(listing.root, samples, are_pictures=True, fault=error))
 
     by_split = _by_split(samples, lists, with_listed=True)
-    listed = [split for split, own in by_split.items() if _is_listed(split, own, lists)]
+    listed = [split for split, own in by_split.items() if split in named or _is_listed(split, own, lists)]
     # Folders and tables may call a class by different names, so a split that needs a table decides for all.
     needs_table = any(_folders_say_nothing(by_split[split], lists) for split in listed)
     if sources.label_pattern or not (named or sources.label_column or needs_table):
@@ -116,7 +116,7 @@ def _part(findings: _Findings, samples: list[Sample], outside: list[Sample], *, 
     fault = None
     if not sees_path(pattern):
         fault = ambiguity.several_sets(listing, places, samples) or ambiguity.masks_beside(listing, kept)
-        if has_labels and not is_listed:
+        if has_labels != is_listed:  # a list that has told the pictures apart needs no such check
             fault = fault or ambiguity.masks_elsewhere(listing, places, kept)
     if not has_labels:
         fault = fault or no_labels(listing, places, origin, [sample.file for sample in samples])

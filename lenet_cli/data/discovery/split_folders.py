@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from lenet_cli.data.discovery.tree import Folder
-from lenet_cli.data.names import IMAGES, Split, folded, is_called, without_split
+from lenet_cli.data.names import IMAGES, SURE_TEST_WORDS, Split, folded, is_called, without_split
 
 
 class SplitFolder(NamedTuple):
@@ -23,10 +23,7 @@ def find_splits(folders: list[Folder]) -> dict[Folder, SplitFolder]:
     classes = {name for each in named if len(each.inner_names) > 1 for name in each.inner_names}
     candidates = [each for each in named if each.name not in classes or each.holds_any(classes)]
     if candidates == named and _names_classes_and_splits(folders):
-        return {
-            folder: SplitFolder(folder.split_word or "train", without_split(folder.name) or folder.name)
-            for folder in folders
-        }
+        return {folder: SplitFolder(folder.split_word or "train", _class_in(folder)) for folder in folders}
     return {
         folder: SplitFolder(folder.split_word)
         for folder in candidates
@@ -35,11 +32,22 @@ def find_splits(folders: list[Folder]) -> dict[Folder, SplitFolder]:
 
 
 def _names_classes_and_splits(folders: list[Folder]) -> bool:
-    """Tell whether two or more classes have a folder for each split, as in `cat_train` and `cat_test`."""
+    """Tell whether the names give both a class and a split, as `cat_train` and `cat_test` do."""
     splits = defaultdict[str, set[Split]](set)
     for folder in folders:
         splits[folded(without_split(folder.name))].add(folder.split_word or "train")
-    return sum(len(own) > 1 for name, own in splits.items() if name) > 1
+    if sum(len(own) > 1 for name, own in splits.items() if name) > 1:
+        return True
+    # The test pictures may also lie in one folder, or be of only one class.
+    training = [folder for folder in folders if folder.split_word == "train"]
+    others = [folder for folder in folders if folder.split_word != "train"]
+    classes = {(*folder.own_words,) for folder in training}
+    are_theirs = all(each.split_word and (*each.own_words,) in {(), *classes} for each in others)
+    return len(classes) > 1 and all(classes) and bool(others) and are_theirs
+
+
+def _class_in(folder: Folder) -> str | None:
+    return without_split(folder.name) or (None if folder.split_word else folder.name)
 
 
 def _is_split(folder: Folder, neighbours: list[Folder]) -> bool:
@@ -57,7 +65,7 @@ def _is_split(folder: Folder, neighbours: list[Folder]) -> bool:
     classes = {each.name for each in neighbours}
     for each in neighbours:
         is_namesake = not each.split_word and each.own_words == folder.own_words  # pets/ beside pets_test/
-        if is_plain or is_namesake or each in other_splits:
+        if is_called(folder.name, *SURE_TEST_WORDS) or is_namesake or each in other_splits:
             classes |= each.inner_names
     return not classes.isdisjoint(folder.inner_names)
 

@@ -23,7 +23,7 @@ def in_no_class(listing: Listing, places: Mapping[Parts, Place], strays: list[Fi
         without = advice.excluding(listing, map("/".join, folders[:_MOST_EXCLUDED]))
         as_classes = advice.by_folders_at(len(folders[0]) - 1, listing.pictures)
         cure = f"{without} leaves them out, and {as_classes}"
-    return SkipReason("in no class's folder", f"{cure}. {advice.outline(places.values())}")
+    return SkipReason("in no class's folder", f"{cure}. {advice.outline(places)}")
 
 
 def no_labels(
@@ -58,10 +58,10 @@ def _ways_to_label(listing: Listing, places: Mapping[Parts, Place], pictures: li
     # The folders that were taken for splits or parts may be classes, unless they are just two splits.
     candidates = own if len(own) > 1 else places.keys()
     are_siblings = len(candidates) > 1 and all(candidates) and len({each[:-1] for each in candidates}) == 1
-    are_all_splits = len(own) == 1 and all(place.split_folder for place in places.values())
+    are_all_splits = len(own) == 1 and all(place.split_folder == folder for folder, place in places.items())
     if are_siblings and not are_all_splits:
         ways.append(advice.by_folders_at(len(min(candidates)) - 1, listing.pictures))
     ways.append("or put each class in a folder, or list file names and labels in a CSV file")
-    if len(own) == 1:
+    if len(places) == 1:
         return f"they all lie in one folder, so they are of one class; {'; '.join(ways)}"
-    return f"{'; '.join(ways)}. {advice.outline(places.values())}"
+    return f"{'; '.join(ways)}. {advice.outline(places)}"

@@ -22,8 +22,15 @@ LABEL_NAMES = {"label", "labels", "class", "target", "digit", "category", "y"}
 ROW_NAMES = {"", "id", "imageid", "image_id", "index", "unnamed: 0", "file", "filename"}
 _LABEL_WORDS = {"labels", "class", "category", "species", "breed", "diagnosis", "dx"}
 _SPLIT_NAMES = {"usage", "split", "set", "subset", "partition"}
-_EMPTY = {"", "?", "[]"}
-_MISSING = {*_EMPTY, "n/a", "#n/a", "nan", "null"}  # which could be a class's name, so only few are left out
+_EMPTY = {"", "[]"}
+_MISSING = {
+    *_EMPTY,
+    "?",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+}  # which could be a class's name, so only few are left out
 UNLABELLED = {NO_LABEL, NOT_YET_LABELLED, "-1"}  # Hugging Face marks an image that has no label by -1
 _NO_NUMBER = SkipReason(
     "whose label is no class number", f"give whole numbers from 0 to {MAX_CLASSES - 1:,}, or names"
@@ -230,12 +237,12 @@ def find_columns(
     padded = [cells + [""] * (width - len(cells)) for cells in sample]
     columns = Columns(file, header, width, padded, None)
     columns = replace(columns, group=columns.asked(group_by))
-    for column, name in enumerate(map(str.lower, header)):
-        cells = columns.values(column)
+    for column in range(width):
+        name, cells = header[column].lower() if header else "", columns.values(column)
         is_called_so = name == "is_valid" or (name in _SPLIT_NAMES and any(map(split_of, cells)))
-        if is_called_so or (
-            name not in LABEL_NAMES and all(" ".join(words(cell)) in SPLITS for cell in cells)
-        ):
+        holds_splits = name not in LABEL_NAMES and all(" ".join(words(cell)) in SPLITS for cell in cells)
+        # With no title, a column that holds only `train` may be the label of a sorted table.
+        if is_called_so or (holds_splits and (header or len({*map(split_of, cells)}) > 1)):
             return replace(columns, split=column)
     return columns
 

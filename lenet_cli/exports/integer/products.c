@@ -4,7 +4,15 @@
  * a multiple of four taps.
  */
 #if defined(__ARM_FEATURE_SIMD32) && !defined(__ARM_BIG_ENDIAN)
+/* The macro says only that the processor has SMLAD. The <arm_acle.h> of older GCCs, such as Arduino's, does
+ * not have it, so any compiler that takes GCC's assembler statements gets one.
+ */
+#ifdef __GNUC__
+#define ADD_PRODUCTS(sum, x, w) __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x), "r"(w))
+#else
 #include <arm_acle.h>
+#define ADD_PRODUCTS(sum, x, w) sum = __smlad((int16x2_t)(x), (int16x2_t)(w), sum)
+#endif
 
 /* A compiler that cannot see this mask keeps it in a register, and then shifts and masks in one go. */
 static const volatile uint32_t even_bytes = 0xff00ff;
@@ -15,9 +23,12 @@ static const volatile uint32_t even_bytes = 0xff00ff;
     {                                                                                                        \
         uint32_t inputs, factors;                                                                            \
         memcpy(&inputs, x, 4), memcpy(&factors, w, 4);                                                       \
-        const int16x2_t a = (int16x2_t)(inputs & mask), b = (int16x2_t)(inputs >> 8 & mask);                 \
-        const int16x2_t f = (int16x2_t)(factors & mask), g = (int16x2_t)(factors >> 8 & mask);               \
-        af = __smlad(a, f, af), bf = __smlad(b, f, bf), ag = __smlad(a, g, ag), bg = __smlad(b, g, bg);      \
+        const uint32_t a = inputs & mask, b = inputs >> 8 & mask;                                            \
+        const uint32_t f = factors & mask, g = factors >> 8 & mask;                                          \
+        ADD_PRODUCTS(af, a, f);                                                                              \
+        ADD_PRODUCTS(bf, b, f);                                                                              \
+        ADD_PRODUCTS(ag, a, g);                                                                              \
+        ADD_PRODUCTS(bg, b, g);                                                                              \
     }
 #else
 #define BEGIN_TAPS

@@ -1,6 +1,7 @@
 """From a trained network to integers: the range of each step's bytes, and the constants that follow."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
+from lenet_cli.system.progress import progress
 
 OUTLIERS = 0.01  # the share of the images whose extreme values may be clipped
 _MULTIPLIER_BITS, _LARGEST_SHIFT = 15, 47
@@ -60,7 +62,7 @@ def rounded_rows(rows: Array) -> tuple[Array, Array]:
 
 def _observe(weights: Weights, images: Array) -> dict[int, Observed]:
     extremes, totals = defaultdict(list), defaultdict[int, Array](float)
-    for batch in in_batches(weights.model, images):
+    for batch in _with_progress(weights, images):
         with np.errstate(all="ignore"):
             outputs = outputs_of(weights, batch)
         for position, values in outputs.items():
@@ -77,6 +79,13 @@ def _observe(weights: Weights, images: Array) -> dict[int, Observed]:
         below, above = np.quantile(np.hstack(parts), 1 - OUTLIERS, axis=1, method="higher").tolist()
         observed[position] = Observed(-below, above, totals[position] / len(images))
     return observed
+
+
+def _with_progress(weights: Weights, images: Array) -> Iterator[Array]:
+    with progress("Calibrating", "images", len(images)) as bar:
+        for batch in in_batches(weights.model, images):
+            yield batch
+            bar.update(len(batch))
 
 
 def _constants(

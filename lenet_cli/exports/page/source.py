@@ -9,17 +9,23 @@ from typing import Any
 
 from lenet_cli.exports.integer.plan import Step, Window
 from lenet_cli.exports.integer.reference import FRACTION_BITS, SCORE_SCALE, Constants, Program, Rescale
-from lenet_cli.model.model import IMAGES
+from lenet_cli.model.model import IMAGES, Model
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 
 
-def to_page(program: Program, weights: Weights, title: str) -> bytes:
-    model, metadata = weights.model, weights.metadata
-    if (channels := model.input_shape[0]) not in (1, 3):
+def require_pictures(model: Model) -> None:
+    """Refuse a network that cannot take the pictures that a page is given."""
+    channels = model.input_shape[0]
+    if channels not in (1, 3):
         raise LenetError(
             f"the network takes {channels} channels, and a picture has 1 or 3; export to .c or .onnx"
         )
+
+
+def to_page(program: Program, weights: Weights, title: str) -> bytes:
+    model, metadata = weights.model, weights.metadata
+    require_pictures(model)
     network = {
         "shape": model.input_shape,
         "classes": weights.labels,

@@ -1,0 +1,121 @@
+"""Writing a network in the format that a file's name asks for. The command and the API both call this."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lenet_cli.data.pixels import Images
+from lenet_cli.data.sources import Sources
+from lenet_cli.exports import c_header
+from lenet_cli.exports.images import ExportImages
+from lenet_cli.exports.integer.plan import Plan
+from lenet_cli.exports.integer.rounding import quantise
+from lenet_cli.exports.integer.sizes import Sizes
+from lenet_cli.exports.integer.source import header_path, to_c
+from lenet_cli.exports.page.source import require_pictures, to_page
+from lenet_cli.exports.rounding_cost import (
+    RoundingCost,
+    answers_in_floats,
+    answers_in_integers,
+    rounding_cost,
+)
+from lenet_cli.storage.outputs import check_outputs, write_outputs
+from lenet_cli.storage.starting_point import StartingPoint
+from lenet_cli.storage.torch_file import to_safetensors
+from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
+
+
+class Export(NamedTuple):
+    files: dict[Path, bytes]
+    cost: RoundingCost | None = None  # if it rounds
+    size: str | None = None  # of a whole program
+
+
+class _Job(NamedTuple):
+    start: StartingPoint
+    path: Path
+    images: ExportImages
+    int8: bool
+    hardware: tuple[Any, ...]
+
+
+def export_network(
+    start: StartingPoint,
+    path: Path,
+    sources: Sources,
+    *,
+    images: Images | None = None,
+    int8: bool = False,
+    hardware: tuple[Any, ...] = (),
+    other_inputs: Sequence[Path] = (),
+) -> Export:
+    """Write a network to `path`. Formats that round need training `images`, or find them by `sources`.
+
+    `int8` rounds the weights of a C header. `other_inputs` are files that the caller has read.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise LenetError(f"{path}: the suffix names no format; end the name in one of {', '.join(_FORMATS)}")
+    if int8 and suffix not in (".h", ".c", ".html"):
+        raise LenetError(f"{flag('int8')} is for C headers, and {path} is none; end the name in .h")
+    outputs = [path, header_path(path)] if suffix == ".c" else [path]
+    check_outputs(outputs, [*other_inputs, *start.inputs, *sources.paths])
+
+    job = _Job(start, path, ExportImages(start, sources, images), int8, hardware)
+    export = _FORMATS[suffix](job)
+    check_outputs(outputs, job.images.inputs)
+    write_outputs(export.files)
+    return export
+
+
+def _onnx(job: _Job) -> Export:
+    from lenet_cli.exports.onnx_graph import to_onnx
+
+    return Export({job.path: to_onnx(job.images.network())})
+
+
+def _safetensors(job: _Job) -> Export:
+    return Export({job.path: to_safetensors(job.images.network())})
+
+
+def _header(job: _Job) -> Export:
+    cost = None
+    if job.int8:
+        test = job.images.held_out()
+        images = test.images if test else job.images.for_calibration()
+        weights = job.images.network()
+        before, after = (
+            answers_in_floats(each, images, job.hardware) for each in (weights, c_header.rounded(weights))
+        )
+        cost = rounding_cost(before, after, test.labels if test else None)
+    image, label = job.images.sample()
+    header = c_header.to_header(job.images.network(), job.path.stem, image, label, int8=job.int8)
+    return Export({job.path: header}, cost)
+
+
+def _program(job: _Job) -> Export:
+    """Export a whole program in integers: as C, or as a page."""
+    is_page = job.path.suffix.lower() == ".html"
+    if job.start.weights:  # refuse a network before any data is read
+        Plan.of(job.start.weights.model)
+        if is_page:
+            require_pictures(job.start.weights.model)
+    calibration = job.images.for_calibration()
+    test = job.images.held_out()
+    weights = job.images.network()
+    program = quantise(weights, calibration)
+    if is_page:
+        files = {job.path: to_page(program, weights, job.path.stem)}
+        size = f"{len(files[job.path]):,} bytes"
+    else:
+        files = to_c(program, weights, job.path, job.images.sample().image)
+        size = str(Sizes.of(program.plan))
+
+    images = test.images if test else calibration
+    before = answers_in_floats(weights, images, job.hardware)
+    after = answers_in_integers(program, weights.model, images)
+    return Export(files, rounding_cost(before, after, test.labels if test else None), size)
+
+
+_FORMATS = {".onnx": _onnx, ".safetensors": _safetensors, ".h": _header, ".c": _program, ".html": _program}

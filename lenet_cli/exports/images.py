@@ -1,0 +1,157 @@
+"""The images that an export needs: to calibrate on, to measure rounding on, and to store for a self-test."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.fitting import with_classes, with_given_names
+from lenet_cli.data.loading import LoadedData, load_data, own_sources
+from lenet_cli.data.pixels import Images
+from lenet_cli.data.sources import Needs, Sources, pinned, requested_metadata
+from lenet_cli.evaluation.setup import Evaluation, set_up_evaluation
+from lenet_cli.model.layers.base import Shape
+from lenet_cli.model.manifest import Fingerprints
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.starting_point import StartingPoint
+from lenet_cli.system.arrays import among
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
+
+log = logging.getLogger(__name__)
+
+MOST_IMAGES, FEWEST_IMAGES = 1000, 100  # to calibrate on
+MOST_FLOPS = 10**11  # since plain code runs them
+_WHY = "rounding is measured on training images"
+
+
+class NoTrainingImages(LenetError):
+    """The network's training images are not to be found."""
+
+
+class Sample(NamedTuple):
+    """The one image that an export in C stores."""
+
+    image: NDArray[np.uint8]
+    label: int | None = None  # None for a generated image
+
+
+class ExportImages:
+    """Reads a network's images when they are first asked for, so an export needs only those that it uses."""
+
+    def __init__(self, start: StartingPoint, sources: Sources, given: Images | None = None) -> None:
+        """`given` images take the place of the network's data."""
+        self._start = start
+        self._sources = sources
+        self._given = given
+        self._training: LoadedData | None = None
+        self.inputs: list[Path] = []  # the files that have been read
+
+    def network(self) -> Weights:
+        """Return the network. Bare weight files take their image size and classes from any data at hand."""
+        start, sources = self._start, self._sources
+        if start.bare_files and self._training:
+            weights = start.network(self._training.data.shape)
+            assert weights
+            metadata = with_classes(
+                self._training.metadata, self._training.data, weights, sources, trains=False
+            )
+            return replace(weights, metadata=metadata)
+        if start.bare_files and sources.name_data:
+            return self._evaluation(for_a_sample=True).weights
+        weights = start.network()
+        assert weights
+        metadata = requested_metadata(sources, weights.metadata)
+        return replace(weights, metadata=with_given_names(metadata, sources, weights.model.classes))
+
+    def for_calibration(self) -> Images:
+        """Return some of the images that the network has trained on."""
+        if self._given is not None:
+            return _some_of(self.network(), self._given, np.arange(len(self._given)))
+        training = self._read_training()
+        indices = np.flatnonzero(among(training.fingerprints, self._trained()))
+        if not len(indices):  # it may well be a test set
+            raise NoTrainingImages(
+                f"{_WHY}, and the network was not trained on {training.source}; "
+                f"name the network's own with {flag('data_dir')} or {flag('train_images')}"
+            )
+        images = _some_of(self.network(), training.images, indices)
+        log.info(f"Took {len(images):,} training images from {training.source}")
+        return images
+
+    def held_out(self) -> Dataset | None:
+        """Return the test images that the network has not trained on, if there are any."""
+        if self._given is not None:
+            return None
+        try:
+            test = self._evaluation(for_a_sample=False).test
+        except LenetError as error:
+            if error.exit_code != Exit.BAD_TEST_DATA or self._sources.test_images:
+                raise
+            log.info("There is no test error to give: %s", error)
+            return None
+        is_new = ~among(test.fingerprints, self._trained())
+        if test.is_all_copies or not is_new.any():
+            return None
+        return test if is_new.all() else test.subset(np.flatnonzero(is_new))
+
+    def sample(self) -> Sample:
+        """Return the first test image of a public set. Any other may be private, so one is generated."""
+        if not self._is_public():
+            return Sample(generated_image(self.network().model.input_shape))
+        test = self._evaluation(for_a_sample=True).test
+        return Sample(np.asarray(test.images[0]), int(test.labels[0]))
+
+    def _is_public(self) -> bool:
+        """Tell whether the test set is that of a `--dataset`, and not one in the user's own files."""
+        sources, weights = self._sources, self._start.weights
+        if self._given is not None:
+            return False
+        if weights and not sources.name_data:
+            own = weights.metadata.data
+            if "dataset" not in own or "test_images" in own:
+                return False
+            sources = own_sources(sources, weights, Needs(training=False, test=True))
+        return bool(pinned(sources).dataset) and not sources.test_images
+
+    def _trained(self) -> Fingerprints:
+        """Return what the network has trained on. If it has no record, that is the named training set."""
+        on_record = self._start.manifest.trained
+        training = self._training.data.training if self._training else None
+        return np.sort(training.fingerprints) if training and not len(on_record) else on_record
+
+    def _read_training(self) -> Dataset:
+        weights, sources = self._start.weights, self._sources
+        if weights:  # naming another test set does not make it forget its training set
+            sources = replace(sources, test_images=None, test_labels=None)
+        needs = Needs(training=True, test=False, streams=True)
+        try:
+            self._training = load_data(own_sources(sources, weights, needs), needs, weights)
+        except LenetError as error:
+            raise NoTrainingImages(f"{_WHY}: {error}", error.exit_code) from None
+        self.inputs += self._training.layout.inputs()
+        assert self._training.data.training
+        return self._training.data.training
+
+    def _evaluation(self, *, for_a_sample: bool) -> Evaluation:
+        evaluation = set_up_evaluation(self._start, self._sources, for_a_sample=for_a_sample)
+        self.inputs += evaluation.layout.inputs()
+        return evaluation
+
+
+def generated_image(shape: Shape) -> NDArray[np.uint8]:
+    """Return a light ring with some noise, which is the same every time and gives most filters work."""
+    _, height, width = shape
+    down, across = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
+    ring = np.exp(-(((np.hypot(down, 1.4 * across) - 0.55) / 0.15) ** 2))
+    noise = np.random.RandomState(0).uniform(size=shape)
+    return np.asarray(np.rint(215 * ring + 40 * noise), np.uint8)
+
+
+def _some_of(weights: Weights, images: Images, indices: NDArray[np.intp]) -> Images:
+    count = min(len(indices), MOST_IMAGES, max(FEWEST_IMAGES, MOST_FLOPS // weights.model.flops))
+    return np.asarray(images[np.random.RandomState(0).choice(indices, count, replace=False)])
