@@ -12,6 +12,7 @@ from lenet_cli.data.arrays import as_bytes
 from lenet_cli.data.dataset import Data, describe
 from lenet_cli.data.discovery.finding import find_layout
 from lenet_cli.data.discovery.usual import has_mnist
+from lenet_cli.data.downloads import BUNDLED_MNIST
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.handwriting import prepared
 from lenet_cli.data.names import Split, is_number, listed
@@ -105,7 +106,8 @@ def own_sources(
     if own.name_data and not gone:
         return own
     may_be_here = is_here or (takes_its_size and not gone)
-    if len(trained) and may_be_here and _has_trained_on(sources, network):
+    mnist = sources if is_here else replace(sources, data_dir=str(BUNDLED_MNIST))
+    if len(trained) and may_be_here and _has_trained_on(mnist, network):
         return sources
     classes = f" of {listed(list(network.labels), 3)}" if metadata.class_names else ""
     raise LenetError(

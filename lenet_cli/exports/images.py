@@ -85,7 +85,9 @@ class ExportImages:
 
     def held_out(self) -> Dataset | None:
         """Return the test images that the network has not trained on, if there are any."""
-        if self._given is not None:
+        weights = self._start.weights
+        has_trained_on_all = weights and weights.out_of_fold and not self._sources.name_data
+        if self._given is not None or has_trained_on_all:
             return None
         try:
             test = self._evaluation(for_a_sample=False).test

@@ -70,10 +70,9 @@ def read_lists(
             cause = mismatch(listing, [table]) or "give a table of their file names and labels"
             raise LenetError(f"{table} gives none of the pictures in {listing.root} a label: {cause}")
     # A table in annotations/ need not mean the masks beside it, unless their namesakes have a table too.
-    doubtful = [
-        picture for picture, others in lists.namesakes.items() if not lists.labels.keys() >= {*others}
-    ]
-    if 2 * len(doubtful) > len(lists.labels):
+    in_lists = lists.labels.keys() | lists.splits.keys()
+    doubtful = [picture for picture, others in lists.namesakes.items() if not in_lists.issuperset(others)]
+    if 2 * len(doubtful) > len(in_lists):
         picture = doubtful[0]
         raise LenetError(
             f"{lists.tables[0]} may mean {picture} or {lists.namesakes[picture][0]}, and so for "
@@ -127,7 +126,7 @@ def _add_table(
         pictures, elsewhere = index.find(entry.name, table.parts[:-1], entry.split)
         if len(pictures) == 1:
             lists.add(pictures[0].file, entry, clash)
-            if elsewhere and entry.label:
+            if elsewhere:
                 lists.namesakes[pictures[0].file] = [each.file for each in elsewhere]
         elif not excluded.knows(entry.name):
             reason = has_namesake if pictures else _MISSING

@@ -8,7 +8,7 @@
  * not have it, so any compiler that takes GCC's assembler statements gets one.
  */
 #ifdef __GNUC__
-#define ADD_PRODUCTS(sum, x, w) __asm__("smlad %0, %1, %2, %0" : "+r"(sum) : "r"(x), "r"(w))
+#define ADD_PRODUCTS(sum, x, w) __asm__("smlad %0, %1, %2, %3" : "=r"(sum) : "r"(x), "r"(w), "r"(sum))
 #else
 #include <arm_acle.h>
 #define ADD_PRODUCTS(sum, x, w) sum = __smlad((int16x2_t)(x), (int16x2_t)(w), sum)
