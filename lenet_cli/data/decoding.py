@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import TypeVar
 
-from lenet_cli.data.files import File, open_data
+from lenet_cli.data.files import GZIP, File, naming_failures, open_data
 from lenet_cli.data.formats.foreign import foreign_format
 from lenet_cli.data.limits import MAX_PICTURE_BYTES
 from lenet_cli.images.decoding import Batch, Picture, UnknownPicture, decode_batch
@@ -82,9 +82,14 @@ def _batches(files: Sequence[File]) -> Iterator[Batch]:
 
 
 def content_of(file: File) -> bytes:
+    """Return a picture's bytes, after any gzip."""
     if file.size > MAX_PICTURE_BYTES:
         raise LenetError(
             f"{file} is past the limit of {MAX_PICTURE_BYTES:,} bytes for a picture; scale it down"
         )
+    with naming_failures(file), file.open() as stream:
+        content = stream.read(file.size or -1)
+    if not content.startswith(GZIP):  # which is asked only now, since that saves calls for each small picture
+        return content
     with open_data(file) as stream:
-        return stream.read(MAX_PICTURE_BYTES if file.name.lower().endswith(".gz") else file.size or -1)
+        return stream.read(MAX_PICTURE_BYTES)

@@ -28,12 +28,13 @@ class PictureIndex:
     def find(self, cell: str, folder: Parts, split: Split | None) -> Found:
         """Find the pictures that a cell may mean. A bare name is of the table's `folder` and `split`."""
         parts = _parts(cell)
-        endings = [(*map(_key, folder), *parts), *(parts[start:] for start in range(len(parts)))]
-        found = next(filter(None, map(self._by_ending.get, endings)), [])
+        found = self._by_ending.get((*map(_key, folder), *parts), [])
+        for start in range(len(parts)):
+            found = found or self._by_ending.get(parts[start:], [])
         if len(found) > _MOST_NAMESAKES:
             return Found(found, [])
         elsewhere = []
-        if folder in self._folders and len(parts) == 1:
+        if folder and len(parts) == 1 and folder in self._folders:
             elsewhere = [each for each in found if each.file.parts[: len(folder)] != folder]
             found = [each for each in found if each not in elsewhere]
         in_split = [each for each in found if each.split == (split or "train")]
