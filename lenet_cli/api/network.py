@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -31,8 +32,9 @@ from lenet_cli.system.paths import user_path
 class Network:
     """Get one from `train` or `Network.load`. Images are bytes, or floats from 0 to 1."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, read_from: tuple[Path, ...] = ()) -> None:
         self._weights, self._as_given = weights, _checksum(weights)
+        self._read_from = tuple(path.absolute() for path in read_from)  # which no export may replace
 
     def __repr__(self) -> str:
         return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
@@ -40,9 +42,10 @@ class Network:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """From a folder of weight files, a checkpoint or a .safetensors export."""
-        weights = StartingPoint.at(user_path(os.fspath(path))).network()
+        start = StartingPoint.at(user_path(os.fspath(path)))
+        weights = start.network()
         assert weights
-        return cls(weights)
+        return cls(weights, start.inputs)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the `.bin` files, `model.json` and `model.seen`."""
@@ -55,12 +58,13 @@ class Network:
         from lenet_cli.exports.exporting import export_network
         from lenet_cli.exports.images import NoTrainingImages
 
-        start = StartingPoint(weights_of(self))
+        start = StartingPoint(weights_of(self), inputs=self._read_from)
         sized = None if images is None else self._sized(images)
         try:
             export_network(start, user_path(os.fspath(path)), Sources(), images=sized, int8=int8)
-        except NoTrainingImages:
-            raise LenetError("this export needs some training images; give them as images=") from None
+        except NoTrainingImages as error:
+            cause = str(error).rpartition(";")[0] or str(error)  # without the flags that would mend it
+            raise LenetError(f"{cause}; give some training images as images=") from None
 
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:

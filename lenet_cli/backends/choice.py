@@ -1,7 +1,8 @@
 """Turning `--backend`, `--gpu` and `--threads` into a back end."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.cuda.probe import find_card
@@ -13,6 +14,18 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
+
+
+class Hardware(NamedTuple):
+    """The flags that say what a network is to run on. None means that a flag was not given."""
+
+    backend: str | None = None
+    gpu: int | None = None
+    threads: int | None = None
+
+    @classmethod
+    def of(cls, flags: Mapping[str, Any]) -> Self:
+        return cls(*map(flags.get, cls._fields))
 
 
 def require_consistent(name: str, gpu: int | None) -> None:

@@ -31,21 +31,22 @@ Examples:
 @shared(*DATA_FLAGS, *HARDWARE)
 def command(out: str, int8: bool | None, **flags: Any) -> None:
     """Write the network to OUT, whose suffix is .onnx, .safetensors, .html, .c or .h."""
+    from lenet_cli.backends.choice import Hardware
     from lenet_cli.exports.exporting import export_network
     from lenet_cli.system.paths import user_path
 
     given = check_flags(flags)
-    _, cost, size = export_network(
+    _, cost, size, arithmetic = export_network(
         stored_start(given),
         user_path(out),
         data_flags(given),
         int8=bool(int8),
-        hardware=tuple(map(given.get, HARDWARE)),
+        hardware=Hardware.of(given),
         other_inputs=flag_files(),
     )
     if cost and cost.errors:
         click.echo(result_line(cost.errors[0], cost.images, "In float32"))
-        click.echo(result_line(cost.errors[1], cost.images, "In integers" if size else "In int8"))
+        click.echo(result_line(cost.errors[1], cost.images, f"In {arithmetic}"))
     elif cost:
         share = cost.changed / cost.images
         click.echo(f"Rounding changes {share:.2%} of the answers (used {cost.images} training images)")

@@ -3,8 +3,10 @@
 This imports nothing heavy, so that `--help` is quick.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from lenet_cli.config.presets import PRESETS
@@ -12,6 +14,7 @@ from lenet_cli.config.validation import Flag
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag, where_listed
 from lenet_cli.system.guessing import likeliest
+from lenet_cli.system.paths import user_path
 
 DATA, MODEL, SOLVER, OUTPUT, DEVICE = "Data", "Model", "Training", "Results", "Hardware"
 AUGMENTING, OPTIMIZER = "Augmentation", "Optimizer and schedule"
@@ -203,7 +206,19 @@ def check_flags(given: Settings) -> dict[str, Any]:
         raise LenetError(
             f"{flag('iterations')} and {flag('epochs')} both give the length of the run; leave one out"
         )
+    _refuse_whole_paths(flags.get("exclude", ""))
     return flags
+
+
+def _refuse_whole_paths(patterns: str) -> None:
+    """`--exclude` matches names inside the data, so a whole path would leave nothing out."""
+    for pattern in patterns.split(","):
+        path = user_path(pattern) if pattern.startswith("~/") else Path(pattern)
+        if path.is_absolute() and len(path.parts) > 2 and os.path.isdir(path.parent):  # noqa: PTH112
+            raise LenetError(
+                f"{flag('exclude', pattern)} is a whole path; "
+                f"give its name inside the data, as in {flag('exclude', path.name)}"
+            )
 
 
 def asks_to_train(settings: Settings) -> bool:

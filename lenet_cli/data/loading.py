@@ -102,7 +102,8 @@ def own_sources(
         return sources
     stored: Any = {name: value for name, value in metadata.data.items() if not getattr(sources, name)}
     own = replace(sources, **stored)
-    gone = [path for path in own.paths if path.is_absolute() and not path.exists()]
+    needed = own if needs.test else replace(own, test_images=None, test_labels=None)
+    gone = [path for path in needed.paths if path.is_absolute() and not path.exists()]
     if own.name_data and not gone:
         return own
     may_be_here = is_here or (takes_its_size and not gone)

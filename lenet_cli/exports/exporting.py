@@ -1,9 +1,11 @@
 """Writing a network in the format that a file's name asks for. The command and the API both call this."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from lenet_cli.backends.choice import Hardware
 from lenet_cli.data.pixels import Images
 from lenet_cli.data.sources import Sources
 from lenet_cli.exports import c_header
@@ -19,17 +21,21 @@ from lenet_cli.exports.rounding_cost import (
     answers_in_integers,
     rounding_cost,
 )
+from lenet_cli.model.model import Model
 from lenet_cli.storage.outputs import check_outputs, write_outputs
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.storage.torch_file import to_safetensors
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
+log = logging.getLogger(__name__)
+
 
 class Export(NamedTuple):
     files: dict[Path, bytes]
     cost: RoundingCost | None = None  # if it rounds
     size: str | None = None  # of a whole program
+    arithmetic: str = "integers"  # that the cost was measured in
 
 
 class _Job(NamedTuple):
@@ -37,7 +43,7 @@ class _Job(NamedTuple):
     path: Path
     images: ExportImages
     int8: bool
-    hardware: tuple[Any, ...]
+    hardware: Hardware
 
 
 def export_network(
@@ -47,7 +53,7 @@ def export_network(
     *,
     images: Images | None = None,
     int8: bool = False,
-    hardware: tuple[Any, ...] = (),
+    hardware: Hardware | None = None,
     other_inputs: Sequence[Path] = (),
 ) -> Export:
     """Write a network to `path`. Formats that round need training `images`, or find them by `sources`.
@@ -62,8 +68,10 @@ def export_network(
     outputs = [path, header_path(path)] if suffix == ".c" else [path]
     check_outputs(outputs, [*other_inputs, *start.inputs, *sources.paths])
 
-    job = _Job(start, path, ExportImages(start, sources, images), int8, hardware)
+    job = _Job(start, path, ExportImages(start, sources, images), int8, hardware or Hardware())
     export = _FORMATS[suffix](job)
+    if sources.name_data and not job.images.inputs:
+        log.warning("the data flags are not used, since this export needs no images; leave them out")
     check_outputs(outputs, job.images.inputs)
     write_outputs(export.files)
     return export
@@ -91,16 +99,14 @@ def _header(job: _Job) -> Export:
         cost = rounding_cost(before, after, test.labels if test else None)
     image, label = job.images.sample()
     header = c_header.to_header(job.images.network(), job.path.stem, image, label, int8=job.int8)
-    return Export({job.path: header}, cost)
+    return Export({job.path: header}, cost, arithmetic="int8")
 
 
 def _program(job: _Job) -> Export:
     """Export a whole program in integers: as C, or as a page."""
     is_page = job.path.suffix.lower() == ".html"
-    if job.start.weights:  # refuse a network before any data is read
-        Plan.of(job.start.weights.model)
-        if is_page:
-            require_pictures(job.start.weights.model)
+    if job.start.weights:
+        _require_exportable(job.start.weights.model, is_page)
     calibration = job.images.for_calibration()
     test = job.images.held_out()
     weights = job.images.network()
@@ -116,6 +122,13 @@ def _program(job: _Job) -> Export:
     before = answers_in_floats(weights, images, job.hardware)
     after = answers_in_integers(program, weights.model, images)
     return Export(files, rounding_cost(before, after, test.labels if test else None), size)
+
+
+def _require_exportable(model: Model, is_page: bool) -> None:
+    """Refuse a network that cannot become a program, without waiting for its data."""
+    Plan.of(model)  # which refuses layers that have no integer form
+    if is_page:
+        require_pictures(model)
 
 
 _FORMATS = {".onnx": _onnx, ".safetensors": _safetensors, ".h": _header, ".c": _program, ".html": _program}

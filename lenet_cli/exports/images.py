@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Dataset
+from lenet_cli.data.discovery.usual import has_mnist
 from lenet_cli.data.fitting import with_classes, with_given_names
 from lenet_cli.data.loading import LoadedData, load_data, own_sources
 from lenet_cli.data.pixels import Images
@@ -48,18 +50,17 @@ class ExportImages:
         self._start = start
         self._sources = sources
         self._given = given
-        self._training: LoadedData | None = None
         self.inputs: list[Path] = []  # the files that have been read
 
     def network(self) -> Weights:
         """Return the network. Bare weight files take their image size and classes from any data at hand."""
         start, sources = self._start, self._sources
-        if start.bare_files and self._training:
-            weights = start.network(self._training.data.shape)
+        has_data = sources.name_data or has_mnist(Path())
+        if start.bare_files and has_data and isinstance(self._training, LoadedData):
+            loaded = self._training
+            weights = start.network(loaded.data.shape)
             assert weights
-            metadata = with_classes(
-                self._training.metadata, self._training.data, weights, sources, trains=False
-            )
+            metadata = with_classes(loaded.metadata, loaded.data, weights, sources, trains=False)
             return replace(weights, metadata=metadata)
         if start.bare_files and sources.name_data:
             return self._evaluation(for_a_sample=True).weights
@@ -72,7 +73,10 @@ class ExportImages:
         """Return some of the images that the network has trained on."""
         if self._given is not None:
             return _some_of(self.network(), self._given, np.arange(len(self._given)))
-        training = self._read_training()
+        if isinstance(self._training, LenetError):
+            raise NoTrainingImages(f"{_WHY}: {self._training}", self._training.exit_code)
+        training = self._training.data.training
+        assert training
         indices = np.flatnonzero(among(training.fingerprints, self._trained()))
         if not len(indices):  # it may well be a test set
             raise NoTrainingImages(
@@ -123,21 +127,24 @@ class ExportImages:
     def _trained(self) -> Fingerprints:
         """Return what the network has trained on. If it has no record, that is the named training set."""
         on_record = self._start.manifest.trained
-        training = self._training.data.training if self._training else None
-        return np.sort(training.fingerprints) if training and not len(on_record) else on_record
+        if len(on_record) or isinstance(self._training, LenetError):
+            return on_record
+        assert self._training.data.training
+        return np.sort(self._training.data.training.fingerprints)
 
-    def _read_training(self) -> Dataset:
+    @cached_property
+    def _training(self) -> LoadedData | LenetError:
+        """The network's training data, or else why it cannot be read."""
         weights, sources = self._start.weights, self._sources
         if weights:  # naming another test set does not make it forget its training set
             sources = replace(sources, test_images=None, test_labels=None)
         needs = Needs(training=True, test=False, streams=True)
         try:
-            self._training = load_data(own_sources(sources, weights, needs), needs, weights)
+            loaded = load_data(own_sources(sources, weights, needs), needs, weights)
         except LenetError as error:
-            raise NoTrainingImages(f"{_WHY}: {error}", error.exit_code) from None
-        self.inputs += self._training.layout.inputs()
-        assert self._training.data.training
-        return self._training.data.training
+            return error
+        self.inputs += loaded.layout.inputs()
+        return loaded
 
     def _evaluation(self, *, for_a_sample: bool) -> Evaluation:
         evaluation = set_up_evaluation(self._start, self._sources, for_a_sample=for_a_sample)

@@ -2,11 +2,12 @@
 
 import logging
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.backends.choice import Hardware
 from lenet_cli.data.pixels import Images
 from lenet_cli.evaluation.scoring import best_answers
 from lenet_cli.exports.integer.reference import Program
@@ -48,7 +49,7 @@ def rounding_cost(
     return RoundingCost(count, changed, errors)
 
 
-def answers_in_floats(weights: Weights, images: Images, hardware: tuple[Any, ...]) -> NDArray[np.integer]:
+def answers_in_floats(weights: Weights, images: Images, hardware: Hardware) -> NDArray[np.integer]:
     """Return the answers as an export computes them: with one view, and in float32."""
     plain = replace(weights, metadata=replace(weights.metadata, tta=False, precision="float32"))
     return np.asarray(best_answers(plain, images, *hardware)[0])

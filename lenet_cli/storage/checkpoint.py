@@ -70,9 +70,8 @@ class CheckpointFile(Output):
 
     def save(self, checkpoint: Checkpoint, is_last: bool) -> None:
         rows, beside = checkpoint.history[self._rows_beside :], _history_path(self.path)
-        if (
-            not (self._ours or self._takes_free_name) and beside.is_file()
-        ):  # another run's, which goes with its checkpoint
+        is_another_runs = not (self._ours or self._takes_free_name)
+        if is_another_runs and beside.is_file():  # its history is kept with its checkpoint
             with folder_locked(beside.parent):
                 keep_replaced(self.path.name, {self.path: None, beside: None})
             self.adopt()

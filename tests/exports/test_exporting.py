@@ -65,3 +65,31 @@ def test_a_network_whose_data_is_elsewhere_is_refused_before_mnist_is_resized(cl
     monkeypatch.setattr(pixels, "allocate", lambda *given: counts.append(given[1]) or allocate(*given))
     assert cli("evaluate", "--checkpoint=net.safetensors").refused(3, "no record of where", "--data_dir")
     assert 0 < sum(counts) <= 200
+
+
+def test_no_export_replaces_the_checkpoint_that_it_came_from(cli):
+    write_folders("set", DIGITS[:100], ANSWERS[:100])
+    cli(*LEARN, "--checkpoint=run.safetensors")
+    with pytest.raises(LenetError, match="also a file to read"):
+        Network.load("run.safetensors").export("run.safetensors")
+
+
+def test_bare_files_take_the_named_training_set_for_their_own(cli):
+    write_folders("set", DIGITS[:100], ANSWERS[:100])
+    cli(*LEARN, "--model=lenet", "--epochs=1", "--save_data")
+    for name in ("model.json", "model.seen"):
+        Path(name).unlink()
+    assert cli("export", "net.h", "--train_images=set").status == 0
+    for flags in (["net.h", "--int8"], ["net.c"]):
+        result = cli("export", *flags, "--train_images=set", "--test_images=set")
+        assert result.out.startswith("Rounding changes")
+
+
+def test_an_export_needs_only_the_data_that_it_uses(cli):
+    write_folders("set", DIGITS[:100], ANSWERS[:100])
+    write_folders("exam", DIGITS[100:150], ANSWERS[100:150])
+    cli(*LEARN[:3], "--train_images=set", "--test_images=exam", "--epochs=4", "--save_data")
+    Path("exam").rename("moved")
+    assert cli("export", "net.c").out.startswith("Rounding changes")
+    assert "used 50 images" in cli("export", "net.c", "--test_images=moved").out
+    assert "data flags are not used" in cli("export", "net.onnx", "--data_dir=nowhere").err

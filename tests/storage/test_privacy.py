@@ -143,3 +143,10 @@ def test_no_name_starts_a_cell_with_a_formula(mark):
             cell for row in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) for cell in row
         ]
         assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_a_whole_path_to_exclude_is_refused_since_it_would_match_nothing(cli, home):
+    folder = home("alice") / "digits"
+    write_folders(folder, DIGITS[:100], ANSWERS[:100])
+    for path in (folder / "7", "~/digits/7"):
+        assert cli(f"--data_dir={folder}", f"--exclude={path}").refused(1, "whole path", "--exclude=7")
