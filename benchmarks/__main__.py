@@ -11,6 +11,9 @@ from lenet_cli.system.paths import cache_folder
 PARTS = (
     "ratios",
     "avx2",
+    "textbook",
+    "textbook_avx2",
+    "single_image",
     "classifying",
     "scaling",
     "many_cores",
@@ -35,6 +38,8 @@ VARIANTS = {
     "photos": ("photos", KEEP_HEAP),
     "ratios": ("ratios", KEEP_HEAP),
     "avx2": ("ratios", KEEP_HEAP | HELD_TO_AVX2),
+    "textbook": ("textbook", KEEP_HEAP),
+    "textbook_avx2": ("textbook", KEEP_HEAP | HELD_TO_AVX2),
 }
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
@@ -45,7 +50,7 @@ print(
     flush=True,
 )
 failures = 0
-for part in sys.argv[1:] or [part for part in PARTS if part != "avx2" or host_target().name == "avx512"]:
+for part in sys.argv[1:] or [part for part in PARTS if "avx2" not in part or host_target().name == "avx512"]:
     print(f"\n== {part}", flush=True)
     module, settings = VARIANTS.get(part, (part, {}))
     environment = (

@@ -6,7 +6,6 @@ Our time includes folding and preparing the weights, and the peers' leaves their
 import functools
 import importlib.util
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -72,10 +71,7 @@ def report(title, weights, images, sizes):
             peers[f"OpenVINO for {hint.lower()} by {size}"] = in_openvino(graph, batches, hint)
     ours = {
         precision: functools.partial(
-            class_probabilities,
-            replace(weights, metadata=replace(weights.metadata, precision=precision)),
-            images,
-            "cpu",
+            class_probabilities, steps.in_precision(weights, precision), images, "cpu"
         )
         for precision in steps.precisions()
     }

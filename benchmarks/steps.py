@@ -50,6 +50,10 @@ def precisions():
     return dict.fromkeys(["float32", CpuBackend(1, precision="mixed").precision])
 
 
+def in_precision(weights, precision):
+    return replace(weights, metadata=replace(weights.metadata, precision=precision))
+
+
 def trainer(plan, threads):
     return StepRunner(plan, CpuBackend(threads, precision=plan.config.precision), Ranks())
 

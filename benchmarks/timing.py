@@ -23,9 +23,9 @@ def fastest(seconds, names):
     return min(names, key=lambda name: statistics.median(seconds[name]))
 
 
-def compared(first, second, unit=1e-3):
+def compared(first, second, unit=1e-3, decimals=2):
     """The median of the rounds' ratios, with the lowest and the highest, and the two times that gave it."""
     rounds = sorted((a / b, a, b) for a, b in zip(first, second, strict=True))
     median, *times = rounds[(len(rounds) - 1) // 2]
-    above, below = (f"{time / unit:.2f} {'s' if unit == 1 else 'ms'}" for time in times)
+    above, below = (f"{time / unit:.{decimals}f} {'s' if unit == 1 else 'ms'}" for time in times)
     return f"{median:.2f}x ({rounds[0][0]:.2f} to {rounds[-1][0]:.2f}): {above} over {below}"
