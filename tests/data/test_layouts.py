@@ -257,7 +257,7 @@ def test_labels_in_names_get_a_pattern_that_works(names, expected):
 
 def test_a_pattern_gives_the_labels_and_a_list_the_test_set():
     tables = {"annotations/test.txt": "#Image CLASS-ID SPECIES BREED ID\ncat_3 1 1 1\ndog_3 2 2 1"}
-    with pytest.raises(LenetError, match="several forms, as annotations/trimaps/cat_1"):
+    with pytest.raises(LenetError, match=r"may mean set/annotations/trimaps/cat_3.png or .* --exclude"):
         layout_of("{images,annotations/trimaps}/{cat,dog}_*.png", tables=tables, label_pattern="^(.+)_")
     layout = layout_of(label_pattern="^(.+)_", exclude="trimaps")
     assert classes(layout) == ("cat=2 dog=2", None, "cat=1 dog=1")
