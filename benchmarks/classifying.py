@@ -14,7 +14,8 @@ import torch
 from benchmarks import steps
 from benchmarks.peer import HAS_BFLOAT16, twin
 from benchmarks.timing import alternate, compared, fastest
-from lenet_cli.evaluation.scoring import class_probabilities
+from lenet_cli.backends.choice import Hardware
+from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.exports.onnx_graph import to_onnx
 from lenet_cli.model.folding import folded
 from lenet_cli.model.metadata import ModelMetadata
@@ -71,7 +72,7 @@ def report(title, weights, images, sizes):
             peers[f"OpenVINO for {hint.lower()} by {size}"] = in_openvino(graph, batches, hint)
     ours = {
         precision: functools.partial(
-            class_probabilities, steps.in_precision(weights, precision), images, "cpu"
+            Scorer(steps.in_precision(weights, precision), Hardware("cpu")).probabilities, images
         )
         for precision in steps.precisions()
     }

@@ -38,12 +38,12 @@ def timer(plan, threads):
     steps.to_the_end(trainer)
     context = trainer.context
     program = Program(list(itertools.chain(*context.sections.values())), trainer.backend.target, threads)
-    calls = [(ENTRY_POINT(entry), table) for entry, table in program.calls.tolist()]
+    calls = [(ENTRY_POINT(entry), table, parts) for entry, table, parts in program.calls.tolist()]
 
     def timed(job, task):
         own, start = calls[job.first_stage : job.last_stage], time.perf_counter()
-        for call, table in own:
-            call(table, job.first, job.last, task, job.share)
+        for call, table, parts in own:
+            call(table, job.first * parts, job.last * parts, task, job.share)
         return time.perf_counter() - start if own else 0
 
     def step():

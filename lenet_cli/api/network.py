@@ -1,7 +1,6 @@
 """A trained network, as the Python API offers it."""
 
 import os
-import zlib
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from lenet_cli.backends.buffers import StepConfig
-from lenet_cli.backends.choice import choose_backend
+from lenet_cli.backends.choice import Hardware, choose_backend
 from lenet_cli.backends.comparison import Trial
 from lenet_cli.backends.context import require_memory
 from lenet_cli.data.arrays import as_array, as_bytes, as_images, as_labels, require_equal_counts
@@ -18,7 +17,7 @@ from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.fitting import require_classes
 from lenet_cli.data.pixels import require_shape, resized
 from lenet_cli.data.sources import Sources
-from lenet_cli.evaluation.scoring import best_answers, class_probabilities
+from lenet_cli.evaluation.scoring import RepeatedScorer, Scorer
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.model import IMAGES
 from lenet_cli.model.weights import Weights
@@ -33,7 +32,11 @@ class Network:
     """Get one from `train` or `Network.load`. Images are bytes, or floats from 0 to 1."""
 
     def __init__(self, weights: Weights, read_from: tuple[Path, ...] = ()) -> None:
-        self._weights, self._as_given = weights, _checksum(weights)
+        self._weights = weights
+        # Checksums, which only a network whose weights have been handed out has to take.
+        self._as_given: int | None = None
+        self._as_scored: int | None = None
+        self._scorers: dict[tuple[str, bool | None], Scorer] = {}
         self._read_from = tuple(path.absolute() for path in read_from)  # which no export may replace
 
     def __repr__(self) -> str:
@@ -69,6 +72,8 @@ class Network:
     @property
     def weights(self) -> dict[str, NDArray[np.float32]]:
         """Each tensor under its file's name, such as `conv1.bias`. Assigning to one takes effect."""
+        if self._as_given is None:
+            self._as_given = self._as_scored = _checksum(self._weights)
         return _Tensors(self._weights.tensors())
 
     @property
@@ -79,7 +84,7 @@ class Network:
         self, images: ArrayLike, *, backend: str = "auto", tta: bool | None = None
     ) -> NDArray[np.float32]:
         """A row for each image, and a column for each class."""
-        return class_probabilities(self._weights, self._sized(images), backend, tta=tta)
+        return self._scorer(backend, tta).probabilities(self._sized(images))
 
     def predict(self, images: Any, *, backend: str = "auto", tta: bool | None = None) -> Any:
         """The class of one image, or an array for many: a name, or a number if the classes have none.
@@ -95,9 +100,9 @@ class Network:
             self.class_names if self._weights.metadata.class_names else range(len(self.class_names))
         )
         if all(len(note.digits) < 2 for note in inputs.notes.values()):
-            found = names[best_answers(self._weights, inputs.images, backend, tta=tta)[0]]
+            found = names[self._scorer(backend, tta).best_answers(inputs.images)[0]]
         else:
-            read = answers(self._weights, inputs, backend, tta=tta)
+            read = answers(self._scorer(backend, tta), inputs)
             found = np.array(
                 [a.label if a.parts[1:] else names[a.parts[0].output].item() for a in read], object
             )
@@ -114,7 +119,7 @@ class Network:
                 "use the network that a run returns, or train it again"
             )
         inputs, is_one = from_python(images, self._weights.metadata)
-        found = np.array([each.unsure for each in answers(self._weights, inputs, backend, tta=None)])
+        found = np.array([each.unsure for each in answers(self._scorer(backend, None), inputs)])
         return found.item() if is_one else found
 
     def activations(self, images: Any) -> dict[str, NDArray[np.float32]]:
@@ -150,6 +155,18 @@ class Network:
         gradient = chosen.read(context.state.gradient)
         return {slot.name: slot.view(gradient) for slot in model.parameters}
 
+    def _scorer(self, backend: str, tta: bool | None) -> Scorer:
+        """Return the scorer of earlier calls, unless the weights have been written to since."""
+        if self._as_given is not None:
+            checksum = _checksum(self._weights)
+            if checksum != self._as_scored:
+                self._scorers = {}
+                self._as_scored = checksum
+        scorers, key = self._scorers, (backend, tta)
+        if key not in scorers:
+            scorers.setdefault(key, RepeatedScorer(self._weights, Hardware(backend), tta))
+        return scorers[key]
+
     def _sized(self, given: ArrayLike) -> NDArray[np.uint8]:
         metadata = self._weights.metadata
         images = as_bytes(as_images(given, "arrays"), "arrays", metadata)
@@ -160,11 +177,14 @@ class Network:
 def weights_of(network: Network) -> Weights:
     """Return the network's weights. If the user has changed any, they may have been trained on anything."""
     weights = network._weights
-    return weights if _checksum(weights) == network._as_given else weights.after_unknown_changes()
+    is_unchanged = network._as_given is None or _checksum(weights) == network._as_given
+    return weights if is_unchanged else weights.after_unknown_changes()
 
 
 def _checksum(weights: Weights) -> int:
-    return zlib.crc32(weights.statistics.data, zlib.crc32(weights.parameters.data))
+    from zlib_ng.zlib_ng import crc32
+
+    return crc32(weights.statistics.data, crc32(weights.parameters.data))
 
 
 class _Tensors(dict[str, Array]):

@@ -55,6 +55,7 @@ class Feed:
     losses: Array  # (steps, batch): each image's loss
     mistakes: Array  # (steps, batch): 1 for an image that got the wrong answer, and else 0
     cursor: Array  # (1,) int32
+    flops: int = 0  # of one image's forward pass, which says how many threads are worth while
 
     @property
     def batch(self) -> int:

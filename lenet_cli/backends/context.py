@@ -110,6 +110,7 @@ class TrainingContext:
         self.capacity = chunk_capacity(batch)
         self.feed = feed = _allocate_feed(
             backend,
+            state.model,
             self.capacity,
             batch,
             backend.upload(images),
@@ -197,6 +198,7 @@ class InferenceContext:
 
     def __init__(self, backend: Backend, state: State, images: Array, views: Sequence[Edit] = ()) -> None:
         self.backend, self._views = backend, views or [Edit()]
+        self._state_changes, self._is_prepared = True, False
         fixed, each = _needed_bytes(backend, state.model, trains=False)
         room = (backend.available_bytes() - fixed) // each // 8  # leave most of it to training
         shapes = Counter(nodes[-1].output_shape for nodes, _ in match_ops(state.model, backend.patterns))
@@ -204,7 +206,9 @@ class InferenceContext:
         fitting = 1 << (backend.evaluation_bytes // (4 * outputs) or 1).bit_length() - 1  # a power of two
         self.batch = max(1, min(len(images), backend.evaluation_batch, room, fitting))
         self._images, waiting = images, backend.zeros((self.batch, *images.shape[1:]), images.dtype)
-        self.feed = _allocate_feed(backend, 1, self.batch, waiting, None, augment=False, edits=bool(views))
+        self.feed = _allocate_feed(
+            backend, state.model, 1, self.batch, waiting, None, augment=False, edits=bool(views)
+        )
         backend.write(self.feed.rows.indices[0], np.arange(self.batch, dtype=np.int32))
         gather, all_operands, ops = _bind(backend, state, self.feed, training=False)
         self._features, self._scores = all_operands[-1].x, all_operands[-1].y
@@ -217,21 +221,26 @@ class InferenceContext:
         """For weights that will not change, and so need no copy on the host."""
         quick = folded(weights)
         vectors = backend.upload(quick.parameters), backend.upload(quick.statistics)
-        return cls(backend, State(quick.model, *vectors), images, views)
+        context = cls(backend, State(quick.model, *vectors), images, views)
+        context._state_changes = False
+        return context
 
-    def batches(self, with_features: bool = False) -> Iterator[tuple[slice, Array]]:
+    def batches(self, with_features: bool = False, others: Array = None) -> Iterator[tuple[slice, Array]]:
         """Each batch's place among the images, and its (images, classes) outputs before softmax.
 
-        `with_features`, each row goes on with the class layer's inputs.
+        `with_features`, each row goes on with the class layer's inputs. `others` are images of the same
+        shape, to be scored in place of the context's own.
         """
-        backend, count = self.backend, len(self._images)
+        backend, images = self.backend, self._images if others is None else others
         with backend.running():
-            self._prepare()
-            for start in range(0, count, self.batch):
-                images = self._images[start : start + self.batch]  # a short last batch keeps some old ones
-                backend.write(self.feed.images[: len(images)], images)
+            if self._state_changes or not self._is_prepared:
+                self._prepare()
+                self._is_prepared = True
+            for start in range(0, len(images), self.batch):
+                some = images[start : start + self.batch]  # a short last batch keeps some old ones
+                backend.write(self.feed.images[: len(some)], some)
                 by_view = [self._score(view, with_features) for view in self._views]
-                scores = np.mean(by_view, axis=0)[: count - start]
+                scores = (np.mean(by_view, axis=0) if by_view[1:] else by_view[0])[: len(some)]
                 if not np.isfinite(scores).all():
                     raise LenetError(
                         "the network's outputs overflow, as after diverging; "
@@ -247,12 +256,21 @@ class InferenceContext:
         if self.feed.rows.edits is not None:
             self.backend.write(self.feed.rows.edits[0], np.tile(view.rows(), (self.batch, 1)))
         self._forward()
-        outputs = (self._scores, self._features)[: 1 + with_features]
-        return np.hstack([self.backend.read(each).reshape(self.batch, -1) for each in outputs])
+        scores = self.backend.read(self._scores).reshape(self.batch, -1)
+        if not with_features:
+            return scores
+        return np.hstack([scores, self.backend.read(self._features).reshape(self.batch, -1)])
 
 
 def _allocate_feed(
-    backend: Backend, steps: int, batch: int, images: Array, labels: Array, augment: bool, edits: bool
+    backend: Backend,
+    model: Model,
+    steps: int,
+    batch: int,
+    images: Array,
+    labels: Array,
+    augment: bool,
+    edits: bool,
 ) -> Feed:
     rows = Chunk(
         indices=backend.zeros((steps, batch), np.int32),
@@ -264,7 +282,7 @@ def _allocate_feed(
     if labels is not None:
         labels = backend.upload(labels.astype(np.int32, copy=False))
     losses, mistakes = backend.zeros((steps, batch)), backend.zeros((steps, batch))
-    return Feed(images, labels, rows, losses, mistakes, backend.zeros((1,), np.int32))
+    return Feed(images, labels, rows, losses, mistakes, backend.zeros((1,), np.int32), model.flops)
 
 
 def _bind(
@@ -301,7 +319,7 @@ def _bind(
         learns = any(each is not None for each in d_inputs) or any(node.parameters for node in nodes)
         y, dy = spare[shape].pop() if spare[shape] else backend.activation(batch, shape), None
         if trains and learns:
-            in_place = pattern and pattern.in_place and d_inputs[0] is not None
+            in_place = pattern and pattern.in_place and d_inputs[0] is not None and first.input_shape == shape
             dy = d_inputs[0] if in_place else backend.activation(batch, shape)
         operands = Operands(
             nodes, state, feed, trains, [values[each] for each in sources], y, d_inputs, dy, adds

@@ -35,6 +35,7 @@ class Pattern(NamedTuple):
     suits: Callable[[Node], bool] | None = None  # a further condition
     in_place: bool = False  # its dx may be its dy, which saves a trip through memory
     adds_to_dx: bool = False  # it can add to a gradient that is there, which saves another
+    needs_scratch: bool = False  # it keeps as much for each image as the layer's plain code does
 
     def accepts(self, node: Node) -> bool:
         is_known = isinstance(node.layer, self.first) and node.layer.uses_only(*self.settings)

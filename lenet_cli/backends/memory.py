@@ -28,5 +28,5 @@ def bytes_per_image(matches: Sequence[Match]) -> int:
     for nodes, pattern in matches:
         first = nodes[0]
         values += 2 * math.prod(first.input_shape) + 3 * math.prod(first.output_shape)
-        values += 0 if pattern else first.layer.scratch(first.input_shape)
+        values += first.layer.scratch(first.input_shape) if not pattern or pattern.needs_scratch else 0
     return 4 * values

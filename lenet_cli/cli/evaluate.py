@@ -43,6 +43,7 @@ def command(
     json: bool | None, raw: bool | None, plot: str | None, mistakes: str | None, **flags: Any
 ) -> None:
     """Give the test error, precision and recall by class, and the confusion matrix."""
+    from lenet_cli.backends.choice import Hardware
     from lenet_cli.cli import plots
     from lenet_cli.evaluation.confusion import Confusion
     from lenet_cli.evaluation.metrics import is_at_chance
@@ -58,9 +59,7 @@ def command(
     check_outputs(
         [path for path in (picture, sheet) if path], [*flag_files(), *start.inputs, *layout.inputs()]
     )
-    answers, confidence = held_out_answers(
-        weights, test, *(given.get(name) for name in HARDWARE), tta=given.get("tta")
-    )
+    answers, confidence = held_out_answers(weights, test, Hardware.of(given), tta=given.get("tta"))
     confusion = Confusion.of(weights, test, answers, confidence)
     if is_at_chance(int((answers != test.labels).sum()), test.labels, weights.model.classes):
         log.warning(

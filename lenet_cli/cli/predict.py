@@ -57,8 +57,10 @@ def command(
     **flags: Any,
 ) -> int:
     """Classify pictures, folders and archives of them, and IDX, NumPy, Parquet or unlabelled CSV files."""
+    from lenet_cli.backends.choice import Hardware
     from lenet_cli.cli import plots
     from lenet_cli.evaluation.answers import answers
+    from lenet_cli.evaluation.scoring import Scorer
     from lenet_cli.evaluation.unlabelled import joined, list_files, read_unlabelled
     from lenet_cli.storage import sorting
     from lenet_cli.storage.outputs import check_outputs, write_outputs
@@ -96,8 +98,8 @@ def command(
             print_json([])
         return status
     inputs = joined([item.inputs for item in items], items[0].file)
-    hardware = (given.get(name) for name in HARDWARE)
-    read = answers(weights, inputs, *hardware, tta=given.get("tta"), in_full=bool(json))
+    scorer = Scorer(weights, Hardware.of(given), given.get("tta"))
+    read = answers(scorer, inputs, in_full=bool(json))
     origins = [  # each one's file, and its number from 1 if that holds many
         (item.file, None if item.is_picture else place + 1)
         for item in items

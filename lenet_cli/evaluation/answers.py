@@ -3,14 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.evaluation.scoring import probability_batches
+from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.evaluation.unlabelled import Inputs, joined
 from lenet_cli.images.preparing import Digit, Note
-from lenet_cli.model.weights import Weights
 
 
 class Prediction(NamedTuple):
@@ -48,9 +47,7 @@ class Answer(NamedTuple):
         return any(part.unsure for part in self.parts) or self.parts[0].unsure
 
 
-def answers(
-    weights: Weights, inputs: Inputs, *hardware: Any, tta: bool | None, in_full: bool = False
-) -> list[Answer]:
+def answers(scorer: Scorer, inputs: Inputs, *, in_full: bool = False) -> list[Answer]:
     numbers = (note.digits for _, note in sorted(inputs.notes.items()) if len(note.digits) > 1)
     digit_images = np.array([digit.image for number in numbers for digit in number])
     images = (
@@ -58,8 +55,8 @@ def answers(
         if len(digit_images)
         else inputs.images
     )
-    predictions, labels = [], weights.labels
-    for rows, unsure in probability_batches(weights, images, *hardware, tta=tta, doubts=True):
+    predictions, labels = [], scorer.weights.labels
+    for rows, unsure in scorer.batches(images, with_unsure=True):
         doubts = [None] * len(rows) if unsure is None else unsure.tolist()
         for row, best, doubt in zip(rows, rows.argmax(axis=1).tolist(), doubts, strict=True):
             predictions.append(

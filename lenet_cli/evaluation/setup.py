@@ -3,11 +3,12 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.backends.choice import Hardware
 from lenet_cli.data.checks import announce, check_images, check_test_classes
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.fitting import fit_data, with_classes
@@ -15,7 +16,7 @@ from lenet_cli.data.loading import LoadedData, load_data, own_sources, read_layo
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, origin_of
 from lenet_cli.data.splits.for_testing import choose_test_set
-from lenet_cli.evaluation.scoring import best_answers
+from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.model.manifest import Role, SplitManifest
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
@@ -91,23 +92,23 @@ def _read_training(start: StartingPoint, loaded: LoadedData) -> Dataset | None:
 
 
 def held_out_answers(
-    weights: Weights, test: Dataset, *hardware: Any, tta: bool | None
+    weights: Weights, test: Dataset, hardware: Hardware, *, tta: bool | None
 ) -> tuple[NDArray[np.integer], NDArray[np.float32]]:
     """Return each image's answer and its confidence. A cross-validated image has its out-of-fold ones."""
-    out_of_fold = weights.out_of_fold
+    out_of_fold, scorer = weights.out_of_fold, Scorer(weights, hardware, tta)
     if not out_of_fold:
-        return best_answers(weights, test.images, *hardware, tta=tta)
-    require_true_to_stored_answers(weights, test, *hardware)
+        return scorer.best_answers(test.images)
+    require_true_to_stored_answers(weights, test, hardware)
     answers, confidence = np.zeros(len(test), np.intp), np.zeros(len(test), np.float32)
     is_stored = out_of_fold.has(test.fingerprints)
     answers[is_stored], confidence[is_stored] = out_of_fold.of(test.fingerprints[is_stored])
     if not is_stored.all():
         others = test.images.take(np.flatnonzero(~is_stored), axis=0)
-        answers[~is_stored], confidence[~is_stored] = best_answers(weights, others, *hardware, tta=tta)
+        answers[~is_stored], confidence[~is_stored] = scorer.best_answers(others)
     return answers, confidence
 
 
-def require_true_to_stored_answers(weights: Weights, test: Dataset, *hardware: Any) -> None:
+def require_true_to_stored_answers(weights: Weights, test: Dataset, hardware: Hardware) -> None:
     """Refuse a network that does worse on its own training images than their out-of-fold answers claim."""
     if not weights.out_of_fold:
         return
@@ -116,7 +117,7 @@ def require_true_to_stored_answers(weights: Weights, test: Dataset, *hardware: A
         return
     sample = test.subset(stored[:: math.ceil(len(stored) / _CHECKED_IMAGES)])
     claimed = (weights.out_of_fold.of(sample.fingerprints)[0] != sample.labels).sum()
-    found = (best_answers(weights, sample.images, *hardware)[0] != sample.labels).sum()
+    found = (Scorer(weights, hardware).best_answers(sample.images)[0] != sample.labels).sum()
     if found > claimed + _MOST_EXTRA_MISTAKES:
         raise LenetError(
             f"the network misreads {found} of {len(sample)} of its own training images, so the result of its "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lenet_cli.backends.choice import Hardware
 from lenet_cli.data.pixels import Images
-from lenet_cli.evaluation.scoring import best_answers
+from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.exports.integer.reference import Program
 from lenet_cli.model.forward import in_batches
 from lenet_cli.model.model import Model
@@ -52,7 +52,7 @@ def rounding_cost(
 def answers_in_floats(weights: Weights, images: Images, hardware: Hardware) -> NDArray[np.integer]:
     """Return the answers as an export computes them: with one view, and in float32."""
     plain = replace(weights, metadata=replace(weights.metadata, tta=False, precision="float32"))
-    return np.asarray(best_answers(plain, images, *hardware)[0])
+    return Scorer(plain, hardware).best_answers(images)[0]
 
 
 def answers_in_integers(program: Program, model: Model, images: Images) -> NDArray[np.integer]:

@@ -3,8 +3,8 @@
 from typing import ClassVar, NamedTuple
 
 from lenet_cli.backends.backend import Backend
+from lenet_cli.backends.choice import Hardware
 from lenet_cli.backends.context import require_memory, require_room_on_card
-from lenet_cli.config.flags import HARDWARE
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.evaluation.setup import require_true_to_stored_answers
 from lenet_cli.model.weights import Weights
@@ -58,8 +58,9 @@ class Solver:
     def fit(self, runtime: Runtime) -> Fit:
         require_memory(runtime.backend, self.plan.weights.model)
         if test := self.plan.test:
-            hardware = (getattr(self.plan.config, name) for name in HARDWARE)
-            require_true_to_stored_answers(self.plan.weights, test, *hardware)
+            config = self.plan.config
+            hardware = Hardware(config.backend, config.gpu, config.threads)
+            require_true_to_stored_answers(self.plan.weights, test, hardware)
         runtime.checkpoints.finish(TrainState.without_steps(self.plan.weights))
         return Fit(self.plan.weights)
 

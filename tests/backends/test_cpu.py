@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from lenet_cli.backends.context import InferenceContext
 from lenet_cli.backends.cpu import backend as cpu
 from lenet_cli.backends.cpu.compiler.arguments import interpret
 from lenet_cli.backends.cpu.compiler.language import Piece, call
@@ -18,7 +19,7 @@ from lenet_cli.backends.matching import match_ops
 from lenet_cli.config.presets import PRESETS
 from lenet_cli.model.model import Model
 from lenet_cli.system.errors import LenetError
-from tests.support.conformance import CASES, NESTEROV, Case, Guarded, answers, assert_conforms
+from tests.support.conformance import CASES, NESTEROV, Case, Guarded, answers, assert_conforms, inputs
 from tests.support.kernels import HOST, WIDTHS
 
 # Between them: every kernel that depends on the width, with edges, borders and remainders.
@@ -46,9 +47,9 @@ def assert_any_thread_may_take_any_job(case, threads, precision="float32"):
             def run():
                 for first, last in itertools.pairwise(program.bounds):
                     for job in generator.permutation(np.concatenate(program.jobs[first:last])).tolist():
-                        piece = Piece(*job[2:4], int(generator.integers(threads)), job[4])
-                        for entry_point, table in program.calls[job[0] : job[1]].tolist():
-                            call(entry_point, table, piece)
+                        task = int(generator.integers(threads))
+                        for entry_point, table, parts in program.calls[job[0] : job[1]].tolist():
+                            call(entry_point, table, Piece(job[2] * parts, job[3] * parts, task, job[4]))
 
             return run
 
@@ -203,3 +204,19 @@ def test_the_scheduler_runs_as_ordinary_python_too():
     outcomes = [interpret(team.work, Piece(1, 5, 0), (idle._board,)) for _ in range(2)]
     assert outcomes == [team.BUSY, team.FINISHED]
     assert values.tolist() == [index * (4 if index < 7 else 2) for index in range(50)]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["seven channels", "large tiles", "odd tiles", "wide residual", "depthwise", "convnext", "strides"],
+)
+def test_threads_share_a_single_image_that_is_much_work(name, monkeypatch):
+    monkeypatch.setattr(cpu, "FLOPS_PER_THREAD", 1)
+    weights, images, *_ = inputs(CASES[name])
+    backend = Watched(3)
+    found = InferenceContext.of(backend, weights, images[1:2]).scores()
+    expected = InferenceContext.of(cpu.Backend(np.float64), weights, images[1:2]).scores()
+    np.testing.assert_allclose(found, expected, atol=2e-4 * abs(expected).max())
+    backend.assert_guards_whole()
+    assert set(backend.kernels) == {3}
+    assert_any_thread_may_take_any_job(CASES[name], 2)

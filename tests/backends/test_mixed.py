@@ -8,17 +8,19 @@ import numpy as np
 import pytest
 
 import lenet_cli
+from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cpu import backend as cpu
 from lenet_cli.backends.cpu.compiler.language import Piece, VectorUnit
 from lenet_cli.backends.cpu.compiler.target import Target
 from lenet_cli.backends.cpu.ops.matmul import Factor, matmul
 from lenet_cli.backends.cpu.ops.pairs import by_columns, by_rows
+from lenet_cli.backends.cpu.ops.prepared import pair_weights
 from lenet_cli.backends.cpu.ops.winograd_gradients import sum_kept_tiles
 from lenet_cli.training.events import Progress
 from lenet_cli.training.run import run
 from tests.backends.test_cpu import Watched, assert_any_thread_may_take_any_job
 from tests.support.commands import EVERYTHING, as_flags, tiny
-from tests.support.conformance import Case, answers, assert_conforms
+from tests.support.conformance import Case, answers, assert_conforms, inputs
 from tests.support.kernels import HOST, run_compiled
 from tests.training.test_resume import Cut
 
@@ -28,7 +30,7 @@ SCORES, GRADIENTS = 2e-3, 2e-2  # as docs/training.md states them
 # Odd channels, the least exact tiles, and both ways to sum a gradient. It is smooth, since at a pool or a
 # ReLU a near-tie may fall the other way.
 WIDE = Case(
-    "conv35x1,conv33x3same,gelu,avgpool2,conv35x3s2same,tanh,dense21", (1, 14, 14), classes=3, batch=19
+    "conv35x1,conv33x3same,gelu,avgpool2,conv35x3s2same,tanh,dense21", (1, 14, 14), classes=3, batch=15
 )
 RUN = EVERYTHING | {"model": "conv32x5s3,pool2,conv32x3same,bn,relu", "backend": "cpu", "iterations": 12}
 
@@ -36,8 +38,8 @@ RUN = EVERYTHING | {"model": "conv32x5s3,pool2,conv32x3same,bn,relu", "backend":
 DEPTH = 4096
 
 
-def product(piece, left, right, out, rooms, unit):
-    rows = by_rows(left, len(left), DEPTH, rooms[0], unit.lanes)
+def product(piece, left, right, balance, out, rooms, unit):
+    rows = by_rows(left, len(left), DEPTH, balance, rooms[0], unit.lanes)
     matmul(rows, by_columns(right, rooms[1], unit.lanes), out[0], unit)
 
 
@@ -47,7 +49,7 @@ def in_pairs(left, right):
     rooms = tuple(Factor(np.zeros(shape, np.int32), np.zeros(16, np.float32)) for shape in shapes)
     out = np.zeros((1, 16, 16), np.float32)
     factors = [np.ascontiguousarray(each, np.float32) for each in (left, right)]
-    run_compiled(product, Piece(0, 1, 0), (*factors, out, rooms, HOST.unit))
+    run_compiled(product, Piece(0, 1, 0), (*factors, np.ones(DEPTH, np.float32), out, rooms, HOST.unit))
     return out[0]
 
 
@@ -119,3 +121,41 @@ def test_where_it_gains_nothing_float32_runs_is_stored_and_is_said(cli, monkeypa
     )
     assert "Products are in float32" in outcome.err
     assert json.loads(Path("model.json").read_text())["precision"] == "float32"
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("conv3x1,conv40x9s4same,tanh,conv70x7", (1, 30, 33), classes=3, batch=5),  # gathered patches
+        Case("conv40x1,conv50x1,gelu_exact,conv33x1,gap", (1, 9, 9), classes=3, batch=16),
+        Case("dense40,tanh,dense35", (1, 7, 9), batch=197),
+        Case("conv1x1,bilstm33", (1, 7, 5), batch=9),
+    ],
+    ids=lambda case: case.layers,
+)
+def test_products_of_rows_conform(case):
+    backend = Watched(2, precision="mixed")
+    assert_conforms(backend, case, GRADIENTS)
+    backend.assert_guards_whole()
+    assert pair_weights in backend.kernels[2]
+
+
+@pytest.mark.parametrize("second", ["conv48x3same", "conv48x1", "conv48x7same"])
+def test_a_few_huge_channels_with_tiny_weights_change_nothing(second):
+    case = Case(f"conv48x1,relu,{second},tanh,gap", (3, 8, 8), classes=3, batch=8)
+    weights, images, labels, chunk = inputs(case)
+    tensors = weights.tensors()
+    for name in ("conv1", "conv1.bias"):
+        tensors[name][:3] *= 1e3
+    tensors["conv2"][:, :3] /= 1e3
+
+    def outcome(backend):
+        context = TrainingContext(backend, backend.place(weights), case.step_config, 8, images, labels)
+        context.train(chunk[:1])
+        slots = {slot.name: slot for slot in weights.model.parameters}
+        small = slots["conv1"].view(context.state.gradient)[:3]
+        return context.scores.copy(), small, slots["conv2"].view(context.state.gradient)[:, 3:]
+
+    found, exact = outcome(cpu.CpuBackend(2, precision="mixed")), outcome(cpu.Backend(float))
+    for ours, wanted, tolerance in zip(found, exact, (SCORES, GRADIENTS, GRADIENTS), strict=True):
+        assert 1e-6 < np.linalg.norm(ours - wanted) / np.linalg.norm(wanted) < tolerance

@@ -114,7 +114,7 @@ def test_info_on_a_model(cli):
         "conv tiles",
         "in conv1",
         "in conv1",
-        "plain",
+        "lstm kernel",
         "dense tiles",
     ]
     assert (layers[0]["parameters"], layers[0]["flops"], layers[2]["output_shape"]) == (

@@ -7,7 +7,6 @@ import re
 import struct
 import zlib
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -77,7 +76,7 @@ def write_set(folder, kind, places):
 @pytest.fixture
 def inputs(monkeypatch):
     """For each scoring, the images that reached the network, and whether it averaged views."""
-    found, tested, context = [], testing.outputs_of, scoring.InferenceContext
+    found, tested, batches = [], testing.outputs_of, scoring.Scorer.batches
 
     def note(images, views):
         found.append((sorted(image.tobytes() for image in images), len(views)))
@@ -87,9 +86,12 @@ def inputs(monkeypatch):
             note(given[2], given[-1])
         return tested(*given)
 
+    def noting(scorer, images, **named):
+        note(images, scorer._views)
+        return batches(scorer, images, **named)
+
     monkeypatch.setattr(testing, "outputs_of", first_only)
-    noting = SimpleNamespace(of=lambda *given: (note(*given[2:]), context.of(*given))[1])
-    monkeypatch.setattr(scoring, "InferenceContext", noting)
+    monkeypatch.setattr(scoring.Scorer, "batches", noting)
     return found
 
 

@@ -10,7 +10,7 @@ import onnxruntime
 import pytest
 import safetensors.numpy
 
-from lenet_cli.evaluation.scoring import class_probabilities
+from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.exports.c_header import to_header
 from lenet_cli.exports.onnx_graph import to_onnx
 from lenet_cli.model.layers import LAYERS
@@ -87,7 +87,7 @@ def test_opencv_agrees(case):
     for batch in [images[:1]] if has_lstm else [images[:1], images]:
         network = cv2.dnn.readNetFromONNX(exported)
         network.setInput(batch.astype(np.float32) / 255)
-        np.testing.assert_allclose(network.forward(), class_probabilities(weights, batch), atol=1e-4, rtol=0)
+        np.testing.assert_allclose(network.forward(), Scorer(weights).probabilities(batch), atol=1e-4, rtol=0)
 
 
 @every_onnx_case
@@ -98,7 +98,7 @@ def test_onnx_runtime_agrees(case):
     runtime = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
     for batch in (images, images[:1]):
         (found,) = runtime.run(["probabilities"], {"images": batch.astype(np.float32) / 255})
-        np.testing.assert_allclose(found, class_probabilities(weights, batch), atol=1e-5, rtol=0)
+        np.testing.assert_allclose(found, Scorer(weights).probabilities(batch), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("int8", [False, True])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.evaluation.scoring import class_probabilities
+from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.model.layers import ExactGELU
 from lenet_cli.storage.torch_file import to_safetensors
 from tests.support.commands import ROOT
@@ -74,4 +74,4 @@ def test_the_module_in_the_docs_loads_the_export():
         names,
     )
     found = names["net"](torch.from_numpy(images) / 255).softmax(1).detach().numpy()
-    np.testing.assert_allclose(found, class_probabilities(weights, images), atol=1e-5)
+    np.testing.assert_allclose(found, Scorer(weights).probabilities(images), atol=1e-5)

@@ -61,6 +61,12 @@ WITH_PEERS = {
     "one image": Case("conv1x1,pool2", (1, 3, 2), classes=2, batch=1),
     "many images": Case("dense131,relu,dense67", (1, 9, 23), classes=47, batch=135, optimizer=NESTEROV),
     "normalised": Case("conv6x3,pool2,bn,relu,dropout0.3,dense21,bn,dropout0.5,relu", (1, 9, 8), batch=11),
+    "normalised, then pooled": Case(
+        "conv5x2,bn,relu,pool2,conv19x1,bn,gelu,pool2,bn,pool2,relu", (1, 20, 17), optimizer=MOMENTUM
+    ),
+    "very many images": Case("conv3x2,dense40,relu,dense9", (1, 4, 3), batch=197),
+    "many places": Case("conv9x1,conv8x1,relu,gap", (1, 23, 25), batch=3),
+    "wide products": Case("conv390x1,conv400x1,gap", (1, 10, 11), batch=2),
     "adam, mse": Case("dense12,relu", (1, 4, 5), loss=Loss("mse", 0.1), optimizer=ADAM),
     "adamw, smoothed": Case("dense12,relu", (1, 4, 5), loss=Loss(smoothing=0.2), optimizer=ADAMW),
     "distorted": Case("dropout0.1,dense12,relu", (3, 11, 14), augment=True),
@@ -86,6 +92,7 @@ WITH_PEERS = {
     "a scale behind frozen layers": Case("convnext,convnext", (3, 2, 3), batch=2, freeze="conv2"),
     "lstm": Case("lstm7", (2, 5, 6)),
     "two-way lstm": Case("conv3x3,bilstm5,relu", (1, 7, 9)),
+    "an lstm's groups": Case("conv1x1,lstm35", (1, 3, 4), batch=41, optimizer=MOMENTUM),
 }
 # A new layer's case goes here.
 CASES = WITH_PEERS | {"lone activations": Case("sigmoid,dense9,tanh,gelu", (1, 4, 5))}

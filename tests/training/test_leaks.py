@@ -101,7 +101,7 @@ class Pictures:
 def watched(monkeypatch):
     """The images that a command trains on and those that it scores, taken where they reach a back end."""
     images = {"trained": [], "scored": [], "validated": []}
-    train, evaluator, batches = TrainingContext.train, early_stopping.Evaluator, scoring.probability_batches
+    train, evaluator, batches = TrainingContext.train, early_stopping.Evaluator, scoring.Scorer.batches
 
     def spy(real, kind, pick):
         return lambda *given, **named: (images[kind].append(pick(*given)), real(*given, **named))[1]
@@ -119,7 +119,7 @@ def watched(monkeypatch):
             lambda plan, *_: ((plan.config.classify and plan.test) or NONE).images,
         ),
     )
-    monkeypatch.setattr(scoring, "probability_batches", spy(batches, "scored", lambda *each: each[1]))
+    monkeypatch.setattr(scoring.Scorer, "batches", spy(batches, "scored", lambda *each: each[1]))
     return images
 
 

@@ -24,17 +24,19 @@ from lenet_cli.backends.cpu.ops import (
     gather,
     layernorm,
     loss,
+    lstm,
     pointwise,
     pool,
     update,
 )
 from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources
 from lenet_cli.backends.cpu.runtime.program import Program, interpret_stages
-from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.backends.cpu.runtime.stage import BEFORE_A_PASS, Stage
 from lenet_cli.backends.cpu.runtime.team import Team
 from lenet_cli.backends.matching import Launch, Op, Pattern
 from lenet_cli.model.layers import (
     GELU,
+    LSTM,
     Add,
     AveragePool,
     BatchNorm,
@@ -60,15 +62,17 @@ from lenet_cli.system.arrays import Array
 INTERPRET = "LENET_INTERPRET"  # runs the kernels as ordinary Python, for a debugger
 ALIGNMENT = 64  # bytes: a cache line
 IMAGES_PER_THREAD = 4  # with fewer, barriers and moving weights between cores eat the gain
+FLOPS_PER_THREAD = 50_000_000  # unless it gets so much work
 EVALUATION_BYTES = 100 << 20  # for each thread
 _CONV = ("filters", "size", "same", "stride")
 _AFTER_CONV = (ReLU(), MaxPool(2), ReLU())  # a ReLU gives the same result on either side of a max-pool
+_AFTER_BATCH_NORM = (ReLU(), GELU(), MaxPool(2), ReLU())
 
 
 def _with_resources(bind: Callable[[Resources, Operands], Op]) -> Callable[["CpuBackend", Operands], Op]:
     def bind_op(backend: "CpuBackend", operands: Operands) -> Op:
-        op = bind(backend.resources(len(operands.x)), operands)
-        preparing = [stage for stage in op.forward if stage.role is Role.PREPARES]
+        op = bind(backend.resources(operands.feed, len(operands.x)), operands)
+        preparing = [stage for stage in op.forward if stage.role in BEFORE_A_PASS]
         return Op([stage for stage in op.forward if stage not in preparing], op.backward, preparing)
 
     return bind_op
@@ -100,7 +104,9 @@ class CpuBackend(Backend):
         Pattern("ln kernel", _with_resources(layernorm.bind), LayerNorm, in_place=True),
         Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, _CONV, _AFTER_CONV),
         Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),
-        Pattern("bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), (ReLU(), GELU()), in_place=True),
+        Pattern(
+            "bn kernel", _with_resources(batchnorm.bind), BatchNorm, (), _AFTER_BATCH_NORM, in_place=True
+        ),
         Pattern(
             "pool kernel",
             _with_resources(pool.bind),
@@ -111,6 +117,7 @@ class CpuBackend(Backend):
             "activation kernel", _with_resources(activations.bind), (ReLU, GELU, Tanh, Sigmoid), in_place=True
         ),
         Pattern("add kernel", _with_resources(activations.bind_add), Add, (), (ReLU(),), in_place=True),
+        Pattern("lstm kernel", _with_resources(lstm.bind), LSTM, ("units", "directions"), needs_scratch=True),
         Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout, ("rate",)),
     )
 
@@ -129,9 +136,15 @@ class CpuBackend(Backend):
         precision = ", mixed precision" * (self.precision == "mixed")
         return f"{self.target.name}{precision}, {'interpreted' if self._interpreted else threads}"
 
-    def resources(self, batch: int) -> Resources:
-        tasks = max(1, min(self.threads, batch // IMAGES_PER_THREAD))
-        return Resources(self.target.unit, self.zeros, batch, tasks, self.precision == "mixed")
+    def resources(self, feed: Feed, batch: int | None = None) -> Resources:
+        """Return what an op has to work with. Under MPI, its `batch` may be larger than the feed's."""
+        batch = batch or feed.batch
+        by_work = batch * feed.flops // FLOPS_PER_THREAD
+        if feed.labels is not None:  # a gradient is summed in shares of whole images
+            by_work = min(by_work, batch)
+        tasks = max(1, min(self.threads, max(batch // IMAGES_PER_THREAD, by_work)))
+        splits_images = tasks > 1 and batch < IMAGES_PER_THREAD * tasks
+        return Resources(self.target.unit, self.zeros, batch, tasks, self.precision == "mixed", splits_images)
 
     def private_bytes(self, model: Model) -> int:
         """Transformed kernels; and for each thread, sums of their gradient, queued patches and panels."""
@@ -152,25 +165,25 @@ class CpuBackend(Backend):
         return self.zeros((batch, height, width, channels)).transpose(0, 3, 1, 2)
 
     def gather(self, feed: Feed, x: Array) -> list[Launch]:
-        return gather.bind(self.resources(feed.batch), feed, x)
+        return gather.bind(self.resources(feed), feed, x)
 
     def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
-        return [activations.accumulating(self.resources(feed.batch), total, addend)]
+        return [activations.accumulating(self.resources(feed), total, addend)]
 
     def loss(self, feed: Feed, step_config: StepConfig, scores: Array, d_scores: Array) -> list[Launch]:
-        return loss.bind(self.resources(feed.batch), feed, step_config, scores, d_scores)
+        return loss.bind(self.resources(feed), feed, step_config, scores, d_scores)
 
     def sum_squares(self, feed: Feed, gradient: Array) -> tuple[list[Launch], Array]:
-        return update.bind_squares(self.resources(feed.batch), gradient)
+        return update.bind_squares(self.resources(feed), gradient)
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> list[Launch]:
-        return update.bind(self.resources(feed.batch), feed, optimizer, state, squares)
+        return update.bind(self.resources(feed), feed, optimizer, state, squares)
 
     def link(self, launches: Sequence[Launch], state: State, feed: Feed) -> Callable[[], None]:
         parts: list[Callable[[], None]] = []
         for are_stages, group in itertools.groupby(launches, lambda launch: isinstance(launch, Stage)):
             if are_stages:
-                parts.append(self._link_stages(list(group), self.resources(feed.batch).tasks))
+                parts.append(self._link_stages(list(group), self.resources(feed).tasks))
             else:
                 parts += [launch.run for launch in group]
                 self._uses_blas = True

@@ -31,6 +31,8 @@ _FILE_NAME = re.compile(r"\w+_[0-9a-f]{24}")
 _DIGEST_BYTES = 32
 _addresses: dict[str, int] = {}
 _lock = threading.Lock()  # LLVM's loader serves one thread at a time
+if hasattr(os, "register_at_fork"):  # so that no child inherits the lock of a thread that it does not have
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @contextmanager

@@ -31,7 +31,9 @@ def bind(resources: Resources, operands: Operands) -> Op:
 
 def bind_add(resources: Resources, operands: Operands) -> Op:
     y, relu, lanes = flat(operands.y), operands.has(ReLU), resources.unit.lanes
-    forward = [resources.by_image(add, *map(flat, operands.inputs), y, relu, lanes)]
+    rows = operands.y.shape[2]
+    lines = (flat(each).reshape(len(y) * rows, -1) for each in (*operands.inputs, operands.y))
+    forward = [resources.by_part(add, rows, *lines, relu, lanes, grain=rows)]
     d_inputs = tuple(flat(each) for each in operands.d_inputs if each is not None)
     if not d_inputs:
         return Op(forward)
@@ -50,9 +52,9 @@ def activate(piece: Piece, x: Floats, y: Floats, kind: str, series: Series, lane
             if kind == "relu":
                 y[image, part] = rectified(values, True)
             elif kind == "sigmoid":
-                y[image, part] = logistic2(values * (-1 / LN2))
+                y[image, part] = sigmoid(values)
             elif kind == "tanh":
-                y[image, part] = 2 * logistic2(values * (-2 / LN2)) - 1
+                y[image, part] = tanh(values)
             else:
                 y[image, part] = gelu(values, series)
 
@@ -74,9 +76,10 @@ def activate_backward(
 
 
 def add(piece: Piece, x: Floats, shortcut: Floats, y: Floats, relu: bool, lanes: int) -> None:
-    for image in range(piece.first, piece.last):
+    """Here the items may also be rows of images."""
+    for item in range(piece.first, piece.last):
         for part in blocks(x.shape[1], lanes):
-            y[image, part] = rectified(x[image, part] + shortcut[image, part], relu)
+            y[item, part] = rectified(x[item, part] + shortcut[item, part], relu)
 
 
 def add_backward(
@@ -87,6 +90,14 @@ def add_backward(
             gradient = behind_relu(dy[image, part], y[image, part], relu)
             for dx in d_inputs:
                 dx[image, part] = gradient
+
+
+def sigmoid(x: Tile) -> Tile:
+    return logistic2(x * (-1 / LN2))
+
+
+def tanh(x: Tile) -> Tile:
+    return 2 * logistic2(x * (-2 / LN2)) - 1
 
 
 def gelu_series(operands: Operands) -> Series:

@@ -1,22 +1,25 @@
-"""Batch normalisation with ReLU and GELU fused.
+"""Batch normalisation with ReLU, GELU and 2x2 max-pooling fused.
 
 Each pass needs two sums for each channel over the whole batch. Each image is summed by itself, one
-small stage turns the sums into coefficients, and what is left is linear in each element.
+small stage turns the sums into coefficients, and what is left is linear in each element. Behind a pool, only
+the input that won each window has a gradient from above, so the backward sums are taken over those.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, zeros
+from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, where, zeros
 from lenet_cli.backends.cpu.ops.activations import Series, behind_gelu, gelu, gelu_series
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
-from lenet_cli.backends.cpu.ops.resources import Resources, by_place
+from lenet_cli.backends.cpu.ops.resources import Resources, by_place, channels_last
 from lenet_cli.backends.cpu.runtime.stage import Stage
 from lenet_cli.backends.matching import Op
-from lenet_cli.model.layers import ReLU
+from lenet_cli.model.layers import MaxPool, ReLU
 from lenet_cli.model.layers.batchnorm import EPSILON, MOMENTUM
+from lenet_cli.system.arrays import Array
 
 
 class Coefficients(NamedTuple):
@@ -39,34 +42,40 @@ class Normalisation(NamedTuple):
     lanes: int
 
 
+class Winners(NamedTuple):
+    """Of each pool window. Both are (images, windows, channels)."""
+
+    norm: Normalisation  # of the inputs that won
+    places: Array  # in bytes: where each lies in its window, in reading order
+
+
 def bind(resources: Resources, operands: Operands) -> Op:
     (batch, channels), lanes = operands.x.shape[:2], resources.unit.lanes
-    x = by_place(operands.x)
+    x, y, dy = by_place(operands.x), by_place(operands.y), by_place(operands.dy)
     (scale, bias), sums = operands.parameters, resources.zeros((batch, 2, channels), np.float64)
     coefficients = Coefficients(bias, *resources.zeros((5, channels)))
-    norm, grain = (
-        Normalisation(x, sums, coefficients, operands.has(ReLU), gelu_series(operands), lanes),
-        max(1, 4096 // x[0].size),
-    )
-    forward = [
-        Stage(
-            settle_forward, channels, (norm, scale, *operands.statistics, operands.training), grain=2 * lanes
-        ),
-        resources.by_image(normalise, norm, by_place(operands.y), grain=grain),
-    ]
+    norm = Normalisation(x, sums, coefficients, operands.has(ReLU), gelu_series(operands), lanes)
+    by_image = functools.partial(resources.by_image, grain=max(1, 4096 // x[0].size))
+    settling = norm, scale, *operands.statistics, operands.training
+    forward = [Stage(settle_forward, channels, settling, grain=2 * lanes)]
+    winners = None
+    if operands.has(MaxPool):
+        winners = Winners(norm._replace(x=resources.zeros(y.shape)), resources.zeros(y.shape, np.uint8))
+        forward.append(by_image(normalise_and_pool, norm, operands.x.shape[3], winners, y))
+    else:
+        forward.append(by_image(normalise, norm, y))
     if not operands.training:
         return Op(forward)
+
     backward = [
-        resources.by_image(sum_gradients, norm, by_place(operands.dy), grain=grain),
+        by_image(sum_gradients, winners.norm if winners else norm, dy),
         Stage(settle_backward, channels, (norm, *operands.gradients), grain=2 * lanes),
     ]
-    if operands.dx is not None:
-        backward.append(
-            resources.by_image(
-                input_gradient, norm, by_place(operands.dy), by_place(operands.dx), grain=grain
-            )
-        )
-    return Op([resources.by_image(sum_inputs, norm, grain=grain), *forward], backward)
+    if operands.dx is not None and winners:
+        backward.append(by_image(unpooled_input_gradient, norm, winners, dy, channels_last(operands.dx)))
+    elif operands.dx is not None:
+        backward.append(by_image(input_gradient, norm, dy, by_place(operands.dx)))
+    return Op([by_image(sum_inputs, norm), *forward], backward)
 
 
 def sum_inputs(piece: Piece, norm: Normalisation) -> None:
@@ -103,8 +112,27 @@ def normalise(piece: Piece, norm: Normalisation, y: Floats) -> None:
     for image in range(piece.first, piece.last):
         for place in range(places):
             for part in blocks(channels, 4 * norm.lanes):
-                values = rectified(_normalised(norm, image, place, part), norm.relu)
-                y[image, place, part] = gelu(values, norm.gelu)
+                y[image, place, part] = _activated(norm, image, place, part)
+
+
+def normalise_and_pool(piece: Piece, norm: Normalisation, width: int, winners: Winners, y: Floats) -> None:
+    """`width` is that of the inputs."""
+    _, windows, channels = y.shape
+    for image in range(piece.first, piece.last):
+        for window in range(windows):
+            row, column = divmod(window, width // 2)
+            corner = 2 * (row * width + column)
+            for part in blocks(channels, 2 * norm.lanes):
+                best, best_input = _activated(norm, image, corner, part), norm.x[image, corner, part].copy()
+                winner = zeros(best.shape, np.int32)
+                for index, offset in ((1, 1), (2, width), (3, width + 1)):
+                    values = _activated(norm, image, corner + offset, part)
+                    stays = values <= best
+                    best_input = where(stays, best_input, norm.x[image, corner + offset, part])
+                    best, winner = where(stays, best, values), where(stays, winner, index)
+                y[image, window, part] = best
+                winners.norm.x[image, window, part] = best_input
+                winners.places[image, window, part] = winner
 
 
 def sum_gradients(piece: Piece, norm: Normalisation, dy: Floats) -> None:
@@ -134,14 +162,39 @@ def settle_backward(piece: Piece, norm: Normalisation, d_scale: Floats, d_bias: 
 
 
 def input_gradient(piece: Piece, norm: Normalisation, dy: Floats, dx: Floats) -> None:
-    (_, places, channels), table = dy.shape, norm.coefficients
+    _, places, channels = dy.shape
     for image in range(piece.first, piece.last):
         for place in range(places):
             for part in blocks(channels, 2 * norm.lanes):
-                through_batch = _centred(norm, image, place, part) * table.tilt[part] + table.shift[part]
-                dx[image, place, part] = (
-                    _gradient(norm, dy, image, place, part) * table.gain[part] - through_batch
-                )
+                from_above = _gradient(norm, dy, image, place, part) * norm.coefficients.gain[part]
+                dx[image, place, part] = from_above - _through_batch(norm, image, place, part)
+
+
+def unpooled_input_gradient(
+    piece: Piece, norm: Normalisation, winners: Winners, dy: Floats, dx: Floats
+) -> None:
+    """`dx` is (images, rows, columns, channels). A last odd row or column lies in no window."""
+    _, height, width, channels = dx.shape
+    for image in range(piece.first, piece.last):
+        for row in range(height):
+            for column in range(width):
+                window, index = row // 2 * (width // 2) + column // 2, row % 2 * 2 + column % 2
+                for part in blocks(channels, 4 * norm.lanes):
+                    gradient = -_through_batch(norm, image, row * width + column, part)
+                    if row < height // 2 * 2 and column < width // 2 * 2:
+                        won = winners.places[image, window, part].astype(np.int32) == np.int32(index)
+                        from_above = _gradient(winners.norm, dy, image, window, part)
+                        gradient += where(won, from_above * norm.coefficients.gain[part], 0)
+                    dx[image, row, column, part] = gradient
+
+
+def _through_batch(norm: Normalisation, image: int, place: int, part: slice) -> Tile:
+    """Return what an input's gradient loses through the batch's mean and variance."""
+    return _centred(norm, image, place, part) * norm.coefficients.tilt[part] + norm.coefficients.shift[part]
+
+
+def _activated(norm: Normalisation, image: int, place: int, part: slice) -> Tile:
+    return gelu(rectified(_normalised(norm, image, place, part), norm.relu), norm.gelu)
 
 
 def _gradient(norm: Normalisation, dy: Floats, image: int, place: int, part: slice) -> Tile:

@@ -20,7 +20,10 @@ from lenet_cli.backends.cpu.ops import conv_input_gradient, conv_weight_gradient
 from lenet_cli.backends.cpu.ops.conv_output import Output, activated, store_window
 from lenet_cli.backends.cpu.ops.layout import copying
 from lenet_cli.backends.cpu.ops.matmul import tile_height, tile_width
+from lenet_cli.backends.cpu.ops.pairs import BREAK_EVEN
+from lenet_cli.backends.cpu.ops.patches import patches_of
 from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, even_size, round_up
+from lenet_cli.backends.cpu.ops.rows import Finish, carrying_back, multiplying_rows
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import Conv
@@ -35,22 +38,39 @@ def bind(resources: Resources, operands: Operands, layer: Conv, output: Output) 
     if output.pooled and x.shape[3] == layer.stride == 1:
         inked = resources.zeros((*output.y.shape[:2], 2 * output.y.shape[2]), np.int32)
         forward.append(resources.by_image(find_ink, x[..., 0], inked, size + 1, lanes))
-    patches = _patches(x, size)[:, :: layer.stride, :: layer.stride]
-    forward += _convolving(resources, patches, weights, output, inked)
-    if operands.dy is None:
-        return Op(forward)
-
-    backward = conv_weight_gradient.bind(resources, operands, patches, inked, output)
-    if operands.dx is not None:
+    patches, backward = patches_of(x, size, layer.stride), []
+    if not output.pooled and _gathering_pays(resources, weights):
+        product = _as_product(resources, operands, patches, output)
+        forward, backward = forward + product.forward, product.backward
+    else:
+        forward += _convolving(resources, patches, weights, output, inked)
+        if operands.dy is not None:
+            backward = conv_weight_gradient.bind(resources, operands, patches, inked, output)
+    if operands.dy is not None and operands.dx is not None:
         backward += conv_input_gradient.bind(resources, operands, border, layer.stride, output)
     return Op(forward, backward)
 
 
-def _patches(x: Floats, size: int) -> Floats:
-    """A view of what each output sees: (images, rows, columns, kernel row, kernel column and channel)."""
-    images, rows, columns, channels = x.shape
-    lines = x.reshape(images, rows, columns * channels)
-    return np.lib.stride_tricks.sliding_window_view(lines, (size, size * channels), (1, 2))[:, :, ::channels]
+def _gathering_pays(resources: Resources, weights: Floats) -> bool:
+    """Tell whether products in 16 bits save more than it costs to copy each patch."""
+    filters, taps = len(weights), weights[0].size
+    return resources.mixed and filters * taps >= 2 * BREAK_EVEN * (filters + taps)
+
+
+def _as_product(resources: Resources, operands: Operands, patches: Floats, output: Output) -> Op:
+    """Multiply the patches as the rows of a matrix, which can be done in mixed precision."""
+    weights, filters = operands.parameters[0].transpose(0, 2, 3, 1), len(output.bias)
+    packed = resources.zeros(weights.shape)
+    finish = Finish(output.y.reshape(-1, filters), output.bias, output.relu)
+    forward = [copying(resources, weights, packed, Role.PACKS)]
+    forward += multiplying_rows(resources, patches, packed.reshape(filters, -1).T, finish)
+    if operands.dy is None:
+        return Op(forward)
+    dy, (d_weights, d_bias) = channels_last(operands.dy).reshape(-1, filters), operands.gradients
+    backward, _ = carrying_back(
+        resources, patches, finish, dy, None, (d_weights.transpose(0, 2, 3, 1), d_bias)
+    )
+    return Op(forward, backward)
 
 
 def _convolving(
@@ -62,7 +82,7 @@ def _convolving(
     packing = copying(resources, weights.transpose(2, 3, 1, 0), packed[..., :filters], Role.PREPARES)
     if output.pooled:
         return [packing, resources.by_image(convolve_and_pool, *arguments, inked)]
-    return [packing, resources.by_image(convolve, *arguments)]
+    return [packing, resources.by_part(convolve, output.y.shape[1], *arguments, grain=4)]
 
 
 def find_ink(piece: Piece, x: Floats, inked: Integers, side: int, lanes: int) -> None:
@@ -89,16 +109,16 @@ def convolve(
     output: Output,
     unit: VectorUnit,
 ) -> None:
+    """The items are rows of outputs."""
     _, rows, columns, filters = output.y.shape
-    for image in range(piece.first, piece.last):
-        for block in blocks(filters, tile_width(unit, columns, filters)):
-            for row in range(rows):
-                line = output.y[image, row, :, block]
-                for run in blocks(columns, tile_height(unit, columns, line.shape[1])):
-                    seen = patches[image, row : row + 1, run]
-                    line[run] = activated(
-                        output, _sums(seen, kernels, block, line.shape[1], unit.lanes)[0], block
-                    )
+    for block in blocks(filters, tile_width(unit, columns, filters)):
+        for item in range(piece.first, piece.last):
+            image, row = divmod(item, rows)
+            line = output.y[image, row, :, block]
+            for run in blocks(columns, tile_height(unit, columns, line.shape[1])):
+                seen = patches[image, row : row + 1, run]
+                sums = _sums(seen, kernels, block, line.shape[1], unit.lanes)
+                line[run] = activated(output, sums[0], block)
 
 
 def convolve_and_pool(

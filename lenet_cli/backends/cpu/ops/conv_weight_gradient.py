@@ -25,7 +25,7 @@ from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources, c
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 
 SHARE = 256  # outputs that are worth a sum of their own
-DEPTH = 64  # outputs that are summed before a tile goes back to memory
+DEPTH = 160  # outputs that are summed before a tile goes back to memory
 
 
 class Sums(NamedTuple):

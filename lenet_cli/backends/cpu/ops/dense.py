@@ -1,21 +1,23 @@
 """The dense layer with ReLU fused: three matrix products.
 
-Moving weights between cores is slow, so each product is split by units, as the update is: a thread then
-keeps to its own rows of the weights. Skipping the zeros behind a ReLU does not pay. Few units are dead for a
-whole batch, and a row on its own needs a load for every multiply-add.
+With frozen weights or a large batch, it works as a 1x1 convolution does. With a small batch, moving weights
+between cores would be slow, so each product is split by units, as the update is: a thread then keeps to its
+own rows of the weights. Skipping the zeros behind a ReLU does not pay. Few units are dead for a whole batch,
+and a row on its own needs a load for every multiply-add.
 """
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, zeros
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, flat
 from lenet_cli.backends.cpu.ops.layout import adding_up, copying
-from lenet_cli.backends.cpu.ops.pairs import if_pairs_pay
 from lenet_cli.backends.cpu.ops.panels import Product, multiplying
-from lenet_cli.backends.cpu.ops.pointwise import Finish, multiplying_rows
 from lenet_cli.backends.cpu.ops.resources import Resources
+from lenet_cli.backends.cpu.ops.rows import Finish, carrying_back, multiplying_rows
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
+
+MANY_IMAGES = 96  # for each task, from which it pays to prepare the weights in every step
 
 
 def bind(resources: Resources, operands: Operands) -> Op:
@@ -24,9 +26,10 @@ def bind(resources: Resources, operands: Operands) -> Op:
     if _needs_reordering(operands):
         x, planes = resources.zeros(x.shape), operands.x.reshape(*operands.x.shape[:2], -1)
         forward.append(copying(resources, planes, x.reshape(planes.shape), Role.BY_IMAGE))
-    if not operands.training and if_pairs_pay(resources, *weights.shape).mixed:
-        # Weights that do not change are paired once. For a single batch, that would cost what it saves.
-        return Op(forward + multiplying_rows(resources, x, weights.T, Finish(y, bias, relu)))
+    if not operands.training or resources.batch >= MANY_IMAGES * resources.tasks:
+        finish = Finish(y, bias, relu)
+        forward += multiplying_rows(resources, x, weights.T, finish)
+        return Op(forward, [] if operands.dy is None else _back_by_rows(resources, operands, x, finish))
     forward.append(multiplying(resources, Product(x, weights.T, y[:, None], bias=bias, relu=relu)))
     if operands.dy is None:
         return Op(forward)
@@ -39,6 +42,17 @@ def bind(resources: Resources, operands: Operands) -> Op:
         multiplying(resources, to_weights, Role.GRADIENT, split_rows=True),
     ]
     return Op(forward, backward if operands.dx is None else backward + _to_inputs(resources, operands))
+
+
+def _back_by_rows(resources: Resources, operands: Operands, x: Floats, finish: Finish) -> list[Stage]:
+    stages, d_sums = carrying_back(resources, x, finish, flat(operands.dy), None, operands.gradients)
+    if operands.dx is None:
+        return stages
+    dx, reordering = flat(operands.dx), []
+    if _needs_reordering(operands):
+        dx, planes = resources.zeros(dx.shape), operands.dx.reshape(*operands.dx.shape[:2], -1)
+        reordering.append(copying(resources, dx.reshape(planes.shape), planes, Role.BY_IMAGE))
+    return stages + multiplying_rows(resources, d_sums, operands.parameters[0], Finish(dx)) + reordering
 
 
 def _needs_reordering(operands: Operands) -> bool:

@@ -8,10 +8,11 @@ import functools
 from typing import NamedTuple
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import Floats, Piece, Tile, blocks, stack, zeros
-from lenet_cli.backends.cpu.ops.layout import copying
-from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, even_size
-from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, Tile, blocks, stack, unrolled, zeros
+from lenet_cli.backends.cpu.ops.layout import adding_up, clear, copying
+from lenet_cli.backends.cpu.ops.outer_products import add_rows
+from lenet_cli.backends.cpu.ops.resources import Resources, channels_last, even_size
+from lenet_cli.backends.cpu.runtime.stage import Role
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers.conv import Sliding
 
@@ -30,20 +31,24 @@ def bind(resources: Resources, operands: Operands) -> Op:
     x, walk = channels_last(operands.x), Walk(layer.size, layer.stride, layer.padding, lanes)
     channels, run = len(weights), 3 * registers // 8
     kernels = resources.weight_rows(layer.size, layer.size, channels)[..., :channels]
+    y = channels_last(operands.y)
     forward = [
         copying(resources, _taps_first(weights, layer.size), kernels, Role.PREPARES),
-        resources.by_image(
-            slide, x, kernels, bias[0] if bias else None, channels_last(operands.y), walk, run
-        ),
+        resources.by_part(slide, y.shape[1], x, kernels, bias[0] if bias else None, y, walk, run, grain=8),
     ]
     if operands.dy is None:
         return Op(forward)
     dy, (d_weights, *d_bias) = channels_last(operands.dy), operands.gradients
-    gradients = _taps_first(d_weights, layer.size), d_bias[0] if d_bias else None
-    backward = [Stage(sum_taps, ceil_divide(channels, lanes), (x, dy, *gradients, walk), Role.GRADIENT)]
+    tap_sums = resources.zeros((len(x), layer.size, layer.size, channels))
+    bias_sums = resources.zeros((len(x), channels))
+    backward = [
+        resources.by_image(sum_taps, x, dy, tap_sums, bias_sums if d_bias else None, walk),
+        adding_up(resources, tap_sums, _taps_first(d_weights, layer.size)),
+        *(adding_up(resources, bias_sums, each) for each in d_bias),
+    ]
     if operands.dx is not None:
         dx, back = channels_last(operands.dx), walk._replace(backwards=True)
-        backward.append(resources.by_image(slide, dy, kernels, None, dx, back, run))
+        backward.append(resources.by_part(slide, dx.shape[1], dy, kernels, None, dx, back, run, grain=8))
     return Op(forward, backward)
 
 
@@ -54,53 +59,55 @@ def _taps_first(weights: Floats, size: int) -> Floats:
 def slide(
     piece: Piece, x: Floats, kernels: Floats, bias: Floats | None, y: Floats, walk: Walk, most: int
 ) -> None:
-    """Activations are (images, rows, columns, channels), and `kernels` is (size, size, channels)."""
+    """Activations are (images, rows, columns, channels), and the items are rows of `y`."""
     (_, rows, columns, channels), (_, height, width, _) = y.shape, x.shape
-    for image in range(piece.first, piece.last):
-        for row in range(rows):
-            for part in blocks(channels, walk.lanes):
-                for first, last in _runs(columns, most):
-                    sums = zeros(y[image, row, first:last, part].shape) + (0 if bias is None else bias[part])
-                    for down in range(walk.size):
-                        source, is_there = _meets(row, down, height, walk)
-                        if is_there:
-                            line, taps = x[image, source, :, part], kernels[down, :, part]
-                            sums = stack(
-                                [
-                                    _add(total, line, taps, _taps_of(first + place, width, walk))
-                                    for place, total in enumerate(sums)
-                                ]
-                            )
-                    y[image, row, first:last, part] = sums
+    for item in range(piece.first, piece.last):
+        image, row = divmod(item, rows)
+        for part in blocks(channels, walk.lanes):
+            for first, last in _runs(columns, most):
+                sums = zeros(y[image, row, first:last, part].shape) + (0 if bias is None else bias[part])
+                for down in range(walk.size):
+                    source, is_there = _meets(row, down, height, walk)
+                    if is_there:
+                        line, taps = x[image, source, :, part], kernels[down, :, part]
+                        sums = stack(
+                            [
+                                _add(total, line, taps, _taps_of(first + place, width, walk))
+                                for place, total in enumerate(sums)
+                            ]
+                        )
+                y[image, row, first:last, part] = sums
 
 
 def sum_taps(piece: Piece, x: Floats, dy: Floats, d_taps: Floats, d_bias: Floats | None, walk: Walk) -> None:
-    """The items are vectors of channels."""
+    """Fill each image's gradients of the (size, size, channels) taps and of the bias."""
     (_, rows, columns, channels), (_, height, width, _) = dy.shape, x.shape
-    for part in blocks(channels, walk.lanes):
-        if piece.first <= part.start // walk.lanes < piece.last:
-            for down in range(walk.size):
-                sums = zeros(d_taps[down, :, part].shape)
-                for line in range(len(dy) * rows):
-                    image, row = divmod(line, rows)
+    for image in range(piece.first, piece.last):
+        clear(d_taps[image], walk.lanes)
+        for row in range(rows):
+            for part in blocks(channels, walk.lanes):
+                for down in range(walk.size):
                     source, is_there = _meets(row, down, height, walk)
                     if is_there:
                         seen, gradient = x[image, source, :, part], dy[image, row, :, part]
-                        sums += stack(
-                            [
-                                _add(
-                                    zeros(total.shape), seen, gradient, _outputs_of(tap, columns, width, walk)
-                                )
-                                for tap, total in enumerate(sums)
-                            ]
-                        )
-                d_taps[down, :, part] = sums
+                        sums = [zeros(each.shape) for each in d_taps[image, down, :, part]]
+                        for column in unrolled(columns):
+                            sums = _add_column(
+                                sums, seen, gradient[column].copy(), _taps_of(column, width, walk)
+                            )
+                        d_taps[image, down, :, part] += stack(sums)
             if d_bias is not None:
-                total = zeros(d_bias[part].shape)
-                for line in range(len(dy) * rows):
-                    for column in range(columns):
-                        total += dy[line // rows, line % rows, column, part]
-                d_bias[part] = total
+                add_rows(dy[image, row], d_bias[image], row > 0, walk.lanes)
+
+
+def _add_column(
+    sums: list[Tile], seen: Floats, gradient: Tile, met: tuple[tuple[int, int], ...]
+) -> list[Tile]:
+    """Add one output's gradient, times the input that each tap has `met`, to that tap's sum."""
+    return [
+        total if column is None else total + seen[column] * gradient
+        for total, column in zip(sums, _by_tap(met, len(sums)), strict=True)
+    ]
 
 
 def _meets(place: int, tap: int, length: int, walk: Walk) -> tuple[int, bool]:
@@ -131,7 +138,7 @@ def _taps_of(column: int, width: int, walk: Walk) -> tuple[tuple[int, int], ...]
 
 
 @functools.cache
-def _outputs_of(tap: int, columns: int, width: int, walk: Walk) -> tuple[tuple[int, int], ...]:
-    """Each input that it meets, with the output."""
-    found = ((*_meets(column, tap, width, walk), column) for column in range(columns))
-    return tuple((other, column) for other, is_there, column in found if is_there)
+def _by_tap(met: tuple[tuple[int, int], ...], size: int) -> tuple[int | None, ...]:
+    """Return the column that each tap meets, or None where that is padding."""
+    columns = {tap: column for column, tap in met}
+    return tuple(map(columns.get, range(size)))

@@ -12,7 +12,9 @@ from lenet_cli.model.layers.layernorm import EPSILON
 
 def bind(resources: Resources, operands: Operands) -> Op:
     x, lanes = by_place(operands.x), resources.unit.lanes
-    forward = [resources.by_image(normalise_places, x, *operands.parameters, by_place(operands.y), lanes)]
+    _, places, channels = x.shape
+    lines = x.reshape(-1, channels), by_place(operands.y).reshape(-1, channels)
+    forward = [resources.by_part(normalise_places, places, *lines, *operands.parameters, lanes, grain=places)]
     if operands.dy is None:
         return Op(forward)
     sums, dx = resources.zeros((len(x), 2, x.shape[2])), by_place(operands.dx)
@@ -21,13 +23,12 @@ def bind(resources: Resources, operands: Operands) -> Op:
     return Op(forward, [resources.by_image(through_places, *arguments), *totals])
 
 
-def normalise_places(piece: Piece, x: Floats, scale: Floats, bias: Floats, y: Floats, lanes: int) -> None:
-    """Activations are (images, places, channels)."""
-    for image in range(piece.first, piece.last):
-        for place in range(x.shape[1]):
-            mean, gain = _moments(x[image, place], lanes)
-            for part in blocks(x.shape[2], 2 * lanes):
-                y[image, place, part] = (x[image, place, part] - mean) * gain * scale[part] + bias[part]
+def normalise_places(piece: Piece, x: Floats, y: Floats, scale: Floats, bias: Floats, lanes: int) -> None:
+    """Activations are (the places of all images, channels)."""
+    for place in range(piece.first, piece.last):
+        mean, gain = _moments(x[place], lanes)
+        for part in blocks(x.shape[1], 2 * lanes):
+            y[place, part] = (x[place, part] - mean) * gain * scale[part] + bias[part]
 
 
 def through_places(

@@ -40,6 +40,12 @@ def _add_up(parts: Floats, total: Floats, lanes: int) -> None:
                 total[rows, columns] = tile
 
 
+def copy_values(source: Floats, target: Floats, lanes: int) -> None:
+    """Copy a row, whose length is a constant, to the start of another."""
+    for part in blocks(len(source), 4 * lanes):
+        target[part] = source[part]
+
+
 def clear_images(piece: Piece, images: Floats, lanes: int) -> None:
     for image in range(piece.first, piece.last):
         clear(images[image], lanes)

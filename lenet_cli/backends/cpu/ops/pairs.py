@@ -3,6 +3,9 @@
 An int32 holds two values that are half of the depth apart, and one instruction multiplies both. Each row of
 a left factor, and each column of a right one, is scaled to the same length. That keeps about 12 bits of a
 typical value, and since no dot product exceeds the product of the lengths, no sum can overflow.
+
+A channel may be far larger than the others and have far smaller weights, and would then drown them. So each
+channel is multiplied by the length of its weights, which is its `balance`, and the weights are divided by it.
 """
 
 from dataclasses import replace
@@ -32,7 +35,7 @@ def room_for_rows(resources: Resources, rows: int, depth: int) -> Factor | None:
 
 
 def room_for_columns(resources: Resources, depth: int, columns: int) -> Factor | None:
-    return _room(resources, ceil_divide(depth, 2), resources.padded(columns), resources.padded(columns))
+    return _room(resources, ceil_divide(depth, 2), resources.pitch(columns), resources.padded(columns))
 
 
 def _room(resources: Resources, rows: int, columns: int, units: int) -> Factor | None:
@@ -64,7 +67,9 @@ def by_columns(matrix: Floats, room: Factor | None, lanes: int) -> Factor:
     return Factor(room.values[:half, :columns], room.units[:columns])
 
 
-def by_rows(matrix: Floats, used: int, depth: int, room: Factor | None, lanes: int) -> Factor:
+def by_rows(
+    matrix: Floats, used: int, depth: int, balance: Floats, room: Factor | None, lanes: int
+) -> Factor:
     """Its first `used` rows as a left factor. Each has `depth` values, and then zeros up to whole vectors."""
     if room is None:
         return Factor(matrix)
@@ -72,7 +77,8 @@ def by_rows(matrix: Floats, used: int, depth: int, room: Factor | None, lanes: i
     for row in range(used):
         total = zeros((lanes,)) + LEAST_SQUARE
         for part in blocks(matrix.shape[1], lanes):
-            total += matrix[row, part] * matrix[row, part]
+            balanced = matrix[row, part] * balance[part]
+            total += balanced * balanced
         squares[row] = total.view(np.int32)
     for top in range(0, used, lanes):  # adds up the lanes of many rows at once
         total = zeros((lanes,))
@@ -83,7 +89,9 @@ def by_rows(matrix: Floats, used: int, depth: int, room: Factor | None, lanes: i
     for row in range(used):
         low, high, scale = matrix[row, :half], matrix[row, half : half + half], 1 / room.units[row]
         for part in blocks(half, 4 * lanes):
-            room.values[row, part] = _paired(low[part] * scale, high[part] * scale)
+            first = low[part] * balance[part] * scale
+            second = high[part] * balance[half:][part] * scale
+            room.values[row, part] = _paired(first, second)
     return Factor(room.values[:, :half], room.units)
 
 

@@ -32,21 +32,27 @@ def bind(resources: Resources, operands: Operands) -> Op:
     if isinstance(layer, Pool):
         height, width, step, padding = layer.size, layer.size, layer.step, layer.padding
     averages = not isinstance(layer, MaxPool)
-    winners = None if averages or operands.dx is None else resources.zeros(y.shape, np.int32)
+    winners = (
+        None if averages or operands.dx is None else resources.zeros(y.shape, _place_type(height * width))
+    )
     pooling = Pooling(averages, winners, height, width, step, padding, resources.unit.lanes)
-    forward = [resources.by_image(pool, x, y, pooling)]
+    forward = [resources.by_part(pool, y.shape[1], x, y, pooling, grain=4)]
     if operands.dx is None:
         return Op(forward)
     dy, dx = channels_last(operands.dy), channels_last(operands.dx)
     return Op(forward, [resources.by_image(unpool, dy, dx, pooling)])
 
 
+def _place_type(area: int) -> type:
+    return np.uint8 if area <= 256 else np.int32
+
+
 def pool(piece: Piece, x: Floats, y: Floats, pooling: Pooling) -> None:
-    """Both are (images, rows, columns, channels)."""
+    """Both are (images, rows, columns, channels), and the items are rows of `y`."""
     (_, rows, columns, channels), area = y.shape, pooling.height * pooling.width
-    for image in range(piece.first, piece.last):
-        for cell in range(rows * columns):
-            row, column = divmod(cell, columns)
+    for item in range(piece.first, piece.last):
+        image, row = divmod(item, rows)
+        for column in range(columns):
             for part in blocks(channels, 4 * pooling.lanes):
                 result = zeros(y[image, row, column, part].shape) + (0 if pooling.averages else LOWEST)
                 winner = zeros(result.shape, np.int32)
@@ -66,19 +72,27 @@ def pool(piece: Piece, x: Floats, y: Floats, pooling: Pooling) -> None:
 
 def unpool(piece: Piece, dy: Floats, dx: Floats, pooling: Pooling) -> None:
     (_, rows, columns, channels), area = dy.shape, pooling.height * pooling.width
+    # Where the windows cover each input just once, its gradient is written and not added up.
+    are_apart = pooling.padding == 0 and (rows * columns == 1 or pooling.step == pooling.height)
+    tile_evenly = are_apart and dx.shape[1:3] == (rows * pooling.height, columns * pooling.width)
     for image in range(piece.first, piece.last):
-        clear(dx[image], pooling.lanes)
+        if not tile_evenly:
+            clear(dx[image], pooling.lanes)
         for cell in range(rows * columns):
             row, column = divmod(cell, columns)
-            for place in range(area):
-                down, across, is_inside = _locate(dx, pooling, row, column, place)
-                if is_inside:
-                    for part in blocks(channels, pooling.lanes):
-                        if pooling.winners is None:
-                            dx[image, down, across, part] += dy[image, row, column, part] * (1 / area)
-                        else:
-                            won = pooling.winners[image, row, column, part] == np.int32(place)
-                            dx[image, down, across, part] += dy[image, row, column, part] * won
+            for part in blocks(channels, 4 * pooling.lanes):
+                gradient = dy[image, row, column, part] * (1 / area if pooling.averages else 1)
+                winners = (
+                    None
+                    if pooling.winners is None
+                    else pooling.winners[image, row, column, part].astype(np.int32)
+                )
+                for place in range(area):
+                    down, across, is_inside = _locate(dx, pooling, row, column, place)
+                    if is_inside:
+                        share = gradient if winners is None else gradient * (winners == np.int32(place))
+                        target = dx[image, down, across, part]
+                        target[:] = share if tile_evenly else target + share
 
 
 def _locate(x: Floats, pooling: Pooling, row: int, column: int, place: int) -> tuple[int, int, bool]:

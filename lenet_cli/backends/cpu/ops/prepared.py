@@ -8,7 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks, scratch
+from lenet_cli.backends.cpu.compiler.language import (
+    Floats,
+    Piece,
+    Tile,
+    VectorUnit,
+    blocks,
+    scratch,
+    unrolled,
+)
+from lenet_cli.backends.cpu.ops.balance import measuring_balance
 from lenet_cli.backends.cpu.ops.matmul import Factor, matmul, tile_width
 from lenet_cli.backends.cpu.ops.pairs import by_columns, by_rows
 from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, spaced
@@ -25,40 +34,66 @@ class Prepared(NamedTuple):
 
     values: Array  # (positions, panels, channels or their pairs, a panel's filters)
     units: Array  # (positions, panels, a panel's filters), as in Factor
+    balance: Array  # (channels in whole vectors,): what each was divided by, if they are paired
     channels: int
     unit: VectorUnit
 
 
-def preparing(resources: Resources, weights: Floats, matrix: Matrix, rows: int) -> tuple[Stage, Prepared]:
-    """For left factors of so many rows."""
+def preparing(
+    resources: Resources, weights: Floats, matrix: Matrix, rows: int
+) -> tuple[list[Stage], Prepared]:
+    """Return the stages that prepare the weights for left factors of so many rows, and their result."""
     channels, filters, unit = len(weights), resources.padded(weights.shape[3]), resources.product_unit
     width = min(filters, tile_width(unit, rows, filters))
     positions, panels = span_of(matrix) ** 2, ceil_divide(filters, width)
     if not resources.mixed:
         values = spaced(resources.shared, positions, panels, channels, width)
         share = ceil_divide(channels, resources.tasks)
-        stage = Stage(
-            transform_weights, channels, (weights, values, matrix, unit.lanes), Role.PREPARES, share
-        )
-        return stage, Prepared(values, None, channels, unit)
+        arguments = weights, None, values, matrix, unit.lanes
+        stage = Stage(transform_weights, channels, arguments, Role.PREPARES, share)
+        return [stage], Prepared(values, None, None, channels, unit)
     pairs = spaced(resources.shared, positions, panels, ceil_divide(channels, 2), width).view(np.int32)
-    prepared = Prepared(pairs, resources.zeros((positions, panels, width)), channels, unit)
+    balance = resources.zeros((resources.padded(channels),))
+    prepared = Prepared(pairs, resources.zeros((positions, panels, width)), balance, channels, unit)
     floats = spaced(resources.per_task, positions, 1, channels, width)
-    return Stage(pair_weights, panels, (weights, floats, prepared, matrix), Role.PREPARES), prepared
+    pairing = Stage(pair_weights, panels, (weights, floats, prepared, matrix), Role.PREPARES)
+    return [measuring_balance(resources, weights, balance), pairing], prepared
 
 
-def transform_weights(piece: Piece, weights: Floats, values: Floats, matrix: Matrix, lanes: int) -> None:
+def transform_weights(
+    piece: Piece, weights: Floats, balance: Floats | None, values: Floats, matrix: Matrix, lanes: int
+) -> None:
+    """The items are channels."""
     (_, size, _, filters), span = weights.shape, span_of(matrix)
-    for channel in range(piece.first, piece.last):
+    whole = piece.first
+    if span == 1:  # four rows at a time, which is how the compiler transposes best
+        whole = piece.last - (piece.last - piece.first) % 4
         for part in blocks(filters, lanes):
-            taps = weights[channel, :, :, part]
+            panel, first = divmod(part.start, values.shape[3])
+            for channel in range(piece.first, whole, 4):
+                rows = weights[channel : channel + 4, 0, 0, part].copy()
+                if balance is not None:
+                    rows *= 1 / balance[channel : channel + 4, None]
+                values[0, panel, channel : channel + 4, first : first + rows.shape[1]] = rows
+    for channel in range(whole, piece.last):
+        for part in blocks(filters, lanes):
+            taps = _taps(weights[channel, :, :, part])
             halfway = scratch((span, size, lanes))[:, :, : taps.shape[2]]
-            for column in range(size):
-                halfway[:, column] = apply(matrix, taps[:, column])
+            for column in unrolled(size):
+                some = taps[:, column] if balance is None else taps[:, column] * (1 / balance[channel])
+                halfway[:, column] = apply(matrix, some)
             panel, first = divmod(part.start, values.shape[3])
             places = values[:, panel, channel, first : first + taps.shape[2]]
             for row in range(span):
                 places[row * span : row * span + span] = apply(matrix, halfway[row])
+
+
+def _taps(taps: Floats) -> Tile:
+    """Load (size, size, filters). If they lie together, they are read whole and transposed in registers."""
+    size, _, filters = taps.shape
+    if taps.strides[2] != size * size * taps.strides[1] or size > 3:
+        return taps
+    return taps.transpose(2, 0, 1).reshape(-1).copy().reshape(filters, size, size).transpose(1, 2, 0)
 
 
 def pair_weights(piece: Piece, weights: Floats, floats: Floats, prepared: Prepared, matrix: Matrix) -> None:
@@ -67,20 +102,17 @@ def pair_weights(piece: Piece, weights: Floats, floats: Floats, prepared: Prepar
     for part in blocks(weights.shape[3], width):
         if piece.first <= part.start // width < piece.last:
             some = weights[:, :, :, part]
-            transform_weights(Piece(0, prepared.channels, 0), some, own, matrix, lanes)
+            transform_weights(Piece(0, prepared.channels, 0), some, prepared.balance, own, matrix, lanes)
             for position in range(len(own)):  # a short panel's padding stays zero
-                by_columns(
-                    own[position, 0, :, : some.shape[3]],
-                    _panel(prepared, position, part.start // width),
-                    lanes,
-                )
+                panel = _panel(prepared, position, part.start // width)
+                by_columns(own[position, 0, :, : some.shape[3]], panel, lanes)
 
 
 def multiply(
     left: Floats, used: int, room: Factor | None, right: Prepared, position: int, out: Floats
 ) -> None:
     """The first `used` rows of out = left @ right[position]. Both have rows of whole vectors."""
-    factor = by_rows(left, used, right.channels, room, right.unit.lanes)
+    factor = by_rows(left, used, right.channels, right.balance, room, right.unit.lanes)
     width = right.values.shape[3]
     for part in blocks(out.shape[1], width):
         multiply_panel(factor, used, right, position, part.start // width, out[:, part])

@@ -55,6 +55,7 @@ class Resources:
     batch: int
     tasks: int
     mixed: bool  # products take 16-bit operands
+    splits_images: bool = False  # there are too few to keep every task busy
 
     @property
     def product_unit(self) -> VectorUnit:
@@ -63,6 +64,14 @@ class Resources:
 
     def by_image(self, kernel: Kernel, *arguments: Any, grain: int = 1, shares: int = 0) -> Stage:
         return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, grain, shares)
+
+    def by_part(self, kernel: Kernel, parts: int, *arguments: Any, grain: int = 1) -> Stage:
+        """Bind a kernel whose items are parts of images, such as rows. Tasks may then share an image."""
+        if not self.splits_images:
+            return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, max(1, grain // parts), parts=parts)
+        items = self.batch * parts
+        pieces = round_up(ceil_divide(items, grain), self.tasks)
+        return Stage(kernel, items, arguments, Role.IN_TURN, ceil_divide(items, pieces))
 
     def shares(self, images: int) -> int:
         """How many sums a gradient is taken in, if one costs little beside so many `images`.
@@ -97,9 +106,13 @@ class Resources:
         return array
 
     def weight_rows(self, *shape: int) -> Array:
-        """Of whole vectors. A long row gets a spare cache line, so that a column uses all cache sets."""
-        width = self.padded(shape[-1])
-        return self.zeros((*shape[:-1], width + CACHE_LINE * (width % (8 * CACHE_LINE) == 0)))[..., :width]
+        """Return rows of whole vectors."""
+        return self.zeros((*shape[:-1], self.pitch(shape[-1])))[..., : self.padded(shape[-1])]
+
+    def pitch(self, floats: int) -> int:
+        """Return the room for a row. A long one gets a spare cache line, so a column uses all cache sets."""
+        width = self.padded(floats)
+        return width + CACHE_LINE * (width % (8 * CACHE_LINE) == 0)
 
     def padded(self, floats: int) -> int:
         """Rounded up to whole vectors."""

@@ -20,6 +20,8 @@ Factors: TypeAlias = tuple[tuple[tuple[float, ...], ...], ...]
 # infinity. Rounding errors double with every further real point, so beyond nine the pair i and -i joins
 # them, although it takes three products for two.
 POINTS: dict[int, tuple[complex, ...]] = {
+    3: (1,),
+    4: (1,),
     5: (1, 0.5),
     6: (1, 2),
     7: (1, 2, 0.25),

@@ -6,6 +6,8 @@ the 64 positions that is one small matrix product, tiles x channels x filters, a
 Tiles are taken a group at a time, so that what lies between the transforms stays in cache.
 """
 
+from dataclasses import replace
+
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece
 from lenet_cli.backends.cpu.ops import winograd_gradients
@@ -45,7 +47,7 @@ def bind(resources: Resources, operands: Operands, layer: Conv, output: Output) 
     keeps = operands.dy is not None and winograd_gradients.keeps_tiles(resources, tiling, channels, filters)
     inputs = room_for(resources, tiling, tiling.inputs, channels, keeps)
     outputs = room_for(resources, tiling, tiling.outputs, filters)
-    stage, kernels = preparing(
+    forward, kernels = preparing(
         resources, weights.transpose(1, 2, 3, 0), tiling.kernel, tiling.group * tiling.across
     )
     ring = round_up(tiling.outputs.size, 2), sides[1], resources.padded(filters)
@@ -57,7 +59,10 @@ def bind(resources: Resources, operands: Operands, layer: Conv, output: Output) 
         (inputs, outputs),
         resources.per_task(*ring) if output.pooled else None,
     )
-    forward = [stage, resources.by_image(convolve, *arguments, grain=tiling.grain)]
+    convolving = resources
+    if output.pooled and tiling.outputs.size % 2:  # a pool's window may lie in two bands
+        convolving = replace(resources, splits_images=False)
+    forward.append(convolving.by_part(convolve, tiling.down, *arguments, grain=tiling.group))
     if operands.dy is None:
         return Op(forward)
     return Op(forward, winograd_gradients.bind(resources, operands, output, tiling, inputs))
@@ -72,9 +77,10 @@ def convolve(
     rooms: tuple[Room, Room],
     unpooled: Floats | None,  # for each task
 ) -> None:
+    """The items are bands."""
     ring = None if unpooled is None else unpooled[piece.task]
-    for start in range(piece.first * tiling.down, piece.last * tiling.down, tiling.group):
-        count = min(tiling.group, piece.last * tiling.down - start)
+    for start in range(piece.first, piece.last, tiling.group):
+        count = min(tiling.group, piece.last - start)
         inputs, outputs = [own_room(room, tiling, piece.task, start) for room in rooms]
         for slot in range(count):
             transform_inputs(x, band_of(inputs, tiling, start, slot), tiling.inputs, inputs.halfway)

@@ -8,10 +8,11 @@ and the kernels, all are kept, and the threads split the positions: that work do
 from typing import NamedTuple
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit, blocks, zeros
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, VectorUnit
 from lenet_cli.backends.cpu.ops.conv_output import Output
 from lenet_cli.backends.cpu.ops.layout import adding_up, clear_images
 from lenet_cli.backends.cpu.ops.matmul import Factor, matmul
+from lenet_cli.backends.cpu.ops.outer_products import add_rows
 from lenet_cli.backends.cpu.ops.pairs import by_columns, own, room_for_columns
 from lenet_cli.backends.cpu.ops.prepared import Prepared, multiply, preparing
 from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, channels_last, even_size, spaced
@@ -35,6 +36,7 @@ from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 KEPT = 2  # times the memory of the tasks' sums, which kept tiles may take
 SHARE = 64  # tiles that are worth a sum of their own
 DEPTH = 128  # kept tiles that are summed at once
+BIAS_POSITION = 0  # the point 1, where a polynomial is the sum of its coefficients
 
 
 class ToInputs(NamedTuple):
@@ -45,7 +47,7 @@ class ToInputs(NamedTuple):
 
 
 class Summing(NamedTuple):
-    pairs: tuple[Factor | None, ...]  # room for the inputs, and for the outputs' gradient
+    pairs: tuple[Factor | None, ...]  # room for the two factors
     unit: VectorUnit
 
 
@@ -77,20 +79,20 @@ def bind(resources: Resources, operands: Operands, output: Output, tiling: Tilin
         to_inputs,
     )
     depth = even_size(tiles, DEPTH) if seen.is_kept else tiling.group * tiling.across
-    pairs = tuple(room_for_columns(resources, depth, each) for each in (channels, filters))
-    summing, shape = (
-        Summing(pairs, resources.product_unit),
-        (tiling.span**2, channels, resources.padded(filters)),
-    )
     if seen.is_kept:
-        sums, kept = spaced(resources.shared, *shape), (seen.tiles[:tiles], outputs.tiles[:tiles])
-        gathering = sums, d_taps, tiling.kernel, resources.unit.lanes
+        # With channels along the vectors, the sums go into the kernels' gradient as it lies in memory.
+        summing = _summing(resources, depth, filters, channels)
+        sums = spaced(resources.shared, tiling.span**2, filters, resources.padded(channels))
+        kept = outputs.tiles[:tiles], seen.tiles[:tiles]
+        gathering = sums, d_taps.swapaxes(0, 3), tiling.kernel, resources.unit.lanes
         return [
             *stages,
             resources.by_image(carry_back, *common, None, grain=tiling.grain),
             Stage(sum_kept_tiles, len(sums), (kept, sums, d_bias[None], summing, depth), Role.GRADIENT),
-            Stage(gather_kernel_gradient, channels, gathering, Role.TOTALS, grain=2),
+            Stage(gather_kernel_gradient, filters, gathering, Role.TOTALS, grain=2),
         ]
+    summing = _summing(resources, depth, channels, filters)
+    shape = tiling.span**2, channels, resources.padded(filters)
     shares = resources.shares(ceil_divide(SHARE, tiling.down * tiling.across))
     taps, bias = resources.apart(shares, *d_taps.shape), resources.apart(shares, filters)
     to_weights = Shares(spaced(resources.per_task, *shape), taps, bias, summing)
@@ -104,6 +106,10 @@ def bind(resources: Resources, operands: Operands, output: Output, tiling: Tilin
     ]
 
 
+def _summing(resources: Resources, depth: int, *widths: int) -> Summing:
+    return Summing(tuple(room_for_columns(resources, depth, each) for each in widths), resources.product_unit)
+
+
 def _to_inputs(
     resources: Resources, operands: Operands, tiling: Tiling, seen: Room
 ) -> tuple[list[Stage], ToInputs]:
@@ -112,13 +118,13 @@ def _to_inputs(
         channels_last(operands.dx),
         tiling.inputs,
     )
-    stage, kernels = preparing(resources, swapped, tiling.kernel, tiling.group * tiling.across)
+    stages, kernels = preparing(resources, swapped, tiling.kernel, tiling.group * tiling.across)
     to_inputs = ToInputs(kernels, resources.per_task(*seen.halfway.shape[1:]), dx, operands.adds_to_dx)
     rows, columns = (side.step * (n - 1) + side.size - side.border for n in (tiling.down, tiling.across))
     # A pool or a stride may drop an edge, which no tile writes.
     if (rows < dx.shape[1] or columns < dx.shape[2]) and not operands.adds_to_dx:
-        return [stage, resources.by_image(clear_images, dx, side.lanes)], to_inputs
-    return [stage], to_inputs
+        return [*stages, resources.by_image(clear_images, dx, side.lanes)], to_inputs
+    return stages, to_inputs
 
 
 def carry_back(
@@ -150,10 +156,10 @@ def carry_back(
             fetch_next_group(dy, tiling, start, position)
             if to_weights is not None:
                 fetch_next_group(x, tiling, start, position)
-                sums = to_weights.sums[task], to_weights.bias[piece.share]
-                _sum_products(
-                    (seen[:used], gradient[:used]), position, sums, start > first, to_weights.summing, task
-                )
+                sums, adds = to_weights.sums[task, position], start > first
+                _sum_products(seen[:used], gradient[:used], sums, adds, to_weights.summing, task)
+                if position == BIAS_POSITION:
+                    add_rows(gradient[:used], to_weights.bias[piece.share], adds, tiling.inputs.lanes)
             if to_inputs is not None:  # the inputs have served, and their gradient takes their place
                 multiply(gradient, used, outputs.pairs, to_inputs.kernels, position, seen)
 
@@ -172,26 +178,16 @@ def sum_kept_tiles(
     """The items are positions. `d_bias` is (1, filters)."""
     for position in range(piece.first, piece.last):
         for start in range(0, len(kept[0]), depth):
-            seen, gradient = [at(each[start : min(start + depth, len(each))], position) for each in kept]
-            _sum_products((seen, gradient), position, (sums, d_bias[0]), start > 0, summing, piece.task)
+            gradient, seen = [at(each[start : min(start + depth, len(each))], position) for each in kept]
+            _sum_products(gradient, seen, sums[position], start > 0, summing, piece.task)
+            if position == BIAS_POSITION:
+                add_rows(gradient, d_bias[0], start > 0, summing.unit.lanes)
 
 
 def _sum_products(
-    tiles: tuple[Floats, Floats],
-    position: int,
-    totals: tuple[Floats, Floats],
-    adds: bool,
-    summing: Summing,
-    task: int,
+    first: Floats, second: Floats, sums: Floats, adds: bool, summing: Summing, task: int
 ) -> None:
-    """From inputs and outputs' gradients at one position, to the kernels' and the bias's."""
-    (seen, gradient), (sums, bias), lanes = tiles, totals, summing.unit.lanes
-    left = by_columns(seen, own(summing.pairs[0], task), lanes)
-    right = by_columns(gradient, own(summing.pairs[1], task), lanes)
-    matmul(Factor(left.values.T, left.units), right, sums[position], summing.unit, accumulate=adds)
-    if position == 0:  # at the point 1, a polynomial is the sum of its coefficients
-        for part in blocks(len(bias), lanes):
-            total = bias[part].copy() if adds else zeros(bias[part].shape)
-            for tile in range(len(gradient)):
-                total += gradient[tile, part]
-            bias[part] = total
+    """Write first.T @ second to `sums`, or add it. Each has a row for every tile, at one position."""
+    left = by_columns(first, own(summing.pairs[0], task), summing.unit.lanes)
+    right = by_columns(second, own(summing.pairs[1], task), summing.unit.lanes)
+    matmul(Factor(left.values.T, left.units), right, sums, summing.unit, accumulate=adds)

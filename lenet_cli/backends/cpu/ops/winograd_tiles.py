@@ -11,11 +11,13 @@ from lenet_cli.backends.cpu.ops.winograd_transforms import Band, Side
 from lenet_cli.model.layers import Conv
 
 # Of a tile's outputs, by the kernel's size and stride.
-SIDES = {(3, 1): (3, 4, 5, 6, 7), (5, 1): (4, 8), (3, 2): (4,)}
+SIDES = {(3, 1): (2, 3, 4, 5, 6, 7), (5, 1): (2, 4, 8), (3, 2): (2, 4)}
 GROUP = 16  # tiles that share one pass over the transformed kernels
 NARROW, NARROW_GROUP = 16, 6  # up to this many channels and filters, a group that stays in cache wins
 WIDE, WIDE_GROUP = 128 * 128, 32  # from this many channels times filters, a pass over the kernels costs more
 UNCACHED = 256 * 256  # and beyond this many, they come from memory
+# What a batch's work on the kernels costs, in tiles: when they change with every step, and when they do not.
+TRANSFORMING_KERNELS, FETCHING_KERNELS = 100, 16
 
 
 class Tiling(NamedTuple):
@@ -42,14 +44,20 @@ class Room(NamedTuple):
     pairs: Factor | None  # in mixed precision, for one position of a group
 
 
-def best_side(layer: Conv, channels: int, rows: int, columns: int) -> int:
-    """Of the tiles that cover so many outputs soonest. The batch has no say, so that it changes no score."""
+def best_side(resources: Resources, layer: Conv, channels: int, sides: tuple[int, int], trains: bool) -> int:
+    """Return the side of the tiles that cover the outputs soonest. Costs are in products of one tile."""
+    (rows, columns), is_cached = sides, channels * layer.filters <= UNCACHED
+    fetching = 0.15 if is_cached else 3  # the transformed kernels
+    is_wide = channels * layer.filters >= WIDE
+    if is_wide and trains:
+        fetching = max(fetching, TRANSFORMING_KERNELS / resources.batch)
+    elif is_wide and resources.splits_images and not resources.mixed:  # in 16 bits, it would change scores
+        fetching = max(fetching, FETCHING_KERNELS / resources.batch)
 
     def cost(side: int) -> float:
         span = span_of(Matrix("input", side, layer.size, layer.stride))
         tiles = ceil_divide(rows, side) * ceil_divide(columns, side)
         transforming = span / channels + span / layer.filters
-        fetching = 0.15 if channels * layer.filters <= UNCACHED else 3
         return span**2 * (tiles * (1 + transforming) + fetching)
 
     return min(SIDES[layer.size, layer.stride], key=cost)
@@ -58,7 +66,7 @@ def best_side(layer: Conv, channels: int, rows: int, columns: int) -> int:
 def tiling_of(
     resources: Resources, layer: Conv, channels: int, sides: tuple[int, int], trains: bool
 ) -> Tiling:
-    side, lanes = best_side(layer, channels, *sides), resources.unit.lanes
+    side, lanes = best_side(resources, layer, channels, sides, trains), resources.unit.lanes
     down, across = (ceil_divide(each, side) for each in sides)
     inputs, kernel, outputs = (
         Matrix(each, side, layer.size, layer.stride) for each in ("input", "kernel", "output")
@@ -66,8 +74,8 @@ def tiling_of(
     group = GROUP if channels * layer.filters < WIDE else WIDE_GROUP
     group = NARROW_GROUP if max(channels, layer.filters) <= NARROW else group
     bands = ceil_divide(group, across)
-    if trains:  # in scoring, the same kernels serve any number of images
-        bands = even_size(down * ceil_divide(resources.batch, resources.tasks), bands)
+    if trains or resources.splits_images:  # otherwise, the same kernels serve any number of images
+        bands = even_size(ceil_divide(down * resources.batch, resources.tasks), bands)
     return Tiling(
         span_of(kernel),
         down,

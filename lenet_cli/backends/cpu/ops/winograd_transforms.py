@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, scratch, stack
+from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, prefetch, scratch, stack
 from lenet_cli.backends.cpu.ops.conv_output import (
     Output,
     activated,
@@ -18,6 +18,8 @@ from lenet_cli.backends.cpu.ops.conv_output import (
     sum_gradient,
 )
 from lenet_cli.backends.cpu.ops.toom_cook import Matrix, apply, span_of
+
+AHEAD = 128  # floats
 
 
 class Band(NamedTuple):
@@ -96,17 +98,25 @@ def gather_outputs(output: Output, band: Band, side: Side, halfway: Floats, unpo
 
 
 def gather_kernel_gradient(piece: Piece, sums: Floats, taps: Floats, matrix: Matrix, lanes: int) -> None:
-    """From (span * span, channels, filters) to (channels, size, size, filters). The items are channels."""
+    """From (span * span, channels, filters) to (channels, size, size, filters). The items are channels.
+
+    Channels and filters may swap their parts.
+    """
     (_, size, _, filters), span = taps.shape, span_of(matrix)
     for channel in range(piece.first, piece.last):
         for part in blocks(filters, lanes):
             halfway = scratch((span, size, lanes))[:, :, : len(taps[0, 0, 0, part])]
             for row in range(span):
-                halfway[row] = apply(
-                    matrix, sums[row * span : row * span + span, channel, part], transposed=True
-                )
-            for column in range(size):
-                taps[channel, :, column, part] = apply(matrix, halfway[:, column], transposed=True)
+                values = sums[row * span : row * span + span, channel, part]
+                for each in values:  # the processor does not follow so many streams by itself
+                    prefetch(each, AHEAD)
+                halfway[row] = apply(matrix, values, transposed=True)
+            place = taps[channel, :, :, part]
+            columns = stack([apply(matrix, halfway[:, column], transposed=True) for column in range(size)])
+            if place.strides[2] > place.strides[0]:  # transposed in registers, to store whole vectors
+                place.transpose(2, 0, 1).reshape(-1)[:] = columns.transpose(2, 1, 0).reshape(-1)
+            else:
+                place[:] = columns.transpose(1, 0, 2)
 
 
 def _flat(image: Floats, side: Side, halfway: Floats) -> tuple[Floats, Floats]:

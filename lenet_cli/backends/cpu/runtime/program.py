@@ -15,7 +15,7 @@ from lenet_cli.backends.cpu.compiler.arguments import interpret, signature_of, t
 from lenet_cli.backends.cpu.compiler.cache import entry_points
 from lenet_cli.backends.cpu.compiler.language import Piece
 from lenet_cli.backends.cpu.compiler.target import Target
-from lenet_cli.backends.cpu.runtime.stage import Role, Stage
+from lenet_cli.backends.cpu.runtime.stage import BEFORE_A_PASS, Role, Stage
 
 Chain = list[Stage]
 
@@ -33,8 +33,8 @@ class Job(NamedTuple):
 
 
 class Program:
-    """`calls` has each stage's entry point and table. A thread's queue in phase p is its column of `jobs`,
-    from row `bounds[p]` to the next phase's."""
+    """`calls` has each stage's entry point, table and parts. A thread's queue in phase p is its column
+    of `jobs`, from row `bounds[p]` to the next phase's."""
 
     def __init__(self, stages: Sequence[Stage], target: Target, threads: int) -> None:
         self.is_brief = False  # when it last ran
@@ -43,7 +43,8 @@ class Program:
         entries = entry_points(
             [(stage.kernel, signature_of(stage.arguments)) for stage in self.stages], target
         )
-        self.calls = np.array([entries, [table.ctypes.data for table in self._tables]], np.int64).T
+        addresses = [table.ctypes.data for table in self._tables]
+        self.calls = np.array([entries, addresses, [stage.parts for stage in self.stages]], np.int64).T
         rows = [
             list(itertools.zip_longest(*queues, fillvalue=Job())) or [(Job(),) * threads] for queues in phases
         ]
@@ -58,7 +59,8 @@ def interpret_stages(stages: Sequence[Stage], threads: int) -> None:
         for task, queue in enumerate(queues):
             for job in queue:
                 for stage in ordered[job.first_stage : job.last_stage]:
-                    interpret(stage.kernel, Piece(job.first, job.last, task, job.share), stage.arguments)
+                    piece = Piece(job.first * stage.parts, job.last * stage.parts, task, job.share)
+                    interpret(stage.kernel, piece, stage.arguments)
 
 
 def schedule(stages: Sequence[Stage], threads: int) -> tuple[list[Stage], list[list[list[Job]]]]:
@@ -81,7 +83,7 @@ def schedule(stages: Sequence[Stage], threads: int) -> tuple[list[Stage], list[l
 
 
 def phases_of(stages: Sequence[Stage]) -> list[list[Chain]]:
-    phases = [[[stage] for stage in stages if stage.role is Role.PREPARES]]
+    phases = [[[stage] for stage in stages if stage.role is role] for role in BEFORE_A_PASS]
     chain: Chain = []  # the latest
     waiting: list[Chain] = []  # gradients from before that chain, which can run beside it
     recent: list[Chain] = []  # and those that need it
@@ -89,7 +91,7 @@ def phases_of(stages: Sequence[Stage]) -> list[list[Chain]]:
     for stage in stages:
         if stage.role in (Role.GRADIENT, Role.TOTALS):
             (recent if stage.role is Role.GRADIENT else totals).append([stage])
-        elif stage.role is not Role.PREPARES:
+        elif stage.role not in BEFORE_A_PASS:
             if stage.role is Role.UPDATES:
                 phases, waiting, recent, totals = [*phases, waiting + recent, totals], [], [], []
             if not _continues(chain, stage):

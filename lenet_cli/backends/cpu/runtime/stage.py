@@ -12,10 +12,16 @@ class Role(Enum):
 
     IN_TURN = auto()  # it runs after all that comes before it, and before all that follows
     BY_IMAGE = auto()  # its items are images, and touch no other's: such stages need no barrier between them
-    PREPARES = auto()  # it reads only the parameters, so it can run first
+    # These three read only the parameters and each other's results, so they can run first.
+    PACKS = auto()
+    MEASURES = auto()
+    PREPARES = auto()
     GRADIENT = auto()  # it writes only a parameter's gradient, or shares of it, so it can wait
     TOTALS = auto()  # it adds such shares up
     UPDATES = auto()  # it needs every gradient
+
+
+BEFORE_A_PASS = Role.PACKS, Role.MEASURES, Role.PREPARES  # in their order
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +35,4 @@ class Stage:
     grain: int = 1  # the items that it does best together
     # If it leaves a sum for each piece, how many there are. Rounding is then the same, whoever runs which.
     shares: int = 0
+    parts: int = 1  # the kernel's items in each of these, such as an image's rows

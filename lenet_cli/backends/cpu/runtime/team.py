@@ -46,7 +46,7 @@ class Board(NamedTuple):
     first_phase: Integers  # (2,): the loaded program's first, and how many it has
     finished_jobs: Integers  # (1,): of this phase
     claims: Integers  # (threads, 1): the phase times MAX_JOBS, plus the next job in that thread's queue
-    calls: Integers  # (MAX_STAGES, 2),
+    calls: Integers  # (MAX_STAGES, 3),
     jobs: Integers  # (MAX_JOBS, threads, a Job), and
     bounds: Integers  # (MAX_STAGES,), as in Program
 
@@ -55,7 +55,7 @@ class Team:
     def __init__(self, size: int, target: Target) -> None:
         self.size = size
         self._counters = rows = np.zeros((4 + size, 16), np.int64)  # each has cache lines of its own
-        shapes = (MAX_STAGES, 2), (MAX_JOBS, size, len(Job())), (MAX_STAGES,)
+        shapes = (MAX_STAGES, 3), (MAX_JOBS, size, len(Job())), (MAX_STAGES,)
         program = [np.zeros(shape, np.int64) for shape in shapes]
         self._board = Board(rows[0, :1], rows[1, :1], rows[2, :2], rows[3, :1], rows[4:, :1], *program)
         kernels = [(kernel, signature_of((self._board,))) for kernel in (work, begin)]
@@ -161,8 +161,5 @@ def _take_jobs(board: Board, phase: int, member: int) -> int:
 
 def _run(board: Board, job: Job, member: int) -> None:
     for stage in range(job.first_stage, job.last_stage):
-        call(
-            int(board.calls[stage, 0]),
-            int(board.calls[stage, 1]),
-            Piece(job.first, job.last, member, job.share),
-        )
+        entry_point, table, parts = [int(each) for each in board.calls[stage]]
+        call(entry_point, table, Piece(job.first * parts, job.last * parts, member, job.share))
