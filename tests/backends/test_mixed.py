@@ -128,7 +128,7 @@ def test_where_it_gains_nothing_float32_runs_is_stored_and_is_said(cli, monkeypa
     [
         Case("conv3x1,conv40x9s4same,tanh,conv70x7", (1, 30, 33), classes=3, batch=5),  # gathered patches
         Case("conv40x1,conv50x1,gelu_exact,conv33x1,gap", (1, 9, 9), classes=3, batch=16),
-        Case("dense40,tanh,dense35", (1, 7, 9), batch=197),
+        Case("conv3x2,dense40,relu,dense35", (1, 7, 6), batch=197),
         Case("conv1x1,bilstm33", (1, 7, 5), batch=9),
     ],
     ids=lambda case: case.layers,

@@ -64,7 +64,6 @@ WITH_PEERS = {
     "normalised, then pooled": Case(
         "conv5x2,bn,relu,pool2,conv19x1,bn,gelu,pool2,bn,pool2,relu", (1, 20, 17), optimizer=MOMENTUM
     ),
-    "very many images": Case("conv3x2,dense40,relu,dense9", (1, 4, 3), batch=197),
     "many places": Case("conv9x1,conv8x1,relu,gap", (1, 23, 25), batch=3),
     "wide products": Case("conv390x1,conv400x1,gap", (1, 10, 11), batch=2),
     "adam, mse": Case("dense12,relu", (1, 4, 5), loss=Loss("mse", 0.1), optimizer=ADAM),

@@ -120,15 +120,15 @@ def normalise_and_pool(piece: Piece, norm: Normalisation, width: int, winners: W
     _, windows, channels = y.shape
     for image in range(piece.first, piece.last):
         for window in range(windows):
-            row, column = divmod(window, width // 2)
-            corner = 2 * (row * width + column)
+            places = _places_of(window, width)
             for part in blocks(channels, 2 * norm.lanes):
-                best, best_input = _activated(norm, image, corner, part), norm.x[image, corner, part].copy()
+                best = _activated(norm, image, places[0], part)
+                best_input = norm.x[image, places[0], part].copy()
                 winner = zeros(best.shape, np.int32)
-                for index, offset in ((1, 1), (2, width), (3, width + 1)):
-                    values = _activated(norm, image, corner + offset, part)
+                for index in (1, 2, 3):
+                    values = _activated(norm, image, places[index], part)
                     stays = values <= best
-                    best_input = where(stays, best_input, norm.x[image, corner + offset, part])
+                    best_input = where(stays, best_input, norm.x[image, places[index], part])
                     best, winner = where(stays, best, values), where(stays, winner, index)
                 y[image, window, part] = best
                 winners.norm.x[image, window, part] = best_input
@@ -173,19 +173,27 @@ def input_gradient(piece: Piece, norm: Normalisation, dy: Floats, dx: Floats) ->
 def unpooled_input_gradient(
     piece: Piece, norm: Normalisation, winners: Winners, dy: Floats, dx: Floats
 ) -> None:
-    """`dx` is (images, rows, columns, channels). A last odd row or column lies in no window."""
+    """`dx` is (images, rows, columns, channels)."""
     _, height, width, channels = dx.shape
     for image in range(piece.first, piece.last):
-        for row in range(height):
-            for column in range(width):
-                window, index = row // 2 * (width // 2) + column // 2, row % 2 * 2 + column % 2
-                for part in blocks(channels, 4 * norm.lanes):
-                    gradient = -_through_batch(norm, image, row * width + column, part)
-                    if row < height // 2 * 2 and column < width // 2 * 2:
-                        won = winners.places[image, window, part].astype(np.int32) == np.int32(index)
-                        from_above = _gradient(winners.norm, dy, image, window, part)
-                        gradient += where(won, from_above * norm.coefficients.gain[part], 0)
-                    dx[image, row, column, part] = gradient
+        places = dx[image].reshape(-1, channels)
+        if height % 2 or width % 2:  # a last odd row or column lies in no window
+            for place in range(len(places)):
+                for part in blocks(channels, 2 * norm.lanes):
+                    places[place, part] = -_through_batch(norm, image, place, part)
+        for window in range(dy.shape[1]):
+            for part in blocks(channels, 2 * norm.lanes):
+                from_above = _gradient(winners.norm, dy, image, window, part) * norm.coefficients.gain[part]
+                winner = winners.places[image, window, part].astype(np.int32)
+                for index, place in enumerate(_places_of(window, width)):
+                    share = where(winner == np.int32(index), from_above, 0)
+                    places[place, part] = share - _through_batch(norm, image, place, part)
+
+
+def _places_of(window: int, width: int) -> tuple[int, int, int, int]:
+    row, column = divmod(window, width // 2)
+    corner = 2 * (row * width + column)
+    return corner, corner + 1, corner + width, corner + width + 1
 
 
 def _through_batch(norm: Normalisation, image: int, place: int, part: slice) -> Tile:

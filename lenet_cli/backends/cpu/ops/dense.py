@@ -1,15 +1,16 @@
 """The dense layer with ReLU fused: three matrix products.
 
-With frozen weights or a large batch, it works as a 1x1 convolution does. With a small batch, moving weights
-between cores would be slow, so each product is split by units, as the update is: a thread then keeps to its
-own rows of the weights. Skipping the zeros behind a ReLU does not pay. Few units are dead for a whole batch,
-and a row on its own needs a load for every multiply-add.
+Where it pays to prepare the weights, as in mixed precision, it works as a 1x1 convolution does. Otherwise,
+since moving weights between cores is slow, each product is split by units, as the update is: a thread then
+keeps to its own rows of the weights. Skipping the zeros behind a ReLU does not pay. Few units are dead for a
+whole batch, and a row on its own needs a load for every multiply-add.
 """
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, blocks, zeros
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, flat
 from lenet_cli.backends.cpu.ops.layout import adding_up, copying
+from lenet_cli.backends.cpu.ops.pairs import if_pairs_pay
 from lenet_cli.backends.cpu.ops.panels import Product, multiplying
 from lenet_cli.backends.cpu.ops.resources import Resources
 from lenet_cli.backends.cpu.ops.rows import Finish, carrying_back, multiplying_rows
@@ -17,7 +18,8 @@ from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import ReLU
 
-MANY_IMAGES = 96  # for each task, from which it pays to prepare the weights in every step
+MANY_IMAGES = 48  # for each task, from which it pays to round the weights in every step
+FEW_IMAGES = 8  # up to which packing the weights for each batch would take longer than the product
 
 
 def bind(resources: Resources, operands: Operands) -> Op:
@@ -26,7 +28,7 @@ def bind(resources: Resources, operands: Operands) -> Op:
     if _needs_reordering(operands):
         x, planes = resources.zeros(x.shape), operands.x.reshape(*operands.x.shape[:2], -1)
         forward.append(copying(resources, planes, x.reshape(planes.shape), Role.BY_IMAGE))
-    if not operands.training or resources.batch >= MANY_IMAGES * resources.tasks:
+    if _preparing_pays(resources, operands):
         finish = Finish(y, bias, relu)
         forward += multiplying_rows(resources, x, weights.T, finish)
         return Op(forward, [] if operands.dy is None else _back_by_rows(resources, operands, x, finish))
@@ -42,6 +44,14 @@ def bind(resources: Resources, operands: Operands) -> Op:
         multiplying(resources, to_weights, Role.GRADIENT, split_rows=True),
     ]
     return Op(forward, backward if operands.dx is None else backward + _to_inputs(resources, operands))
+
+
+def _preparing_pays(resources: Resources, operands: Operands) -> bool:
+    """Tell whether to make a copy of the weights that is ready for products."""
+    is_paired = if_pairs_pay(resources, *operands.parameters[0].shape).mixed
+    if operands.training:
+        return is_paired and resources.batch >= MANY_IMAGES * resources.tasks
+    return is_paired or resources.batch <= FEW_IMAGES
 
 
 def _back_by_rows(resources: Resources, operands: Operands, x: Floats, finish: Finish) -> list[Stage]:

@@ -97,7 +97,7 @@ def sum_taps(piece: Piece, x: Floats, dy: Floats, d_taps: Floats, d_bias: Floats
                             )
                         d_taps[image, down, :, part] += stack(sums)
             if d_bias is not None:
-                add_rows(dy[image, row], d_bias[image], row > 0, walk.lanes)
+                add_rows(dy[image, row], d_bias[image], row > 0, 4 * walk.lanes)
 
 
 def _add_column(

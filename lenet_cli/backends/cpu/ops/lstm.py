@@ -17,11 +17,11 @@ from lenet_cli.backends.cpu.ops.matmul import Factor
 from lenet_cli.backends.cpu.ops.outer_products import summing_outer_products
 from lenet_cli.backends.cpu.ops.pairs import if_pairs_pay, own, room_for_rows
 from lenet_cli.backends.cpu.ops.prepared import UNCHANGED, Prepared, multiply, preparing
-from lenet_cli.backends.cpu.ops.resources import Resources
+from lenet_cli.backends.cpu.ops.resources import Resources, ceil_divide, even_size
 from lenet_cli.backends.cpu.runtime.stage import Role, Stage
 from lenet_cli.backends.matching import Op
 
-GROUP = 18  # images that share a pass over the weights
+GROUP = 18  # the most images that share a pass over the weights
 
 
 class History(NamedTuple):
@@ -93,7 +93,7 @@ def _by_column(activation: Floats) -> Floats:
 def _product(resources: Resources, weights: Floats) -> tuple[list[Stage], Product]:
     """Set up the product of a group's rows and (depth, width) weights."""
     resources, (depth, width) = if_pairs_pay(resources, *weights.shape), weights.shape
-    group = 1 if resources.batch == 1 else GROUP
+    group = even_size(ceil_divide(resources.batch, resources.tasks), GROUP)
     stages, prepared = preparing(resources, weights[:, None, None], UNCHANGED, group)
     left, out = (resources.per_task(group, resources.padded(side)) for side in (depth, width))
     return stages, Product(prepared, left, room_for_rows(resources, group, depth), out)

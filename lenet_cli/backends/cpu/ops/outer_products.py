@@ -105,7 +105,7 @@ def _sum_block(item: Item, dy: Floats, x: Floats, sums: Sums, room: Room, unit: 
         right = _packed(inputs[:, item.channels], room.inputs, item.task, lanes)
         matmul(Factor(left.values.T, left.units), right, block, unit, accumulate=adds)
         if item.channels.start == 0:
-            add_rows(gradients, sums.bias, adds, lanes)
+            add_rows(gradients, sums.bias, adds, 4 * lanes)
     for row in range(filters):
         copy_values(block[row, :channels], sums.weights[row], lanes)
 
@@ -121,9 +121,9 @@ def _packed(rows: Floats, room: Factor, task: int, lanes: int) -> Factor:
     return Factor(values[: len(pairs.values)], room.units[task])
 
 
-def add_rows(rows: Floats, total: Floats, adds: bool, lanes: int) -> None:
-    """Write the sum of the rows to `total`, or add it. The rows may be longer than that."""
-    for part in blocks(len(total), 4 * lanes):
+def add_rows(rows: Floats, total: Floats, adds: bool, width: int) -> None:
+    """Write the sum of the rows to `total`, or add it, `width` values at a time. The rows may be longer."""
+    for part in blocks(len(total), width):
         sums = total[part].copy() if adds else zeros(total[part].shape, np.float32)
         for row in range(len(rows)):
             sums += rows[row, part]

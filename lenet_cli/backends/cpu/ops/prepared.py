@@ -11,11 +11,9 @@ import numpy as np
 from lenet_cli.backends.cpu.compiler.language import (
     Floats,
     Piece,
-    Tile,
     VectorUnit,
     blocks,
     scratch,
-    unrolled,
 )
 from lenet_cli.backends.cpu.ops.balance import measuring_balance
 from lenet_cli.backends.cpu.ops.matmul import Factor, matmul, tile_width
@@ -79,7 +77,7 @@ def transform_weights(
         for part in blocks(filters, lanes):
             taps = _taps(weights[channel, :, :, part])
             halfway = scratch((span, size, lanes))[:, :, : taps.shape[2]]
-            for column in unrolled(size):
+            for column in range(size):
                 some = taps[:, column] if balance is None else taps[:, column] * (1 / balance[channel])
                 halfway[:, column] = apply(matrix, some)
             panel, first = divmod(part.start, values.shape[3])
@@ -88,12 +86,15 @@ def transform_weights(
                 places[row * span : row * span + span] = apply(matrix, halfway[row])
 
 
-def _taps(taps: Floats) -> Tile:
-    """Load (size, size, filters). If they lie together, they are read whole and transposed in registers."""
+def _taps(taps: Floats) -> Floats:
+    """Return (size, size, filters) taps. If they lie together, transposing them in registers is quicker."""
     size, _, filters = taps.shape
     if taps.strides[2] != size * size * taps.strides[1] or size > 3:
         return taps
-    return taps.transpose(2, 0, 1).reshape(-1).copy().reshape(filters, size, size).transpose(1, 2, 0)
+    by_filter = taps.transpose(2, 0, 1).reshape(-1).copy()
+    transposed = scratch(taps.shape)
+    transposed[:] = by_filter.reshape(filters, size, size).transpose(1, 2, 0)
+    return transposed
 
 
 def pair_weights(piece: Piece, weights: Floats, floats: Floats, prepared: Prepared, matrix: Matrix) -> None:

@@ -112,11 +112,12 @@ def gather_kernel_gradient(piece: Piece, sums: Floats, taps: Floats, matrix: Mat
                     prefetch(each, AHEAD)
                 halfway[row] = apply(matrix, values, transposed=True)
             place = taps[channel, :, :, part]
-            columns = stack([apply(matrix, halfway[:, column], transposed=True) for column in range(size)])
             if place.strides[2] > place.strides[0]:  # transposed in registers, to store whole vectors
+                columns = stack([apply(matrix, halfway[:, each], transposed=True) for each in range(size)])
                 place.transpose(2, 0, 1).reshape(-1)[:] = columns.transpose(2, 1, 0).reshape(-1)
             else:
-                place[:] = columns.transpose(1, 0, 2)
+                for column in range(size):
+                    place[:, column] = apply(matrix, halfway[:, column], transposed=True)
 
 
 def _flat(image: Floats, side: Side, halfway: Floats) -> tuple[Floats, Floats]:
