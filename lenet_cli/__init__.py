@@ -7,16 +7,18 @@ from lenet_cli.system.errors import LenetError
 from lenet_cli.system.version import VERSION
 
 if TYPE_CHECKING:
+    from lenet_cli.api.classification import Classification
     from lenet_cli.api.network import Network
     from lenet_cli.api.training import Result, train
     from lenet_cli.model.own_layers import check_layer, register_layer
 
 __version__ = VERSION
-__all__ = ["LenetError", "Network", "Result", "check_layer", "register_layer", "train"]
+__all__ = ["Classification", "LenetError", "Network", "Result", "check_layer", "register_layer", "train"]
 
 _HOMES = {
     "train": "api.training",
     "Network": "api.network",
+    "Classification": "api.classification",
     "Result": "api.training",
     "check_layer": "model.own_layers",
     "register_layer": "model.own_layers",

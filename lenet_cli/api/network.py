@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lenet_cli.api.classification import Classification
 from lenet_cli.backends.buffers import StepConfig
 from lenet_cli.backends.choice import Hardware, choose_backend
 from lenet_cli.backends.comparison import Trial
 from lenet_cli.backends.context import require_memory
-from lenet_cli.data.arrays import as_array, as_bytes, as_images, as_labels, require_equal_counts
+from lenet_cli.data.arrays import as_array, as_bytes, as_images, as_labels, is_one_image, require_equal_counts
 from lenet_cli.data.classes import match_classes
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.fitting import require_classes
@@ -85,6 +86,22 @@ class Network:
     ) -> NDArray[np.float32]:
         """A row for each image, and a column for each class."""
         return self._scorer(backend, tta).probabilities(self._sized(images))
+
+    def classify(self, images: Any, *, backend: str = "auto", tta: bool | None = None) -> Any:
+        """Return a `Classification` for one image, or a list for many. It takes what `predict` takes."""
+        from lenet_cli.evaluation.answers import answers
+        from lenet_cli.evaluation.unlabelled import from_python
+
+        inputs, is_one = from_python(images, self._weights.metadata)
+        found = []
+        for answer in answers(self._scorer(backend, tta), inputs, in_full=True):
+            label: str | int = answer.label
+            first, *others = answer.parts
+            if not others and not self._weights.metadata.class_names:
+                label = first.output
+            probabilities = None if others else first.probabilities
+            found.append(Classification(label, answer.confidence, answer.unsure, probabilities))
+        return found[0] if is_one else found
 
     def predict(self, images: Any, *, backend: str = "auto", tta: bool | None = None) -> Any:
         """The class of one image, or an array for many: a name, or a number if the classes have none.
@@ -169,7 +186,9 @@ class Network:
 
     def _sized(self, given: ArrayLike) -> NDArray[np.uint8]:
         metadata = self._weights.metadata
-        images = as_bytes(as_images(given, "arrays"), "arrays", metadata)
+        values = as_array(given, "arrays", "images", "buif")
+        values = values[None] if is_one_image(values.shape, metadata) else values
+        images = as_bytes(as_images(values, "arrays"), "arrays", metadata)
         require_shape(images.shape[1:], metadata, "the images")
         return resized(images, "arrays", metadata)
 

@@ -1,7 +1,6 @@
 """`lenet-train evaluate`: where a saved network goes wrong."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import ExitStack
 from json import dumps
 from pathlib import Path
@@ -16,7 +15,11 @@ from lenet_cli.cli.terminal import interval_line, recalls_line, result_line, tab
 from lenet_cli.config.flags import DATA, DATA_FLAGS, HARDWARE, check_flags
 
 if TYPE_CHECKING:
+    from lenet_cli.evaluation.comparing import Comparison
     from lenet_cli.evaluation.confusion import Confusion
+    from lenet_cli.evaluation.setup import Evaluation
+
+    Row = tuple[str, int | None, str, str, float]  # the MISTAKE_FIELDS
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +31,7 @@ EPILOG = """\
 Examples:
   lenet-train evaluate --plot=report.png
   lenet-train evaluate --weights_dir=shapes --data_dir=photos --mistakes=wrong.csv
+  lenet-train evaluate --weights_dir=new --against=old
 """
 
 
@@ -36,62 +40,106 @@ Examples:
 @shared(*DATA_FLAGS, "tta", *HARDWARE)
 @option("plot", str, "Draw the matrix, and the worst mistakes with heat maps, as a PNG.", metavar="FILE")
 @option("mistakes", str, "List the misread images as CSV, surest first.", metavar="FILE")
+@option("output", str, "List every scored image as CSV, with each class's probability.", metavar="FILE")
+@option("against", str, "Compare with another network: a folder of weights, or a file.", metavar="OTHER")
 @option("raw", bool, "Only resize images; do not make them look like the training strokes.", DATA)
 @json_option
 @quiet_option
 def command(
-    json: bool | None, raw: bool | None, plot: str | None, mistakes: str | None, **flags: Any
+    json: bool | None,
+    raw: bool | None,
+    plot: str | None,
+    mistakes: str | None,
+    output: str | None,
+    against: str | None,
+    **flags: Any,
 ) -> None:
     """Give the test error, precision and recall by class, and the confusion matrix."""
-    from lenet_cli.backends.choice import Hardware
     from lenet_cli.cli import plots
-    from lenet_cli.evaluation.confusion import Confusion
+    from lenet_cli.evaluation.comparing import compare
     from lenet_cli.evaluation.metrics import is_at_chance
-    from lenet_cli.evaluation.setup import held_out_answers, set_up_evaluation
+    from lenet_cli.evaluation.setup import set_up_evaluation, set_up_rival
     from lenet_cli.storage.outputs import check_outputs, write_outputs
+    from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.system.paths import user_path
 
     given = check_flags(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
-    weights, test, layout = set_up_evaluation(start, data_flags(given), raw=bool(raw))
-    sheet = None if mistakes is None else user_path(mistakes)
-    check_outputs(
-        [path for path in (picture, sheet) if path], [*flag_files(), *start.inputs, *layout.inputs()]
-    )
-    answers, confidence = held_out_answers(weights, test, Hardware.of(given), tta=given.get("tta"))
-    confusion = Confusion.of(weights, test, answers, confidence)
-    if is_at_chance(int((answers != test.labels).sum()), test.labels, weights.model.classes):
+    other = None if against is None else StartingPoint.at(user_path(against))
+    evaluation = set_up_evaluation(start, data_flags(given), raw=bool(raw))
+    rival = set_up_rival(other, evaluation, raw=bool(raw)) if other else None
+    sheet, listing = (None if name is None else user_path(name) for name in (mistakes, output))
+    inputs = [*flag_files(), *start.inputs, *(other.inputs if other else ()), *evaluation.layout.inputs()]
+    check_outputs([path for path in (picture, sheet, listing) if path], inputs)
+
+    weights, test = evaluation.weights, evaluation.test
+    confusion = _scored(evaluation, given, listing)
+    comparison = compare(confusion, _scored(rival, given, None)) if rival else None
+    if is_at_chance(int((confusion.answers != test.labels).sum()), test.labels, weights.model.classes):
         log.warning(
             "the result is no better than guessing: the network may be untrained, or for other images or "
             "classes; name its own data with the data flags"
         )
-    rows = (
-        (Path(file), image or "", *names, f"{sure:.4f}") for file, image, *names, sure in _mistakes(confusion)
-    )
+    rows = (_cells(_row(confusion, place)) for place in confusion.mistakes())
     with ExitStack() as outputs:  # one that fails stops no other
         if picture:
             outputs.callback(plots.draw_evaluation, weights, confusion, picture)
         if sheet:
             outputs.callback(write_outputs, {sheet: as_csv([MISTAKE_FIELDS, *rows])})
         if json:
-            _print_json(confusion)
+            _print_json(confusion, comparison)
         else:
             click.echo(_as_text(confusion))
+            if comparison:
+                click.echo("\n" + _comparison_text(comparison, str(against)))
 
 
-def _mistakes(confusion: "Confusion") -> Iterator[tuple[str, int | None, str, str, float]]:
-    for place in confusion.mistakes():
-        label, answer = (confusion.names[each[place]] for each in (confusion.labels, confusion.answers))
-        yield *confusion.test.origin(place), label, answer, float(confusion.confidence[place])
+def _scored(evaluation: "Evaluation", given: dict[str, Any], listing: Path | None) -> "Confusion":
+    """Score the test set, and write any `listing` of its images: after Ctrl-C, of those so far."""
+    import numpy as np
+
+    from lenet_cli.backends.choice import Hardware
+    from lenet_cli.evaluation.confusion import Confusion
+    from lenet_cli.storage.outputs import write_outputs
+    from lenet_cli.transfer.held_out import held_out_batches
+
+    weights, test = evaluation.weights, evaluation.test
+    confusion = Confusion.of(weights, test, np.zeros(len(test), np.intp), np.zeros(len(test), np.float32))
+    lines: dict[int, bytes] = {}
+    try:
+        for batch in held_out_batches(weights, test, Hardware.of(given), tta=given.get("tta")):
+            confusion.answers[batch.indices] = batch.answers
+            confusion.confidence[batch.indices] = batch.confidence
+            for row, place in enumerate(batch.indices.tolist() if listing else ()):
+                cells = [""] * weights.model.classes
+                if batch.probabilities is not None:
+                    cells = [f"{each:.6f}" for each in batch.probabilities[row].tolist()]
+                lines[place] = as_csv([(*_cells(_row(confusion, place)), *cells)])
+    finally:
+        if listing and lines:
+            header = as_csv([(*MISTAKE_FIELDS, *weights.labels)])
+            write_outputs({listing: b"".join([header, *(lines[place] for place in sorted(lines))])})
+    return confusion
 
 
-def _print_json(confusion: "Confusion") -> None:
+def _row(confusion: "Confusion", place: int) -> "Row":
+    label, answer = (confusion.names[each[place]] for each in (confusion.labels, confusion.answers))
+    return *confusion.test.origin(place), label, answer, float(confusion.confidence[place])
+
+
+def _cells(row: "Row") -> tuple[object, ...]:
+    file, image, label, answer, confidence = row
+    return Path(file), image or "", label, answer, f"{confidence:.4f}"
+
+
+def _print_json(confusion: "Confusion", comparison: "Comparison | None") -> None:
     """The matrix goes out a row at a time."""
-    click.echo(dumps(confusion.summary()).removesuffix("}") + ', "confusion": [', nl=False)
+    summary = confusion.summary() | ({"against": comparison.summary()} if comparison else {})
+    click.echo(dumps(summary).removesuffix("}") + ', "confusion": [', nl=False)
     for place, row in enumerate(confusion.rows()):
         click.echo(", " * bool(place) + dumps(row), nl=False)
-    rows = [dict(zip(MISTAKE_FIELDS, row, strict=True)) for row in _mistakes(confusion)]
+    rows = [dict(zip(MISTAKE_FIELDS, _row(confusion, place), strict=True)) for place in confusion.mistakes()]
     click.echo(f'], "mistakes": {dumps(rows)}}}')
 
 
@@ -109,6 +157,10 @@ def _as_text(confusion: "Confusion") -> str:
         result += "\n" + interval_line(summary["test_interval"])
         result += "\n" + recalls_line(summary)
     parts = [result, table(classes)]
+    if summary["thresholds"]:
+        parts.append(
+            table([["min_confidence", "answered", "error"], *map(_threshold_row, summary["thresholds"])])
+        )
     if 3 * len(names) <= WIDEST_MATRIX:  # a column takes at least three
         rows = [[name, *map(str, counts)] for name, counts in zip(names, confusion.rows(), strict=True)]
         matrix = table([["", *names], *rows])
@@ -117,3 +169,23 @@ def _as_text(confusion: "Confusion") -> str:
     if pairs := [[label, answer, str(count)] for label, answer, count in confusion.pairs(MOST_PAIRS)]:
         parts.append("The most confused pairs:\n" + table([["class", "answer", "images"], *pairs], left=2))
     return "\n\n".join([*parts, f"The confusion matrix has {len(names)} columns; --json gives it."])
+
+
+def _threshold_row(row: dict[str, Any]) -> list[str]:
+    error = "-" if row["error"] is None else f"{row['error']:.2%}"
+    return [f"{row['min_confidence']:g}", f"{row['answered']:.1%}", error]
+
+
+def _comparison_text(comparison: "Comparison", other: str) -> str:
+    summary = comparison.summary()
+    rows = [
+        ["network", "error", "right alone"],
+        ["this one", f"{summary['error']:.2%}", str(comparison.only_this_right)],
+        [other, f"{summary['other_error']:.2%}", str(comparison.only_other_right)],
+    ]
+    verdict = "Chance could explain the difference"
+    if summary["is_significant"]:
+        better = "This network" if comparison.errors < comparison.other_errors else "The other network"
+        verdict = f"{better} is better, by more than chance would explain"
+    title = f"On the {comparison.images:,} images that are held out from both networks:"
+    return f"{title}\n{table(rows)}\n{verdict} (McNemar's exact test, p = {comparison.p_value:.2g})"

@@ -1,34 +1,30 @@
 """`lenet-train predict`: a saved network's answer for each picture."""
 
 import logging
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lenet_cli.cli.command import Command, flag_files, json_option, option, print_json, quiet_option, shared
-from lenet_cli.cli.sheets import as_csv
+from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
 from lenet_cli.cli.stored import stored_options, stored_start
-from lenet_cli.cli.terminal import printable
 from lenet_cli.config.flags import DATA, HARDWARE, check_flags
 from lenet_cli.system.errors import Exit, LenetError
 
 if TYPE_CHECKING:
     from lenet_cli.data.files import File
-    from lenet_cli.evaluation.answers import Answer
 
 log = logging.getLogger(__name__)
 
 READING = "encoding", "label_column"
-SHADES = " .:-=+*#%@"
 EPILOG = """\
 Examples:
   lenet-train predict number.jpg --show
   lenet-train predict photos/ --json
   lenet-train predict photos/ --plot=why.png
-  lenet-train predict photos/ --sort_into=sorted
+  lenet-train predict photos/ --sort_into=sorted --min_confidence=0.9
   lenet-train predict test.csv --output=submission.csv
 """
 
@@ -37,9 +33,10 @@ Examples:
 @click.argument("files", nargs=-1, metavar="FILE...")
 @stored_options
 @option("raw", bool, "Only resize pictures; do not make them look like the training strokes.", DATA)
+@option("min_confidence", float, "Also mark the answers below this confidence, from 0 to 1, as unsure.")
 @option("show", bool, "Draw what the network saw.")
 @option("plot", str, "Draw the pictures as a PNG, with a heat map of what decided each.", metavar="FILE")
-@option("output", str, "Write ImageId,Label rows, as Kaggle takes them.", metavar="FILE")
+@option("output", str, "Write the answers as CSV; for a table, as Kaggle takes them.", metavar="FILE")
 @option(
     "sort_into", str, "Copy the pictures into a folder for each class, and one for the unsure.", metavar="DIR"
 )
@@ -49,6 +46,7 @@ Examples:
 def command(
     files: tuple[str, ...],
     raw: bool | None,
+    min_confidence: float | None,
     show: bool | None,
     plot: str | None,
     output: str | None,
@@ -58,18 +56,19 @@ def command(
 ) -> int:
     """Classify pictures, folders and archives of them, and IDX, NumPy, Parquet or unlabelled CSV files."""
     from lenet_cli.backends.choice import Hardware
-    from lenet_cli.cli import plots
-    from lenet_cli.evaluation.answers import answers
+    from lenet_cli.cli import plots, prediction_outputs
+    from lenet_cli.evaluation.predicting import predict_files
     from lenet_cli.evaluation.scoring import Scorer
-    from lenet_cli.evaluation.unlabelled import joined, list_files, read_unlabelled
-    from lenet_cli.storage import sorting
-    from lenet_cli.storage.outputs import check_outputs, write_outputs
+    from lenet_cli.evaluation.unlabelled import list_files
+    from lenet_cli.storage.outputs import check_outputs
     from lenet_cli.system.paths import user_path
 
     if not files:
         raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
     if sort_into == "":
         raise LenetError("--sort_into is empty; name a folder, or . for this one")
+    if min_confidence is not None and not 0 <= min_confidence <= 1:
+        raise LenetError(f"--min_confidence={min_confidence:g} is not from 0 to 1; give 0.9 for 90%")
     given = check_flags(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
@@ -81,64 +80,39 @@ def command(
     found = list_files(files, metadata)
     if sort_into is not None:
         found = _to_sort(found, user_path(sort_into), weights.labels)
-    if outputs := [user_path(name) for name in (output, plot) if name is not None]:
+    if paths := [user_path(name) for name in (output, plot) if name is not None]:
         inside = (file.path for file in found if not isinstance(file, LenetError))
         named = [*map(user_path, files), *map(user_path, metadata.data.values())]
         inputs_near = [] if output is None else _others_file(user_path(output), named)
-        check_outputs(outputs, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
-    items, status = [], 0
-    for item in read_unlabelled(found, metadata):
-        if isinstance(item, LenetError):
-            log.error("%s", item)
-            status = Exit.BAD_INPUT
-        else:
-            items.append(item)
-    if not items:
-        if json:
-            print_json([])
-        return status
-    inputs = joined([item.inputs for item in items], items[0].file)
-    scorer = Scorer(weights, Hardware.of(given), given.get("tta"))
-    read = answers(scorer, inputs, in_full=bool(json))
-    origins = [  # each one's file, and its number from 1 if that holds many
-        (item.file, None if item.is_picture else place + 1)
-        for item in items
-        for place in range(len(item.inputs.images))
-    ]
-    if sort_into is not None:
-        folders = [None if each.unsure else each.label for each in read]
-        classes = [*dict.fromkeys([*weights.labels, *filter(None, folders)])]
-        sorting.sort_into(
-            user_path(sort_into), zip((item.file for item in items), folders, strict=True), classes
-        )
-    if output is not None:
-        ids = (
-            Path(str(file)) if number is None else place for place, (file, number) in enumerate(origins, 1)
-        )
-        rows = zip(ids, (each.label for each in read), strict=True)
-        write_outputs({user_path(output): as_csv([("ImageId", "Label"), *rows])})
-    panels = []
-    for place, ((file, number), answer) in enumerate(zip(origins, read, strict=True)):
-        name = f"{file}, image {number}" if number else str(file)
-        if show:
-            click.echo("\n".join(map(_drawing, _seen(answer, inputs.images[place]))), err=bool(json))
-        if picture and place < plots.MOST_ANSWERS:
-            parts = zip(_seen(answer, inputs.images[place]), answer.parts, strict=True)
-            panels += [
-                (name, image, each.output, each.confidence, bool(each.unsure)) for image, each in parts
-            ]
-        for row in answer.rows if not json and (output is None or show) else ():
-            click.echo(
-                printable(f"{name}: {row.label} ({row.confidence:.1%})" + ", unsure" * bool(row.unsure))
-            )
+        check_outputs(paths, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
+
+    outputs: list[prediction_outputs.Output] = []
+    if show:
+        outputs.append(prediction_outputs.Drawings(on_standard_error=bool(json)))
     if json:
-        print_json(
-            [{"file": str(file), **_as_json(each)} for (file, _), each in zip(origins, read, strict=True)]
-        )
+        outputs.append(prediction_outputs.JsonList())
+    elif output is None or show:
+        outputs.append(prediction_outputs.Lines())
+    if output is not None:
+        outputs.append(prediction_outputs.Sheet(user_path(output)))
+    if sort_into is not None:
+        outputs.append(prediction_outputs.Folders(user_path(sort_into), weights.labels))
     if picture:
-        if (count := sum(len(each.parts) for each in read)) > plots.MOST_ANSWERS:
-            log.info(f"--plot: drawing the first {plots.MOST_ANSWERS} of the {count:,} pictures")
-        plots.draw_answers(weights, panels[: plots.MOST_ANSWERS], picture)
+        outputs.append(prediction_outputs.Plot(picture, weights))
+
+    scorer = Scorer(weights, Hardware.of(given), given.get("tta"))
+    results = predict_files(scorer, found, metadata, in_full=bool(json), min_confidence=min_confidence or 0)
+    status = 0
+    with ExitStack() as finishing:  # so that the answers so far are kept, whatever ends the loop
+        for each in reversed(outputs):
+            finishing.callback(each.finish)
+        for result in results:
+            if isinstance(result, LenetError):
+                log.error("%s", result)
+                status = Exit.BAD_INPUT
+            else:
+                for each in outputs:
+                    each.add(result)
     return status
 
 
@@ -175,26 +149,3 @@ def _to_sort(
     if done:
         log.info(f"{len(done):,} pictures lie in the folders of {home} already, and are passed over")
     return [each for each in found if each not in done]
-
-
-def _seen(answer: "Answer", whole: Any) -> list[Any]:
-    """The network's input for each part of the answer."""
-    return [digit.image for digit in answer.digits] or [whole]
-
-
-def _as_json(answer: "Answer") -> dict[str, Any]:
-    return {
-        "label": answer.label,
-        "confidence": answer.confidence,
-        "unsure": answer.unsure,
-        "probabilities": None if answer.parts[1:] else answer.parts[0].probabilities,
-        "digits": [
-            {"label": part.label, "confidence": part.confidence, "row": digit.row, "box": digit.box}
-            for digit, part in zip(answer.digits, answer.parts, strict=False)
-        ],
-    }
-
-
-def _drawing(image: Any) -> str:
-    levels = (image.mean(axis=0) * len(SHADES) / 256).astype(int)
-    return "\n".join("".join(SHADES[level] * 2 for level in row).rstrip() for row in levels)

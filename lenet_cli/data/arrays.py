@@ -46,6 +46,16 @@ def as_images(array_like: ArrayLike, source: str) -> Array:
     return values
 
 
+def is_one_image(stored: tuple[int, ...], metadata: ModelMetadata) -> bool:
+    """Tell whether an array lacks the axis that counts images."""
+    if len(stored) == 2:
+        flat = stored[1] == math.prod(metadata.shape) or (is_square(stored[1]) and stored[1] != stored[0])
+        return not flat
+    has_planes = stored == metadata.shape or (metadata.fit is not None and stored[0] == metadata.shape[0])
+    ends_in_channels = stored[-1] in (1, 3, 4) and stored[1:] != metadata.shape[1:]
+    return len(stored) == 1 or (len(stored) == 3 and (has_planes or ends_in_channels))
+
+
 def as_bytes(images: Array, source: str, metadata: ModelMetadata) -> NDArray[np.uint8]:
     if images.dtype == np.uint8:
         return to_bytes(images, BYTES, metadata.pixel_max)

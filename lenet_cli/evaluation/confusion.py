@@ -12,6 +12,8 @@ from lenet_cli.evaluation.metrics import class_recalls, error_interval
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
+THRESHOLDS = 0.5, 0.8, 0.9, 0.95, 0.99  # of the confidence
+
 
 @dataclass(frozen=True, eq=False)
 class Confusion:
@@ -55,6 +57,15 @@ class Confusion:
         )
         return np.bincount(rows * size + columns, minlength=size * size).reshape(size, size)
 
+    def by_threshold(self) -> list[dict[str, float | None]]:
+        """Return, for a few confidences, the share of the images that reach each, and their error."""
+        wrong, rows = self.labels != self.answers, []
+        for threshold in () if self.test.is_all_copies else THRESHOLDS:
+            is_answered = self.confidence >= threshold
+            error = float(wrong[is_answered].mean()) if is_answered.any() else None
+            rows.append({"min_confidence": threshold, "answered": float(is_answered.mean()), "error": error})
+        return rows
+
     def summary(self) -> dict[str, Any]:
         """A precision or recall with nothing to count is None."""
         right, images, answers = map(
@@ -75,6 +86,7 @@ class Confusion:
             error = dict.fromkeys(error) | {"test_errors": 0, "test_images": 0}
         return error | {
             "test_copies": len(self.test.copies),
+            "thresholds": self.by_threshold(),
             "classes": [
                 {
                     "label": name,

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.distributed.ranks import Ranks
-from lenet_cli.evaluation.outliers import WIDEST_FEATURES, narrowed
+from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.model.edits import Edit
 from lenet_cli.model.loss import Loss
+from lenet_cli.model.outliers import WIDEST_FEATURES, narrowed
 from lenet_cli.model.weights import Weights
 
 
@@ -66,7 +67,6 @@ def outputs_of(
     inputs: NDArray[Any],
     ranks: Ranks,
     kept: NDArray[np.intp],
-    views: Sequence[Edit] = (),
 ) -> Outputs:
     """Run the network, and keep more than the answer at the sorted indices `kept`. Every rank gets all."""
     classes, share = weights.model.classes, ranks.share(len(inputs))
@@ -74,8 +74,7 @@ def outputs_of(
     answers = np.zeros(len(inputs), np.int32)
     scores, features = np.zeros((len(kept), classes), np.float32), np.zeros((len(kept), width), np.float32)
     if share.stop > share.start:
-        context = InferenceContext.of(backend, weights, inputs[share], views)
-        for batch, rows in context.batches(with_features=len(kept) > 0):
+        for batch, rows in Scorer(weights, backend).outputs(inputs[share], with_features=len(kept) > 0):
             start, stop = share.start + batch.start, share.start + batch.stop
             answers[start : start + len(rows)] = rows[:, :classes].argmax(axis=1)
             first, last = np.searchsorted(kept, [start, min(stop, share.stop)])

@@ -14,8 +14,8 @@ from lenet_cli.backends.choice import Hardware, choose_backend
 from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory, require_room_on_card
 from lenet_cli.evaluation.calibration import probabilities
-from lenet_cli.evaluation.outliers import are_outliers
 from lenet_cli.model.edits import views
+from lenet_cli.model.outliers import strangeness
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.arrays import Array
 
@@ -28,17 +28,25 @@ class Scored(NamedTuple):
     """The results for a batch of images."""
 
     probabilities: NDArray[np.float32]  # a row for each image, and a column for each class
-    unsure: NDArray[np.bool_] | None  # if that was asked for, and the network can tell
+    strangeness: NDArray[np.float32] | None  # if that was asked for, and the network can tell
 
 
 class Scorer:
-    """Runs one network, whose weights do not change, on (count, channels, height, width) bytes."""
+    """Runs one network, whose weights do not change, on (count, channels, height, width) images.
 
-    def __init__(self, weights: Weights, hardware: Hardware | None = None, tta: bool | None = None) -> None:
+    A run's test, `evaluate`, `predict` and the API all score through this class.
+    """
+
+    def __init__(
+        self, weights: Weights, hardware: Hardware | Backend | None = None, tta: bool | None = None
+    ) -> None:
+        """Take the flags that choose a back end as `hardware`, or the back end itself."""
         self.weights = weights
+        self.views = views(weights.metadata if tta is None else replace(weights.metadata, tta=tta))
         self._hardware = hardware or Hardware()
-        self._views = views(weights.metadata if tta is None else replace(weights.metadata, tta=tta))
-        self._flops = max(1, len(self._views)) * weights.model.flops
+        self._flops = max(1, len(self.views)) * weights.model.flops
+        self._latest: InferenceContext | None = None
+        self._latest_count = 0  # of the images that it was set up for
 
     def probabilities(self, images: Array) -> NDArray[np.float32]:
         return np.concatenate([batch.probabilities for batch in self.batches(images)])
@@ -49,34 +57,42 @@ class Scorer:
         answers, confidence = map(np.concatenate, zip(*pairs, strict=True))
         return answers, confidence
 
-    def batches(self, images: Array, *, with_unsure: bool = False) -> Iterator[Scored]:
+    def batches(self, images: Array, *, with_strangeness: bool = False) -> Iterator[Scored]:
         weights = self.weights
-        detector, classes = weights.outlier_detector if with_unsure else None, weights.model.classes
-        for _, rows in self._outputs(images, with_features=bool(detector)):
-            unsure = are_outliers(detector, rows[:, classes:]) if detector else None
-            yield Scored(probabilities(rows[:, :classes], weights.metadata.temperature), unsure)
+        detector, classes = weights.outlier_detector if with_strangeness else None, weights.model.classes
+        for _, rows in self.outputs(images, with_features=bool(detector)):
+            scores, features = rows[:, :classes], rows[:, classes:]
+            measured = strangeness(detector, scores, features) if detector else None
+            yield Scored(probabilities(scores, weights.metadata.temperature), measured)
 
-    def _outputs(self, images: Array, with_features: bool) -> Iterator[tuple[slice, Array]]:
-        # The reference has only float32, and would give a network in mixed precision other scores.
-        light = "reference" if self.weights.metadata.precision == "float32" else "cpu"
-        return self._context(images, light).batches(with_features)
+    def outputs(self, images: Array, *, with_features: bool) -> Iterator[tuple[slice, Array]]:
+        """Yield each batch's place among the images, and its scores followed by any features."""
+        if not self._latest or len(images) > self._latest_count:
+            self._latest = self._context(self.backend_for(images), images)
+            self._latest_count = len(images)
+        return self._latest.batches(with_features, images)
 
-    def _context(self, images: Array, light: str) -> InferenceContext:
-        """Set up for these images. If they are little work, `auto` takes the `light` back end."""
-        weights, (backend, gpu, threads) = self.weights, self._hardware
-        if backend in (None, "auto") and gpu is None and len(images) * self._flops < FEW_FLOPS:
-            backend = light
+    def backend_for(self, images: Array, *, may_compile: bool = False) -> Backend:
+        """Choose a back end. For little work `auto` takes no GPU, and NumPy unless it `may_compile`."""
+        if isinstance(self._hardware, Backend):
+            return self._hardware
+        weights, (name, gpu, threads) = self.weights, self._hardware
+        precision = weights.metadata.precision
+        if name in (None, "auto") and gpu is None and len(images) * self._flops < FEW_FLOPS:
+            name = "cpu" if may_compile or precision != "float32" else "reference"
 
         def try_out(card: Backend) -> None:
             require_room_on_card(card, weights.model)
             require_agreement(compare_scores(card, weights, images))
 
-        precision = weights.metadata.precision
-        chosen = choose_backend(
-            backend or "auto", gpu, threads, model=weights.model, precision=precision, trial=try_out
+        backend = choose_backend(
+            name or "auto", gpu, threads, model=weights.model, precision=precision, trial=try_out
         )
-        require_memory(chosen, weights.model)
-        return InferenceContext.of(chosen, weights, images, self._views)
+        require_memory(backend, weights.model)
+        return backend
+
+    def _context(self, backend: Backend, images: Array) -> InferenceContext:
+        return InferenceContext.of(backend, self.weights, images, self.views)
 
 
 class RepeatedScorer(Scorer):
@@ -86,16 +102,16 @@ class RepeatedScorer(Scorer):
         super().__init__(weights, hardware, tta)
         self._kept = _Kept()
 
-    def _outputs(self, images: Array, with_features: bool) -> Iterator[tuple[slice, Array]]:
+    def outputs(self, images: Array, *, with_features: bool) -> Iterator[tuple[slice, Array]]:
         if len(images) > FEW_IMAGES:
-            return super()._outputs(images, with_features)
+            return self._context(self.backend_for(images), images).batches(with_features)
         if self._kept.process != os.getpid():  # a fork may have caught another thread at work
             self._kept = _Kept()
         kept, batch = self._kept, 1 if len(images) <= SMALL_BATCH // 2 else SMALL_BATCH
         with kept.lock:
             if batch not in kept.contexts:
                 sample = np.asarray(images[np.arange(batch) % len(images)])
-                kept.contexts[batch] = self._context(sample, "cpu")
+                kept.contexts[batch] = self._context(self.backend_for(sample, may_compile=True), sample)
             return iter([*kept.contexts[batch].batches(with_features, images)])
 
 

@@ -1,4 +1,4 @@
-"""Finding the test set of a saved network, and the network's answers for it."""
+"""Finding the test set of a saved network."""
 
 import math
 from contextlib import suppress
@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lenet_cli.backends.choice import Hardware
 from lenet_cli.data.checks import announce, check_images, check_test_classes
@@ -14,8 +13,9 @@ from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.fitting import fit_data, with_classes
 from lenet_cli.data.loading import LoadedData, load_data, own_sources, read_layout, with_prepared_tests
 from lenet_cli.data.samples import Layout
-from lenet_cli.data.sources import Needs, Sources, origin_of
+from lenet_cli.data.sources import Needs, Sources, origin_of, pinned
 from lenet_cli.data.splits.for_testing import choose_test_set
+from lenet_cli.evaluation.comparing import shared_images
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.model.manifest import Role, SplitManifest
 from lenet_cli.model.weights import Weights
@@ -32,6 +32,7 @@ class Evaluation(NamedTuple):
     weights: Weights
     test: Dataset  # with the network's numbers for the classes
     layout: Layout
+    sources: Sources  # by which the data was found
 
 
 def set_up_evaluation(
@@ -54,7 +55,26 @@ def set_up_evaluation(
     if not for_a_sample:
         check_test_classes(data, weights)
     assert data.test
-    return Evaluation(weights, data.test, loaded.layout)
+    return Evaluation(weights, data.test, loaded.layout, sources)
+
+
+def set_up_rival(other: StartingPoint, evaluation: Evaluation, *, raw: bool) -> Evaluation:
+    """Set another network up on the same data, and keep the test images that the first one has too."""
+    sources = replace(evaluation.sources, image_size=None, fit=None, pixel_max=None)  # it has its own
+    if not sources.name_data:
+        sources = pinned(sources)
+    try:
+        rival = set_up_evaluation(other, sources, raw=raw)
+    except LenetError as error:
+        raise LenetError(f"{flag('against')}: {error}", error.exit_code) from None
+    _, places = shared_images(evaluation.test, rival.test)
+    if not places or evaluation.test.is_all_copies or rival.test.is_all_copies:
+        raise LenetError(
+            f"{flag('against')}: one network or the other has trained on each of these images; "
+            f"name new ones with {flag('test_images')}",
+            Exit.BAD_TEST_DATA,
+        )
+    return rival._replace(test=rival.test.subset(np.unique(places)))
 
 
 def saved_test_set(start: StartingPoint, loaded: LoadedData) -> Dataset:
@@ -91,23 +111,6 @@ def _read_training(start: StartingPoint, loaded: LoadedData) -> Dataset | None:
     return None
 
 
-def held_out_answers(
-    weights: Weights, test: Dataset, hardware: Hardware, *, tta: bool | None
-) -> tuple[NDArray[np.integer], NDArray[np.float32]]:
-    """Return each image's answer and its confidence. A cross-validated image has its out-of-fold ones."""
-    out_of_fold, scorer = weights.out_of_fold, Scorer(weights, hardware, tta)
-    if not out_of_fold:
-        return scorer.best_answers(test.images)
-    require_true_to_stored_answers(weights, test, hardware)
-    answers, confidence = np.zeros(len(test), np.intp), np.zeros(len(test), np.float32)
-    is_stored = out_of_fold.has(test.fingerprints)
-    answers[is_stored], confidence[is_stored] = out_of_fold.of(test.fingerprints[is_stored])
-    if not is_stored.all():
-        others = test.images.take(np.flatnonzero(~is_stored), axis=0)
-        answers[~is_stored], confidence[~is_stored] = scorer.best_answers(others)
-    return answers, confidence
-
-
 def require_true_to_stored_answers(weights: Weights, test: Dataset, hardware: Hardware) -> None:
     """Refuse a network that does worse on its own training images than their out-of-fold answers claim."""
     if not weights.out_of_fold:
@@ -116,7 +119,7 @@ def require_true_to_stored_answers(weights: Weights, test: Dataset, hardware: Ha
     if not len(stored):
         return
     sample = test.subset(stored[:: math.ceil(len(stored) / _CHECKED_IMAGES)])
-    claimed = (weights.out_of_fold.of(sample.fingerprints)[0] != sample.labels).sum()
+    claimed = (weights.out_of_fold.of(sample.fingerprints).answers != sample.labels).sum()
     found = (Scorer(weights, hardware).best_answers(sample.images)[0] != sample.labels).sum()
     if found > claimed + _MOST_EXTRA_MISTAKES:
         raise LenetError(

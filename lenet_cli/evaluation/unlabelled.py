@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.data.arrays import as_array, as_bytes, as_images, is_square
+from lenet_cli.data.arrays import as_array, as_bytes, as_images, is_one_image
 from lenet_cli.data.discovery.bundles import holds_labels
 from lenet_cli.data.files import File, list_folder, naming_failures
 from lenet_cli.data.formats.reader import Request
@@ -134,7 +133,7 @@ def from_python(images: Any, metadata: ModelMetadata) -> tuple[Inputs, bool]:
         return joined([from_python(each, metadata)[0] for each in images], "the images"), False
     values = as_array(images, "the images", "images", "buif")
     is_batch_of_one = values.ndim == 3 and len(values) == 1
-    is_one = _is_one_image(values.shape, metadata) and not is_batch_of_one
+    is_one = is_one_image(values.shape, metadata) and not is_batch_of_one
     return _prepared_array(values, "the images", metadata), is_one
 
 
@@ -168,7 +167,7 @@ def _read_many(file: File, metadata: ModelMetadata) -> Iterable[Unlabelled | Len
 
 def _prepared_array(values: Array, path: object, metadata: ModelMetadata) -> Inputs:
     """One image or many, made to look like the network's. `path` is what messages call them."""
-    values = as_images(values[None] if _is_one_image(values.shape, metadata) else values, str(path))
+    values = as_images(values[None] if is_one_image(values.shape, metadata) else values, str(path))
     images, notes = array_inputs(as_bytes(values, str(path), metadata), path, metadata)
     ranges = np.concatenate([np.ptp(block, axis=(1, 2, 3)) for block in in_blocks(images)])
     notes |= {int(place): Note(BLANK) for place in np.flatnonzero(ranges == 0)}
@@ -176,13 +175,3 @@ def _prepared_array(values: Array, path: object, metadata: ModelMetadata) -> Inp
         first, *more = (place + 1 for place, note in notes.items() if note.remark == remark)
         log.warning("%s, image %d%s: %s", path, first, f" and {len(more):,} more" if more else "", remark)
     return Inputs(images, notes)
-
-
-def _is_one_image(stored: tuple[int, ...], metadata: ModelMetadata) -> bool:
-    """Whether an array lacks the axis that counts images."""
-    if len(stored) == 2:
-        flat = stored[1] == math.prod(metadata.shape) or (is_square(stored[1]) and stored[1] != stored[0])
-        return not flat
-    has_planes = stored == metadata.shape or (metadata.fit is not None and stored[0] == metadata.shape[0])
-    ends_in_channels = stored[-1] in (1, 3) or stored[-1] == 4 != metadata.shape[2]
-    return len(stored) == 1 or (len(stored) == 3 and (has_planes or ends_in_channels))

@@ -41,14 +41,20 @@ class OutOfFoldPredictions(NamedTuple):
     fingerprints: Fingerprints  # sorted
     answers: NDArray[np.int32]
     confidence: NDArray[np.float32]
+    scores: NDArray[np.float32]  # a column for each class, or no column if they were not kept
 
     def has(self, fingerprints: Fingerprints) -> NDArray[np.bool_]:
         return among(fingerprints, self.fingerprints)
 
-    def of(self, fingerprints: Fingerprints) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Return the answers and the confidence for images that were cross-validated."""
+    def of(self, fingerprints: Fingerprints) -> "OutOfFoldPredictions":
+        """Return the rows of these images, which were cross-validated."""
         rows = np.searchsorted(self.fingerprints, fingerprints)
-        return self.answers[rows], self.confidence[rows]
+        return OutOfFoldPredictions(
+            fingerprints, self.answers[rows], self.confidence[rows], self.scores[rows]
+        )
+
+    def without_scores(self) -> "OutOfFoldPredictions":
+        return self._replace(scores=np.zeros((len(self.answers), 0), np.float32))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """A model's values on the host, with what is needed to use them on new images."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,7 @@ from numpy.typing import NDArray
 from lenet_cli.model.manifest import OutOfFoldPredictions, SplitManifest
 from lenet_cli.model.metadata import ModelMetadata, class_name
 from lenet_cli.model.model import Model
-
-
-class OutlierDetector(NamedTuple):
-    """The class layer's inputs for some training images. An image that is like none of them is an outlier."""
-
-    examples: NDArray[np.int8]
-    least: NDArray[np.float32]  # one cosine
+from lenet_cli.model.outliers import OutlierDetector
 
 
 @dataclass(frozen=True, eq=False)

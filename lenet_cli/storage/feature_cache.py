@@ -4,6 +4,7 @@ import io
 import logging
 import secrets
 import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -25,20 +26,24 @@ class FeatureCache:
     def __init__(self, key: str) -> None:
         self._key, self._folder, self._is_writable = key, cache_folder() / "features", True
 
-    def fill(self, prints: Fingerprints, features: Array) -> Array:
-        """Returns the places of the images that it lacks. A damaged file only costs time."""
+    def find(self, prints: Fingerprints) -> Iterator[tuple[Array, Array]]:
+        """Yield the indices and the features of the images that it has. A damaged file only costs time."""
         lacking = np.ones(len(prints), bool)
         for path in self._folder.glob(f"{self._key}-*.npz"):
+            rows = None
             with (
                 suppress(OSError, ValueError, LookupError, EOFError, zipfile.BadZipFile),
                 path.open("rb") as stream,
                 np.load(stream, allow_pickle=False) as file,
             ):
-                if (found := lacking & among(prints, known := file["prints"])).any():
-                    features[found] = file["features"][np.searchsorted(known, prints[found])]
-                    lacking &= ~found
+                known = file["prints"]
+                found = np.flatnonzero(lacking & among(prints, known))
+                if len(found):
+                    rows = file["features"][np.searchsorted(known, prints[found])]
                     path.touch()
-        return np.flatnonzero(lacking)
+            if rows is not None:
+                lacking[found] = False
+                yield found, rows
 
     def add(self, prints: Fingerprints, features: Array) -> None:
         if not self._is_writable:

@@ -16,6 +16,8 @@ from lenet_cli.data.order import ranks_in_class
 from lenet_cli.data.sources import ORIGIN
 from lenet_cli.model.manifest import Role, Roles
 from lenet_cli.model.metadata import MNIST_SHAPE
+from lenet_cli.model.outliers import Examples, OutlierDetector, fit_outlier_detector, narrowed
+from lenet_cli.model.weights import Weights
 from lenet_cli.storage.stored_paths import STORED_PATHS
 from lenet_cli.storage.tensor_files import fingerprint, seal
 from lenet_cli.system.paths import user_path
@@ -71,6 +73,29 @@ def migrated_seen(packed: bytes, stated: Json) -> Tensors | None:
     tensors["fingerprints"] = np.concatenate(list(lists.values()))
     tensors["roles"] = np.repeat(np.array(list(lists), np.uint8), [len(each) for each in lists.values()])
     return tensors
+
+
+def migrated_parts(tensors: Tensors, weights: Weights) -> Tensors:
+    """Complete the out-of-fold answers and the outlier detector of a `model.seen` of format 2."""
+    tensors = dict(tensors)
+    if "out_of_fold.answers" in tensors:
+        no_scores = np.zeros((len(tensors["out_of_fold.answers"]), 0), np.float32)
+        tensors.setdefault("out_of_fold.scores", no_scores)
+    if "outlier_detector.examples" in tensors:
+        detector = _detector_from_2(tensors["outlier_detector.examples"], weights)
+        tensors |= {f"outlier_detector.{name}": values for name, values in detector._asdict().items()}
+    return tensors
+
+
+def _detector_from_2(examples: NDArray[np.int8], weights: Weights) -> OutlierDetector:
+    """Format 2 kept the features of training images, but neither their labels nor their lengths."""
+    features = examples.astype(np.float32)
+    features /= np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1)
+    class_layer = weights.model.nodes[-1].parameters[0].view(weights.parameters)
+    # The classes have about as many examples, so centring the scores does the work of the bias.
+    scores = (features - features.mean(axis=0)) @ narrowed(class_layer).T
+    labelled = Examples(features, scores.argmax(axis=1), groups=np.arange(len(features)))
+    return fit_outlier_detector(labelled, np.zeros(0, np.float32), features[:0])
 
 
 def earlier_split(run: Json, tensors: Tensors) -> SplitRule | None:

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from lenet_cli.model.manifest import OutOfFoldPredictions, SplitManifest
-from lenet_cli.model.weights import OutlierDetector, Weights
-from lenet_cli.storage.migration import Tensors, migrated_seen
+from lenet_cli.model.outliers import OutlierDetector
+from lenet_cli.model.weights import Weights
+from lenet_cli.storage.migration import Tensors, migrated_parts, migrated_seen
 
 _COLUMNS = "fingerprints", "roles", "hashes", "groups"
 
@@ -33,6 +34,7 @@ def unpack_seen(weights: Weights, packed: bytes, stated: dict[str, Any]) -> Weig
         import safetensors.numpy
 
         tensors = migrated_seen(packed, stated) or safetensors.numpy.load(packed)
+        tensors = migrated_parts(tensors, weights)
         manifest = SplitManifest.of(
             tensors["fingerprints"], tensors["roles"], tensors.get("hashes"), tensors.get("groups")
         )

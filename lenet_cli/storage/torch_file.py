@@ -28,6 +28,8 @@ def to_safetensors(weights: Weights) -> bytes:
     own = weights.manifest
     manifest = replace(SplitManifest.of(own.fingerprints, own.roles), is_complete=own.is_complete)
     weights = replace(weights, metadata=replace(weights.metadata, data=data), manifest=manifest)
+    if weights.out_of_fold:
+        weights = replace(weights, out_of_fold=weights.out_of_fold.without_scores())
     packed = pack_seen(weights)
     description = Description.of(weights, packed)
     seen = base64.b64encode(packed[:_MOST_SEEN]).decode()

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 SECONDS = 2.0  # before it appears
@@ -22,3 +23,12 @@ def progress(doing: str, things: str, total: int | None = None) -> Any:
         leave=False,
         disable=not is_watched,
     )
+
+
+def above_progress() -> AbstractContextManager[object]:
+    """Surround printing, so that a line and a bar in the same terminal do not run into each other."""
+    from tqdm import tqdm
+
+    shares_terminal = sys.stdout.isatty() and sys.stderr.isatty()
+    context: AbstractContextManager[object] = tqdm.external_write_mode() if shares_terminal else nullcontext()
+    return context

@@ -89,11 +89,8 @@ class Ridge(Solver):
                 for start in range(0, len(held), block_size):
                     block = held[start : start + block_size]
                     scorer, inputs = runtime.features.for_scoring(network, training, block)
-                    kept, seen_as = np.arange(len(block)), views(network.metadata)
-                    yield (
-                        block,
-                        outputs_of(runtime.backend, scorer, inputs, runtime.ranks, kept, seen_as).scores,
-                    )
+                    every = np.arange(len(block))
+                    yield block, outputs_of(runtime.backend, scorer, inputs, runtime.ranks, every).scores
 
         block_size = _MOST_SCORES // classes
         folded = np.flatnonzero(folds != NO_FOLD)
@@ -102,14 +99,15 @@ class Ridge(Solver):
         temperature = fit_temperature(np.concatenate(scores), training.labels[np.concatenate(blocks)])
 
         answers, confidence = np.zeros(len(training), np.int32), np.zeros(len(training), np.float32)
-        scored = zip(blocks, scores, strict=True) if len(sample) == len(folded) else scores_of(folded)
-        for block, block_scores in scored:
+        keeps_scores = len(sample) == len(folded)
+        kept = np.zeros((len(training), classes if keeps_scores else 0), np.float32)
+        for block, block_scores in zip(blocks, scores, strict=True) if keeps_scores else scores_of(folded):
             answers[block] = block_scores.argmax(axis=1)
             confidence[block] = probabilities(block_scores, temperature).max(axis=1)
+            kept[block] = block_scores[:, : kept.shape[1]]
         order = folded[np.argsort(training.fingerprints[folded])]
-        return OutOfFoldPredictions(
-            training.fingerprints[order], answers[order], confidence[order]
-        ), temperature
+        columns = training.fingerprints, answers, confidence, kept
+        return OutOfFoldPredictions._make(each[order] for each in columns), temperature
 
     def _validation_error(self, runtime: Runtime, network: Weights) -> float | None:
         validation = self.plan.validation

@@ -12,8 +12,8 @@ from lenet_cli.data.order import of_each_class
 from lenet_cli.data.splits.groups import grouped
 from lenet_cli.evaluation.calibration import fit_temperature
 from lenet_cli.evaluation.evaluator import Outputs, outputs_of
-from lenet_cli.evaluation.outliers import fit_outlier_detector
 from lenet_cli.model.edits import views
+from lenet_cli.model.outliers import Examples, fit_outlier_detector
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.flags import flag
 from lenet_cli.training.plan import Plan
@@ -21,7 +21,7 @@ from lenet_cli.training.solver import Runtime
 
 log = logging.getLogger(__name__)
 
-_EXAMPLES = 512  # training images that the outlier detector keeps, or one of each class if that is more
+_EXAMPLES = 512  # training images that give the classes' means, or one of each class if that is more
 _MOST_HELD_OUT = 2000  # images that calibration uses
 
 
@@ -56,7 +56,7 @@ def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outp
     answers, is_stored = np.zeros(count, np.int32), np.zeros(count, bool)
     if weights.out_of_fold:
         is_stored = weights.out_of_fold.has(fingerprints)
-        answers[is_stored] = weights.out_of_fold.of(fingerprints[is_stored])[0]
+        answers[is_stored] = weights.out_of_fold.of(fingerprints[is_stored]).answers
     held_out = None
     if not is_stored.all():
         scored = np.flatnonzero(~is_stored)
@@ -92,7 +92,14 @@ def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | No
     examples = plan.train_indices[of_each_class(plan.training.labels[plan.train_indices], _EXAMPLES)]
     features = _outputs(weights, runtime, plan.training, examples, np.arange(len(examples))).features
     groups = grouped(plan.training.subset(examples)).groups
-    detector = fit_outlier_detector(features, groups, held_out.outputs.features if held_out else features[:0])
+    scores = held_out.outputs.scores if held_out else np.zeros((0, 1), np.float32)
+    if weights.out_of_fold and weights.out_of_fold.scores.size:
+        scores = weights.out_of_fold.scores
+    detector = fit_outlier_detector(
+        Examples(features, plan.training.labels[examples], groups),
+        scores.max(axis=1),
+        held_out.outputs.features if held_out else features[:0],
+    )
     metadata = weights.metadata
     if held_out:
         metadata = replace(metadata, temperature=fit_temperature(held_out.outputs.scores, held_out.labels))
@@ -111,4 +118,4 @@ def _outputs(
     kept: NDArray[np.intp],
 ) -> Outputs:
     scorer, inputs = runtime.features.for_scoring(weights, dataset, indices)
-    return outputs_of(runtime.backend, scorer, inputs, runtime.ranks, kept, views(weights.metadata))
+    return outputs_of(runtime.backend, scorer, inputs, runtime.ranks, kept)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, TypeAlias
@@ -52,17 +53,23 @@ class FrozenLayers:
         """Return the images' features. Each rank computes a share, and gets them all."""
         features = np.zeros((len(images), math.prod(self.rest.input_shape)), np.float32)
         share = ranks.share(len(images))
-        self._fill(features[share], backend, images[share])
+        for indices, rows in self.batches(backend, images[share]):
+            features[share][indices] = rows
         ranks.add_up(features)
         return features.reshape(-1, *self.rest.input_shape)
 
-    def _fill(self, features: NDArray[np.float32], backend: Backend, images: NDArray[np.uint8]) -> None:
-        """Write the features into the array: from the cache where it has them, and else by computing them."""
-        cache = self._cache(backend)
-        missing = np.arange(len(images))
+    def batches(
+        self, backend: Backend, images: NDArray[np.uint8]
+    ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
+        """Yield some images' indices and their features: first those in the cache, and then the others."""
+        cache, missing = self._cache(backend), np.arange(len(images))
         if cache:
             fingerprints = fingerprints_of(images)
-            missing = cache.fill(fingerprints, features)
+            is_cached = np.zeros(len(images), bool)
+            for indices, rows in cache.find(fingerprints):
+                is_cached[indices] = True
+                yield indices, rows
+            missing = missing[~is_cached]
         if len(missing) < len(images):
             cached = len(images) - len(missing)
             log.info(f"The features of {cached:,} of {len(images):,} images are known from an earlier run")
@@ -70,20 +77,25 @@ class FrozenLayers:
         if not len(missing):
             return
         require_memory(backend, self.weights.model)
-        saved = 0
+        saved, unsaved = 0, []
         with progress("Running the frozen layers", "images", len(missing)) as bar:
             for done, rows in InferenceContext.of(backend, self.weights, images).batches():
-                features[missing[done]] = rows
-                unsaved = missing[saved : done.stop]
-                if cache and (len(unsaved) * rows.shape[1] >= SAVED_VALUES or done.stop == len(missing)):
-                    cache.add(fingerprints[unsaved], features[unsaved])
-                    saved = done.stop
+                if cache:
+                    unsaved.append(rows)
+                    if (done.stop - saved) * rows.shape[1] >= SAVED_VALUES or done.stop == len(missing):
+                        cache.add(fingerprints[missing[saved : done.stop]], np.concatenate(unsaved))
+                        saved, unsaved = done.stop, []
+                yield missing[done], rows
                 bar.update(len(rows))
 
-    def _cache(self, backend: Backend) -> FeatureCache | None:
+    @property
+    def is_worth_caching(self) -> bool:
         model = self.weights.model
         has_own_code = any(isinstance(node.layer, Custom) for node in model.nodes)
-        if has_own_code or model.flops < FLOPS_FOR_A_VALUE * math.prod(self.rest.input_shape):
+        return not has_own_code and model.flops >= FLOPS_FOR_A_VALUE * math.prod(self.rest.input_shape)
+
+    def _cache(self, backend: Backend) -> FeatureCache | None:
+        if not self.is_worth_caching:
             return None
         return FeatureCache(seal(f"{VERSION} {backend.name} {backend.describe()} {self._digest}")[:32])
 

@@ -83,11 +83,11 @@ def inputs(monkeypatch):
 
     def first_only(*given):  # a run goes on to score some training images
         if not found:
-            note(given[2], given[-1])
+            note(given[2], scoring.Scorer(given[1]).views)
         return tested(*given)
 
     def noting(scorer, images, **named):
-        note(images, scorer._views)
+        note(images, scorer.views)
         return batches(scorer, images, **named)
 
     monkeypatch.setattr(testing, "outputs_of", first_only)

@@ -9,7 +9,7 @@ from PIL import Image
 import lenet_cli
 from lenet_cli.evaluation.calibration import fit_temperature, probabilities
 from lenet_cli.evaluation.metrics import error_interval
-from lenet_cli.evaluation.outliers import are_outliers, fit_outlier_detector, narrowed
+from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, strangeness, strangeness_limit
 from tests.data.samples import DIGITS, write_folders
 from tests.support.commands import PLAIN, SMALL, tiny
 
@@ -72,8 +72,13 @@ def test_wide_features_keep_their_cosines():
 
 def test_new_scenes_are_familiar_though_each_training_image_has_a_twin():
     scenes = np.random.default_rng(0).normal(1, 1, (600, 32)).astype(np.float32)
-    familiar = fit_outlier_detector(scenes[:300].repeat(2, axis=0), np.arange(600) // 2, scenes[:0])
-    assert are_outliers(familiar, scenes[300:]).mean() < 0.06 and are_outliers(familiar, -scenes).all()
+    examples = Examples(scenes[:300].repeat(2, axis=0), np.arange(600) // 4, np.arange(600) // 2)
+    detector = fit_outlier_detector(examples, scenes[0, :0], scenes[:0])
+
+    def unsure(features):
+        return strangeness(detector, np.zeros((len(features), 150)), features) > strangeness_limit()
+
+    assert unsure(scenes[300:]).mean() < 0.06 and unsure(-scenes).all()
 
 
 def test_a_smoothed_network_is_as_sure_as_it_is_right_wherever_it_is_stored():

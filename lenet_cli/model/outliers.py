@@ -1,0 +1,117 @@
+"""Telling images of none of a network's classes, whose answers are `unsure`.
+
+An image has two signs of being of a known class: its top score, and the cosine between its features and the
+nearest class's mean. It is an outlier if either is far below what is usual for images that were held out.
+"""
+
+import functools
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lenet_cli.model.randomness import draw
+
+WIDEST_FEATURES = 512  # more are added up into so many
+FEWEST_HELD_OUT = 20  # images, from which their spread can be told
+_LIMIT = 2.3  # deviations below the mean
+_MOST_UNSURE = 0.02  # of the held-out images, by each sign, however long its tail is
+
+
+class OutlierDetector(NamedTuple):
+    """It holds nothing of any single image."""
+
+    class_means: NDArray[np.int8]  # their directions, in narrowed features
+    centres: NDArray[np.float32]  # the usual top score and the usual cosine
+    deviations: NDArray[np.float32]  # of both; infinite for one that could not be measured
+
+
+class Examples(NamedTuple):
+    """Some training images."""
+
+    features: NDArray[np.float32]  # narrowed
+    labels: NDArray[np.integer]
+    groups: NDArray[np.integer]
+
+
+def narrowed(features: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Reduce wide features by adding them up with random signs, which keeps their cosines."""
+    width = features.shape[1]
+    if width <= WIDEST_FEATURES:
+        return features
+    bits = draw(np.ones(1, np.uint32), np.arange(width, dtype=np.uint32)) % 2
+    signs = 1 - 2 * bits.astype(np.float32)
+    padded = np.pad(features * signs, ((0, 0), (0, -width % WIDEST_FEATURES)))
+    return np.asarray(padded.reshape(len(features), -1, WIDEST_FEATURES).sum(axis=1))
+
+
+def fit_outlier_detector(
+    examples: Examples, top_scores: NDArray[np.float32], held_out_features: NDArray[np.float32]
+) -> OutlierDetector:
+    """Fit a detector to training examples, and to what is known of held-out images, which may be nothing."""
+    classes, class_of_example = np.unique(examples.labels, return_inverse=True)
+    sums = _sums(_unit(examples.features), class_of_example, len(classes))
+    peaks = np.maximum(np.abs(sums).max(axis=1, keepdims=True), 1e-30)
+    class_means = np.rint(127 * sums / peaks).astype(np.int8)
+    if len(held_out_features) >= FEWEST_HELD_OUT:
+        cosines = _cosines(held_out_features, class_means).max(axis=1)
+    else:
+        cosines = _cosines_without_own_group(examples._replace(labels=class_of_example), sums)
+    top_scores = top_scores if len(top_scores) >= FEWEST_HELD_OUT else top_scores[:0]
+    centres, deviations = np.array([_usual(top_scores), _usual(cosines)], np.float32).T
+    return OutlierDetector(class_means, centres.copy(), deviations.copy())
+
+
+def strangeness(
+    detector: OutlierDetector, scores: NDArray[np.float32], features: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Return by how many deviations each image's lower sign falls short of the usual one."""
+    cosines = _cosines(narrowed(features), detector.class_means).max(axis=1)
+    signs = np.stack([scores.max(axis=1), cosines], axis=1)
+    return np.asarray(((detector.centres - signs) / detector.deviations).max(axis=1))
+
+
+@functools.cache
+def strangeness_limit(parts: int = 1) -> float:
+    """Return the limit for each part of an answer, at which the whole is unsure as seldom as one image is."""
+    normal = NormalDist()
+    return -normal.inv_cdf(normal.cdf(-_LIMIT) / parts)
+
+
+def _usual(values: NDArray[np.float32]) -> tuple[float, float]:
+    """Return their mean and their deviation, which is widened if too many would be beyond the limit."""
+    if len(values) < 2:
+        return 0.0, math.inf
+    mean = float(values.mean())
+    by_tail = (mean - float(np.quantile(values, _MOST_UNSURE, method="higher"))) / _LIMIT
+    return mean, max(float(values.std()), by_tail, 1e-4)
+
+
+def _cosines_without_own_group(examples: Examples, sums: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return each example's cosine to the nearest class mean, as if its group had been held out."""
+    features, labels, groups = examples
+    pairs = np.stack([labels, np.unique(groups, return_inverse=True)[1]], axis=1)
+    _, pair_of_example, pair_sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
+    pair_of_example = pair_of_example.ravel()
+    others = sums[labels] - _sums(_unit(features), pair_of_example, len(pair_sizes))[pair_of_example]
+    has_others = pair_sizes[pair_of_example] < np.bincount(labels)[labels]
+    cosines = _cosines(features[has_others], sums)
+    own = (_unit(features) * _unit(others)).sum(axis=1)
+    cosines[np.arange(len(cosines)), labels[has_others]] = own[has_others]
+    return np.asarray(cosines.max(axis=1))
+
+
+def _sums(rows: NDArray[np.float32], keys: NDArray[np.integer], count: int) -> NDArray[np.float32]:
+    sums = np.zeros((count, rows.shape[1]), np.float32)
+    np.add.at(sums, keys, rows)
+    return sums
+
+
+def _cosines(features: NDArray[np.float32], means: NDArray[np.int8 | np.float32]) -> NDArray[np.float32]:
+    return np.asarray(_unit(features) @ _unit(means.astype(np.float32)).T)
+
+
+def _unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30))
