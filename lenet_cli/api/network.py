@@ -1,5 +1,6 @@
 """A trained network, as the Python API offers it."""
 
+import copy
 import os
 from pathlib import Path
 from typing import Any, Self
@@ -42,6 +43,10 @@ class Network:
 
     def __repr__(self) -> str:
         return f"<Network {self._weights.model.layer_list} with {self._weights.model.classes} classes>"
+
+    def __copy__(self) -> Self:
+        """Copy the weights too, since neither network would notice a write through the other."""
+        return copy.deepcopy(self)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -196,9 +196,17 @@ class TrainingContext:
 class InferenceContext:
     """Scores host `images` a batch at a time, with whatever `state` holds then. It averages any `views`."""
 
-    def __init__(self, backend: Backend, state: State, images: Array, views: Sequence[Edit] = ()) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        state: State,
+        images: Array,
+        views: Sequence[Edit] = (),
+        *,
+        state_changes: bool = True,
+    ) -> None:
         self.backend, self._views = backend, views or [Edit()]
-        self._state_changes, self._is_prepared = True, False
+        self._state_changes, self._is_prepared = state_changes, False
         fixed, each = _needed_bytes(backend, state.model, trains=False)
         room = (backend.available_bytes() - fixed) // each // 8  # leave most of it to training
         shapes = Counter(nodes[-1].output_shape for nodes, _ in match_ops(state.model, backend.patterns))
@@ -221,11 +229,11 @@ class InferenceContext:
         """For weights that will not change, and so need no copy on the host."""
         quick = folded(weights)
         vectors = backend.upload(quick.parameters), backend.upload(quick.statistics)
-        context = cls(backend, State(quick.model, *vectors), images, views)
-        context._state_changes = False
-        return context
+        return cls(backend, State(quick.model, *vectors), images, views, state_changes=False)
 
-    def batches(self, with_features: bool = False, others: Array = None) -> Iterator[tuple[slice, Array]]:
+    def batches(
+        self, with_features: bool = False, others: Array | None = None
+    ) -> Iterator[tuple[slice, Array]]:
         """Each batch's place among the images, and its (images, classes) outputs before softmax.
 
         `with_features`, each row goes on with the class layer's inputs. `others` are images of the same

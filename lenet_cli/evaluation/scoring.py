@@ -107,12 +107,19 @@ class RepeatedScorer(Scorer):
             return self._context(self.backend_for(images), images).batches(with_features)
         if self._kept.process != os.getpid():  # a fork may have caught another thread at work
             self._kept = _Kept()
-        kept, batch = self._kept, 1 if len(images) <= SMALL_BATCH // 2 else SMALL_BATCH
+        kept = self._kept
+        batch = (
+            SMALL_BATCH if 2 * len(images) > SMALL_BATCH else 1
+        )  # a batch that is mostly empty wastes time
         with kept.lock:
-            if batch not in kept.contexts:
+            # It is put back only after it has finished, since Ctrl-C may leave its threads in any state.
+            context = kept.contexts.pop(batch, None)
+            if not context:
                 sample = np.asarray(images[np.arange(batch) % len(images)])
-                kept.contexts[batch] = self._context(self.backend_for(sample, may_compile=True), sample)
-            return iter([*kept.contexts[batch].batches(with_features, images)])
+                context = self._context(self.backend_for(sample, may_compile=True), sample)
+            finished = list(context.batches(with_features, images))
+            kept.contexts[batch] = context
+        return iter(finished)
 
 
 class _Kept:

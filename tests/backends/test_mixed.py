@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lenet_cli
-from lenet_cli.backends.context import TrainingContext
+from lenet_cli.backends.context import InferenceContext, TrainingContext
 from lenet_cli.backends.cpu import backend as cpu
 from lenet_cli.backends.cpu.compiler.language import Piece, VectorUnit
 from lenet_cli.backends.cpu.compiler.target import Target
@@ -159,3 +159,17 @@ def test_a_few_huge_channels_with_tiny_weights_change_nothing(second):
     found, exact = outcome(cpu.CpuBackend(2, precision="mixed")), outcome(cpu.Backend(float))
     for ours, wanted, tolerance in zip(found, exact, (SCORES, GRADIENTS, GRADIENTS), strict=True):
         assert 1e-6 < np.linalg.norm(ours - wanted) / np.linalg.norm(wanted) < tolerance
+
+
+@pytest.mark.parametrize("channels_are_huge", [False, True])
+def test_a_few_uneven_filters_that_read_only_a_few_channels_do_little_harm(channels_are_huge):
+    weights, images, *_ = inputs(Case("conv48x1,relu,conv48x3same,gap", (3, 8, 8), classes=3, batch=8))
+    tensors = weights.tensors()
+    tensors["conv2"][:3, 3:] = tensors["conv2"][3:, :3] = 0
+    layer, following = ("conv1", "conv2") if channels_are_huge else ("conv2", "ip1")
+    for name in (layer, f"{layer}.bias"):
+        tensors[name][:3] *= 1e3
+    tensors[following][:, :3] /= 1e3
+    backends = cpu.CpuBackend(2, precision="mixed"), cpu.Backend(float)
+    found, exact = (InferenceContext.of(each, weights, images).scores() for each in backends)
+    assert np.linalg.norm(found - exact) / np.linalg.norm(exact) < SCORES

@@ -240,5 +240,5 @@ def test_a_csv_leads_to_its_files_and_keeps_numbers(cli):
     cli(*SMALL, "--save_data", "--class_names=" + ",".join(str(-number) for number in range(1, 11)))
     cli("predict", "--output=answers.csv", "--", *names)
     _, *rows = csv.reader(Path("answers.csv").read_text("utf-8", "surrogateescape").splitlines())
-    assert [Path(file) for file, _ in rows] == list(map(Path, names)) and not rows[1][0].startswith("=")
-    assert all(int(label) < 0 for _, label in rows)
+    assert [Path(file) for file, *_ in rows] == list(map(Path, names)) and not rows[1][0].startswith("=")
+    assert all(int(label) < 0 for _, label, *_ in rows)

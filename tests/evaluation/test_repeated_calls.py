@@ -11,6 +11,7 @@ import pytest
 import lenet_cli
 from lenet_cli.api import network as api
 from lenet_cli.backends.context import InferenceContext
+from lenet_cli.backends.cpu.runtime.team import Team
 from tests.data.samples import ANSWERS, DIGITS
 
 
@@ -78,3 +79,22 @@ def test_a_child_can_score_although_another_thread_was_at_work_when_it_forked(ne
     may_go_on.set()
     thread.join()
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_call_after_ctrl_c_is_right(network, monkeypatch):
+    first, second = (network.probabilities(DIGITS[index : index + 1]) for index in (0, 1))
+
+    def interrupted(team):
+        team._board.last_phase[0] = 0  # as far as `dismiss` gets before it waits for its threads
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patches, pytest.raises(KeyboardInterrupt):
+        patches.setattr(Team, "dismiss", interrupted)
+        network.probabilities(DIGITS[:1])
+    assert np.array_equal(network.probabilities(DIGITS[1:2]), second) and not np.array_equal(first, second)
+
+
+def test_a_shallow_copy_has_weights_of_its_own(network):
+    before = network.probabilities(DIGITS[:70])
+    copy.copy(network).weights["conv1"][...] = 0
+    assert np.array_equal(network.probabilities(DIGITS[:70]), before)

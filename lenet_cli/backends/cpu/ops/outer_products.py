@@ -55,13 +55,16 @@ def summing_outer_products(
     shape = len(d_weights), d_weights[0].size
     resources = if_pairs_pay(resources, *shape)
     height, width = (resources.padded(even_size(side, LARGEST_BLOCK)) for side in shape)
-    count = ceil_divide(shape[0], height) * ceil_divide(shape[1], width)
+    block_count = ceil_divide(shape[0], height) * ceil_divide(shape[1], width)
     patches = resources.per_task(2 * DEPTH, resources.pitch(shape[1])) if are_patches(x) else None
     room = Room(_room(resources, height), _room(resources, width), resources.per_task(height, width), patches)
-    if count == 1 and d_weights.size <= SMALL and len(dy) >= SHARE * resources.batch:
-        shares, role = resources.batch, Role.BY_IMAGE  # so that its rows are still in cache
+    rows_per_image = len(dy) // resources.batch
+    if block_count == 1 and d_weights.size <= SMALL and rows_per_image >= SHARE:
+        # Each image is summed at once, while its rows are still in cache.
+        shares, role = resources.batch, Role.BY_IMAGE
     else:
-        even = resources.tasks // math.gcd(resources.tasks, count)
+        # With so many shares, every task gets the same number of items.
+        even = resources.tasks // math.gcd(resources.tasks, block_count)
         shares, role = max(1, min(even, len(dy) // SHARE)), Role.GRADIENT
 
     sums, totals = Sums(d_weights[None], d_bias[None]), []
@@ -70,7 +73,7 @@ def summing_outer_products(
         parts = sums.weights.reshape(shares, *d_weights.shape)
         totals = [adding_up(resources, parts, d_weights), adding_up(resources, sums.bias, d_bias)]
     arguments = dy, x, sums, room, resources.product_unit
-    return [Stage(sum_outer_products, shares * count, arguments, role), *totals]
+    return [Stage(sum_outer_products, shares * block_count, arguments, role), *totals]
 
 
 def _room(resources: Resources, columns: int) -> Factor:

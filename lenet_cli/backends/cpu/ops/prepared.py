@@ -55,7 +55,7 @@ def preparing(
     prepared = Prepared(pairs, resources.zeros((positions, panels, width)), balance, channels, unit)
     floats = spaced(resources.per_task, positions, 1, channels, width)
     pairing = Stage(pair_weights, panels, (weights, floats, prepared, matrix), Role.PREPARES)
-    return [measuring_balance(resources, weights, balance), pairing], prepared
+    return [*measuring_balance(resources, weights, balance), pairing], prepared
 
 
 def transform_weights(

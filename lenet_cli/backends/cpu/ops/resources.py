@@ -66,11 +66,15 @@ class Resources:
         return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, grain, shares)
 
     def by_part(self, kernel: Kernel, parts: int, *arguments: Any, grain: int = 1) -> Stage:
-        """Bind a kernel whose items are parts of images, such as rows. Tasks may then share an image."""
+        """Bind a kernel whose items are parts of images, such as rows. Tasks may then share an image.
+
+        Each image has so many `parts`, and the kernel does `grain` of them best together.
+        """
         if not self.splits_images:
-            return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, max(1, grain // parts), parts=parts)
+            images_together = max(1, grain // parts)
+            return Stage(kernel, self.batch, arguments, Role.BY_IMAGE, images_together, parts=parts)
         items = self.batch * parts
-        pieces = round_up(ceil_divide(items, grain), self.tasks)
+        pieces = round_up(ceil_divide(items, grain), self.tasks)  # as many for every task
         return Stage(kernel, items, arguments, Role.IN_TURN, ceil_divide(items, pieces))
 
     def shares(self, images: int) -> int:

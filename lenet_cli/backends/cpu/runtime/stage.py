@@ -12,16 +12,17 @@ class Role(Enum):
 
     IN_TURN = auto()  # it runs after all that comes before it, and before all that follows
     BY_IMAGE = auto()  # its items are images, and touch no other's: such stages need no barrier between them
-    # These three read only the parameters and each other's results, so they can run first.
+    # These four read only the parameters and each other's results, so they can run first.
     PACKS = auto()
-    MEASURES = auto()
+    MEASURES_FILTERS = auto()
+    MEASURES_CHANNELS = auto()
     PREPARES = auto()
     GRADIENT = auto()  # it writes only a parameter's gradient, or shares of it, so it can wait
     TOTALS = auto()  # it adds such shares up
     UPDATES = auto()  # it needs every gradient
 
 
-BEFORE_A_PASS = Role.PACKS, Role.MEASURES, Role.PREPARES  # in their order
+BEFORE_A_PASS = Role.PACKS, Role.MEASURES_FILTERS, Role.MEASURES_CHANNELS, Role.PREPARES  # in their order
 
 
 @dataclass(frozen=True, eq=False)
