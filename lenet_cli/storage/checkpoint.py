@@ -16,7 +16,13 @@ from lenet_cli.model.manifest import Fingerprints, Role, Roles
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, parse_json, require_format
 from lenet_cli.storage.log_file import COLUMNS
-from lenet_cli.storage.migration import SplitRule, earlier_split, has_right_checksum, migrated_checkpoint
+from lenet_cli.storage.migration import (
+    SplitRule,
+    earlier_split,
+    has_right_checksum,
+    migrated_checkpoint,
+    migrated_history,
+)
 from lenet_cli.storage.outputs import Output
 from lenet_cli.storage.replaced import keep_replaced
 from lenet_cli.storage.seen_file import pack_seen
@@ -69,7 +75,9 @@ class CheckpointFile(Output):
     _rows_beside = _crc32 = 0
 
     def save(self, checkpoint: Checkpoint, is_last: bool) -> None:
-        rows, beside = checkpoint.history[self._rows_beside :], _history_path(self.path)
+        # The last row stays in the checkpoint, so that its seconds go on even if the other file is lost.
+        rows = checkpoint.history[self._rows_beside : -1]
+        beside = _history_path(self.path)
         is_another_runs = not (self._ours or self._takes_free_name)
         if is_another_runs and beside.is_file():  # its history is kept with its checkpoint
             with folder_locked(beside.parent):
@@ -119,6 +127,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
         _require_floats(moments, len(moments), learning)
         _require_floats(live, learning)
         seen = tensors["seen"].tobytes() if "seen" in tensors else b""
+        last_rows = tensors["history"]
+        first_rows = _rows_beside(path, *run.history_beside, columns=last_rows.shape[1])
         return Checkpoint(
             weights=description.with_values(parameters, statistics, seen),
             live=live,
@@ -129,7 +139,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             data_fingerprint=run.data_fingerprint,
             prepares_training=run.prepares_training,
             best=Best(*run.best) if run.best else None,
-            history=np.concatenate([_rows_beside(path, *run.history_beside), tensors["history"]]),
+            history=migrated_history(np.concatenate([first_rows, last_rows])),
             split_rule=split_rule,
         )
 
@@ -174,11 +184,11 @@ def _history_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.history")
 
 
-def _rows_beside(path: Path, count: int, crc32: int) -> Array:
+def _rows_beside(path: Path, count: int, crc32: int, *, columns: int) -> Array:
     content, beside = b"", _history_path(path)
     with suppress(OSError), beside.open("rb") as file:
-        content = file.read(min(8 * len(COLUMNS) * count, beside.stat().st_size))
+        content = file.read(min(8 * columns * count, beside.stat().st_size))
     if zlib.crc32(content) != crc32:
         log.info(f"{beside} is missing or another run's, so the history lacks its first {count:,} steps")
         content = b""
-    return np.frombuffer(content, "<f8").reshape(-1, len(COLUMNS))
+    return np.frombuffer(content, "<f8").reshape(-1, columns)

@@ -15,7 +15,7 @@ from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 # Scripts count on this order, so a new column goes last.
-COLUMNS = "step", "loss", "rate", "validation_error", "training_error", "validation_loss"
+COLUMNS = "step", "loss", "rate", "validation_error", "training_error", "validation_loss", "epoch", "seconds"
 HEADER = ",".join(COLUMNS) + "\n"
 
 Columns: TypeAlias = dict[str, NDArray[Any]]  # a history by the names of its columns

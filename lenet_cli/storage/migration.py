@@ -18,6 +18,7 @@ from lenet_cli.model.manifest import Role, Roles
 from lenet_cli.model.metadata import MNIST_SHAPE
 from lenet_cli.model.outliers import Examples, OutlierDetector, fit_outlier_detector, narrowed
 from lenet_cli.model.weights import Weights
+from lenet_cli.storage.log_file import COLUMNS
 from lenet_cli.storage.stored_paths import STORED_PATHS
 from lenet_cli.storage.tensor_files import fingerprint, seal
 from lenet_cli.system.paths import user_path
@@ -51,6 +52,12 @@ def migrated_checkpoint(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
     if run["version"] == 2:
         run = _checkpoint_from_2(run)
     return run, tensors
+
+
+def migrated_history(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Add empty cells for the columns that a checkpoint's history lacks. Those are always the last ones."""
+    missing = len(COLUMNS) - rows.shape[1]
+    return np.pad(rows, ((0, 0), (0, missing)), constant_values=np.nan)
 
 
 def migrated_seen(packed: bytes, stated: Json) -> Tensors | None:

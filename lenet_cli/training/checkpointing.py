@@ -57,7 +57,7 @@ class CheckpointManager:
         self._plan, self._writes = plan, writes
         self.failures: list[LenetError] = []
         log_path = user_path(config.log) if config.log and writes else None
-        self.history = History(plan.start.checkpoint, log_path)
+        self.history = History(plan, log_path)
         self._file: CheckpointFile | None = None
         self._rescue: CheckpointFile | None = None
         if config.checkpoint and writes:

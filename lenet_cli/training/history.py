@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.evaluation.evaluator import Measurement
-from lenet_cli.storage.checkpoint import Checkpoint
 from lenet_cli.storage.log_file import COLUMNS, HEADER, as_lines
 from lenet_cli.storage.outputs import Output
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.events import Progress
+from lenet_cli.training.plan import Plan
 
 REFRESH_SECONDS = 10
+_STEP, _EPOCH, _SECONDS = map(COLUMNS.index, ("step", "epoch", "seconds"))
 
 
 class Timer:
@@ -37,15 +38,20 @@ class Timer:
 
 
 class History:
-    def __init__(self, checkpoint: Checkpoint | None, path: Path | None) -> None:
+    def __init__(self, plan: Plan, path: Path | None) -> None:
         """Begin with the checkpoint's history, if there is one. `path` is that of the log."""
-        self._rows = checkpoint.history if checkpoint else np.empty((0, len(COLUMNS)))
+        self._plan = plan
+        checkpoint = plan.start.checkpoint
+        self._rows = checkpoint.history.copy() if checkpoint else np.empty((0, len(COLUMNS)))
+        if len(self._rows) and plan.trains:  # a checkpoint may lack the epochs
+            self._rows[:, _EPOCH] = self._rows[:, _STEP] / plan.sampler.steps_per_epoch
+        self._seconds = float(np.nanmax(self._rows[:, _SECONDS], initial=0))
         self._count, self._written, self._text = len(self._rows), 0, bytearray(HEADER.encode())
         self._log, self._timer = path and Output(path), Timer(REFRESH_SECONDS)
 
     def up_to(self, step: float = np.inf) -> NDArray[np.float64]:
         count = self._count
-        while count and self._rows[count - 1, 0] > step:
+        while count and self._rows[count - 1, _STEP] > step:
             count -= 1
         return self._rows[:count]
 
@@ -54,7 +60,15 @@ class History:
         error, loss = np.full((2, len(steps)), np.nan)
         if progress.validation_error is not None:
             error[-1], loss[-1] = progress.validation_error, progress.validation_loss
-        self._extend(np.column_stack([steps, progress.losses, progress.rates, error, progress.errors, loss]))
+        epochs = steps / self._plan.sampler.steps_per_epoch
+
+        # Only a whole chunk is timed, so its steps get equal shares.
+        step_seconds = self._plan.batch_size / progress.images_per_second
+        seconds = self._seconds + step_seconds * np.arange(1, len(steps) + 1)
+        self._seconds += step_seconds * len(steps)
+
+        columns = steps, progress.losses, progress.rates, error, progress.errors, loss, epochs, seconds
+        self._extend(np.column_stack(columns))
         if self._timer.is_due:
             with self._timer.timing(), suppress(LenetError):  # the last write says what is wrong
                 self.save()
@@ -62,7 +76,7 @@ class History:
     def add_start(self, validation: Measurement) -> None:
         """Add the validation of the weights that the run starts from, as step 0."""
         error, loss = validation
-        self._extend(np.array([[0, np.nan, np.nan, error, np.nan, loss]]))
+        self._extend(np.array([[0, np.nan, np.nan, error, np.nan, loss, 0, 0]]))
 
     def save(self) -> None:
         if self._log:

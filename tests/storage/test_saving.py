@@ -123,7 +123,7 @@ def test_what_is_replaced_is_kept(cli):
     outputs = "--save_data", "--checkpoint=run", "--log=log.csv"
     cli(*SMALL, *outputs)
     first = files_in(".")
-    assert "kept" not in cli(*SMALL, *outputs[::2]).err and not Path(".replaced").exists()
+    assert "kept" not in cli(*SMALL, "--save_data").err and not Path(".replaced").exists()
     remarks = cli(*SMALL, *outputs, "--model=dense3,bn", "--checkpoint_every=2").err
     assert remarks.count("is kept in .replaced/") == 3
     kept = (files_in(f".replaced/{name}-1") for name in ("network", "run", "log.csv"))

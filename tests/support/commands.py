@@ -77,6 +77,11 @@ def files_in(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
 
 
+def untimed_log(path):
+    """Return a log's lines less their last column, `seconds`, which differs from run to run."""
+    return [line.rpartition(",")[0] for line in Path(path).read_text().splitlines()]
+
+
 def wait_for(path, process):
     while not Path(path).exists():
         assert process.poll() is None, process.stderr.read()

@@ -17,7 +17,7 @@ from lenet_cli.storage import checkpoint, weight_files
 from lenet_cli.storage.checkpoint import load_checkpoint
 from lenet_cli.storage.log_file import read_log
 from lenet_cli.training import checkpointing
-from tests.support.commands import ROOT, SMALL, as_flags
+from tests.support.commands import ROOT, SMALL, as_flags, untimed_log
 
 FLAGS = {"data_dir": str(ROOT / "data" / "tiny"), "model": "dense8,bn,relu", "init": "he", "iterations": 40}
 FLAGS |= {"backend": "reference", "random_seed": 1}
@@ -132,5 +132,5 @@ def test_checkpoints_do_not_grow_with_the_history_and_none_of_it_is_lost(monkeyp
     assert max(sizes) < sizes[0] + 100 and not Path("run.history").exists()
     assert len(load_checkpoint(Path("run")).history) == 400
     lenet_cli.train(resume="killed/run", backend="reference", log="resumed.csv")
-    assert Path("resumed.csv").read_text() == Path("whole.csv").read_text()
+    assert untimed_log("resumed.csv") == untimed_log("whole.csv")
     assert not Path("killed/run.history").exists()

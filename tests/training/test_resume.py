@@ -22,6 +22,7 @@ from tests.support.commands import (
     as_flags,
     files_in,
     tiny,
+    untimed_log,
     wait_for,
     write_idx,
 )
@@ -53,7 +54,7 @@ def test_resuming_and_chunking_change_no_bit(backend, monkeypatch):
     assert load_checkpoint(Path("broken")).step == 13
     lenet_cli.train(resume="broken", backend=backend, log="broken.csv")
     assert_same_bits("whole", "broken")
-    assert Path("whole.csv").read_text() == Path("broken.csv").read_text()
+    assert untimed_log("whole.csv") == untimed_log("broken.csv")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from lenet_cli.api.network import weights_of
 from lenet_cli.storage.log_file import read_log
 from lenet_cli.training import events
 from lenet_cli.training.progress_bar import Bar
-from tests.support.commands import ROOT, SMALL, TINY, as_flags, files_in, tiny
+from tests.support.commands import ROOT, SMALL, TINY, as_flags, files_in, tiny, untimed_log
 
 # At this rate the validation error jumps about.
 JUMPY = {
@@ -42,7 +42,7 @@ def assert_same(first, second):
     for name, values in first.network.weights.items():
         assert np.array_equal(values, second.network.weights[name]), name
     for name, values in first.history.items():
-        assert np.array_equal(values, second.history[name], equal_nan=True), name
+        assert name == "seconds" or np.array_equal(values, second.history[name], equal_nan=True), name
     assert (first.iterations, first.validation_error) == (second.iterations, second.validation_error)
 
 
@@ -102,7 +102,7 @@ def test_the_best_the_patience_and_the_history_survive_resuming(more, stop):
     whole = lenet_cli.train(**flags, log="whole.csv")
     lenet_cli.train(**flags, checkpoint="run", checkpoint_every=stop, callback=lambda now: now.step >= stop)
     assert_same(whole, lenet_cli.train(resume="run", backend="reference", log="resumed.csv"))
-    assert Path("resumed.csv").read_text() == Path("whole.csv").read_text()
+    assert untimed_log("resumed.csv") == untimed_log("whole.csv")
 
 
 @pytest.mark.parametrize("flag", ["--keep_best", "--patience=2"])
@@ -133,11 +133,8 @@ def test_the_history_holds_the_errors_and_losses_of_the_weights(backend):
     losses = [*history["loss"], history["validation_loss"][-1]]
     assert np.mean(losses) == pytest.approx(-np.log(rows[np.arange(500), labels]).mean(), rel=1e-5)
     header, *cells = csv.reader(Path("log.csv").read_text().splitlines())
-    assert (
-        header
-        == [*history]
-        == ["step", "loss", "rate", "validation_error", "training_error", "validation_loss"]
-    )
+    assert header == [*history]
+    assert ",".join(header) == "step,loss,rate,validation_error,training_error,validation_loss,epoch,seconds"
     assert (cells[0][3], cells[0][5], float(cells[3][5])) == ("", "", pytest.approx(losses[-1], rel=1e-5))
 
 

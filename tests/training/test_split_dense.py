@@ -49,7 +49,8 @@ def assert_same_run(found, expected, tolerance):
     assert (found.step, found.options) == (expected.step, expected.options)
     pairs = [(found.weights.tensors()[name], tensor) for name, tensor in expected.weights.tensors().items()]
     pairs += zip(found.moments, expected.moments, strict=True)
-    pairs += zip(*np.nan_to_num([found.history.T, expected.history.T]), strict=True)
+    untimed = [found.history.T[:-1], expected.history.T[:-1]]  # the last column has the seconds
+    pairs += zip(*np.nan_to_num(untimed), strict=True)
     for ours, theirs in pairs:
         assert np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs)
 
