@@ -104,6 +104,9 @@ class Config:
     validation: float = _flag(
         0, SOLVER, "Hold out about this many training images, or a share: 0.1.", float, least=0
     )
+    train_size: int | None = _flag(
+        None, SOLVER, "Train on about this many images, for a learning curve.", int, least=1
+    )
     keep_best: bool = _flag(False, SOLVER, "End with the weights that had the lowest validation error.")
     patience: int = _flag(
         0, SOLVER, "Stop after this many validations with no lower error, and keep the best.", least=0

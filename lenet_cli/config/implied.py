@@ -8,7 +8,7 @@ from lenet_cli.config.presets import LENGTH_IN_STEPS, OPTIMIZER_SETTINGS
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
-_FOR_BOTH_SOLVERS = "ridge", "random_seed", "precision", "balance", "validation"
+_FOR_BOTH_SOLVERS = "ridge", "random_seed", "precision", "balance", "validation", "train_size"
 _FOR_GRADIENT_DESCENT = [
     name for name in TRAINING_FLAGS if FLAGS[name].group != MODEL and name not in _FOR_BOTH_SOLVERS
 ]

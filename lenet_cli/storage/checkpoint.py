@@ -58,6 +58,7 @@ class Checkpoint:
     prepares_training: bool  # whether the training images are made to look like the network's strokes
     best: Best | None
     history: Array  # (steps, COLUMNS)
+    left_out: NDArray[np.bool_] | None = None  # for each training image, whether --train_size left it out
     split_rule: SplitRule | None = None  # of an earlier format, whose manifest lacks some roles
 
     def roles_of(self, fingerprints: Fingerprints, labels: NDArray[np.int32]) -> Roles:
@@ -140,6 +141,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             prepares_training=run.prepares_training,
             best=Best(*run.best) if run.best else None,
             history=migrated_history(np.concatenate([first_rows, last_rows])),
+            left_out=tensors.get("left_out"),
             split_rule=split_rule,
         )
 
@@ -173,9 +175,12 @@ def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
         "parameters": weights.parameters,
         "seen": np.frombuffer(seen, np.uint8),
         "statistics": weights.statistics,
-    }  # in the order of their names, as the checksum takes them
+    }
+    if checkpoint.left_out is not None:
+        tensors["left_out"] = checkpoint.left_out
     if np.array_equal(checkpoint.live, weights.parameters[-len(checkpoint.live) :]):
         del tensors["live"]
+    tensors = dict(sorted(tensors.items()))  # the checksum takes them in the order of their names
     text = json.dumps(run)
     return safetensors.numpy.save(tensors, {"run": text, "sha256": seal(text, *tensors.values())})
 

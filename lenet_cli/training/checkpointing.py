@@ -175,6 +175,7 @@ class CheckpointManager:
             prepares_training=plan.prepares_training,
             best=state.best,
             history=self.history.up_to(state.step),
+            left_out=plan.splits.left_out,
         )
 
     def _write_rescue_copy(self, state: TrainState) -> Path | None:

@@ -58,6 +58,7 @@ class Results:
     seed: int
     iterations: int
     iteration_ms: float
+    trained_images: int  # that the run learnt from
     test_errors: int
     test_images: int
     test_error: float | None

@@ -216,6 +216,7 @@ def _results(
         seed=plan.config.random_seed,
         iterations=fit.steps,
         iteration_ms=fit.iteration_ms,
+        trained_images=len(plan.train_indices),
         test_errors=int(score.wrong.sum()) if score else 0,
         test_images=len(score.wrong) if score else 0,
         test_error=float(score.wrong.mean()) if score else None,

@@ -172,13 +172,14 @@ def _split_to_train(
         raise LenetError(f"there are no images to train on; give them, or use {flag('iterations', 0)}")
     if start.checkpoint:
         roles = start.checkpoint.roles_of(data.training.fingerprints, data.training.labels)
-        splits = split_as_before(data, start.manifest, roles)
+        splits = split_as_before(data, start.manifest, roles, start.checkpoint.left_out)
     else:
         split_config = SplitConfig(
             holds_out_test,
             config.validation,
             picks_best_weights=config.keep_best or config.patience > 0,
             solves_class_layer=solver_type(config).solves_class_layer,
+            train_size=config.train_size,
         )
         splits = split_for_training(data, start.manifest_for(loaded), split_config)
     return splits

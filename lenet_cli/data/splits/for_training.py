@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.splits.for_testing import NO_RECORD, NONE_SPARE, TRAINED_ON, held_out_part, no_test_set
@@ -12,6 +13,7 @@ from lenet_cli.data.splits.groups import copies_in, grouped, log_groups
 from lenet_cli.data.splits.holdout import NO_FOLD, assign_roles, make_folds, validation_count
 from lenet_cli.data.splits.known_roles import drop_training_duplicates, known_roles, without_copies
 from lenet_cli.data.splits.splits import Splits
+from lenet_cli.data.splits.train_size import images_to_leave_out
 from lenet_cli.model.manifest import Role, Roles, SplitManifest, is_held_out
 from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import Exit, LenetError
@@ -27,6 +29,7 @@ class SplitConfig(NamedTuple):
     validation: float = 0  # a number of images, or a share
     picks_best_weights: bool = False  # which needs a validation set, even if nothing else gives one
     solves_class_layer: bool = False  # whether only the class layer learns, and from scratch
+    train_size: int | None = None  # about how many images to train on, if not all
 
 
 def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig) -> Splits:
@@ -44,10 +47,13 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
 
     kept = _roles_to_keep(known, data, has_own_test=has_own_test, validates=bool(validation))
     holds_out_any = holds_out_test or validation or is_held_out(kept).any()
-    if holds_out_any:
+    if holds_out_any or config.train_size:
         training = grouped(training)
     may_cross_validate = holds_out_test and config.solves_class_layer and not (validation or named_test)
-    if may_cross_validate:
+    if may_cross_validate and config.train_size:
+        # Folds score the images that they train on, so each size would be scored on other images.
+        log.info(f"With {flag('train_size')}, one test set serves every size, in place of cross-validation")
+    elif may_cross_validate:
         folded = _cross_validated(training, kept, manifest)
         if folded:
             return folded
@@ -56,8 +62,9 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
     roles = np.full(len(training), Role.TRAIN, np.uint8)
     if holds_out_any:
         roles = _assign(training, kept, manifest, holds_out_test=holds_out_test, validation=validation)
+    left_out = images_to_leave_out(training, roles, config.train_size) if config.train_size else None
 
-    splits = _as_splits(data._replace(training=training), roles, manifest)
+    splits = _as_splits(data._replace(training=training), roles, manifest, left_out)
     splits = replace(splits, validation_picks_weights=config.picks_best_weights)
     has_met_held_out = _has_met_any(known[roles != Role.TRAIN], (data.validation, named_test), manifest)
     if config.solves_class_layer or has_met_held_out:
@@ -66,10 +73,14 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
     return replace(splits, earlier=manifest.with_class_layer_kept())
 
 
-def split_as_before(data: Data, manifest: SplitManifest, roles: Roles) -> Splits:
-    """Split the data for a resumed run, whose training images have these `roles`."""
+def split_as_before(
+    data: Data, manifest: SplitManifest, roles: Roles, left_out: NDArray[np.bool_] | None
+) -> Splits:
+    """Split the data for a resumed run, whose training images have these `roles` or were `left_out`."""
     training = data.training
     assert training
+    if left_out is not None and len(left_out) != len(training):
+        left_out = None  # this is other data, which the run refuses by its fingerprint
     named_test = _clean_test(data.test, training, manifest)
     is_cross_validated = roles == Role.CROSS_VALIDATED
     if is_cross_validated.any() or (roles == Role.TEST).any():
@@ -78,7 +89,7 @@ def split_as_before(data: Data, manifest: SplitManifest, roles: Roles) -> Splits
         test = held_out_part(training, is_cross_validated, "cross-validated")
         return Splits(Data(training, None, test), manifest, roles)
     validation = _clean_validation(data.validation, training, named_test, manifest)
-    return _as_splits(Data(training, validation, named_test), roles, manifest)
+    return _as_splits(Data(training, validation, named_test), roles, manifest, left_out)
 
 
 def _clean_test(test: Dataset | None, training: Dataset, manifest: SplitManifest) -> Dataset | None:
@@ -172,20 +183,25 @@ def _require_validation(training: Dataset, roles: Roles, validation: float, caus
         )
 
 
-def _as_splits(data: Data, roles: Roles, manifest: SplitManifest) -> Splits:
-    """Move the test images out of the training set, which uses it up."""
+def _as_splits(
+    data: Data, roles: Roles, manifest: SplitManifest, left_out: NDArray[np.bool_] | None
+) -> Splits:
+    """Move the test images and those that are left out from the training set, which uses it up."""
     training, validation, test = data
     assert training
-    is_test = roles == Role.TEST
-    if is_test.any():
-        if not test or test.is_all_copies:
-            copies = test.copies if test else training.copies
-            test = replace(held_out_part(training, is_test, "held out"), copies=copies)
-        training = training.subset(np.flatnonzero(~is_test), in_place=True)
-        roles = roles[~is_test]
+    is_used = np.ones(len(roles), bool) if left_out is None else ~left_out
+    is_test = is_used & (roles == Role.TEST)
+    if is_test.any() and (not test or test.is_all_copies):
+        copies = test.copies if test else training.copies
+        test = replace(held_out_part(training, is_test, "held out"), copies=copies)
+    stays = is_used & ~is_test
+    if not stays.all():
+        is_ours = bool(training.files)  # arrays belong to the caller, and must stay as they are
+        training = training.subset(np.flatnonzero(stays), in_place=is_ours)
+        roles = roles[stays]
     if (roles == Role.VALIDATION).any():
         validation = training.subset(np.flatnonzero(roles == Role.VALIDATION))
-    return Splits(Data(training, validation, test), manifest, roles)
+    return Splits(Data(training, validation, test), manifest, roles, left_out=left_out)
 
 
 def _has_met_any(held_out: Roles, named: tuple[Dataset | None, ...], manifest: SplitManifest) -> bool:

@@ -80,6 +80,27 @@ def make_folds(labels: NDArray[np.int32], groups: Groups, roles: Roles) -> NDArr
     return folds
 
 
+def nested_subset(labels: NDArray[np.int32], groups: Groups, count: int) -> NDArray[np.bool_]:
+    """Choose whole groups of about `count` images, stratified by class, and with every class in them.
+
+    The groups are taken in one fixed order, so a smaller count gives a subset of what a larger one gives.
+    """
+    queue = _queue_up(labels, groups)
+    order = np.argsort(queue.starts + queue.ends, kind="stable")
+
+    # The earliest group that holds each class moves to the front.
+    rank_of_image = np.argsort(order)[queue.group_of_image]
+    by_rank = np.argsort(rank_of_image, kind="stable")
+    _, first_of_class = np.unique(labels[by_rank], return_index=True)
+    is_needed = np.isin(order, queue.group_of_image[by_rank[first_of_class]])
+    order = np.concatenate([order[is_needed], order[~is_needed]])
+
+    totals = queue.sizes[order].cumsum()
+    nearest = int(np.abs(totals - count).argmin()) + 1
+    taken = order[: max(nearest, int(is_needed.sum()))]
+    return np.isin(queue.group_of_image, taken)
+
+
 def _take_groups(
     labels: NDArray[np.int32],
     groups: Groups,

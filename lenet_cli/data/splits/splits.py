@@ -19,6 +19,8 @@ class Splits:
     # Whether the class layer has met some of the held-out images, so that it must be solved without them.
     solves_class_layer_first: bool = False
     validation_picks_weights: bool = False
+    # With --train_size, which images of the whole training set, as it was read, the run does not use.
+    left_out: NDArray[np.bool_] | None = None
 
     @cached_property
     def train_indices(self) -> NDArray[np.intp]:
