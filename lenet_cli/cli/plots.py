@@ -44,8 +44,8 @@ def prepare(name: str, flag: str = "--plot") -> Path:
     return path
 
 
-def draw_curves(runs: dict[str, dict[str, Array]], path: Path) -> None:
-    """Each run's history, by its name. Training is a smoothed line, and validation is dots."""
+def draw_curves(runs: dict[str, dict[str, Array]], path: Path, x: str = "step") -> None:
+    """Draw each named history against its column `x`. Training is a smoothed line, and validation is dots."""
     if not any(len(history["step"]) for history in runs.values()):
         log.info("--plot: no steps were taken, so there are no curves to draw")
         return
@@ -54,18 +54,19 @@ def draw_curves(runs: dict[str, dict[str, Array]], path: Path) -> None:
         loss, error, rate = figure.subplots(1, 3)
         lines = []
         for number, history in enumerate(runs.values()):
-            steps, colour = history["step"], f"C{number}"
-            lines += rate.plot(steps, history["rate"], color=colour)
+            positions, colour = history[x], f"C{number}"
+            lines += rate.plot(positions, history["rate"], color=colour)
             for axes, training, validation, scale in (
                 (loss, "loss", "validation_loss", 1),
                 (error, "training_error", "validation_error", 100),
             ):
-                axes.plot(*_smoothed(steps, scale * history[training]), color=colour, linewidth=1)
+                axes.plot(*_smoothed(positions, scale * history[training]), color=colour, linewidth=1)
                 known = ~np.isnan(history[validation])
-                axes.plot(steps[known], scale * history[validation][known], "o:", color=colour, markersize=4)
+                measured = scale * history[validation][known]
+                axes.plot(positions[known], measured, "o:", color=colour, markersize=4)
         for axes, title in ((loss, "Loss"), (error, "Error, %"), (rate, "Learning rate")):
-            axes.set(title=title, xlabel="step")
-            axes.locator_params("x", nbins=5, integer=True)
+            axes.set(title=title, xlabel=x)
+            axes.locator_params("x", nbins=5, integer=x == "step")
         if loss.dataLim.ymax > 0:
             loss.set_yscale("log", nonpositive="mask")
             low, high = loss.get_ylim()
@@ -82,12 +83,12 @@ def draw_curves(runs: dict[str, dict[str, Array]], path: Path) -> None:
     _save(draw, (13, 3.8), path)
 
 
-def _smoothed(steps: Array, values: Array) -> tuple[Array, Array]:
-    """The means of up to a hundred stretches of the run."""
-    steps, values = steps[~np.isnan(values)], values[~np.isnan(values)]
-    starts = np.arange(0, len(steps), len(steps) // 100 + 1)
-    counts = np.diff([*starts, len(steps)])
-    return np.add.reduceat(steps, starts) / counts, np.add.reduceat(values, starts) / counts
+def _smoothed(positions: Array, values: Array) -> tuple[Array, Array]:
+    """Return the mean position and the mean value of up to a hundred stretches of the run."""
+    positions, values = positions[~np.isnan(values)], values[~np.isnan(values)]
+    starts = np.arange(0, len(values), len(values) // 100 + 1)
+    counts = np.diff([*starts, len(values)])
+    return np.add.reduceat(positions, starts) / counts, np.add.reduceat(values, starts) / counts
 
 
 def draw_answers(weights: Weights, answers: list[tuple[str, Array, int, float, bool]], path: Path) -> None:
