@@ -5,7 +5,7 @@ import platform
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +14,9 @@ from lenet_cli.cli.command import Command, json_option, print_json, quiet_option
 from lenet_cli.cli.terminal import printable
 from lenet_cli.config.flags import HARDWARE, check_flags
 from lenet_cli.system.errors import Exit, LenetError
+
+if TYPE_CHECKING:
+    from lenet_cli.evaluation.selftest import Verdict
 
 EPILOG = """\
 Exit status: 0 if all is well, 4 if a GPU was asked for and none can be used,
@@ -68,10 +71,13 @@ def command(json: bool | None, **flags: Any) -> None:
         backends = [
             vars(each)
             | {name: _finite(getattr(each, name)) for name in ("differences", "residual_differences")}
+            | {"images_per_second": each.images_per_second}
             for each in verdicts
         ]
         passed = not (failed or missing)
         print_json({"passed": passed, "versions": versions, "backends": backends, "machine": machine})
+    else:
+        click.echo(f"\n{_last_line(verdicts, failed, [each.backend for each in missing])}")
     if failed:
         raise LenetError(
             f"{' and '.join(failed)} failed the check; reinstall its libraries, or use another --backend",
@@ -79,6 +85,20 @@ def command(json: bool | None, **flags: Any) -> None:
         )
     if missing:
         raise LenetError(missing[0].detail, Exit.BAD_GPU if missing[0].backend == "cuda" else Exit.BAD_INPUT)
+
+
+def _last_line(verdicts: "list[Verdict]", failed: list[str], missing: list[str]) -> str:
+    """Say whether the check has passed, and how fast the fastest back end that can be trusted is."""
+    problems = [f"{name} failed the check" for name in failed]
+    problems += [f"{name} cannot be used" for name in missing]
+    parts = [f"Failed: {', and '.join(problems)}." if problems else "Passed."]
+    passed = [each for each in verdicts if each.status == "passed"]
+    if passed:
+        best = max(passed, key=lambda each: each.images_per_second or 0)
+        parts.append(
+            f"The {best.backend} back end trains LeNet on {best.images_per_second:,.0f} images a second."
+        )
+    return " ".join(parts)
 
 
 def _machine() -> dict[str, object]:

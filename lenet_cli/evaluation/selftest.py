@@ -37,6 +37,11 @@ class Verdict:
     step_ms: float | None = None
     residual_differences: dict[str, float] = field(default_factory=dict)  # the first are LeNet's
 
+    @property
+    def images_per_second(self) -> float | None:
+        """Return the speed at which the back end trains LeNet, if a step was timed."""
+        return 1e3 * BATCH / self.step_ms if self.step_ms else None
+
 
 def self_test(
     name: str, gpu: int | None = None, threads: int | None = None, unasked: bool = False

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from lenet_cli.backends.cpu.backend import CpuBackend
+from lenet_cli.evaluation import selftest
 from tests.support.commands import PLAIN, SMALL, TINY, files_in, tiny, write_idx
 
 LEARNER = ("--backend=reference", "--random_seed=1", "--model=dense32,relu", "--preset=fast", "--epochs=12")
@@ -143,12 +144,32 @@ def test_check_passes_and_notices_a_wrong_kernel(cli, monkeypatch):
     assert (machine["host"], machine["driver"]) == (platform.node(), "580.65.06") and machine["processor"]
     assert verdict["residual_differences"].keys() == verdict["differences"].keys()
     assert verdict["status"] == "passed" and verdict["step_ms"] > 0
+    assert verdict["images_per_second"] == pytest.approx(64_000 / verdict["step_ms"])
     assert set(verdict["differences"]) == {"outputs", "gradients", "update", "run"}
     monkeypatch.setattr(CpuBackend, "update", lambda *arguments, real=CpuBackend.update: real(*arguments)[1:])
     assert cli("check", "--backend=cpu").refused(6, "cpu failed")
+
+
+@pytest.mark.parametrize(
+    ("cuda", "line"),
+    [
+        ("missing", "Passed. The cpu back end trains LeNet on 32,000 images a second."),
+        ("passed", "Passed. The cuda back end trains LeNet on 128,000 images a second."),
+        ("failed", "Failed: cuda failed the check. The cpu back end trains LeNet on 32,000 images a second."),
+    ],
+)
+def test_check_ends_with_a_verdict_and_the_best_speed(cli, monkeypatch, cuda, line):
+    def self_test(name, *_, **__):
+        status = cuda if name == "cuda" else "passed"
+        step_ms = None if status == "missing" else {"reference": 50, "cpu": 2, "cuda": 0.5}[name]
+        return selftest.Verdict(name, status, "", step_ms=step_ms)
+
+    monkeypatch.setattr(selftest, "self_test", self_test)
+    assert cli("check").out.splitlines()[-1] == line
 
 
 def test_check_fails_without_the_back_end_that_was_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     outcome = cli("check", "--backend=cuda", "--json")
     assert outcome.refused(4, "pip install") and json.loads(outcome.out)["passed"] is False
+    assert cli("check", "--backend=cuda").out.splitlines()[-1] == "Failed: cuda cannot be used."
