@@ -26,13 +26,14 @@ log = logging.getLogger(__name__)
 
 ERROR_TICKS = 0, 0.5, 1, 2, 5, 10, 20, 50, 100
 GALLERY = (4, 5)  # rows and columns of small images
-ANSWER_COLUMNS, MOST_ANSWERS = 8, 48
-HEAT_OPACITY = 0.45
+ANSWER_COLUMNS, MOST_ANSWERS = 6, 48
+HEAT_OPACITY = 0.6
+WIDE = 1.5  # the width over the height, from which a picture has its heat map below it and not beside it
 MOST_TICKS = 50
 LONGEST_LABEL, LONGEST_FILE = 18, 22  # characters
 MOST_CELLS = 300  # along a side of the matrix, which has no more pixels than that
 
-Panel: TypeAlias = tuple[Array, Array, str]  # an image, any heat map, and a caption
+Panel: TypeAlias = tuple[Array, Array | None, str]  # an image, any heat map, and a caption
 
 
 def prepare(name: str, flag: str = "--plot") -> Path:
@@ -101,7 +102,7 @@ def draw_answers(weights: Weights, answers: list[tuple[str, Array, int, float, b
     shown = _explained(weights, [each[:3] for each in answers], captions)
     _save(
         lambda figure: _draw_gallery(figure, "", shown, (rows, columns)),
-        (2.2 * columns + 0.4, 2.5 * rows),
+        (3 * columns + 0.4, 2.1 * rows + 0.3),
         path,
     )
 
@@ -115,10 +116,10 @@ def draw_evaluation(weights: Weights, confusion: Confusion, path: Path) -> None:
         label, gap = names[confusion.labels[place]], " " if max(map(len, names)) <= 10 else "\n"
         captions.append(f"{label}{gap}as {names[answer]}, {confusion.confidence[place]:.0%}")
     mistakes = _explained(weights, pictures, captions)
-    filters = [] if weights.metadata.frozen else [(each, None, "") for each in _filters(weights)]
+    filters: list[Panel] = [] if weights.metadata.frozen else [(each, None, "") for each in _filters(weights)]
 
     def draw(figure: Any) -> None:
-        ratios = (5, 6, 2) if filters else (5, 7)
+        ratios = (7, 12, 3) if filters else (7, 13)
         left, middle, *right = figure.subfigures(1, len(ratios), width_ratios=ratios)
         left.suptitle(f"Confusion: {len(wrong) / len(test):.2%} error")
         _draw_matrix(left.subplots(), confusion.matrix(MOST_CELLS), names)
@@ -126,7 +127,7 @@ def draw_evaluation(weights: Weights, confusion: Confusion, path: Path) -> None:
         for part in right:
             _draw_gallery(part, "First layer's filters", filters, (7, 3), "RdBu_r")
 
-    _save(draw, (18, 8), path)
+    _save(draw, (22, 8), path)
 
 
 def _explained(weights: Weights, pictures: list[tuple[str, Array, int]], captions: list[str]) -> list[Panel]:
@@ -193,13 +194,28 @@ def _draw_gallery(
     figure.suptitle(title)
     for index, (image, heat, caption) in enumerate(panels):
         axes = figure.add_subplot(*grid, index + 1)
-        axes.imshow(
-            image.transpose(1, 2, 0) if len(image) == 3 else image.mean(axis=0), colours, vmin=0, vmax=1
-        )
+        pixels = image.transpose(1, 2, 0) if len(image) == 3 else image.mean(axis=0)
         if heat is not None:
-            axes.imshow(heat, "inferno", alpha=HEAT_OPACITY, vmin=0, vmax=1)
+            pixels = _with_heat_map(pixels, heat)
+        axes.imshow(pixels, colours, vmin=0, vmax=1, aspect="equal")
         axes.set_title(caption, size=8)
         axes.set_axis_off()
+
+
+def _with_heat_map(pixels: Array, heat: Array) -> Array:
+    """Return one RGB image: the untouched picture, and next to it a grey copy under the heat map."""
+    import matplotlib
+
+    height, width = heat.shape
+    picture = np.broadcast_to(np.atleast_3d(pixels), (height, width, 3))
+    grey = picture.mean(axis=2, keepdims=True)  # the picture's own colours would pass for heat
+    colours = matplotlib.colormaps["inferno"](heat)[..., :3]
+    overlay = HEAT_OPACITY * colours + (1 - HEAT_OPACITY) * grey
+
+    thickness = max(1, min(height, width) // 25)
+    if width >= WIDE * height:
+        return np.vstack([picture, np.ones((thickness, width, 3)), overlay])
+    return np.hstack([picture, np.ones((height, thickness, 3)), overlay])
 
 
 def _save(draw: Callable[[Any], None], inches: tuple[float, float], path: Path) -> None:

@@ -1,9 +1,14 @@
-"""The axes and the table of `plot`."""
+"""The axes and the table of `plot`, and the pictures with heat maps."""
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
+
+import lenet_cli
+from lenet_cli.api.network import weights_of
+from lenet_cli.cli import plots
 
 HEADER = "step,loss,rate,validation_error,training_error,validation_loss,epoch,seconds\n"
 NEW = HEADER + "1,2,0.1,0.25,0.9,1.5,0.5,3\n2,1,0.1,0.3,0.4,1.25,1,7\n"
@@ -42,3 +47,23 @@ def test_the_table_has_each_runs_final_results(cli):
     _, new, old = cli("plot", "new.csv", "old.csv", "--output=runs.png").out.splitlines()
     assert new.split() == ["new.csv", "2", "1.00", "7.00", "1.0000", "40.00%", "1.2500", "30.00%", "25.00%"]
     assert old.split() == ["old.csv", "20", "-", "-", "19.5000", "-", "-", "-", "-"]
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 40), (3, 12, 12), (3, 30, 10)])
+def test_a_picture_is_shown_untouched_and_in_proportion_next_to_its_heat_map(figures, monkeypatch, shape):
+    _, height, width = shape
+    images = np.random.default_rng(0).integers(0, 256, (4, *shape), np.uint8)
+    flags = {"model": "conv2x3", "iterations": 1, "backend": "reference"}
+    weights = weights_of(lenet_cli.train((images, [0, 1, 0, 1]), **flags).network)
+    heat = np.zeros((height, width))
+    heat[2, 3] = 1
+    monkeypatch.setattr(plots, "heat_map", lambda *_: heat)
+    plots.draw_answers(weights, [("a.png", images[0], 0, 0.9, False)], Path("answers.png"))
+
+    (axes,) = figures[0].axes
+    (drawn,) = axes.images
+    pixels, box = np.asarray(drawn.get_array()), drawn.get_window_extent()
+    assert np.allclose(pixels[:height, :width], images[0].transpose(1, 2, 0) / 255)
+    assert box.width / box.height == pytest.approx(pixels.shape[1] / pixels.shape[0])
+    brightness = pixels[-height:, -width:].sum(axis=2)
+    assert np.unravel_index(brightness.argmax(), heat.shape) == (2, 3)
