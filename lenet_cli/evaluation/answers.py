@@ -52,6 +52,9 @@ class Answer(NamedTuple):
         """Tell whether the answer should not be trusted. None means that the network cannot tell."""
         if self.has_warning or self.confidence < self.min_confidence:
             return True
+        rows = self.rows
+        if len(rows) > 1:
+            return any(row.unsure for row in rows) or rows[0].unsure
         measured = [part.strangeness for part in self.parts if part.strangeness is not None]
         if not measured:
             return False if self.min_confidence else None

@@ -4,9 +4,7 @@ An image has two signs of being of a known class: its top score, and the cosine 
 nearest class's mean. It is an outlier if either is far below what is usual for images that were held out.
 """
 
-import functools
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +46,7 @@ def narrowed(features: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def fit_outlier_detector(
-    examples: Examples, top_scores: NDArray[np.float32], held_out_features: NDArray[np.float32]
+    examples: Examples, held_out_scores: NDArray[np.float32], held_out_features: NDArray[np.float32]
 ) -> OutlierDetector:
     """Fit a detector to training examples, and to what is known of held-out images, which may be nothing."""
     classes, class_of_example = np.unique(examples.labels, return_inverse=True)
@@ -59,7 +57,9 @@ def fit_outlier_detector(
         cosines = _cosines(held_out_features, class_means).max(axis=1)
     else:
         cosines = _cosines_without_own_group(examples._replace(labels=class_of_example), sums)
-    top_scores = top_scores if len(top_scores) >= FEWEST_HELD_OUT else top_scores[:0]
+    top_scores = _top_scores(
+        held_out_scores if len(held_out_scores) >= FEWEST_HELD_OUT else held_out_scores[:0]
+    )
     centres, deviations = np.array([_usual(top_scores), _usual(cosines)], np.float32).T
     return OutlierDetector(class_means, centres.copy(), deviations.copy())
 
@@ -69,15 +69,21 @@ def strangeness(
 ) -> NDArray[np.float32]:
     """Return by how many deviations each image's lower sign falls short of the usual one."""
     cosines = _cosines(narrowed(features), detector.class_means).max(axis=1)
-    signs = np.stack([scores.max(axis=1), cosines], axis=1)
+    signs = np.stack([_top_scores(scores), cosines], axis=1)
     return np.asarray(((detector.centres - signs) / detector.deviations).max(axis=1))
 
 
-@functools.cache
 def strangeness_limit(parts: int = 1) -> float:
-    """Return the limit for each part of an answer, at which the whole is unsure as seldom as one image is."""
-    normal = NormalDist()
-    return -normal.inv_cdf(normal.cdf(-_LIMIT) / parts)
+    """Return the limit for each part of an answer, so that a long answer is not unsure just for its length.
+
+    The signs have heavy tails, of which the share beyond a limit falls about as the limit's square.
+    """
+    return _LIMIT * math.sqrt(parts)
+
+
+def _top_scores(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return each image's highest score less its mean one, since softmax leaves their common part free."""
+    return np.asarray(scores.max(axis=1) - scores.mean(axis=1))
 
 
 def _usual(values: NDArray[np.float32]) -> tuple[float, float]:

@@ -102,7 +102,7 @@ def _detector_from_2(examples: NDArray[np.int8], weights: Weights) -> OutlierDet
     # The classes have about as many examples, so centring the scores does the work of the bias.
     scores = (features - features.mean(axis=0)) @ narrowed(class_layer).T
     labelled = Examples(features, scores.argmax(axis=1), groups=np.arange(len(features)))
-    return fit_outlier_detector(labelled, np.zeros(0, np.float32), features[:0])
+    return fit_outlier_detector(labelled, scores[:0], features[:0])
 
 
 def earlier_split(run: Json, tensors: Tensors) -> SplitRule | None:

@@ -97,7 +97,7 @@ def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | No
         scores = weights.out_of_fold.scores
     detector = fit_outlier_detector(
         Examples(features, plan.training.labels[examples], groups),
-        scores.max(axis=1),
+        scores,
         held_out.outputs.features if held_out else features[:0],
     )
     metadata = weights.metadata

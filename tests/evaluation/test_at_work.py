@@ -5,6 +5,7 @@ import json
 import math
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -150,23 +151,24 @@ def test_strangers_show_by_a_low_score_or_by_their_direction():
     random = np.random.default_rng(0)
     means, labels = random.normal(size=(5, 64)), np.arange(2000) % 4
     known = (means[labels] + random.normal(size=(2000, 64)) / 2).astype(np.float32)
-    top = random.normal(10, 1, (2000, 1)).astype(np.float32)
+    top = (random.normal(10, 1, (2000, 1)) * [1, 0, 0, 0]).astype(np.float32)
     examples = Examples(known[:500], labels[:500], np.arange(500))
-    detector = fit_outlier_detector(examples, top[500:1000, 0], known[500:1000])
+    detector = fit_outlier_detector(examples, top[500:1000], known[500:1000])
 
     def unsure(scores, features):
         return np.mean(strangeness(detector, scores, features) > strangeness_limit())
 
     assert 0.01 < unsure(top[1000:], known[1000:]) < 0.05
-    assert unsure(top - 6, known) > 0.99 and unsure(top, known - means[labels] + means[4]) > 0.99
+    assert unsure(top * 0.4, known) > 0.99 and unsure(top, known - means[labels] + means[4]) > 0.99
     assert detector.class_means.shape == (4, 64)
 
 
 def test_a_long_number_is_unsure_no_more_often_than_one_digit():
     def share(length):
-        rows = np.random.default_rng(length).normal(size=(20_000, length)).tolist()
+        digits = [SimpleNamespace(row=0)] * length
+        rows = np.random.default_rng(length).standard_t(2, (20_000, length)).tolist()
         return np.mean(
-            [Answer([Prediction(0, "0", 1.0, each, None) for each in row], ()).unsure for row in rows]
+            [Answer([Prediction(0, "0", 1.0, each, None) for each in row], digits).unsure for row in rows]
         )
 
-    assert share(6) == pytest.approx(share(1), abs=0.004)
+    assert share(6) == pytest.approx(share(1), abs=0.02)

@@ -73,7 +73,7 @@ def test_wide_features_keep_their_cosines():
 def test_new_scenes_are_familiar_though_each_training_image_has_a_twin():
     scenes = np.random.default_rng(0).normal(1, 1, (600, 32)).astype(np.float32)
     examples = Examples(scenes[:300].repeat(2, axis=0), np.arange(600) // 4, np.arange(600) // 2)
-    detector = fit_outlier_detector(examples, scenes[0, :0], scenes[:0])
+    detector = fit_outlier_detector(examples, scenes[:0], scenes[:0])
 
     def unsure(features):
         return strangeness(detector, np.zeros((len(features), 150)), features) > strangeness_limit()
