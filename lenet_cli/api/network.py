@@ -13,7 +13,15 @@ from lenet_cli.backends.buffers import StepConfig
 from lenet_cli.backends.choice import Hardware, choose_backend
 from lenet_cli.backends.comparison import Trial
 from lenet_cli.backends.context import require_memory
-from lenet_cli.data.arrays import as_array, as_bytes, as_images, as_labels, is_one_image, require_equal_counts
+from lenet_cli.data.arrays import (
+    as_array,
+    as_bytes,
+    as_images,
+    as_labels,
+    is_one_image,
+    require_equal_counts,
+    require_unambiguous,
+)
 from lenet_cli.data.classes import match_classes
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.fitting import require_classes
@@ -192,6 +200,7 @@ class Network:
     def _sized(self, given: ArrayLike) -> NDArray[np.uint8]:
         metadata = self._weights.metadata
         values = as_array(given, "arrays", "images", "buif")
+        require_unambiguous(values.shape, metadata)
         values = values[None] if is_one_image(values.shape, metadata) else values
         images = as_bytes(as_images(values, "arrays"), "arrays", metadata)
         require_shape(images.shape[1:], metadata, "the images")

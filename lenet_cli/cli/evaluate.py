@@ -57,7 +57,6 @@ def command(
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
     from lenet_cli.evaluation.comparing import compare
-    from lenet_cli.evaluation.metrics import is_at_chance
     from lenet_cli.evaluation.setup import set_up_evaluation, set_up_rival
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.storage.starting_point import StartingPoint
@@ -73,18 +72,12 @@ def command(
     inputs = [*flag_files(), *start.inputs, *(other.inputs if other else ()), *evaluation.layout.inputs()]
     check_outputs([path for path in (picture, sheet, listing) if path], inputs)
 
-    weights, test = evaluation.weights, evaluation.test
-    confusion = _scored(evaluation, given, listing)
-    comparison = compare(confusion, _scored(rival, given, None)) if rival else None
-    if is_at_chance(int((confusion.answers != test.labels).sum()), test.labels, weights.model.classes):
-        log.warning(
-            "the result is no better than guessing: the network may be untrained, or for other images or "
-            "classes; name its own data with the data flags"
-        )
+    confusion = _scored(evaluation, given, listing, "the network")
+    comparison = compare(confusion, _scored(rival, given, None, str(against))) if rival else None
     rows = (_cells(_row(confusion, place)) for place in confusion.mistakes())
     with ExitStack() as outputs:  # one that fails stops no other
         if picture:
-            outputs.callback(plots.draw_evaluation, weights, confusion, picture)
+            outputs.callback(plots.draw_evaluation, evaluation.weights, confusion, picture)
         if sheet:
             outputs.callback(write_outputs, {sheet: as_csv([MISTAKE_FIELDS, *rows])})
         if json:
@@ -95,12 +88,13 @@ def command(
                 click.echo("\n" + _comparison_text(comparison, str(against)))
 
 
-def _scored(evaluation: "Evaluation", given: dict[str, Any], listing: Path | None) -> "Confusion":
+def _scored(evaluation: "Evaluation", given: dict[str, Any], listing: Path | None, name: str) -> "Confusion":
     """Score the test set, and write any `listing` of its images: after Ctrl-C, of those so far."""
     import numpy as np
 
     from lenet_cli.backends.choice import Hardware
     from lenet_cli.evaluation.confusion import Confusion
+    from lenet_cli.evaluation.metrics import is_at_chance
     from lenet_cli.storage.outputs import write_outputs
     from lenet_cli.transfer.held_out import held_out_batches
 
@@ -120,6 +114,11 @@ def _scored(evaluation: "Evaluation", given: dict[str, Any], listing: Path | Non
         if listing and lines:
             header = as_csv([(*MISTAKE_FIELDS, *weights.labels)])
             write_outputs({listing: b"".join([header, *(lines[place] for place in sorted(lines))])})
+    if is_at_chance(len(confusion.mistakes()), test.labels, weights.model.classes):
+        log.warning(
+            f"the result is no better than guessing: {name} may be untrained, or for other images or "
+            "classes; name its own data with the data flags"
+        )
     return confusion
 
 

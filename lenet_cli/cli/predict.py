@@ -1,7 +1,7 @@
 """`lenet-train predict`: a saved network's answer for each picture."""
 
 import logging
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ import click
 from lenet_cli.cli.command import Command, flag_files, json_option, option, quiet_option, shared
 from lenet_cli.cli.stored import stored_options, stored_start
 from lenet_cli.config.flags import DATA, HARDWARE, check_flags
-from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.errors import LenetError
 
 if TYPE_CHECKING:
     from lenet_cli.data.files import File
@@ -86,34 +86,24 @@ def command(
         inputs_near = [] if output is None else _others_file(user_path(output), named)
         check_outputs(paths, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
 
-    outputs: list[prediction_outputs.Output] = []
+    printed: list[prediction_outputs.Output] = []
     if show:
-        outputs.append(prediction_outputs.Drawings(on_standard_error=bool(json)))
+        printed.append(prediction_outputs.Drawings(on_standard_error=bool(json)))
     if json:
-        outputs.append(prediction_outputs.JsonList())
+        printed.append(prediction_outputs.JsonList())
     elif output is None or show:
-        outputs.append(prediction_outputs.Lines())
+        printed.append(prediction_outputs.Lines())
+    written: list[prediction_outputs.Output] = []
     if output is not None:
-        outputs.append(prediction_outputs.Sheet(user_path(output)))
+        written.append(prediction_outputs.Sheet(user_path(output)))
     if sort_into is not None:
-        outputs.append(prediction_outputs.Folders(user_path(sort_into), weights.labels))
+        written.append(prediction_outputs.Folders(user_path(sort_into), weights.labels))
     if picture:
-        outputs.append(prediction_outputs.Plot(picture, weights))
+        written.append(prediction_outputs.Plot(picture, weights))
 
     scorer = Scorer(weights, Hardware.of(given), given.get("tta"))
     results = predict_files(scorer, found, metadata, in_full=bool(json), min_confidence=min_confidence or 0)
-    status = 0
-    with ExitStack() as finishing:  # so that the answers so far are kept, whatever ends the loop
-        for each in reversed(outputs):
-            finishing.callback(each.finish)
-        for result in results:
-            if isinstance(result, LenetError):
-                log.error("%s", result)
-                status = Exit.BAD_INPUT
-            else:
-                for each in outputs:
-                    each.add(result)
-    return status
+    return prediction_outputs.deliver(results, printed, written)
 
 
 def _others_file(output: Path, folders: list[Path]) -> list[Path]:

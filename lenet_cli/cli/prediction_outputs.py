@@ -2,6 +2,8 @@
 
 import json
 import logging
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from lenet_cli.evaluation.predicting import Predicted
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.outputs import write_outputs
 from lenet_cli.storage.sorting import sort_into
+from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.progress import above_progress
 
 log = logging.getLogger(__name__)
@@ -28,6 +31,31 @@ class Output:
 
     def finish(self) -> None:
         """Write what has been added, which after Ctrl-C is only a part."""
+
+
+def deliver(results: Iterable[Predicted | LenetError], printed: list[Output], written: list[Output]) -> int:
+    """Give every result to the outputs, and return the exit status. Ctrl-C keeps the answers so far."""
+    status, printing_error = 0, None
+    with ExitStack() as finishing:
+        for output in reversed(printed + written):
+            finishing.callback(output.finish)
+        for result in results:
+            if isinstance(result, LenetError):
+                log.error("%s", result)
+                status = Exit.BAD_INPUT
+                continue
+            for output in written:
+                output.add(result)
+            try:
+                for output in () if printing_error else printed:
+                    output.add(result)
+            except OSError as error:  # a closed pipe must not cut the files short
+                if not written:
+                    raise
+                printing_error = error
+    if printing_error:
+        raise printing_error
+    return status
 
 
 class Drawings(Output):

@@ -46,11 +46,21 @@ def as_images(array_like: ArrayLike, source: str) -> Array:
     return values
 
 
+def require_unambiguous(stored: tuple[int, ...], metadata: ModelMetadata) -> None:
+    """Refuse an array from a program that may be one grey frame, or else a flat square image in each row."""
+    if len(stored) == 2 and stored[1] != math.prod(metadata.shape) and not is_one_image(stored, metadata):
+        side = math.isqrt(stored[1])
+        raise LenetError(
+            f"an array of shape {stored} may be one image or {stored[0]:,}; "
+            f"give array[:, :, None] for one, or array.reshape(-1, {side}, {side}) for many"
+        )
+
+
 def is_one_image(stored: tuple[int, ...], metadata: ModelMetadata) -> bool:
     """Tell whether an array lacks the axis that counts images."""
     if len(stored) == 2:
         flat = stored[1] == math.prod(metadata.shape) or (is_square(stored[1]) and stored[1] != stored[0])
-        return not flat
+        return not flat or (stored == metadata.shape[1:] and stored[0] > 1)
     has_planes = stored == metadata.shape or (metadata.fit is not None and stored[0] == metadata.shape[0])
     ends_in_channels = stored[-1] in (1, 3, 4) and stored[1:] != metadata.shape[1:]
     return len(stored) == 1 or (len(stored) == 3 and (has_planes or ends_in_channels))

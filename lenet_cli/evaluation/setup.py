@@ -1,5 +1,6 @@
 """Finding the test set of a saved network."""
 
+import logging
 import math
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +23,8 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
+
+log = logging.getLogger(__name__)
 
 _ONLY_TEST = Needs(training=False, test=True, streams=True)
 _CHECKED_IMAGES = 50
@@ -73,6 +76,11 @@ def set_up_rival(other: StartingPoint, evaluation: Evaluation, *, raw: bool) -> 
             f"{flag('against')}: one network or the other has trained on each of these images; "
             f"name new ones with {flag('test_images')}",
             Exit.BAD_TEST_DATA,
+        )
+    if 2 * len(places) < len(evaluation.test):
+        log.info(
+            f"The other network has trained on most of these images, so only {len(places):,} are compared; "
+            f"for more, name new ones with {flag('test_images')}"
         )
     return rival._replace(test=rival.test.subset(np.unique(places)))
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from lenet_cli.data.arrays import as_array, as_bytes, as_images, is_one_image
+from lenet_cli.data.arrays import as_array, as_bytes, as_images, is_one_image, require_unambiguous
 from lenet_cli.data.discovery.bundles import holds_labels
 from lenet_cli.data.files import File, list_folder, naming_failures
 from lenet_cli.data.formats.reader import Request
@@ -132,6 +132,7 @@ def from_python(images: Any, metadata: ModelMetadata) -> tuple[Inputs, bool]:
     if isinstance(images, list) and images and isinstance(images[0], str | os.PathLike | Image.Image):
         return joined([from_python(each, metadata)[0] for each in images], "the images"), False
     values = as_array(images, "the images", "images", "buif")
+    require_unambiguous(values.shape, metadata)
     is_batch_of_one = values.ndim == 3 and len(values) == 1
     is_one = is_one_image(values.shape, metadata) and not is_batch_of_one
     return _prepared_array(values, "the images", metadata), is_one

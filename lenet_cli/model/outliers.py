@@ -19,7 +19,7 @@ _MOST_UNSURE = 0.02  # of the held-out images, by each sign, however long its ta
 
 
 class OutlierDetector(NamedTuple):
-    """It holds nothing of any single image."""
+    """It holds nothing of any single image, unless that is the only one of its class."""
 
     class_means: NDArray[np.int8]  # their directions, in narrowed features
     centres: NDArray[np.float32]  # the usual top score and the usual cosine
@@ -103,10 +103,12 @@ def _cosines_without_own_group(examples: Examples, sums: NDArray[np.float32]) ->
     pair_of_example = pair_of_example.ravel()
     others = sums[labels] - _sums(_unit(features), pair_of_example, len(pair_sizes))[pair_of_example]
     has_others = pair_sizes[pair_of_example] < np.bincount(labels)[labels]
-    cosines = _cosines(features[has_others], sums)
+    cosines = _cosines(features, sums)
     own = (_unit(features) * _unit(others)).sum(axis=1)
-    cosines[np.arange(len(cosines)), labels[has_others]] = own[has_others]
-    return np.asarray(cosines.max(axis=1))
+    cosines[np.arange(len(cosines)), labels] = np.where(has_others, own, -1)
+    nearest = cosines.max(axis=1)
+    # A class of one group has only the other classes to be near. That is all there is, if most are so.
+    return np.asarray(nearest[has_others] if 2 * has_others.sum() >= len(nearest) else nearest)
 
 
 def _sums(rows: NDArray[np.float32], keys: NDArray[np.integer], count: int) -> NDArray[np.float32]:

@@ -118,6 +118,7 @@ def test_a_cross_validated_network_lists_and_compares_its_out_of_fold_answers(cl
 def test_a_second_evaluation_finds_its_features(cli, files, monkeypatch):
     expected = cli("evaluate", "--json").json
     monkeypatch.setattr(features, "FLOPS_FOR_A_VALUE", 1)
+    monkeypatch.setenv("LENET_CACHE", str(Path("cache").absolute()))
     first, second = (cli("evaluate", "--json") for _ in range(2))
     assert "100 of 100 images are known" in second.err and "are known" not in first.err
     assert first.json["confusion"] == second.json["confusion"] == expected["confusion"]
@@ -172,3 +173,35 @@ def test_a_long_number_is_unsure_no_more_often_than_one_digit():
         )
 
     assert share(6) == pytest.approx(share(1), abs=0.02)
+
+
+@pytest.mark.parametrize("printing", ["Lines", "JsonList"])
+def test_a_failure_to_print_cuts_no_file_short(cli, files, monkeypatch, printing):
+    def closed(*_):
+        raise OSError(5, "Input/output error")  # click would end the process on a real EPIPE
+
+    monkeypatch.setattr(f"lenet_cli.cli.prediction_outputs.{printing}.add", closed)
+    assert cli("predict", *files, "--sort_into=sorted", *["--json"] * (printing == "JsonList")).status == 1
+    assert len([*Path("sorted").rglob("*.png")]) == 100
+
+
+def test_a_grey_frame_that_may_be_flat_rows_is_refused(files):
+    network, frame = Network.load("."), np.zeros((48, 64), np.uint8)
+    for call in (network.classify, network.probabilities):
+        with pytest.raises(lenet_cli.LenetError, match=r"array\[:, :, None\]"):
+            call(frame)
+    assert isinstance(network.classify(frame[:, :, None]), lenet_cli.Classification)
+    assert len(network.classify(DIGITS[:5].reshape(5, 784))) == 5
+
+
+def test_one_image_a_class_still_tells_strangers():
+    features = np.random.default_rng(0).normal(1, 0.5, (60, 64)).astype(np.float32)
+    none = features[:0]
+    detector = fit_outlier_detector(Examples(features[:10], np.arange(10), np.arange(10)), none, none)
+    like, unlike = (strangeness(detector, np.zeros((50, 10)), sign * features[10:]) for sign in (1, -1))
+    assert np.median(like) < strangeness_limit() < unlike.min()
+
+
+def test_a_rival_that_only_guesses_gets_a_warning(cli, files):
+    cli(*LEARN[:4], "--iterations=0", "--weights_dir=untrained", "--save_data")
+    assert "untrained may be untrained" in cli("evaluate", "--against=untrained").err
