@@ -229,7 +229,7 @@ def test_no_image_is_scored_by_weights_that_it_has_influenced(cli, watched, seed
     with pytest.MonkeyPatch.context() as monkeypatch:
         influence = Influence(monkeypatch)
         # This check runs some training images, and reports nothing of them.
-        monkeypatch.setattr("lenet_cli.evaluation.setup.require_true_to_stored_answers", lambda *_: None)
+        monkeypatch.setattr("lenet_cli.transfer.held_out.require_true_to_stored_answers", lambda *_: None)
         for action in [*actions, "evaluate"]:
             if action in EDITS:
                 getattr(pictures, action)()

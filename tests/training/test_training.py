@@ -121,4 +121,12 @@ def test_the_api_refuses_bad_arguments(flags, words):
 
 def test_the_public_names():
     assert all(callable(getattr(lenet_cli, name)) for name in lenet_cli.__all__)
-    assert lenet_cli.__all__ == ["LenetError", "Network", "Result", "check_layer", "register_layer", "train"]
+    assert lenet_cli.__all__ == [
+        "Classification",
+        "LenetError",
+        "Network",
+        "Result",
+        "check_layer",
+        "register_layer",
+        "train",
+    ]
