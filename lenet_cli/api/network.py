@@ -3,7 +3,7 @@
 import copy
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -36,6 +36,9 @@ from lenet_cli.storage.weight_files import save_weights
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import user_path
+
+if TYPE_CHECKING:
+    from lenet_cli.evaluation.answers import Answer
 
 
 class Network:
@@ -108,12 +111,8 @@ class Network:
         inputs, is_one = from_python(images, self._weights.metadata)
         found = []
         for answer in answers(self._scorer(backend, tta), inputs, in_full=True):
-            label: str | int = answer.label
-            first, *others = answer.parts
-            if not others and not self._weights.metadata.class_names:
-                label = first.output
-            probabilities = None if others else first.probabilities
-            found.append(Classification(label, answer.confidence, answer.unsure, probabilities))
+            label = self._label(answer)
+            found.append(Classification(label, answer.confidence, answer.unsure, answer.probabilities))
         return found[0] if is_one else found
 
     def predict(self, images: Any, *, backend: str = "auto", tta: bool | None = None) -> Any:
@@ -133,9 +132,7 @@ class Network:
             found = names[self._scorer(backend, tta).best_answers(inputs.images)[0]]
         else:
             read = answers(self._scorer(backend, tta), inputs)
-            found = np.array(
-                [a.label if a.parts[1:] else names[a.parts[0].output].item() for a in read], object
-            )
+            found = np.array([self._label(answer) for answer in read], object)
         return found.item() if is_one else found
 
     def unsure(self, images: Any, *, backend: str = "auto") -> Any:
@@ -184,6 +181,11 @@ class Network:
         context.train(trial.chunk())
         gradient = chosen.read(context.state.gradient)
         return {slot.name: slot.view(gradient) for slot in model.parameters}
+
+    def _label(self, answer: "Answer") -> str | int:
+        """Return the class's name, or its number if the classes have none. Several digits give a string."""
+        is_number = len(answer.parts) == 1 and not self._weights.metadata.class_names
+        return answer.parts[0].output if is_number else answer.label
 
     def _scorer(self, backend: str, tta: bool | None) -> Scorer:
         """Return the scorer of earlier calls, unless the weights have been written to since."""

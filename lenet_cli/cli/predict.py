@@ -86,13 +86,9 @@ def command(
         inputs_near = [] if output is None else _others_file(user_path(output), named)
         check_outputs(paths, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
 
-    printed: list[prediction_outputs.Output] = []
-    if show:
-        printed.append(prediction_outputs.Drawings(on_standard_error=bool(json)))
-    if json:
-        printed.append(prediction_outputs.JsonList())
-    elif output is None or show:
-        printed.append(prediction_outputs.Lines())
+    printed = prediction_outputs.printed_outputs(
+        show=bool(show), as_json=bool(json), has_sheet=output is not None
+    )
     written: list[prediction_outputs.Output] = []
     if output is not None:
         written.append(prediction_outputs.Sheet(user_path(output)))

@@ -33,6 +33,16 @@ class Output:
         """Write what has been added, which after Ctrl-C is only a part."""
 
 
+def printed_outputs(*, show: bool, as_json: bool, has_sheet: bool) -> list[Output]:
+    """Choose what is printed. A CSV file takes the place of the lines, unless drawings need them."""
+    outputs: list[Output] = [Drawings(on_standard_error=as_json)] if show else []
+    if as_json:
+        outputs.append(JsonList())
+    elif show or not has_sheet:
+        outputs.append(Lines())
+    return outputs
+
+
 def deliver(results: Iterable[Predicted | LenetError], printed: list[Output], written: list[Output]) -> int:
     """Give every result to the outputs, and return the exit status. Ctrl-C keeps the answers so far."""
     status, printing_error = 0, None
@@ -86,13 +96,12 @@ class JsonList(Output):
 
     def add(self, result: Predicted) -> None:
         answer = result.answer
-        probabilities = None if answer.parts[1:] else answer.parts[0].probabilities
         fields = {
             "file": str(result.file),
             "label": answer.label,
             "confidence": answer.confidence,
             "unsure": answer.unsure,
-            "probabilities": None if probabilities is None else probabilities.tolist(),
+            "probabilities": None if answer.probabilities is None else answer.probabilities.tolist(),
             "digits": [
                 {"label": part.label, "confidence": part.confidence, "row": digit.row, "box": digit.box}
                 for digit, part in zip(answer.digits, answer.parts, strict=False)

@@ -45,9 +45,8 @@ class Sources:
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return tuple(
-            user_path(name) for each in (*PATH_FLAGS, "class_names") if (name := getattr(self, each))
-        )
+        names = (getattr(self, each) for each in (*PATH_FLAGS, "class_names"))
+        return tuple(user_path(name) for name in names if name)
 
     @property
     def name_data(self) -> bool:
@@ -104,7 +103,8 @@ def pinned(sources: Sources) -> Sources:
         sources = replace(sources, class_names=str(names.path.absolute()))
     if not sources.name_data and not has_mnist(Path()):
         return replace(sources, dataset="mnist")
-    paths = {each: user_path(name) for each in PATH_FLAGS if (name := getattr(sources, each))}
+    given = {each: getattr(sources, each) for each in PATH_FLAGS}
+    paths = {each: user_path(name) for each, name in given.items() if name}
     # A path that is not here was found in --data_dir, or under a name of its kind.
     absolute: dict[str, Any] = {
         name: str(path.absolute()) for name, path in paths.items() if path.exists() or not sources.data_dir

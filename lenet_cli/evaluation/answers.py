@@ -48,6 +48,11 @@ class Answer(NamedTuple):
         return math.prod(part.confidence for part in self.parts)
 
     @property
+    def probabilities(self) -> NDArray[np.float32] | None:
+        """Each class's probability, if that was asked for. A number of several digits has none."""
+        return self.parts[0].probabilities if len(self.parts) == 1 else None
+
+    @property
     def unsure(self) -> bool | None:
         """Tell whether the answer should not be trusted. None means that the network cannot tell."""
         if self.has_warning or self.confidence < self.min_confidence:

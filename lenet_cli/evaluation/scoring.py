@@ -108,11 +108,10 @@ class RepeatedScorer(Scorer):
         if self._kept.process != os.getpid():  # a fork may have caught another thread at work
             self._kept = _Kept()
         kept = self._kept
-        batch = (
-            SMALL_BATCH if 2 * len(images) > SMALL_BATCH else 1
-        )  # a batch that is mostly empty wastes time
+        # A batch that is mostly empty would take longer than its images do one by one.
+        batch = SMALL_BATCH if 2 * len(images) > SMALL_BATCH else 1
         with kept.lock:
-            # It is put back only after it has finished, since Ctrl-C may leave its threads in any state.
+            # A context is put back only when it has finished, since Ctrl-C may leave it in any state.
             context = kept.contexts.pop(batch, None)
             if not context:
                 sample = np.asarray(images[np.arange(batch) % len(images)])

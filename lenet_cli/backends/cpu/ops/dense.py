@@ -26,7 +26,7 @@ def bind(resources: Resources, operands: Operands) -> Op:
     (weights, bias), relu = operands.parameters, operands.has(ReLU)
     x, y, forward = flat(operands.x), flat(operands.y), []
     if _needs_reordering(operands):
-        x, planes = resources.zeros(x.shape), operands.x.reshape(*operands.x.shape[:2], -1)
+        x, planes = resources.zeros(x.shape), _planes(operands.x)
         forward.append(copying(resources, planes, x.reshape(planes.shape), Role.BY_IMAGE))
     if _preparing_pays(resources, operands):
         finish = Finish(y, bias, relu)
@@ -60,9 +60,14 @@ def _back_by_rows(resources: Resources, operands: Operands, x: Floats, finish: F
         return stages
     dx, reordering = flat(operands.dx), []
     if _needs_reordering(operands):
-        dx, planes = resources.zeros(dx.shape), operands.dx.reshape(*operands.dx.shape[:2], -1)
+        dx, planes = resources.zeros(dx.shape), _planes(operands.dx)
         reordering.append(copying(resources, dx.reshape(planes.shape), planes, Role.BY_IMAGE))
     return stages + multiplying_rows(resources, d_sums, operands.parameters[0], Finish(dx)) + reordering
+
+
+def _planes(activation: Floats) -> Floats:
+    """Return the view (images, channels, places), which is the order of the weights."""
+    return activation.reshape(*activation.shape[:2], -1)
 
 
 def _needs_reordering(operands: Operands) -> bool:
@@ -78,7 +83,7 @@ def _to_inputs(resources: Resources, operands: Operands) -> list[Stage]:
     if count == 1 and not _needs_reordering(operands):
         return [multiplying(resources, Product(dy, weights, dx[:, None]))]
     parts = resources.zeros((count, *dx.shape))
-    total = operands.dx.reshape(*operands.dx.shape[:2], -1) if _needs_reordering(operands) else dx
+    total = _planes(operands.dx) if _needs_reordering(operands) else dx
     return [
         multiplying(resources, Product(dy, weights, parts.swapaxes(0, 1))),
         adding_up(resources, parts.reshape(count, *total.shape), total, Role.BY_IMAGE),
