@@ -1,4 +1,4 @@
-"""A simulation of steps on more cores than there are.
+"""Steps on many cores: simulated, and measured on as many as there are.
 
 Each job of a step is timed alone, and the times are then dealt out as a team would take them. That leaves out
 barriers, traffic between cores and their shared memory; and one core's cache has to serve all the tasks.
@@ -16,6 +16,7 @@ from benchmarks import steps
 from benchmarks.timing import alternate, compared
 from lenet_cli.backends.cpu.compiler.language import ENTRY_POINT
 from lenet_cli.backends.cpu.runtime.program import Job, Program
+from lenet_cli.system.cores import usable_cores
 
 THREADS, ROUNDS = (1, 2, 4, 8, 16), 21
 SLOW = 0.5  # the speed of every second core, in the uneven case
@@ -67,9 +68,23 @@ def simulate(name, plan):
         even, uneven = (1 / sum(span(phase, speeds) for phase in phases) for speeds in ([1] * threads, mixed))
         if threads > 1:
             print(f"{name:12}{threads:8}{jobs.sum():8.2f}{even:10.1f}{uneven:8.1f} of {sum(mixed):g}")
-    count = max(2, int(0.1 / rounds[0][0].sum()))
-    seconds = alternate({threads: steps.ours(plan, count, threads) for threads in (1, 2)}, 15)
-    print(f"{name:12}on two real threads: {compared(seconds[1], seconds[2])}")
+    measure(name, plan, count=max(2, int(0.1 / rounds[0][0].sum())))
+
+
+def measure(name, plan, count):
+    """Time as many real threads as there are cores, beside PyTorch's."""
+    import torch
+
+    def peer(threads):
+        run = steps.pytorch(plan, count, compiled=False)
+        return lambda: (torch.set_num_threads(threads), run())[1]
+
+    counts = [threads for threads in THREADS if threads <= usable_cores()]
+    ours = {threads: steps.ours(plan, count * threads, threads) for threads in counts}
+    seconds = alternate(ours | {("PyTorch", threads): peer(threads) for threads in counts}, 7)
+    for threads in counts:
+        print(f"{name:12}on {threads} real threads: speed-up {compared(seconds[1], seconds[threads])}")
+        print(f"{'':12}PyTorch over ours {compared(seconds['PyTorch', threads], seconds[threads])}")
 
 
 if __name__ == "__main__":

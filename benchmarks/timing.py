@@ -4,7 +4,7 @@ import statistics
 import time
 
 
-def alternate(contenders, rounds=9):
+def alternate(contenders, rounds=9, pause=0.05):
     """Seconds for each named callable in each round, after one round of warming up.
 
     A callable that returns a number has timed itself.
@@ -15,7 +15,7 @@ def alternate(contenders, rounds=9):
             start = time.perf_counter()
             own = run()
             seconds[name].append(own if isinstance(own, float) else time.perf_counter() - start)
-            time.sleep(0.05)  # lets the spinning threads of one contender fall asleep before the next
+            time.sleep(pause)  # lets the spinning threads of one contender fall asleep before the next
     return {name: times[1:] for name, times in seconds.items()}
 
 

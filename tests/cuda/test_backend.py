@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.cuda import device, ops
+from lenet_cli.backends.cuda import device, sources, sums
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.plain import Plain
 from lenet_cli.distributed.ranks import Ranks
@@ -70,9 +70,18 @@ def test_plain_code_runs_on_our_stream_without_a_graph(machine, monkeypatch, cap
     assert caplog.text.count("without a CUDA graph") == 1
 
 
-def test_convolutions_run_when_cudnn_suggests_nothing(monkeypatch):
-    monkeypatch.setattr(fake_libraries, "SUGGESTIONS", dict.fromkeys(fake_libraries.SUGGESTIONS, ()))
-    assert_conforms(CudaBackend(), CASES["seven channels"])
+@pytest.mark.parametrize(("workspace", "uses_fft"), [(9000, True), (1 << 30, False)])
+def test_the_fft_is_used_if_its_workspace_is_small_enough(machine, monkeypatch, workspace, uses_fft):
+    monkeypatch.setattr(fake_libraries, "FFT_WORKSPACE", workspace)
+    assert_conforms(CudaBackend(), Case("conv32x7same", (32, 2, 3), batch=2))
+    assert ("cudnnConvolutionBackwardFilter" in machine.launched) == uses_fft
+
+
+def test_all_of_cudnns_workspaces_fit_in_twice_the_largest(machine):
+    card = CudaBackend().device
+    free = machine.free_bytes
+    kept = [card.workspace(size) for size in range(1000, 4097, 50)]
+    assert free - machine.free_bytes < 2 * kept[-1].size == 2 * 4096
 
 
 def test_describe():
@@ -97,9 +106,9 @@ def test_invalid_gpu(gpu):
 
 
 def test_a_library_error_names_the_call(monkeypatch):
-    monkeypatch.setattr(fake_libraries, "cudnnSoftmaxForward", lambda *_: 5000)
-    message = refusal(lambda: training(CudaBackend(), CASES["one image"]))
-    assert "cudnnSoftmaxForward failed: CUDNN_STATUS_EXECUTION_FAILED" in message
+    monkeypatch.setattr(fake_libraries, "cudnnPoolingForward", lambda *_: 5000)
+    message = refusal(lambda: training(CudaBackend(), CASES["other pools"]))
+    assert "cudnnPoolingForward failed: CUDNN_STATUS_EXECUTION_FAILED" in message
 
 
 def test_out_of_memory_suggests_a_smaller_batch(machine):
@@ -131,19 +140,20 @@ def test_sums_over_a_channel_fill_a_large_card(machine):
     context, chunk = training(CudaBackend(), Case("conv4x1,relu,bn,gap", (1, 32, 32), batch=64))
     context.train(chunk[:1])
     summing = (
-        "activate_backward",
+        "sum_channels",
         "normalise_sums",
         "normalise",
         "normalise_backward_sums",
         "normalise_backward",
     )
-    assert min(machine.blocks[name] for name in summing) >= 2 * 132
+    assert min(machine.blocks[name] for name in summing) >= 132
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1, 1), (64, 20, 12, 12), (512, 1, 224, 224), (9, 5000, 33, 7)])
 def test_one_block_can_add_the_parts_of_a_channel(shape):
-    (batch, _, area, span), parts = ops._in_parts(np.broadcast_to(0, shape))
-    assert (parts - 1) * span < batch * area <= parts * span and parts <= device.THREADS
+    cut = sums.Parts.of(np.broadcast_to(0, shape))
+    (batch, _, area, span), parts = cut, cut.per_channel
+    assert (parts - 1) * span < batch * area <= parts * span and parts <= sources.THREADS
 
 
 def test_more_images_than_cudnn_pools_at_once():

@@ -14,8 +14,9 @@ import cupy
 import pytest
 
 from lenet_cli.backends.cuda import installation, libraries
-from lenet_cli.backends.cuda.device import kernel_source
-from lenet_cli.backends.cuda.libraries import PROTOTYPES, AlgorithmRecord, Libraries
+from lenet_cli.backends.cuda.libraries import PROTOTYPES, Libraries
+from lenet_cli.backends.cuda.products import TILES, constants_of
+from lenet_cli.backends.cuda.sources import kernel_files, kernel_source
 from lenet_cli.system.errors import LenetError
 from tests.cuda.standin import fake_cupy, fake_libraries
 from tests.cuda.standin.host_kernels import kernel_names
@@ -28,8 +29,12 @@ MAJOR = (
 INCLUDES = sorted(Path(sysconfig.get_path("purelib"), "nvidia").glob("*/include"))
 CONSTANTS = {name: value for name, value in vars(libraries).items() if name.startswith(("CUDNN_", "CUBLAS_"))}
 # Has the compiler write out a function's prototype in the notation of the table.
+A_KERNEL_OF_EACH_FILE = {file: name for name, file in kernel_files().items() if name != "multiply"}.values()
+SOURCES = {name: kernel_source(name, SIZE=3, STRIDE=2) for name in A_KERNEL_OF_EACH_FILE} | {
+    f"{tile.rows}x{tile.columns}": kernel_source("multiply", **constants_of(tile)) for tile in TILES
+}
+
 PREAMBLE = """
-#include <cstddef>
 #include <string_view>
 #include <type_traits>
 #include <cublas_v2.h>
@@ -64,8 +69,9 @@ def false_claims(claims):
 
 
 @pytest.mark.parametrize("architecture", ["sm_70"] * (MAJOR == 12) + ["sm_75", "sm_90", "sm_120"])
-def test_every_kernel_compiles_with_nvrtc(architecture):
-    nvrtc, source = cupy.cuda.nvrtc, kernel_source()
+@pytest.mark.parametrize("program", SOURCES)
+def test_every_kernel_compiles_with_nvrtc(architecture, program):
+    nvrtc, source = cupy.cuda.nvrtc, SOURCES[program]
     program = nvrtc.createProgram(source, "kernels.cu", (), ())
     try:
         nvrtc.compileProgram(program, (f"-arch={architecture}", "-ftz=true"))
@@ -82,13 +88,6 @@ def test_every_kernel_compiles_with_nvrtc(architecture):
 def test_the_table_agrees_with_the_headers():
     claims = [f'matches({name}, "{prototype}")' for name, prototype in PROTOTYPES.items()]
     claims += [f"{name} == {value}" for name, value in CONSTANTS.items()]
-    for kind in ("Fwd", "BwdFilter", "BwdData"):
-        record = f"cudnnConvolution{kind}AlgoPerf_t"
-        claims.append(f"sizeof({record}) == {ctypes.sizeof(AlgorithmRecord)}")
-        for name, _ in AlgorithmRecord._fields_:
-            field = getattr(AlgorithmRecord, name)
-            claims.append(f"offsetof({record}, {name}) == {field.offset}")
-            claims.append(f"sizeof({record}::{name}) == {field.size}")
     assert false_claims(claims) == []
 
 
@@ -98,7 +97,6 @@ def test_the_header_check_catches_planted_errors():
         'matches(cudnnSetStream, "i:p")',
         'matches(cudnnGetVersion, "i:")',
         "CUDNN_FMA_MATH == 2",
-        "offsetof(cudnnConvolutionFwdAlgoPerf_t, memory) == 12",
     ]
     assert false_claims(planted) == planted
 

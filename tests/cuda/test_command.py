@@ -33,11 +33,14 @@ def after(code, program=STAND_IN):
     return "-c", f"{code}\nimport runpy\nrunpy.run_module({program[1]!r}, run_name='__main__')"
 
 
-# The call reports success and does nothing, so the outputs are right and only some gradients are wrong.
-FAULTY = after(
-    "from tests.cuda.standin import fake_libraries\n"
-    "fake_libraries.cudnnConvolutionBackwardFilter = lambda *_: 0"
-)
+def with_fault(right, wrong):
+    return after(
+        f"import pytest, tests.cuda.standin as s\ns.plant(pytest.MonkeyPatch(), {right!r}, {wrong!r})"
+    )
+
+
+# The outputs are right, and only the gradients before a pool are wrong.
+FAULTY = with_fault("place == winner ? gradient : 0", "0")
 
 
 def run(program, *arguments, ranks=1, status=0, **variables):
@@ -165,11 +168,7 @@ class TestRefusals:
         assert verdict["differences"]["outputs"] < 1e-4 < 0.5 < verdict["differences"]["gradients"]
 
     def test_a_fault_that_lenet_does_not_meet_fails_the_self_test(self):
-        faulty = after(
-            "from lenet_cli.backends.cuda import device\n"
-            "source = device.kernel_source().replace('bias_sum + normal * scale_sum', 'bias_sum')\n"
-            "device.kernel_source = lambda: source"
-        )
+        faulty = with_fault("shift = bias_sum / count, tilt = scale_sum / count", "shift = 0, tilt = 0")
         (verdict,) = json.loads(run(faulty, "check", "--backend=cuda", "--json", status=6).stdout)["backends"]
         assert (
             verdict["differences"]["gradients"] < 1e-3 < 0.05 < verdict["residual_differences"]["gradients"]

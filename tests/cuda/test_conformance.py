@@ -24,11 +24,15 @@ ALL_CASES = CASES | {
     "more values than threads": Case(
         "conv3x3,bn,relu,pool2,relu", (1, 14, 15), batch=300, optimizer=NESTEROV
     ),
-    "unaligned slots": Case("conv3x3,conv3x3same,conv2x2,pool2", (1, 9, 9), loss=Loss("mse")),
+    "cuDNN's FFT": Case("conv33x1,conv32x7same,relu,pool2", (1, 6, 9), batch=2),
+    "too wide for the FFT": Case("conv32x7same,gap", (32, 1, 260), batch=1),
+    "the largest kernel": Case("conv1x1,conv1x127same,conv2x17s2same", (1, 3, 66), batch=1),
+    "many classes": Case("dense5", (1, 3, 3), classes=700, loss=Loss(smoothing=0.1)),
     "wide kernel": Case("conv4x7same,relu,pool2", (1, 4, 6), optimizer=Optimizer(clip_norm=1e3)),
     "one row, distorted": Case("dense9", (2, 1, 17), augment=True),
-    "uneven parts": Case("conv2x3same,relu,bn,relu,conv3x3same,bn", (1, 13, 11), batch=11),
-    "strided update": Case("dense400,relu", (1, 20, 20), optimizer=replace(NESTEROV, bias_rate=2)),
+    "uneven parts": Case("conv2x3same,relu,bn,relu,conv3x3same,bn", (1, 23, 21), batch=11),
+    "parts beside": Case("conv3x1,dw3same,ln", (1, 23, 21), batch=11),
+    "several rates": Case("dense400,relu", (1, 20, 20), optimizer=replace(NESTEROV, bias_rate=2)),
 }
 EVERYTHING = Case("conv5x3,pool2,bn,relu,dropout0.2,dense9,relu", (1, 8, 8), optimizer=ADAMW, augment=True)
 

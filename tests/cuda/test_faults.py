@@ -3,29 +3,31 @@
 import numpy as np
 import pytest
 
-from lenet_cli.backends.cuda import calls, device, ops
+from lenet_cli.backends.cuda import calls, device, linear
 from lenet_cli.backends.cuda.backend import CudaBackend
+from lenet_cli.backends.cuda.branches import Branch, Branches
 from lenet_cli.backends.cuda.device import Device
 from lenet_cli.backends.cuda.libraries import Libraries
 from lenet_cli.system.errors import LenetError
+from tests.cuda.standin import plant
 from tests.cuda.standin.machine import Fault
 from tests.support.conformance import Case, assert_conforms
 
 pytestmark = [pytest.mark.without_gpu, pytest.mark.usefixtures("machine")]
 
-# The square layer makes a transposed product a matter of values, not of sizes.
-CASE = Case("conv3x3,pool2,conv2x3same,dense8,dense8,relu", (1, 8, 8))
+# The square layers make a transposed product a matter of values, not of sizes.
+CASE = Case("conv3x3,pool2,conv2x3same,avgpool1,dense8,dense8,relu", (1, 8, 8))
+FFT_CASE = Case("conv32x7same", (32, 2, 3), batch=2)
 
 
-def assert_caught(match, error=Fault):
+@pytest.fixture(autouse=True)
+def with_cublas(monkeypatch):
+    monkeypatch.setattr(linear, "_LARGE_PRODUCT", 1)
+
+
+def assert_caught(match, error=Fault, case=CASE):
     with pytest.raises(error, match=match):
-        assert_conforms(CudaBackend(), CASE)
-
-
-def plant_in_kernels(monkeypatch, right, wrong):
-    source = device.kernel_source()
-    assert right in source
-    monkeypatch.setattr(device, "kernel_source", lambda: source.replace(right, wrong))
+        assert_conforms(CudaBackend(), case)
 
 
 def plant_in_calls(monkeypatch, name, change):
@@ -54,17 +56,18 @@ def test_a_transposed_product(monkeypatch):
 
 def test_a_rate_frozen_into_the_graph(monkeypatch):
     """The host passes each step's rate as a scalar: right when it launches every step, wrong in a graph."""
-    plant_in_kernels(
-        monkeypatch, "step_rate = row[0]", "step_rate = clip_norm"
-    )  # which the case leaves unused
+    plant(monkeypatch, "step_rate = row[0]", "step_rate = clip_norm")  # which the case leaves unused
     kernel = Device.kernel
 
-    def with_scalar_rate(self, name, threads, *arguments):
+    advancing = []
+
+    def with_scalar_rate(self, name, threads, *arguments, **constants):
+        if name == "advance":
+            advancing[:] = (each._values for each in arguments)
         if name != "update":
-            return kernel(self, name, threads, *arguments)
-        coefficients, cursor = arguments[4]._values, arguments[-2]._values
-        before, after = arguments[:6], arguments[7:]
-        return lambda: kernel(self, name, threads, *before, coefficients[cursor[0], 0], *after)()
+            return kernel(self, name, threads, *arguments, **constants)
+        (coefficients, _, cursor), before, after = advancing, arguments[:6], arguments[7:]
+        return lambda: kernel(self, name, threads, *before, coefficients[cursor[0] - 1, 0], *after)()
 
     monkeypatch.setattr(Device, "kernel", with_scalar_rate)
     assert_conforms(CudaBackend(capture=False), CASE)
@@ -104,14 +107,42 @@ def test_swapped_pooling_arguments(monkeypatch):
     assert_caught("conv1 gradient is off", AssertionError)
 
 
+def test_a_branch_that_is_never_joined(monkeypatch):
+    monkeypatch.setattr(Branches, "join", lambda _: None)
+    assert_caught("a branch still runs")
+
+
+def test_an_update_that_does_not_wait_for_the_branches(monkeypatch):
+    update = CudaBackend.update
+
+    def impatient(*arguments):
+        ((name, (advance, _, call)),) = update(*arguments)
+        return [device.NamedCalls(name, [advance, call])]
+
+    monkeypatch.setattr(CudaBackend, "update", impatient)
+    assert_caught("is off", AssertionError)
+
+
+def test_a_branch_that_does_not_wait_for_the_main_stream(monkeypatch):
+    def fork(self, kernels):
+        def start():
+            with self._stream:
+                device.NamedCalls("", kernels).run()
+
+        return start
+
+    monkeypatch.setattr(Branch, "fork", fork)
+    assert_caught("nothing orders it")
+
+
 def test_tf32(monkeypatch):
     plant_in_calls(monkeypatch, "cudnnSetConvolutionMathType", lambda descriptor, _: (descriptor, 0))
-    assert_caught("TF32")
+    assert_caught("TF32", case=FFT_CASE)
 
 
 def test_a_misaligned_filter(monkeypatch):
-    monkeypatch.setattr(ops, "_ALIGNMENT", 4)
-    assert_caught("misaligned")
+    monkeypatch.setattr(linear, "_by_fft", lambda *arguments: [calls.weight_gradient_by_fft(*arguments)])
+    assert_caught("misaligned", case=Case("conv33x1,conv32x7same", (1, 2, 3), batch=2))
 
 
 def test_a_graph_that_outlives_its_arrays(monkeypatch):
@@ -137,16 +168,17 @@ def test_the_wrong_gpu(monkeypatch):
     ("right", "wrong", "message"),
     [
         ("if (i >= batch * channels * area) return;\n    float", "float", "wrote outside"),
-        ("= value;\n    __syncthreads();", "= value;", "outputs overflow"),  # it reads poisoned memory
         (
-            "sum = block_sum(sum);\n    if (threadIdx.x == 0) partial",
-            "if (!threadIdx.x) block_sum(sum), partial",
-            "barriers",
-        ),
-        ("atomicInc(blocks_done, gridDim.x - 1) == gridDim.x - 1", "blockIdx.x == 0", "is off"),
+            "        __syncthreads();\n        if (step + 1",
+            "if (step + 1",
+            "outputs overflow",
+        ),  # it reads poison
+        ("sum = block_sum(sum);", "if (!threadIdx.x) sum = block_sum(sum);", "barriers"),
+        ("& 0x80808080u", "& 0x00808080u", "outputs overflow"),
+        ("sums[place] > value ||", "sums[place] < value ||", "is off"),
     ],
-    ids=["overrun", "missing barrier", "divergent barrier", "cursor advanced early"],
+    ids=["overrun", "missing barrier", "divergent barrier", "padding that is read", "the wrong winner"],
 )
 def test_a_fault_in_a_kernel(monkeypatch, right, wrong, message):
-    plant_in_kernels(monkeypatch, right, wrong)
+    plant(monkeypatch, right, wrong)
     assert_caught(message, LenetError if "overflow" in message else AssertionError)

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from lenet_cli.backends.cuda.device import kernel_source
-from tests.cuda.standin.host_kernels import kernel_names
+from lenet_cli.backends.cuda.sources import kernel_files
 from tests.support.commands import ROOT
 from tests.support.conformance import ADAMW, EDITS, Case
 
@@ -15,8 +14,8 @@ pytestmark = pytest.mark.without_gpu
 
 CASES = {
     "all layers": Case(
-        "conv2x1,relu,res2,dw3same,ln,gelu,pool2,relu,dropout0.3,gap,dense5,relu",
-        (1, 4, 4),
+        "conv2x3same,relu,pool2,res2s2,dw3same,ln,gelu,pool2,relu,dropout0.3,gap,dense5,relu",
+        (1, 8, 8),
         classes=3,
         optimizer=ADAMW,
         augment=True,
@@ -42,17 +41,17 @@ def test_no_kernel_has_a_race():
         done = under_the_sanitizer(name)
         assert done.returncode == 0, done.stderr
         in_several_blocks |= {each.split(":")[0] for each in done.stdout.split() if not each.endswith(":1")}
-    assert in_several_blocks == set(kernel_names(kernel_source()))
+    assert in_several_blocks == set(kernel_files()) - {"advance"}  # which is one thread
 
 
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("__syncthreads();  // the next call overwrites it", ""),
+        ("__syncthreads();  // the next call overwrites them", ""),
         ("squares[blockIdx.x] = sum", "squares[0] = sum"),
-        ("__threadfence();  // an atomic alone orders nothing", ""),
+        ("__syncthreads();  // the sums take the place of the panels", ""),
     ],
-    ids=["a missing barrier", "two blocks write one place", "a missing fence"],
+    ids=["a missing barrier", "two blocks write one place", "a tile stored early"],
 )
 def test_a_planted_race_is_caught(right, wrong):
     assert "ThreadSanitizer: data race" in under_the_sanitizer("all layers", right, wrong).stderr

@@ -12,10 +12,12 @@ from PIL import Image
 
 import lenet_cli
 from lenet_cli.backends.cuda import probe
+from lenet_cli.backends.cuda.branches import SCRATCH_FLOATS
 from tests.support.commands import tiny
 
 IMAGES, LABELS = (each[:96] for each in tiny())
 SHORT = {"preset": "original", "iterations": 4, "batch_size": 8, "init": "he", "random_seed": 1}
+OPENING = (32 << 20) + 5 * 4 * SCRATCH_FLOATS  # bytes: cuBLAS's workspace, and each stream's scratch
 FROZEN = {"freeze": "all", "init": None, "model": None}
 RUNS = {
     "lenet5": {"model": "lenet5"},
@@ -81,7 +83,7 @@ def test_auto_takes_the_cpu_or_fits_the_card_and_never_fails(machine, monkeypatc
 
     def train(spare, backend="auto"):
         machine.allocations.clear()
-        machine.total_bytes = (32 << 20) + spare  # the first is cuBLAS's workspace
+        machine.total_bytes = OPENING + spare
         return lenet_cli.train(pair, (~pair[0][:9], pair[1][:9]), **flags | more, backend=backend).backend
 
     too_little, enough = 0, 32 << 20

@@ -10,24 +10,22 @@ import numpy as np
 
 from lenet_cli.backends.backend import Backend, Reduce
 from lenet_cli.backends.buffers import Feed, State, StepConfig
-from lenet_cli.backends.cuda import calls
-from lenet_cli.backends.cuda.device import THREADS, Device, NamedCalls
+from lenet_cli.backends.cuda import calls, linear, sources
+from lenet_cli.backends.cuda.device import Device, NamedCalls
 from lenet_cli.backends.cuda.garbage import collection_paused
 from lenet_cli.backends.cuda.installation import find_gpus
 from lenet_cli.backends.cuda.ops import PATTERNS
 from lenet_cli.backends.matching import Launch
 from lenet_cli.model.edits import GREY
-from lenet_cli.model.layers import Conv
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import MAX_VALUES, Model
-from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, Optimizer
+from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, COEFFICIENTS, Optimizer
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
 _log = logging.getLogger(__name__)
 _RULES = ("sgd", "adam", "adamw")  # those that the update kernel knows, in the order of its enum
-_UPDATE_BLOCKS = 512  # enough to fill a large card; each costs one atomic operation
 
 
 def device_count() -> int:
@@ -63,32 +61,25 @@ class CudaBackend(Backend):
             return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())
 
     def private_bytes(self, model: Model) -> int:
-        return calls.MAX_WORKSPACE * any(isinstance(node.layer, Conv) for node in model.nodes)
+        return 2 * calls.MAX_WORKSPACE if any(map(linear.suits_fft, model.nodes)) else 0
 
     def zeros(self, shape: tuple[int, ...], dtype: Any = None) -> Array:
-        with self.device.current("allocating memory"):
-            return self.xp.zeros(shape, dtype or self.dtype)
+        return self.device.zeros(shape, dtype or self.dtype)
 
     def activation(self, batch: int, shape: Shape) -> Array:
         if batch * math.prod(shape) > MAX_VALUES:
             raise LenetError(
-                f"{flag('batch_size')}: cuDNN takes at most {MAX_VALUES:,} values in a layer's output; "
+                f"{flag('batch_size')}: the GPU's kernels take at most {MAX_VALUES:,} values in one buffer; "
                 f"use at most {MAX_VALUES // math.prod(shape):,} with this model",
                 Exit.BAD_GPU,
             )
         return super().activation(batch, shape)
 
     def upload(self, array: Array) -> Array:
-        target = self.zeros(array.shape, array.dtype)
-        self.write(target, array)
-        return target
+        return self.device.upload(array)
 
     def write(self, target: Array, source: Array) -> None:
-        if target.size:
-            with self.device.current("copying to the GPU"):
-                host = np.ascontiguousarray(source, target.dtype)
-                target.set(host)
-                self.device.stream.synchronize()  # the copy is asynchronous, and `host` may change or go
+        self.device.write(target, source)
 
     def read(self, source: Array) -> Array:
         with self.device.current("reading results"):
@@ -112,57 +103,50 @@ class CudaBackend(Backend):
         if feed.white == 1:
             arguments = feed.images, feed.rows.indices, feed.cursor, len(x), x[0].size, x
             return [NamedCalls("gather", [self.device.kernel("gather_features", x.size, *arguments)])]
-        sources = feed.images, feed.rows.indices, feed.rows.edits, feed.rows.grids, feed.cursor, GREY
-        return [NamedCalls("gather", [self.device.kernel("gather", x.size, *sources, *x.shape, x)])]
+        inputs = feed.images, feed.rows.indices, feed.rows.edits, feed.rows.grids, feed.cursor, GREY
+        return [NamedCalls("gather", [self.device.kernel("gather", x.size, *inputs, *x.shape, x)])]
 
     def accumulate(self, feed: Feed, total: Array, addend: Array) -> list[Launch]:
         call = self.device.kernel("add", total.size, total, addend, False, total.size, total)
         return [NamedCalls("add gradients", [call])]
 
     def loss(self, feed: Feed, step_config: StepConfig, scores: Array, d_scores: Array) -> list[Launch]:
-        logarithms = self.zeros(scores.shape)
-        sources = logarithms, feed.labels, feed.rows.indices, feed.cursor
-        settings = (
-            step_config.loss.kind == "mse",
-            float(step_config.loss.smoothing),
-            float(step_config.global_batch),
-        )
-        arguments = *sources, *scores.shape, *settings, feed.losses, feed.mistakes, d_scores
-        measure = self.device.kernel("measure_loss", len(scores), *arguments)
-        return [NamedCalls("loss", [calls.log_softmax(self.device, scores, logarithms), measure])]
+        loss, threads = step_config.loss, len(scores) * sources.THREADS
+        inputs = scores, feed.labels, feed.rows.indices, feed.cursor, *scores.shape
+        settings = loss.kind == "mse", float(loss.smoothing), float(step_config.global_batch)
+        outputs = feed.losses, feed.mistakes, d_scores
+        return [
+            NamedCalls("loss", [self.device.kernel("measure_loss", threads, *inputs, *settings, *outputs)])
+        ]
 
     def sum_squares(self, feed: Feed, gradient: Array) -> tuple[list[Launch], Array]:
-        squares = self.zeros((THREADS,))
-        call = self.device.kernel("sum_squares", THREADS * THREADS, gradient, gradient.size, squares)
-        return [NamedCalls("clip", [call])], squares
+        squares = self.zeros((sources.THREADS,))
+        call = self.device.kernel("sum_squares", sources.THREADS**2, gradient, gradient.size, squares)
+        return [NamedCalls("clip", [self.device.branches.join, call])], squares
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> list[Launch]:
-        (values, gradient), count, kinds = state.learning, state.model.learning_count, None
-        treatments, places = np.unique(
-            list(map(optimizer.treatment, state.model.learning)), axis=0, return_inverse=True
-        )
-        if len(treatments) > 1:
-            kinds = self.upload(places.astype(np.uint8).repeat([slot.size for slot in state.model.learning]))
+        values, gradient = state.learning
+        row = self.zeros((COEFFICIENTS,))
+        advance = self.device.kernel("advance", 1, feed.rows.coefficients, row, feed.cursor)
+        clipped = squares if optimizer.clip_norm else None
+        inputs = gradient, clipped, *self._treatments(optimizer, state.model), row, values.size
+        clipping = float(optimizer.clip_norm), CLIP_EPSILON
+        averaging = float(optimizer.momentum), 1.0 - optimizer.beta1, 1.0 - optimizer.beta2, ADAM_EPSILON
+        rule = _RULES.index(optimizer.kind), optimizer.nesterov
+        outputs = values, *optimizer.named(state.moments)
+        update = self.device.kernel("update", values.size, *inputs, *clipping, *averaging, *rule, *outputs)
+        return [NamedCalls("update", [advance, self.device.branches.join, update])]
+
+    def _treatments(self, optimizer: Optimizer, model: Model) -> tuple[Array, Array]:
+        """Return each value's row in the table of treatments, or None if it has only one; and that table."""
+        of_slots = [optimizer.treatment(slot) for slot in model.learning]
+        treatments, rows = np.unique(of_slots, axis=0, return_inverse=True)
         with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
             table = self.upload(treatments.astype(np.float32))
-        settings = (
-            *(optimizer.clip_norm, CLIP_EPSILON, optimizer.momentum),
-            *(1 - optimizer.beta1, 1 - optimizer.beta2, ADAM_EPSILON),
-        )
-        arguments = (
-            *(
-                gradient,
-                squares if optimizer.clip_norm else None,
-                kinds,
-                table,
-                feed.rows.coefficients,
-                count,
-            ),
-            *(*map(float, settings), _RULES.index(optimizer.kind), optimizer.nesterov),
-            *(values, *optimizer.named(state.moments), feed.cursor, self.zeros((1,), np.uint32)),
-        )
-        call = self.device.kernel("update", min(count, _UPDATE_BLOCKS * THREADS), *arguments)
-        return [NamedCalls("update", [call])]
+        if len(treatments) == 1:
+            return None, table
+        of_values = rows.astype(np.uint8).repeat([slot.size for slot in model.learning])
+        return self.upload(of_values), table
 
     # Running
 
@@ -171,6 +155,7 @@ class CudaBackend(Backend):
             for launch in launches:
                 with self.device.profiled(launch.name if isinstance(launch, NamedCalls) else "plain code"):
                     launch.run()
+            self.device.branches.join()
 
         # The libraries load kernels and allocate on first use, which must not happen in a capture.
         changed = [feed.losses, feed.cursor]

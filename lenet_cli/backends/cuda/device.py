@@ -1,24 +1,21 @@
 """One card, opened: its stream, library handles and kernels, and calls bound to their arguments."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lenet_cli.backends.cuda import sources
+from lenet_cli.backends.cuda.branches import SCRATCH_FLOATS, Branches, Call
 from lenet_cli.backends.cuda.installation import dotted, find_gpus, load_libraries
 from lenet_cli.backends.cuda.libraries import failure
-from lenet_cli.model.distortion import GRID
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 
-THREADS = 256  # in every block
 _CUBLAS_WORKSPACE = 32 << 20  # what NVIDIA advises for Hopper; older cards need less
-
-Call: TypeAlias = Callable[[], None]  # queues work on the stream, and can be captured
 
 
 class NamedCalls(NamedTuple):
@@ -32,19 +29,12 @@ class NamedCalls(NamedTuple):
             call()
 
 
-def kernel_source() -> str:
-    """All the kernels as one program, since each compilation has a fixed cost."""
-    folder = Path(__file__).with_name("kernels")
-    files = [folder / "common.cuh", *sorted(folder.glob("*.cu"))]
-    parts = (f'#line 1 "{file.name}"\n{file.read_text("ascii")}' for file in files)
-    return f"#define THREADS {THREADS}\n#define GRID {GRID}\n" + "".join(parts)
-
-
 class Device:
     def __init__(self, gpu: int) -> None:
         self.cupy, count = find_gpus()
         if not 0 <= gpu < count:
             raise LenetError(f"Invalid GPU ID {gpu} (There are {count} GPUs on this machine)", Exit.BAD_GPU)
+        self._modules: dict[str, Any] = {}  # by their source
         self.gpu, cuda = gpu, self.cupy.cuda
         with _reporting(f"opening GPU {gpu}"):
             cuda.Device(gpu).use()
@@ -52,8 +42,9 @@ class Device:
         with self.current(f"opening GPU {gpu}"):
             card = cuda.runtime.getDeviceProperties(gpu)
             capability = 10 * card["major"] + card["minor"]
-            libraries, self._module = load_libraries(self.cupy, kernel_source(), capability)
-            self.libraries = libraries
+            self.libraries = libraries = load_libraries(
+                self.cupy, sources.kernel_source("gather"), capability
+            )
             self.cudnn = libraries.create("cudnnCreate", self.stream)
             libraries.call("cudnnSetStream", self.cudnn, self.stream.ptr)
             # With a workspace of ours, cuBLAS allocates nothing in a graph. Setting the stream drops it.
@@ -62,6 +53,8 @@ class Device:
             libraries.call("cublasSetStream_v2", self.cublas, self.stream.ptr)
             libraries.call("cublasSetWorkspace_v2", self.cublas, workspace, workspace.size)
             self._workspace = self.cupy.empty((1,), np.uint8)
+            self.scratch = self.cupy.empty((SCRATCH_FLOATS,), np.float32)
+            self.branches = Branches(self.cupy, self.stream)
             self.description = self._describe(f"{card['name'].decode()} (sm_{capability})")
 
     def _describe(self, card: str) -> str:
@@ -93,11 +86,30 @@ class Device:
         finally:
             self.cupy.cuda.nvtx.RangePop()
 
+    def zeros(self, shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+        with self.current("allocating memory"):
+            return self.cupy.zeros(shape, dtype)
+
+    def write(self, target: Array, source: Array) -> None:
+        if target.size:
+            with self.current("copying to the GPU"):
+                host = np.ascontiguousarray(source, target.dtype)
+                target.set(host)
+                self.stream.synchronize()  # the copy is asynchronous, and `host` may change or go
+
+    def upload(self, array: Array) -> Array:
+        target = self.zeros(array.shape, array.dtype)
+        self.write(target, array)
+        return target
+
     def workspace(self, size: int) -> Array:
-        """Scratch bytes for cuDNN. Calls on one stream never overlap, so they share the largest so far."""
+        """Scratch bytes for cuDNN. Calls on one stream never overlap, so they share the largest so far.
+
+        Earlier calls keep the smaller ones. Sizes are powers of two, so those take less than the largest.
+        """
         if size > self._workspace.size:
             with self.current("allocating cuDNN's workspace"):
-                self._workspace = self.cupy.empty((size,), np.uint8)
+                self._workspace = self.cupy.empty((1 << (size - 1).bit_length(),), np.uint8)
         return self._workspace
 
     # A bound call holds its arguments, and so keeps alive the memory that a graph only points to.
@@ -106,15 +118,19 @@ class Device:
         handle = self.cudnn if name.startswith("cudnn") else self.cublas
         return partial(self.libraries.call, name, handle, *arguments)
 
-    def kernel(self, name: str, threads: int, *arguments: Any) -> Call:
-        """At least `threads` threads, in whole blocks."""
+    def kernel(self, name: str, threads: int, *arguments: Any, **constants: int) -> Call:
+        """Bind a kernel that is compiled with `constants`, to run on at least `threads` threads."""
+        source = sources.kernel_source(name, **constants)
         with self.current(f"loading the kernel {name}"):
-            function = self._module.get_function(name)
-        grid, values = (-(-threads // THREADS),), tuple(map(_kernel_argument, arguments))
+            if source not in self._modules:
+                self._modules[source] = self.cupy.RawModule(code=source)
+            function = self._modules[source].get_function(name)
+        block = constants.get("THREADS", sources.THREADS)
+        grid, values = (-(-threads // block),), tuple(map(_kernel_argument, arguments))
 
         def launch() -> None:
             with _reporting(f"the kernel {name}"):
-                function(grid, (THREADS,), values)
+                function(grid, (block,), values)
 
         return launch
 

@@ -52,8 +52,8 @@ def find_gpus() -> tuple[Any, int]:
     )
 
 
-def load_libraries(cupy: Any, source: str, capability: int) -> tuple[Libraries, Any]:
-    """cuDNN and cuBLAS, and the module of our kernels, compiled for the current card: sm_75 is 75."""
+def load_libraries(cupy: Any, source: str, capability: int) -> Libraries:
+    """Load cuDNN and cuBLAS, and see that `source` compiles for the current card. sm_75 is 75."""
     major = cupy.cuda.runtime.runtimeGetVersion() // 1000
     try:
         _require_one_major(major, "NVRTC", cupy.cuda.nvrtc.getVersion()[0])
@@ -65,13 +65,12 @@ def load_libraries(cupy: Any, source: str, capability: int) -> tuple[Libraries, 
         if not (of_cudnn < major and own_cublas.exists()):
             _require_one_major(major, "cuDNN", of_cudnn)
         _require_code_for(capability, major, libraries.functions["cudnnGetVersion"]())
-        module = cupy.RawModule(code=source)
-        module.compile()
+        cupy.RawModule(code=source).compile()
     except (LenetError, MemoryError):
         raise
     except Exception as error:  # NVRTC, its headers and the loaders each fail in their own way
         raise _explained("the CUDA libraries cannot be used", error, _absent_wheels(), major) from None
-    return libraries, module
+    return libraries
 
 
 def dotted(cuda_version: int) -> str:

@@ -11,23 +11,12 @@ from lenet_cli.system.flags import flag
 
 CUBLAS_OP_N = 0
 CUBLAS_OP_T = 1
-CUDNN_CONVOLUTION_BWD_DATA_ALGO_1 = 1
-CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT = 2
-CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD = 4
-CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 = 1
 CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT = 2
-CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM = 0
-CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM = 1
 CUDNN_CROSS_CORRELATION = 1
 CUDNN_DATA_FLOAT = 0
-CUDNN_DEFAULT_MATH = 0
-CUDNN_DETERMINISTIC = 1
 CUDNN_FMA_MATH = 3
 CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING = 1
-CUDNN_POOLING_MAX_DETERMINISTIC = 3
 CUDNN_PROPAGATE_NAN = 1
-CUDNN_SOFTMAX_LOG = 2
-CUDNN_SOFTMAX_MODE_CHANNEL = 1
 CUDNN_TENSOR_NCHW = 0
 
 # Both libraries compute alpha * result + beta * output, and take the factors by host address.
@@ -43,9 +32,7 @@ PROTOTYPES = {
     "cublasSetStream_v2": "i:pp",
     "cublasSetWorkspace_v2": "i:ppz",
     "cublasSgemm_v2": "i:piiiiippipippi",
-    "cudnnConvolutionBackwardData": "i:pppppppipzppp",
     "cudnnConvolutionBackwardFilter": "i:pppppppipzppp",
-    "cudnnConvolutionForward": "i:pppppppipzppp",
     "cudnnCreate": "i:p",
     "cudnnCreateConvolutionDescriptor": "i:p",
     "cudnnCreateFilterDescriptor": "i:p",
@@ -56,12 +43,7 @@ PROTOTYPES = {
     "cudnnDestroyFilterDescriptor": "i:p",
     "cudnnDestroyPoolingDescriptor": "i:p",
     "cudnnDestroyTensorDescriptor": "i:p",
-    "cudnnGetConvolutionBackwardDataAlgorithm_v7": "i:pppppipp",
-    "cudnnGetConvolutionBackwardDataWorkspaceSize": "i:pppppip",
-    "cudnnGetConvolutionBackwardFilterAlgorithm_v7": "i:pppppipp",
     "cudnnGetConvolutionBackwardFilterWorkspaceSize": "i:pppppip",
-    "cudnnGetConvolutionForwardAlgorithm_v7": "i:pppppipp",
-    "cudnnGetConvolutionForwardWorkspaceSize": "i:pppppip",
     "cudnnGetCudartVersion": "z:",
     "cudnnGetErrorString": "s:i",
     "cudnnGetLastErrorString": "v:pz",
@@ -74,26 +56,11 @@ PROTOTYPES = {
     "cudnnSetPooling2dDescriptor": "i:piiiiiiii",
     "cudnnSetStream": "i:pp",
     "cudnnSetTensor4dDescriptor": "i:piiiiii",
-    "cudnnSoftmaxForward": "i:piipppppp",
 }
 TYPES = {"i": ctypes.c_int, "z": ctypes.c_size_t, "p": ctypes.c_void_p, "s": ctypes.c_char_p, "v": None}
 
 _CUDNN_PARTS = "graph", "ops", "cnn", "heuristic", "engines_precompiled", "engines_runtime_compiled"
 _NEWER_CUDNN_PARTS = "engines_tensor_ir", "ext"
-
-
-class AlgorithmRecord(ctypes.Structure):
-    """cudnnConvolutionFwdAlgoPerf_t, and its two twins for the gradients."""
-
-    _fields_ = (
-        ("algo", ctypes.c_int),
-        ("status", ctypes.c_int),
-        ("time", ctypes.c_float),
-        ("memory", ctypes.c_size_t),
-        ("determinism", ctypes.c_int),
-        ("mathType", ctypes.c_int),
-        ("reserved", ctypes.c_int * 3),
-    )
 
 
 def failure(call: str, text: object) -> LenetError:

@@ -96,6 +96,7 @@ class Stream:
     def __init__(self, *, non_blocking=False):
         self.ptr, self.device_id = next(_stream_addresses), machine.state.device
         self._previous, self._copies, self._recording = [], [], None
+        self._forked_from, self._deferred = None, []
         machine.state.handles[self.ptr] = self
 
     def __enter__(self):
@@ -112,6 +113,20 @@ class Stream:
         require(all(array.tobytes() == sent for array, sent in self._copies), "a copy's source changed")
         self._copies.clear()
 
+    def record(self):
+        return SimpleNamespace(stream=self)
+
+    def wait_event(self, event):
+        """Waiting for a branch joins it, and waiting for any other stream forks from that."""
+        other = event.stream
+        if other._forked_from is not self:
+            self._forked_from = other
+            return machine.state.branches.add(self)
+        deferred, other._deferred, other._forked_from = other._deferred, [], None
+        machine.state.branches.remove(other)
+        for run in deferred:
+            machine.submit(self, run)
+
     def begin_capture(self):
         require(not machine.state.capturing, "a capture is already under way")
         machine.state.capturing, self._recording = self, []
@@ -119,8 +134,14 @@ class Stream:
     def end_capture(self):
         require(machine.state.capturing is self, "this stream is not capturing")
         machine.state.capturing = None
+        unjoined = machine.state.branches
+        machine.state.branches = set()
+        for branch in unjoined:
+            branch._forked_from, branch._deferred = None, []
         if self._recording is None:
             raise CUDARuntimeError("cudaErrorStreamCaptureInvalidated")
+        if unjoined:
+            raise CUDARuntimeError("cudaErrorStreamCaptureUnjoined")
         return Graph(self._recording)
 
 
@@ -148,7 +169,7 @@ class RawKernel:
             values.append(np.array(value))
 
         def run():
-            machine.state.blocks[name] = blocks
+            machine.state.blocks[name] = max(blocks, machine.state.blocks.get(name, 0))
             addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
             backwards = machine.state.launched.count(name) % 2
             agreed = self._launch(blocks, threads, backwards, addresses)

@@ -11,23 +11,13 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lenet_cli.backends.cuda.libraries import AlgorithmRecord, load
+from lenet_cli.backends.cuda.libraries import load
 from tests.cuda.standin import machine
 from tests.cuda.standin.machine import POISON, Pointer, enqueue, host_call, require
 
 NOT_SUPPORTED = 3000
-# What the heuristics suggest: (algorithm, status, deterministic, math). All but the last are traps.
-SUGGESTIONS = {
-    "Forward": [(7, 0, 1, 3), (4, 0, 1, 3), (0, 0, 1, 1), (0, NOT_SUPPORTED, 1, 3), (1, 0, 1, 3)],
-    "BackwardFilter": [(3, 0, 0, 3), (5, 0, 1, 3), (2, 0, 1, 3), (1, 0, 1, 3)],
-    "BackwardData": [(0, 0, 0, 3), (2, 0, 1, 2), (4, 0, 1, 3), (1, 0, 1, 0)],
-}
-# The bytes that each algorithm needs. Those that are missing fail the workspace query.
-WORKSPACES = {
-    "Forward": {0: 0, 1: 4000, 4: 64, 7: 64},
-    "BackwardFilter": {1: 9000, 2: 1 << 30, 3: 64, 5: 64},
-    "BackwardData": {0: 0, 1: 0, 2: 64},
-}
+FFT = 2
+FFT_WORKSPACE = 9000  # bytes
 _handle_addresses = itertools.count(0x7E00_0000_0000, 64)
 
 
@@ -86,13 +76,13 @@ def _convolution(x, w, convolution, y):
 
 
 def _pooling(descriptor, x, y):
-    """Whether it takes the maximum, and its window's side, padding and stride."""
+    """The window's side, padding and stride."""
     mode, keeps_nan, *sides = _ask("cudnnGetPooling2dDescriptor", [descriptor], 8)
-    require(mode in (1, 3) and keeps_nan, "this pooling is not deterministic, or hides NaN")
+    require(mode == 1 and keeps_nan, "this is no average that counts the padding, or it hides NaN")
     require(_shape(x)[0] < 65536, "cuDNN 9.10 refuses to pool so many images")
     require(sides[::2] == sides[1::2], "pooling windows are not square")
     require(_ask("cudnnGetPooling2dForwardOutputDim", [descriptor, x], 4) == _shape(y), "wrong pooled shape")
-    return mode == 3, sides[::2]
+    return sides[::2]
 
 
 # Handles
@@ -147,58 +137,15 @@ def cublasGetVersion_v2(handle, version):
     ctypes.c_int.from_address(version).value = 130102
 
 
-# Algorithms
-
-
-def _suggest(kind, room, count, records):
-    suggestions = SUGGESTIONS[kind][:room]
-    ctypes.c_int.from_address(count).value = len(suggestions)
-    for record, values in zip((AlgorithmRecord * room).from_address(records), suggestions, strict=False):
-        record.algo, record.status, record.determinism, record.mathType = values
-
-
-def _measure(kind, algorithm, size):
-    if algorithm not in WORKSPACES[kind]:
-        return NOT_SUPPORTED
-    ctypes.c_size_t.from_address(size).value = WORKSPACES[kind][algorithm]
-
-
-def cudnnGetConvolutionForwardAlgorithm_v7(
-    handle, srcDesc, filterDesc, convDesc, destDesc, requestedAlgoCount, returnedAlgoCount, perfResults
-):
-    _convolution(srcDesc, filterDesc, convDesc, destDesc)
-    _suggest("Forward", requestedAlgoCount, returnedAlgoCount, perfResults)
-
-
-def cudnnGetConvolutionBackwardFilterAlgorithm_v7(
-    handle, srcDesc, diffDesc, convDesc, gradDesc, requestedAlgoCount, returnedAlgoCount, perfResults
-):
-    _convolution(srcDesc, gradDesc, convDesc, diffDesc)
-    _suggest("BackwardFilter", requestedAlgoCount, returnedAlgoCount, perfResults)
-
-
-def cudnnGetConvolutionBackwardDataAlgorithm_v7(
-    handle, filterDesc, diffDesc, convDesc, gradDesc, requestedAlgoCount, returnedAlgoCount, perfResults
-):
-    _convolution(gradDesc, filterDesc, convDesc, diffDesc)
-    _suggest("BackwardData", requestedAlgoCount, returnedAlgoCount, perfResults)
-
-
-def cudnnGetConvolutionForwardWorkspaceSize(handle, xDesc, wDesc, convDesc, yDesc, algo, sizeInBytes):
-    _convolution(xDesc, wDesc, convDesc, yDesc)
-    return _measure("Forward", algo, sizeInBytes)
-
-
 def cudnnGetConvolutionBackwardFilterWorkspaceSize(
     handle, xDesc, dyDesc, convDesc, gradDesc, algo, sizeInBytes
 ):
-    _convolution(xDesc, gradDesc, convDesc, dyDesc)
-    return _measure("BackwardFilter", algo, sizeInBytes)
-
-
-def cudnnGetConvolutionBackwardDataWorkspaceSize(handle, wDesc, dyDesc, convDesc, dxDesc, algo, sizeInBytes):
-    _convolution(dxDesc, wDesc, convDesc, dyDesc)
-    return _measure("BackwardData", algo, sizeInBytes)
+    _handle(handle, "cudnn")
+    padding, stride, x_shape, *_ = _convolution(xDesc, gradDesc, convDesc, dyDesc)
+    require(algo == FFT, "this algorithm may not be deterministic")
+    if stride > 1 or max(x_shape[2:]) + 2 * max(padding) > 256:
+        return NOT_SUPPORTED
+    ctypes.c_size_t.from_address(sizeInBytes).value = FFT_WORKSPACE
 
 
 # Work
@@ -225,42 +172,22 @@ def _queue(name, handle, alpha, beta, tensors, compute, scratch=(None, 0)):
     enqueue(handle.stream, name, pointers + ([workspace] if workspace else []), work)
 
 
-def _scratch(kind, algorithm, address, size):
-    require(algorithm == SUGGESTIONS[kind][-1][0] if SUGGESTIONS[kind] else algorithm < 2, "a bad algorithm")
-    require(size >= WORKSPACES[kind][algorithm], "the workspace is too small")
-    return address, size
-
-
-def _padded(x, padding, value=0):
-    return np.pad(x, [(0, 0), (0, 0), *((pad, pad) for pad in padding)], constant_values=value)
+def _padded(x, padding):
+    return np.pad(x, [(0, 0), (0, 0), *((pad, pad) for pad in padding)])
 
 
 def _patches(x, padding, stride, sides):
     return sliding_window_view(_padded(x, padding), sides, axis=(2, 3))[:, :, ::stride, ::stride]
 
 
-def _correlate(x, w, padding, stride):
-    patches = _patches(x, padding, stride, w.shape[2:])
-    return np.tensordot(patches, w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
-
-
-def cudnnConvolutionForward(
-    handle, alpha, xDesc, x, wDesc, w, convDesc, algo, workSpace, workSpaceSizeInBytes, beta, yDesc, y
-):
-    padding, stride, *shapes = _convolution(xDesc, wDesc, convDesc, yDesc)
-    scratch = _scratch("Forward", algo, workSpace, workSpaceSizeInBytes)
-    tensors, compute = (
-        list(zip((x, w, y), shapes, strict=True)),
-        functools.partial(_correlate, padding=padding, stride=stride),
-    )
-    _queue("cudnnConvolutionForward", handle, alpha, beta, tensors, compute, scratch)
-
-
 def cudnnConvolutionBackwardFilter(
     handle, alpha, xDesc, x, dyDesc, dy, convDesc, algo, workSpace, workSpaceSizeInBytes, beta, dwDesc, dw
 ):
     padding, stride, x_shape, w_shape, y_shape = _convolution(xDesc, dwDesc, convDesc, dyDesc)
-    scratch = _scratch("BackwardFilter", algo, workSpace, workSpaceSizeInBytes)
+    require(
+        algo == FFT and workSpaceSizeInBytes >= FFT_WORKSPACE, "a bad algorithm, or too small a workspace"
+    )
+    scratch = workSpace, workSpaceSizeInBytes
 
     def compute(x, dy):
         return np.tensordot(dy, _patches(x, padding, stride, w_shape[2:]), ((0, 2, 3), (0, 2, 3)))
@@ -269,67 +196,32 @@ def cudnnConvolutionBackwardFilter(
     _queue("cudnnConvolutionBackwardFilter", handle, alpha, beta, tensors, compute, scratch)
 
 
-def cudnnConvolutionBackwardData(
-    handle, alpha, wDesc, w, dyDesc, dy, convDesc, algo, workSpace, workSpaceSizeInBytes, beta, dxDesc, dx
-):
-    padding, stride, x_shape, w_shape, y_shape = _convolution(dxDesc, wDesc, convDesc, dyDesc)
-    scratch = _scratch("BackwardData", algo, workSpace, workSpaceSizeInBytes)
-    full = [side - 1 - pad for side, pad in zip(w_shape[2:], padding, strict=True)]
-
-    def compute(w, dy):
-        sides = (
-            side + 2 * pad - size + 1
-            for side, pad, size in zip(x_shape[2:], padding, w_shape[2:], strict=True)
-        )
-        unstrided = np.zeros((*y_shape[:2], *sides), dy.dtype)
-        unstrided[:, :, ::stride, ::stride] = dy
-        return _correlate(unstrided, w[:, :, ::-1, ::-1].swapaxes(0, 1), full, 1)
-
-    tensors = [(w, w_shape), (dy, y_shape), (dx, x_shape)]
-    _queue("cudnnConvolutionBackwardData", handle, alpha, beta, tensors, compute, scratch)
-
-
 def _places(padded, size, stride):
     windows = sliding_window_view(padded, (size, size), axis=(2, 3), writeable=True)[:, :, ::stride, ::stride]
     return [windows[..., down, right] for down in range(size) for right in range(size)]
 
 
 def cudnnPoolingForward(handle, poolingDesc, alpha, xDesc, x, beta, yDesc, y):
-    is_max, (size, pad, stride) = _pooling(poolingDesc, xDesc, yDesc)
+    size, pad, stride = _pooling(poolingDesc, xDesc, yDesc)
 
     def compute(x):
-        padded = _padded(x, (pad, pad), -np.inf if is_max else 0)
-        return (np.max if is_max else np.mean)(_places(padded, size, stride), axis=0)
+        return np.mean(_places(_padded(x, (pad, pad)), size, stride), axis=0)
 
     _queue("cudnnPoolingForward", handle, alpha, beta, [(x, _shape(xDesc)), (y, _shape(yDesc))], compute)
 
 
 def cudnnPoolingBackward(handle, poolingDesc, alpha, yDesc, y, dyDesc, dy, xDesc, x, beta, dxDesc, dx):
-    is_max, (size, pad, stride) = _pooling(poolingDesc, xDesc, yDesc)
+    size, pad, stride = _pooling(poolingDesc, xDesc, yDesc)
     require((_shape(dxDesc), _shape(dyDesc)) == (_shape(xDesc), _shape(yDesc)), "wrong gradient shapes")
 
     def compute(y, dy, x):
-        """The maximum is found by comparing with y, so a y that was changed since gives no gradient."""
-        x = _padded(x, (pad, pad), -np.inf)
-        dx, unclaimed = np.zeros_like(x), np.ones(y.shape, bool)
-        for place, d_place in zip(_places(x, size, stride), _places(dx, size, stride), strict=True):
-            wins = unclaimed & (place == y)
-            d_place += dy * wins if is_max else dy / size**2
-            unclaimed &= ~wins
-        return dx[..., pad : x.shape[2] - pad, pad : x.shape[3] - pad]
+        dx = _padded(np.zeros_like(x), (pad, pad))
+        for d_place in _places(dx, size, stride):
+            d_place += dy / size**2
+        return dx[..., pad : dx.shape[2] - pad, pad : dx.shape[3] - pad]
 
     tensors = [(y, _shape(yDesc)), (dy, _shape(dyDesc)), (x, _shape(xDesc)), (dx, _shape(dxDesc))]
     _queue("cudnnPoolingBackward", handle, alpha, beta, tensors, compute)
-
-
-def cudnnSoftmaxForward(handle, algo, mode, alpha, xDesc, x, beta, yDesc, y):
-    require((algo, mode, _shape(xDesc)) == (2, 1, _shape(yDesc)), "this is no log-softmax over channels")
-
-    def compute(x):
-        shifted = x - x.max(axis=1, keepdims=True)
-        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-
-    _queue("cudnnSoftmaxForward", handle, alpha, beta, [(x, _shape(xDesc)), (y, _shape(yDesc))], compute)
 
 
 def cublasSgemm_v2(handle, transa, transb, m, n, k, alpha, A, lda, B, ldb, beta, C, ldc):

@@ -9,20 +9,14 @@
 #include <utility>
 
 #define __global__
-#define __device__ static inline
+#define __device__
 #define __shared__ static __attribute__((section("shared_memory")))
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 using std::max;
 using std::min;
 
 extern char __start_shared_memory[], __stop_shared_memory[];  // set by the linker
 static struct { unsigned x; } threadIdx, blockIdx, gridDim;
-
-static unsigned atomicInc(unsigned* address, unsigned limit) {
-    unsigned old = *address;
-    *address = old >= limit ? 0 : old + 1;
-    return old;
-}
 
 namespace host {
 
@@ -90,4 +84,3 @@ static int launch(void (*kernel)(Types...), unsigned blocks, unsigned threads, b
 }  // namespace host
 
 #define __syncthreads() host::stop(__LINE__)
-#define __threadfence()

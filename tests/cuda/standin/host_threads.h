@@ -1,5 +1,5 @@
 // Enough of CUDA C++ to run our kernels under ThreadSanitizer: a system thread for each of theirs, with
-// all blocks at once. Only barriers and fenced atomics order anything.
+// all blocks at once. Only barriers order anything.
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,8 +9,8 @@
 #include <vector>
 
 #define __global__
-#define __device__ static inline
-#define __launch_bounds__(threads)
+#define __device__
+#define __launch_bounds__(...)
 using std::max;
 using std::min;
 
@@ -20,7 +20,6 @@ namespace host {
 
 constexpr unsigned most_blocks = 512;
 static pthread_barrier_t barriers[most_blocks];
-static thread_local bool fenced;  // ThreadSanitizer knows no fences, so one strengthens the next atomic
 
 template <typename... Types, size_t... Places>
 static int launch(void (*kernel)(Types...), unsigned blocks, unsigned threads, bool, void** arguments,
@@ -49,12 +48,4 @@ static int launch(void (*kernel)(Types...), unsigned blocks, unsigned threads, b
 
 }  // namespace host
 
-static unsigned atomicInc(unsigned* address, unsigned limit) {
-    int order = host::fenced ? __ATOMIC_ACQ_REL : __ATOMIC_RELAXED;
-    unsigned old = __atomic_load_n(address, __ATOMIC_RELAXED);
-    while (!__atomic_compare_exchange_n(address, &old, old >= limit ? 0 : old + 1, false, order, __ATOMIC_RELAXED)) {}
-    return old;
-}
-
 #define __syncthreads() pthread_barrier_wait(&host::barriers[blockIdx.x])
-#define __threadfence() host::fenced = true

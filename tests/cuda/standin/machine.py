@@ -33,9 +33,10 @@ class State:
     stream: object = None  # the current one; None is the null stream
     capturing: object = None  # a stream
     allocations: weakref.WeakSet = field(default_factory=weakref.WeakSet)
+    branches: set = field(default_factory=set)  # streams that have been forked and not joined
     handles: dict = field(default_factory=dict)
     launched: list = field(default_factory=list)  # the name of all work that ran
-    blocks: dict = field(default_factory=dict)  # of each kernel's latest launch
+    blocks: dict = field(default_factory=dict)  # of each kernel's largest launch
     host_calls: list = field(default_factory=list)  # copies, allocations, waits and graph launches
     ranges: list = field(default_factory=list)  # NVTX: a name for each push, None for each pop
 
@@ -55,6 +56,9 @@ def require(condition, message):
 def host_call(name):
     """Something that no graph can hold."""
     state.host_calls.append(name)
+    require(
+        state.capturing or name != "copy" or not state.branches, "a copy is made while a branch still runs"
+    )
     if state.capturing:
         state.capturing._recording = None
         raise CUDARuntimeError(f"cudaErrorStreamCaptureUnsupported: {name} while capturing")
@@ -115,10 +119,21 @@ def enqueue(stream, name, pointers, work):
             work()
         require(all(owner.is_whole() for owner in owners), f"{name} wrote outside its arrays")
 
+    require(
+        not state.capturing or name in state.launched, f"{name} is first used in a capture, and cannot load"
+    )
+    if stream and stream._forked_from:  # a branch runs as late as it may, so that a missing join shows
+        return stream._deferred.append(run)
+    require(
+        stream is state.capturing or not state.capturing,
+        f"{name} is on another stream, and so escapes the graph",
+    )
+    submit(stream, run)
+
+
+def submit(stream, run):
     if not state.capturing:
         return run(stream)
-    require(stream is state.capturing, f"{name} is on another stream, and so escapes the graph")
-    require(name in state.launched, f"{name} is first used in a capture, where it cannot load")
     if stream._recording is None:
         raise CUDARuntimeError("cudaErrorStreamCaptureInvalidated")
     stream._recording.append(run)

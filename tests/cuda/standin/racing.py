@@ -7,9 +7,10 @@ import functools
 
 import pytest
 
-from lenet_cli.backends.cuda import device
+from lenet_cli.backends.cuda import sources, sums
 
-device.THREADS = 4  # so that small layers have several blocks, and no launch has too many threads
+sources.THREADS = 4  # so that small layers have several blocks, and no launch has too many threads
+sums._UNCUT_SPAN = 1
 
 
 def main(name, right="", wrong=""):
@@ -19,10 +20,9 @@ def main(name, right="", wrong=""):
     from tests.cuda import standin, test_races
     from tests.support.conformance import inputs
 
-    patch, source, case = pytest.MonkeyPatch(), device.kernel_source(), test_races.CASES[name]
-    assert right in source
+    patch, case = pytest.MonkeyPatch(), test_races.CASES[name]
     machine = standin.install(patch)
-    patch.setattr(device, "kernel_source", lambda: source.replace(right, wrong))
+    standin.plant(patch, right, wrong)
     patch.setattr(standin.host_kernels, "build", functools.partial(standin.host_kernels.build, racing=True))
     (weights, images, labels, chunk), losses = inputs(case), []
     for backend in (CudaBackend(capture=False), Backend()):

@@ -1,48 +1,56 @@
-// Depthwise convolution. x is (batch, channels, height, width), and y is (batch, channels, rows, columns).
-// A place in the padding wraps round as unsigned, and so fails the same test as one past the end.
+// Depthwise convolution. sliding.cuh has the shapes.
 
-#define WALK unsigned batch, unsigned channels, unsigned height, unsigned width, unsigned rows, \
-             unsigned columns, unsigned size, unsigned stride, unsigned padding
+constexpr unsigned TAPS = SIZE * SIZE;
 
 // A thread for each output.
-KERNEL depthwise(const float* x, const float* weights, const float* bias, WALK, float* y) {
-    unsigned i = thread_index(), plane = i / (rows * columns), channel = plane % channels;
+KERNEL depthwise(const float* __restrict__ x, const float* __restrict__ weights, const float* bias, SHAPES,
+                 float* y) {
+    unsigned i = thread_index(), plane = i / columns / rows, channel = plane % channels;
     if (plane >= batch * channels) return;
+    unsigned top = i / columns % rows * STRIDE - padding, left = i % columns * STRIDE - padding;
+    weights += channel * TAPS;
     float sum = 0;
-    for (unsigned tap = 0; tap < size * size; tap++) {
-        unsigned row = i / columns % rows * stride + tap / size - padding;
-        unsigned column = i % columns * stride + tap % size - padding;
-        if (row < height && column < width)
-            sum += x[(plane * height + row) * width + column] * weights[channel * size * size + tap];
+    for (unsigned down = 0; down < SIZE; down++) {
+#pragma unroll
+        for (unsigned right = 0; right < SIZE; right++) {
+            unsigned row = top + down, column = left + right;
+            float value = (row < height) & (column < width) ? x[(plane * height + row) * width + column] : 0;
+            sum += value * weights[down * SIZE + right];
+        }
     }
     y[i] = bias ? sum + bias[channel] : sum;
 }
 
 // A thread for each input.
-KERNEL depthwise_backward(const float* dy, const float* weights, WALK, float* dx) {
-    unsigned i = thread_index(), plane = i / (height * width), channel = plane % channels;
+KERNEL depthwise_backward(const float* __restrict__ dy, const float* __restrict__ weights, SHAPES, float* dx) {
+    unsigned i = thread_index(), plane = i / width / height;
     if (plane >= batch * channels) return;
-    float sum = 0;
-    for (unsigned tap = 0; tap < size * size; tap++) {
-        unsigned down = i / width % height + padding - tap / size, right = i % width + padding - tap % size;
-        if (down % stride == 0 && right % stride == 0 && down / stride < rows && right / stride < columns)
-            sum += dy[(plane * rows + down / stride) * columns + right / stride] *
-                   weights[channel * size * size + tap];
-    }
-    dx[i] = sum;
+    weights += plane % channels * TAPS;
+    auto term = [&](unsigned tap, unsigned output) { return dy[plane * rows * columns + output] * weights[tap]; };
+    unsigned row = i / width % height + padding, column = i % width + padding;
+    dx[i] = sum_over_windows<SIZE, STRIDE>(row, column, rows, columns, term);
 }
 
-// A block for each weight.
-KERNEL depthwise_backward_taps(const float* x, const float* dy, WALK, float* d_weights) {
-    unsigned channel = blockIdx.x / (size * size), tap = blockIdx.x % (size * size), area = rows * columns;
-    float sum = 0;
-    for (unsigned n = threadIdx.x; n < batch * area; n += THREADS) {
-        unsigned plane = n / area * channels + channel;
-        unsigned row = n % area / columns * stride + tap / size - padding;
-        unsigned column = n % columns * stride + tap % size - padding;
-        if (row < height && column < width)
-            sum += x[(plane * height + row) * width + column] * dy[plane * area + n % area];
+// A block for each row of taps and each part of a channel of dy. partial is (parts, channels, TAPS).
+KERNEL depthwise_backward_taps(const float* __restrict__ x, const float* __restrict__ dy, SHAPES, unsigned span,
+                               float* partial) {
+    Part part = part_of(blockIdx.x / SIZE, batch, channels, rows * columns, span);
+    unsigned down = blockIdx.x % SIZE;
+    float sums[SIZE] = {};
+    FOR_EACH_IN(part, i) {
+        unsigned plane = i / part.area, output = i % part.area;
+        unsigned row = output / columns * STRIDE + down - padding, left = output % columns * STRIDE - padding;
+#pragma unroll
+        for (unsigned right = 0; right < SIZE; right++) {
+            unsigned column = left + right;
+            float value = (row < height) & (column < width) ? x[(plane * height + row) * width + column] : 0;
+            sums[right] += value * dy[i];
+        }
     }
-    sum = block_sum(sum);
-    if (threadIdx.x == 0) d_weights[blockIdx.x] = sum;
+    partial += (part.index * channels + part.channel) * TAPS + down * SIZE;
+#pragma unroll
+    for (unsigned right = 0; right < SIZE; right++) {
+        float sum = block_sum(sums[right]);
+        if (threadIdx.x == 0) partial[right] = sum;
+    }
 }

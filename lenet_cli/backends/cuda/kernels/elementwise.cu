@@ -1,4 +1,4 @@
-// Smooth activations, residual sums and the global average. Each has a thread for each value that it writes.
+// Smooth activations, residual sums and the global average. Most have a thread for each value that it writes.
 
 enum Smooth { TANH, SIGMOID, GELU };
 
@@ -44,13 +44,14 @@ KERNEL add_backward(const float* y, const float* dy, unsigned count, float* dx, 
     if (d_shortcut) d_shortcut[i] = gradient;
 }
 
-// count is the batch times the channels.
-KERNEL average(const float* x, unsigned area, unsigned count, float* y) {
-    unsigned i = thread_index();
-    if (i >= count) return;
+// A group of threads for each value. count is the batch times the channels.
+KERNEL average(const float* __restrict__ x, unsigned area, unsigned count, float* y) {
+    unsigned i = blockIdx.x * GROUP + threadIdx.x % GROUP, member = threadIdx.x / GROUP;
     float sum = 0;
-    for (unsigned place = 0; place < area; place++) sum += x[i * area + place];
-    y[i] = sum / area;
+#pragma unroll 4
+    for (int n = 0; n < turns(member, i < count ? area : 0, GROUP); n++) sum += x[i * area + member + n * GROUP];
+    sum = group_sum(sum);
+    if (i < count && member == 0) y[i] = sum / area;
 }
 
 KERNEL average_backward(const float* dy, unsigned area, unsigned count, float* dx) {

@@ -1,47 +1,61 @@
 // Layer normalisation, as in model/layers/layernorm.py. saved is (batch * area, 2): each place's mean and
 // inverse deviation.
 
-// A thread for each place, so that neighbouring threads read neighbouring values.
-KERNEL layer_norm(const float* x, const float* scale, const float* bias, unsigned batch, unsigned channels,
-                  unsigned area, float epsilon, float* saved, float* y) {
-    unsigned place = thread_index(), first = place / area * channels * area + place % area;
-    if (place >= batch * area) return;
-    float mean = 0, squares = 0;
-    for (unsigned c = 0; c < channels; c++) mean += x[first + c * area];
-    mean /= channels;
-    for (unsigned c = 0, i = first; c < channels; c++, i += area) squares += (x[i] - mean) * (x[i] - mean);
-    float gain = 1 / sqrtf(squares / channels + epsilon);
-    saved[2 * place] = mean;
-    saved[2 * place + 1] = gain;
-    for (unsigned c = 0, i = first; c < channels; c++, i += area) y[i] = (x[i] - mean) * gain * scale[c] + bias[c];
+// A group of threads shares the channels of a place, so that neighbouring threads read neighbouring values.
+// This thread has every GROUPth channel from `first` up to `end`, which is 0 past the last place.
+struct Place {
+    unsigned index, start, first, end;
+};
+
+__device__ Place own_place(unsigned batch, unsigned channels, unsigned area) {
+    unsigned index = blockIdx.x * GROUP + threadIdx.x % GROUP;
+    unsigned start = index / area * channels * area + index % area;
+    return {index, start, threadIdx.x / GROUP, index < batch * area ? channels : 0};
 }
 
-// A thread for each place.
-KERNEL layer_norm_backward(const float* x, const float* dy, const float* scale, const float* saved,
-                           unsigned batch, unsigned channels, unsigned area, float* dx) {
-    unsigned place = thread_index(), first = place / area * channels * area + place % area;
-    if (place >= batch * area) return;
-    float mean = saved[2 * place], gain = saved[2 * place + 1], shift = 0, tilt = 0;
-    for (unsigned c = 0, i = first; c < channels; c++, i += area) {
+#define FOR_EACH_CHANNEL(place, c, i)                                                          \
+    _Pragma("unroll 4") for (int turn = 0; turn < turns(place.first, place.end, GROUP); turn++) \
+        if (unsigned c = place.first + turn * GROUP, i = place.start + c * area; true)
+
+KERNEL layer_norm(const float* __restrict__ x, const float* __restrict__ scale, const float* __restrict__ bias,
+                  unsigned batch, unsigned channels, unsigned area, float epsilon, float* saved, float* y) {
+    Place place = own_place(batch, channels, area);
+    float sum = 0, squares = 0;
+    FOR_EACH_CHANNEL(place, c, i) sum += x[i];
+    float mean = group_sum(sum) / channels;
+    FOR_EACH_CHANNEL(place, c, i) squares += (x[i] - mean) * (x[i] - mean);
+    float gain = 1 / sqrtf(group_sum(squares) / channels + epsilon);
+    FOR_EACH_CHANNEL(place, c, i) y[i] = (x[i] - mean) * gain * scale[c] + bias[c];
+    if (place.first != 0 || place.end == 0) return;
+    saved[2 * place.index] = mean;
+    saved[2 * place.index + 1] = gain;
+}
+
+KERNEL layer_norm_backward(const float* __restrict__ x, const float* __restrict__ dy,
+                           const float* __restrict__ scale, const float* saved, unsigned batch,
+                           unsigned channels, unsigned area, float* dx) {
+    Place place = own_place(batch, channels, area);
+    float mean = place.end ? saved[2 * place.index] : 0, gain = place.end ? saved[2 * place.index + 1] : 0;
+    float shift = 0, tilt = 0;
+    FOR_EACH_CHANNEL(place, c, i) {
         shift += dy[i] * scale[c];
         tilt += dy[i] * scale[c] * (x[i] - mean) * gain;
     }
-    for (unsigned c = 0, i = first; c < channels; c++, i += area)
-        dx[i] = (dy[i] * scale[c] - (shift + (x[i] - mean) * gain * tilt) / channels) * gain;
+    shift = group_sum(shift) / channels;
+    tilt = group_sum(tilt) / channels;
+    FOR_EACH_CHANNEL(place, c, i) dx[i] = (dy[i] * scale[c] - shift - (x[i] - mean) * gain * tilt) * gain;
 }
 
-// A block for each channel.
-KERNEL layer_norm_backward_sums(const float* x, const float* dy, const float* saved, unsigned batch,
-                                unsigned channels, unsigned area, float* d_scale, float* d_bias) {
-    float scale_sum = 0, bias_sum = 0;
-    for (unsigned place = threadIdx.x; place < batch * area; place += THREADS) {
-        unsigned i = (place / area * channels + blockIdx.x) * area + place % area;
-        scale_sum += dy[i] * (x[i] - saved[2 * place]) * saved[2 * place + 1];
-        bias_sum += dy[i];
+// The gradient of the scale. A block for each part of a channel; partial is (parts, channels).
+KERNEL layer_norm_backward_scale(const float* __restrict__ x, const float* __restrict__ dy,
+                                 const float* __restrict__ saved, unsigned batch, unsigned channels,
+                                 unsigned area, unsigned span, float* partial) {
+    Part part = part_of(blockIdx.x, batch, channels, area, span);
+    float sum = 0;
+    FOR_EACH_IN(part, i) {
+        unsigned place = i / area / channels * area + i % area;
+        sum += dy[i] * (x[i] - saved[2 * place]) * saved[2 * place + 1];
     }
-    scale_sum = block_sum(scale_sum);
-    bias_sum = block_sum(bias_sum);
-    if (threadIdx.x != 0) return;
-    d_scale[blockIdx.x] = scale_sum;
-    d_bias[blockIdx.x] = bias_sum;
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) partial[part.index * channels + part.channel] = sum;
 }

@@ -1,28 +1,38 @@
-// Each image's loss and its gradient, as in model/loss.py, from the (batch, classes) log-probabilities.
-// A thread for each image. losses and mistakes are (steps, batch).
+// Each image's loss and its gradient, as in model/loss.py, from the (batch, classes) scores.
+// A block for each image. losses and mistakes are (steps, batch).
 
-KERNEL measure_loss(const float* logarithms, const int* labels, const int* indices, const int* cursor,
+KERNEL measure_loss(const float* scores, const int* labels, const int* indices, const int* cursor,
                     unsigned batch, unsigned classes, unsigned mse, float smoothing, float global_batch,
                     float* losses, float* mistakes, float* d_scores) {
-    unsigned image = thread_index();
-    if (image >= batch) return;
-    unsigned entry = *cursor * batch + image, label = labels[indices[entry]];
-    logarithms += image * classes;
-    d_scores += image * classes;
-    float share = smoothing / classes, loss = 0, expected_miss = 0;
-    unsigned answer = 0;
-    for (unsigned c = 0; c < classes; c++) {
-        if (logarithms[c] > logarithms[answer]) answer = c;
-        float target = c == label ? 1 - smoothing + share : share;
-        float probability = expf(logarithms[c]), miss = probability - target;
-        loss += mse ? miss * miss : -target * logarithms[c];
+    unsigned entry = *cursor * batch + blockIdx.x, label = labels[indices[entry]];
+    scores += blockIdx.x * classes;
+    d_scores += blockIdx.x * classes;
+
+    float highest = scores[0], total = 0;
+    for (unsigned c = threadIdx.x; c < classes; c += THREADS) highest = fmaxf(highest, scores[c]);
+    highest = reduce_block(MAXIMUM, highest);
+    for (unsigned c = threadIdx.x; c < classes; c += THREADS) total += expf(scores[c] - highest);
+    float log_total = logf(block_sum(total));
+
+    float share = smoothing / classes, loss = 0, expected_miss = 0, rivals = 0;
+    for (unsigned c = threadIdx.x; c < classes; c += THREADS) {
+        float logarithm = scores[c] - highest - log_total, probability = expf(logarithm);
+        float target = c == label ? 1 - smoothing + share : share, miss = probability - target;
+        loss += mse ? miss * miss : -target * logarithm;
         expected_miss += miss * probability;
+        rivals += c < label ? scores[c] >= scores[label] : scores[c] > scores[label];  // the first of equals wins
+        d_scores[c] = miss / global_batch;
     }
-    losses[entry] = loss;
-    mistakes[entry] = answer != label;
-    for (unsigned c = 0; c < classes; c++) {
-        float target = c == label ? 1 - smoothing + share : share;
-        float probability = expf(logarithms[c]), miss = probability - target;
-        d_scores[c] = (mse ? 2 * probability * (miss - expected_miss) : miss) / global_batch;
+    loss = block_sum(loss);
+    rivals = block_sum(rivals);
+    if (threadIdx.x == 0) {
+        losses[entry] = loss;
+        mistakes[entry] = rivals > 0;
+    }
+    if (!mse) return;
+    expected_miss = block_sum(expected_miss);
+    for (unsigned c = threadIdx.x; c < classes; c += THREADS) {
+        float probability = expf(scores[c] - highest - log_total);
+        d_scores[c] = 2 * probability * (d_scores[c] - expected_miss / global_batch);
     }
 }

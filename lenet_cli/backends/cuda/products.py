@@ -1,0 +1,122 @@
+"""Matrix products by our own kernel: choosing its tiles, and binding it to its factors."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lenet_cli.backends.cuda.branches import SCRATCH_FLOATS, Call
+from lenet_cli.backends.cuda.device import Device
+from lenet_cli.backends.cuda.matrices import Axis, Matrix
+from lenet_cli.backends.cuda.sums import Output, add_parts
+from lenet_cli.system.arrays import Array
+
+_THREADS = 256  # the kernel's layout needs eight warps
+_MULTIPROCESSORS = 132  # of an H100. Plans do not ask the card, so that every card adds in the same order.
+_SECTOR = 8  # floats that the card's caches move at once
+# Overhangs that hide any element. They are in different bytes, so that their sum does too.
+_NO_LINE, _NO_TERM = 0x80, 0x8000
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    step_microseconds: float  # that one block keeps a multiprocessor busy in a step
+
+
+# The times here and in `_microseconds` were fitted to 260 products on an H100.
+TILES = (
+    Tile(16, 16, 64, 0.31),
+    Tile(32, 32, 64, 0.64),
+    Tile(32, 128, 16, 0.52),
+    Tile(64, 64, 32, 0.94),
+    Tile(64, 128, 16, 0.91),
+)
+
+
+class Plan(NamedTuple):
+    """How a product is shared out. A tile's steps are cut into parts of `span`, with a block for each."""
+
+    tile: Tile
+    tiles_down: int
+    tiles_across: int
+    steps: int
+    span: int
+
+    @property
+    def parts(self) -> int:
+        return math.ceil(self.steps / self.span)
+
+    @property
+    def blocks(self) -> int:
+        return self.tiles_down * self.tiles_across * self.parts
+
+
+def multiply(device: Device, a: Matrix, b: Matrix, output: Output, scratch: Array) -> list[Call]:
+    """Bind the product of `a` and `b`. `scratch` is that of the stream on which it will run."""
+    height, width = a.rows.size, b.columns.size
+    plan = choose_plan(height, width, depth=a.columns.size)
+    if plan.parts == 1:
+        return [_bind(device, plan, a, b, output)]
+    partial = Output(scratch, height, width, area=width)
+    return [_bind(device, plan, a, b, partial), add_parts(device, scratch, plan.parts, output)]
+
+
+def choose_plan(height: int, width: int, depth: int) -> Plan:
+    """Return the plan that should be fastest. Nothing is timed, so every run chooses alike."""
+    plans = [plan for tile in TILES for plan in plans_for(tile, height, width, depth)]
+    return min(plans, key=lambda plan: _microseconds(plan, height * width))
+
+
+def plans_for(tile: Tile, height: int, width: int, depth: int) -> list[Plan]:
+    """Return the plan with whole sums, and those that cut them so as to fill the card one to four times."""
+    down, across = math.ceil(height / tile.rows), math.ceil(width / tile.columns)
+    steps = math.ceil(depth / tile.depth)
+    most_parts = SCRATCH_FLOATS // (height * width)
+    filling = [min(most_parts, times * _MULTIPROCESSORS // (down * across)) for times in range(1, 5)]
+    return [Plan(tile, down, across, steps, math.ceil(steps / max(1, parts))) for parts in (1, *filling)]
+
+
+def _microseconds(plan: Plan, outputs: int) -> float:
+    crowding = math.ceil(plan.blocks / _MULTIPROCESSORS)
+    step = crowding * plan.tile.step_microseconds + 0.11
+    multiplying = (plan.span + 1) * step  # storing the tile takes about as long as a step
+    adding = 1.6 + 1.8e-6 * plan.parts * outputs if plan.parts > 1 else 0
+    return multiplying + adding
+
+
+def constants_of(tile: Tile) -> dict[str, int]:
+    return {"ROWS": tile.rows, "COLUMNS": tile.columns, "DEPTH": tile.depth, "THREADS": _THREADS}
+
+
+def _bind(device: Device, plan: Plan, a: Matrix, b: Matrix, output: Output) -> Call:
+    tile = plan.tile
+    terms = (plan.steps + 1) * tile.depth  # the kernel looks one step ahead
+    first = _factor(device, a, plan.tiles_down * tile.rows, terms)
+    second = _factor(device, b.T, plan.tiles_across * tile.columns, terms)
+    sharing = plan.tiles_across, plan.steps, plan.span
+    arguments = *first, *second, *sharing, *output.arguments
+    return device.kernel("multiply", plan.blocks * _THREADS, *arguments, **constants_of(tile))
+
+
+def _factor(device: Device, matrix: Matrix, lines: int, terms: int) -> tuple[Array, Array, Array, bool]:
+    """Return the kernel's arguments for a factor whose columns are the terms of the sums."""
+    along_depth = _scatter(matrix.columns) < _scatter(matrix.rows)
+    line_table = _table(device, matrix.rows, _NO_LINE, lines)
+    term_table = _table(device, matrix.columns, _NO_TERM, terms)
+    return matrix.array, line_table, term_table, along_depth
+
+
+def _scatter(axis: Axis) -> float:
+    """Return the sectors for each value, if neighbouring threads read along this axis."""
+    first = axis.offsets[: math.isqrt(_THREADS)]
+    return len(set(first // _SECTOR)) / len(first)
+
+
+def _table(device: Device, axis: Axis, padding: int, length: int) -> Array:
+    table = np.empty((length, 2), np.uint32)
+    table[: axis.size, 0] = axis.offsets  # a negative one wraps round, and so does the kernel's sum
+    table[: axis.size, 1] = axis.overhangs
+    table[axis.size :] = 0, padding
+    return device.upload(table)
