@@ -1,6 +1,6 @@
 """Training steps on the GPU, beside PyTorch: `python -m benchmarks.gpu [--compile] [all | NETWORK ...]`.
 
-Each contender takes SGD steps, and gathers its batches from uint8 images on the card. Ours are in true float32.
+Each contender replays an SGD step as a CUDA graph, which gathers its batch from uint8 images on the card.
 PyTorch may choose its fastest algorithms, repeatable or not, and the faster of its two memory layouts counts.
 """
 
@@ -42,16 +42,14 @@ class Problem(NamedTuple):
 class Setting(NamedTuple):
     """One way to run PyTorch."""
 
-    graph: bool = True
     tf32: bool = False
     compiled: bool = False
 
 
 SETTINGS = {
-    "eager": Setting(graph=False),
-    "CUDA graph": Setting(),
-    "CUDA graph, TF32": Setting(tf32=True),
-    "CUDA graph, compiled": Setting(compiled=True),
+    "float32": Setting(),
+    "TF32": Setting(tf32=True),
+    "float32, compiled": Setting(compiled=True),
 }
 
 
@@ -114,15 +112,11 @@ def captured(torch, step):
 
 
 def pytorch_steps(torch, problem, setting, layout):
-    def set_precision():
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = setting.tf32
-
-    set_precision()
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = setting.tf32
     step, cursor = pytorch_step(torch, "cuda", problem, layout, setting.compiled)
-    replay = captured(torch, step) if setting.graph else step
+    replay = captured(torch, step)
 
     def run(_tensors=step):  # a graph keeps no tensor alive
-        set_precision()
         cursor.zero_()
         for _ in problem.indices:
             replay()
@@ -150,7 +144,7 @@ def report(backend, torch, name, settings):
     print(f"{name}, batch {batch}: {1e3 * statistics.median(each['ours']):.3f} ms a step")
     for setting in settings:
         best = fastest(each, [contender for contender in peers if contender[0] == setting])
-        print(f"  PyTorch over ours, {setting:22}{compared(each[best], each['ours'], decimals=3)}")
+        print(f"  PyTorch over ours, {setting:20}{compared(each[best], each['ours'], decimals=3)}")
 
 
 def pytorch_with_cuda():

@@ -126,7 +126,7 @@ def test_the_real_libraries_have_every_symbol_and_explain_their_errors():
 
 def test_an_extra_brings_libraries_for_one_version_of_cuda():
     without_compiling = SimpleNamespace(cuda=cupy.cuda, RawModule=lambda code: SimpleNamespace(compile=dict))
-    real, _ = installation.load_libraries(without_compiling, "", 75)
+    real = installation.load_libraries(without_compiling, "", 75)
     assert real.functions["cudnnGetCudartVersion"]() // 1000 == MAJOR and not installation._absent_wheels()
 
 

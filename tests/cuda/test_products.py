@@ -16,26 +16,30 @@ RAGGED = Case("conv9x3,conv67x3same,relu,pool2,conv5x3s2,dense70,relu", (2, 13, 
 @pytest.mark.parametrize("tile", products.TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
 def test_every_tile_conforms(monkeypatch, tile, cut):
     def forced(height, width, depth):
-        plans = products.plans_for(tile, height, width, depth)
-        return plans[-1] if cut else plans[0]
+        tilings = products.tilings_for(tile, height, width, depth)
+        return tilings[-1] if cut else tilings[0]
 
-    monkeypatch.setattr(products, "choose_plan", forced)
+    monkeypatch.setattr(products, "choose_tiling", forced)
     assert_conforms(CudaBackend(), RAGGED)
 
 
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (20, 25, 36_864), (512, 4608, 256), (3000, 3000, 10**6)])
-def test_a_plan_covers_its_product_and_fits_the_scratch_memory(sizes):
+def test_a_tiling_covers_its_product_and_fits_the_scratch_memory(sizes):
     height, width, depth = sizes
-    plan = products.choose_plan(*sizes)
-    assert plan.tiles_down * plan.tile.rows >= height
-    assert plan.tiles_across * plan.tile.columns >= width
-    assert plan.parts * plan.span * plan.tile.depth >= depth > (plan.parts - 1) * plan.span * plan.tile.depth
-    assert plan.parts == 1 or plan.parts * height * width <= SCRATCH_FLOATS
+    tiling = products.choose_tiling(*sizes)
+    assert tiling.tiles_down * tiling.tile.rows >= height
+    assert tiling.tiles_across * tiling.tile.columns >= width
+    assert (
+        tiling.parts * tiling.span * tiling.tile.depth
+        >= depth
+        > (tiling.parts - 1) * tiling.span * tiling.tile.depth
+    )
+    assert tiling.parts == 1 or tiling.parts * height * width <= SCRATCH_FLOATS
 
 
 def test_a_long_sum_with_few_outputs_fills_a_large_card():
     """This is the gradient of LeNet's first weights. An H100 has 132 multiprocessors."""
-    assert products.choose_plan(20, 25, 64 * 24 * 24).blocks > 100
+    assert products.choose_tiling(20, 25, 64 * 24 * 24).blocks > 100
 
 
 def test_large_dense_layers_conform_through_cublas(machine, monkeypatch):

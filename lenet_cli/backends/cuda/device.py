@@ -1,9 +1,11 @@
 """One card, opened: its stream, library handles and kernels, and calls bound to their arguments."""
 
 import ctypes
+import math
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from lenet_cli.backends.cuda.branches import SCRATCH_FLOATS, Branches, Call
 from lenet_cli.backends.cuda.installation import dotted, find_gpus, load_libraries
 from lenet_cli.backends.cuda.libraries import failure
 from lenet_cli.system.arrays import Array
+from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import Exit, LenetError
 
 _CUBLAS_WORKSPACE = 32 << 20  # what NVIDIA advises for Hopper; older cards need less
@@ -34,7 +37,8 @@ class Device:
         self.cupy, count = find_gpus()
         if not 0 <= gpu < count:
             raise LenetError(f"Invalid GPU ID {gpu} (There are {count} GPUs on this machine)", Exit.BAD_GPU)
-        self._modules: dict[str, Any] = {}  # by their source
+        self._modules: dict[str, Future[Any]] = {}  # by their source
+        self._compiler = ThreadPoolExecutor(usable_cores())
         self.gpu, cuda = gpu, self.cupy.cuda
         with _reporting(f"opening GPU {gpu}"):
             cuda.Device(gpu).use()
@@ -119,20 +123,30 @@ class Device:
         return partial(self.libraries.call, name, handle, *arguments)
 
     def kernel(self, name: str, threads: int, *arguments: Any, **constants: int) -> Call:
-        """Bind a kernel that is compiled with `constants`, to run on at least `threads` threads."""
+        """Bind a kernel that is compiled with `constants`, to run on at least `threads` threads.
+
+        It compiles in the background, beside the model's other kernels, and its first launch waits for that.
+        """
         source = sources.kernel_source(name, **constants)
-        with self.current(f"loading the kernel {name}"):
-            if source not in self._modules:
-                self._modules[source] = self.cupy.RawModule(code=source)
-            function = self._modules[source].get_function(name)
+        if source not in self._modules:
+            self._modules[source] = self._compiler.submit(self._compile, source)
+        module = self._modules[source]
+        function = cache(lambda: module.result().get_function(name))
         block = constants.get("THREADS", sources.THREADS)
-        grid, values = (-(-threads // block),), tuple(map(_kernel_argument, arguments))
+        blocks = math.ceil(threads / block)
+        values = tuple(map(_kernel_argument, arguments))
 
         def launch() -> None:
             with _reporting(f"the kernel {name}"):
-                function(grid, (block,), values)
+                function()((blocks,), (block,), values)
 
         return launch
+
+    def _compile(self, source: str) -> Any:
+        self.cupy.cuda.Device(self.gpu).use()  # each thread has a current card of its own
+        module = self.cupy.RawModule(code=source)
+        module.compile()
+        return module
 
 
 def _kernel_argument(value: Any) -> Any:

@@ -21,7 +21,7 @@ from lenet_cli.model.model import Node
 from lenet_cli.system.arrays import Array
 
 _FFT_SIZE, _FFT_CHANNELS = 7, 32  # the least, on an H100
-_LARGE_PRODUCT = 150_000_000  # multiply-adds, from which on cuBLAS is faster than our kernel
+_LARGE_PRODUCT = 10**9  # multiply-adds, from which on cuBLAS is faster by enough to repay its start-up
 
 
 def fits_tables(node: Node) -> bool:
@@ -57,18 +57,16 @@ def conv(backend: Card, operands: Operands) -> Op:
     sliding, is_pooled = (layer.size, layer.stride, layer.padding), operands.has(MaxPool)
     winners = device.zeros(y.shape, np.uint8) if is_pooled else None
     output = Output.activation(y)._replace(bias=bias, relu=operands.has(ReLU), winners=winners)
-    forward = multiply(
-        device, plain(weights), patches(x, *sliding, in_windows=is_pooled), output, device.scratch
-    )
+    inputs = patches(x, *sliding, in_windows=is_pooled)
+    forward = multiply(device, plain(weights), inputs, output, device.scratch)
     if dy is None:
         return named_op(operands, forward, [])
 
     if is_pooled:
         d_sums = device.zeros((len(x), *node.output_shape))
         rectified = y if operands.has(ReLU) else None
-        backward = [
-            device.kernel("unpool", y.size, rectified, winners, y.size, *d_sums.shape[2:], dy, d_sums)
-        ]
+        sizes = y.size, *d_sums.shape[2:]
+        backward = [device.kernel("unpool", y.size, rectified, winners, *sizes, dy, d_sums)]
     else:
         d_sums, backward = dy, _relu_backward(device, operands)
     if operands.dx is not None:
@@ -92,11 +90,11 @@ def _input_gradient(backend: Card, node: Node, weights: Array, dy: Array, dx: Ar
     device = backend.device
     layer: Any = node.layer
     if needs_no_copy(node):
-        d_patches = patches(dy, layer.size, stride=1, padding=layer.size - 1 - layer.padding)
-        return multiply(device, flipped(weights), d_patches, Output.activation(dx), device.scratch)
-    copied = backend.activation(len(dy), (weights[0].size, *dy.shape[2:]))
-    product = multiply(device, plain(weights).T, by_channel(dy), Output.activation(copied), device.scratch)
-    return [*product, sliding_kernel(device, node, "col2im", dx.size, len(dx), [copied], [dx])]
+        dy_patches = patches(dy, layer.size, stride=1, padding=layer.size - 1 - layer.padding)
+        return multiply(device, flipped(weights), dy_patches, Output.activation(dx), device.scratch)
+    d_patches = backend.activation(len(dy), (weights[0].size, *dy.shape[2:]))
+    product = multiply(device, plain(weights).T, by_channel(dy), Output.activation(d_patches), device.scratch)
+    return [*product, sliding_kernel(device, node, "col2im", dx.size, len(dx), [d_patches], [dx])]
 
 
 def dense(backend: Card, operands: Operands) -> Op:

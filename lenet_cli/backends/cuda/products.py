@@ -12,7 +12,7 @@ from lenet_cli.backends.cuda.sums import Output, add_parts
 from lenet_cli.system.arrays import Array
 
 _THREADS = 256  # the kernel's layout needs eight warps
-_MULTIPROCESSORS = 132  # of an H100. Plans do not ask the card, so that every card adds in the same order.
+_MULTIPROCESSORS = 132  # of an H100. The card is not asked, so that every card adds in the same order.
 _SECTOR = 8  # floats that the card's caches move at once
 # Overhangs that hide any element. They are in different bytes, so that their sum does too.
 _NO_LINE, _NO_TERM = 0x80, 0x8000
@@ -35,7 +35,7 @@ TILES = (
 )
 
 
-class Plan(NamedTuple):
+class Tiling(NamedTuple):
     """How a product is shared out. A tile's steps are cut into parts of `span`, with a block for each."""
 
     tile: Tile
@@ -56,33 +56,33 @@ class Plan(NamedTuple):
 def multiply(device: Device, a: Matrix, b: Matrix, output: Output, scratch: Array) -> list[Call]:
     """Bind the product of `a` and `b`. `scratch` is that of the stream on which it will run."""
     height, width = a.rows.size, b.columns.size
-    plan = choose_plan(height, width, depth=a.columns.size)
-    if plan.parts == 1:
-        return [_bind(device, plan, a, b, output)]
+    tiling = choose_tiling(height, width, depth=a.columns.size)
+    if tiling.parts == 1:
+        return [_bind(device, tiling, a, b, output)]
     partial = Output(scratch, height, width, area=width)
-    return [_bind(device, plan, a, b, partial), add_parts(device, scratch, plan.parts, output)]
+    return [_bind(device, tiling, a, b, partial), add_parts(device, scratch, tiling.parts, output)]
 
 
-def choose_plan(height: int, width: int, depth: int) -> Plan:
-    """Return the plan that should be fastest. Nothing is timed, so every run chooses alike."""
-    plans = [plan for tile in TILES for plan in plans_for(tile, height, width, depth)]
-    return min(plans, key=lambda plan: _microseconds(plan, height * width))
+def choose_tiling(height: int, width: int, depth: int) -> Tiling:
+    """Return the tiling that should be fastest. Nothing is timed, so every run chooses alike."""
+    tilings = [tiling for tile in TILES for tiling in tilings_for(tile, height, width, depth)]
+    return min(tilings, key=lambda tiling: _microseconds(tiling, height * width))
 
 
-def plans_for(tile: Tile, height: int, width: int, depth: int) -> list[Plan]:
-    """Return the plan with whole sums, and those that cut them so as to fill the card one to four times."""
+def tilings_for(tile: Tile, height: int, width: int, depth: int) -> list[Tiling]:
+    """Return the tiling with whole sums, and those that cut them to fill the card one to four times."""
     down, across = math.ceil(height / tile.rows), math.ceil(width / tile.columns)
     steps = math.ceil(depth / tile.depth)
     most_parts = SCRATCH_FLOATS // (height * width)
     filling = [min(most_parts, times * _MULTIPROCESSORS // (down * across)) for times in range(1, 5)]
-    return [Plan(tile, down, across, steps, math.ceil(steps / max(1, parts))) for parts in (1, *filling)]
+    return [Tiling(tile, down, across, steps, math.ceil(steps / max(1, parts))) for parts in (1, *filling)]
 
 
-def _microseconds(plan: Plan, outputs: int) -> float:
-    crowding = math.ceil(plan.blocks / _MULTIPROCESSORS)
-    step = crowding * plan.tile.step_microseconds + 0.11
-    multiplying = (plan.span + 1) * step  # storing the tile takes about as long as a step
-    adding = 1.6 + 1.8e-6 * plan.parts * outputs if plan.parts > 1 else 0
+def _microseconds(tiling: Tiling, outputs: int) -> float:
+    crowding = math.ceil(tiling.blocks / _MULTIPROCESSORS)
+    step = crowding * tiling.tile.step_microseconds + 0.11
+    multiplying = (tiling.span + 1) * step  # storing the tile takes about as long as a step
+    adding = 1.6 + 1.8e-6 * tiling.parts * outputs if tiling.parts > 1 else 0
     return multiplying + adding
 
 
@@ -90,14 +90,14 @@ def constants_of(tile: Tile) -> dict[str, int]:
     return {"ROWS": tile.rows, "COLUMNS": tile.columns, "DEPTH": tile.depth, "THREADS": _THREADS}
 
 
-def _bind(device: Device, plan: Plan, a: Matrix, b: Matrix, output: Output) -> Call:
-    tile = plan.tile
-    terms = (plan.steps + 1) * tile.depth  # the kernel looks one step ahead
-    first = _factor(device, a, plan.tiles_down * tile.rows, terms)
-    second = _factor(device, b.T, plan.tiles_across * tile.columns, terms)
-    sharing = plan.tiles_across, plan.steps, plan.span
+def _bind(device: Device, tiling: Tiling, a: Matrix, b: Matrix, output: Output) -> Call:
+    tile = tiling.tile
+    terms = (tiling.steps + 1) * tile.depth  # the kernel looks one step ahead
+    first = _factor(device, a, tiling.tiles_down * tile.rows, terms)
+    second = _factor(device, b.T, tiling.tiles_across * tile.columns, terms)
+    sharing = tiling.tiles_across, tiling.steps, tiling.span
     arguments = *first, *second, *sharing, *output.arguments
-    return device.kernel("multiply", plan.blocks * _THREADS, *arguments, **constants_of(tile))
+    return device.kernel("multiply", tiling.blocks * _THREADS, *arguments, **constants_of(tile))
 
 
 def _factor(device: Device, matrix: Matrix, lines: int, terms: int) -> tuple[Array, Array, Array, bool]:

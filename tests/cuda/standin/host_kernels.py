@@ -28,7 +28,7 @@ def build(code, racing=False):
     if not target.exists():
         _CACHE.mkdir(parents=True, exist_ok=True)
         partial = target.with_suffix(f".{os.getpid()}")
-        flags = "-std=c++17 -O2 -shared -fPIC -Wl,-Bsymbolic -fno-semantic-interposition"
+        flags = "-std=c++17 -O3 -shared -fPIC -Wl,-Bsymbolic -fno-semantic-interposition"
         flags += " -U_FORTIFY_SOURCE -fcf-protection=none"  # these would refuse to switch fibers
         # The bounds are those of shared memory.
         checks = "-g -fsanitize=thread" if racing else "-fsanitize=bounds -fsanitize-undefined-trap-on-error"

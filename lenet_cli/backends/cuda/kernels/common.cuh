@@ -26,7 +26,9 @@ __device__ float group_sum(float value) {
 
 enum Reduction { SUM, MAXIMUM };
 
-__device__ float combine(Reduction reduction, float a, float b) { return reduction == SUM ? a + b : fmaxf(a, b); }
+__device__ float combine(Reduction reduction, float a, float b) {
+    return reduction == SUM ? a + b : fmaxf(a, b);
+}
 
 __device__ float reduce_block(Reduction reduction, float value) {
     __shared__ float values[THREADS];
@@ -58,17 +60,20 @@ __device__ Part part_of(unsigned block, unsigned batch, unsigned channels, unsig
     return {block / parts, index, parts, first, min(first + span, count), channels, area};
 }
 
-// Where the channel's nth value lies.
-__device__ unsigned index_in(const Part& part, unsigned n) {
-    return (n / part.area * part.channels + part.channel) * part.area + n % part.area;
-}
-
 // How often a loop runs. Only a loop that counts its turns is unrolled so that its loads overlap.
 __device__ int turns(unsigned first, unsigned end, unsigned stride) {
     return first < end ? (end - first + stride - 1) / stride : 0;
 }
 
+__device__ int own_turns(const Part& part) { return turns(part.first + threadIdx.x, part.last, THREADS); }
+
+// Where this thread's value of a turn lies.
+__device__ unsigned own_index(const Part& part, int turn) {
+    unsigned n = part.first + threadIdx.x + turn * THREADS;
+    return (n / part.area * part.channels + part.channel) * part.area + n % part.area;
+}
+
 // A loop over the indices of this thread's values in a part.
-#define FOR_EACH_IN(part, i)                                                                           \
-    _Pragma("unroll 4") for (int turn = 0; turn < turns(part.first + threadIdx.x, part.last, THREADS); turn++) \
-        if (unsigned i = index_in(part, part.first + threadIdx.x + turn * THREADS); true)
+#define FOR_EACH_IN(part, i)                                               \
+    _Pragma("unroll 4") for (int turn = 0; turn < own_turns(part); turn++) \
+        if (unsigned i = own_index(part, turn); true)

@@ -22,18 +22,21 @@ KERNEL depthwise(const float* __restrict__ x, const float* __restrict__ weights,
 }
 
 // A thread for each input.
-KERNEL depthwise_backward(const float* __restrict__ dy, const float* __restrict__ weights, SHAPES, float* dx) {
+KERNEL depthwise_backward(const float* __restrict__ dy, const float* __restrict__ weights, SHAPES,
+                          float* dx) {
     unsigned i = thread_index(), plane = i / width / height;
     if (plane >= batch * channels) return;
     weights += plane % channels * TAPS;
-    auto term = [&](unsigned tap, unsigned output) { return dy[plane * rows * columns + output] * weights[tap]; };
+    auto term = [&](unsigned tap, unsigned output) {
+        return dy[plane * rows * columns + output] * weights[tap];
+    };
     unsigned row = i / width % height + padding, column = i % width + padding;
     dx[i] = sum_over_windows<SIZE, STRIDE>(row, column, rows, columns, term);
 }
 
 // A block for each row of taps and each part of a channel of dy. partial is (parts, channels, TAPS).
-KERNEL depthwise_backward_taps(const float* __restrict__ x, const float* __restrict__ dy, SHAPES, unsigned span,
-                               float* partial) {
+KERNEL depthwise_backward_taps(const float* __restrict__ x, const float* __restrict__ dy, SHAPES,
+                               unsigned span, float* partial) {
     Part part = part_of(blockIdx.x / SIZE, batch, channels, rows * columns, span);
     unsigned down = blockIdx.x % SIZE;
     float sums[SIZE] = {};

@@ -14,7 +14,9 @@ __device__ float gelu_gate(float x, SERIES) { return logistic(x * quartic(x * x,
 KERNEL smooth(const float* x, unsigned kind, SERIES, unsigned count, float* y) {
     unsigned i = thread_index();
     if (i >= count) return;
-    y[i] = kind == TANH ? tanhf(x[i]) : kind == SIGMOID ? logistic(x[i]) : x[i] * gelu_gate(x[i], a, b, c, d, e);
+    y[i] = kind == TANH      ? tanhf(x[i])
+           : kind == SIGMOID ? logistic(x[i])
+                             : x[i] * gelu_gate(x[i], a, b, c, d, e);
 }
 
 KERNEL smooth_backward(const float* x, const float* y, const float* dy, unsigned kind, SERIES, unsigned count,
@@ -22,7 +24,8 @@ KERNEL smooth_backward(const float* x, const float* y, const float* dy, unsigned
     unsigned i = thread_index();
     if (i >= count) return;
     if (kind == GELU) {
-        float gate = gelu_gate(x[i], a, b, c, d, e), slope = quartic(x[i] * x[i], 9 * a, 7 * b, 5 * c, 3 * d, e);
+        float gate = gelu_gate(x[i], a, b, c, d, e);
+        float slope = quartic(x[i] * x[i], 9 * a, 7 * b, 5 * c, 3 * d, e);
         dx[i] = dy[i] * (gate + x[i] * gate * (1 - gate) * slope);
     } else {
         dx[i] = dy[i] * (kind == TANH ? 1 - y[i] * y[i] : y[i] * (1 - y[i]));
@@ -49,7 +52,8 @@ KERNEL average(const float* __restrict__ x, unsigned area, unsigned count, float
     unsigned i = blockIdx.x * GROUP + threadIdx.x % GROUP, member = threadIdx.x / GROUP;
     float sum = 0;
 #pragma unroll 4
-    for (int n = 0; n < turns(member, i < count ? area : 0, GROUP); n++) sum += x[i * area + member + n * GROUP];
+    for (int n = 0; n < turns(member, i < count ? area : 0, GROUP); n++)
+        sum += x[i * area + member + n * GROUP];
     sum = group_sum(sum);
     if (i < count && member == 0) y[i] = sum / area;
 }

@@ -20,7 +20,8 @@ KERNEL measure_loss(const float* scores, const int* labels, const int* indices, 
         float target = c == label ? 1 - smoothing + share : share, miss = probability - target;
         loss += mse ? miss * miss : -target * logarithm;
         expected_miss += miss * probability;
-        rivals += c < label ? scores[c] >= scores[label] : scores[c] > scores[label];  // the first of equals wins
+        // Of equal scores, the first is the answer.
+        rivals += c < label ? scores[c] >= scores[label] : scores[c] > scores[label];
         d_scores[c] = miss / global_batch;
     }
     loss = block_sum(loss);

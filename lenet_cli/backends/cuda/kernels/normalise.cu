@@ -1,6 +1,7 @@
 // Batch normalisation, as in model/layers/batchnorm.py, with an optional ReLU. A block for each part of a
-// channel. Where there are several parts, a direction is two kernels: the first leaves two sums for each block
-// in partial, which is (channels, parts, 2), and every block of the second finishes its channel's sums for itself.
+// channel. Where there are several parts, a direction is two kernels: the first leaves two sums for each
+// block in partial, which is (channels, parts, 2), and every block of the second finishes its channel's sums
+// for itself.
 
 struct Pair {
     float first, second;
@@ -104,10 +105,10 @@ KERNEL normalise_backward_sums(const float* __restrict__ x, const float* __restr
     store_pair({block_sum(sums.first), block_sum(sums.second)}, partial);
 }
 
-KERNEL normalise_backward(const float* __restrict__ x, const float* __restrict__ y, const float* __restrict__ dy,
-                          const float* saved, unsigned batch, unsigned channels, unsigned area, unsigned span,
-                          const float* partial, const float* scale, float* d_scale, float* d_bias,
-                          float* __restrict__ dx) {
+KERNEL normalise_backward(const float* __restrict__ x, const float* __restrict__ y,
+                          const float* __restrict__ dy, const float* saved, unsigned batch, unsigned channels,
+                          unsigned area, unsigned span, const float* partial, const float* scale,
+                          float* d_scale, float* d_bias, float* __restrict__ dx) {
     Part part = part_of(blockIdx.x, batch, channels, area, span);
     unsigned channel = part.channel, count = batch * area;
     Normalised values = {x, y, dy, saved[2 * channel], saved[2 * channel + 1]};

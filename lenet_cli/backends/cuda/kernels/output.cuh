@@ -16,7 +16,8 @@ __device__ unsigned column_start(const Output& output, unsigned column) {
 }
 
 template <unsigned WINDOW>
-__device__ void store(const Output& output, unsigned row, unsigned start, const float (&sums)[WINDOW], float bias) {
+__device__ void store(const Output& output, unsigned row, unsigned start, const float (&sums)[WINDOW],
+                      float bias) {
     float value = sums[0];
     unsigned winner = 0;
     for (unsigned place = 1; place < WINDOW; place++) {

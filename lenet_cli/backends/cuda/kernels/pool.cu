@@ -22,7 +22,8 @@ KERNEL max_pool(const float* __restrict__ x, SHAPES, float* y, unsigned* winners
 }
 
 // A thread for each input.
-KERNEL max_pool_backward(const float* __restrict__ dy, const unsigned* __restrict__ winners, SHAPES, float* dx) {
+KERNEL max_pool_backward(const float* __restrict__ dy, const unsigned* __restrict__ winners, SHAPES,
+                         float* dx) {
     unsigned i = thread_index(), plane = i / width / height;
     if (plane >= batch * channels) return;
     auto term = [&](unsigned tap, unsigned output) {

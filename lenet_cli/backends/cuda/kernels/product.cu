@@ -1,9 +1,10 @@
 // The matrix product behind convolutions and dense layers, in all three directions. matrices.py describes its
 // factors by tables of offsets, so an image's patches are read where they lie.
 //
-// A block computes a tile of ROWS by COLUMNS sums. In each step it brings DEPTH terms of them into shared memory,
-// while it multiplies those of the step before. A warp has a square of the tile, which it keeps in registers.
-// Where the tile has fewer squares than the block has warps, several warps share a square's terms as slices.
+// A block computes a tile of ROWS by COLUMNS sums. In each step it brings DEPTH terms of them into shared
+// memory, while it multiplies those of the step before. A warp has a square of the tile, which it keeps in
+// registers. Where the tile has fewer squares than the block has warps, several warps share a square's terms
+// as slices.
 
 constexpr unsigned WARP = 32, WARPS = THREADS / WARP;
 constexpr unsigned SQUARE = ROWS < 32 ? ROWS : 32;
@@ -11,7 +12,8 @@ constexpr unsigned ACROSS = COLUMNS / SQUARE, SQUARES = ROWS / SQUARE * ACROSS, 
 constexpr unsigned RUN = 4;  // neighbouring floats, which one instruction reads from shared memory
 constexpr unsigned OWN_ROWS = SQUARE / 8, OWN_COLUMNS = SQUARE / 4;  // of a thread: a warp is 8 by 4 threads
 
-// A row or a column of a factor, as matrices.py explains. The tables are padded with entries that hide everything.
+// A row or a column of a factor, as matrices.py explains. The tables are padded with entries that hide
+// everything.
 struct alignas(8) Entry {
     unsigned offset, overhang;
 };
@@ -30,7 +32,8 @@ template <unsigned SIDE> struct Loader {
     float fetched[DEPTH / GROUP][SIDE / GROUP];
 
     // Neighbouring threads should read neighbouring values, which lie either along the depth or across it.
-    __device__ Loader(const float* values, const Entry* line_table, const Entry* depth_table, unsigned along_depth)
+    __device__ Loader(const float* values, const Entry* line_table, const Entry* depth_table,
+                      unsigned along_depth)
         : values(values), depth_table(depth_table) {
         first_term = along_depth ? threadIdx.x % GROUP : threadIdx.x / GROUP;
         first_line = along_depth ? threadIdx.x / GROUP : threadIdx.x % GROUP;
@@ -93,7 +96,8 @@ struct Accumulator {
 #pragma unroll
             for (unsigned i = 0; i < OWN_ROWS; i++)
 #pragma unroll
-                for (unsigned j = 0; j < OWN_COLUMNS; j++) sums[i][j] += panels.a[k][top + i] * panels.b[k][column(j)];
+                for (unsigned j = 0; j < OWN_COLUMNS; j++)
+                    sums[i][j] += panels.a[k][top + i] * panels.b[k][column(j)];
         }
     }
 
@@ -107,8 +111,8 @@ struct Accumulator {
 
 // Adds up the slices and stores the tile, with neighbouring threads on neighbouring columns.
 template <unsigned WINDOW>
-__device__ void store_tile(const Output& output, const Shared& shared, const float* biases, unsigned bias_by_row,
-                           unsigned top, unsigned left) {
+__device__ void store_tile(const Output& output, const Shared& shared, const float* biases,
+                           unsigned bias_by_row, unsigned top, unsigned left) {
     constexpr unsigned WIDTH = COLUMNS / WINDOW, AT_ONCE = THREADS / WIDTH;
     unsigned first_row = threadIdx.x / WIDTH, column = threadIdx.x % WIDTH;
     if (first_row >= ROWS || left / WINDOW + column >= output.width) return;
@@ -129,13 +133,14 @@ __device__ void store_tile(const Output& output, const Shared& shared, const flo
 // A block for each tile and each part of `span` steps. Each part has a whole output of its own.
 KERNEL multiply(const float* __restrict__ a, const unsigned* __restrict__ a_rows,
                 const unsigned* __restrict__ a_columns, unsigned a_along_depth, const float* __restrict__ b,
-                const unsigned* __restrict__ b_columns, const unsigned* __restrict__ b_rows, unsigned b_along_depth,
-                unsigned tiles_across, unsigned steps, unsigned span, unsigned height, unsigned width, unsigned area,
-                const float* __restrict__ bias, unsigned bias_by_row, unsigned relu, unsigned char* winners,
-                float* values) {
+                const unsigned* __restrict__ b_columns, const unsigned* __restrict__ b_rows,
+                unsigned b_along_depth, unsigned tiles_across, unsigned steps, unsigned span, unsigned height,
+                unsigned width, unsigned area, const float* __restrict__ bias, unsigned bias_by_row,
+                unsigned relu, unsigned char* winners, float* values) {
     __shared__ Shared shared;
     __shared__ float biases[THREADS];
-    unsigned tiles_down = (height + ROWS - 1) / ROWS, strip = blockIdx.x / tiles_down, part = strip / tiles_across;
+    unsigned tiles_down = (height + ROWS - 1) / ROWS;
+    unsigned strip = blockIdx.x / tiles_down, part = strip / tiles_across;
     unsigned top = blockIdx.x % tiles_down * ROWS, left = strip % tiles_across * COLUMNS;
     unsigned first = part * span, last = min(first + span, steps);
 

@@ -1,8 +1,8 @@
 // Long sums, which are cut into parts so that they fill the card.
 
 // A block for each part of a channel. partial is (parts, channels).
-KERNEL sum_channels(const float* __restrict__ x, unsigned batch, unsigned channels, unsigned area, unsigned span,
-                    float* partial) {
+KERNEL sum_channels(const float* __restrict__ x, unsigned batch, unsigned channels, unsigned area,
+                    unsigned span, float* partial) {
     Part part = part_of(blockIdx.x, batch, channels, area, span);
     float sum = 0;
     FOR_EACH_IN(part, i) sum += x[i];
@@ -11,8 +11,8 @@ KERNEL sum_channels(const float* __restrict__ x, unsigned batch, unsigned channe
 }
 
 template <unsigned WINDOW>
-__device__ void add_windows(const float* __restrict__ partial, unsigned parts, unsigned shared, const float* bias,
-                            unsigned bias_by_row, const Output& output) {
+__device__ void add_windows(const float* __restrict__ partial, unsigned parts, unsigned shared,
+                            const float* bias, unsigned bias_by_row, const Output& output) {
     unsigned count = output.height * output.width;
     unsigned i = shared ? blockIdx.x * GROUP + threadIdx.x % GROUP : thread_index();
     unsigned first = shared ? threadIdx.x / GROUP : 0, stride = shared ? GROUP : 1;
@@ -33,8 +33,8 @@ __device__ void add_windows(const float* __restrict__ partial, unsigned parts, u
 // Adds up partial, which is (parts, height, width, window). A thread for each output, or a group if they are
 // `shared`, which suits many parts of few outputs.
 KERNEL add_parts(const float* partial, unsigned parts, unsigned shared, unsigned height, unsigned width,
-                 unsigned area, const float* bias, unsigned bias_by_row, unsigned relu, unsigned char* winners,
-                 float* values) {
+                 unsigned area, const float* bias, unsigned bias_by_row, unsigned relu,
+                 unsigned char* winners, float* values) {
     Output output = {values, winners, height, width, area, relu};
     if (winners) add_windows<POOLED>(partial, parts, shared, bias, bias_by_row, output);
     else add_windows<1>(partial, parts, shared, bias, bias_by_row, output);
