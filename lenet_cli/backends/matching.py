@@ -21,6 +21,11 @@ class Op:
     preparing: list[Launch] = field(default_factory=list)
 
 
+def plain_scratch(node: Node) -> int:
+    """Count the values that the layer's plain code keeps for each image, beside its input and output."""
+    return node.layer.scratch(node.input_shape)
+
+
 class Pattern(NamedTuple):
     """A layer of kind `first`, then any of `optional` in that order, all run by one op.
 
@@ -35,7 +40,7 @@ class Pattern(NamedTuple):
     suits: Callable[[Node], bool] | None = None  # a further condition
     in_place: bool = False  # its dx may be its dy, which saves a trip through memory
     adds_to_dx: bool = False  # it can add to a gradient that is there, which saves another
-    needs_scratch: bool = False  # it keeps as much for each image as the layer's plain code does
+    scratch: Callable[[Node], int] = lambda _: 0  # the further values that it keeps for each image
 
     def accepts(self, node: Node) -> bool:
         is_known = isinstance(node.layer, self.first) and node.layer.uses_only(*self.settings)

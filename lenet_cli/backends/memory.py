@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from lenet_cli.backends.matching import Match
+from lenet_cli.backends.matching import Match, plain_scratch
 from lenet_cli.system.cores import cgroup_limits
 
 
@@ -28,5 +28,5 @@ def bytes_per_image(matches: Sequence[Match]) -> int:
     for nodes, pattern in matches:
         first = nodes[0]
         values += 2 * math.prod(first.input_shape) + 3 * math.prod(first.output_shape)
-        values += first.layer.scratch(first.input_shape) if not pattern or pattern.needs_scratch else 0
+        values += pattern.scratch(first) if pattern else plain_scratch(first)
     return 4 * values

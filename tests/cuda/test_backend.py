@@ -1,5 +1,6 @@
 """How the back end runs a step, and what it says when it cannot."""
 
+import gc
 import logging
 import subprocess
 import sys
@@ -8,10 +9,13 @@ import numpy as np
 import pytest
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.cuda import device, sources, sums
+from lenet_cli.backends.cuda import binding, device, sources, sums
 from lenet_cli.backends.cuda.backend import CudaBackend
+from lenet_cli.backends.matching import match_ops
+from lenet_cli.backends.memory import bytes_per_image
 from lenet_cli.backends.plain import Plain
 from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.model.model import Model
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.training.chunks import Chunks
 from lenet_cli.training.setup import set_up
@@ -120,6 +124,25 @@ def test_out_of_memory_suggests_a_smaller_batch(machine):
 
 def test_a_batch_past_32_bits_is_refused():
     assert "at most 186,413 " in refusal(lambda: CudaBackend().activation(200_000, (20, 24, 24)))
+
+
+def test_the_gradient_before_a_pool_is_refused_past_32_bits_too(monkeypatch):
+    monkeypatch.setattr(binding, "MAX_VALUES", 1000)
+    case = Case("conv4x1,pool2", (1, 8, 8), batch=5)  # the pool has 320 outputs, and 1,280 inputs
+    assert "use at most 3 " in refusal(lambda: training(CudaBackend(), case))
+
+
+@pytest.mark.parametrize("layers", ["conv1x3same,conv1x3same,conv1x3same", "conv8x1,conv2x5s2same,pool2"])
+def test_the_estimate_of_memory_covers_tables_and_patches(machine, layers):
+    def held(batch):
+        gc.collect()
+        backend = CudaBackend(capture=False)
+        case, free = Case(f"{layers},gap", (1, 64, 64), batch=batch), machine.free_bytes
+        context, _ = training(backend, case)
+        return free - machine.free_bytes - context.feed.images.nbytes
+
+    model = Model.build(f"{layers},gap", (1, 64, 64), 10)
+    assert 0 < (held(6) - held(2)) / 4 < bytes_per_image(match_ops(model, CudaBackend.patterns))
 
 
 def test_other_errors_pass_through():

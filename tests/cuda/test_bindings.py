@@ -28,12 +28,12 @@ MAJOR = (
 )  # `make test-cuda` runs this under both extras and Colab's
 INCLUDES = sorted(Path(sysconfig.get_path("purelib"), "nvidia").glob("*/include"))
 CONSTANTS = {name: value for name, value in vars(libraries).items() if name.startswith(("CUDNN_", "CUBLAS_"))}
-# Has the compiler write out a function's prototype in the notation of the table.
 A_KERNEL_OF_EACH_FILE = {file: name for name, file in kernel_files().items() if name != "multiply"}.values()
 SOURCES = {name: kernel_source(name, SIZE=3, STRIDE=2) for name in A_KERNEL_OF_EACH_FILE} | {
     f"{tile.rows}x{tile.columns}": kernel_source("multiply", **constants_of(tile)) for tile in TILES
 }
 
+# Has the compiler write out a function's prototype in the notation of the table.
 PREAMBLE = """
 #include <string_view>
 #include <type_traits>

@@ -109,7 +109,7 @@ def test_swapped_pooling_arguments(monkeypatch):
 
 def test_a_branch_that_is_never_joined(monkeypatch):
     monkeypatch.setattr(Branches, "join", lambda _: None)
-    assert_caught("a branch still runs")
+    assert_caught("a branch")
 
 
 def test_an_update_that_does_not_wait_for_the_branches(monkeypatch):
@@ -120,7 +120,15 @@ def test_an_update_that_does_not_wait_for_the_branches(monkeypatch):
         return [device.NamedCalls(name, [advance, call])]
 
     monkeypatch.setattr(CudaBackend, "update", impatient)
-    assert_caught("is off", AssertionError)
+    assert_caught("update races with a branch")
+
+
+def test_scratch_memory_that_two_streams_share(monkeypatch):
+    backend = CudaBackend()
+    for branch in backend.device.branches._all:
+        branch.scratch = backend.device.scratch
+    with pytest.raises(Fault, match="multiply races with a branch"):
+        assert_conforms(backend, Case("lenet", (1, 28, 28), batch=32))
 
 
 def test_a_branch_that_does_not_wait_for_the_main_stream(monkeypatch):

@@ -30,9 +30,9 @@ def test_a_tiling_covers_its_product_and_fits_the_scratch_memory(sizes):
     assert tiling.tiles_down * tiling.tile.rows >= height
     assert tiling.tiles_across * tiling.tile.columns >= width
     assert (
-        tiling.parts * tiling.span * tiling.tile.depth
+        tiling.parts * tiling.part_steps * tiling.tile.depth
         >= depth
-        > (tiling.parts - 1) * tiling.span * tiling.tile.depth
+        > (tiling.parts - 1) * tiling.part_steps * tiling.tile.depth
     )
     assert tiling.parts == 1 or tiling.parts * height * width <= SCRATCH_FLOATS
 

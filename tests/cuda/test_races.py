@@ -47,7 +47,7 @@ def test_no_kernel_has_a_race():
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("__syncthreads();  // the next call overwrites them", ""),
+        ("values[threadIdx.x] = value;\n    __syncthreads();", "values[threadIdx.x] = value;"),
         ("squares[blockIdx.x] = sum", "squares[0] = sum"),
         ("__syncthreads();  // the sums take the place of the panels", ""),
     ],

@@ -33,7 +33,7 @@ from lenet_cli.backends.cpu.ops.resources import FIRST_LEVEL_CACHE, Resources
 from lenet_cli.backends.cpu.runtime.program import Program, interpret_stages
 from lenet_cli.backends.cpu.runtime.stage import BEFORE_A_PASS, Stage
 from lenet_cli.backends.cpu.runtime.team import Team
-from lenet_cli.backends.matching import Launch, Op, Pattern
+from lenet_cli.backends.matching import Launch, Op, Pattern, plain_scratch
 from lenet_cli.model.layers import (
     GELU,
     LSTM,
@@ -117,7 +117,9 @@ class CpuBackend(Backend):
             "activation kernel", _with_resources(activations.bind), (ReLU, GELU, Tanh, Sigmoid), in_place=True
         ),
         Pattern("add kernel", _with_resources(activations.bind_add), Add, (), (ReLU(),), in_place=True),
-        Pattern("lstm kernel", _with_resources(lstm.bind), LSTM, ("units", "directions"), needs_scratch=True),
+        Pattern(
+            "lstm kernel", _with_resources(lstm.bind), LSTM, ("units", "directions"), scratch=plain_scratch
+        ),
         Pattern("dropout kernel", _with_resources(elementwise.bind_dropout), Dropout, ("rate",)),
     )
 

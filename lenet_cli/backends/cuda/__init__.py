@@ -1,1 +1,1 @@
-"""The GPU back end: CuPy for memory, streams, graphs and small kernels; cuDNN and cuBLAS for the rest."""
+"""The GPU back end: CuPy for memory and graphs, kernels of our own, and cuDNN and cuBLAS where they win."""

@@ -1,7 +1,6 @@
 """The `cuda` back end: memory on the card, the ends of a step, and the step as one graph."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from lenet_cli.backends.backend import Backend, Reduce
 from lenet_cli.backends.buffers import Feed, State, StepConfig
 from lenet_cli.backends.cuda import calls, linear, sources
+from lenet_cli.backends.cuda.binding import require_indexable
 from lenet_cli.backends.cuda.device import Device, NamedCalls
 from lenet_cli.backends.cuda.garbage import collection_paused
 from lenet_cli.backends.cuda.installation import find_gpus
@@ -18,11 +18,10 @@ from lenet_cli.backends.cuda.ops import PATTERNS
 from lenet_cli.backends.matching import Launch
 from lenet_cli.model.edits import GREY
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.model import MAX_VALUES, Model
+from lenet_cli.model.model import Model
 from lenet_cli.model.optimizer import ADAM_EPSILON, CLIP_EPSILON, COEFFICIENTS, Optimizer
 from lenet_cli.system.arrays import Array
-from lenet_cli.system.errors import Exit, LenetError
-from lenet_cli.system.flags import flag
+from lenet_cli.system.errors import LenetError
 
 _log = logging.getLogger(__name__)
 _RULES = ("sgd", "adam", "adamw")  # those that the update kernel knows, in the order of its enum
@@ -67,12 +66,7 @@ class CudaBackend(Backend):
         return self.device.zeros(shape, dtype or self.dtype)
 
     def activation(self, batch: int, shape: Shape) -> Array:
-        if batch * math.prod(shape) > MAX_VALUES:
-            raise LenetError(
-                f"{flag('batch_size')}: the GPU's kernels take at most {MAX_VALUES:,} values in one buffer; "
-                f"use at most {MAX_VALUES // math.prod(shape):,} with this model",
-                Exit.BAD_GPU,
-            )
+        require_indexable(batch, shape)
         return super().activation(batch, shape)
 
     def upload(self, array: Array) -> Array:
@@ -185,6 +179,7 @@ class CudaBackend(Backend):
 
     def _captured(self, run: Callable[[], None]) -> Callable[[], None]:
         stream = self.device.stream
+        self.device.finish_compiling()
         # Destroying an old handle synchronises the card, which would spoil the capture.
         with collection_paused(), self.device.current("capturing"):
             stream.begin_capture()

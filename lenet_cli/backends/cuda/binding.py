@@ -1,5 +1,6 @@
 """What the ops of several kinds of layer share."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -9,8 +10,10 @@ from lenet_cli.backends.cuda.device import Device, NamedCalls
 from lenet_cli.backends.cuda.sums import sizes
 from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers.base import Shape
-from lenet_cli.model.model import Node
+from lenet_cli.model.model import MAX_VALUES, Node
 from lenet_cli.system.arrays import Array
+from lenet_cli.system.errors import Exit, LenetError
+from lenet_cli.system.flags import flag
 
 
 class Card(Protocol):
@@ -19,6 +22,16 @@ class Card(Protocol):
     device: Device
 
     def activation(self, batch: int, shape: Shape) -> Array: ...
+
+
+def require_indexable(batch: int, shape: Shape) -> None:
+    """Refuse a buffer that the kernels' 32-bit indices cannot cover."""
+    if batch * math.prod(shape) > MAX_VALUES:
+        raise LenetError(
+            f"{flag('batch_size')}: the GPU's kernels take at most {MAX_VALUES:,} values in one buffer; "
+            f"use at most {MAX_VALUES // math.prod(shape):,} with this model",
+            Exit.BAD_GPU,
+        )
 
 
 def named_op(operands: Operands, forward: list[Call], backward: list[Call]) -> Op:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -141,6 +141,10 @@ class Device:
                 function()((blocks,), (block,), values)
 
         return launch
+
+    def finish_compiling(self) -> None:
+        """Wait for the background threads, since loading a kernel during a capture could spoil it."""
+        wait(self._modules.values())
 
     def _compile(self, source: str) -> Any:
         self.cupy.cuda.Device(self.gpu).use()  # each thread has a current card of its own

@@ -9,7 +9,7 @@ import numpy as np
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cuda import calls, matrices
-from lenet_cli.backends.cuda.binding import Card, activate, named_op, sliding_kernel
+from lenet_cli.backends.cuda.binding import Card, activate, named_op, require_indexable, sliding_kernel
 from lenet_cli.backends.cuda.branches import Call
 from lenet_cli.backends.cuda.device import Device
 from lenet_cli.backends.cuda.matrices import Matrix, by_channel, flipped, patches, plain
@@ -21,6 +21,7 @@ from lenet_cli.model.model import Node
 from lenet_cli.system.arrays import Array
 
 _FFT_SIZE, _FFT_CHANNELS = 7, 32  # the least, on an H100
+_TABLE_WORDS = 8  # for each pixel: four tables run over the pixels, with two words in an entry
 _LARGE_PRODUCT = 10**9  # multiply-adds, from which on cuBLAS is faster by enough to repay its start-up
 
 
@@ -29,7 +30,7 @@ def fits_tables(node: Node) -> bool:
     return bool(layer.size <= matrices.LARGEST_KERNEL)
 
 
-def needs_no_copy(node: Node) -> bool:
+def uses_flipped_weights(node: Node) -> bool:
     """Tell whether the input's gradient is best taken by convolving that of the output with flipped weights.
 
     That multiplies mostly zeros if the output is much smaller than the input. The patches' gradients are
@@ -37,7 +38,15 @@ def needs_no_copy(node: Node) -> bool:
     """
     layer: Any = node.layer
     (_, height, width), (_, rows, columns) = node.input_shape, node.output_shape
-    return fits_tables(node) and layer.stride == 1 and height * width <= 2 * rows * columns
+    return bool(layer.stride == 1 and height * width <= 2 * rows * columns)
+
+
+def conv_scratch(node: Node) -> int:
+    """Count the words that a convolution keeps for each image: its tables, and any gradients of patches."""
+    layer: Any = node.layer
+    (channels, height, width), (_, rows, columns) = node.input_shape, node.output_shape
+    tables = _TABLE_WORDS * height * width
+    return tables if uses_flipped_weights(node) else tables + int(channels * layer.size**2) * rows * columns
 
 
 def suits_fft(node: Node) -> bool:
@@ -63,6 +72,7 @@ def conv(backend: Card, operands: Operands) -> Op:
         return named_op(operands, forward, [])
 
     if is_pooled:
+        require_indexable(len(x), node.output_shape)
         d_sums = device.zeros((len(x), *node.output_shape))
         rectified = y if operands.has(ReLU) else None
         sizes = y.size, *d_sums.shape[2:]
@@ -89,7 +99,7 @@ def _by_fft(device: Device, layer: Conv, x: Array, dy: Array, d_weights: Array) 
 def _input_gradient(backend: Card, node: Node, weights: Array, dy: Array, dx: Array) -> list[Call]:
     device = backend.device
     layer: Any = node.layer
-    if needs_no_copy(node):
+    if uses_flipped_weights(node):
         dy_patches = patches(dy, layer.size, stride=1, padding=layer.size - 1 - layer.padding)
         return multiply(device, flipped(weights), dy_patches, Output.activation(dx), device.scratch)
     d_patches = backend.activation(len(dy), (weights[0].size, *dy.shape[2:]))

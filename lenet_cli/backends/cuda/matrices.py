@@ -18,8 +18,8 @@ class Axis(NamedTuple):
     an edge, in the padding, then its byte and the output's add up to more than `LARGEST_KERNEL`.
     """
 
-    offsets: NDArray[np.int64]
-    overhangs: NDArray[np.int64]
+    offsets: NDArray[np.int32]
+    overhangs: NDArray[np.int32]
 
     @property
     def size(self) -> int:
@@ -44,11 +44,6 @@ def plain(array: Array) -> Matrix:
     return Matrix(array, _steps(len(array), width), _steps(width, 1))
 
 
-def repeated(value: Array, count: int) -> Matrix:
-    """View a single value as a column that has it `count` times."""
-    return Matrix(value, _steps(count, 0), _steps(1, 0))
-
-
 def by_channel(array: Array) -> Matrix:
     """View a (batch, channels, height, width) array with a row for each channel."""
     batch, channels, height, width = array.shape
@@ -61,7 +56,7 @@ def flipped(weights: Array) -> Matrix:
     """View a convolution's weights with a row for each input channel, and each kernel reversed."""
     filters, channels, size, _ = weights.shape
     area = size * size
-    last_tap_first = Axis(np.arange(area)[::-1], np.zeros(area, np.int64))
+    last_tap_first = Axis(np.arange(area, dtype=np.int32)[::-1], np.zeros(area, np.int32))
     taps = _nested(_steps(filters, channels * area), last_tap_first)
     return Matrix(weights, _steps(channels, area), taps)
 
@@ -86,25 +81,25 @@ def patches(x: Array, size: int, stride: int, padding: int, *, in_windows: bool 
 def _sliding(side: int, size: int, stride: int, padding: int, step: int, byte: int) -> tuple[Axis, Axis]:
     """Return the taps and the outputs along one side of an image. Its two edges have `byte` and the next."""
 
-    def packed(before: NDArray[np.int64], after: NDArray[np.int64]) -> NDArray[np.int64]:
+    def packed(before: NDArray[np.int32], after: NDArray[np.int32]) -> NDArray[np.int32]:
         return (before + 256 * after) << 8 * byte
 
-    taps = np.arange(size)
+    taps = np.arange(size, dtype=np.int32)
     of_taps = packed(LARGEST_KERNEL - taps, LARGEST_KERNEL - taps[::-1])
-    starts = np.arange(-padding, side + padding - size + 1, stride)
+    starts = np.arange(-padding, side + padding - size + 1, dtype=np.int32)[::stride]
     of_outputs = packed(np.maximum(-starts, 0), np.maximum(starts + size - side, 0))
     return Axis(taps * step, of_taps), Axis(starts * step, of_outputs)
 
 
-def _window_order(rows: int, columns: int) -> NDArray[np.int64]:
-    places = np.arange(rows * columns).reshape(rows, columns)
+def _window_order(rows: int, columns: int) -> NDArray[np.int32]:
+    places = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
     pooled = places[: rows // 2 * 2, : columns // 2 * 2]
     windows = pooled.reshape(rows // 2, 2, columns // 2, 2).transpose(0, 2, 1, 3)
     return windows.ravel()
 
 
 def _steps(count: int, step: int) -> Axis:
-    return Axis(np.arange(count) * step, np.zeros(count, np.int64))
+    return Axis(np.arange(count, dtype=np.int32) * step, np.zeros(count, np.int32))
 
 
 def _nested(first: Axis, *later: Axis) -> Axis:

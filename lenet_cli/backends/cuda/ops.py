@@ -190,8 +190,7 @@ _CONV = Conv, ("filters", "size", "same", "stride"), (ReLU(), MaxPool(2))
 _POOL_SETTINGS = "size", "stride", "same"
 
 PATTERNS = (
-    Pattern("product kernel", linear.conv, *_CONV, linear.needs_no_copy),
-    Pattern("product kernel and col2im", linear.conv, *_CONV, linear.fits_tables, needs_scratch=True),
+    Pattern("product kernel", linear.conv, *_CONV, linear.fits_tables, scratch=linear.conv_scratch),
     Pattern("pooling kernel", max_pool, MaxPool, _POOL_SETTINGS),
     Pattern("cuDNN pooling", average_pool, AveragePool, _POOL_SETTINGS),
     Pattern("average kernel", average, GlobalAveragePool),

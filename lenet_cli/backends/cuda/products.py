@@ -11,7 +11,7 @@ from lenet_cli.backends.cuda.matrices import Axis, Matrix
 from lenet_cli.backends.cuda.sums import Output, add_parts
 from lenet_cli.system.arrays import Array
 
-_THREADS = 256  # the kernel's layout needs eight warps
+_THREADS = 256  # its layout needs eight warps, whatever the size of other blocks
 _MULTIPROCESSORS = 132  # of an H100. The card is not asked, so that every card adds in the same order.
 _SECTOR = 8  # floats that the card's caches move at once
 # Overhangs that hide any element. They are in different bytes, so that their sum does too.
@@ -25,7 +25,7 @@ class Tile(NamedTuple):
     step_microseconds: float  # that one block keeps a multiprocessor busy in a step
 
 
-# The times here and in `_microseconds` were fitted to 260 products on an H100.
+# The times here and in `_microseconds` were fitted to 258 products on an H100.
 TILES = (
     Tile(16, 16, 64, 0.31),
     Tile(32, 32, 64, 0.64),
@@ -36,17 +36,17 @@ TILES = (
 
 
 class Tiling(NamedTuple):
-    """How a product is shared out. A tile's steps are cut into parts of `span`, with a block for each."""
+    """How a product is shared out. A tile's steps are cut into parts, with a block for each."""
 
     tile: Tile
     tiles_down: int
     tiles_across: int
     steps: int
-    span: int
+    part_steps: int
 
     @property
     def parts(self) -> int:
-        return math.ceil(self.steps / self.span)
+        return math.ceil(self.steps / self.part_steps)
 
     @property
     def blocks(self) -> int:
@@ -81,7 +81,7 @@ def tilings_for(tile: Tile, height: int, width: int, depth: int) -> list[Tiling]
 def _microseconds(tiling: Tiling, outputs: int) -> float:
     crowding = math.ceil(tiling.blocks / _MULTIPROCESSORS)
     step = crowding * tiling.tile.step_microseconds + 0.11
-    multiplying = (tiling.span + 1) * step  # storing the tile takes about as long as a step
+    multiplying = (tiling.part_steps + 1) * step  # storing the tile takes about as long as a step
     adding = 1.6 + 1.8e-6 * tiling.parts * outputs if tiling.parts > 1 else 0
     return multiplying + adding
 
@@ -95,7 +95,7 @@ def _bind(device: Device, tiling: Tiling, a: Matrix, b: Matrix, output: Output) 
     terms = (tiling.steps + 1) * tile.depth  # the kernel looks one step ahead
     first = _factor(device, a, tiling.tiles_down * tile.rows, terms)
     second = _factor(device, b.T, tiling.tiles_across * tile.columns, terms)
-    sharing = tiling.tiles_across, tiling.steps, tiling.span
+    sharing = tiling.tiles_across, tiling.steps, tiling.part_steps
     arguments = *first, *second, *sharing, *output.arguments
     return device.kernel("multiply", tiling.blocks * _THREADS, *arguments, **constants_of(tile))
 
@@ -114,9 +114,10 @@ def _scatter(axis: Axis) -> float:
     return len(set(first // _SECTOR)) / len(first)
 
 
-def _table(device: Device, axis: Axis, padding: int, length: int) -> Array:
+def _table(device: Device, axis: Axis, hiding: int, length: int) -> Array:
+    """Upload an axis, padded to `length` with entries whose overhang is `hiding`."""
     table = np.empty((length, 2), np.uint32)
     table[: axis.size, 0] = axis.offsets  # a negative one wraps round, and so does the kernel's sum
     table[: axis.size, 1] = axis.overhangs
-    table[axis.size :] = 0, padding
+    table[axis.size :] = 0, hiding
     return device.upload(table)

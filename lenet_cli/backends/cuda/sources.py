@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lenet_cli.model.distortion import GRID
 
-THREADS = 256  # in every block
+THREADS = 256  # in a block, unless a kernel's constants say otherwise; it must be a square
 _FOLDER = Path(__file__).with_name("kernels")
 
 

@@ -82,9 +82,9 @@ def in_groups(count: int) -> int:
 
 
 def add_parts(device: Device, partial: Array, parts: int, output: Output) -> Call:
-    count, is_shared = output.height * output.width, parts > _MANY_PARTS
-    threads = in_groups(count) if is_shared else count
-    return device.kernel("add_parts", threads, partial, parts, is_shared, *output.arguments)
+    count, is_grouped = output.height * output.width, parts > _MANY_PARTS
+    threads = in_groups(count) if is_grouped else count
+    return device.kernel("add_parts", threads, partial, parts, is_grouped, *output.arguments)
 
 
 def gradient_beside(device: Device, parts: Parts, gradient: Array, bind: Callable[[Array], Call]) -> Call:

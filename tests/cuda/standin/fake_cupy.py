@@ -124,7 +124,7 @@ class Stream:
             return machine.state.branches.add(self)
         deferred, other._deferred, other._forked_from = other._deferred, [], None
         machine.state.branches.remove(other)
-        for run in deferred:
+        for run, _ in deferred:
             machine.submit(self, run)
 
     def begin_capture(self):
@@ -156,11 +156,11 @@ class RawKernel:
         require(len(args) == len(self._types), f"{name} takes {len(self._types)} arguments")
         pointers, values = [], []
         for place, (value, code) in enumerate(zip(args, self._types, strict=True)):
-            # The compiler's codes are NumPy's, with x, y, z and w for pointers to them.
-            pointee = {"x": "f", "y": "i", "z": "I", "w": "B"}.get(code)
+            # The compiler's codes are NumPy's, with x, y, z and w for pointers to them; capitals are const.
+            pointee = {"x": "f", "y": "i", "z": "I", "w": "B"}.get(code.lower())
             if isinstance(value, ndarray):
                 fits, value = value.dtype.char == pointee, np.uintp(value.data.ptr)
-                pointers.append(Pointer(int(value)))
+                pointers.append(Pointer(int(value), may_write=code.islower()))
             elif pointee:
                 fits = isinstance(value, np.uintp) and value == 0
             else:

@@ -159,7 +159,7 @@ def _queue(name, handle, alpha, beta, tensors, compute, scratch=(None, 0)):
         require(all(address % 16 == 0 for address, _ in tensors), f"{name} is given a misaligned array")
     else:
         require(handle.workspace, "cuBLAS has no workspace, so it would allocate one")
-    pointers = [Pointer(address) for address, _ in tensors]
+    pointers = [Pointer(address, may_write=False) for address, _ in tensors[:-1]] + [Pointer(tensors[-1][0])]
     workspace = Pointer(scratch[0]) if scratch[1] else handle.workspace
 
     def work():

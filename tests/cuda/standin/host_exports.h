@@ -9,7 +9,7 @@ template <> constexpr char code<float*> = 'x';
 template <> constexpr char code<int*> = 'y';
 template <> constexpr char code<unsigned*> = 'z';
 template <> constexpr char code<unsigned char*> = 'w';
-template <typename Type> constexpr char code<const Type*> = code<Type*>;
+template <typename Type> constexpr char code<const Type*> = code<Type*> - 'a' + 'A';
 
 template <typename... Types> static const char* types(void (*)(Types...)) {
     static const char codes[] = {code<Types>..., 0};

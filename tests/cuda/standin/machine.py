@@ -94,10 +94,11 @@ class Allocation:
 class Pointer:
     """A device address as queued work holds it: it keeps nothing alive."""
 
-    def __init__(self, address):
+    def __init__(self, address, may_write=True):
         owners = [each for each in state.allocations if 0 <= (address or 0) - each.start < len(each.bytes)]
         require(owners, f"{address} is no address in live device memory")
         self.owner, self.address = weakref.ref(owners[0]), address
+        self.may_write = may_write
 
     def view(self, *shape, dtype=np.float32):
         owner, size = self.owner(), int(np.prod(shape)) * np.dtype(dtype).itemsize
@@ -122,13 +123,21 @@ def enqueue(stream, name, pointers, work):
     require(
         not state.capturing or name in state.launched, f"{name} is first used in a capture, and cannot load"
     )
+    for branch in state.branches - {stream}:
+        for _, theirs in branch._deferred:
+            require(not _conflict(pointers, theirs), f"{name} races with a branch that has not been joined")
     if stream and stream._forked_from:  # a branch runs as late as it may, so that a missing join shows
-        return stream._deferred.append(run)
+        return stream._deferred.append((run, pointers))
     require(
         stream is state.capturing or not state.capturing,
         f"{name} is on another stream, and so escapes the graph",
     )
     submit(stream, run)
+
+
+def _conflict(ours, theirs):
+    pairs = itertools.product(ours, theirs)
+    return any(a.address == b.address and (a.may_write or b.may_write) for a, b in pairs)
 
 
 def submit(stream, run):

@@ -15,8 +15,8 @@ KERNEL relu_backward(const float* y, const float* dy, unsigned count, float* dx)
     if (i < count) dx[i] = y[i] > 0 ? dy[i] : 0;
 }
 
-// Gives each gradient to the winner of its 2x2 window in the (height, width) planes of dx. An odd edge of dx is
-// never written, and stays 0. With the output y of a ReLU, it first clears dy where the unit was off.
+// Gives each gradient to the winner of its 2x2 window in the (height, width) planes of dx. An odd edge of dx
+// is never written, and stays 0. With the output y of a ReLU, it first clears dy where the unit was off.
 KERNEL unpool(const float* y, const unsigned char* winners, unsigned count, unsigned height, unsigned width,
               float* dy, float* dx) {
     unsigned i = thread_index(), rows = height / 2, columns = width / 2;

@@ -3,7 +3,7 @@
 // Activations are contiguous (batch, channels, area). A null pointer switches its feature off. Every sum
 // has a fixed order, so results repeat bit for bit. *cursor is the step's row in the chunk.
 
-// Two blocks must fit on a multiprocessor, so that one computes while the other waits.
+// Registers are limited so that two blocks can share a multiprocessor: one computes while the other waits.
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 2)
 
 __device__ unsigned thread_index() { return blockIdx.x * THREADS + threadIdx.x; }

@@ -17,8 +17,9 @@ __device__ Place own_place(unsigned batch, unsigned channels, unsigned area) {
     _Pragma("unroll 4") for (int turn = 0; turn < turns(place.first, place.end, GROUP); turn++) \
         if (unsigned c = place.first + turn * GROUP, i = place.start + c * area; true)
 
-KERNEL layer_norm(const float* __restrict__ x, const float* __restrict__ scale, const float* __restrict__ bias,
-                  unsigned batch, unsigned channels, unsigned area, float epsilon, float* saved, float* y) {
+KERNEL layer_norm(const float* __restrict__ x, const float* __restrict__ scale,
+                  const float* __restrict__ bias, unsigned batch, unsigned channels, unsigned area,
+                  float epsilon, float* saved, float* y) {
     Place place = own_place(batch, channels, area);
     float sum = 0, squares = 0;
     FOR_EACH_CHANNEL(place, c, i) sum += x[i];

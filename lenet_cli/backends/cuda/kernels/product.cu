@@ -130,19 +130,19 @@ __device__ void store_tile(const Output& output, const Shared& shared, const flo
     }
 }
 
-// A block for each tile and each part of `span` steps. Each part has a whole output of its own.
+// A block for each tile and each part of `part_steps` steps. Each part has a whole output of its own.
 KERNEL multiply(const float* __restrict__ a, const unsigned* __restrict__ a_rows,
                 const unsigned* __restrict__ a_columns, unsigned a_along_depth, const float* __restrict__ b,
                 const unsigned* __restrict__ b_columns, const unsigned* __restrict__ b_rows,
-                unsigned b_along_depth, unsigned tiles_across, unsigned steps, unsigned span, unsigned height,
-                unsigned width, unsigned area, const float* __restrict__ bias, unsigned bias_by_row,
-                unsigned relu, unsigned char* winners, float* values) {
+                unsigned b_along_depth, unsigned tiles_across, unsigned steps, unsigned part_steps,
+                unsigned height, unsigned width, unsigned area, const float* __restrict__ bias,
+                unsigned bias_by_row, unsigned relu, unsigned char* winners, float* values) {
     __shared__ Shared shared;
     __shared__ float biases[THREADS];
     unsigned tiles_down = (height + ROWS - 1) / ROWS;
     unsigned strip = blockIdx.x / tiles_down, part = strip / tiles_across;
     unsigned top = blockIdx.x % tiles_down * ROWS, left = strip % tiles_across * COLUMNS;
-    unsigned first = part * span, last = min(first + span, steps);
+    unsigned first = part * part_steps, last = min(first + part_steps, steps);
 
     Loader<ROWS> from_a(a, (const Entry*)a_rows + top, (const Entry*)a_columns, a_along_depth);
     Loader<COLUMNS> from_b(b, (const Entry*)b_columns + left, (const Entry*)b_rows, b_along_depth);

@@ -19,11 +19,12 @@ enum Rule { SGD, ADAM, ADAMW };
 
 // A thread for each value. Adam has both moments, SGD with momentum only the first.
 // A row of treatments is a multiplier of the rate, and a weight decay. kinds gives each value's row.
-KERNEL update(const float* __restrict__ gradient, const float* squares, const unsigned char* __restrict__ kinds,
-              const float* __restrict__ treatments, const float* __restrict__ row, unsigned count,
-              float clip_norm, float clip_epsilon, float momentum, float first_share, float second_share,
-              float adam_epsilon, unsigned rule, unsigned nesterov, float* __restrict__ values,
-              float* __restrict__ first, float* __restrict__ second, float* __restrict__ average) {
+KERNEL update(const float* __restrict__ gradient, const float* squares,
+              const unsigned char* __restrict__ kinds, const float* __restrict__ treatments,
+              const float* __restrict__ row, unsigned count, float clip_norm, float clip_epsilon,
+              float momentum, float first_share, float second_share, float adam_epsilon, unsigned rule,
+              unsigned nesterov, float* __restrict__ values, float* __restrict__ first,
+              float* __restrict__ second, float* __restrict__ average) {
     float step_rate = row[0], first_correction = row[1], second_correction = row[2], newest_share = row[3];
     float shrink = 1;
     if (squares) shrink = clip_norm / (sqrtf(block_sum(squares[threadIdx.x])) + clip_epsilon);
