@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import click
 
-from lenet_cli.cli.terminal import abandon_output, show_remarks
+from lenet_cli.cli.terminal import abandon_errors, abandon_output, show_remarks
 from lenet_cli.distributed.launcher import find_launch
 from lenet_cli.system.atomic import STOP_SIGNALS
 from lenet_cli.system.errors import Exit, LenetError
@@ -60,6 +60,9 @@ def main() -> NoReturn:
     status = execute(sys.argv[1:])
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
+    if status in (Exit.BAD_GPU, Exit.CHECK_FAILED):
+        # On a card that has faulted, CuPy would print a traceback for each kernel that it frees at exit.
+        abandon_errors()
     gc.freeze()  # spares the collector a last search of every module, which takes tens of milliseconds
     sys.exit(status)
 

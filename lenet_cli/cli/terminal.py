@@ -30,8 +30,14 @@ class _Handler(logging.Handler):
 
 
 def abandon_output() -> None:
-    """After writing to standard output has failed, so that it does not fail again."""
+    """Discard what is written to standard output from now on, so that a failed write does not fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def abandon_errors() -> None:
+    """Discard what is written to standard error from now on."""
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def show_remarks(level: int) -> None:

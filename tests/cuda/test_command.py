@@ -150,6 +150,12 @@ class TestRefusals:
         message = run(STAND_IN, *SMALL, "--gpu=7", status=4).stderr
         assert "Invalid GPU ID 7 (There are 4 GPUs on this machine)" in message
 
+    def test_nothing_follows_the_message_of_a_failed_gpu(self):
+        """CuPy cannot free its kernels on a card that has faulted, and says so at exit."""
+        noisy = after("import atexit\natexit.register(lambda: 1 / 0)")
+        (message,) = run(noisy, *SMALL, "--gpu=7", "--quiet", status=4).stderr.splitlines()
+        assert "Invalid GPU ID" in message
+
     def test_no_card(self):
         result = run(BARE, *SMALL, "--backend=cuda", "--quiet", status=4, CUDA_VISIBLE_DEVICES="")
         (message,) = result.stderr.splitlines()

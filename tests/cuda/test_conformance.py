@@ -14,7 +14,7 @@ from lenet_cli.backends.matching import match_ops
 from lenet_cli.backends.sharing import Sharing
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
-from tests.support.conformance import ADAMW, CASES, NESTEROV, Case, answers, assert_conforms, inputs
+from tests.support.conformance import ADAMW, CASES, NESTEROV, STEPS, Case, answers, assert_conforms, inputs
 
 pytestmark = pytest.mark.usefixtures("machine")
 
@@ -136,3 +136,16 @@ def test_nan_reaches_the_loss_through_relu_and_pooling():
     context, chunk = training(backend, CASES["seven channels"])
     backend.write(context.state.parameters[:1], np.full(1, np.nan))
     assert np.isnan(context.train(chunk[:1])).all()
+
+
+def test_statistics_can_be_measured_after_a_full_chunk(monkeypatch):
+    """The cursor is then past the last row, and a run's first checkpoint links the forward pass."""
+
+    def measured(backend):
+        context, chunk = training(backend, EVERYTHING)
+        assert len(chunk) == context.capacity
+        context.train(chunk)
+        return context.batch_statistics(chunk[:1])
+
+    monkeypatch.setattr("lenet_cli.backends.context.MAX_CHUNK_STEPS", STEPS)
+    np.testing.assert_allclose(measured(CudaBackend()), measured(Backend()), rtol=1e-2, atol=1e-3)

@@ -156,6 +156,7 @@ class CudaBackend(Backend):
         if state.gradient is not None:
             changed += state.parameters, state.statistics, state.gradient, state.moments
         saved = [self.read(array) for array in changed]
+        self.write(feed.cursor, np.zeros(1, np.int32))  # after a full chunk, it points past the last row
         with self.running():
             run_eagerly()
         for array, values in zip(changed, saved, strict=True):
