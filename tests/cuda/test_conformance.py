@@ -142,10 +142,10 @@ def test_statistics_can_be_measured_after_a_full_chunk(monkeypatch):
     """The cursor is then past the last row, and a run's first checkpoint links the forward pass."""
 
     def measured(backend):
-        context, chunk = training(backend, EVERYTHING)
+        context, chunk = training(backend, CASES["normalised"])
         assert len(chunk) == context.capacity
         context.train(chunk)
         return context.batch_statistics(chunk[:1])
 
     monkeypatch.setattr("lenet_cli.backends.context.MAX_CHUNK_STEPS", STEPS)
-    np.testing.assert_allclose(measured(CudaBackend()), measured(Backend()), rtol=1e-2, atol=1e-3)
+    np.testing.assert_allclose(measured(CudaBackend()), measured(Backend()), rtol=1e-3, atol=1e-5)
