@@ -29,7 +29,7 @@ ROWS = {  # flags, the number of seeds, and MPI ranks
     "cifar": ("--preset=cifar", 3, 1),
     "cifar_best": ("--preset=cifar_best", 1, 1),
     "tiny_in_c": ("--preset=tiny", 3, 1),
-    "camera_in_c": ("--preset=camera", 3, 1),
+    "camera_in_c": ("--preset=camera --flip", 3, 1),
     "fast_in_c": ("--preset=fast", 3, 1),
     "cifar_in_c": ("--preset=cifar", 1, 1),
 }

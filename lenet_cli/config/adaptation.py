@@ -13,7 +13,8 @@ from lenet_cli.config.presets import preset_of
 from lenet_cli.data.classes import shares_classes
 from lenet_cli.data.dataset import Dataset, describe
 from lenet_cli.data.loading import LoadedData
-from lenet_cli.data.order import is_sorted, of_each_class
+from lenet_cli.data.mirroring import may_mirror
+from lenet_cli.data.order import is_sorted
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
@@ -23,8 +24,6 @@ from lenet_cli.system.flags import flag
 log = logging.getLogger(__name__)
 
 MAX_RIDGE_FEATURES = 4096
-_SAMPLE_VALUES = 1 << 22
-_ASYMMETRY = 0.15  # digits give 0.6 or more, and CIFAR-10 about 0
 
 
 class _Change(NamedTuple):
@@ -40,7 +39,7 @@ def adapt_to_data(
     changes = [*_for_the_image_size(settings, start, loaded)]
     training = loaded.data.training
     if training and asks_to_train(settings):
-        changes += _for_the_images(settings, training, loaded)
+        changes += _for_the_images(settings, training)
         if settings["ridge"] and start.weights:
             changes += _for_ridge(start.weights, training)
     changes = [change for change in changes if change.name not in flags]
@@ -64,11 +63,11 @@ def _for_the_image_size(settings: Settings, start: StartingPoint, loaded: Loaded
             yield _Change(name, math.ceil(settings[name] * side / preset_side))
 
 
-def _for_the_images(settings: Settings, training: Dataset, loaded: LoadedData) -> Iterator[_Change]:
+def _for_the_images(settings: Settings, training: Dataset) -> Iterator[_Change]:
     if not settings["shuffle"] and is_sorted(training.labels):
         yield _Change("shuffle", True, "The training images are sorted by class, so they are shuffled")
-    if settings["flip"] and (loaded.metadata.preparation == "strokes" or _is_asymmetric(training)):
-        remark = f"The classes look like writing or signs, so they are not mirrored without {flag('flip')}"
+    if settings["flip"] and not may_mirror(training.images, training.labels):
+        remark = f"A mirror might change an image's class, so none is mirrored without {flag('flip', True)}"
         yield _Change("flip", False, remark)
 
 
@@ -84,23 +83,3 @@ def _for_ridge(network: Weights, training: Dataset) -> Iterator[_Change]:
             f"The last layer knows other images, so it takes steps; {flag('ridge', True)} would forget them"
         )
         yield _Change("ridge", False, remark)
-
-
-def _is_asymmetric(training: Dataset) -> bool:
-    """Tell whether a mirror changes much of what tells the classes' mean images apart.
-
-    Each mean is taken over two halves of a sample. In the product of the two, the noise cancels.
-    """
-    sample = of_each_class(training.labels, max(200, _SAMPLE_VALUES // training.images[0].size))
-    labels = training.labels[sample]
-    means = []
-    for label in np.flatnonzero(np.bincount(labels) > 1)[:100]:
-        indices = sample[labels == label]
-        means.append([training.images[half].mean(axis=(0, 1)) for half in (indices[::2], indices[1::2])])
-    if len(means) < 2:
-        return False
-    differences = np.array(means) - np.mean(means, axis=0)  # classes, halves, height, width
-    asymmetric = (differences - differences[..., ::-1]) / 2
-    asymmetric_energy = (asymmetric[:, 0] * asymmetric[:, 1]).sum()
-    whole_energy = (differences[:, 0] * differences[:, 1]).sum()
-    return bool(asymmetric_energy > _ASYMMETRY * whole_energy)

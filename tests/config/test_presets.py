@@ -17,7 +17,7 @@ def test_the_cifar_presets_keep_their_budgets(name, budget):
 def test_cifar_learns_grey_digits_and_does_not_mirror_them(caplog):
     flags = {"preset": "cifar", "backend": "cpu", "random_seed": 1, "batch_size": 25}
     assert lenet_cli.train(tiny(), tiny("t10k"), iterations=80, **flags).test_error < 0.1
-    assert "not mirrored" in caplog.text
+    assert "none is mirrored" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["cifar", "cifar_best"])
