@@ -15,6 +15,8 @@ from lenet_cli.storage.starting_point import StartingPoint
 
 _PHOTO_PIXELS = 64 * 64  # larger images are photos
 _MANY_IMAGES = 10_000
+# For each class. With fewer, these short runs are worse than `small`, which makes more of each image.
+_ENOUGH_FOR = {"fast": 1000, "cifar": 100}
 
 
 class Recipe(NamedTuple):
@@ -58,10 +60,12 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
     channels, height, width = metadata.shape
     if _may_use_pretrained(flags, start) and channels in (1, 3) and _were_photos(training):
         return _for_photos(flags, len(training))
-    images = f"{len(training):,} images of {describe(metadata.shape)}"
-    if len(training) < _MANY_IMAGES:
+    classes = len(training.class_counts())
+    images = f"{len(training):,} images of {describe(metadata.shape)} in {classes:,} classes"
+    for_many = "fast" if metadata.preparation == "strokes" else "cifar"
+    if len(training) < max(_MANY_IMAGES, _ENOUGH_FOR[for_many] * classes):
         return Recipe({"preset": "small"}, f"{images} are few, and need augmentation")
-    if metadata.preparation == "strokes":
+    if for_many == "fast":
         return Recipe({"preset": "fast"}, f"{images} look like handwriting")
     if max(height, width) > MAX_IMAGE_SIDE:  # which `cifar` could only resize
         return Recipe({"preset": "small"}, f"{images} are long and narrow")

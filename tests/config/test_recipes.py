@@ -34,6 +34,8 @@ def plan_for(images, labels, **flags):
         (noise(100, 20, 32, 3), {"preset": "small"}),
         ((DIGITS.repeat(20, 0), ANSWERS.repeat(20)), {"preset": "fast"}),
         (noise(10_000, 12, 16), {"preset": "cifar", "image_size": "12x16"}),
+        ((DIGITS.repeat(20, 0), np.arange(10_000) % 30), {"preset": "small"}),
+        ((noise(10_000, 12, 16)[0], np.arange(10_000) % 200), {"preset": "small"}),
     ],
 )
 def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags):
