@@ -51,7 +51,7 @@ def about_data(plan: Plan) -> dict[str, Any]:
         name: _about_split(dataset) if dataset else None for name, dataset in plan.data._asdict().items()
     }
     chosen = plan.recipe.flags if plan.recipe.reason and plan.trains else {}
-    return splits | {"unused": plan.layout.unused(), "recipe": chosen}
+    return splits | {"unused": plan.layout.unused(), "recipe": chosen, "rival": plan.recipe.rival}
 
 
 def as_text(model: dict[str, Any], data: dict[str, Any] | None, training: list[str]) -> str:

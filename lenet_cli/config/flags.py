@@ -86,6 +86,7 @@ class Config:
     ridge: bool = _flag(
         False, SOLVER, "After --freeze=all, solve for the last layer instead of taking steps."
     )
+    cross_validate: bool = _flag(True, SOLVER, "With --ridge and no test set, score every image by folds.")
     # A preset may set both lengths. The run then takes the longer.
     iterations: int | None = _flag(1000, SOLVER, "Training steps; 0 only evaluates.", least=0)
     epochs: float | None = _flag(None, SOLVER, "Passes over the data, instead of steps.", float, least=0)

@@ -8,8 +8,16 @@ from lenet_cli.config.presets import LENGTH_IN_STEPS, OPTIMIZER_SETTINGS
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
-_FOR_BOTH_SOLVERS = "ridge", "random_seed", "precision", "balance", "validation", "train_size"
-_FOR_GRADIENT_DESCENT = [
+_FOR_BOTH_SOLVERS = (
+    "ridge",
+    "cross_validate",
+    "random_seed",
+    "precision",
+    "balance",
+    "validation",
+    "train_size",
+)
+FOR_GRADIENT_DESCENT = [
     name for name in TRAINING_FLAGS if FLAGS[name].group != MODEL and name not in _FOR_BOTH_SOLVERS
 ]
 
@@ -47,7 +55,7 @@ def require_ridge_allowed(flags: Settings, lower: Settings) -> None:
 
 def _asking_for_steps(flags: Settings, lower: Settings) -> list[str]:
     """List the flags that give a length, or that change a setting of gradient descent."""
-    given = [name for name in _FOR_GRADIENT_DESCENT if name in flags]
+    given = [name for name in FOR_GRADIENT_DESCENT if name in flags]
     return [name for name in given if name in LENGTHS or flags[name] != lower[name]]
 
 

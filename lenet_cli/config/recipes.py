@@ -1,8 +1,10 @@
 """Choosing a preset for a run that names none, from its starting network or from its data."""
 
+import math
 from typing import Any, NamedTuple
 
 from lenet_cli.config.flags import SIZING, Settings, asks_to_train
+from lenet_cli.config.implied import FOR_GRADIENT_DESCENT
 from lenet_cli.config.original import ORIGINAL
 from lenet_cli.config.presets import PRESETS, preset_of
 from lenet_cli.config.validation import MAX_IMAGE_SIDE
@@ -11,10 +13,15 @@ from lenet_cli.data.files import File
 from lenet_cli.data.loading import LoadedData
 from lenet_cli.data.samples import Part
 from lenet_cli.data.sources import parse_size
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.storage.starting_point import StartingPoint
 
 _PHOTO_PIXELS = 64 * 64  # larger images are photos
 _MANY_IMAGES = 10_000
+# With fewer images a trial tells nothing. With more, a pretrained network would take many minutes.
+_TRIAL_IMAGES = range(40, 20_000)
+_ENLARGEMENT, _LEAST_ENLARGED_SIDE = 2, 96
+_LEAST_SIDE = 32  # that the pretrained network takes
 # For each class. With fewer, these short runs are worse than `small`, which makes more of each image.
 _ENOUGH_FOR = {"fast": 1000, "cifar": 100}
 
@@ -24,6 +31,7 @@ class Recipe(NamedTuple):
 
     flags: Settings
     reason: str | None = None  # why they were chosen; None if the user named the preset
+    rival: Settings | None = None  # the flags of a pretrained network that a trial may choose instead
 
     @property
     def pretrained(self) -> str | None:
@@ -57,9 +65,17 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
     training, metadata = loaded.data.training, loaded.metadata
     if not training:
         return Recipe({})
-    channels, height, width = metadata.shape
-    if _may_use_pretrained(flags, start) and channels in (1, 3) and _were_photos(training):
+    may_use_pretrained = _may_use_pretrained(flags, start) and metadata.shape[0] in (1, 3)
+    if may_use_pretrained and _were_photos(training):
         return _for_photos(flags, len(training))
+    recipe = _from_scratch(training, metadata)
+    if may_use_pretrained and _is_worth_a_trial(flags, training, metadata):
+        return recipe._replace(rival=_for_enlarged_images(metadata))
+    return recipe
+
+
+def _from_scratch(training: Dataset, metadata: ModelMetadata) -> Recipe:
+    _, height, width = metadata.shape
     classes = len(training.class_counts())
     images = f"{len(training):,} images of {describe(metadata.shape)} in {classes:,} classes"
     for_many = "fast" if metadata.preparation == "strokes" else "cifar"
@@ -71,6 +87,24 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
         return Recipe({"preset": "small"}, f"{images} are long and narrow")
     size = {} if (height, width) == (32, 32) else {"image_size": f"{height}x{width}"}
     return Recipe({"preset": "cifar", **size}, f"{images} are enough to train a deep network")
+
+
+def _is_worth_a_trial(flags: Settings, training: Dataset, metadata: ModelMetadata) -> bool:
+    """Tell whether a pretrained network might win. On handwriting it does not."""
+    # These flags are meant for the run from scratch, so they decide for it.
+    deciding = {*FOR_GRADIENT_DESCENT, "init", "freeze", "ridge", "image_size", "log", "validate_every"}
+    if flags.keys() & deciding or metadata.preparation == "strokes":
+        return False
+    return len(training) in _TRIAL_IMAGES
+
+
+def _for_enlarged_images(metadata: ModelMetadata) -> Settings:
+    """Return the flags of the pretrained network for small images, which keep their proportions."""
+    _, height, width = metadata.shape
+    scale = max(_ENLARGEMENT, _LEAST_ENLARGED_SIDE / math.sqrt(height * width))
+    sides = [min(MAX_IMAGE_SIDE, max(_LEAST_SIDE, round(scale * side))) for side in (height, width)]
+    size = str(sides[0]) if sides[0] == sides[1] else f"{sides[0]}x{sides[1]}"
+    return {"preset": "photos_best", "image_size": size, "cross_validate": False}
 
 
 def _for_trained_network(flags: Settings, start: StartingPoint) -> Recipe:

@@ -2,6 +2,7 @@
 
 import logging
 
+from lenet_cli.config.flags import Settings
 from lenet_cli.data.checks import announce
 from lenet_cli.data.dataset import Data
 from lenet_cli.model.layer_list import NAMED_MODELS
@@ -38,5 +39,11 @@ def _describe_model(plan: Plan) -> str:
 def _describe_recipe(plan: Plan) -> str:
     if plan.config.resume:
         return f"that of the checkpoint. Resuming {plan.config.resume} after step {plan.first_step}"
-    flags = " ".join(flag(name, value) for name, value in plan.recipe.flags.items())
-    return f"{flags}, since {plan.recipe.reason}" if plan.recipe.reason else flags
+    recipe = plan.recipe
+    text = f"{spelled(recipe.flags)}, since {recipe.reason}" if recipe.reason else spelled(recipe.flags)
+    return f"{text}; or {spelled(recipe.rival)}, if that wins a trial" if recipe.rival else text
+
+
+def spelled(flags: Settings) -> str:
+    """Return flags as the user would give them."""
+    return " ".join(flag(name, value) for name, value in flags.items())

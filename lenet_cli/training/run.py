@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.choice import choose_backend
-from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.config.flags import INTERVALS, TRAINING_FLAGS, Settings
 from lenet_cli.data.classes import trained_classes
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.names import Split
-from lenet_cli.distributed.agreement import require_same, require_same_backend
+from lenet_cli.distributed.agreement import require_same
 from lenet_cli.distributed.ranks import Ranks, join_ranks
 from lenet_cli.evaluation.metrics import class_recalls, error_interval
 from lenet_cli.model.layers.measured import Measured
@@ -30,10 +28,11 @@ from lenet_cli.system.paths import user_path
 from lenet_cli.training import events
 from lenet_cli.training.checkpointing import CheckpointManager
 from lenet_cli.training.diagnosis import diagnose
+from lenet_cli.training.hardware import backend_for
 from lenet_cli.training.overview import log_overview
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.setup import set_up
-from lenet_cli.training.solver import Fit, Runtime, Solver
+from lenet_cli.training.solver import Fit, Runtime
 from lenet_cli.training.solvers import make_solver
 from lenet_cli.training.testing import Score, calibrated, score_test_set, score_with_copies
 from lenet_cli.transfer.features import FeatureStore
@@ -65,13 +64,15 @@ def run(
     """
     began, ranks, plots = time.perf_counter(), join_ranks(), plots or {}
     plan = set_up(flags, ranks, arrays, network)
-    _require_usable_weights(plan)
+    _check_job(plan, ranks, other_inputs, list(plots))
+    if plan.recipe.rival:
+        from lenet_cli.training.trial import chosen_by_trial
+
+        plan = chosen_by_trial(flags, plan, ranks, arrays)
+        _check_job(plan, ranks, other_inputs, list(plots))
     solver = make_solver(plan)
-    _require_same_job(plan, ranks)
-    if ranks.rank == 0:
-        _check_outputs(plan, other_inputs, list(plots))
     log_overview(plan, solver)
-    backend = _choose_backend(plan, solver, ranks)
+    backend = backend_for(plan, solver, ranks)
     if backend.precision != plan.weights.metadata.precision:  # the network stores the one that really ran
         metadata = replace(plan.weights.metadata, precision=backend.precision)
         plan = replace(plan, weights=replace(plan.weights, metadata=metadata))
@@ -115,6 +116,13 @@ def run(
     if checkpoints.failures:
         raise _as_one_error(checkpoints.failures)
     return FinishedRun(weights, history, results)
+
+
+def _check_job(plan: Plan, ranks: Ranks, other_inputs: Sequence[Path], plots: Sequence[Path]) -> None:
+    _require_usable_weights(plan)
+    _require_same_job(plan, ranks)
+    if ranks.rank == 0:
+        _check_outputs(plan, other_inputs, plots)
 
 
 def _require_usable_weights(plan: Plan) -> None:
@@ -163,29 +171,6 @@ def _check_outputs(plan: Plan, other_inputs: Sequence[Path], plots: Sequence[Pat
     check_outputs([*checkpoint, *reports], inputs, network)
     if config.resume:  # only the checkpoint may replace that file
         check_outputs(reports, [user_path(config.resume)])
-
-
-def _choose_backend(plan: Plan, solver: Solver, ranks: Ranks) -> Backend:
-    def try_out(gpu: Backend) -> None:
-        solver.try_on_gpu(gpu, ranks)
-        if scored := plan.test or plan.training:
-            require_agreement(compare_scores(gpu, plan.weights, scored.images))
-
-    config = plan.config
-    backend = choose_backend(
-        config.backend,
-        config.gpu,
-        config.threads or ranks.cores,
-        model=plan.weights.model,
-        precision=config.precision,
-        local_rank=ranks.local_rank,
-        trial=try_out,
-        expects_gpu=True,
-    )
-    require_same_backend(backend.name, ranks)
-    processes = f", on each of {ranks.size} ranks" if ranks.size > 1 else ""
-    log.info(f"Back end: {backend.name} ({backend.describe()}){processes}. Seed: {config.random_seed}")
-    return backend
 
 
 def _save(plan: Plan, weights: Weights | None, runtime: Runtime) -> bool:

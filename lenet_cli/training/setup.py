@@ -180,6 +180,7 @@ def _split_to_train(
             picks_best_weights=config.keep_best or config.patience > 0,
             solves_class_layer=solver_type(config).solves_class_layer,
             train_size=config.train_size,
+            cross_validates=config.cross_validate,
         )
         splits = split_for_training(data, start.manifest_for(loaded), split_config)
     return splits

@@ -30,6 +30,7 @@ class SplitConfig(NamedTuple):
     picks_best_weights: bool = False  # which needs a validation set, even if nothing else gives one
     solves_class_layer: bool = False  # whether only the class layer learns, and from scratch
     train_size: int | None = None  # about how many images to train on, if not all
+    cross_validates: bool = True  # where only the class layer learns
 
 
 def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig) -> Splits:
@@ -49,7 +50,8 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
     holds_out_any = holds_out_test or validation or is_held_out(kept).any()
     if holds_out_any or config.train_size:
         training = grouped(training)
-    may_cross_validate = holds_out_test and config.solves_class_layer and not (validation or named_test)
+    wants_folds = config.cross_validates and config.solves_class_layer
+    may_cross_validate = wants_folds and holds_out_test and not (validation or named_test)
     if may_cross_validate and config.train_size:
         # Folds score the images that they train on, so each size would be scored on other images.
         log.info(f"With {flag('train_size')}, one test set serves every size, in place of cross-validation")
