@@ -20,7 +20,7 @@ _PHOTO_PIXELS = 64 * 64  # larger images are photos
 _MANY_IMAGES = 10_000
 # With fewer images a trial tells nothing. With more, a pretrained network would take many minutes.
 _TRIAL_IMAGES = range(40, 20_000)
-_ENLARGEMENT, _LEAST_ENLARGED_SIDE = 2, 96
+_ENLARGED_SIDE = 128  # of a square with as many pixels
 _LEAST_SIDE = 32  # that the pretrained network takes
 # For each class. With fewer, these short runs are worse than `small`, which makes more of each image.
 _ENOUGH_FOR = {"fast": 1000, "cifar": 100}
@@ -101,7 +101,7 @@ def _is_worth_a_trial(flags: Settings, training: Dataset, metadata: ModelMetadat
 def _for_enlarged_images(metadata: ModelMetadata) -> Settings:
     """Return the flags of the pretrained network for small images, which keep their proportions."""
     _, height, width = metadata.shape
-    scale = max(_ENLARGEMENT, _LEAST_ENLARGED_SIDE / math.sqrt(height * width))
+    scale = _ENLARGED_SIDE / math.sqrt(height * width)
     sides = [min(MAX_IMAGE_SIDE, max(_LEAST_SIDE, round(scale * side))) for side in (height, width)]
     size = str(sides[0]) if sides[0] == sides[1] else f"{sides[0]}x{sides[1]}"
     return {"preset": "photos_best", "image_size": size, "cross_validate": False}

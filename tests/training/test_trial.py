@@ -18,7 +18,7 @@ from lenet_cli.transfer import pretrained
 from tests.data.samples import ANSWERS, DIGITS
 from tests.support.commands import ROOT
 
-ENLARGED = {"preset": "photos_best", "image_size": "96", "cross_validate": False}
+ENLARGED = {"preset": "photos_best", "image_size": "128", "cross_validate": False}
 FLAGS = {"data_dir": "set.npz", "random_seed": 1, "backend": "reference"}
 
 
@@ -61,8 +61,8 @@ def chosen(monkeypatch, *errors):
     [
         (tinted(40, 32, 32), {}, ENLARGED),
         (tinted(40, 32, 32), {"validation": 0.1, "balance": True}, ENLARGED),
-        (tinted(40, 64, 64), {}, ENLARGED | {"image_size": "128"}),
-        (tinted(40, 32, 20), {}, ENLARGED | {"image_size": "121x76"}),
+        (tinted(40, 64, 64), {}, ENLARGED),
+        (tinted(40, 32, 20), {}, ENLARGED | {"image_size": "162x101"}),
         (tinted(19_999, 4, 4), {}, ENLARGED),
         (tinted(20_000, 4, 4), {}, None),
         (tinted(39), {}, None),
@@ -125,5 +125,5 @@ def test_the_printed_flags_repeat_the_result(caplog):
 def test_info_names_the_candidates_and_fetches_nothing(cli, fetched):
     data = cli("info", "--data_dir=set.npz", "--json").json["data"]
     assert (data["recipe"], data["rival"]) == ({"preset": "small"}, ENLARGED)
-    assert "--image_size=96 --nocross_validate, if that wins a trial" in cli("info", "--data_dir=set.npz").out
+    assert "--image_size=128 --nocross_validate, if that wins a trial" in cli("info", "--data_dir=set.npz").out
     assert not fetched
