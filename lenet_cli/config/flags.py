@@ -66,7 +66,8 @@ class Config:
     model: str | None = _flag(
         None,
         MODEL,
-        "lenet (the default), lenet5, mlp, lstm, best, resnet18, convnext_tiny, or a list: conv8x5,pool2",
+        "lenet (the default), lenet5, mlp, lstm, best, resnet18, convnext_tiny, mobilenetv4_small, "
+        "or a list: conv8x5,pool2",
         str,
     )
     init: str = _flag(
@@ -77,7 +78,7 @@ class Config:
     )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
     init_from: str | None = _path(
-        MODEL, "Start from a saved network, resnet18 or convnext_tiny; the classes may differ."
+        MODEL, "Start from a saved network, resnet18, convnext_tiny or mobilenetv4_small; classes may differ."
     )
     freeze: str | None = _path(
         MODEL, "Leave this layer and all before it as they are; or all, or none.", "LAYER"

@@ -165,6 +165,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "camera": _FAST | _CAMERA,
     "photos": _PHOTOS,
     "photos_best": _PHOTOS | {"init_from": "convnext_tiny"},
+    "photos_small": _PHOTOS | {"init_from": "mobilenetv4_small"},
     "finetune": _FINETUNE,
     "cifar": _CIFAR,
     "cifar_best": _CIFAR | _CIFAR_BEST,

@@ -17,6 +17,11 @@ NAMED_MODELS = {
     "res64,res64,res128s2,res128,res256s2,res256,res512s2,res512,gap",
     "convnext_tiny": f"normalise,conv96x4s4,ln,{'convnext,' * 3}ln,conv192x2s2,{'convnext,' * 3}"
     f"ln,conv384x2s2,{'convnext,' * 9}ln,conv768x2s2,{'convnext,' * 3}gap,ln",
+    "mobilenetv4_small": "normalise,conv32x3s2same,bn,relu,conv32x3s2same,bn,relu,conv32x1,bn,relu,"
+    "conv96x3s2same,bn,relu,conv64x1,bn,relu,"
+    f"uib96e3k5k5s2,{'uib96e2k0k3,' * 4}uib96e4k3k0,"
+    "uib128e6k3k3s2,uib128e4k5k5,uib128e4k0k5,uib128e3k0k5,uib128e4k0k3,uib128e4k0k3,"
+    "conv960x1,bn,relu,gap,conv1280x1,bn,relu",
 }
 MAX_LAYERS = 200
 MAX_WORD_LENGTH = 40

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenet_cli.model.layers import BatchNorm
+from lenet_cli.model.layer_list import parse_layers
+from lenet_cli.model.layers import BatchNorm, InvertedBottleneck
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MIN_CLASSES, ModelMetadata
@@ -47,6 +48,25 @@ def _convnext_modules(*depths: int) -> tuple[str, ...]:
     return *modules, "head.norm", "head.fc"
 
 
+def _mobilenet_modules(name: str) -> tuple[str, ...]:
+    """List the modules of a named MobileNetV4, whose bottlenecks make up the third and the fourth stage."""
+
+    def plain(*blocks: str) -> list[str]:
+        return [f"blocks.{block}.{module}" for block in blocks for module in ("conv", "bn1")]
+
+    modules = ["conv_stem", "bn1", *plain("0.0", "0.1", "1.0", "1.1")]
+    bottlenecks = [layer for layer in parse_layers(name) if isinstance(layer, InvertedBottleneck)]
+    stage, block = 1, 0
+    for layer in bottlenecks:
+        if layer.stride > 1:  # which starts a stage
+            stage, block = stage + 1, 0
+        sizes = {"dw_start": layer.first_size, "pw_exp": 1, "dw_mid": layer.second_size, "pw_proj": 1}
+        parts = [f"blocks.{stage}.{block}.{part}" for part, size in sizes.items() if size]
+        modules += [f"{part}.{module}" for part in parts for module in ("conv", "bn")]
+        block += 1
+    return *modules, *plain("4.0"), "conv_head", "norm_head", "classifier"
+
+
 PRETRAINED = {
     row.file.name: row
     for row in (
@@ -70,6 +90,16 @@ PRETRAINED = {
             ),
             _convnext_modules(3, 3, 9, 3),
             side=192,
+        ),
+        PretrainedModel(
+            HubFile(
+                "mobilenetv4_small",
+                "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+                "331fb803779522b685cf942e15f914fb6741c1eb",
+                "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4",
+                "MobileNetV4-Conv-Small as trained on ImageNet by Wightman (15 MB, Apache-2.0 licence)",
+            ),
+            _mobilenet_modules("mobilenetv4_small"),
         ),
     )
 }

@@ -11,7 +11,7 @@ from lenet_cli.model.layers.layernorm import LayerNorm
 from lenet_cli.model.layers.lstm import LSTM
 from lenet_cli.model.layers.measured import Normalise, Whiten
 from lenet_cli.model.layers.pool import AveragePool, GlobalAveragePool, MaxPool
-from lenet_cli.model.layers.residual import Add, ConvNeXt, Residual
+from lenet_cli.model.layers.residual import Add, ConvNeXt, InvertedBottleneck, Residual
 
 __all__ = [
     "GELU",
@@ -27,6 +27,7 @@ __all__ = [
     "Dropout",
     "ExactGELU",
     "GlobalAveragePool",
+    "InvertedBottleneck",
     "Layer",
     "LayerNorm",
     "MaxPool",
@@ -48,6 +49,7 @@ LAYERS: list[type[Layer]] = [
     GlobalAveragePool,
     Residual,
     ConvNeXt,
+    InvertedBottleneck,
     Dense,
     ReLU,
     GELU,

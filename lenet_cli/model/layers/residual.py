@@ -1,4 +1,4 @@
-"""Blocks whose result is added to their input: ResNet's basic one, and ConvNeXt's."""
+"""Blocks whose result is added to their input: ResNet's basic one, ConvNeXt's and MobileNetV4's."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -57,3 +57,51 @@ class ConvNeXt(Block):
         widening, narrowing = Conv(4 * shape[0], 1), Conv(shape[0], 1)
         branch = Depthwise(7, same=True), LayerNorm(), widening, ExactGELU(), narrowing, Scale()
         return [*map(Part, branch), Part(Add(), back=(1, 7))]
+
+
+@dataclass(frozen=True)
+class InvertedBottleneck(Block):
+    """MobileNetV4's universal inverted bottleneck (Qin and others, arXiv:2404.10518).
+
+    A 1x1 convolution widens the channels, and another narrows them. Each may follow a depthwise convolution.
+    """
+
+    filters: int
+    expansion: int  # the factor by which the channels widen
+    first_size: int  # of the depthwise kernel before the widening; 0 if there is none
+    second_size: int  # of the one after it, which carries the stride
+    stride: int = 1
+
+    prefix = "uib"
+    syntax = r"uib(\d+)e(\d+)k(\d+)k(\d+)(?:s(\d+))?"
+    examples = "uib96e2k0k3, uib96e3k5k5s2"
+
+    def __post_init__(self) -> None:
+        if min(self.filters, self.expansion) < 1:
+            raise ValueError("the filter count and the expansion must be at least 1")
+        if any(size and size % 2 == 0 for size in (self.first_size, self.second_size)):
+            raise ValueError("a kernel size must be odd, such as 3 or 5, or 0 for no kernel")
+        if self.stride > 1 and not self.second_size:
+            raise ValueError("the second kernel carries the stride, so its size cannot be 0")
+
+    @classmethod
+    def from_groups(cls, *groups: str) -> Self:
+        filters, expansion, first_size, second_size = map(int, groups[:4])
+        return cls(filters, expansion, first_size, second_size, stride_of(groups[4]) or 1)
+
+    def __str__(self) -> str:
+        stride = f"s{self.stride}" if self.stride > 1 else ""
+        return f"uib{self.filters}e{self.expansion}k{self.first_size}k{self.second_size}{stride}"
+
+    def parts(self, shape: Shape) -> list[Part]:
+        branch: list[Layer] = []
+        if self.first_size:
+            branch += [Depthwise(self.first_size, same=True), BatchNorm()]
+        branch += [Conv(self.expansion * shape[0], 1), BatchNorm(), ReLU()]
+        if self.second_size:
+            branch += [Depthwise(self.second_size, same=True, stride=self.stride), BatchNorm(), ReLU()]
+        branch += [Conv(self.filters, 1), BatchNorm()]
+        parts = [Part(layer) for layer in branch]
+        if self.stride == 1 and shape[0] == self.filters:
+            parts.append(Part(Add(), back=(1, len(branch) + 1)))
+        return parts
