@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lenet_cli.model.layers import BatchNorm, Conv
+from lenet_cli.model.layers import BatchNorm, Conv, Depthwise
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Node
 from lenet_cli.model.weights import Weights
@@ -21,8 +21,9 @@ def folded(weights: Weights) -> Weights:
     stand_ins: dict[int, int] = {}  # by a batch norm's position, the convolution that now gives its output
     for node in model.nodes:
         source = nodes.get(node.inputs[0])
-        is_foldable = source and isinstance(source.layer, Conv) and len(model.consumers(source.position)) == 1
-        if source and is_foldable and node.layer == BatchNorm():
+        is_convolution = source and isinstance(source.layer, Conv | Depthwise)
+        is_only_reader = source and len(model.consumers(source.position)) == 1
+        if source and is_convolution and is_only_reader and node.layer == BatchNorm():
             parameters = parameters.copy() if parameters is weights.parameters else parameters
             kernels, bias = (slot.view(parameters) for slot in source.parameters)
             gain, bias[:] = behind_batch_norm(weights, node, bias)

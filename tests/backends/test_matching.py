@@ -7,8 +7,9 @@ from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.exports.onnx_graph import to_onnx
+from lenet_cli.model.folding import folded
 from lenet_cli.model.initialisers import initialise
-from lenet_cli.model.layers import Conv
+from lenet_cli.model.layers import Conv, Depthwise
 from lenet_cli.model.model import Model
 
 
@@ -48,3 +49,18 @@ def test_the_blocks_build_resnet_18():
     biases = sum(node.layer.filters for node in model.nodes if isinstance(node.layer, Conv))  # it has none
     assert (model.parameter_count - biases, model.layer_list) == (11_689_512, text)
     assert model.nodes[-2].input_shape == (512, 7, 7)
+
+
+def test_the_blocks_build_mobilenet_v4():
+    model = Model.build("mobilenetv4_small", (3, 224, 224), 1000)
+    biases = sum(node.output_shape[0] for node in model.nodes if isinstance(node.layer, Conv | Depthwise))
+    normalising = 2 * 3
+    assert model.parameter_count - biases - normalising == 3_774_024  # as timm counts its own
+    assert Model.build(model.layer_list, (3, 224, 224), 1000) == model
+
+
+def test_scoring_a_bottleneck_takes_one_op_for_each_convolution():
+    weights = initialise(Model.build("uib8e2k3k3", (8, 6, 6), 3), "he", 0)
+    *ops, _ = match_ops(folded(weights).model, CpuBackend.patterns)
+    names = [[node.name for node in op.nodes] for op in ops]
+    assert names == [["dw1"], ["conv1", "relu1"], ["dw2", "relu2"], ["conv2", "add1"]]

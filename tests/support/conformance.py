@@ -88,6 +88,11 @@ WITH_PEERS = {
     "depthwise": Case("dw3,conv19x1,dw5s2same,ln,dw2s3,gelu_exact", (3, 11, 29), batch=3),
     "products": Case("conv9x2s2,relu,conv35x2s2,gelu_exact,conv8x1,gap,ln", (2, 8, 12), batch=3),
     "convnext": Case("conv8x1,convnext,convnext", (2, 4, 3), batch=3),
+    # In `bn,relu,dw,bn` the last layer undoes the first one's scale, whose gradient is then mostly rounding.
+    "inverted bottlenecks": Case(
+        "conv9x1,uib9e2k3k5,uib8e2k0k3s2,uib8e2k3k0,gap", (3, 5, 6), batch=3, freeze="uib2"
+    ),
+    "rectified depthwise": Case("dw3same,relu,conv19x1,dw3s2same,relu", (5, 6, 7), batch=3),
     "a scale behind frozen layers": Case("convnext,convnext", (3, 2, 3), batch=2, freeze="conv2"),
     "lstm": Case("lstm7", (2, 5, 6)),
     "two-way lstm": Case("conv3x3,bilstm5,relu", (1, 7, 9)),

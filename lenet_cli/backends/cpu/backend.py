@@ -100,7 +100,7 @@ class CpuBackend(Backend):
             (ReLU(), ExactGELU(), Scale(), Add()),
             pointwise.suits,
         ),
-        Pattern("depthwise kernel", _with_resources(depthwise.bind), (Depthwise, Scale), _CONV),
+        Pattern("depthwise kernel", _with_resources(depthwise.bind), (Depthwise, Scale), _CONV, (ReLU(),)),
         Pattern("ln kernel", _with_resources(layernorm.bind), LayerNorm, in_place=True),
         Pattern("conv tiles", _with_resources(conv.bind_direct), Conv, _CONV, _AFTER_CONV),
         Pattern("dense tiles", _with_resources(dense.bind), Dense, ("units",), (ReLU(),)),

@@ -44,6 +44,11 @@ def accumulating(resources: Resources, total: Array, addend: Array) -> Stage:
     return resources.by_image(add, flat(total), flat(addend), flat(total), False, resources.unit.lanes)
 
 
+def rectifying_gradient(resources: Resources, y: Array, dy: Array) -> Stage:
+    """Return the stage that carries `dy` back through a ReLU whose output is `y`, in place."""
+    return resources.by_image(add_backward, flat(y), flat(dy), (flat(dy),), True, resources.unit.lanes)
+
+
 def activate(piece: Piece, x: Floats, y: Floats, kind: str, series: Series, lanes: int) -> None:
     """Here and below, all arrays are (images, values)."""
     for image in range(piece.first, piece.last):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lenet_cli.backends.buffers import Operands
-from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, where, zeros
+from lenet_cli.backends.cpu.compiler.language import Doubles, Floats, Piece, Tile, blocks, stack, where, zeros
 from lenet_cli.backends.cpu.ops.activations import Series, behind_gelu, gelu, gelu_series
 from lenet_cli.backends.cpu.ops.elementwise import behind_relu, rectified
 from lenet_cli.backends.cpu.ops.resources import Resources, by_place, channels_last
@@ -20,6 +20,8 @@ from lenet_cli.backends.matching import Op
 from lenet_cli.model.layers import MaxPool, ReLU
 from lenet_cli.model.layers.batchnorm import EPSILON, MOMENTUM
 from lenet_cli.system.arrays import Array
+
+FEW_CHANNELS = 4  # as of an image: one place's would leave most of a vector empty
 
 
 class Coefficients(NamedTuple):
@@ -110,9 +112,28 @@ def settle_forward(
 def normalise(piece: Piece, norm: Normalisation, y: Floats) -> None:
     _, places, channels = y.shape
     for image in range(piece.first, piece.last):
-        for place in range(places):
-            for part in blocks(channels, 4 * norm.lanes):
-                y[image, place, part] = _activated(norm, image, place, part)
+        if channels <= FEW_CHANNELS:
+            _normalise_across_places(norm, norm.x[image].reshape(-1), y[image].reshape(-1))
+        else:
+            for place in range(places):
+                for part in blocks(channels, 4 * norm.lanes):
+                    y[image, place, part] = _activated(norm, image, place, part)
+
+
+def _normalise_across_places(norm: Normalisation, x: Floats, y: Floats) -> None:
+    """Normalise one image's values. Vectors run across places, so that a few channels fill their lanes."""
+    table = norm.coefficients
+    mean, gain, bias = [_repeated(each, norm) for each in (table.mean, table.gain, table.bias)]
+    for part in blocks(len(x), len(mean)):
+        count = len(x[part])
+        values = (x[part] - mean[:count]) * gain[:count] + bias[:count]
+        y[part] = gelu(rectified(values, norm.relu), norm.gelu)
+
+
+def _repeated(by_channel: Floats, norm: Normalisation) -> Tile:
+    """Repeat the channels' values once for each lane, which gives whole vectors."""
+    channels = norm.x.shape[2]
+    return stack([by_channel[:channels].copy()] * norm.lanes).reshape(-1)
 
 
 def normalise_and_pool(piece: Piece, norm: Normalisation, width: int, winners: Winners, y: Floats) -> None:

@@ -1,4 +1,4 @@
-"""Depthwise convolution, and the scale that no product has fused.
+"""Depthwise convolution with its ReLU, and the scale that no product has fused.
 
 A tile is a run of outputs in one row, for one vector of channels. A row's columns are written out in the
 code, so that no tap is spent on padding. The input's gradient is the same kernel, walking backwards.
@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from lenet_cli.backends.buffers import Operands
 from lenet_cli.backends.cpu.compiler.language import Floats, Piece, Tile, blocks, stack, unrolled, zeros
+from lenet_cli.backends.cpu.ops.activations import rectifying_gradient
+from lenet_cli.backends.cpu.ops.elementwise import rectified
 from lenet_cli.backends.cpu.ops.layout import adding_up, clear, copying
 from lenet_cli.backends.cpu.ops.outer_products import add_rows
 from lenet_cli.backends.cpu.ops.resources import Resources, channels_last, even_size
 from lenet_cli.backends.cpu.runtime.stage import Role
 from lenet_cli.backends.matching import Op
+from lenet_cli.model.layers import ReLU
 from lenet_cli.model.layers.conv import Sliding
 
 
@@ -31,24 +34,28 @@ def bind(resources: Resources, operands: Operands) -> Op:
     x, walk = channels_last(operands.x), Walk(layer.size, layer.stride, layer.padding, lanes)
     channels, run = len(weights), 3 * registers // 8
     kernels = resources.weight_rows(layer.size, layer.size, channels)[..., :channels]
-    y = channels_last(operands.y)
+    y, relu = channels_last(operands.y), operands.has(ReLU)
+    arguments = x, kernels, bias[0] if bias else None, relu, y, walk, run
     forward = [
         copying(resources, _taps_first(weights, layer.size), kernels, Role.PREPARES),
-        resources.by_part(slide, y.shape[1], x, kernels, bias[0] if bias else None, y, walk, run, grain=8),
+        resources.by_part(slide, y.shape[1], *arguments, grain=8),
     ]
     if operands.dy is None:
         return Op(forward)
     dy, (d_weights, *d_bias) = channels_last(operands.dy), operands.gradients
     tap_sums = resources.zeros((len(x), layer.size, layer.size, channels))
     bias_sums = resources.zeros((len(x), channels))
-    backward = [
+    backward = [rectifying_gradient(resources, operands.y, operands.dy)] if relu else []
+    backward += [
         resources.by_image(sum_taps, x, dy, tap_sums, bias_sums if d_bias else None, walk),
         adding_up(resources, tap_sums, _taps_first(d_weights, layer.size)),
         *(adding_up(resources, bias_sums, each) for each in d_bias),
     ]
     if operands.dx is not None:
         dx, back = channels_last(operands.dx), walk._replace(backwards=True)
-        backward.append(resources.by_part(slide, dx.shape[1], dy, kernels, None, dx, back, run, grain=8))
+        backward.append(
+            resources.by_part(slide, dx.shape[1], dy, kernels, None, False, dx, back, run, grain=8)
+        )
     return Op(forward, backward)
 
 
@@ -57,7 +64,14 @@ def _taps_first(weights: Floats, size: int) -> Floats:
 
 
 def slide(
-    piece: Piece, x: Floats, kernels: Floats, bias: Floats | None, y: Floats, walk: Walk, most: int
+    piece: Piece,
+    x: Floats,
+    kernels: Floats,
+    bias: Floats | None,
+    relu: bool,
+    y: Floats,
+    walk: Walk,
+    most: int,
 ) -> None:
     """Activations are (images, rows, columns, channels), and the items are rows of `y`."""
     (_, rows, columns, channels), (_, height, width, _) = y.shape, x.shape
@@ -76,7 +90,7 @@ def slide(
                                 for place, total in enumerate(sums)
                             ]
                         )
-                y[image, row, first:last, part] = sums
+                y[image, row, first:last, part] = rectified(sums, relu)
 
 
 def sum_taps(piece: Piece, x: Floats, dy: Floats, d_taps: Floats, d_bias: Floats | None, walk: Walk) -> None:

@@ -14,6 +14,8 @@ from lenet_cli.model.distortion import GRID, knot_weights
 from lenet_cli.model.edits import EDIT_LENGTH, GREY, Edit
 from lenet_cli.system.arrays import Array
 
+INTERLEAVED_CHANNELS = 4  # up to so many planes are interleaved in registers, and stored as whole vectors
+
 
 class Source(NamedTuple):
     images: Array  # (all images, channels, rows, columns)
@@ -63,9 +65,13 @@ def scale_images(piece: Piece, source: Source, x: Floats, lanes: int) -> None:
     for image in range(piece.first, piece.last):
         planes = source.images[source.indices[source.cursor[0] * len(x) + image]].reshape(channels, -1)
         pixels = x[image].reshape(-1, channels)
-        for channel in range(channels):
-            for part in blocks(len(pixels), lanes):
-                pixels[part, channel] = planes[channel, part].astype(np.float32) / source.white
+        for part in blocks(len(pixels), lanes):
+            if channels <= INTERLEAVED_CHANNELS:
+                scaled = planes[:, part].astype(np.float32) / source.white
+                pixels[part].reshape(-1)[:] = scaled.T.reshape(-1)
+            else:
+                for channel in range(channels):
+                    pixels[part, channel] = planes[channel, part].astype(np.float32) / source.white
 
 
 def edit_images(piece: Piece, upright: Floats, editing: Editing, x: Floats, lanes: int) -> None:
