@@ -139,8 +139,8 @@ def load_pretrained(path: Path, asked: ModelMetadata) -> Weights:
             raise ValueError("its tensors have other names")
     except (OSError, SafetensorError, ValueError, TypeError, AttributeError) as error:
         raise LenetError(
-            f"{flag('init_from')}: {path} is neither a checkpoint, an export of ours nor timm's "
-            f"{' or '.join(PRETRAINED)} ({error}); name one of those, or a folder of weights"
+            f"{flag('init_from')}: {path} is neither a checkpoint, an export of ours nor timm's file of "
+            f"one of {', '.join(PRETRAINED)} ({error}); name one of those, or a folder of weights"
         ) from None
 
 

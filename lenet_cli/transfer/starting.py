@@ -62,7 +62,7 @@ def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
     if not (path.is_file() or is_described(path) or any(path.glob("*.bin"))):
         raise LenetError(
             f"{flag('init_from')}: there are no weights at {path}; name a folder of weights, "
-            f"a checkpoint, a .safetensors export, {' or '.join(PRETRAINED)}"
+            f"a checkpoint, a .safetensors export, or one of {', '.join(PRETRAINED)}"
         )
     if path.is_dir() or metadata_of(path).keys() & {"run", "model"}:
         start = StartingPoint.at(path)

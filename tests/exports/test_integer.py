@@ -38,6 +38,7 @@ MODELS = {
     "res2,avgpool3s2same,bn,conv4x3,tanh,avgpool2,relu,pool2s1,bn": (2, 19, 17),
     "dropout0.1,conv4x3,relu,pool3same,bn,tanh,relu,dense6,gelu": (1, 9, 8),
     "conv3x3s2same,bn,pool3,bn,gelu_exact,dw3s2same,bn,relu,conv5x1,dw2": (3, 41, 20),
+    "normalise,uib4e2k3k3s2,uib4e2k3k0,uib4e3k0k5,gap,conv6x1,bn,relu": (3, 9, 12),
     "dw3same,pool2": (1, 14, 3),
     "dropout0.5": (2, 3, 4),
 }
@@ -266,7 +267,7 @@ def test_refusals_write_nothing(cli):
     cli(*PLAIN, "--model=lstm2", "--iterations=0", "--classify=0", "--checkpoint=run")
     Path("mine_api.h").write_text("/* mine */")
     before = files_in(".")
-    assert cli("export", "net.c", "--checkpoint=run").refused(1, "lstm1 (lstm2)")
+    assert cli("export", "net.c", "--checkpoint=run").refused(1, "lstm1 (lstm2)", "--preset=photos_small")
     assert cli("info", "--checkpoint=run", "--json").json["c_export"] is None
     assert cli("export", "net.c", "--test_images=nowhere").refused(3, "nowhere")
     assert cli("export", "net.c", TINY).refused(1, "not trained on")

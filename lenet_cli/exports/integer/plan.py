@@ -33,6 +33,7 @@ from lenet_cli.model.layers.conv import Sliding
 from lenet_cli.model.layers.pool import Pool
 from lenet_cli.model.model import IMAGES, Model, Node
 from lenet_cli.system.errors import LenetError
+from lenet_cli.system.flags import flag
 
 MOST_TAPS = 65_000  # of a sum of bytes' products, which then fits 32 bits
 TAPS_AT_ONCE = 4
@@ -169,7 +170,8 @@ def refusal(model: Model) -> str | None:
         if type(node.layer) not in _KNOWN or not node.layer.uses_only(*_SETTINGS):
             return (
                 f"{node.name} ({node.layer}) has no integer form; "
-                "train a model without it, or export to .h or .onnx"
+                f"train a model without it, such as {flag('preset', 'photos_small')} for photos, "
+                "or export to .h or .onnx"
             )
         if node.parameters and (taps := Step((node,)).taps) > MOST_TAPS:
             return (
