@@ -58,7 +58,7 @@ if __name__ == "__main__":
         os.environ[CACHE_VARIABLE] = f"{scratch}/cache"
         if not (photos := os.environ.get("PHOTOS")):
             write_photos(photos := f"{scratch}/few", {"train": 350, "val": 250})
-        for preset in ("photos_best", "photos"):
+        for preset in ("photos_best", "photos", "photos_small"):
             whole_command(Path(photos).absolute(), preset)
         write_photos(f"{scratch}/many", {"train": 20_000})
         for folder in (Path(photos).absolute(), f"{scratch}/many"):

@@ -4,6 +4,7 @@ It has the same savings as we do: threads decode, batch norms are folded, featur
 16 bits where the processor can, and the last layer is solved for.
 """
 
+import functools
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,16 +18,20 @@ from torch.nn import functional
 MEANS, DEVIATIONS = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
+def folded_conv(tensors, conv, bn, stride=1):
+    """Return a convolution, plain or depthwise, with its batch norm folded into it."""
+    statistics = (tensors[f"{bn}.{name}"] for name in ("running_mean", "running_var"))
+    weight, bias = torch.nn.utils.fuse_conv_bn_weights(
+        tensors[f"{conv}.weight"], None, *statistics, 1e-5, tensors[f"{bn}.weight"], tensors[f"{bn}.bias"]
+    )
+    weight = weight.detach().contiguous(memory_format=torch.channels_last)
+    _, inputs, size, _ = weight.shape
+    return lambda x: functional.conv2d(x, weight, bias, stride, size // 2, groups=x.shape[1] // inputs)
+
+
 def resnet18(tensors):
     """A function from images between 0 and 1 to their 512 features."""
-
-    def layer(conv, bn, stride=1):
-        statistics = (tensors[f"{bn}.{name}"] for name in ("running_mean", "running_var"))
-        weight, bias = torch.nn.utils.fuse_conv_bn_weights(
-            tensors[f"{conv}.weight"], None, *statistics, 1e-5, tensors[f"{bn}.weight"], tensors[f"{bn}.bias"]
-        )
-        weight = weight.detach().contiguous(memory_format=torch.channels_last)
-        return lambda x: functional.conv2d(x, weight, bias, stride, weight.shape[2] // 2)
+    layer = functools.partial(folded_conv, tensors)
 
     def block(name):
         stride = 2 if f"{name}.downsample.0.weight" in tensors else 1
@@ -77,11 +82,51 @@ def convnext_tiny(tensors):
     return features
 
 
+def mobilenetv4_small(tensors):
+    """The same, to 1,280 features. The tensors tell which depthwise convolutions a block has."""
+    layer = functools.partial(folded_conv, tensors)
+
+    def block(name, stride):
+        def part(own, stride=1):
+            return layer(f"{name}.{own}.conv", f"{name}.{own}.bn", stride)
+
+        first = part("dw_start") if f"{name}.dw_start.conv.weight" in tensors else None
+        second = part("dw_mid", stride) if f"{name}.dw_mid.conv.weight" in tensors else None
+        widen, narrow = part("pw_exp"), part("pw_proj")
+
+        def run(x):
+            y = widen(first(x) if first else x).relu_()
+            y = narrow(second(y).relu_() if second else y)
+            return y.add_(x) if y.shape == x.shape else y
+
+        return run
+
+    def plain(name, stride=1):
+        return layer(f"blocks.{name}.conv", f"blocks.{name}.bn1", stride)
+
+    early = layer("conv_stem", "bn1", 2), plain("0.0", 2), plain("0.1"), plain("1.0", 2), plain("1.1")
+    blocks = [block(f"blocks.{stage}.{index}", 1 if index else 2) for stage in (2, 3) for index in range(6)]
+    last, head = plain("4.0"), layer("conv_head", "norm_head")
+
+    @torch.no_grad()
+    def features(images):
+        x = ((images - MEANS) / DEVIATIONS).contiguous(memory_format=torch.channels_last)
+        for each in early:
+            x = each(x).relu_()
+        for each in blocks:
+            x = each(x)
+        pooled = last(x).relu_().mean((2, 3), keepdim=True)
+        return head(pooled).relu_().flatten(1)
+
+    return features
+
+
 def network_in(path, kind):
     tensors = {name: each for name, each in load_file(path).items() if not name.startswith("head.fc")}
-    if "conv1.weight" not in tensors:
+    if "stem.0.weight" in tensors:
         return convnext_tiny({name: each.to(kind) for name, each in tensors.items()})
-    return torch.autocast("cpu", enabled=kind == torch.bfloat16)(resnet18(tensors))
+    network = resnet18 if "conv1.weight" in tensors else mobilenetv4_small
+    return torch.autocast("cpu", enabled=kind == torch.bfloat16)(network(tensors))
 
 
 def read(folder, features, side):

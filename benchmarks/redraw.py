@@ -1,4 +1,7 @@
-"""`python -m benchmarks.redraw FILE.html`: the time in which headless Chromium redraws an exported page."""
+"""`python -m benchmarks.redraw FILE.html`: the time in which headless Chromium redraws an exported page.
+
+A page that has no pad needs a picture, as a second argument.
+"""
 
 import shutil
 import statistics
@@ -7,7 +10,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from tests.page.test_page import QUIET, STROKES, draw
+from tests.page.test_page import QUIET, STROKES, draw, drop
 
 TIMED = "() => { const start = performance.now(); redraw(); return performance.now() - start; }"
 
@@ -16,7 +19,9 @@ if __name__ == "__main__":
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         page = browser.new_page()
         page.goto(Path(sys.argv[1]).absolute().as_uri())
-        draw(page, STROKES["2"])
-        print(
-            f"From the pad to the bars: {statistics.median(page.evaluate(TIMED) for _ in range(101)):.1f} ms"
-        )
+        if sys.argv[2:]:
+            drop(page, Path(sys.argv[2]).read_bytes())
+        else:
+            draw(page, STROKES["2"])
+        milliseconds = statistics.median(page.evaluate(TIMED) for _ in range(101))
+        print(f"From the input to the bars: {milliseconds:.1f} ms")

@@ -101,7 +101,9 @@ def test_a_preset_takes_enough_steps_unless_it_is_given_a_length():
     assert plan_for(*noise(6400, 8, 8), preset="small").iterations == 200 * PRESETS["small"]["epochs"]
 
 
-@pytest.mark.parametrize("name", sorted(PRESETS.keys() - {"photos", "photos_best", "original", "finetune"}))
+@pytest.mark.parametrize(
+    "name", sorted(PRESETS.keys() - {"photos", "photos_best", "photos_small", "original", "finetune"})
+)
 def test_a_presets_model_fits_any_size(name):
     own, side = PRESETS[name].get("model", "lenet"), int(PRESETS[name].get("image_size", 32))
     assert fitted_model(own, (1, side, side)) == own

@@ -90,12 +90,78 @@ def test_a_convnext_in_bfloat16_and_without_its_class_layer_gives_pytorchs_outpu
     assert_gives_pytorchs_features(Path("own.safetensors"), 64, 1e-4)
 
 
-def test_from_a_folder_to_a_prediction(published, cli):
+@pytest.mark.skipif(not os.environ.get("LENET_TEST_MOBILENET"), reason="it downloads 15 MB")
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("mixed", 1e-2)])
+def test_the_real_mobilenet_gives_pytorchs_outputs(precision, tolerance):
+    assert_gives_pytorchs_features(PRETRAINED["mobilenetv4_small"].file.fetch(), 224, tolerance, precision)
+
+
+# Of each block in timm's file: its first depthwise size, its wide channels and its second depthwise size.
+MOBILENET_STAGES = {
+    (2, 96): [(5, 192, 5), *[(0, 192, 3)] * 4, (3, 384, 0)],
+    (3, 128): [(3, 576, 3), (5, 512, 5), (0, 512, 5), (0, 384, 5), (0, 512, 3), (0, 512, 3)],
+}
+
+
+def mobilenet_kernels():
+    """Return the shape of each convolution, by its name in timm's file and that of its batch norm."""
+    shapes = {("conv_stem", "bn1"): (32, 3, 3, 3), ("conv_head", "norm_head"): (1280, 960, 1, 1)}
+    plain = {"0.0": (32, 32, 3, 3), "0.1": (32, 32, 1, 1), "1.0": (96, 32, 3, 3), "1.1": (64, 96, 1, 1)}
+    for block, shape in (plain | {"4.0": (960, 128, 1, 1)}).items():
+        shapes[f"blocks.{block}.conv", f"blocks.{block}.bn1"] = shape
+    channels = 64
+    for (stage, filters), blocks in MOBILENET_STAGES.items():
+        for block, (first, wide, second) in enumerate(blocks):
+            parts = {"dw_start": (channels, 1, first, first), "pw_exp": (wide, channels, 1, 1)}
+            parts |= {"dw_mid": (wide, 1, second, second), "pw_proj": (filters, wide, 1, 1)}
+            for part, shape in parts.items():
+                if all(shape):
+                    name = f"blocks.{stage}.{block}.{part}"
+                    shapes[f"{name}.conv", f"{name}.bn"] = shape
+            channels = filters
+    return shapes
+
+
+@pytest.fixture
+def random_mobilenet():
+    """Write a file with timm's names and shapes, and with no class layer."""
+    random, tensors = np.random.default_rng(0), {}
+    for (conv, bn), shape in mobilenet_kernels().items():
+        # These sizes keep the picture's part of the features from fading behind the biases.
+        tensors[f"{conv}.weight"] = random.normal(0, (1.4 / math.prod(shape[1:])) ** 0.5, shape)
+        for name in ("weight", "running_var"):
+            tensors[f"{bn}.{name}"] = random.uniform(0.8, 1.2, shape[0])
+        for name in ("bias", "running_mean"):
+            tensors[f"{bn}.{name}"] = random.uniform(-0.1, 0.1, shape[0])
+    path = Path("own.safetensors")
+    safetensors.numpy.save_file({name: each.astype(np.float32) for name, each in tensors.items()}, path)
+    return path
+
+
+def test_a_mobilenet_gives_pytorchs_outputs(random_mobilenet):
+    assert_gives_pytorchs_features(random_mobilenet, 64, 1e-4)
+
+
+def test_the_small_preset_saves_and_exports_in_its_sizes(random_mobilenet, cli):
+    write_photos()
+    flags = "--preset=photos_small", "--data_dir=photos", "--image_size=32", "--backend=reference"
+    assert "dw5s2same in uib1" in cli("info", *flags).out
+    assert cli(*flags, f"--init_from={random_mobilenet}", "--save_data", "--weights_dir=net").status == 0
+    assert sum(path.stat().st_size for path in Path("net").iterdir()) < 11e6
+    assert cli("export", "net.html", "--weights_dir=net", "--backend=reference").status == 0
+    assert Path("net.html").stat().st_size < 4e6
+
+
+def write_photos():
     for kind in ("stripes", "blobs"):
         Path("photos", kind).mkdir(parents=True)
         pattern(kind, 99).save(f"{kind}.jpg")
         for seed in range(10):
             pattern(kind, seed).save(f"photos/{kind}/{seed}.jpg")
+
+
+def test_from_a_folder_to_a_prediction(published, cli):
+    write_photos()
     flags = (
         "--preset=photos",
         "--data_dir=photos",
