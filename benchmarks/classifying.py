@@ -70,11 +70,12 @@ def report(title, weights, images, sizes):
             peers[f"PyTorch{' autocast' * autocast} by {size}"] = in_pytorch(weights, batches, autocast)
         for hint in ("LATENCY", "THROUGHPUT") if USES_OPENVINO else ():
             peers[f"OpenVINO for {hint.lower()} by {size}"] = in_openvino(graph, batches, hint)
+
+    def classify(network):
+        return Scorer(network, Hardware("cpu")).probabilities(images)
+
     ours = {
-        precision: functools.partial(
-            Scorer(steps.in_precision(weights, precision), Hardware("cpu")).probabilities, images
-        )
-        for precision in steps.precisions()
+        each: functools.partial(classify, steps.in_precision(weights, each)) for each in steps.precisions()
     }
     seconds = alternate(ours | peers, 7)
     peer = fastest(seconds, peers)

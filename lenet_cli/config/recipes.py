@@ -18,8 +18,7 @@ from lenet_cli.storage.starting_point import StartingPoint
 
 _PHOTO_PIXELS = 64 * 64  # larger images are photos
 _MANY_IMAGES = 10_000
-# With fewer images a trial tells nothing. With more, a pretrained network would take many minutes.
-_TRIAL_IMAGES = range(40, 20_000)
+_TOO_MANY_FOR_TRIAL = 50_000  # a pretrained network would take many minutes, and `cifar` does well
 _ENLARGED_SIDE = 128  # of a square with as many pixels
 _LEAST_SIDE = 32  # that the pretrained network takes
 # For each class. With fewer, these short runs are worse than `small`, which makes more of each image.
@@ -95,7 +94,7 @@ def _is_worth_a_trial(flags: Settings, training: Dataset, metadata: ModelMetadat
     deciding = {*FOR_GRADIENT_DESCENT, "init", "freeze", "ridge", "image_size", "log", "validate_every"}
     if flags.keys() & deciding or metadata.preparation == "strokes":
         return False
-    return len(training) in _TRIAL_IMAGES
+    return len(training) < _TOO_MANY_FOR_TRIAL
 
 
 def _for_enlarged_images(metadata: ModelMetadata) -> Settings:

@@ -55,7 +55,7 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
     train, validation = _split(plan.training, shared)
     if not len(validation):
         log.info("There are too few independent images for a trial, so the network trains from scratch")
-        return plan
+        return replace(plan, recipe=plan.recipe._replace(rival=None))
     log.info(f"Trying recipes on {len(validation):,} validation images")
 
     steps = {"iterations": max(1, round(_SHARE_OF_STEPS * plan.iterations))}

@@ -63,9 +63,8 @@ def chosen(monkeypatch, *errors):
         (tinted(40, 32, 32), {"validation": 0.1, "balance": True}, ENLARGED),
         (tinted(40, 64, 64), {}, ENLARGED),
         (tinted(40, 32, 20), {}, ENLARGED | {"image_size": "162x101"}),
-        (tinted(19_999, 4, 4), {}, ENLARGED),
-        (tinted(20_000, 4, 4), {}, None),
-        (tinted(39), {}, None),
+        (tinted(49_999, 4, 4), {}, ENLARGED),
+        (tinted(50_000, 4, 4), {}, None),
         (tinted(40, channels=5), {}, None),
         ((DIGITS, ANSWERS), {}, None),
         (tinted(40), {"preset": "small"}, None),
@@ -83,6 +82,12 @@ def test_a_trial_is_planned_only_where_the_winner_is_unclear(data, flags, rival)
 )
 def test_the_pretrained_network_must_be_clearly_better(monkeypatch, errors, preset):
     assert chosen(monkeypatch, *errors).config.preset == preset
+
+
+def test_a_set_with_no_image_to_spare_trains_from_scratch(fetched, caplog):
+    result = lenet_cli.train(tinted(3), backend="reference")
+    assert result.flags["preset"] == "small" and not fetched
+    assert "too few independent images" in caplog.text
 
 
 def test_nothing_is_fetched_if_training_from_scratch_is_good_enough(monkeypatch, fetched):
@@ -125,5 +130,7 @@ def test_the_printed_flags_repeat_the_result(caplog):
 def test_info_names_the_candidates_and_fetches_nothing(cli, fetched):
     data = cli("info", "--data_dir=set.npz", "--json").json["data"]
     assert (data["recipe"], data["rival"]) == ({"preset": "small"}, ENLARGED)
-    assert "--image_size=128 --nocross_validate, if that wins a trial" in cli("info", "--data_dir=set.npz").out
+    assert (
+        "--image_size=128 --nocross_validate, if that wins a trial" in cli("info", "--data_dir=set.npz").out
+    )
     assert not fetched
