@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lenet_cli.config.flags import SIZING, Settings, asks_to_train
 from lenet_cli.config.implied import FOR_GRADIENT_DESCENT
 from lenet_cli.config.original import ORIGINAL
@@ -19,7 +21,8 @@ from lenet_cli.storage.starting_point import StartingPoint
 _PHOTO_PIXELS = 64 * 64  # larger images are photos
 _MANY_IMAGES = 10_000
 _TOO_MANY_FOR_TRIAL = 50_000  # a pretrained network would take many minutes, and `cifar` does well
-_ENLARGED_SIDE = 128  # of a square with as many pixels
+# Larger images give a lower error, but take longer. So their side shrinks as their number grows.
+_ENLARGED_SIDES = {1000: 192, 3000: 128}  # by the number of images, for a square with as many pixels
 _LEAST_SIDE = 32  # that the pretrained network takes
 # For each class. With fewer, these short runs are worse than `small`, which makes more of each image.
 _ENOUGH_FOR = {"fast": 1000, "cifar": 100}
@@ -69,7 +72,7 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
         return _for_photos(flags, len(training))
     recipe = _from_scratch(training, metadata)
     if may_use_pretrained and _is_worth_a_trial(flags, training, metadata):
-        return recipe._replace(rival=_for_enlarged_images(metadata))
+        return recipe._replace(rival=_for_enlarged_images(len(training), metadata))
     return recipe
 
 
@@ -97,10 +100,11 @@ def _is_worth_a_trial(flags: Settings, training: Dataset, metadata: ModelMetadat
     return len(training) < _TOO_MANY_FOR_TRIAL
 
 
-def _for_enlarged_images(metadata: ModelMetadata) -> Settings:
+def _for_enlarged_images(count: int, metadata: ModelMetadata) -> Settings:
     """Return the flags of the pretrained network for small images, which keep their proportions."""
     _, height, width = metadata.shape
-    scale = _ENLARGED_SIDE / math.sqrt(height * width)
+    square_side = np.interp(count, list(_ENLARGED_SIDES), list(_ENLARGED_SIDES.values()))
+    scale = float(square_side) / math.sqrt(height * width)
     sides = [min(MAX_IMAGE_SIDE, max(_LEAST_SIDE, round(scale * side))) for side in (height, width)]
     size = str(sides[0]) if sides[0] == sides[1] else f"{sides[0]}x{sides[1]}"
     return {"preset": "photos_best", "image_size": size, "cross_validate": False}

@@ -18,7 +18,7 @@ from lenet_cli.transfer import pretrained
 from tests.data.samples import ANSWERS, DIGITS
 from tests.support.commands import ROOT
 
-ENLARGED = {"preset": "photos_best", "image_size": "128", "cross_validate": False}
+ENLARGED = {"preset": "photos_best", "image_size": "192", "cross_validate": False}
 FLAGS = {"data_dir": "set.npz", "random_seed": 1, "backend": "reference"}
 
 
@@ -62,8 +62,9 @@ def chosen(monkeypatch, *errors):
         (tinted(40, 32, 32), {}, ENLARGED),
         (tinted(40, 32, 32), {"validation": 0.1, "balance": True}, ENLARGED),
         (tinted(40, 64, 64), {}, ENLARGED),
-        (tinted(40, 32, 20), {}, ENLARGED | {"image_size": "162x101"}),
-        (tinted(49_999, 4, 4), {}, ENLARGED),
+        (tinted(40, 32, 20), {}, ENLARGED | {"image_size": "243x152"}),
+        (tinted(2000), {}, ENLARGED | {"image_size": "160"}),
+        (tinted(49_999, 4, 4), {}, ENLARGED | {"image_size": "128"}),
         (tinted(50_000, 4, 4), {}, None),
         (tinted(40, channels=5), {}, None),
         ((DIGITS, ANSWERS), {}, None),
@@ -131,6 +132,6 @@ def test_info_names_the_candidates_and_fetches_nothing(cli, fetched):
     data = cli("info", "--data_dir=set.npz", "--json").json["data"]
     assert (data["recipe"], data["rival"]) == ({"preset": "small"}, ENLARGED)
     assert (
-        "--image_size=128 --nocross_validate, if that wins a trial" in cli("info", "--data_dir=set.npz").out
+        "--image_size=192 --nocross_validate, if that wins a trial" in cli("info", "--data_dir=set.npz").out
     )
     assert not fetched
