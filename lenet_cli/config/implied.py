@@ -72,6 +72,7 @@ def idle_flags(config: Config, *, validates: bool, is_new: bool) -> list[str]:
         (("augment_strength",), flag("augment"), config.augment),
         (("validate_every",), flag("validation"), validates),
         (("log", "validate_every", "checkpoint_every"), flag("ridge", False), not config.ridge),
+        (("cross_validate",), flag("ridge", True), config.ridge),
         (("checkpoint_every",), flag("checkpoint"), config.checkpoint),
     ]
     return [

@@ -21,6 +21,17 @@ from lenet_cli.storage.starting_point import StartingPoint
 _PHOTO_PIXELS = 64 * 64  # larger images are photos
 _MANY_IMAGES = 10_000
 _TOO_MANY_FOR_TRIAL = 50_000  # a pretrained network would take many minutes, and `cifar` does well
+_LEAST_TRIAL_SIDE = 8
+# These flags suit only one of the candidates, and a learning curve needs one recipe at every size.
+_RULING_OUT_A_TRIAL = {
+    *FOR_GRADIENT_DESCENT,
+    "init",
+    "freeze",
+    "ridge",
+    "cross_validate",
+    "image_size",
+    "train_size",
+}
 # Larger images give a lower error, but take longer. So their side shrinks as their number grows.
 _ENLARGED_SIDES = {1000: 192, 3000: 128}  # by the number of images, for a square with as many pixels
 _LEAST_SIDE = 32  # that the pretrained network takes
@@ -93,11 +104,9 @@ def _from_scratch(training: Dataset, metadata: ModelMetadata) -> Recipe:
 
 def _is_worth_a_trial(flags: Settings, training: Dataset, metadata: ModelMetadata) -> bool:
     """Tell whether a pretrained network might win. On handwriting it does not."""
-    # These flags are meant for the run from scratch, so they decide for it.
-    deciding = {*FOR_GRADIENT_DESCENT, "init", "freeze", "ridge", "image_size", "log", "validate_every"}
-    if flags.keys() & deciding or metadata.preparation == "strokes":
+    if flags.keys() & _RULING_OUT_A_TRIAL or metadata.preparation == "strokes":
         return False
-    return len(training) < _TOO_MANY_FOR_TRIAL
+    return len(training) < _TOO_MANY_FOR_TRIAL and min(metadata.shape[1:]) >= _LEAST_TRIAL_SIDE
 
 
 def _for_enlarged_images(count: int, metadata: ModelMetadata) -> Settings:

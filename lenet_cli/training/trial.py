@@ -55,17 +55,21 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
     train, validation = _split(plan.training, shared)
     if not len(validation):
         log.info("There are too few independent images for a trial, so the network trains from scratch")
-        return replace(plan, recipe=plan.recipe._replace(rival=None))
+        return _without_rival(plan)
     log.info(f"Trying recipes on {len(validation):,} validation images")
 
     steps = {"iterations": max(1, round(_SHARE_OF_STEPS * plan.iterations))}
     scratch_error = _try(plan.recipe.flags, steps, plan, train, validation, ranks)
     if scratch_error <= _GOOD_ENOUGH or not _has_fetched(rival, ranks):
-        return _announced(plan)
+        return _without_rival(plan)
     fewer = train[of_each_class(plan.training.labels[train], _MOST_PRETRAINED_IMAGES)]
     if _try(rival, {}, plan, fewer, validation, ranks) >= _NEEDED_GAIN * scratch_error:
         return _announced(plan)
     return _announced(set_up(rival_flags, ranks, arrays), rival)
+
+
+def _without_rival(plan: Plan) -> Plan:
+    return replace(plan, recipe=plan.recipe._replace(rival=None))
 
 
 def _announced(plan: Plan, flags: Settings | None = None) -> Plan:
@@ -97,14 +101,14 @@ def _try(
     validation: NDArray[np.intp],
     ranks: Ranks,
 ) -> float:
-    """Train a recipe on some of the plan's images, and return its error on others. No file is written."""
+    """Train a recipe on some of the plan's images, and return its error on others. Nothing is saved."""
     assert plan.training
     images, labels = plan.training.images, plan.training.labels
     arrays: Arrays = {
         "train": Stored(images[train], labels[train]),
         "test": Stored(images[validation], labels[validation]),
     }
-    kept = {name: getattr(plan.config, name) for name in (*HARDWARE, "random_seed", "balance")}
+    kept = {name: getattr(plan.config, name) for name in (*HARDWARE, "random_seed", "balance", "precision")}
     with _silently():
         error = _error_of(set_up({**recipe, **length, **kept}, ranks, arrays), ranks)
     log.info(f"A short run of {spelled(recipe)} has {error:.1%} validation error")

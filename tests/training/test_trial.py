@@ -64,14 +64,17 @@ def chosen(monkeypatch, *errors):
         (tinted(40, 64, 64), {}, ENLARGED),
         (tinted(40, 32, 20), {}, ENLARGED | {"image_size": "243x152"}),
         (tinted(2000), {}, ENLARGED | {"image_size": "160"}),
-        (tinted(49_999, 4, 4), {}, ENLARGED | {"image_size": "128"}),
-        (tinted(50_000, 4, 4), {}, None),
+        (tinted(49_999), {}, ENLARGED | {"image_size": "128"}),
+        (tinted(50_000), {}, None),
         (tinted(40, channels=5), {}, None),
         ((DIGITS, ANSWERS), {}, None),
         (tinted(40), {"preset": "small"}, None),
         (tinted(40), {"epochs": 2}, None),
         (tinted(40), {"model": "dense4"}, None),
-        (tinted(40), {"log": "log.csv"}, None),
+        (tinted(40), {"log": "log.csv"}, ENLARGED),
+        (tinted(40), {"train_size": 20}, None),
+        (tinted(40), {"cross_validate": True}, None),
+        (tinted(40, 30, 7), {}, None),
     ],
 )
 def test_a_trial_is_planned_only_where_the_winner_is_unclear(data, flags, rival):
@@ -101,7 +104,8 @@ def test_without_the_weights_it_trains_from_scratch_and_says_so(monkeypatch, cap
         raise LenetError("cannot fetch convnext_tiny")
 
     monkeypatch.setattr(pretrained.HubFile, "fetch", offline)
-    assert chosen(monkeypatch, 0.6).config.preset == "small"
+    plan = chosen(monkeypatch, 0.6)
+    assert plan.config.preset == "small" and "trial" not in plan.recipe.reason
     assert "training from scratch" in caplog.text and "cannot fetch" in caplog.text
 
 
