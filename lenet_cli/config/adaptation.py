@@ -39,7 +39,7 @@ def adapt_to_data(
     changes = [*_for_the_image_size(settings, start, loaded)]
     training = loaded.data.training
     if training and asks_to_train(settings):
-        changes += _for_the_images(settings, training)
+        changes += _for_the_images(settings, flags, training)
         if settings["ridge"] and start.weights:
             changes += _for_ridge(start.weights, training)
     changes = [change for change in changes if change.name not in flags]
@@ -63,10 +63,11 @@ def _for_the_image_size(settings: Settings, start: StartingPoint, loaded: Loaded
             yield _Change(name, math.ceil(settings[name] * side / preset_side))
 
 
-def _for_the_images(settings: Settings, training: Dataset) -> Iterator[_Change]:
+def _for_the_images(settings: Settings, flags: Settings, training: Dataset) -> Iterator[_Change]:
     if not settings["shuffle"] and is_sorted(training.labels):
         yield _Change("shuffle", True, "The training images are sorted by class, so they are shuffled")
-    if settings["flip"] and not may_mirror(training.images, training.labels):
+    preset_mirrors = settings["flip"] and "flip" not in flags  # the user's own choice needs no test
+    if preset_mirrors and not may_mirror(training.images, training.labels):
         remark = f"A mirror might change an image's class, so none is mirrored without {flag('flip', True)}"
         yield _Change("flip", False, remark)
 

@@ -35,8 +35,8 @@ _RULING_OUT_A_TRIAL = {
 # Larger images give a lower error, but take longer. So their side shrinks as their number grows.
 _ENLARGED_SIDES = {1000: 192, 3000: 128}  # by the number of images, for a square with as many pixels
 _LEAST_SIDE = 32  # that the pretrained network takes
-# For each class. With fewer, these short runs are worse than `small`, which makes more of each image.
-_ENOUGH_FOR = {"fast": 1000, "cifar": 100}
+# Images in a class, on average. With fewer, these short runs are worse than `small`.
+_ENOUGH_FOR_FAST, _ENOUGH_FOR_CIFAR = 1000, 100
 
 
 class Recipe(NamedTuple):
@@ -88,13 +88,15 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
 
 
 def _from_scratch(training: Dataset, metadata: ModelMetadata) -> Recipe:
+    """Choose the preset that trains a new network on small images."""
     _, height, width = metadata.shape
     classes = len(training.class_counts())
     images = f"{len(training):,} images of {describe(metadata.shape)} in {classes:,} classes"
-    for_many = "fast" if metadata.preparation == "strokes" else "cifar"
-    if len(training) < max(_MANY_IMAGES, _ENOUGH_FOR[for_many] * classes):
+    is_handwriting = metadata.preparation == "strokes"
+    enough_in_a_class = _ENOUGH_FOR_FAST if is_handwriting else _ENOUGH_FOR_CIFAR
+    if len(training) < max(_MANY_IMAGES, enough_in_a_class * classes):
         return Recipe({"preset": "small"}, f"{images} are few, and need augmentation")
-    if for_many == "fast":
+    if is_handwriting:
         return Recipe({"preset": "fast"}, f"{images} look like handwriting")
     if max(height, width) > MAX_IMAGE_SIDE:  # which `cifar` could only resize
         return Recipe({"preset": "small"}, f"{images} are long and narrow")

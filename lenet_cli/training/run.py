@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,13 +64,8 @@ def run(
     `keeps_network`, a network that is not saved is not calibrated either.
     """
     began, ranks, plots = time.perf_counter(), join_ranks(), plots or {}
-    plan = set_up(flags, ranks, arrays, network)
-    _check_job(plan, ranks, other_inputs, list(plots))
-    if plan.recipe.rival:
-        from lenet_cli.training.trial import chosen_by_trial
-
-        plan = chosen_by_trial(flags, plan, ranks, arrays)
-        _check_job(plan, ranks, other_inputs, list(plots))
+    check = partial(_check_job, ranks=ranks, other_inputs=other_inputs, plots=list(plots))
+    plan = _final_plan(flags, ranks, arrays, network, check)
     solver = make_solver(plan)
     log_overview(plan, solver)
     backend = backend_for(plan, solver, ranks)
@@ -118,7 +114,26 @@ def run(
     return FinishedRun(weights, history, results)
 
 
+def _final_plan(
+    flags: Settings,
+    ranks: Ranks,
+    arrays: Mapping[Split, Stored] | None,
+    network: Weights | None,
+    check: Callable[[Plan], None],
+) -> Plan:
+    """Set the run up, and let a trial choose its recipe if there are two candidates."""
+    plan = set_up(flags, ranks, arrays, network)
+    check(plan)  # a bad job is refused before a trial takes any time
+    if plan.recipe.rival:
+        from lenet_cli.training.trial import chosen_by_trial
+
+        plan = chosen_by_trial(flags, plan, ranks, arrays)
+        check(plan)  # the winner may write other files
+    return plan
+
+
 def _check_job(plan: Plan, ranks: Ranks, other_inputs: Sequence[Path], plots: Sequence[Path]) -> None:
+    """Refuse a plan with unusable weights, ranks that disagree, or outputs that cannot be written."""
     _require_usable_weights(plan)
     _require_same_job(plan, ranks)
     if ranks.rank == 0:

@@ -41,6 +41,7 @@ _SHARE_OF_STEPS = 0.4  # of the run from scratch
 _MOST_PRETRAINED_IMAGES = 600  # ridge regression gains little from more
 _GOOD_ENOUGH = 0.02  # an error from scratch that is not worth a download
 _NEEDED_GAIN = 0.8  # the pretrained network is far larger, and a full run from scratch beats its trial
+_REASON = "the trial chose it"
 
 Arrays = Mapping[Split, Stored]
 
@@ -49,32 +50,24 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
     """Return `plan`, which trains from scratch, or the plan of its recipe's rival if that does better."""
     rival = plan.recipe.rival
     assert rival and plan.training
+    from_scratch = replace(plan, recipe=plan.recipe._replace(rival=None))
     rival_flags = {**flags, **rival, "random_seed": plan.config.random_seed}
     with _silently():
         shared = _trained_by_both(plan, set_up(rival_flags, ranks, arrays, dry_run=True))
     train, validation = _split(plan.training, shared)
     if not len(validation):
         log.info("There are too few independent images for a trial, so the network trains from scratch")
-        return _without_rival(plan)
+        return from_scratch
     log.info(f"Trying recipes on {len(validation):,} validation images")
 
     steps = {"iterations": max(1, round(_SHARE_OF_STEPS * plan.iterations))}
     scratch_error = _try(plan.recipe.flags, steps, plan, train, validation, ranks)
     if scratch_error <= _GOOD_ENOUGH or not _has_fetched(rival, ranks):
-        return _without_rival(plan)
+        return from_scratch
     fewer = train[of_each_class(plan.training.labels[train], _MOST_PRETRAINED_IMAGES)]
     if _try(rival, {}, plan, fewer, validation, ranks) >= _NEEDED_GAIN * scratch_error:
-        return _announced(plan)
-    return _announced(set_up(rival_flags, ranks, arrays), rival)
-
-
-def _without_rival(plan: Plan) -> Plan:
-    return replace(plan, recipe=plan.recipe._replace(rival=None))
-
-
-def _announced(plan: Plan, flags: Settings | None = None) -> Plan:
-    """Return the plan with a recipe that has no rival any more, and that gives the trial as its reason."""
-    return replace(plan, recipe=Recipe(flags or plan.recipe.flags, "the trial chose it"))
+        return replace(plan, recipe=Recipe(plan.recipe.flags, _REASON))
+    return replace(set_up(rival_flags, ranks, arrays), recipe=Recipe(rival, _REASON))
 
 
 def _trained_by_both(plan: Plan, other: Plan) -> NDArray[np.intp]:
