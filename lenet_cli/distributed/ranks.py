@@ -20,6 +20,7 @@ from lenet_cli.system.extras import import_extra, install_command
 log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 2.0  # how long a failed rank waits for the others to fail too
+_FORWARDING_SECONDS = 1.0  # on an abort, the launcher drops any message that it has not yet passed on
 _MAX_CORES = 8192
 
 
@@ -116,7 +117,8 @@ class MpiRanks(Ranks):
                         "rank %d: %s", self.rank, str(error) or type(error).__name__, exc_info=_is_bug(error)
                     )
                 else:
-                    time.sleep(GRACE_SECONDS)
+                    time.sleep(GRACE_SECONDS)  # the first may have failed that much later
+                time.sleep(_FORWARDING_SECONDS)
                 self._world.Abort(getattr(error, "exit_code", Exit.BAD_INPUT))
             raise
 
