@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenet_cli.config.flags import SIZING, Settings, asks_to_train
+from lenet_cli.config.flags import SIZING, Config, Settings, asks_to_train
 from lenet_cli.config.implied import FOR_GRADIENT_DESCENT
 from lenet_cli.config.original import ORIGINAL
 from lenet_cli.config.presets import PRESETS, preset_of
@@ -35,7 +35,7 @@ _RULING_OUT_A_TRIAL = {
 # Larger images give a lower error, but take longer. So their side shrinks as their number grows.
 _ENLARGED_SIDES = {1000: 192, 3000: 128}  # by the number of images, for a square with as many pixels
 _LEAST_SIDE = 32  # that the pretrained network takes
-# Images in a class, on average. With fewer, these short runs are worse than `small`.
+# Images in a class, on average. With fewer, these presets are worse than `small`.
 _ENOUGH_FOR_FAST, _ENOUGH_FOR_CIFAR = 1000, 100
 
 
@@ -81,27 +81,43 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
     may_use_pretrained = _may_use_pretrained(flags, start) and metadata.shape[0] in (1, 3)
     if may_use_pretrained and _were_photos(training):
         return _for_photos(flags, len(training))
-    recipe = _from_scratch(training, metadata)
+    recipe = from_scratch(len(training), len(training.class_counts()), metadata)
     if may_use_pretrained and _is_worth_a_trial(flags, training, metadata):
         return recipe._replace(rival=_for_enlarged_images(len(training), metadata))
     return recipe
 
 
-def _from_scratch(training: Dataset, metadata: ModelMetadata) -> Recipe:
-    """Choose the preset that trains a new network on small images."""
+def from_scratch(count: int, classes: int, metadata: ModelMetadata) -> Recipe:
+    """Choose the preset that trains a new network on `count` small images."""
     _, height, width = metadata.shape
-    classes = len(training.class_counts())
-    images = f"{len(training):,} images of {describe(metadata.shape)} in {classes:,} classes"
+    images = f"{count:,} images of {describe(metadata.shape)} in {classes:,} classes"
     is_handwriting = metadata.preparation == "strokes"
     enough_in_a_class = _ENOUGH_FOR_FAST if is_handwriting else _ENOUGH_FOR_CIFAR
-    if len(training) < max(_MANY_IMAGES, enough_in_a_class * classes):
+    enough = max(_MANY_IMAGES, enough_in_a_class * classes)
+    if count < enough:
         return Recipe({"preset": "small"}, f"{images} are few, and need augmentation")
     if is_handwriting:
-        return Recipe({"preset": "fast"}, f"{images} look like handwriting")
+        length = _tapered_length("fast", count, enough)
+        return Recipe({"preset": "fast", **length}, f"{images} look like handwriting")
     if max(height, width) > MAX_IMAGE_SIDE:  # which `cifar` could only resize
         return Recipe({"preset": "small"}, f"{images} are long and narrow")
     size = {} if (height, width) == (32, 32) else {"image_size": f"{height}x{width}"}
-    return Recipe({"preset": "cifar", **size}, f"{images} are enough to train a deep network")
+    length = _tapered_length("cifar", count, enough)
+    return Recipe({"preset": "cifar", **size, **length}, f"{images} are enough to train a deep network")
+
+
+def _tapered_length(preset: str, count: int, threshold: int) -> Settings:
+    """Return the flag that lengthens a preset for `count` images, or none if it is long enough.
+
+    At the threshold, a run sees as many images as it would with `small`. With twice the data it sees half as
+    many, and so on, until the preset's own length is the longer.
+    """
+    settings = PRESETS[preset]
+    batch_size = settings.get("batch_size", Config.batch_size)
+    seen_at_threshold = PRESETS["small"]["epochs"] * threshold
+    iterations = round(seen_at_threshold * threshold / count / batch_size)
+    own_iterations = max(settings["iterations"], settings["epochs"] * count / batch_size)
+    return {"iterations": iterations} if iterations > own_iterations else {}
 
 
 def _is_worth_a_trial(flags: Settings, training: Dataset, metadata: ModelMetadata) -> bool:

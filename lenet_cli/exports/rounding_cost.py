@@ -44,7 +44,7 @@ def rounding_cost(
     if loss:
         log.warning(
             f"rounding to 8 bits {loss}; check that the training images are like the test images, "
-            f"or train with bn layers and {flag('weight_decay')}"
+            f"or train a network from scratch with bn layers and {flag('weight_decay')}"
         )
     return RoundingCost(count, changed, errors)
 

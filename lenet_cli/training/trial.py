@@ -67,7 +67,9 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
     fewer = train[of_each_class(plan.training.labels[train], _MOST_PRETRAINED_IMAGES)]
     if _try(rival, {}, plan, fewer, validation, ranks) >= _NEEDED_GAIN * scratch_error:
         return replace(plan, recipe=Recipe(plan.recipe.flags, _REASON))
-    return replace(set_up(rival_flags, ranks, arrays), recipe=Recipe(rival, _REASON))
+    with _silently():  # the first plan has said all that there is to say about the data
+        pretrained = set_up(rival_flags, ranks, arrays)
+    return replace(pretrained, recipe=Recipe(rival, _REASON))
 
 
 def _trained_by_both(plan: Plan, other: Plan) -> NDArray[np.intp]:

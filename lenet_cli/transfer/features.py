@@ -72,7 +72,7 @@ class FrozenLayers:
             missing = missing[~is_cached]
         if len(missing) < len(images):
             cached = len(images) - len(missing)
-            log.info(f"The features of {cached:,} of {len(images):,} images are known from an earlier run")
+            log.info(f"The features of {cached:,} of {len(images):,} images are in the cache")
             images = images.take(missing, axis=0)
         if not len(missing):
             return

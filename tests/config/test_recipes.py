@@ -8,9 +8,11 @@ import pytest
 import lenet_cli
 from lenet_cli.config.model_fitting import fitted_model
 from lenet_cli.config.presets import PRESETS
+from lenet_cli.config.recipes import from_scratch
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.initialisers import initialise
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model
 from lenet_cli.training.setup import set_up
 from lenet_cli.transfer import pretrained
@@ -32,7 +34,8 @@ def plan_for(images, labels, **flags):
     ("data", "flags"),
     [
         (noise(100, 20, 32, 3), {"preset": "small"}),
-        ((DIGITS.repeat(20, 0), ANSWERS.repeat(20)), {"preset": "fast"}),
+        ((DIGITS.repeat(20, 0), ANSWERS.repeat(20)), {"preset": "fast", "iterations": 2344}),
+        ((DIGITS.repeat(80, 0), ANSWERS.repeat(80)), {"preset": "fast"}),
         (noise(10_000, 12, 16), {"preset": "cifar", "image_size": "12x16"}),
         ((DIGITS.repeat(20, 0), np.arange(10_000) % 30), {"preset": "small"}),
         ((noise(10_000, 12, 16)[0], np.arange(10_000) % 200), {"preset": "small"}),
@@ -41,9 +44,28 @@ def plan_for(images, labels, **flags):
 def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags):
     chosen = plan_for(*data, random_seed=1)
     assert chosen.recipe.flags == flags
-    assert chosen.config == plan_for(*data, random_seed=1, **flags).config
+    repeated = plan_for(*data, random_seed=1, **flags)
+    assert chosen.iterations == repeated.iterations
+    assert replace(chosen.config, epochs=None) == replace(repeated.config, epochs=None)
     assert plan_for(*data, precision="float32", balance=True, validation=0.1).config.preset == flags["preset"]
     assert plan_for(*data, epochs=3, learning_rate=0.1, model="dense4").config.preset == flags["preset"]
+
+
+@pytest.mark.parametrize(
+    ("preparation", "classes"), [("strokes", 10), ("strokes", 47), ("resize", 10), ("resize", 1000)]
+)
+def test_a_hundredth_more_images_never_changes_the_length_by_much(preparation, classes):
+    metadata = ModelMetadata(shape=(1, 32, 32), preparation=preparation)
+
+    def images_seen(count):
+        flags = from_scratch(count, classes, metadata).flags
+        settings = {"batch_size": 64} | PRESETS[flags["preset"]] | flags
+        return max(settings["iterations"] * settings["batch_size"], settings["epochs"] * count)
+
+    lengths = np.array([images_seen(int(count)) for count in np.geomspace(1000, 1e6, 700)])
+    changes = lengths[1:] / lengths[:-1]
+    assert changes.min() > 0.98
+    assert changes.max() < 1.35  # where `cifar` takes over, its least number of steps is a third more
 
 
 @pytest.mark.parametrize("form", ["pictures", "arrays"])
@@ -68,8 +90,8 @@ def test_photos_get_the_pretrained_network_and_are_seen_whole(form, cli, monkeyp
     assert set_up({"data_dir": name, "epochs": 2}, Ranks()).config.preset == "photos_best"
     tuned = set_up({"data_dir": name, "freeze": "conv1"}, Ranks()).config
     assert (tuned.preset, tuned.init_from) == ("finetune", "convnext_tiny")
-    from_scratch = set_up({"data_dir": name, "model": "dense4"}, Ranks())
-    assert from_scratch.config.preset == "small" and from_scratch.start.is_new
+    own_model = set_up({"data_dir": name, "model": "dense4"}, Ranks())
+    assert own_model.config.preset == "small" and own_model.start.is_new
 
 
 def test_idx_files_and_the_original_preset_keep_the_original_settings():

@@ -60,8 +60,8 @@ def test_features_are_reused_for_the_same_images_and_weights_only(monkeypatch, c
     def train(count, known):
         caplog.clear()
         network = lenet_cli.train((IMAGES[:count], LABELS[:count]), classify=0, **FLAGS).network
-        said = [line for line in caplog.messages if "earlier run" in line]
-        assert said == [f"The features of {known} of {count} images are known from an earlier run"][:known]
+        said = [line for line in caplog.messages if "in the cache" in line]
+        assert said == [f"The features of {known} of {count} images are in the cache"][:known]
         return network.weights["ip1"]
 
     fresh = train(60, known=0)
