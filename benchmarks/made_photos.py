@@ -13,7 +13,7 @@ def handwritten(rows, random, gaps=GAPS):
     """A photo of rows of 28x28 digits, in one hand."""
     height, slant, pen = random.uniform(40, 130), random.uniform(-0.25, 0.25), random.uniform(0.25, 0.6)
     lines = [
-        _line([_digit(each, height, slant, pen, random) for each in row], height, gaps, random)
+        written_line([written_digit(each, height, slant, pen, random) for each in row], height, gaps, random)
         for row in rows
     ]
     ink = Image.new("L", (max(line.width for line in lines) + round(height), round(3 * height * len(lines))))
@@ -26,7 +26,7 @@ def handwritten(rows, random, gaps=GAPS):
     return photographed(np.pad(np.asarray(ink) / 255, margins), height, random)
 
 
-def _digit(image, height, slant, pen, random):
+def written_digit(image, height, slant, pen, random):
     """`pen` is the level of MNIST's soft strokes at which the ink ends."""
     side = round(height * random.uniform(0.85, 1.15) * 28 / 20)
     large = Image.fromarray(np.pad(image, ((0, 0), (7, 7)))).resize((side * 3 // 2, side), BICUBIC)
@@ -38,7 +38,7 @@ def _digit(image, height, slant, pen, random):
     )
 
 
-def _line(digits, height, gaps, random):
+def written_line(digits, height, gaps, random):
     """Each digit is pushed up to the last, so the boxes of slanted ones overlap."""
     line, start = np.zeros((round(2 * height), round(2.5 * height * (len(digits) + 1))), np.uint8), 0
     for digit in digits:

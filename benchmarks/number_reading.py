@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import made_photos, steps
+from benchmarks import made_forms, made_photos, steps
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.training.setup import set_up
 
@@ -17,9 +17,8 @@ FONTS = "dejavu", "freefont", "lato", "liberation", "open-sans"  # of Debian's f
 ODD_FONTS = "Italic", "Oblique", "Math", "Hairline", "Thin"
 
 
-def sets(random):
-    """By name, pairs of the right answer and a picture."""
-    test = set_up({"dataset": "mnist", "iterations": 0}, Ranks()).test
+def sets(test, random):
+    """Return, by name, pairs of the right answer and a picture that is made of the digits in `test`."""
     files = sorted(path for name in FONTS for path in Path("/usr/share/fonts/truetype", name).glob("*.ttf"))
     fonts = [path for path in files if not any(word in path.name for word in ODD_FONTS)] or [None]
 
@@ -27,6 +26,11 @@ def sets(random):
         for rows in random.permutation(len(test))[: np.prod(shape)].reshape(shape):
             text = "\n".join("".join(map(str, row)) for row in test.labels[rows])
             yield text, made_photos.handwritten(test.images[rows, 0], random, gaps)
+
+    def made_by(make, count, lengths):
+        for length in random.choice(lengths, count):
+            chosen = random.choice(len(test), length)
+            yield "".join(map(str, test.labels[chosen])), make(test.images[chosen, 0], random)
 
     def cells(framed):
         for place, digit, _ in np.ndindex(len(fonts), 9, 3):
@@ -48,7 +52,17 @@ def sets(random):
         f"Sudoku cells in {len(fonts)} fonts": cells(framed=True),
         "the same without frames": cells(framed=False),
         "whole Sudokus": grids(),
+        "slips beside a dark strip": made_by(made_forms.slip, 500, [1, 2, 3]),
+        "forms with boxes": made_by(made_forms.boxes, 500, [2, 3, 4, 5, 6]),
+        "a small digit in 12 megapixels": made_by(made_forms.large_photo, 100, [1]),
     }
+
+
+def saved_as(picture, stem):
+    """Save a picture, and return its path. A large one is a JPEG file, as it would be from a camera."""
+    path = stem.with_suffix(".jpg" if picture.width * picture.height > 10**7 else ".png")
+    picture.save(path, compress_level=1, quality=90)
+    return path
 
 
 def report(_):
@@ -57,11 +71,12 @@ def report(_):
         weights = f"--weights_dir={Path(os.environ.get('WEIGHTS', saved)).absolute()}"
         if "WEIGHTS" not in os.environ:
             steps.command("--preset=best", "--random_seed=1", "--save_data", weights)
-        for name, pairs in sets(np.random.default_rng(1)).items():
+        test = set_up({"dataset": "mnist", "iterations": 0}, Ranks()).test
+        for name, pairs in sets(test, np.random.default_rng(1)).items():
             with tempfile.TemporaryDirectory() as folder:
                 truths = {}
                 for place, (truth, picture) in enumerate(pairs):
-                    picture.save(path := Path(folder, f"{place}.png"), compress_level=1)
+                    path = saved_as(picture, Path(folder, str(place)))
                     truths[str(path)] = truth
                 answers = steps.command("predict", folder, weights)
             right, unsure = np.transpose(

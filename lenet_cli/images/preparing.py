@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lenet_cli.images.decoding import Picture, reduction_of
-from lenet_cli.images.handwriting.frames import find_frame
-from lenet_cli.images.handwriting.ink import dilate, find_ink
+from lenet_cli.images.handwriting.centring import like_mnist
+from lenet_cli.images.handwriting.digits import find_digits
 from lenet_cli.images.handwriting.readiness import are_ready, is_like_training
-from lenet_cli.images.handwriting.writing import Writing, find_writing
 from lenet_cli.images.levels import BYTES, NEARLY_BLACK, are_beyond, beyond, to_bytes
 from lenet_cli.images.resizing import resize
 from lenet_cli.model.layers.base import Shape
@@ -23,11 +22,7 @@ SEVERAL = "there seem to be several digits, and at this size only one is read; g
 
 _NO_DATA = -9999, -32767, -32768  # as maps mark it
 
-# As in MNIST: the digit's box as a share of the image, and a stroke's width as a share of that box.
-_BOX = 20 / 28
-_STROKE = 0.125
 _MNIST_SIDE = 28
-_FINE = 120  # the side at which strokes are thickened
 
 
 class Digit(NamedTuple):
@@ -73,7 +68,7 @@ def network_input(picture: Picture, metadata: ModelMetadata) -> Prepared:
     canvas = (shape[0], side, side) if fit else shape
     lenient = is_like_training(plain.height, plain.width, metadata)
     judged = resize(plain, (shape[0], plain.height, plain.width) if lenient else canvas) if fit else resized
-    if are_ready(judged[None], lenient)[0]:
+    if are_ready(judged[None], lenient=lenient)[0]:
         return Prepared(resized)
     return _as_strokes(plain, canvas, metadata, reduction_of(picture))
 
@@ -147,48 +142,19 @@ def _opaque(picture: Image.Image, metadata: ModelMetadata) -> tuple[Image.Image,
 
 
 def _as_strokes(picture: Image.Image, canvas: Shape, metadata: ModelMetadata, reduction: float) -> Prepared:
-    ink, at_edge, margin = find_ink(picture)
-    are_digits = all(name.isdigit() for name in metadata.class_names or () if name)
-    if not (writing := find_writing(ink * ~find_frame(ink > 0), at_edge, are_digits)):
+    """Find the digits of a photo, and make each look like the training images."""
+    are_letters = not all(name.isdigit() for name in metadata.class_names or () if name)
+    found = find_digits(picture, are_letters=are_letters)
+    if not found:
         return Prepared(np.zeros(metadata.shape, np.uint8), Note(BLANK))
-    if is_like_training(picture.height, picture.width, metadata) and writing.rows != [[writing.main]]:
-        writing = Writing(writing.main, [[writing.main]], SEVERAL)
-    size, digits = np.array(picture.size[::-1]) * reduction, {}
-    for number, row in enumerate(writing.rows, 1):
+    main, rows, doubt = found.writing
+    if is_like_training(picture.height, picture.width, metadata) and rows != [[main]]:
+        rows, doubt = [[main]], SEVERAL
+    digits = {}
+    for number, row in enumerate(rows, 1):
         for mark in row:
-            image = _centre(_fit(mark.cut_from(ink), round(_BOX * min(canvas[1:]))), *canvas[1:])
-            box = np.rint(((mark.box - margin) / (np.array(ink.shape) - 2 * margin)).clip(0, 1) * size)
-            image = resize(Image.fromarray(image), metadata.shape, metadata.fit)
-            digits[mark] = Digit(image, number, tuple(map(int, box[:, ::-1].flat)))
-    return Prepared(digits[writing.main].image, Note(writing.doubt, tuple(digits.values())))
-
-
-def _fit(digit: Array, box: int) -> Array:
-    """The digit with full, even strokes of the usual width, scaled to fit a square."""
-    level = np.percentile(digit[digit > 0], 60)
-    fine = _scale(np.rint((digit / level).clip(max=1) * 255).astype(np.uint8), _FINE)
-    fine = (fine * (255 / max(1, np.percentile(fine[fine > 0], 80)))).clip(max=255).astype(np.uint8)
-    solid = np.pad(fine > 96, 1)
-    outline = np.count_nonzero(np.diff(solid, axis=0)) + np.count_nonzero(np.diff(solid, axis=1))
-    stroke = 2.5 * solid.sum() / outline  # twice area over outline, allowing for the outline's steps
-    if (reach := round((_STROKE * _FINE - stroke) / 2.3)) > 0:
-        fine = dilate(np.pad(fine, reach), reach)
-    small = _scale(fine, box)
-    return np.rint(small * (255 / max(1, small.max()))).astype(np.uint8)
-
-
-def _scale(image: Array, longer_side: int) -> Array:
-    height, width = (max(1, round(side * longer_side / max(image.shape))) for side in image.shape)
-    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.HAMMING))
-
-
-def _centre_of_mass(image: Array) -> Array:
-    return np.array([np.average(np.arange(len(sums)), weights=sums) for sums in (image.sum(1), image.sum(0))])
-
-
-def _centre(digit: Array, height: int, width: int) -> NDArray[np.uint8]:
-    size = np.array([height, width])
-    top, left = np.rint(size / 2 - _centre_of_mass(digit)).clip(0, size - digit.shape).astype(int)
-    image = np.zeros((height, width), np.uint8)
-    image[top : top + digit.shape[0], left : left + digit.shape[1]] = digit
-    return image
+            centred = like_mnist(found.ink_of(mark), *canvas[1:])
+            image = resize(Image.fromarray(centred), metadata.shape, metadata.fit)
+            box = tuple(round(side * reduction) for side in found.box_of(mark))
+            digits[mark] = Digit(image, number, box)
+    return Prepared(digits[main].image, Note(doubt, tuple(digits.values())))

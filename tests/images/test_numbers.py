@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 import lenet_cli
 from benchmarks import made_photos
 from lenet_cli.evaluation.unlabelled import from_python
-from lenet_cli.images.handwriting.marks import trace
+from lenet_cli.images.handwriting.marks import connected_parts
 from lenet_cli.images.handwriting.writing import NO_NUMBER, STRAY, TOUCHING
 from lenet_cli.images.preparing import SEVERAL, network_input
 from lenet_cli.model.metadata import ModelMetadata
@@ -52,7 +52,7 @@ def side_by_side(*rows):
 @pytest.mark.parametrize("seed", range(20))
 def test_tracing_finds_the_connected_parts(seed):
     mask = np.random.default_rng(seed).random((12, 15)) < seed / 30
-    parts = trace(mask)
+    parts = connected_parts(mask)
     owners = {tuple(cell): place for place, part in enumerate(parts) for cell in part.tolist()}
     assert sum(map(len, parts)) == mask.sum() and all(mask[cell] for cell in owners)
     for part in parts:
@@ -79,7 +79,7 @@ def test_a_digit_in_two_strokes_stays_one(name, count):
     for place in range(count):
         for stroke in TWO_STROKES[name]:
             draw.line([(x + 100 + 100 * place, y + 70) for x, y in stroke], 0, 7, "curve")
-    assert len(trace(np.asarray(page) < 128)) == 2 * count and layout(page) == [count]
+    assert len(connected_parts(np.asarray(page) < 128)) == 2 * count and layout(page) == [count]
 
 
 def test_the_ones_of_a_closely_cropped_row_are_no_ruling():

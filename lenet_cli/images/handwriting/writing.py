@@ -1,4 +1,4 @@
-"""Which marks on a page make up each digit, in which order those are read, and whether they are a number."""
+"""Deciding which marks on a page are digits, and whether they can be trusted to be a number."""
 
 import heapq
 import itertools
@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lenet_cli.images.handwriting.marks import Mark, pool, trace, unpool
-from lenet_cli.images.handwriting.readiness import SHORTEST_LINE
-from lenet_cli.system.arrays import Array
+from lenet_cli.images.handwriting.clutter import MOST_MARKS, Written
+from lenet_cli.images.handwriting.grouping import in_rows, join_strokes
+from lenet_cli.images.handwriting.marks import Mark, find_marks
+from lenet_cli.images.handwriting.morphology import Ink, unpool
 
 MOST_DIGITS = 64
 NO_NUMBER = f"this is no number, or has over {MOST_DIGITS} digits; only its main mark is read, so crop it"
@@ -18,157 +19,91 @@ TOUCHING = (
 )
 STRAY = "a point, a sign or another mark by the digits is not read"
 
-_MOST_PIECES = 300
-_GRID = 160  # cells a side, on which the writing is first looked for. That bridges small gaps.
-_SPECK = 0.025  # of the picture's side
 _LEAST_DOT = 0.015  # of a digit's mass
+_WIDEST_GAP = 2.5  # between two digits of a number, in heights
 _CROSSINGS_OF_TWO, _CROSSINGS_OF_MANY = 1.9, 4  # strokes in a row of pixels, on average
 
 
 class Writing(NamedTuple):
     main: Mark  # the heaviest digit near the middle
     rows: list[list[Mark]]
-    doubt: str | None
+    doubt: str | None  # why the answer cannot be trusted
 
 
-def find_writing(ink: Array, at_edge: Array, are_digits: bool) -> Writing | None:
-    """`at_edge` is where ink may be only the edge of the page. Letters may have more strokes than digits."""
-    cell = math.ceil(max(ink.shape) / _GRID)
-    grid, heights = _written_cells(pool(ink, cell), pool(ink * at_edge, cell))
-    if not heights:
-        return None
-    written = unpool(grid, cell, ink.shape) & (ink > 0)
-    pieces = heapq.nlargest(_MOST_PIECES, _marks(ink, written), key=lambda mark: mark.mass)
-    # A few marks may all be parts of one digit, and then say nothing of its height.
-    marks = _gathered(pieces, 1.5 * cell * float(np.median(heights)) if len(heights) > 3 else math.inf, cell)
-    main = max(marks, key=lambda mark: mark.mass * _centrality(mark, ink.shape))
+class _Hand(NamedTuple):
+    """The usual digit of a picture."""
+
+    height: float
+    mass: float
+
+
+def find_writing(ink: Ink, written: Written, *, are_letters: bool) -> Writing:
+    """Group the ink of the written marks into digits and rows. Letters may have more strokes than digits."""
+    strokes = _strokes_of(ink, written)
+    marks = join_strokes(strokes, _tallest_digit(written), written.cell)
+    main = max(marks, key=lambda mark: mark.mass * mark.centrality(ink.shape))
     peers = [mark for mark in marks if mark.mass > main.mass / 4 and mark.height < 2 * main.height]
-    height, mass = np.median([(mark.height, mark.mass) for mark in peers], axis=0)
-    digits = [m for m in marks if m is main or (0.5 < m.height / height < 2 and m.mass > mass / 10)]
-    others, rows = [mark for mark in marks if mark not in digits], _in_rows(digits)
-    pairs = [pair for row in rows for pair in itertools.pairwise(row)]
-    if (
-        len(digits) > MOST_DIGITS
-        or main.crossings > _CROSSINGS_OF_MANY
-        or any(left.gaps(right)[1] > 2.5 * height for left, right in pairs)
-        or 2 * sum(mark.mass for mark in others) > sum(mark.mass for mark in digits)
-    ):
+    hand = _Hand(*np.median([(mark.height, mark.mass) for mark in peers], axis=0))
+    digits = [mark for mark in marks if mark is main or _is_digit(mark, hand)]
+    others = [mark for mark in marks if mark not in digits]
+    rows = in_rows(digits)
+    neighbours = [pair for row in rows for pair in itertools.pairwise(row)]
+
+    is_crowded = len(digits) > MOST_DIGITS or main.crossings > _CROSSINGS_OF_MANY
+    has_wide_gap = any(left.gaps(right)[1] > _WIDEST_GAP * hand.height for left, right in neighbours)
+    is_much_unread = 2 * sum(mark.mass for mark in others) > sum(mark.mass for mark in digits)
+    if is_crowded or has_wide_gap or is_much_unread:
         return Writing(main, [[main]], NO_NUMBER)
-    if any(
-        digit.width > 1.6 * max(height, digit.height)
-        or (are_digits and digit.width > 0.8 * digit.height and digit.crossings > _CROSSINGS_OF_TWO)
-        for digit in digits
-    ):
+    if any(_is_two_digits(digit, hand, are_letters=are_letters) for digit in digits):
         return Writing(main, rows, TOUCHING)
-    dots = [piece for piece in pieces if piece.mass > _LEAST_DOT * mass and piece.size < 0.7 * height]
-    has_point = any(_is_point(dot, *pair, height) for dot in dots for pair in pairs)
-    has_stray = any(_is_stray(other, digit, height, mass, ink.shape) for other in others for digit in digits)
+
+    has_point = any(_is_point(stroke, *pair, hand) for stroke in strokes for pair in neighbours)
+    unread = [mark for mark in others if not any(_is_full_stop(mark, row[-1], hand) for row in rows)]
+    has_stray = any(_is_stray(mark, digit, hand, ink.shape) for mark in unread for digit in digits)
     return Writing(main, rows, STRAY if has_point or has_stray else None)
 
 
-def _marks(ink: Array, where: Array) -> list[Mark]:
-    return [Mark(cells, ink[*cells.T].sum()) for cells in trace(where)]
+def _strokes_of(ink: Ink, written: Written) -> list[Mark]:
+    """Return the connected pixels of the written marks, which are on a coarser grid."""
+    grid = np.zeros(written.shape, bool)
+    grid[*Mark.of_all(written.marks).cells.T] = True
+    is_written = unpool(grid, written.cell, ink.shape) & (ink > 0)
+    return heapq.nlargest(MOST_MARKS, find_marks(ink, is_written), key=lambda mark: mark.mass)
 
 
-def _written_cells(mass: Array, edge_mass: Array) -> tuple[Array, list[int]]:
-    """Those that are no edge of the page and no frame; and the heights of the larger marks on them."""
-    blots = [blot for blot in _marks(mass, mass > 0) if edge_mass[*blot.cells.T].sum() < 0.8 * blot.mass]
-    large = [blot for blot in blots if blot.size > max(2, _SPECK * max(mass.shape))]
-    written = np.zeros(mass.shape, bool)
-    if not large:
-        return written, []
-    upright = [blot for blot in large if not _is_flat(blot)] or large
-    lead = max(upright, key=lambda blot: blot.mass * _centrality(blot, mass.shape))
-    blots = [blot for blot in blots if blot is lead or not _is_frame(blot, lead, mass.shape)]
-    written[*np.concatenate([blot.cells for blot in blots]).T] = True
-    return written, [blot.height for blot in blots if blot.mass > 0.15 * lead.mass]
+def _tallest_digit(written: Written) -> float:
+    """Return the greatest height of a digit in pixels. A few marks may be one digit, and so say nothing."""
+    heights = [mark.height for mark in written.marks if mark.mass > 0.15 * written.lead.mass]
+    return 1.5 * written.cell * float(np.median(heights)) if len(heights) > 3 else math.inf
 
 
-def _centrality(mark: Mark, shape: tuple[int, ...]) -> float:
-    """1 in the middle of the picture, and nearly 0 for what runs along its sides."""
-    return float(np.sin(np.pi * (mark.cells + 0.5) / shape).prod(1).mean() ** 2)
+def _is_digit(mark: Mark, hand: _Hand) -> bool:
+    return 0.5 < mark.height / hand.height < 2 and mark.mass > hand.mass / 10
 
 
-def _is_flat(mark: Mark) -> bool:
-    return mark.width > 6 * mark.height
+def _is_two_digits(mark: Mark, hand: _Hand, *, are_letters: bool) -> bool:
+    if mark.width > 1.6 * max(hand.height, mark.height):
+        return True
+    return not are_letters and mark.width > 0.8 * mark.height and mark.crossings > _CROSSINGS_OF_TWO
 
 
-def _is_frame(mark: Mark, digit: Mark, shape: tuple[int, ...]) -> bool:
-    """Whether it underlines, or runs along the sides: for longer than a digit, or as a sliver at the rim."""
-    depths = np.minimum(mark.cells, np.subtract(shape, 1) - mark.cells).min(1) / digit.height
-    is_level = np.abs(mark.box - digit.box)[:, 0].max() < 0.2 * digit.height  # as a 1 would be
-    is_sliver = depths.min() < 0.07 and depths.max() < 0.18 and digit.height < 0.8 * shape[0] and not is_level
-    is_long = (
-        mark.size > max(1.25 * digit.size, SHORTEST_LINE * max(shape)) and _centrality(mark, shape) < 0.1
-    )
-    is_underline = _is_flat(mark) and mark.width > 1.2 * digit.size and mark.centre[0] > digit.centre[0]
-    return bool(is_sliver or is_long or is_underline)
+def _is_point(stroke: Mark, left: Mark, right: Mark, hand: _Hand) -> bool:
+    """Tell whether a stroke is a point between two digits. It may have been joined to either of them."""
+    is_dot = stroke.mass > _LEAST_DOT * hand.mass and stroke.size < 0.7 * hand.height
+    below_middle = (stroke.y - (left.y + right.y) / 2) / hand.height
+    return is_dot and left.x < stroke.x < right.x and 0.3 < below_middle < 0.8
 
 
-def _gathered(pieces: list[Mark], tallest: float, bridge: int) -> list[Mark]:
-    """The strokes of each digit as one mark. The nearest are joined first."""
-    left, waiting, ties = dict[Mark, None](), list[tuple[float, int, Mark, Mark]](), itertools.count()
-
-    def add(mark: Mark) -> None:
-        for other in left:
-            if mark.gaps(other).max() < 0.3 * max(mark.size, other.size) + bridge:
-                heapq.heappush(waiting, (mark.distance(other), next(ties), mark, other))
-        left[mark] = None
-
-    for piece in pieces:
-        add(piece)
-    while waiting:
-        distance, _, one, other = heapq.heappop(waiting)
-        if one in left and other in left and _are_one(one, other, distance, tallest, bridge):
-            del left[one], left[other]
-            add(one.joined(other))
-    return list(left)
+def _is_full_stop(mark: Mark, last: Mark, hand: _Hand) -> bool:
+    """Tell whether a mark is a dot after a row's last digit, where it changes nothing."""
+    down, _ = mark.gaps(last)
+    return mark.size < 0.4 * hand.height and mark.x > last.x and down < 0.3 * hand.height
 
 
-def _are_one(one: Mark, other: Mark, distance: float, tallest: float, bridge: int) -> bool:
-    small, large = sorted((one, other), key=lambda mark: mark.mass)
-    down, across = small.gaps(large)
-    height, width = np.ptp([*one.box, *other.box], axis=0)
-    if small.mass < 0.03 * large.mass or max(height, width) < 4 * bridge:  # crumbs of a faint stroke
-        return distance < bridge
-    upright = [mark.width < 0.85 * mark.height for mark in (one, other)]  # half a digit is squat
-    are_stacked = down > 0.12 * large.height and small.height > 0.6 * large.height and width > height / 5
-    if (height > tallest and any(upright)) or (are_stacked and all(upright)):  # two rows
-        return False
-    if small.size > 2 * large.size or (across > 0 and width > 1.3 * height):
-        return False
-    if -down > 0.4 * height and -across < 0.7 * min(small.width, large.width):  # side by side, as digits are
-        ends_high = abs(one.box[1, 0] - other.box[1, 0]) > 0.35 * height  # as the left half of a 4 does
-        return bool(distance < (0.15 if ends_high else 0.05) * height and width < 1.2 * height)
-    is_beside = across > 0 and small.centre[0] > large.box[0, 0] + 0.3 * large.height  # unlike a 5's bar
-    if small.size < 0.2 * large.size or is_beside:
-        return bool(max(down, across) < 0.06 * large.size)
-    if small.height > 0.6 * large.height and small.mass > large.mass / 4:  # two halves, or two rows
-        return bool(down < 0.2 * large.size and across < 0.05 * large.size and width < 1.2 * height)
-    return bool(max(down, across) < 0.3 * large.size)
-
-
-def _in_rows(digits: list[Mark]) -> list[list[Mark]]:
-    """A digit goes on with the row whose last digit it is most level with, so a row may slope."""
-    rows: list[list[Mark]] = []
-    for digit in sorted(digits, key=lambda mark: mark.centre[1]):
-        levels = [-digit.gaps(row[-1])[0] / min(digit.height, row[-1].height) for row in rows]
-        if max(levels, default=0) > 0.3:
-            rows[int(np.argmax(levels))].append(digit)
-        else:
-            rows.append([digit])
-    return sorted(rows, key=lambda row: row[0].centre[0])
-
-
-def _is_stray(mark: Mark, digit: Mark, height: float, mass: float, shape: tuple[int, ...]) -> bool:
-    """A dot beside the digit, a sign near it, or smaller writing anywhere."""
-    down, across = mark.gaps(digit) / height
-    is_dot = mark.mass > _LEAST_DOT * mass and down < 0.1 and across < 0.6
-    is_writing = 0.3 < mark.height / height < 2 and mark.mass > mass / 20 and _centrality(mark, shape) > 0.03
-    return bool(is_dot or is_writing or (mark.mass > mass / 10 and max(down, across) < 1))
-
-
-def _is_point(dot: Mark, left: Mark, right: Mark, height: float) -> bool:
-    """Which may have been joined to either digit."""
-    below_middle = (dot.centre[0] - (left.centre[0] + right.centre[0]) / 2) / height
-    return bool(left.centre[1] < dot.centre[1] < right.centre[1] and 0.3 < below_middle < 0.8)
+def _is_stray(mark: Mark, digit: Mark, hand: _Hand, shape: tuple[int, ...]) -> bool:
+    """Tell whether a mark is a dot beside the digit, a sign near it, or smaller writing anywhere."""
+    down, across = (gap / hand.height for gap in mark.gaps(digit))
+    is_dot = mark.mass > _LEAST_DOT * hand.mass and down < 0.1 and across < 0.6
+    is_sign = mark.mass > hand.mass / 10 and max(down, across) < 1
+    has_size_of_writing = 0.3 < mark.height / hand.height < 2 and mark.mass > hand.mass / 20
+    return is_dot or is_sign or (has_size_of_writing and mark.centrality(shape) > 0.03)
