@@ -39,10 +39,14 @@ def narrowed(features: NDArray[np.float32]) -> NDArray[np.float32]:
     width = features.shape[1]
     if width <= WIDEST_FEATURES:
         return features
-    bits = draw(np.ones(1, np.uint32), np.arange(width, dtype=np.uint32)) % 2
-    signs = 1 - 2 * bits.astype(np.float32)
-    padded = np.pad(features * signs, ((0, 0), (0, -width % WIDEST_FEATURES)))
+    padded = np.pad(features * narrowing_signs(width), ((0, 0), (0, -width % WIDEST_FEATURES)))
     return np.asarray(padded.reshape(len(features), -1, WIDEST_FEATURES).sum(axis=1))
+
+
+def narrowing_signs(width: int) -> NDArray[np.float32]:
+    """Return the 1 or -1 by which `narrowed` multiplies each of so many features."""
+    bits = draw(np.ones(1, np.uint32), np.arange(width, dtype=np.uint32)) % 2
+    return np.asarray(1 - 2 * bits.astype(np.float32))
 
 
 def fit_outlier_detector(
