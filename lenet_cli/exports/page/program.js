@@ -2,22 +2,32 @@
 // 2 ** 53, so doubles hold it exactly.
 
 function loadProgram(network) {
-  const decode = (text) => text && Int8Array.from(atob(text), (character) => character.charCodeAt(0));
-  return { ...network, steps: network.steps.map((step) => ({ ...step, weights: decode(step.weights) })) };
+  const steps = network.steps.map((step) => ({ ...step, weights: signedBytes(step.weights) }));
+  const detector = network.detector && {
+    ...network.detector,
+    classMeans: network.detector.classMeans.map(signedBytes),
+    signs: signedBytes(network.detector.signs),
+  };
+  const hasWords = network.classes.some((name) => name.length > 2); // and not digits or letters
+  return { ...network, steps, detector, hasWords };
 }
 
-// Each step's output, from an image's bytes. The last holds the scores.
+function signedBytes(base64) {
+  if (base64 === null) return null;
+  return Int8Array.from(atob(base64), (character) => character.charCodeAt(0));
+}
+
+// Runs an image's bytes through the steps. Returns each one's output, with its `input` and its `sums`
+// before any pool. The last output holds the scores.
 function runProgram(program, pixels) {
   const tensors = { [program.imageId]: { shape: program.shape, values: pixels } };
   return program.steps.map((step) => {
-    const sums = windowSums(step, tensors[step.inputId]);
-    const output = rescaled(
-      program,
-      step,
-      step.pool ? maxPool(step.pool, sums) : sums,
-      tensors[step.shortcutId],
-    );
-    return (tensors[step.outputId] = { ...output, sums });
+    const input = tensors[step.inputId];
+    const sums = windowSums(step, input);
+    const pooled = step.pool ? maxPool(step.pool, sums) : sums;
+    const output = rescaled(program, step, pooled, tensors[step.shortcutId]);
+    tensors[step.outputId] = output;
+    return { ...output, input, sums };
   });
 }
 

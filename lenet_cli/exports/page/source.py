@@ -3,15 +3,41 @@
 import base64
 import html
 import json
+import math
 from importlib.resources import files
 from string import Template
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lenet_cli.exports.integer.plan import Step, Window
 from lenet_cli.exports.integer.reference import FRACTION_BITS, SCORE_SCALE, Constants, Program, Rescale
+from lenet_cli.images.decoding import DETAIL
+from lenet_cli.images.levels import LEEWAY
+from lenet_cli.images.resizing import REDUCING_GAP
+from lenet_cli.model.edits import Edit, views
 from lenet_cli.model.model import IMAGES, Model
+from lenet_cli.model.outliers import narrowing_signs, strangeness_limit
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
+
+# They share one scope, in this order. The last one starts the page.
+_SCRIPTS = (
+    "program.js",
+    "answers.js",
+    "resizing.js",
+    "orientation.js",
+    "decoding.js",
+    "preparing.js",
+    "handwriting.js",
+    "strokes.js",
+    "elements.js",
+    "pad.js",
+    "answer_panel.js",
+    "maps.js",
+    "main.js",
+)
 
 
 def require_pictures(model: Model) -> None:
@@ -24,29 +50,63 @@ def require_pictures(model: Model) -> None:
 
 
 def to_page(program: Program, weights: Weights, title: str) -> bytes:
+    require_pictures(weights.model)
+    # The preparation shares some constants with Python, and has no network at hand where it needs them.
+    shared = {"REDUCING_GAP": REDUCING_GAP, "JPEG_DETAIL": DETAIL, "LEEWAY": LEEWAY}
+    constants = [f"const {name} = {json.dumps(value)};" for name, value in shared.items()]
+    network = json.dumps(_network(program, weights), separators=(",", ":"))
+    page = Template(_part("page.html")).substitute(
+        title=html.escape(title),
+        style=_part("page.css"),
+        network=network.replace("<", r"\u003c"),  # or a class name could end the script element
+        code="\n".join([*constants, *map(_part, _SCRIPTS)]),
+    )
+    return page.encode(errors="replace")
+
+
+def _network(program: Program, weights: Weights) -> dict[str, Any]:
     model, metadata = weights.model, weights.metadata
-    require_pictures(model)
-    network = {
+    return {
         "shape": model.input_shape,
         "classes": weights.labels,
         "parameters": len(weights.parameters),
         "fractionBits": FRACTION_BITS,
-        "scoreScale": SCORE_SCALE * metadata.temperature,
+        "scoreScale": SCORE_SCALE,
+        "temperature": metadata.temperature,
         "strokes": metadata.preparation == "strokes",
         "fit": metadata.fit,
         "background": metadata.background,
         "pixelMax": metadata.pixel_max,
         "hasLevels": bool(metadata.levels),
+        "views": [_view(view) for view in views(metadata) or [Edit()]],
+        "detector": _detector(weights),
         "imageId": IMAGES,
         "steps": [*map(_step, program.plan.steps, program.constants)],
     }
-    page = Template(_part("page.html")).substitute(
-        title=html.escape(title),
-        style=_part("page.css"),
-        network=json.dumps(network, separators=(",", ":")).replace("<", r"\u003c"),  # or a name could end it
-        code="\n".join(map(_part, ("program.js", "pictures.js", "view.js"))),
-    )
-    return page.encode(errors="replace")
+
+
+def _view(view: Edit) -> dict[str, int]:
+    return {"mirrored": view.mirrored, "down": view.down, "right": view.right}
+
+
+def _detector(weights: Weights) -> dict[str, Any] | None:
+    """Return what the page needs to tell an image of no known class, if the network has a record of it."""
+    detector = weights.outlier_detector
+    if detector is None:
+        return None
+    features = math.prod(weights.model.nodes[-1].input_shape)
+    is_narrowed = features > detector.class_means.shape[1]
+    return {
+        "classMeans": [_base64(mean) for mean in detector.class_means],
+        "signs": _base64(narrowing_signs(features).astype(np.int8)) if is_narrowed else None,
+        "centres": detector.centres.tolist(),
+        "inverseDeviations": (1 / detector.deviations).tolist(),  # since JSON has no infinity
+        "limit": strangeness_limit(),
+    }
+
+
+def _base64(values: NDArray[np.int8]) -> str:
+    return base64.b64encode(values.tobytes()).decode()
 
 
 def _part(name: str) -> str:
@@ -66,7 +126,7 @@ def _step(step: Step, constants: Constants) -> dict[str, Any]:
         "outputZero": constants.output_zero,
         "sum": Window.of(step.sum)._asdict(),
         "mixesChannels": step.mixes_channels,
-        "weights": None if weights is None else base64.b64encode(weights.tobytes()).decode(),
+        "weights": None if weights is None else _base64(weights),
         "pool": step.pool and Window.of(step.pool)._asdict(),
         "rescale": _rescale(constants.rescale),
         "shortcut": constants.shortcut and _rescale(constants.shortcut),

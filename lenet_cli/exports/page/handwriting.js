@@ -1,4 +1,38 @@
-// From a drawing or a picture to the network's input. A plane is {width, height, values}, from 0 to 255.
+// Making handwriting look like the training images. Other files call only `prepareHandwriting` and
+// `prepareDrawing`. Both return {pixels, doubt}, as `preparePicture` does.
+//
+// Within this file, a plane's values are floats from 0 to 255.
+
+const SEVERAL = "There seem to be several characters, and this page reads one at a time.";
+const PHOTO_SIDE = 200; // at which ink is looked for
+const WIDEST_CHARACTER = 1.3; // times its height
+
+// `picture` is upright and opaque, and has the size at which `predict` decodes it.
+function prepareHandwriting(picture, program) {
+  const [, height, width] = program.shape;
+  const shades = greyOf(picture);
+  const isOwnSize = shades.width === width && shades.height === height;
+  if (isOwnSize && quantile(shades.values, 0.4) <= 8) {
+    return { pixels: resize(picture, program.shape, program.fit), doubt: null };
+  }
+  const small = shrunkTo(shades, Math.max(PHOTO_SIDE, 2 * height, 2 * width));
+  const ink = inkOf({ ...small, values: Float32Array.from(small.values) });
+  return prepareDrawing(ink, program);
+}
+
+// `ink` is one plane, with light strokes on black.
+function prepareDrawing(ink, program) {
+  const [channels, height, width] = program.shape;
+  const pixels = inputOfInk(ink, program);
+  if (!pixels) return { pixels: new Uint8Array(channels * height * width), doubt: BLANK };
+  const isSeveral = !program.hasWords && looksLikeSeveral(pixels, program);
+  return { pixels, doubt: isSeveral ? SEVERAL : null };
+}
+
+function asBytes(planes, program) {
+  const picture = planes.map((each) => ({ ...each, values: Uint8ClampedArray.from(each.values) }));
+  return resize(picture, program.shape, program.fit);
+}
 
 const DIGIT_BOX = 20 / 28,
   STROKE = 0.125; // as in MNIST: shares of the image, and of that box
@@ -19,21 +53,6 @@ function mapped({ width, height, values }, change) {
 
 function quantile(values, share) {
   return values.slice().sort()[Math.floor(share * (values.length - 1))];
-}
-
-// Red, green, blue and opacity, with no side longer than `most`.
-function planesOf(source, most) {
-  const scale = Math.min(1, most / Math.max(source.width, source.height));
-  const [width, height] = [source.width, source.height].map((side) => Math.ceil(side * scale));
-  const context = Object.assign(document.createElement("canvas"), { width, height }).getContext("2d");
-  context.imageSmoothingQuality = "high";
-  context.drawImage(source, 0, 0, width, height);
-  const { data } = context.getImageData(0, 0, width, height);
-  return [0, 1, 2, 3].map((channel) => plane(width, height, (x, y, at) => data[4 * at + channel]));
-}
-
-function grey([red, green, blue]) {
-  return mapped(red, (value, at) => 0.299 * value + 0.587 * green.values[at] + 0.114 * blue.values[at]);
 }
 
 // `along(line, place)` makes each value of a row from the old row. The result is transposed.
@@ -80,27 +99,6 @@ function placed(source, width, height, left, top) {
   const isInside = (x, y) => x >= 0 && x < source.width && y >= 0 && y < source.height;
   return plane(width, height, (x, y) =>
     isInside(x - left, y - top) ? source.values[(y - top) * source.width + x - left] : 0,
-  );
-}
-
-function fitted(source, width, height, fit) {
-  const scale = (fit === "crop" ? Math.max : Math.min)(width / source.width, height / source.height);
-  if (fit === "crop") {
-    const left = (source.width - width / scale) / 2,
-      top = (source.height - height / scale) / 2;
-    return resized(source, width, height, [left, top, source.width - left, source.height - top]);
-  }
-  if (fit !== "pad") return resized(source, width, height);
-  const small = resized(
-    source,
-    ...[source.width, source.height].map((side) => Math.max(1, Math.round(side * scale))),
-  );
-  return placed(
-    small,
-    width,
-    height,
-    Math.round((width - small.width) / 2),
-    Math.round((height - small.height) / 2),
   );
 }
 
@@ -194,13 +192,6 @@ function withoutSpecks(ink) {
   return mapped(ink, (value, at) => (markOf[at]?.mass > 0.1 * heaviest ? value : 0));
 }
 
-function asBytes(planes, { shape: [channels, height, width], fit }) {
-  const pixels = new Uint8ClampedArray(channels * height * width);
-  for (let channel = 0; channel < channels; channel++)
-    pixels.set(fitted(planes[channel % planes.length], width, height, fit).values, channel * height * width);
-  return pixels;
-}
-
 function inputOfInk(ink, program) {
   const [, height, width] = program.shape,
     side = Math.max(MNIST_SIDE, height, width);
@@ -208,23 +199,18 @@ function inputOfInk(ink, program) {
   return digit && asBytes([digit], program);
 }
 
-// Null if a network for handwriting finds none.
-function inputOfPicture(picture, program) {
-  const [channels, height, width] = program.shape;
-  const planes = planesOf(picture, Math.max(program.strokes ? 200 : 1024, 2 * height, 2 * width)),
-    alpha = planes.pop().values;
-  const drawn = grey(planes).values.filter((_, at) => alpha[at] > 32);
-  const showsOn = drawn.filter((value) => value < 160).length > drawn.length / 200 ? "white" : "black";
-  const behind = 255 * (((!program.strokes && program.background) || showsOn) === "white");
-  let colours = planes.map((each) =>
-    mapped(each, (value, at) => behind + ((value - behind) * alpha[at]) / 255),
-  );
-  const white = Math.min(program.pixelMax ?? 255, 255);
-  if (colours.every(({ values }) => values.every((value) => value <= 2 * white)))
-    colours = colours.map((each) => mapped(each, (value) => Math.min(255, (value * 255) / white)));
-  const shades = grey(colours),
-    isOwnSize = picture.width === width && picture.height === height;
-  if (program.strokes && !(isOwnSize && quantile(shades.values, 0.4) <= 8))
-    return inputOfInk(inkOf(shades), program);
-  return asBytes(channels === 1 ? [shades] : colours, program);
+// Whether the writing is too wide for one character, or has a gap between two tall parts.
+function looksLikeSeveral(input, program) {
+  const [, height, width] = program.shape,
+    parts = [new Set()],
+    columns = []; // a part is the rows that it inks
+  for (let x = 0; x < width; x++) {
+    const rows = [...Array(height).keys()].filter((y) => input[y * width + x] > 100);
+    rows.forEach((y) => parts.at(-1).add(y));
+    if (rows.length) columns.push(x);
+    else parts.push(new Set());
+  }
+  const tallest = Math.max(...parts.map((part) => part.size));
+  const isWide = columns.at(-1) - columns[0] >= WIDEST_CHARACTER * tallest;
+  return isWide || parts.filter((part) => part.size > 0.6 * tallest).length > 1;
 }
