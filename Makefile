@@ -49,8 +49,8 @@ test-docs: $(VENV)/with-dev ## Run the lab notebook and the commands of the READ
 test-mcu: $(VENV)/with-dev ## Run an exported network on an emulated Cortex-M0 and M4; needs ARM's gcc and QEMU
 	$(BIN)/pytest -q tests/mcu $(ARGS)
 
-test-page: $(VENV)/with-test-page ## Drive an exported page in a headless browser; needs chromium
-	$(BIN)/pytest -q tests/page $(ARGS)
+test-page: $(VENV)/with-test-page $(VENV)/with-firefox ## Drive an exported page in Chromium and Firefox; needs chromium, chromium-driver and micromamba
+	PATH="$(abspath $(VENV))/firefox/bin:$$PATH" $(BIN)/pytest -n 2 --dist loadgroup -q tests/page $(ARGS)
 
 test-ports: $(VENV)/with-dev ## Run short jobs on Windows Python under Wine and on ARM under QEMU; needs Debian and micromamba
 	$(BIN)/pytest -n 2 --dist loadgroup -q tests/ports $(ARGS)
@@ -103,6 +103,13 @@ $(VENV)/like-colab: tests/colab/packages.txt pyproject.toml $(VENV)/made
 
 $(VENV)/with-torch: $(VENV)/with-dev
 	$(BIN)/python $(PIP) torch==2.13.0
+	@touch $@
+
+# Debian has no geckodriver. This Firefox uses the system's GTK and ALSA, which Debian's chromium brings.
+$(VENV)/with-firefox: $(VENV)/made
+	@command -v micromamba >/dev/null || { echo "error: install micromamba, which fetches Firefox" >&2; exit 1; }
+	rm -rf $(VENV)/firefox
+	micromamba create -q -y -p "$(abspath $(VENV))/firefox" --override-channels -c conda-forge firefox geckodriver
 	@touch $@
 
 $(VENV)/with-%: pyproject.toml $(VENV)/made

@@ -1,0 +1,128 @@
+"""The page averages views and says "Not sure" as `predict` does."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lenet_cli.evaluation.calibration import probabilities
+from lenet_cli.evaluation.scoring import Scorer
+from lenet_cli.exports.integer.reference import SCORE_SCALE
+from lenet_cli.model.edits import edited, views
+from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, strangeness_limit
+from tests.page.driving import STROKES, as_file
+from tests.page.networks import PAGE, small_network, write_page
+from tests.support.commands import tiny
+
+ANSWERS = """(images) => images.map((pixels) => {
+    const { probabilities, strangeness, doubt } = answerTo(program, { pixels, doubt: null });
+    return { probabilities: [...probabilities], strangeness, isUnsure: doubt !== null };
+})"""
+SCRIBBLE = [
+    [(10, 10), (90, 30), (15, 50), (85, 90), (50, 5), (20, 95), (95, 55), (5, 75), (75, 10), (55, 95)]
+]
+
+
+def answers_of(page, images):
+    """Return each field of the page's answers as an array."""
+    answers = page.run(ANSWERS, images.reshape(len(images), -1).tolist())
+    return {field: np.array([answer[field] for answer in answers]) for field in answers[0]}
+
+
+def with_detector(weights, images, *, has_scores):
+    rows = np.concatenate([rows for _, rows in Scorer(weights).outputs(images, with_features=True)])
+    scores, features = rows[:, :5], narrowed(rows[:, 5:])
+    indices = np.arange(len(images))
+    examples = Examples(features, indices % 4, indices)  # so one class has no mean
+    detector = fit_outlier_detector(examples, scores if has_scores else scores[:0], features)
+    return replace(weights, outlier_detector=detector)
+
+
+@pytest.mark.parametrize(
+    ("layers", "has_scores", "tta"),
+    [
+        ("conv4x3,relu,dense12,tanh", True, False),  # its features have a zero that is not the byte 0
+        ("conv6x3,bn", True, False),  # 1,080 features, which are narrowed
+        ("conv6x3,bn", False, False),  # one deviation is infinite
+        ("conv4x3,relu,dense12,tanh", True, True),
+    ],
+)
+def test_the_strangeness_is_that_of_predict(page, layers, has_scores, tta):
+    weights, images = small_network(layers, (3, 17, 14), tta=tta, mirrors=True, temperature=0.5)
+    weights = with_detector(weights, images, has_scores=has_scores)
+    write_page(weights, images)
+    strangers = images[:20].copy()
+    strangers[:, 1:, :, :7] = 0
+    images = np.concatenate([images[:20], strangers])
+
+    found = answers_of(page.open(PAGE), images)
+    [expected] = Scorer(weights).batches(images, with_strangeness=True)
+    assert np.ptp(expected.strangeness) > 2
+    np.testing.assert_allclose(found["strangeness"], expected.strangeness, rtol=0.05, atol=0.15)  # rounding
+    np.testing.assert_array_equal(found["isUnsure"], found["strangeness"] > strangeness_limit())
+
+
+def test_a_trained_network_is_unsure_of_the_same_images(page, digits, digit_network):
+    known = tiny("t10k")[0][:40, None]
+    images = np.concatenate([known, known.transpose(0, 1, 3, 2) | known[::-1]])
+    found = answers_of(page.open(digits), images)
+    batches = Scorer(digit_network._weights).batches(images, with_strangeness=True)
+    expected = np.concatenate([batch.strangeness for batch in batches])
+    np.testing.assert_allclose(found["strangeness"], expected, atol=0.1)
+    is_clear = abs(expected - strangeness_limit()) > 0.1
+    np.testing.assert_array_equal(found["isUnsure"][is_clear], expected[is_clear] > strangeness_limit())
+    assert 10 < found["isUnsure"].sum() < 45
+
+
+def test_a_network_with_no_detector_doubts_only_a_blank_picture(page):
+    weights, images = small_network("dense4", (1, 8, 8), preparation="resize")
+    write_page(weights, images)
+    page.open(PAGE).drop(as_file(Image.fromarray(images[0, 0])))
+    assert page.text("#answer") in weights.labels
+    page.drop(as_file(Image.new("L", (30, 20), 90)))
+    assert page.text("#answer") == "Not sure" and "blank" in page.text("#doubt")
+
+
+def test_a_scribble_is_not_sure_and_still_has_a_guess(page, digits):
+    page.open(digits).draw(SCRIBBLE)
+    assert page.final_answer() == "Not sure"
+    assert page.text("#confidence").startswith(f"Best guess: {page.guess()}, at ")
+    assert "unlike the pictures" in page.text("#doubt")
+    page.clear()
+    page.draw(STROKES["2"])
+    assert page.final_answer() == "2" and not page.text("#doubt")
+
+
+def test_photos_of_no_digit_are_not_sure(page, digits, digit_network):
+    y, x = np.indices((300, 400)) - np.array([150, 200])[:, None, None]
+    petals = np.hypot(x, y) < 70 + 55 * np.cos(8 * np.arctan2(y, x))
+    flower = np.where(petals[..., None], (250, 220, 60), (30, 80, 30))
+    ruled_paper = np.where(y % 40 < 3, 120, 235)
+    page.open(digits)
+    for values in (flower, ruled_paper):
+        photo = Image.fromarray(values.astype(np.uint8))
+        assert digit_network.classify(photo).unsure
+        page.drop(as_file(photo))
+        assert page.text("#answer") == "Not sure"
+
+
+@pytest.mark.parametrize("mirrors", [False, True])
+def test_the_views_of_tta_are_averaged(page, mirrors):
+    weights, images = small_network(
+        "conv4x3,relu,dense9", (3, 9, 12), tta=True, mirrors=mirrors, temperature=2
+    )
+    program = write_page(weights, images)
+    images = images[:10]
+    found = answers_of(page.open(PAGE), images)["probabilities"]
+
+    scores = []
+    for view in views(weights.metadata):
+        moved = edited(np, images / 255, np.tile(view.rows(), (len(images), 1)))
+        scores.append(program.scores(np.rint(255 * moved)) / SCORE_SCALE)
+    np.testing.assert_allclose(found, probabilities(np.mean(scores, axis=0), 2), atol=1e-6)
+    averaged, plain = (Scorer(weights, tta=tta).probabilities(images) for tta in (True, False))
+    assert abs(found - averaged).mean() < 0.1 * abs(plain - averaged).mean()  # the rest is rounding
+
+    mapped = "(pixels) => [...answerTo(program, { pixels }).outputs.at(-1).values]"
+    np.testing.assert_array_equal(page.run(mapped, images[0].ravel().tolist()), program.scores(images)[0])
