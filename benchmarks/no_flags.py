@@ -80,7 +80,7 @@ def report(name):
         chosen = run()
         errors = {preset: run(f"--preset={preset}")["test_error"] for preset in PRESETS}
     best, error = min(errors, key=errors.get), chosen["test_error"]
-    is_near = error <= max(errors[best] + 0.02, 1.25 * errors[best])
+    is_near = round(error - errors[best], 6) <= max(0.02, errors[best] / 4)
     return (
         f"{error:6.1%} with {chosen['flags']['preset']:12}in {chosen['seconds']:4.0f} s; "
         f"{errors[best]:6.1%} with {best:12}{'near' if is_near else 'NOT NEAR'}"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lenet_cli.config.flags import SIZING, Config, Settings, asks_to_train
+from lenet_cli.config.flags import LENGTHS, SIZING, Config, Settings, asks_to_train
 from lenet_cli.config.implied import FOR_GRADIENT_DESCENT
 from lenet_cli.config.original import ORIGINAL
 from lenet_cli.config.presets import PRESETS, preset_of
@@ -82,6 +82,10 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
     if may_use_pretrained and _were_photos(training):
         return _for_photos(flags, len(training))
     recipe = from_scratch(len(training), len(training.class_counts()), metadata)
+    if flags.keys() & LENGTHS:  # the user's length replaces the recipe's
+        recipe = recipe._replace(
+            flags={name: value for name, value in recipe.flags.items() if name not in LENGTHS}
+        )
     if may_use_pretrained and _is_worth_a_trial(flags, training, metadata):
         return recipe._replace(rival=_for_enlarged_images(len(training), metadata))
     return recipe

@@ -12,6 +12,7 @@ from lenet_cli.backends.context import require_room_on_card
 from lenet_cli.data.dataset import describe
 from lenet_cli.data.pixels import require_room
 from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -24,6 +25,7 @@ from lenet_cli.training.solver import Fit, Runtime, Solver
 from lenet_cli.training.steps import StepRunner, step_config
 from lenet_cli.transfer.class_layer import class_layer_inputs, solve_class_layer, with_class_layer
 from lenet_cli.transfer.features import FrozenLayers
+from lenet_cli.transfer.unfreezing import images_to_measure, unfrozen_batch_norms, with_statistics_of
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +50,7 @@ class GradientDescent(Solver):
             require_room(training.source, len(training), training.shape)
 
     def fit(self, runtime: Runtime) -> Fit:
-        plan, config, checkpoints = self.plan, self.plan.config, runtime.checkpoints
-        if plan.splits.solves_class_layer_first:
-            plan = replace(plan, weights=_with_class_layer_solved(plan, runtime, self.frozen_layers))
+        plan, config, checkpoints = self._ready_for_steps(runtime), self.plan.config, runtime.checkpoints
         assert plan.training
         inputs = runtime.features.inputs(plan.training)
         runner = StepRunner(plan, runtime.backend, runtime.ranks, self.frozen_layers, inputs)
@@ -105,6 +105,15 @@ class GradientDescent(Solver):
         iteration_ms = 1e3 * runner.seconds / max(1, runner.step - plan.first_step)
         return Fit(weights, runner.step, iteration_ms, validation_error, runner.has_diverged)
 
+    def _ready_for_steps(self, runtime: Runtime) -> Plan:
+        """Return the plan with the weights that its first step starts from."""
+        plan = self.plan
+        if plan.splits.solves_class_layer_first:
+            plan = replace(plan, weights=_with_class_layer_solved(plan, runtime, self.frozen_layers))
+        if plan.start.has_trained and not plan.start.checkpoint:
+            plan = replace(plan, weights=_with_batch_norms_unfrozen(plan))
+        return plan
+
     def describe(self) -> str:
         plan = self.plan
         epochs = round(plan.iterations / plan.sampler.steps_per_epoch, 2)
@@ -127,6 +136,18 @@ class GradientDescent(Solver):
 
     def explain_guessing(self, steps: int) -> str:
         return why_steps_failed(self.plan, steps)
+
+
+def _with_batch_norms_unfrozen(plan: Plan) -> Weights:
+    """Return the first weights, in which the batch norms that start to learn suit the training images."""
+    assert plan.training
+    weights, indices = plan.weights, plan.train_indices
+    batch_norms = unfrozen_batch_norms(weights.model, (plan.start.metadata or ModelMetadata()).frozen)
+    if not batch_norms:
+        return weights
+    count = min(len(indices), images_to_measure(weights.model))
+    evenly_spaced = indices[np.linspace(0, len(indices) - 1, count).astype(int)]
+    return with_statistics_of(plan.training.images.take(evenly_spaced, axis=0), weights, batch_norms)
 
 
 def _with_class_layer_solved(plan: Plan, runtime: Runtime, frozen: FrozenLayers | None) -> Weights:

@@ -48,7 +48,8 @@ def test_the_recipe_suits_the_data_and_its_flags_repeat_it(data, flags):
     assert chosen.iterations == repeated.iterations
     assert replace(chosen.config, epochs=None) == replace(repeated.config, epochs=None)
     assert plan_for(*data, precision="float32", balance=True, validation=0.1).config.preset == flags["preset"]
-    assert plan_for(*data, epochs=3, learning_rate=0.1, model="dense4").config.preset == flags["preset"]
+    own_length = plan_for(*data, epochs=3, learning_rate=0.1, model="dense4")
+    assert own_length.config.preset == flags["preset"] and "iterations" not in own_length.recipe.flags
 
 
 @pytest.mark.parametrize(

@@ -196,3 +196,14 @@ def test_the_photos_preset_takes_steps_when_flags_ask_for_them(base):
     lenet_cli.train((IMAGES[:9], NAMES[:9]), checkpoint="run", **flags | {"freeze": "none", "iterations": 1})
     assert lenet_cli.train((IMAGES[:9], NAMES[:9]), resume="run", freeze="none", **flags).iterations == 1
     assert lenet_cli.train(tiny(), **flags | {"preset": "best", "iterations": 1}).iterations == 1
+
+
+def test_unfreezing_batch_norms_keeps_the_answers():
+    base = lenet_cli.train((~IMAGES, NAMES), model=MODEL, preset="fast", iterations=3, **FLAGS).network
+    darker = ~IMAGES // 3, NAMES
+    frozen = lenet_cli.train(darker, network=base, freeze="all", iterations=60, **FLAGS).network
+    flags = FLAGS | {"batch_size": 40, "iterations": 1, "learning_rate": 0}
+    unfrozen = lenet_cli.train(darker, network=frozen, freeze="none", **flags).network
+    assert not np.allclose(unfrozen.weights["bn1.variance"], frozen.weights["bn1.variance"], rtol=0.5)
+    before, after = (each.activations(darker[0])["ip2"] for each in (frozen, unfrozen))
+    np.testing.assert_allclose(after, before, atol=0.05 * before.std())
