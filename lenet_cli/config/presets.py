@@ -1,4 +1,4 @@
-"""Named sets of flags. docs/training.md says how their values were chosen.
+"""Named sets of flags. docs/presets.md says how their values were chosen.
 
 A preset that has both `iterations` and `epochs` runs for whichever is longer.
 """

@@ -50,7 +50,7 @@ VALUES = {
     "tta": [True, False],
     "classify": [5],
 }
-# As docs/training.md lists them.
+# As docs/presets.md lists them.
 DEPENDENTS = {
     "optimizer": {"learning_rate", "momentum", "weight_decay"},
     "batch_size": {"iterations"},
