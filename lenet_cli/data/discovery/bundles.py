@@ -1,11 +1,15 @@
-"""Bundles, which are files of many images: the splits that they make up, and their files of labels."""
+"""Bundles, which are files of many images: the splits that they make up, and their files of labels.
+
+A large bundle may come in *shards*, which are numbered files that continue each other.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from lenet_cli.data.discovery.usual import idx_set, preference, same_name
+from lenet_cli.data.discovery.spellings import find_by_words, spelling_rank
+from lenet_cli.data.discovery.usual import idx_prefix
 from lenet_cli.data.files import File, Parts
 from lenet_cli.data.formats.registry import reader_of
 from lenet_cli.data.names import SHARD_WORDS, Split, innermost_split, own_words, split_of, words
@@ -13,116 +17,145 @@ from lenet_cli.data.samples import Part, Sample
 from lenet_cli.data.sources import Sources
 from lenet_cli.system.errors import LenetError
 
-# What follows a shard's number is more numbers, or a hash.
+# A shard's number and the rest of its name, which is more numbers or a hash.
 _SHARD = re.compile(rf"(?i)(\d+[-_]of[-_]\d|({'|'.join(SHARD_WORDS)})[-_ ]?\d|(^|-)\d{{4,}}(?=\.parquet)).*")
-_FEWEST_LETTERS = 9  # arrays, among which y.npy is a letter of the alphabet
+_FEWEST_LETTERS = 9  # among so many arrays, y.npy is a letter of the alphabet and not the labels
 
 
 def holds_labels(file: File) -> bool:
     """Tell by its name or its folder's whether a file holds only labels, unlike `images_and_labels.npz`."""
     holds_both = re.search(r"(?i)images.{0,5}labels|x_?y\b", file.name)
-    is_named = "labels" in words(file.name) and not holds_both
-    return is_named or (len(file.parts) > 1 and words(file.parts[-2]) == ["labels"])
+    if "labels" in words(file.name) and not holds_both:
+        return True
+    return len(file.parts) > 1 and words(file.parts[-2]) == ["labels"]
 
 
 def bundle_parts(
-    files: list[File], listing: list[File], sources: Sources
+    bundles: list[File], all_files: list[File], sources: Sources
 ) -> Iterator[tuple[Split | None, Part]]:
-    """Give the parts that these bundles make up, each with the split of its contents, name or folder."""
-    labels = [*filter(holds_labels, files)]
+    """Yield the parts that these bundles make up, each with the split of its contents, name or folder."""
+    label_files = [file for file in bundles if holds_labels(file)]
     by_folder = defaultdict[Parts, list[File]](list)
-    for file in files:
+    for file in bundles:
         by_folder[file.parts[:-1]].append(file)
 
-    for folder, inside in by_folder.items():
-        by_class = _class_arrays(inside)
-        for split, samples in by_class.items():
-            yield split or innermost_split(folder), Part(inside[0].path.parent, samples)
-        if by_class:
+    for folder, files in by_folder.items():
+        folder_split = innermost_split(folder)
+        if class_arrays := _class_arrays(files):
+            for split, samples in class_arrays.items():
+                yield split or folder_split, Part(files[0].path.parent, samples)
             continue
-        for shards in _shards([file for file in inside if not holds_labels(file)]):
-            by_name = split_of(shards[0].name)
-            if by_name == "validation" and len(files) == 1:  # alone, it is the whole set
-                by_name = None
-            for by_contents, part in parts_of(shards, labels, listing, sources):
-                yield by_contents or by_name or innermost_split(folder), part
+        for shards in _group_shards(files):
+            name_split = _split_in_name(shards[0], is_alone=len(bundles) == 1)
+            for contents_split, part in parts_of_shards(shards, label_files, all_files, sources):
+                yield contents_split or name_split or folder_split, part
 
 
-def parts_of(
-    shards: list[File], labels: list[File], listing: list[File], sources: Sources
+def _split_in_name(bundle: File, *, is_alone: bool) -> Split | None:
+    """Return the split that a bundle's name gives. A validation file that is alone is the whole set."""
+    split = split_of(bundle.name)
+    return None if is_alone and split == "validation" else split
+
+
+def parts_of_shards(
+    shards: list[File], label_files: list[File], all_files: list[File], sources: Sources
 ) -> list[tuple[Split | None, Part]]:
-    """Return what one file holds, or several that continue each other. `labels` may be their labels."""
+    """Return a part for each split inside one bundle. Its labels are looked for among `label_files`."""
     first = shards[0]
     origin = first.path.parent if len(shards) > 1 else first.path
     part = Part(origin, [Sample(file) for file in shards])
     try:
-        contents = reader_of(first).contents(first, sources)
+        contents = reader_of(first).contents(first, sources)  # whether each split in it has labels
     except LenetError as fault:
         return [(None, replace(part, fault=fault))]
-    beside = [_labels_of(file, labels, needs_some=contents == {None: False}) for file in shards]
-    if all(beside):
-        part = replace(part, labels=(*filter(None, beside),))
-    part = replace(part, class_list=_class_list(first, listing))
+
+    needs_labels = contents == {None: False}
+    labels = [_find_labels(file, label_files, is_needed=needs_labels) for file in shards]
+    if all(labels):
+        part = replace(part, labels=tuple(filter(None, labels)))
+    part = replace(part, class_list=_find_class_list(first, all_files))
     return [
         (split, replace(part, inner=split, labelled=has_labels or bool(part.labels)))
         for split, has_labels in contents.items()
     ]
 
 
-def _labels_of(images: File, labels: list[File], *, needs_some: bool) -> File | None:
-    """Return the nearest file with the same name but for `labels`, or else the only one of its split."""
-    name, split = words(images.name), split_of(images.name)
-    near = [file for file in labels if file.parts[:-1] == images.parts[:-1]]
-    found = same_name((file for file in labels if file not in near), name)  # images/a.npy and labels/a.npy
-    if not found and "images" in name:
-        wanted = ["labels" if word == "images" else word for word in name]
-        found = same_name(near, wanted) or same_name(labels if split else (), wanted)
-    if found or not needs_some:
-        return found
-    of_its_split = {
-        tuple(words(file.name)): file
-        for file in near
-        if split_of(file.name) == split and idx_set(file.name) in (None, idx_set(images.name))
-    }
-    return of_its_split.popitem()[1] if len(of_its_split) == 1 else None
+def _find_labels(images: File, label_files: list[File], *, is_needed: bool) -> File | None:
+    """Return the label file whose name matches a bundle's, or else, if needed, the only one of its split."""
+    name_words = words(images.name)
+    beside = [file for file in label_files if file.parts[:-1] == images.parts[:-1]]
+    elsewhere = (file for file in label_files if file not in beside)
+    found = find_by_words(elsewhere, name_words)  # images/a.npy and labels/a.npy
+    if not found and "images" in name_words:  # x_train.npy and y_train.npy
+        wanted = ["labels" if word == "images" else word for word in name_words]
+        found = find_by_words(beside, wanted)
+        if not found and split_of(images.name):
+            found = find_by_words(label_files, wanted)
+    if not found and is_needed:
+        found = _only_labels_of_split(images, beside)
+    return found
 
 
-def _class_list(images: File, listing: list[File]) -> File | None:
+def _only_labels_of_split(images: File, label_files: list[File]) -> File | None:
+    """Return the label file of a bundle's split and set, if there is just one, however it is spelled."""
+    split = split_of(images.name)
+    prefixes = (None, idx_prefix(images.name))
+    matching = [
+        file for file in label_files if split_of(file.name) == split and idx_prefix(file.name) in prefixes
+    ]
+    names = {tuple(words(file.name)) for file in matching}
+    return matching[-1] if len(names) == 1 else None
+
+
+def _find_class_list(images: File, all_files: list[File]) -> File | None:
     """Return the file beside a bundle that names its classes, if its format or its set has one."""
-    siblings = [file for file in listing if file.parts[:-1] == images.parts[:-1]]
-    name, class_lists = words(images.name), reader_of(images).class_lists
-    if name[:1] == ["emnist"] and "letters" not in name:
-        return same_name(siblings, [*name[:2], "mapping", "txt"])
-    return next((file for file in siblings if file.name in class_lists), None)
+    siblings = [file for file in all_files if file.parts[:-1] == images.parts[:-1]]
+    name_words = words(images.name)
+    usual_names = reader_of(images).class_lists
+    if name_words[:1] == ["emnist"] and "letters" not in name_words:
+        return find_by_words(siblings, [*name_words[:2], "mapping", "txt"])
+    return next((file for file in siblings if file.name in usual_names), None)
 
 
 def _class_arrays(files: list[File]) -> dict[Split | None, list[Sample]]:
     """Return the samples of a folder with an `.npy` for each class, as Quick, Draw! has, or else nothing."""
-    names = {file: file.name[: file.name.lower().rindex(".npy")] for file in files if file.suffix == "npy"}
-    possible = [name for name in names.values() if own_words(name) or name.isdecimal()]
-    labels = [file for file in files if holds_labels(file)]
-    if len(possible) >= _FEWEST_LETTERS:
-        labels = [file for file in labels if file.name.lower() != "y.npy"]
-    if labels or any(map(_SHARD.search, names.values())):
+    stems = {file: _npy_stem(file) for file in files if file.suffix == "npy"}
+    possible_classes = [stem for stem in stems.values() if own_words(stem) or stem.isdecimal()]
+    label_files = [file for file in files if holds_labels(file)]
+    if len(possible_classes) >= _FEWEST_LETTERS:
+        label_files = [file for file in label_files if file.name.lower() != "y.npy"]
+    if label_files or any(map(_SHARD.search, stems.values())):
         return {}
 
-    found = defaultdict[Split | None, list[Sample]](list)
-    train = {(*own_words(name),) for name in possible if split_of(name) == "train"}
-    test = {(*own_words(name),) for name in possible if split_of(name) == "test"}
-    if len(train & test) > 1:  # cat_train.npy and cat_test.npy
-        for file, name in names.items():
-            found[split_of(name)].append(Sample(file, " ".join(own_words(name)) or name))
-    elif sum("images" not in words(name) and not split_of(name) for name in possible) > 1:
-        found[None] = [Sample(file, name) for file, name in names.items() if name.lower() != "test"]
-    return found
+    training_classes = {tuple(own_words(stem)) for stem in possible_classes if split_of(stem) == "train"}
+    test_classes = {tuple(own_words(stem)) for stem in possible_classes if split_of(stem) == "test"}
+    if len(training_classes & test_classes) > 1:  # cat_train.npy and cat_test.npy
+        by_split = defaultdict[Split | None, list[Sample]](list)
+        for file, stem in stems.items():
+            label = " ".join(own_words(stem)) or stem
+            by_split[split_of(stem)].append(Sample(file, label))
+        return by_split
+
+    classes = [stem for stem in possible_classes if "images" not in words(stem) and not split_of(stem)]
+    if len(classes) > 1:  # cat.npy and dog.npy
+        return {None: [Sample(file, stem) for file, stem in stems.items() if stem.lower() != "test"]}
+    return {}
 
 
-def _shards(files: list[File]) -> list[list[File]]:
-    """Group the files that continue each other. Of several spellings of one name, only one is taken."""
-    best_last = sorted(files, key=preference, reverse=True)
-    chosen = set({(*words(file.name),): file for file in best_last}.values())
+def _npy_stem(file: File) -> str:
+    """Return a file's name without `.npy` or `.npy.gz`."""
+    return file.name[: file.name.lower().rindex(".npy")]
+
+
+def _group_shards(files: list[File]) -> list[list[File]]:
+    """Group the files of images that continue each other. Of several spellings of a name, one is taken."""
+    image_files = [file for file in files if not holds_labels(file)]
+    best_last = sorted(image_files, key=spelling_rank, reverse=True)
+    best_by_name = {tuple(words(file.name)): file for file in best_last}
+    chosen = set(best_by_name.values())
     groups = defaultdict(list)
-    for file in files:
+    for file in image_files:
         if file in chosen:
-            groups[_SHARD.sub("", file.name), split_of(file.name), file.suffix].append(file)
+            stem = _SHARD.sub("", file.name)
+            groups[stem, split_of(file.name), file.suffix].append(file)
     return list(groups.values())

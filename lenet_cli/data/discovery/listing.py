@@ -13,10 +13,12 @@ from lenet_cli.system.flags import flag
 log = logging.getLogger(__name__)
 
 _LIST_SUFFIXES = "csv", "tsv", "txt", "jsonl"
-_MOST_LISTS = 20  # text files in one folder; more are notes on single pictures
+_MOST_LISTS = 20  # more text files than this in one folder are notes on single pictures
 
 
 class Listing:
+    """The files below `root`: those that `--exclude` leaves out, the pictures, and the others."""
+
     def __init__(self, root: Path, files: list[File], sources: Sources) -> None:
         self.root = root
         self.sources = sources
@@ -38,9 +40,11 @@ class Listing:
 
         texts = [file for file in self.others if file.suffix in _LIST_SUFFIXES]
         in_folder = Counter(file.parts[:-1] for file in texts)
+        # The other files that may be lists of pictures.
         self.tables = [file for file in texts if in_folder[file.parts[:-1]] <= _MOST_LISTS]
 
 
 def _matches(file: File, globs: list[str]) -> bool:
+    """Tell whether any of the globs matches a file's path, in any letter case."""
     path = f"/{'/'.join(file.parts)}/".casefold()
     return any(fnmatch.fnmatchcase(path, glob) for glob in globs)

@@ -9,11 +9,12 @@ from lenet_cli.system.flags import flag
 
 
 def sees_path(pattern: str | None) -> bool:
+    """Tell whether a pattern is matched against a picture's whole path, and not only its name."""
     return "/" in (pattern or "")
 
 
 def labels_by(pattern: str, pictures: Iterable[File]) -> list[str | None]:
-    """Return for each picture the first group that matches, or else the whole match."""
+    """Return the label that the pattern finds for each picture, or None where it finds none."""
     try:
         search = re.compile(pattern).search
     except (re.error, RecursionError, OverflowError) as error:
@@ -21,9 +22,13 @@ def labels_by(pattern: str, pictures: Iterable[File]) -> list[str | None]:
             f"{flag('label_pattern')}: {pattern!r} is no regular expression ({error}); for cat.1.jpg, give "
             "'^([a-z]+)'"
         ) from None
-    matches = (search("/".join(each.parts) if sees_path(pattern) else each.name) for each in pictures)
-    return [_label(match) if match else None for match in matches]
+    texts = ("/".join(each.parts) if sees_path(pattern) else each.name for each in pictures)
+    return [_label(search(text)) for text in texts]
 
 
-def _label(match: re.Match[str]) -> str | None:
-    return next(filter(None, match.groups() or [match[0]]), None)
+def _label(match: re.Match[str] | None) -> str | None:
+    """Return the first group that is not empty, or the whole match if the pattern has no groups."""
+    if not match:
+        return None
+    captured = match.groups() or [match[0]]
+    return next(filter(None, captured), None)

@@ -1,4 +1,4 @@
-"""What a named folder or archive offers for each split: pictures, or bundles."""
+"""Gathering the candidates for each split in one folder or archive: its pictures, or its bundles."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from lenet_cli.data.discovery.bundles import bundle_parts
 from lenet_cli.data.discovery.listing import Listing
-from lenet_cli.data.discovery.usual import files_in, idx_files, idx_set
+from lenet_cli.data.discovery.spellings import files_in
+from lenet_cli.data.discovery.usual import idx_files, idx_prefix
 from lenet_cli.data.files import File
 from lenet_cli.data.formats.foreign import ForeignFormat
 from lenet_cli.data.formats.registry import ARCHIVE_SUFFIXES, format_of, is_named_as_bundle
@@ -17,119 +18,154 @@ from lenet_cli.data.samples import Part, Sample
 from lenet_cli.data.sources import Sources
 from lenet_cli.system.errors import LenetError
 
-Offers: TypeAlias = dict[Split, list[Part]]
+Candidates: TypeAlias = dict[Split, list[Part]]  # the parts that could serve as each split
 
-_MOST_SNIFFED = 50  # files, in search of a format to name
+_MOST_INSPECTED = 50  # files whose first bytes are read, in search of a format to name in an error
 
 
-def idx_offers(folder: Path, sources: Sources) -> Offers:
-    return _best(bundle_parts(idx_files(folder), files_in(folder), sources))
+def idx_candidates(folder: Path, sources: Sources) -> Candidates:
+    """Return the candidates among the files that are named as MNIST's are. The folder is not searched."""
+    return _best_of_each_split(bundle_parts(idx_files(folder), files_in(folder), sources))
 
 
 def survey(
     root: Path,
     files: list[File],
     sources: Sources,
-    tables: Mapping[Split, File],
-    outputs: frozenset[str],
+    named_tables: Mapping[Split, File],
+    network_classes: frozenset[str],
     *,
     prefers_pictures: bool,
-) -> tuple[Offers, list[File]]:
-    """Return the offers and the files. Archives are looked into, if nothing else can be trained on.
+) -> tuple[Candidates, list[File]]:
+    """Return the candidates among these files, and all the files that were considered.
 
-    `tables` are the lists that flags have named, and `outputs` are the classes of the network.
+    If nothing else can be trained on, each archive among them is replaced by its members.
     """
     listing = Listing(root, files, sources)
-    offers = _offers(listing, tables, outputs, prefers_pictures=prefers_pictures)
-    if not any(map(_is_usable, offers["train"])) and any(map(_is_archive, files)):
+    candidates = _find_candidates(listing, named_tables, network_classes, prefers_pictures=prefers_pictures)
+    if not any(map(_is_usable, candidates["train"])) and any(map(_is_archive, files)):
         files = [member for file in files for member in _unpacked(file, sources)]
         listing = Listing(root, files, sources)
-        offers = _offers(listing, tables, outputs, prefers_pictures=prefers_pictures)
-    if not any(offers.values()):
-        offers["train"] = _foreign(listing.others)
-    return offers, files
+        candidates = _find_candidates(
+            listing, named_tables, network_classes, prefers_pictures=prefers_pictures
+        )
+    if not any(candidates.values()):
+        candidates["train"] = _unsupported_format(listing.others)
+    return candidates, files
 
 
 def is_idx(part: Part) -> bool:
     """Tell whether a part's files are named as MNIST's are."""
-    return not part.are_pictures and idx_set(part.samples[0].file.name) is not None
+    return not part.are_pictures and idx_prefix(part.samples[0].file.name) is not None
 
 
-def lists_pictures(part: Part, sources: Sources) -> bool:
-    """Tell whether a file that is no table of pixels is a list of pictures."""
+def is_picture_list(part: Part, sources: Sources) -> bool:
+    """Tell whether a file that could not be read as a table of pixels is a list of pictures."""
     with suppress(LenetError):
         if part.fault and format_of(part.files[0]).name == "table":
-            from lenet_cli.data.discovery.list_rows import listed_name
+            from lenet_cli.data.discovery.list_rows import first_picture_name
 
-            return bool(listed_name(part.files[0], sources))
+            return bool(first_picture_name(part.files[0], sources))
     return False
 
 
-def _offers(
-    listing: Listing, tables: Mapping[Split, File], outputs: frozenset[str], *, prefers_pictures: bool
-) -> Offers:
-    sources, pictures = listing.sources, dict[Split, Part]()
+def _find_candidates(
+    listing: Listing,
+    named_tables: Mapping[Split, File],
+    network_classes: frozenset[str],
+    *,
+    prefers_pictures: bool,
+) -> Candidates:
+    """Return the best bundles of each split, and its pictures unless the bundles rule them out."""
+    pictures: dict[Split, Part] = {}
     if listing.pictures:
         from lenet_cli.data.discovery.pictures import picture_parts
 
-        pictures = picture_parts(listing, tables, outputs)
-    pictures_have_classes = "train" in pictures and _is_usable(pictures["train"])
-    are_pictures_meant = pictures_have_classes and bool(prefers_pictures or sources.label_pattern or tables)
+        pictures = picture_parts(listing, named_tables, network_classes)
+    has_classes = "train" in pictures and _is_usable(pictures["train"])
+    flags_mean_pictures = bool(prefers_pictures or listing.sources.label_pattern or named_tables)
 
+    candidates = _bundle_candidates(
+        listing, pictures, pictures_have_classes=has_classes, flags_mean_pictures=flags_mean_pictures
+    )
+    for split, part in pictures.items():
+        bundles = candidates[split]
+        if not bundles or (has_classes and not is_idx(bundles[0])):
+            candidates[split].append(part)
+    return candidates
+
+
+def _bundle_candidates(
+    listing: Listing, pictures: dict[Split, Part], *, pictures_have_classes: bool, flags_mean_pictures: bool
+) -> Candidates:
+    """Return the best bundles of each split, among those that can compete with the `pictures`."""
     lists = {table.path for part in pictures.values() for table in part.lists}
     bundles = [file for file in listing.others if is_named_as_bundle(file) and file.path not in lists]
     if pictures_have_classes:  # a file further down is then a note on them
         bundles = [file for file in bundles if len(file.parts) == 1]
 
-    def is_offered(split: Split | None, part: Part) -> bool:
-        """Beside pictures, offer a faulty bundle only if it is named for a split and they are no use."""
-        if not pictures or (_is_usable(part) and not are_pictures_meant):
+    def is_candidate(split: Split | None, part: Part) -> bool:
+        if not pictures:
             return True
-        return bool(split) and not pictures_have_classes and not lists_pictures(part, sources)
+        if pictures_have_classes:
+            return _is_usable(part) and not flags_mean_pictures
+        # The pictures are of no use, so even a faulty bundle counts if it is named for a split.
+        return _is_usable(part) or (split is not None and not is_picture_list(part, listing.sources))
 
-    offers = _best(found for found in bundle_parts(bundles, listing.others, sources) if is_offered(*found))
-    for split, part in pictures.items():
-        if not offers[split] or (pictures_have_classes and not is_idx(offers[split][0])):
-            offers[split].append(part)
-    return offers
+    found = bundle_parts(bundles, listing.others, listing.sources)
+    return _best_of_each_split((split, part) for split, part in found if is_candidate(split, part))
 
 
 def _is_usable(part: Part) -> bool:
+    """Tell whether a part has labels and no fault. Pictures must also be of several classes."""
     if part.fault or not part.labelled:
         return False
     return not part.are_pictures or len({each.label for each in part.samples}) > 1
 
 
-def _best(found: Iterable[tuple[Split | None, Part]]) -> Offers:
-    """Keep the best parts of each split: IDX first, then what is named for it, and then what has labels."""
-    ranked = [
-        (split or "train", (not is_idx(part), not split, not (is_idx(part) or _is_usable(part))), part)
-        for split, part in found
-    ]
-    offers: Offers = defaultdict(list)
+def _best_of_each_split(found: Iterable[tuple[Split | None, Part]]) -> Candidates:
+    """Keep the parts of each split that have the best rank. A part with no split is for training."""
+    ranked = defaultdict(list)
+    for split, part in found:
+        ranked[split or "train"].append((_rank(split, part), part))
+
+    candidates: Candidates = defaultdict(list)
     for split in SPLITS:
-        best = min((rank for own, rank, _ in ranked if own == split), default=None)
-        parts = [part for own, rank, part in ranked if (own, rank) == (split, best)]
-        # Kaggle publishes a file twice: by itself, and in a folder of its own name. The outer one is kept.
-        parts.sort(key=lambda part: -len(part.files[0].parts))
-        distinct = {(part.files[0].name, part.fault or part.files[0].size): part for part in parts}
-        offers[split] = [*distinct.values()]
-    return offers
+        best = min((rank for rank, _ in ranked[split]), default=None)
+        candidates[split] = _without_repeats([part for rank, part in ranked[split] if rank == best])
+    return candidates
+
+
+def _rank(split: Split | None, part: Part) -> tuple[bool, bool, bool]:
+    """Return a sort key that puts IDX first, then what is named for its split, and then what is usable."""
+    is_unusable = not is_idx(part) and not _is_usable(part)
+    return not is_idx(part), split is None, is_unusable
+
+
+def _without_repeats(parts: list[Part]) -> list[Part]:
+    """Keep the outermost of equal files. Kaggle publishes a file twice: alone, and in a folder."""
+    distinct = {}
+    for part in sorted(parts, key=lambda part: -len(part.files[0].parts)):
+        file = part.files[0]
+        distinct[file.name, part.fault or file.size] = part
+    return list(distinct.values())
 
 
 def _is_archive(file: File) -> bool:
+    """Tell whether a file is an archive that can be opened, which one inside another cannot."""
     return file.suffix in ARCHIVE_SUFFIXES and not file.container and format_of(file).name == "archive"
 
 
 def _unpacked(file: File, sources: Sources) -> list[File]:
+    """Return the members of an archive, or else the file itself."""
     from lenet_cli.data.formats.archives import list_archive
 
     return list_archive(file, sources.encoding, as_folder=True) if _is_archive(file) else [file]
 
 
-def _foreign(files: list[File]) -> list[Part]:
-    """Return a part that refuses the largest file in a format that is known and not read, if there is one."""
-    regular = [file for file in files[:_MOST_SNIFFED] if file.container or file.path.is_file()]
+def _unsupported_format(files: list[File]) -> list[Part]:
+    """Return a faulty part for the largest file in a format that is known but not read, if there is one."""
+    regular = [file for file in files[:_MOST_INSPECTED] if file.container or file.path.is_file()]
     for file in sorted(regular, key=lambda file: -file.size):
         try:
             if format_of(file).name == "archive":

@@ -10,9 +10,11 @@ from lenet_cli.data.names import Split, own_words, split_of
 
 @dataclass(eq=False)
 class Folder:
-    parts: Parts = ()
-    pictures: list[File] = field(default_factory=list)  # that lie directly in it
-    folders: dict[str, "Folder"] = field(default_factory=dict)
+    """A folder that holds pictures, directly or further down."""
+
+    parts: Parts = ()  # its path below the root
+    pictures: list[File] = field(default_factory=list)  # those that lie directly in it
+    folders: dict[str, "Folder"] = field(default_factory=dict)  # those directly in it, by name
 
     @property
     def name(self) -> str:
@@ -20,15 +22,17 @@ class Folder:
 
     @cached_property
     def split_word(self) -> Split | None:
+        """Return the split that its name mentions. That alone does not make it a split."""
         return split_of(self.name)
 
     @cached_property
     def own_words(self) -> list[str]:
+        """Return the words of its name, without split words, numbers and general words such as `data`."""
         return own_words(self.name)
 
     @cached_property
     def inner_names(self) -> set[str]:
-        """Return the names of the first folders inside it that differ, or else that of the innermost."""
+        """Return the names that would be its classes: the first folders that differ, or the innermost."""
         if len(self.folders) == 1:
             (lone,) = self.folders.values()
             return lone.inner_names or {lone.name}
@@ -56,6 +60,7 @@ class Folder:
 
 
 def tree_of(pictures: Iterable[File]) -> Folder:
+    """Build the tree of the folders on these pictures' paths, and return its root."""
     root = Folder()
     for picture in pictures:
         folder = root
