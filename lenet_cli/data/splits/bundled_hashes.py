@@ -15,18 +15,20 @@ from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.data.splits.perceptual_hash import hashes_of
 from lenet_cli.model.manifest import Fingerprints, Hashes, SplitManifest
 
-_FEWEST_IMAGES = 10_000  # that a manifest with either of MNIST's sets has
+_FEWEST_IMAGES = 10_000  # a manifest with either of MNIST's sets has at least so many without a hash
 
 
 def is_bundled(dataset: Dataset) -> bool:
     """Tell whether these are images of the bundled MNIST, as they are stored."""
-    is_from_there = bool(dataset.files) and dataset.files[0].path.parent == BUNDLED_MNIST
-    return is_from_there and dataset.originals is None and dataset.shape == (1, 28, 28)
+    if not dataset.files or dataset.files[0].path.parent != BUNDLED_MNIST:
+        return False
+    return dataset.originals is None and dataset.shape == (1, 28, 28)
 
 
 def all_hashes(manifest: SplitManifest) -> Hashes:
     """Return the manifest's hashes, with those of any images of the bundled MNIST filled in."""
-    if np.count_nonzero(~manifest.hashes.any(axis=1)) < _FEWEST_IMAGES:
+    has_hash = manifest.hashes.any(axis=1)
+    if np.count_nonzero(~has_hash) < _FEWEST_IMAGES:
         return manifest.hashes
     fingerprints, hashes = _hashed_mnist()
     return manifest.with_hashes_from(fingerprints, hashes).hashes

@@ -1,4 +1,7 @@
-"""Finding groups where the user names none: related names, look-alikes and near duplicates."""
+"""Finding groups where the user names none: related names, look-alikes and near duplicates.
+
+Here, a grouping is an array that gives each image the index of a *representative* image of its group.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,32 +13,53 @@ from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_duplicates, has
 from lenet_cli.data.splits.thumbnails import by_class
 from lenet_cli.model.manifest import Groups
 
-_LARGEST_CHAIN = 2 / 3  # of a class
-_MOST_COPIES = 4  # of one image, which stay together even if they are their whole class
+# Joining may make a group as large as this share of its class, or as this many images if that is more.
+_LARGEST_SHARE = 2 / 3
+_MOST_COPIES = 4
 
 
 def find_groups(dataset: Dataset) -> Groups:
     """Return a key for each image's group, which is the fingerprint of one of its images."""
     images, labels = dataset.images, dataset.labels
-    related = np.arange(len(dataset))
-    if dataset.files and dataset.origins is None:
-        related = related_by_name([dataset.files[index].parts for index in dataset.places], labels, images)
-    clusters = look_alikes(images, labels, dataset.places, related)
-
-    hashes, duplicates = hashes_of(images), np.arange(len(dataset))
-    for indices in by_class(labels, dataset.places):
-        matches = find_duplicates(hashes[indices])
-        duplicates[indices] = np.where(matches == NO_MATCH, indices, indices[matches])
-    _, first, same = np.unique(dataset.fingerprints, return_index=True, return_inverse=True)
-    same = first[same]
-    largest = np.maximum(_LARGEST_CHAIN * np.bincount(labels)[labels], _MOST_COPIES)
+    by_name = np.arange(len(dataset))
+    are_pictures = dataset.files and dataset.origins is None
+    if are_pictures:
+        paths = [dataset.files[index].parts for index in dataset.places]
+        by_name = related_by_name(paths, labels, images)
+    clusters = look_alikes(images, labels, dataset.places, by_name)
+    near_copies = _near_copies(dataset)
+    exact_copies = _exact_copies(dataset)
 
     # Where images are much alike, links can chain up a whole class, and leave nothing to hold out.
-    copies = _connected_components(same, duplicates)
-    copies = np.where(np.bincount(copies)[copies] <= largest, copies, same)
+    # So a join is undone wherever it makes too large a group.
+    class_sizes = np.bincount(labels)[labels]
+    largest = np.maximum(_LARGEST_SHARE * class_sizes, _MOST_COPIES)
+    copies = _connected_components(exact_copies, near_copies)
+    copies = np.where(_group_sizes(copies) <= largest, copies, exact_copies)
     joined = _connected_components(copies, clusters)
-    leaders = np.where(np.bincount(joined)[joined] <= largest, joined, clusters[copies])
-    return np.asarray(dataset.fingerprints[leaders])
+    representatives = np.where(_group_sizes(joined) <= largest, joined, clusters[copies])
+    return np.asarray(dataset.fingerprints[representatives])
+
+
+def _near_copies(dataset: Dataset) -> NDArray[np.intp]:
+    """Return, for each image, the index of a near duplicate in its class, or else its own index."""
+    hashes = hashes_of(dataset.images)
+    copies = np.arange(len(dataset))
+    for indices in by_class(dataset.labels, dataset.places):
+        matches = find_duplicates(hashes[indices])
+        copies[indices] = np.where(matches == NO_MATCH, indices, indices[matches])
+    return copies
+
+
+def _exact_copies(dataset: Dataset) -> NDArray[np.intp]:
+    """Return, for each image, the index of the first one with the same fingerprint."""
+    _, first, inverse = np.unique(dataset.fingerprints, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def _group_sizes(representatives: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return, for each image, the size of its group."""
+    return np.bincount(representatives)[representatives]
 
 
 def _connected_components(*links: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.files import File
 from lenet_cli.data.limits import are_few
 from lenet_cli.data.names import folded
-from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
-_FEW_GROUPS = 3  # in a class
+_FEW_GROUPS = 3  # with no more groups than this for each class, the test error gets a warning
 
 _HOW_TO_GROUP = (
     "name a column of the table, or give a regular expression that finds the group in each file's name or "
@@ -28,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def group_in_name(pattern: str, file: File) -> str:
-    """Return what the pattern finds in the file's name, or else in its path."""
+    """Return what the pattern finds in the file's name, or else in its path, or else an empty string."""
     try:
         match = re.search(pattern, file.name) or re.search(pattern, "/".join(file.parts))
     except (re.error, RecursionError, OverflowError) as error:
@@ -36,29 +34,51 @@ def group_in_name(pattern: str, file: File) -> str:
             f"{flag('group_by', pattern)} is neither a column for {file} nor a regular expression ({error}); "
             f"{_HOW_TO_GROUP}"
         ) from None
-    return "/".join(filter(None, match.groups() or [match[0]])) if match else ""
+    if not match:
+        return ""
+    captured = match.groups() or [match[0]]
+    return "/".join(filter(None, captured))
 
 
 def with_named_groups(
-    dataset: Dataset, names: Sequence[str], asked: str, is_training: bool, is_remembered: bool
+    dataset: Dataset, names: Sequence[str], group_by: str, is_training: bool, is_remembered: bool
 ) -> Dataset:
-    """Give the set the groups of `--group_by`, by `dataset.places`. An image with none is its own group."""
-    own, problem = [names[place] if names else "" for place in dataset.places], ""
-    if not are_few(lacking := own.count(""), len(own)):
-        is_picture = dataset.files and dataset.origins is None
-        example = f", such as {dataset.origin(own.index(''))[0]}" if is_picture else ""
-        problem = f"gives no group to {lacking:,} of the {len(own):,} images of {dataset.source}{example}"
-    elif is_training and len({*own}) == 1:
-        problem = f"puts all the images of {dataset.source} in one group"
-    if problem and is_remembered:
-        log.info(f"The network's {flag('group_by', asked)} {problem}, so only look-alikes are told")
+    """Give the set the groups that `--group_by` has named. An image with no name is its own group.
+
+    `names` has an entry for every image that was read. If the flag `is_remembered` from the network's
+    earlier run, names that do not fit are ignored. If the user gave it, they are refused.
+    """
+    image_names = [names[index] if names else "" for index in dataset.places]
+    if problem := _naming_problem(dataset, image_names, is_training=is_training):
+        if not is_remembered:
+            raise LenetError(f"{flag('group_by', group_by)} {problem}; {_HOW_TO_GROUP}")
+        log.info(f"The network's {flag('group_by', group_by)} {problem}, so only look-alikes are told")
         return dataset
-    if problem:
-        raise LenetError(f"{flag('group_by', asked)} {problem}; {_HOW_TO_GROUP}")
-    keys = {name: hashlib.sha256(ascii(folded(name)).encode()).digest()[:8] for name in {*own}}
-    groups = np.frombuffer(b"".join(map(keys.__getitem__, own)), "<u8")
-    groups = np.where([*map(bool, own)], groups, dataset.fingerprints)
+    key_of_name = {name: _group_key(name) for name in set(image_names)}
+    keys = np.frombuffer(b"".join(key_of_name[name] for name in image_names), "<u8")
+    has_name = [bool(name) for name in image_names]
+    groups = np.where(has_name, keys, dataset.fingerprints)
     return replace(dataset, groups=groups, has_named_groups=True)
+
+
+def _naming_problem(dataset: Dataset, names: list[str], *, is_training: bool) -> str | None:
+    """Say why these names, one for each image, cannot serve as groups. Return None if they can."""
+    unnamed = names.count("")
+    if not are_few(unnamed, len(names)):
+        problem = f"gives no group to {unnamed:,} of the {len(names):,} images of {dataset.source}"
+        are_pictures = dataset.files and dataset.origins is None
+        if are_pictures:
+            example, _ = dataset.origin(names.index(""))
+            problem += f", such as {example}"
+        return problem
+    if is_training and len(set(names)) == 1:
+        return f"puts all the images of {dataset.source} in one group"
+    return None
+
+
+def _group_key(name: str) -> bytes:
+    """Return the 8-byte key of a group's name. Saved networks hold these: never change them."""
+    return hashlib.sha256(ascii(folded(name)).encode()).digest()[:8]
 
 
 def grouped(dataset: Dataset) -> Dataset:
@@ -71,35 +91,16 @@ def grouped(dataset: Dataset) -> Dataset:
 
 
 def log_groups(dataset: Dataset, action: str) -> None:
-    """Say what is done to get a test error, and how many groups are kept whole by it."""
-    _, first = np.unique(dataset.groups, return_index=True)
+    """Log the `action` that gives a test error, and how many groups stay whole. Warn if they are few."""
+    _, first_images = np.unique(dataset.groups, return_index=True)
+    group_count = len(first_images)
     kind = "groups" if dataset.has_named_groups else "groups of related images"
-    log.info(f"{action}. The {len(dataset):,} images form {len(first):,} {kind}, and none is split")
-    classes = len(dataset.class_counts())
-    if len(first) <= _FEW_GROUPS * classes and 2 * len(first) < len(dataset) and not dataset.has_named_groups:
+    log.info(f"{action}. The {len(dataset):,} images form {group_count:,} {kind}, and none is split")
+    class_count = len(dataset.class_counts())
+    are_few_and_large = group_count <= _FEW_GROUPS * class_count and 2 * group_count < len(dataset)
+    if are_few_and_large and not dataset.has_named_groups:
         log.warning(
-            f"a class has only about {round(len(first) / classes)} groups of related images, such as videos "
-            "or viewpoints, so the error is that on a group which the network has never seen; on more images "
-            "like those that it trains on, it will be lower"
+            f"a class has only about {round(group_count / class_count)} groups of related images, such as "
+            "videos or viewpoints, so the error is that on a group which the network has never seen; on more "
+            "images like those that it trains on, it will be lower"
         )
-
-
-def copies_in(asked: Dataset, others: Dataset, chosen: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
-    """Tell which images are among the `chosen` others, also resized or saved again, or share their group."""
-    chosen = np.ones(len(others), bool) if chosen is None else chosen
-    found = among(asked.fingerprints, np.sort(others.fingerprints[chosen]))
-    if asked.is_published:
-        return found
-    from lenet_cli.data.splits.near_duplicates import are_copies
-
-    if asked.has_named_groups and others.has_named_groups:
-        found |= among(asked.groups, np.sort(others.groups[chosen]))
-    numbers = dict[str, int]()  # two sets may number their classes differently
-
-    def classes(dataset: Dataset) -> NDArray[np.intp]:
-        names = (folded(dataset.class_name(each)) for each in range(dataset.labels.max() + 1))
-        return np.array([numbers.setdefault(name, len(numbers)) for name in names])[dataset.labels]
-
-    return found | are_copies(
-        asked.images, classes(asked), others.images, np.where(chosen, classes(others), -1)
-    )

@@ -1,6 +1,7 @@
-"""Splitting by groups, as pure functions of labels, groups and roles. They read no file and log nothing.
+"""Choosing the held-out images, by pure functions of labels, groups and roles. They read and log nothing.
 
-The keys of groups are hashes, so their order is a shuffle that is the same for every seed.
+The groups of each class are put in order, and held out from the front. They are sorted by their keys, which
+are hashes, so the order is a shuffle that is the same for every seed.
 """
 
 from typing import NamedTuple
@@ -13,30 +14,18 @@ from lenet_cli.model.manifest import Groups, Role, Roles
 FOLDS = 10
 NO_FOLD = -1
 _USUAL_TEST_IMAGES = 200
-_LARGE_GROUP = 0.25  # of its class. It is held out last, since it may be all that shows one look of the class
-_MOST_FILLERS = 1000  # groups that are tried, to fill the room that is left
+# A group with more than this share of its class is held out last. It may be all that shows one look of it.
+_LARGE_GROUP = 0.25
+_MOST_FILLERS = 1000  # further groups that are tried, to fill the room that is left
 
 
 class _Queue(NamedTuple):
-    """The groups of each class in the order in which they are held out."""
+    """Where each group stands in the order in which its class is held out."""
 
-    group_of_image: NDArray[np.intp]
-    sizes: NDArray[np.intp]
-    starts: NDArray[np.float64]  # the share of its class that comes before a group
-    ends: NDArray[np.float64]
-
-
-def highest_in_group(roles: Roles, groups: Groups) -> Roles:
-    """Return, for each image, the highest role in its group."""
-    _, group_of_image = np.unique(groups, return_inverse=True)
-    highest = np.zeros(len(roles), np.uint8)
-    np.maximum.at(highest, group_of_image, roles)
-    return highest[group_of_image]
-
-
-def inherit_roles(roles: Roles, groups: Groups) -> Roles:
-    """Give each new image the role that its group already has, if any."""
-    return np.where(roles == Role.NEW, highest_in_group(roles, groups), roles)
+    group_of_image: NDArray[np.intp]  # (images,) an index into the other arrays
+    sizes: NDArray[np.intp]  # (groups,) in images
+    starts: NDArray[np.float64]  # (groups,) the share of its class that comes before the group
+    ends: NDArray[np.float64]  # (groups,) that share, with the group itself
 
 
 def assign_roles(
@@ -49,24 +38,41 @@ def assign_roles(
     """
     roles = inherit_roles(known, groups)
     if holds_out_test:
-        new = int((roles == Role.NEW).sum())
-        wanted = float(np.clip(_USUAL_TEST_IMAGES, new / 10, new / 5))
-        is_first = not (roles == Role.TEST).any()
-        roles[_take_groups(labels, groups, roles, wanted, from_each_class=is_first)] = Role.TEST
+        new_count = int((roles == Role.NEW).sum())
+        wanted = float(np.clip(_USUAL_TEST_IMAGES, new_count / 10, new_count / 5))
+        has_test = (roles == Role.TEST).any()
+        is_chosen = _take_groups(labels, groups, roles, wanted, from_each_class=not has_test)
+        roles[is_chosen] = Role.TEST
     if validation:
         present = int((roles == Role.VALIDATION).sum())
-        wanted = validation_count(validation, int((roles != Role.TEST).sum())) - present
-        roles[_take_groups(labels, groups, roles, wanted, at_least_one=not present)] = Role.VALIDATION
+        available = int((roles != Role.TEST).sum())
+        wanted = validation_count(validation, available) - present
+        is_chosen = _take_groups(labels, groups, roles, wanted, at_least_one=not present)
+        roles[is_chosen] = Role.VALIDATION
     roles[roles == Role.NEW] = Role.TRAIN
     return roles
 
 
-def validation_count(validation: float, images: int) -> int:
-    return max(1, round(validation * images)) if validation < 1 else int(validation)
+def inherit_roles(roles: Roles, groups: Groups) -> Roles:
+    """Give each new image the role that its group already has, if any."""
+    return np.where(roles == Role.NEW, highest_in_group(roles, groups), roles)
+
+
+def highest_in_group(roles: Roles, groups: Groups) -> Roles:
+    """Return, for each image, the highest role in its group."""
+    _, group_of_image = np.unique(groups, return_inverse=True)
+    highest = np.zeros(len(roles), np.uint8)
+    np.maximum.at(highest, group_of_image, roles)
+    return highest[group_of_image]
+
+
+def validation_count(validation: float, image_count: int) -> int:
+    """Return the size of the validation set. Below 1, `validation` is a share of the images."""
+    return max(1, round(validation * image_count)) if validation < 1 else int(validation)
 
 
 def make_folds(labels: NDArray[np.int32], groups: Groups, roles: Roles) -> NDArray[np.intp]:
-    """Deal the groups of new images into up to ten stratified folds. Other images get NO_FOLD.
+    """Divide the groups of new images into up to ten stratified folds. Other images get NO_FOLD.
 
     The first group of a class is in fold 0, so there is only one fold if no class has a second group.
     """
@@ -74,9 +80,11 @@ def make_folds(labels: NDArray[np.int32], groups: Groups, roles: Roles) -> NDArr
     is_new = inherit_roles(roles, groups) == Role.NEW
     if is_new.any():
         queue = _queue_up(labels[is_new], groups[is_new])
-        by_middle = ((queue.starts + queue.ends) / 2 * FOLDS).astype(np.intp)
-        by_middle[(queue.ends == 1) & (by_middle == 0)] = 1  # no fold may hold a whole class
-        folds[is_new] = np.where(queue.starts > 0, by_middle, 0)[queue.group_of_image]
+        middles = (queue.starts + queue.ends) / 2
+        fold_of_group = (middles * FOLDS).astype(np.intp)
+        fold_of_group[(queue.ends == 1) & (fold_of_group == 0)] = 1  # no fold may hold a whole class
+        fold_of_group[queue.starts == 0] = 0
+        folds[is_new] = fold_of_group[queue.group_of_image]
     return folds
 
 
@@ -96,8 +104,9 @@ def nested_subset(labels: NDArray[np.int32], groups: Groups, count: int) -> NDAr
     order = np.concatenate([order[is_needed], order[~is_needed]])
 
     totals = queue.sizes[order].cumsum()
-    nearest = int(np.abs(totals - count).argmin()) + 1
-    taken = order[: max(nearest, int(is_needed.sum()))]
+    best_length = int(np.abs(totals - count).argmin()) + 1
+    shortest_length = int(is_needed.sum())
+    taken = order[: max(best_length, shortest_length)]
     return np.isin(queue.group_of_image, taken)
 
 
@@ -110,48 +119,73 @@ def _take_groups(
     from_each_class: bool = False,
     at_least_one: bool = False,
 ) -> NDArray[np.bool_]:
-    """Choose whole groups of about `count` new images, evenly from the classes."""
+    """Choose whole groups of about `count` new images, evenly from the classes.
+
+    `from_each_class` takes a group of each class, and `at_least_one` one group, even if that is too many.
+    """
     is_new = roles == Role.NEW
-    chosen = np.zeros(len(labels), bool)
+    is_chosen = np.zeros(len(labels), bool)
     if not is_new.any():
-        return chosen
+        return is_chosen
     new_labels = labels[is_new]
     queue = _queue_up(new_labels, groups[is_new])
 
-    # A class with no other training image keeps its last group.
-    by_class = np.lexsort((queue.ends[queue.group_of_image], new_labels))
-    last_of_class = by_class[np.append(np.diff(new_labels[by_class]) > 0, True)]
-    has_others = np.isin(new_labels[last_of_class], labels[roles == Role.TRAIN])
-    kept = queue.group_of_image[last_of_class[~has_others]]
-
     # The first group of every class comes first, and then the others by how far into their class they lie.
     is_first = queue.starts == 0
-    order = np.argsort(np.where(is_first, queue.ends - 1, queue.starts + queue.ends), kind="stable")
-    order = order[~np.isin(order, kept)]
+    sort_keys = np.where(is_first, queue.ends - 1, queue.starts + queue.ends)
+    order = np.argsort(sort_keys, kind="stable")
+    reserved = _reserved_for_training(queue, new_labels, labels[roles == Role.TRAIN])
+    order = order[~np.isin(order, reserved)]
 
     fewest = int(is_first[order].sum()) if from_each_class else int(at_least_one)
-    fitting = int((queue.sizes[order].cumsum() <= round(count)).sum())
-    taken = order[: max(fewest, fitting)].tolist()
-    room = round(count) - queue.sizes[taken].sum()
-    for group in order[len(taken) : len(taken) + _MOST_FILLERS].tolist():
-        if queue.sizes[group] <= room:
+    taken = _fill(order, queue.sizes, round(count), fewest)
+    is_chosen[is_new] = np.isin(queue.group_of_image, taken)
+    return is_chosen
+
+
+def _reserved_for_training(
+    queue: _Queue, labels: NDArray[np.int32], training_labels: NDArray[np.int32]
+) -> NDArray[np.intp]:
+    """Return the last group of each class that has no training image yet, so that it will have some."""
+    by_class = np.lexsort((queue.ends[queue.group_of_image], labels))
+    is_last = np.append(np.diff(labels[by_class]) > 0, values=True)
+    last_of_class = by_class[is_last]
+    has_training = np.isin(labels[last_of_class], training_labels)
+    reserved_images: NDArray[np.intp] = last_of_class[~has_training]
+    return queue.group_of_image[reserved_images]
+
+
+def _fill(order: NDArray[np.intp], sizes: NDArray[np.intp], count: int, fewest: int) -> list[int]:
+    """Take groups in this order while they fit into `count` images, and then later ones that still fit.
+
+    The first `fewest` groups are taken even if they do not fit.
+    """
+    fitting = int((sizes[order].cumsum() <= count).sum())
+    taken: list[int] = order[: max(fewest, fitting)].tolist()
+    room = count - sizes[taken].sum()
+    fillers = order[len(taken) : len(taken) + _MOST_FILLERS]
+    for group in fillers.tolist():
+        if sizes[group] <= room:
             taken.append(group)
-            room -= queue.sizes[group]
-    chosen[is_new] = np.isin(queue.group_of_image, taken)
-    return chosen
+            room -= sizes[group]
+    return taken
 
 
 def _queue_up(labels: NDArray[np.int32], groups: Groups) -> _Queue:
-    """Line up the groups of each class. Those that span classes line up as a class of their own."""
-    _, first, group_of_image, sizes = np.unique(
+    """Put the groups of each class in order. Those that span classes count as a class of their own."""
+    _, first_image, group_of_image, sizes = np.unique(
         groups, return_index=True, return_inverse=True, return_counts=True
     )
-    classes = labels[first]
+    classes = labels[first_image]
     spanning = group_of_image[labels != classes[group_of_image]]
     classes[spanning] = labels.max() + 1
-    totals = np.bincount(classes, sizes)
-    order = np.lexsort((sizes > _LARGE_GROUP * totals[classes], classes))
+    class_sizes = np.bincount(classes, sizes)
+    totals = class_sizes[classes]  # for each group, the size of its class
+
+    is_large = sizes > _LARGE_GROUP * totals
+    order = np.lexsort((is_large, classes))  # ties stay in the order of the keys
     ends = np.empty(len(sizes))
     ends[order] = sizes[order].cumsum()
-    ends -= (totals.cumsum() - totals)[classes]
-    return _Queue(group_of_image, sizes, (ends - sizes) / totals[classes], ends / totals[classes])
+    class_starts = class_sizes.cumsum() - class_sizes
+    ends -= class_starts[classes]
+    return _Queue(group_of_image, sizes, starts=(ends - sizes) / totals, ends=ends / totals)

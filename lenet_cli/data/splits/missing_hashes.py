@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lenet_cli.data.loading import LoadedData, load_data
 from lenet_cli.data.sources import Needs, Sources
-from lenet_cli.model.manifest import SplitManifest
+from lenet_cli.model.manifest import Role, SplitManifest
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 
@@ -13,21 +13,24 @@ log = logging.getLogger(__name__)
 
 
 def manifest_with_hashes(network: Weights, loaded: LoadedData) -> SplitManifest:
-    """Return the network's manifest, ready to look for copies among the images that it does not know."""
-    manifest, own = network.manifest, Sources.of(network.metadata.data)
-    if not (len(manifest) and own.paths) or manifest.hashes.any():
+    """Return the network's manifest, with hashes added if it has none and the loaded data has new images."""
+    manifest = network.manifest
+    own_sources = Sources.of(network.metadata.data)
+    if not len(manifest) or not own_sources.paths or manifest.hashes.any():
         return manifest
     searched = [dataset for dataset in loaded.data if dataset and not dataset.is_published]
-    if all(manifest.roles_of(dataset.fingerprints).all() for dataset in searched):
+    roles = (manifest.roles_of(dataset.fingerprints) for dataset in searched)
+    if not any((each == Role.NEW).any() for each in roles):
         return manifest
     from lenet_cli.data.splits.perceptual_hash import hashes_of
 
     log.info("Reading the network's own images, to look for copies of them")
     needs = Needs(training=True, test=False, streams=True)
     try:
-        training = load_data(own, needs, replace(network, metadata=loaded.metadata)).data.training
+        own_data = load_data(own_sources, needs, replace(network, metadata=loaded.metadata)).data
     except LenetError:
         log.warning("the network's own images have gone, so only exact copies of them can be recognised")
         return manifest
+    training = own_data.training
     assert training
     return manifest.with_hashes_from(training.fingerprints, hashes_of(training.images))

@@ -12,30 +12,34 @@ def manifest_after(splits: Splits) -> SplitManifest:
     """Return the starting network's manifest, with the images of a run that trains on these splits."""
     training, validation, test = splits.data
     assert training
-    parts = []
-    if validation:  # the data's own validation split can still serve as a test, if it has picked nothing
-        parts.append(_rows(validation, Role.VALIDATION if splits.validation_picks_weights else Role.TEST))
+    held_out = []
+    if validation:
+        # The data's own validation set can still serve as a test set, if it has not picked the weights.
+        role = Role.VALIDATION if splits.validation_picks_weights else Role.TEST
+        held_out.append(_manifest_of(validation, role))
     if test and not test.is_all_copies and splits.folds is None:
-        parts.append(_rows(test, Role.TEST))
-    own = _rows(training, splits.roles).merged(*parts)
+        held_out.append(_manifest_of(test, Role.TEST))
+    this_run = _manifest_of(training, splits.roles).merged(*held_out)
 
     # Copies that the run has left out of its test are left out later too, when their originals may be gone.
     copies = test.copies if test else training.copies
-    left_out = SplitManifest.of(copies[~among(copies, own.fingerprints)], Role.TRAIN)
-    return splits.earlier.merged(own, left_out, _spoilt(splits.earlier, own))
+    is_recorded = among(copies, this_run.fingerprints)
+    left_out = SplitManifest.of(copies[~is_recorded], Role.TRAIN)
+    return splits.earlier.merged(this_run, left_out, _replaced_by_copies(splits.earlier, this_run))
 
 
-def _rows(dataset: Dataset, roles: Roles | Role) -> SplitManifest:
+def _manifest_of(dataset: Dataset, roles: Roles | Role) -> SplitManifest:
     hashes = None if is_bundled(dataset) else hashes_of(dataset.images)
     groups = dataset.groups if dataset.has_named_groups else None
     return SplitManifest.of(dataset.fingerprints, roles, hashes, groups)
 
 
-def _spoilt(earlier: SplitManifest, own: SplitManifest) -> SplitManifest:
-    """Return the earlier held-out images that have gone, each with the role of its copy in this run."""
-    gone = earlier.select(is_held_out(earlier.roles) & ~among(earlier.fingerprints, own.fingerprints))
+def _replaced_by_copies(earlier: SplitManifest, this_run: SplitManifest) -> SplitManifest:
+    """Return the earlier held-out images of which this run has only a copy, each with that copy's role."""
+    is_in_run = among(earlier.fingerprints, this_run.fingerprints)
+    gone = earlier.select(is_held_out(earlier.roles) & ~is_in_run)
     # Only a cross-validated image itself has an out-of-fold answer, so its copy counts as a training image.
-    own = own.with_class_layer_kept()
-    copies = find_originals(gone.hashes, own.hashes)
+    this_run = this_run.with_class_layer_kept()
+    copies = find_originals(gone.hashes, this_run.hashes)
     has_copy = copies != NO_MATCH
-    return SplitManifest.of(gone.fingerprints[has_copy], own.roles[copies[has_copy]])
+    return SplitManifest.of(gone.fingerprints[has_copy], this_run.roles[copies[has_copy]])

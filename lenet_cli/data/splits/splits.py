@@ -12,13 +12,16 @@ from lenet_cli.model.manifest import Role, Roles, SplitManifest
 
 @dataclass(frozen=True, eq=False)
 class Splits:
-    data: Data  # as it was read. Validation images that were taken from the training set stay in it too.
-    earlier: SplitManifest  # what stays true of the starting network
-    roles: Roles = field(default_factory=lambda: np.empty(0, np.uint8))  # of the training set, if it trains
-    folds: NDArray[np.intp] | None = None  # of each training image, if they are to be cross-validated
-    # Whether the class layer has met some of the held-out images, so that it must be solved without them.
+    """The result of splitting: the three sets, and what the run must know about their images."""
+
+    data: Data  # validation images that were taken from the training set stay in that set too
+    earlier: SplitManifest  # the part of the starting network's manifest that stays true in this run
+    # The role of each image in `data.training`. It is empty if the run does not train.
+    roles: Roles = field(default_factory=lambda: np.empty(0, np.uint8))
+    folds: NDArray[np.intp] | None = None  # the fold of each training image, if the run cross-validates
+    # Whether the class layer was fitted to images that are now held out, and must be solved without them.
     solves_class_layer_first: bool = False
-    validation_picks_weights: bool = False
+    validation_picks_weights: bool = False  # whether the run keeps the weights that validate best
     # With --train_size, which images of the whole training set, as it was read, the run does not use.
     left_out: NDArray[np.bool_] | None = None
 

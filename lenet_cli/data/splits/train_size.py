@@ -20,15 +20,16 @@ def images_to_leave_out(training: Dataset, roles: Roles, size: int) -> NDArray[n
     """Choose the images that a run of this size does not use. Test and validation images always stay."""
     candidates = np.flatnonzero(roles == Role.TRAIN)
     labels, groups = training.labels[candidates], training.groups[candidates]
-    classes = len(np.unique(labels))
-    if size < classes:
+    class_count = len(np.unique(labels))
+    if size < class_count:
         raise LenetError(
-            f"{flag('train_size')}: {size:,} is too few for an image of each of the {classes:,} classes; "
-            f"give at least {classes}"
+            f"{flag('train_size')}: {size:,} is too few for an image of each of the {class_count:,} classes; "
+            f"give at least {class_count}"
         )
     is_chosen = nested_subset(labels, groups, size)
 
-    count, asked = int(is_chosen.sum()), flag("train_size", size)
+    count = int(is_chosen.sum())
+    asked = flag("train_size", size)
     if size > len(candidates):
         log.warning(f"{asked} is more than there are to train on, so the run uses all {count:,} images")
     elif abs(count - size) > _TOLERANCE * size:
