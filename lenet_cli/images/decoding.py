@@ -1,4 +1,4 @@
-"""Picture files, upright and with the values that they store."""
+"""Decoding picture files: upright, and with all their bits. A "deep" picture has more than 8 a channel."""
 
 import functools
 import io
@@ -27,21 +27,30 @@ from lenet_cli.system.extras import import_extra
 MAX_PIXELS = 120_000_000
 MAX_JPEG_PIXELS = 2 * MAX_PIXELS  # since it is decoded small
 # Pillow starts a program for EPS, only recognises the next five, and takes any bytes for the last three.
-_SHUNNED = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
+_EXCLUDED_FORMATS = {"EPS", "WMF", "HDF5", "BUFR", "GRIB", "MPEG", "IPTC", "IMT", "SPIDER"}
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1(?!.{0,24}avi[fs]))", re.DOTALL)
 DETAIL = 480  # a JPEG is decoded at the smallest scale that leaves this many pixels a side
-_REDUCTION = "lenet_reduction"
-_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+_REDUCTION = "lenet_reduction"  # the key in `Image.info` for the factor by which a JPEG was decoded smaller
+_OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
-_TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))  # by EXIF's orientation
+# What makes a picture upright, by its EXIF orientation.
+_TRANSPOSITIONS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # or a large ICC profile would be refused
 logging.getLogger("PIL").addHandler(logging.NullHandler())  # its complaints become our messages
 
 T = TypeVar("T")
-# One with more than 8 bits a channel is an array of (height, width, channels).
+# A deep picture is an array of (height, width, channels).
 Picture: TypeAlias = Image.Image | NDArray[np.float32]
-Batch: TypeAlias = dict[int, tuple[str, bytes] | LenetError]  # names and contents, by the file's place
+Batch: TypeAlias = dict[int, tuple[str, bytes] | LenetError]  # names and contents, by the file's index
 
 
 class UnknownPicture(LenetError):
@@ -49,19 +58,23 @@ class UnknownPicture(LenetError):
 
 
 def looks_like_picture(head: bytes) -> bool:
+    """Tell whether a file's first bytes are those of a picture format that we read."""
     tests = (Image.OPEN[name][1] for name in _formats())
     return bool(_HEIC.match(head)) or any(test and test(head[:16].ljust(16)) for test in tests)
 
 
 def decode_batch(batch: Batch, work: Callable[[Picture], T]) -> dict[int, T | LenetError]:
+    """Decode each file, and return the result of `work(picture)` or the file's error, by its index."""
     results: dict[int, T | LenetError] = {}
-    for place, file in batch.items():
+    for index, file in batch.items():
+        if isinstance(file, LenetError):
+            results[index] = file
+            continue
+        name, content = file
         try:
-            results[place] = (
-                file if isinstance(file, LenetError) else work(decode(io.BytesIO(file[1]), file[0]))
-            )
+            results[index] = work(decode(io.BytesIO(content), name))
         except LenetError as error:
-            results[place] = error
+            results[index] = error
     return results
 
 
@@ -94,7 +107,7 @@ def _with_pillow(stream: io.BytesIO, name: object) -> Picture:
     stored_side = max(picture.size)
     picture.draft(None, (DETAIL, DETAIL))
     if picture.format == "JPEG":
-        picture = _whole_jpeg(picture, stream)
+        picture = _loaded_jpeg(picture, stream)
         picture.info[_REDUCTION] = stored_side / max(picture.size)
         return upright(picture)
     if picture.format == "TIFF":
@@ -128,7 +141,7 @@ def _too_large(name: object) -> LenetError:
 
 
 def from_pillow(picture: Image.Image) -> Picture:
-    """Take a user's picture. One that may be deep and is still in its file is decoded as that file."""
+    """Turn a user's Pillow image into a `Picture`. One that may be deep is decoded again from its file."""
     file = getattr(picture, "fp", None)
     may_be_deep = picture.format in ("TIFF", "PPM") or ";16" in str(getattr(picture, "tile", ""))
     is_one_unread_page = getattr(picture, "tile", None) and not getattr(picture, "is_animated", False)
@@ -139,32 +152,36 @@ def from_pillow(picture: Image.Image) -> Picture:
 
 
 def upright(picture: Image.Image) -> Picture:
+    """Turn a picture as its EXIF orientation says. A deep grey one becomes an array."""
     picture.load()
     # ImageOps.exif_transpose fails on any mistyped tag, since it writes them all anew.
     with suppress(Exception):
-        picture = picture.transpose(_TURNS[picture.getexif()[ExifTags.Base.Orientation]])
-    return np.asarray(picture, np.float32)[..., None] if picture.mode.startswith(("I", "F")) else picture
+        picture = picture.transpose(_TRANSPOSITIONS[picture.getexif()[ExifTags.Base.Orientation]])
+    is_deep = picture.mode.startswith(("I", "F"))
+    return np.asarray(picture, np.float32)[..., None] if is_deep else picture
 
 
 def size_of(picture: Picture) -> tuple[int, int]:
-    """Height and width."""
+    """Return a picture's height and width."""
     return (picture.height, picture.width) if isinstance(picture, Image.Image) else picture.shape[:2]
 
 
 def reduction_of(picture: Picture) -> float:
-    """How many times as large its file has it."""
+    """Return the factor by which a picture was decoded smaller than its file stores it."""
     return float(picture.info.get(_REDUCTION, 1)) if isinstance(picture, Image.Image) else 1
 
 
 @functools.cache
 def _formats() -> tuple[str, ...]:
+    """Return the names of the Pillow formats that we read."""
     Image.preinit()  # the common ones, which are then tried first
     Image.init()
-    return tuple(name for name in Image.ID if name not in _SHUNNED)
+    return tuple(name for name in Image.ID if name not in _EXCLUDED_FORMATS)
 
 
 def _open(stream: IO[bytes]) -> Image.Image:
-    head, _ = stream.read(64), stream.seek(0)
+    head = stream.read(64)
+    stream.seek(0)
     if head.startswith(b"\xff\xd8\xff"):  # Image.open would refuse a large one
         return JpegImagePlugin.JpegImageFile(stream)
     if not _HEIC.match(head):
@@ -173,14 +190,14 @@ def _open(stream: IO[bytes]) -> Image.Image:
     return picture
 
 
-def _whole_jpeg(picture: Image.Image, stream: io.BytesIO) -> Image.Image:
-    """One that lacks only its end marker looks the same whatever is put before a new one."""
+def _loaded_jpeg(picture: Image.Image, stream: io.BytesIO) -> Image.Image:
+    """Load a JPEG. Accept one that lacks only its end marker, and refuse one that lacks pixels."""
     try:
         picture.load()
     except OSError:
-        mended = [
-            _open(io.BytesIO(stream.getvalue() + 64 * filler + b"\xff\xd9")) for filler in (b"\0", b"\xaa")
-        ]
+        # If no pixels are missing, it looks the same whatever bytes are put before a new end marker.
+        endings = [64 * filler + b"\xff\xd9" for filler in (b"\0", b"\xaa")]
+        mended = [_open(io.BytesIO(stream.getvalue() + ending)) for ending in endings]
         for each in mended:
             each.draft(None, (DETAIL, DETAIL))
         if mended[0].tobytes() != mended[1].tobytes():
@@ -190,12 +207,15 @@ def _whole_jpeg(picture: Image.Image, stream: io.BytesIO) -> Image.Image:
 
 
 def _low_byte_tiles(picture: Image.Image) -> list[Any]:
-    """Pillow keeps only the high byte of 16-bit colour. In the other byte order, it keeps the low one."""
+    """Return Pillow's tiles for decoding the low bytes of 16-bit colour, or none for any other picture.
+
+    Pillow keeps only the high byte. Told that the file has the other byte order, it keeps the low one.
+    """
     tiles = []
     for tile in getattr(picture, "tile", ()):
         mode, *rest = tile.args if isinstance(tile.args, tuple) and tile.args else [tile.args]
         if not (isinstance(mode, str) and re.fullmatch("RGB[AX]?;16[BLN]", mode)):
             return []
-        mode = mode[:-1] + _OTHER_ORDER[mode[-1]]
+        mode = mode[:-1] + _OTHER_BYTE_ORDER[mode[-1]]
         tiles.append(tile._replace(args=(mode, *rest) if rest else mode))
     return tiles

@@ -18,6 +18,7 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2  # of the tag PhotometricInterpre
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3  # of the tag SampleFormat
 _BITS_THAT_PILLOW_READS = {_UNSIGNED: (12, 16), _SIGNED: (16, 32), _FLOAT: (32,)}
 _SEPARATE_PLANES = 2  # of the tag PlanarConfiguration
+_THUMBNAIL_OR_MASK = 0b101  # bits of the tag NewSubfileType
 _MOST_BANDS = 4
 _FULL_SCALE = 65535
 # By the tag Orientation: whether to swap the axes, and then the steps along the rows and the columns.
@@ -43,7 +44,7 @@ def tiff_tags(stream: io.BytesIO) -> ImageFileDirectory_v2:
 
 
 def unusual_tiff_kind(tags: ImageFileDirectory_v2, name: object) -> str | None:
-    """Describe a TIFF that Pillow misreads or cannot open. One with too many bands is refused."""
+    """Describe a TIFF that Pillow misreads or cannot open, or else return None. Refuse too many bands."""
     bands = tags.get(_TAGS.SamplesPerPixel, 1)
     if bands > _MOST_BANDS:
         raise LenetError(
@@ -53,18 +54,18 @@ def unusual_tiff_kind(tags: ImageFileDirectory_v2, name: object) -> str | None:
     sample_format = max(np.atleast_1d(tags.get(_TAGS.SampleFormat, _UNSIGNED)))
     is_unsigned = sample_format == _UNSIGNED
     photometric = tags.get(_TAGS.PhotometricInterpretation, _BLACK_IS_ZERO)
-    is_plain = bits == 16 and is_unsigned
+    is_uint16 = bits == 16 and is_unsigned
     if bits <= 8 and is_unsigned:
         return None
     if bands > 1 and tags.get(_TAGS.PlanarConfiguration) == _SEPARATE_PLANES:
         return f"a {bits}-bit TIFF with separate planes"
     if photometric == _WHITE_IS_ZERO:
         return f"a {bits}-bit TIFF in which white is zero"
-    if bands > 1 and not (is_plain and photometric == _RGB):
+    if bands > 1 and not (is_uint16 and photometric == _RGB):
         return f"a {bits}-bit TIFF with {bands} bands"
     if bits not in _BITS_THAT_PILLOW_READS.get(sample_format, ()):
         return f"a TIFF with {'unsigned' if is_unsigned else 'signed or floating-point'} {bits}-bit values"
-    if tags.prefix == b"MM" and not is_plain:
+    if tags.prefix == b"MM" and not is_uint16:
         return f"a big-endian {bits}-bit TIFF"
     return None
 
@@ -75,10 +76,11 @@ def require_one_page(picture: Any, name: object) -> None:
         return
     size = picture.size
     picture.seek(1)
-    is_stack = picture.size == size and not picture.tag_v2.get(_TAGS.NewSubfileType, 0) & 0b101  # or a mask
+    is_thumbnail_or_mask = picture.tag_v2.get(_TAGS.NewSubfileType, 0) & _THUMBNAIL_OR_MASK
+    is_stack = picture.size == size and not is_thumbnail_or_mask
     picture.seek(0)
     if is_stack:
-        raise _stack(name)
+        raise _stack_error(name)
 
 
 def read_unusual_tiff(stream: io.BytesIO, name: object, kind: str) -> NDArray[np.float32]:
@@ -88,7 +90,7 @@ def read_unusual_tiff(stream: io.BytesIO, name: object, kind: str) -> NDArray[np
     with tifffile.TiffFile(stream) as file:
         page = file.pages.first
         if file.series[0].size > page.size:
-            raise _stack(name)
+            raise _stack_error(name)
         if page.photometric not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) or page.imagedepth > 1:
             raise LenetError(f"{name} is {kind}, and neither grey nor RGB; save it as PNG")
         stored = page.asarray()
@@ -96,7 +98,9 @@ def read_unusual_tiff(stream: io.BytesIO, name: object, kind: str) -> NDArray[np
         is_swapped, down, across = _ORIENTATIONS.get(page.tags.valueof("Orientation"), (False, 1, 1))
 
     bands_last = np.moveaxis(stored, page.axes.index("S"), -1) if "S" in page.axes else stored[..., None]
-    values = (bands_last.swapaxes(0, 1) if is_swapped else bands_last)[::down, ::across].astype(np.float32)
+    if is_swapped:
+        bands_last = bands_last.swapaxes(0, 1)
+    values = bands_last[::down, ::across].astype(np.float32)
     full_scale = 1 if stored.dtype.kind == "f" else 2**page.bitspersample - 1
     colour = values[..., :-1] if has_opacity else values
     if page.photometric == _WHITE_IS_ZERO:
@@ -114,7 +118,8 @@ def read_deep_ppm(picture: Any, stream: io.BytesIO) -> NDArray[np.float32] | Non
     codec, _, offset, arguments = picture.tile[0]
     if picture.mode != "RGB" or codec == "raw" or arguments[-1] <= 255:
         return None
-    body, count = stream.getvalue()[offset:], 3 * picture.width * picture.height
+    body = stream.getvalue()[offset:]
+    count = 3 * picture.width * picture.height
     if codec == "ppm_plain":
         values = np.array(body.split(None, count)[:count]).astype(np.float32)
     else:
@@ -123,7 +128,7 @@ def read_deep_ppm(picture: Any, stream: io.BytesIO) -> NDArray[np.float32] | Non
     return scaled.reshape(picture.height, picture.width, 3)
 
 
-def _stack(name: object) -> LenetError:
+def _stack_error(name: object) -> LenetError:
     return LenetError(
         f"{name} is a TIFF stack, with several pages or channels; save one of them, or merge them into RGB"
     )

@@ -1,27 +1,32 @@
-"""Stored values as bytes."""
+"""Scaling stored pixel values to bytes. "Levels" are the two stored values that mean black and white."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.model.metadata import Levels
-from lenet_cli.system.arrays import Array, in_blocks
+from lenet_cli.system.arrays import in_blocks
 
-BYTES = 0, 255
-LEEWAY = 2  # an image with values past this many times `pixel_max` is taken for an ordinary one
-NEARLY_BLACK = 32  # the brightest pixel of such images
-_SAMPLE = 10_000  # values
+BYTES = 0, 255  # the levels of an ordinary image
+LEEWAY = 2  # values may reach this many times the expected white. Past that, they are on another scale.
+NEARLY_BLACK = 32  # an image with no brighter pixel is nearly black
+_SAMPLE = 10_000  # values that `are_beyond` looks at
 _BLOCK = 1 << 20  # values converted at a time, so that a huge set needs no huge temporaries
 
 
-def are_beyond(values: Array, levels: Levels | None) -> bool:
-    """Whether so many lie so far outside the levels that they must be on another scale."""
+def are_beyond(values: NDArray[Any], levels: Levels | None) -> bool:
+    """Tell whether so many values lie so far outside the levels that they must be on another scale."""
     if not (levels and values.size):
         return False
-    (black, white), sample = levels, values.flat[:: (values.size // _SAMPLE) | 1]
-    return bool((np.abs(sample - (black + white) / 2) > (LEEWAY - 0.5) * (white - black)).mean() > 0.25)
+    black, white = levels
+    step = (values.size // _SAMPLE) | 1  # odd, so that it seldom keeps to one column
+    distances = np.abs(values.flat[::step] - (black + white) / 2)
+    are_far = distances > (LEEWAY - 0.5) * (white - black)
+    return bool(are_far.mean() > 0.25)
 
 
-def peak_if_dark(images: Array) -> int | None:
+def peak_if_dark(images: NDArray[np.uint8]) -> int | None:
     """Return the value of the brightest pixel, if all but one image in a hundred are nearly black."""
     peak = bright = 0
     for block in in_blocks(images):
@@ -34,17 +39,23 @@ def peak_if_dark(images: Array) -> int | None:
 
 
 def beyond(levels: Levels | None) -> str:
-    return "the values lie far outside the network's, from {:g} to {:g}; scale them as its own were".format(
-        *levels or BYTES
+    """Return the message for values that `are_beyond` the network's levels."""
+    black, white = levels or BYTES
+    return (
+        f"the values lie far outside the network's, from {black:g} to {white:g}; scale them as its own were"
     )
 
 
-def to_bytes(images: Array, levels: Levels, pixel_max: int | None = None) -> NDArray[np.uint8]:
-    """The first axis counts images. Values beyond the levels are clipped, and NaN is black."""
+def to_bytes(images: NDArray[Any], levels: Levels, pixel_max: int | None = None) -> NDArray[np.uint8]:
+    """Scale a batch of images from `levels` to 0..255. Values beyond them are clipped, and NaN is black.
+
+    A `pixel_max` below 255 then brightens each image that is dim enough, so that this value becomes white.
+    """
     pixel_max = pixel_max if pixel_max and pixel_max < 255 else None
     if images.dtype == np.uint8 and not pixel_max:
         return np.ascontiguousarray(images)
-    (black, white), result = levels, np.empty(images.shape, np.uint8)
+    black, white = levels
+    result = np.empty(images.shape, np.uint8)
     step = max(1, _BLOCK // images[0].size)
     for start in range(0, len(images), step):
         with np.errstate(all="ignore"):

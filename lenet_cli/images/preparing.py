@@ -1,7 +1,7 @@
-"""The one function that makes a network's input of a picture. docs/export.md has it for other programs."""
+"""Turning a picture into a network's input, in `network_input`. docs/export.md gives the same steps."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,130 +15,172 @@ from lenet_cli.images.levels import BYTES, NEARLY_BLACK, are_beyond, beyond, to_
 from lenet_cli.images.resizing import resize
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.metadata import MAX_LEVEL, Background, Levels, ModelMetadata
-from lenet_cli.system.arrays import Array
 
 BLANK = "the image looks blank, so its answer means nothing"
 SEVERAL = "there seem to be several digits, and at this size only one is read; give a larger picture"
 
-_NO_DATA = -9999, -32767, -32768  # as maps mark it
+_NO_DATA = -9999, -32767, -32768  # the values by which maps mark a pixel that has no data
 
 _MNIST_SIDE = 28
 
 
 class Digit(NamedTuple):
+    """One digit that was found in a picture, as an input for the network."""
+
     image: NDArray[np.uint8]
     row: int  # from 1
     box: tuple[int, ...]  # left, top, right and bottom, in the pixels of the upright picture
 
 
 class Note(NamedTuple):
+    """What preprocessing has noticed about a picture."""
+
     remark: str | None = None  # why an image's answer cannot be trusted
     digits: tuple[Digit, ...] = ()  # in reading order, if they were looked for
 
 
 class Prepared(NamedTuple):
+    """A picture as the network's input."""
+
     image: NDArray[np.uint8]  # channels, height, width. Of several digits, the main one.
     note: Note = Note()
 
 
 class Surveyed(NamedTuple):
-    """A picture that is only resized, and what it tells of its set."""
+    """A picture that is only resized, with the statistics from which its set's preprocessing is decided."""
 
     image: NDArray[np.uint8]
     was_resized: bool
-    background: Background | None  # if it has transparency
-    is_deep: bool
-    is_beyond: bool  # the network's levels
-    extremes: Levels | None  # of its stored values, where they matter
-    peak: int  # its brightest byte if it is nearly black, or else any that is brighter
+    background: Background | None  # what was put behind it, if it has transparency
+    is_deep: bool  # whether it has more than 8 bits a channel
+    is_beyond: bool  # whether its values lie far outside the network's levels
+    extremes: Levels | None  # its least and greatest stored value, if it is deep or `pixel_max` is set
+    peak: int  # its brightest byte. Above `NEARLY_BLACK`, that of the resized image will do.
 
 
 def network_input(picture: Picture, metadata: ModelMetadata) -> Prepared:
+    """Resize a picture for a network. For a handwriting network, also clean it up if it needs that."""
     plain, _ = _plain(picture, metadata)
-    shape, fit = metadata.shape, metadata.fit
-    resized = resize(plain, shape, fit, metadata.resize_order)
+    resized = resize(plain, metadata.shape, metadata.fit, metadata.resize_order)
     if metadata.preparation == "resize":
-        if isinstance(picture, np.ndarray) and are_beyond(
-            picture[..., :3][_is_data(picture[..., :3])], metadata.levels
-        ):
-            return Prepared(resized, Note(beyond(metadata.levels)))
-        return Prepared(resized, Note(BLANK if np.ptp(resized, axis=(1, 2)).max() < 4 else None))
-    # A network with a fit was trained on resized images: squares like MNIST's, as far as anyone can tell.
-    side = max(_MNIST_SIDE, *shape[1:])
-    canvas = (shape[0], side, side) if fit else shape
+        return Prepared(resized, Note(_remark(picture, resized, metadata)))
+
+    channels, height, width = metadata.shape
     lenient = is_like_training(plain.height, plain.width, metadata)
-    judged = resize(plain, (shape[0], plain.height, plain.width) if lenient else canvas) if fit else resized
+    if metadata.fit:
+        # Such a network was trained on resized images: squares like MNIST's, as far as anyone can tell.
+        side = max(_MNIST_SIDE, height, width)
+        canvas = channels, side, side
+        judged = resize(plain, (channels, plain.height, plain.width) if lenient else canvas)
+    else:
+        canvas = metadata.shape
+        judged = resized
     if are_ready(judged[None], lenient=lenient)[0]:
         return Prepared(resized)
     return _as_strokes(plain, canvas, metadata, reduction_of(picture))
 
 
+def _remark(picture: Picture, resized: NDArray[np.uint8], metadata: ModelMetadata) -> str | None:
+    """Return why the answer for a picture that is only resized cannot be trusted, or None."""
+    if isinstance(picture, np.ndarray) and are_beyond(_valid_values(picture[..., :3]), metadata.levels):
+        return beyond(metadata.levels)
+    contrast = np.ptp(resized, axis=(1, 2)).max()
+    return BLANK if contrast < 4 else None
+
+
 def surveyed(picture: Picture, metadata: ModelMetadata) -> Surveyed:
-    """`metadata` may leave the channels to the picture."""
-    (plain, background), (channels, height, width) = _plain(picture, metadata), metadata.shape
+    """Resize a picture and measure it. If the metadata has 0 channels, the picture keeps its own."""
+    plain, background = _plain(picture, metadata)
+    channels, height, width = metadata.shape
     shape = channels or len(plain.getbands()), height, width
-    image, extremes = resize(plain, shape, metadata.fit, metadata.resize_order), None
-    if isinstance(picture, np.ndarray) or (metadata.pixel_max and not background):
-        values = (
-            picture[..., :3] if isinstance(picture, np.ndarray) else np.asarray(picture.convert(plain.mode))
-        )
-        finite = values[_is_data(values)]
-        extremes = (float(finite.min()), float(finite.max())) if finite.size else None
-    is_deep = isinstance(picture, np.ndarray)
-    is_beyond = is_deep and are_beyond(values[_is_data(values)], metadata.levels)
-    was_resized, peak = plain.size != (width, height), int(image.max())
+    image = resize(plain, shape, metadata.fit, metadata.resize_order)
+
+    extremes = None
+    is_beyond = False
+    if isinstance(picture, np.ndarray):
+        values = _valid_values(picture[..., :3])
+        extremes = _extremes(values)
+        is_beyond = are_beyond(values, metadata.levels)
+    elif metadata.pixel_max and not background:
+        extremes = _extremes(_valid_values(np.asarray(picture.convert(plain.mode))))
+
+    was_resized = plain.size != (width, height)
+    peak = int(image.max())
     if was_resized and peak <= NEARLY_BLACK:  # resizing dims a small bright spot
         peak = int(np.asarray(plain).max())
+    is_deep = isinstance(picture, np.ndarray)
     return Surveyed(image, was_resized, background, is_deep, is_beyond, extremes, peak)
 
 
-def _is_data(values: Array) -> Array:
-    return (np.abs(values.astype(np.float32)) < MAX_LEVEL) & ~np.isin(values, _NO_DATA)
+def _valid_values(values: NDArray[Any]) -> NDArray[Any]:
+    """Return the values as a flat array, without NaN, infinity and the marks for no data."""
+    are_finite = np.abs(values.astype(np.float32)) < MAX_LEVEL
+    valid: NDArray[Any] = values[are_finite & ~np.isin(values, _NO_DATA)]
+    return valid
+
+
+def _extremes(values: NDArray[Any]) -> Levels | None:
+    return (float(values.min()), float(values.max())) if values.size else None
 
 
 def _plain(picture: Picture, metadata: ModelMetadata) -> tuple[Image.Image, Background | None]:
-    """In mode L or RGB, and what was put behind it."""
-    pixel_max = None if isinstance(picture, np.ndarray) and metadata.levels else metadata.pixel_max
-    plain, background = _opaque(
-        _eight_bits(picture, metadata) if isinstance(picture, np.ndarray) else picture, metadata
-    )
-    return Image.fromarray(
-        to_bytes(np.asarray(plain)[None], BYTES, pixel_max)[0]
-    ) if pixel_max else plain, background
+    """Return a picture as 8-bit grey or RGB, and the background that was put behind any transparency."""
+    pixel_max = metadata.pixel_max
+    if isinstance(picture, np.ndarray):
+        picture = _eight_bits(picture, metadata)
+        if metadata.levels:  # they have set the white already
+            pixel_max = None
+    plain, background = _opaque(picture, metadata)
+    if pixel_max:
+        brightened = to_bytes(np.asarray(plain)[None], BYTES, pixel_max)
+        plain = Image.fromarray(brightened[0])
+    return plain, background
 
 
-def _eight_bits(values: Array, metadata: ModelMetadata) -> Image.Image:
+def _eight_bits(values: NDArray[np.float32], metadata: ModelMetadata) -> Image.Image:
+    """Scale a deep picture to bytes, by the network's levels or else by the usual range of its values."""
     if metadata.levels:
         scaled = to_bytes(values, metadata.levels)
-        scaled[..., 3:] = values[..., 3:] // 256
+        scaled[..., 3:] = values[..., 3:] // 256  # the opacity has no levels
     elif values.shape[2] > 1:
         scaled = (values // 256).astype(np.uint8)
     else:
         peak = np.nan_to_num(values).max()
-        scaled = to_bytes(values, (0, 1 if peak <= 1 else 255 if peak <= 255 else max(65535, peak)))
+        white = next((usual for usual in (1, 255, 65535) if peak <= usual), peak)
+        scaled = to_bytes(values, (0, white))
     return Image.fromarray(scaled if scaled.shape[2] > 1 else scaled[..., 0])
 
 
 def _opaque(picture: Image.Image, metadata: ModelMetadata) -> tuple[Image.Image, Background | None]:
+    """Return a picture in mode L or RGB, and the background that was put behind it if it needed one."""
     mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
     if not picture.has_transparency_data:
-        return picture if picture.mode == mode else picture.convert(mode), None
-    picture = picture if picture.mode == "RGBA" else picture.convert("RGBA")  # converting would copy it
-    alpha, background = picture.getchannel("A"), metadata.background
+        return _in_mode(picture, mode), None
+    picture = _in_mode(picture, "RGBA")
+    alpha = picture.getchannel("A")
     if alpha.getextrema()[0] == 255:
         return picture.convert(mode), None
-    if not background:  # white, unless all that is drawn is light, and would vanish there
-        drawn = picture.convert("L").histogram(alpha.point(lambda opacity: 255 * (opacity > 32)))
-        background = "white" if sum(drawn[:160]) > sum(drawn) / 200 else "black"
+    background = metadata.background or _contrasting_background(picture, alpha)
     page = Image.new(mode, picture.size, background)
     page.paste(picture, mask=alpha)
-    if (
-        metadata.background
-        and metadata.preparation == "strokes"
-        and page.tobytes() == Image.new(mode, picture.size, background).tobytes()
-    ):
-        return _opaque(picture, replace(metadata, background=None))  # it is drawn in that very colour
+    if metadata.background and metadata.preparation == "strokes":
+        empty_page = Image.new(mode, picture.size, background)
+        if page.tobytes() == empty_page.tobytes():  # it is drawn in the background's own colour
+            return _opaque(picture, replace(metadata, background=None))
     return page, background
+
+
+def _in_mode(picture: Image.Image, mode: str) -> Image.Image:
+    """Convert a picture, without the copy that Pillow makes when it has that mode already."""
+    return picture if picture.mode == mode else picture.convert(mode)
+
+
+def _contrasting_background(picture: Image.Image, alpha: Image.Image) -> Background:
+    """Return white, unless nearly all that is drawn is light, and would vanish on white."""
+    is_drawn = alpha.point(lambda opacity: 255 if opacity > 32 else 0)
+    histogram = picture.convert("L").histogram(is_drawn)
+    dark_pixels = sum(histogram[:160])
+    return "white" if dark_pixels > sum(histogram) / 200 else "black"
 
 
 def _as_strokes(picture: Image.Image, canvas: Shape, metadata: ModelMetadata, reduction: float) -> Prepared:

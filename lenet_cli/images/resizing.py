@@ -24,24 +24,28 @@ def resize(
     channels, height, width = shape
     if channels not in (1, 3):
         raise LenetError(f"the network takes {channels} channels, and a picture has 1 or 3; give arrays")
-    fitted = {"crop": _cropped, "pad": _padded}.get(fit or "", _stretched)(picture, width, height, order)
-    return np.atleast_3d(np.asarray(fitted.convert("L" if channels == 1 else "RGB"))).transpose(2, 0, 1)
+    fit_to_size = {"crop": _cropped, "pad": _padded}.get(fit or "stretch", _stretched)
+    fitted = fit_to_size(picture, width, height, order)
+    pixels = np.asarray(fitted.convert("L" if channels == 1 else "RGB"))
+    return np.atleast_3d(pixels).transpose(2, 0, 1)
 
 
 def resize_array(
     image: NDArray[np.uint8], shape: Shape, fit: Fit | None, order: ResizeOrder = "width_first"
 ) -> NDArray[np.uint8]:
-    """Resize an array as its picture would be. Channels that no picture has go one by one."""
+    """Resize an array as its picture would be. Unless it is grey or RGB, each channel is resized alone."""
     if shape[0] in (1, 3):
         return resize(as_picture(image), shape, fit, order)
     return np.concatenate([resize(Image.fromarray(plane), (1, *shape[1:]), fit, order) for plane in image])
 
 
 def as_picture(image: NDArray[np.uint8]) -> Image.Image:
+    """Turn a (channels, height, width) array into a Pillow image."""
     return Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
 
 
 def _stretched(picture: Image.Image, width: int, height: int, order: ResizeOrder) -> Image.Image:
+    """Resize the whole picture to the size, whatever its proportions."""
     across = max(1, int(picture.width / width / REDUCING_GAP))
     down = max(1, int(picture.height / height / REDUCING_GAP))
     box = (0, 0, picture.width / across, picture.height / down)
@@ -62,7 +66,7 @@ def _cropped(picture: Image.Image, width: int, height: int, order: ResizeOrder) 
 
 def _padded(picture: Image.Image, width: int, height: int, order: ResizeOrder) -> Image.Image:
     """Resize the whole picture in its own proportions, and centre it on black."""
-    thinnest = math.ceil(max(picture.width / width, picture.height / height))  # that leaves a pixel
+    thinnest = math.ceil(max(picture.width / width, picture.height / height))  # a thinner side would vanish
     if min(picture.size) < thinnest:
         picture = picture.resize((max(picture.width, thinnest), max(picture.height, thinnest)), FILTER)
     inner_width = min(width, round(picture.width / picture.height * height))
