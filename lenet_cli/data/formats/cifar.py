@@ -14,25 +14,29 @@ _PIXELS = 3 * 32 * 32
 
 
 def is_cifar(file: File) -> bool:
-    """There is no header, so the name or the size has to tell."""
+    """Tell whether a file is a CIFAR batch. It has no header, so its name or its size has to show that."""
     return bool(re.fullmatch(r"(?i)(data_batch_\d+|test_batch)\.bin", file.name) or _label_bytes(file))
 
 
 def _read(file: File, request: Request) -> Stored:
-    labels = _label_bytes(file)
-    if not labels:
+    label_bytes = _label_bytes(file)
+    if not label_bytes:
         raise LenetError(
             f"{file} is truncated: its {file.size:,} bytes are no whole number of CIFAR's records; "
             "download it again",
             Exit.TRUNCATED,
         )
-    width = labels + _PIXELS
+    record_bytes = label_bytes + _PIXELS
+    count = file.size // record_bytes
     with open_data(file) as stream:
-        records = read_values(stream, file, (file.size // width, width), np.dtype(np.uint8))
-    return Stored(records[:, labels:].reshape(-1, 3, 32, 32), records[:, labels - 1].copy())
+        records = read_values(stream, file, (count, record_bytes), np.dtype(np.uint8))
+    images = records[:, label_bytes:].reshape(-1, 3, 32, 32)
+    labels = records[:, label_bytes - 1].copy()  # the fine label, if there are two
+    return Stored(images, labels)
 
 
 def _label_bytes(file: File) -> int:
+    """Return how many bytes of a record are labels: 1 in CIFAR-10, 2 in CIFAR-100, and 0 in other files."""
     if not file.name.lower().endswith(".bin") or not file.size:
         return 0
     return next((count for count in (1, 2) if file.size % (count + _PIXELS) == 0), 0)

@@ -5,32 +5,27 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.files import File
 from lenet_cli.data.formats.rows import number_in, require_decoded
 from lenet_cli.data.limits import NO_LABEL, NOT_YET_LABELLED, SEVERAL_LABELS, SkipReason, leave_out
 from lenet_cli.data.names import SPLITS, Split, folded, is_number, listed, natural, split_of, words
 from lenet_cli.model.metadata import MAX_CLASSES
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
+# The titles of a column of labels, and of a column that only identifies the rows.
 LABEL_NAMES = {"label", "labels", "class", "target", "digit", "category", "y"}
 ROW_NAMES = {"", "id", "imageid", "image_id", "index", "unnamed: 0", "file", "filename"}
 _LABEL_WORDS = {"labels", "class", "category", "species", "breed", "diagnosis", "dx"}
 _SPLIT_NAMES = {"usage", "split", "set", "subset", "partition"}
 _EMPTY = {"", "[]"}
-_MISSING = {
-    *_EMPTY,
-    "?",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-}  # which could be a class's name, so only few are left out
+# Unlike an empty cell, these could be a class's name. So a table with many of them is refused.
+_MISSING = {*_EMPTY, "?", "n/a", "#n/a", "nan", "null"}
 UNLABELLED = {NO_LABEL, NOT_YET_LABELLED, "-1"}  # Hugging Face marks an image that has no label by -1
 _NO_NUMBER = SkipReason(
     "whose label is no class number", f"give whole numbers from 0 to {MAX_CLASSES - 1:,}, or names"
@@ -43,37 +38,42 @@ _OTHER_SPLIT_VALUES: dict[str, Split] = {
 _LIST_OF_ONE = re.compile(r"^\[['\"]?([^,]*?)['\"]?\]$")
 _LIST_OF_SEVERAL = re.compile(r".[;|].|^\[.*,.*\]$")
 _MAX_TEXT = 200  # characters of a label
-_SAMPLE = 500  # rows by which the columns of a whole table are told
+_SAMPLE_ROWS = 500  # from which the roles of the columns are decided
 
 
 @dataclass(frozen=True)
 class Columns:
+    """A table's columns, and which of them hold the label, the split and the group. They count from 0."""
+
     file: File
-    header: list[str]  # empty if there is none
-    width: int
-    sample: list[list[str]]  # some of the rows
-    split: int | None
+    header: list[str]  # the titles, or empty if there are none
+    width: int  # the number of columns
+    sample: list[list[str]]  # the cells of some rows
+    split: int | None  # the column that says train, validation or test
     labels: Sequence[int] = ()  # one column, or one for each class of one-hot labels
-    is_asked: bool = False  # whether the user has named that column
-    group: int | None = None
-    constant: Collection[int] = ()  # those that are known to hold one value in the whole table
+    is_asked: bool = False  # whether --label_column has named the label's column
+    group: int | None = None  # the column that --group_by names
+    constant: Collection[int] = ()  # the columns that are known to hold one value in the whole table
 
     def title(self, column: int) -> str:
+        """Return what messages call a column."""
         return f"column {column + 1:,}" + (f" ({self.header[column][:40]!r})" if self.header else "")
 
     def padded(self, cells: list[str]) -> list[str]:
+        """Return a row's cells, with empty ones added up to the table's width."""
         return cells + [""] * (self.width - len(cells))
 
     def values(self, column: int) -> list[str]:
+        """Return a column's cells in the sample."""
         return [cells[column] for cells in self.sample]
 
     def others(self, *taken: int) -> list[int]:
         """Return the columns that are not `taken`, the split or the group, and do not name rows."""
         titles = [name.lower() for name in self.header] or ["column"] * self.width
         return [
-            place
-            for place, name in enumerate(titles)
-            if place not in (*taken, self.split, self.group) and name not in ROW_NAMES
+            column
+            for column, name in enumerate(titles)
+            if column not in (*taken, self.split, self.group) and name not in ROW_NAMES
         ]
 
     def asked(self, name: str | None) -> int | None:
@@ -84,26 +84,34 @@ class Columns:
         return int(name) - 1 if name and is_number(name) and 0 < int(name) <= self.width else None
 
     def with_labels(self, candidates: list[int], asked: str | None, classes: Collection[str] = ()) -> Self:
-        """Choose the label's column. Where `classes` are known already, its name or values must show it."""
+        """Return a copy with the label's column chosen: the one `asked` for, or the best of the candidates.
+
+        Where `classes` are known already, a column's title or values must show that it holds labels.
+        """
         if asked:
             column = self.asked(asked)
             return self if column is None else replace(self, labels=[column], is_asked=True)
         filled = [each for each in candidates if any(self.values(each)) or self._name(each) in LABEL_NAMES]
         one_hot = self.one_hot(filled)
-        usual_names = {*map(self._name, filled)} & LABEL_NAMES - {"y"}
-        by_preference = (
-            [each for each in filled if self._holds_mostly(each, classes)][:1],
-            [each for each in filled if self._name(each).rstrip("_123456789") in usual_names],
-            [each for each in filled if self._name(each) in _LABEL_WORDS],
-            [each for each in filled if self._has_label_word(each) and not one_hot],
-        )
-        for found in by_preference:
-            if found:
-                return self._one_of(found)
+        if likeliest := self._likeliest_labels(filled, classes, has_one_hot=bool(one_hot)):
+            return self._one_of(likeliest)
         if one_hot:
             return replace(self, labels=one_hot)
         is_expected = not classes or ("labels" in words(self.file.name) and len(filled) == 1)
         return self._one_of(filled) if filled and is_expected else self
+
+    def _likeliest_labels(
+        self, columns: list[int], classes: Collection[str], *, has_one_hot: bool
+    ) -> list[int]:
+        """Return the columns whose values or titles give the strongest sign of labels, if any do."""
+        usual_names = {*map(self._name, columns)} & (LABEL_NAMES - {"y"})
+        by_preference = (
+            [each for each in columns if self._holds_mostly(each, classes)][:1],
+            [each for each in columns if self._name(each).rstrip("_123456789") in usual_names],
+            [each for each in columns if self._name(each) in _LABEL_WORDS],
+            [each for each in columns if self._has_label_word(each) and not has_one_hot],
+        )
+        return next(filter(None, by_preference), [])
 
     def one_hot(self, candidates: Sequence[int]) -> list[int]:
         """Return the columns that hold only 0 and 1, if there are several. A bad row is named later."""
@@ -116,7 +124,7 @@ class Columns:
         return bits if len(bits) > 1 else []
 
     def unclear(self, candidates: list[int]) -> LenetError:
-        """Return the refusal that offers each column. Of many, only those are offered whose values recur."""
+        """Return the error that asks for the label's column. Of many, it offers those whose values recur."""
         values = {each: sorted({*self.values(each)} - {""}, key=natural) for each in candidates}
         likely = [each for each in candidates if 1 < len(values[each]) <= len(self.sample) / 2]
         offered = likely if likely and len(candidates) > 2 else candidates
@@ -142,7 +150,7 @@ class Columns:
         return require_decoded(self.file, _LIST_OF_ONE.sub(r"\1", text[:_MAX_TEXT]))
 
     def settled(self, labels: list[str | SkipReason]) -> list[str | SkipReason]:
-        """Mark the cells that hold several tags: those written as a list, or made of other labels."""
+        """Replace each label that is a list of tags, or other labels joined, by a `SkipReason`."""
         texts = {label for label in labels if isinstance(label, str)}
         several = {text for text in texts if _LIST_OF_SEVERAL.search(text)}
         reason = SEVERAL_LABELS
@@ -153,27 +161,32 @@ class Columns:
             several |= _made_of_tags(texts)
         return [reason if label in several else label for label in labels]
 
-    def as_array(
+    def label_array(
         self, labels: list[str | SkipReason], numbers: Sequence[int]
-    ) -> tuple[Array | None, Array | None]:
-        """Return the labels of the rows with these `numbers` as an array, and the indices of those kept."""
+    ) -> tuple[NDArray[Any] | None, NDArray[np.intp] | None]:
+        """Return the usable labels as an array, and their indices; or None twice if no row has a label.
+
+        `numbers` are those of the rows, for the message about the ones that are left out.
+        """
         if UNLABELLED.issuperset(labels):
             return None, None
         labels = self.settled(labels)
         counts = Counter(label for label in labels if isinstance(label, str))
         names = [text for text in counts if number_in(text) is None]
-        # Among numbers, text that never recurs is a slip of the pen.
+        # Among numbers, text that never recurs is a typing mistake.
         are_numbers = len(names) < len(counts) and all(counts[name] == 1 for name in names)
         if are_numbers:
             wrong = {text for text in counts if not (is_number(text) and int(text) < MAX_CLASSES)}
             labels = [_NO_NUMBER if label in wrong else label for label in labels]
         rows = zip(labels, numbers, strict=True)
-        odd = [(label, f"row {number:,}") for label, number in rows if isinstance(label, SkipReason)]
-        leave_out(self.file, len(labels), odd)
+        skipped = [(label, f"row {number:,}") for label, number in rows if isinstance(label, SkipReason)]
+        leave_out(self.file, len(labels), skipped)
         kept = [index for index, label in enumerate(labels) if isinstance(label, str)]
-        return np.array([labels[index] for index in kept], np.int32 if are_numbers else str), np.array(kept)
+        dtype = np.int32 if are_numbers else str
+        return np.array([labels[index] for index in kept], dtype), np.array(kept)
 
     def group_of(self, cells: list[str]) -> str:
+        """Return a row's group, or an empty string if it has none."""
         cell = "" if self.group is None else cells[self.group].strip()
         return "" if cell.lower() in _MISSING else cell
 
@@ -223,9 +236,10 @@ class Columns:
     def _one_of(self, candidates: list[int]) -> Self:
         """Take the only candidate. Columns that say the same, as a class's number and name do, are one."""
         candidates = [each for each in candidates if each not in self.constant] or candidates
-        readings = {(*map(cells.index, cells),) for cells in map(self.values, candidates)}
-        are_all_unique = readings == {(*range(len(self.sample)),)}
-        if len(readings) > 1 or (len(candidates) > 1 and are_all_unique):
+        # Two columns say the same if they divide the rows alike. Each cell stands for its value's first row.
+        partitions = {tuple(map(cells.index, cells)) for cells in map(self.values, candidates)}
+        are_all_unique = partitions == {tuple(range(len(self.sample)))}
+        if len(partitions) > 1 or (len(candidates) > 1 and are_all_unique):
             raise self.unclear(candidates)
         return replace(self, labels=candidates[:1])
 
@@ -235,10 +249,11 @@ def find_columns(
 ) -> Columns:
     """Find the columns of the group and of the split, which is called so or holds only names of splits."""
     padded = [cells + [""] * (width - len(cells)) for cells in sample]
-    columns = Columns(file, header, width, padded, None)
+    columns = Columns(file, header, width, padded, split=None)
     columns = replace(columns, group=columns.asked(group_by))
     for column in range(width):
-        name, cells = header[column].lower() if header else "", columns.values(column)
+        name = header[column].lower() if header else ""
+        cells = columns.values(column)
         is_called_so = name == "is_valid" or (name in _SPLIT_NAMES and any(map(split_of, cells)))
         holds_splits = name not in LABEL_NAMES and all(" ".join(words(cell)) in SPLITS for cell in cells)
         # With no title, a column that holds only `train` may be the label of a sorted table.
@@ -252,7 +267,7 @@ def columns_of_whole(file: File, header: list[str], rows: list[list[str]], group
     # A row with an empty label may end after its first cell, however many such rows there are.
     lengths = Counter(len(cells) for cells in rows if len(cells) > 1)
     width = len(header) or max(lengths, key=lengths.__getitem__, default=1)
-    chosen = random.Random(0).sample(range(len(rows)), min(len(rows), _SAMPLE))
+    chosen = random.Random(0).sample(range(len(rows)), min(len(rows), _SAMPLE_ROWS))
     columns = find_columns(file, header, [rows[index] for index in sorted(chosen)], group_by, width)
     constant = [
         column
@@ -268,7 +283,8 @@ def _made_of_tags(labels: set[str]) -> set[str]:
     distinct = {tag for own in tags.values() for tag in own}
     has_many_combinations = len({*map(len, tags.values())}) > 3 and len(labels) > len(distinct)
     uses = Counter(tag.strip() for label in labels if "," in label for tag in label.split(","))
-    share_tags = 2 * sum(count > 1 for count in uses.values()) >= len(uses) > 0  # as in cat,indoor
+    recurring = sum(count > 1 for count in uses.values())
+    share_tags = bool(uses) and 2 * recurring >= len(uses)  # as in cat,indoor
     return {
         label
         for label, own in tags.items()

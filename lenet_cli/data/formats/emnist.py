@@ -1,28 +1,33 @@
-"""EMNIST's oddities, which its copies in other formats keep. Its files are known by their names."""
+"""Corrections for EMNIST, in any format. Its files are recognised by their names."""
 
 import logging
 import math
 import string
 from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
 
 from lenet_cli.data.arrays import is_square
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.files import File
 from lenet_cli.data.names import words
-from lenet_cli.system.arrays import Array
 
 log = logging.getLogger(__name__)
 
 _BLOCK = 1024  # images turned at a time: in place, as the largest split is over 500 MB
 
 
-def upright(images: Array, file: File) -> Array:
+def upright(images: NDArray[Any], file: File) -> NDArray[Any]:
+    """Transpose the images of an EMNIST file, which stores them transposed. Leave other files' unchanged."""
     if not file.name.lower().startswith("emnist"):
         return images
     if images.ndim == 2 and is_square(images.shape[1]):
         images = images.reshape(len(images), math.isqrt(images.shape[1]), -1)
-    elif images.ndim == 4 and 1 in images.shape[1::2]:
-        images = images.squeeze(1 if images.shape[1] == 1 else 3)
+    elif images.ndim == 4 and images.shape[1] == 1:
+        images = images.squeeze(1)
+    elif images.ndim == 4 and images.shape[3] == 1:
+        images = images.squeeze(3)
     if images.ndim != 3:
         return images
     log.info("%s: EMNIST stores its images transposed; they were turned upright", file)
@@ -34,6 +39,7 @@ def upright(images: Array, file: File) -> Array:
 
 
 def letters_from_zero(dataset: Dataset, file: File) -> Dataset:
+    """Renumber EMNIST's letters from 1-26 to 0-25, and name them. Leave any other set unchanged."""
     labels = dataset.labels
     if words(file.name)[:2] == ["emnist", "letters"] and 1 <= labels.min() <= labels.max() <= 26:
         log.info("%s: EMNIST numbers its letters from 1; they became classes 0 to 25, A to Z", file)

@@ -7,6 +7,7 @@ from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 _SAVE = "and then save the arrays with numpy.savez('set.npz', x=images, y=labels)"
+# A regular expression for a file's first bytes, and the message that follows "FILE is".
 _FOREIGN = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml|!--)": "a web page, not data; download the raw file",
     rb"version https://git-lfs": "a Git LFS pointer, not data; fetch the file with `git lfs pull`",

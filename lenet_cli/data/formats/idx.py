@@ -6,8 +6,10 @@ import os
 import struct
 from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
 from lenet_cli.data.downloads import BUNDLED_MNIST, FILES
@@ -15,7 +17,6 @@ from lenet_cli.data.files import File, naming_failures, open_data
 from lenet_cli.data.formats.reader import Reader, Request, one_set_without_labels
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.limits import MAX_BYTES, MAX_IMAGES, read_values
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import require_writable, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import cache_folder
@@ -23,32 +24,48 @@ from lenet_cli.system.paths import cache_folder
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _RANKS = range(1, 5)
 _QMNIST_COLUMNS = 8
-_BUNDLED_BYTES = 47_100_000  # a little more than it holds, so that the reader reaches and checks its end
+# A little more than the bundled training images hold, so that gzip reaches its end and checks the checksum.
+_BUNDLED_BYTES = 47_100_000
 
 log = logging.getLogger(__name__)
 
 
-def read_idx(file: File) -> Array:
-    little_endian = LenetError(f"{file}: its header is little-endian; IDX is big-endian, so pack it with '>'")
+def read_idx(file: File) -> NDArray[Any]:
+    """Read the array in an IDX file, whether it holds images or labels."""
     with open_data(file) as stream:
-        magic = stream.read(4)
-        if is_magic(magic[::-1]):
-            raise little_endian
-        if len(magic) == 4 and not is_magic(magic):
-            raise LenetError(
-                f"{file} is not IDX or another known format (it starts with the bytes {magic.hex(' ')}); "
-                "check that it is the right file"
-            )
-        if len(magic) < 4 or len(sizes := stream.read(4 * magic[3])) < 4 * magic[3]:
-            raise LenetError(f"{file} is truncated inside its header; download or save it again")
-        shape, swapped = (struct.unpack(f"{order}{magic[3]}I", sizes) for order in "><")
-        if not _is_plausible(shape) and _is_plausible(swapped) and swapped[0] <= 100 * file.size:
-            raise little_endian
-        return read_values(stream, file, shape, np.dtype(_TYPES[magic[2]]))
+        shape, dtype = _read_header(stream, file)
+        return read_values(stream, file, shape, dtype)
 
 
-def read_idx_images(file: File) -> Array:
-    if (images := _bundled_images(file)) is not None:
+def _read_header(stream: IO[bytes], file: File) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Return the shape and the type of the values that follow."""
+    little_endian = LenetError(f"{file}: its header is little-endian; IDX is big-endian, so pack it with '>'")
+    truncated = LenetError(f"{file} is truncated inside its header; download or save it again")
+    magic = stream.read(4)
+    if len(magic) < 4:
+        raise truncated
+    if is_magic(magic[::-1]):
+        raise little_endian
+    if not is_magic(magic):
+        raise LenetError(
+            f"{file} is not IDX or another known format (it starts with the bytes {magic.hex(' ')}); "
+            "check that it is the right file"
+        )
+    _, _, type_code, rank = magic
+    sizes = stream.read(4 * rank)
+    if len(sizes) < 4 * rank:
+        raise truncated
+    shape = struct.unpack(f">{rank}I", sizes)
+    swapped = struct.unpack(f"<{rank}I", sizes)
+    if not _is_plausible(shape) and _is_plausible(swapped) and swapped[0] <= 100 * file.size:
+        raise little_endian
+    return shape, np.dtype(_TYPES[type_code])
+
+
+def read_idx_images(file: File) -> NDArray[Any]:
+    """Read an IDX file of images. A file of labels is refused."""
+    images = _bundled_images(file)
+    if images is not None:
         return images
     images = read_idx(file)
     if images.ndim == 1 or _is_qmnist_labels(images):
@@ -75,6 +92,7 @@ def _add_labels(stored: Stored, file: File, request: Request) -> Stored:
 
 
 def is_magic(magic: bytes) -> bool:
+    """Tell whether these four bytes can start an IDX file."""
     return len(magic) == 4 and magic[:2] == b"\0\0" and magic[2] in _TYPES and magic[3] in _RANKS
 
 
@@ -82,21 +100,26 @@ def _is_plausible(shape: tuple[int, ...]) -> bool:
     return shape[0] <= MAX_IMAGES and math.prod(shape) <= MAX_BYTES
 
 
-def _is_qmnist_labels(values: Array) -> bool:
+def _is_qmnist_labels(values: NDArray[Any]) -> bool:
     # Eight classes as one-hot rows have the same shape, but nothing above 1.
     return values.shape[1:] == (_QMNIST_COLUMNS,) and values.dtype.kind == "i" and bool(values.max() > 1)
 
 
-def _bundled_images(file: File) -> Array | None:
-    """From an unpacked copy, since unpacking them is a tenth of the shortest run. None for any other file."""
-    if (path := file.path) != BUNDLED_MNIST / FILES[0]:
+def _bundled_images(file: File) -> NDArray[Any] | None:
+    """Return the bundled MNIST's training images from an unpacked copy, or None for any other file.
+
+    Unpacking them each time would take a tenth of the shortest run.
+    """
+    path = file.path
+    if path != BUNDLED_MNIST / FILES[0]:
         return None
     with naming_failures(path), path.open("rb") as packed:
         packed.seek(-8, os.SEEK_END)
         checksum = int.from_bytes(packed.read(4), "little")  # gzip ends with its content's CRC and size
     try:
         copy = cache_folder() / "mnist" / path.stem
-        if (images := _mapped(copy, checksum)) is not None:
+        images = _memory_mapped(copy, checksum)
+        if images is not None:
             return images
         require_writable(copy)
         with open_data(file) as stream:
@@ -104,16 +127,17 @@ def _bundled_images(file: File) -> Array | None:
     except LenetError as error:  # if the original is damaged, its reader says so next
         log.info("MNIST is unpacked on every run, because no copy can be kept: %s", error)
         return None
-    return _mapped(copy, checksum)
+    return _memory_mapped(copy, checksum)
 
 
-def _mapped(copy: Path, checksum: int) -> Array | None:
-    """None if it is absent or damaged. Changes to the array never reach the file."""
+def _memory_mapped(copy: Path, checksum: int) -> NDArray[Any] | None:
+    """Map the copy into memory, or return None if it is absent or damaged. Writes never reach the file."""
     with suppress(OSError, ValueError):
         content = np.asarray(np.memmap(copy, mode="c"))
         if zlib_ng.crc32(content) == checksum:
-            return content[16:].reshape(content[4:16].view(">u4"))
+            shape = content[4:16].view(">u4")
+            return content[16:].reshape(shape)
     return None
 
 
-READER = Reader(_read, one_set_without_labels, _add_labels, is_verbatim=True)
+READER = Reader(_read, contents=one_set_without_labels, add_labels=_add_labels, is_verbatim=True)

@@ -4,6 +4,7 @@ import logging
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from lenet_cli.data.files import File, open_data
 from lenet_cli.data.formats.npy import read_array
@@ -19,8 +20,8 @@ log = logging.getLogger(__name__)
 def _read(file: File, request: Request) -> Stored:
     split = request.split or request.role or "test"
     with _open_archive(file) as archive:
-        images = _member(archive, split, "images")
-        labels = _member(archive, split, "labels")
+        images = _find_array(archive, split, "images")
+        labels = _find_array(archive, split, "labels")
         if not images:
             raise _not_found(archive, file, f"x_{split}")
         unused = [name for name in archive.namelist() if name not in (images, labels) and not split_of(name)]
@@ -36,7 +37,7 @@ def _read(file: File, request: Request) -> Stored:
 def _add_labels(stored: Stored, file: File, request: Request) -> Stored:
     split = request.role or "test"
     with _open_archive(file) as archive:
-        labels = _member(archive, split, "labels")
+        labels = _find_array(archive, split, "labels")
         if not labels:
             raise _not_found(archive, file, f"y_{split}")
         return stored._replace(labels=read_array(archive.open(labels), file))
@@ -46,7 +47,7 @@ def _contents(file: File, sources: Sources) -> Contents:
     """Return the splits that the arrays are named for."""
     with _open_archive(file) as archive:
         names = archive.namelist()
-        has_labels = len(names) > 1 and bool(_member(archive, "train", "labels"))
+        has_labels = len(names) > 1 and bool(_find_array(archive, "train", "labels"))
     labelled = {split_of(name) for name in names if "labels" in words(name)}
     found: Contents = {split: split in labelled for split in map(split_of, names) if split}
     found["train"] = has_labels
@@ -70,16 +71,22 @@ def _open_archive(file: File) -> Iterator[zipfile.ZipFile]:
             ) from None
 
 
-def _member(archive: zipfile.ZipFile, split: Split, kind: str) -> str | None:
-    """`x_train` or the like; failing that, plain `x`, or what numpy.savez calls an array with no name."""
-    names = {frozenset(words(name)) - {"npy"}: name for name in archive.namelist()}
-    unnamed = (
-        [{split, "data"}, {split, "dataset"}, {"arr", "0"}, {"data"}] if kind == "images" else [{"arr", "1"}]
-    )
-    for wanted in ({split, kind}, {kind}, *unnamed):
-        if name := names.get(frozenset(wanted)):
+def _find_array(archive: zipfile.ZipFile, split: Split, kind: Literal["images", "labels"]) -> str | None:
+    """Return the name of the array with a split's images or labels, or None if there is none.
+
+    A name such as `x_train` comes first, then plain `x`, and then what `numpy.savez` calls an unnamed array.
+    """
+    names = archive.namelist()
+    by_words = {frozenset(words(name)) - {"npy"}: name for name in names}
+    by_preference: list[set[str]] = [{split, kind}, {kind}]
+    if kind == "images":
+        by_preference += [{split, "data"}, {split, "dataset"}, {"arr", "0"}, {"data"}]
+    else:
+        by_preference += [{"arr", "1"}]
+    for wanted in by_preference:
+        if name := by_words.get(frozenset(wanted)):
             return name
-    return archive.namelist()[0] if len(archive.namelist()) == 1 else None
+    return names[0] if len(names) == 1 else None
 
 
 def _not_found(archive: zipfile.ZipFile, file: File, wanted: str) -> LenetError:
@@ -87,4 +94,4 @@ def _not_found(archive: zipfile.ZipFile, file: File, wanted: str) -> LenetError:
     return LenetError(f"{file} has no array called {wanted}, only {names}; save it under that name")
 
 
-READER = Reader(_read, _contents, _add_labels)
+READER = Reader(_read, contents=_contents, add_labels=_add_labels)

@@ -1,4 +1,7 @@
-"""The table of formats: how each is recognised, and which module reads it."""
+"""The table of formats: how each is recognised, and which module reads it.
+
+To add a format, write a module with a `READER` and add a row to `FORMATS`. `__init__.py` has the steps.
+"""
 
 import importlib
 import re
@@ -15,7 +18,7 @@ from lenet_cli.data.formats.reader import Reader, Request
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.system.errors import LenetError
 
-# A file with one of these suffixes is a picture even if it is damaged. Others go by their content.
+# A file with one of these suffixes is a picture even if it is damaged. Other files are told by their content.
 PICTURE_SUFFIXES = {"png", "jpg", "jpeg", "pgm", "ppm", "pbm", "pnm", "bmp", "gif", "tif", "tiff", "webp"}
 PICTURE_SUFFIXES |= {"jfif", "jpe", "heic", "heif", "avif", "jp2", "tga"}
 ARCHIVE_SUFFIXES = {"zip", "tar", "tgz", "tbz", "tbz2", "txz", "bz2", "xz"}
@@ -25,14 +28,22 @@ _ZIP = b"PK\x03\x04", b"PK\x05\x06"
 
 
 class Format(NamedTuple):
-    name: str
-    test: Callable[[File, bytes], object]  # given the file, and its first bytes after any gzip
-    module: str | None = None  # in this package, with a `READER`. It is imported only when it is needed.
-    file_names: str | None = None  # a pattern by which its files are found in a folder, without `.gz`
+    """A row of `FORMATS`."""
+
+    name: str  # for messages
+    # Tells whether a file is in this format. It gets the file, and its first `HEAD_BYTES` after any gzip.
+    test: Callable[[File, bytes], object]
+    # The module in this package that has the `READER`. It is imported only when it is needed.
+    module: str | None = None
+    # A regular expression for the whole file name, in lower case and without `.gz`. Only files that match
+    # are found in a folder; any other has to be named by a flag.
+    file_names: str | None = None
 
 
 def _is_npz(file: File, head: bytes) -> bool:
-    first_name = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    # A zip file starts with the header of its first member, which has the length of its name and the name.
+    name_length = int.from_bytes(head[26:28], "little")
+    first_name = head[30 : 30 + name_length]
     holds_arrays = file.suffix == "npz" or (file.suffix != "zip" and first_name.endswith(b".npy"))
     return head.startswith(_ZIP) and holds_arrays
 
@@ -53,7 +64,8 @@ def _is_picture(file: File, head: bytes) -> bool:
     return looks_like_picture(head)
 
 
-# The first row whose test passes is a file's format. The rows after "foreign" have loose tests.
+# The first row whose test passes is a file's format. Put a new row above "foreign", which refuses
+# formats such as HDF5 by name. The rows below it have loose tests, which would also pass on your files.
 FORMATS = (
     Format("cifar", lambda file, _: is_cifar(file), "cifar", r"(data_batch_\d+|test_batch|train|test)\.bin"),
     Format("idx", lambda _, head: is_magic(head[:4]), "idx", r".*idx(\d[-_.][a-z]+)?"),
@@ -65,14 +77,14 @@ FORMATS = (
     Format("archive", lambda _, head: head.startswith(_ZIP)),
     Format("table", _is_text, "tables", r".*\.(csv|tsv|arff|data|train|test|tra|tes)"),
     Format("picture", _is_picture),
-    Format("idx", lambda *_: True, "idx"),  # whose reader says what is wrong with the file
+    Format("idx", lambda *_: True, "idx"),  # anything else: the IDX reader says what is wrong with it
 )
 
 
 def format_of(file: File) -> Format:
     """Return a file's format, by its content. One that is known and not read raises `ForeignFormat`."""
     head = file.head
-    if head.startswith(GZIP) and not is_cifar(file):  # whose first bytes may be any
+    if head.startswith(GZIP) and not is_cifar(file):  # a CIFAR batch may start like gzip by chance
         with open_data(file) as stream:
             head = stream.read(HEAD_BYTES)
     if not head:
@@ -85,6 +97,7 @@ def format_of(file: File) -> Format:
 
 
 def is_picture(file: File) -> bool:
+    """Tell whether a file is one picture, by its suffix or else by its content."""
     if file.suffix in PICTURE_SUFFIXES:
         return True
     with suppress(LenetError):
@@ -100,6 +113,7 @@ def is_named_as_bundle(file: File) -> bool:
 
 
 def reader_of(file: File) -> Reader:
+    """Return the `READER` of a file's format. A single picture or an archive is refused."""
     name, _, module, _ = format_of(file)
     if name == "picture":
         raise LenetError(f"{file} is one picture; give a folder that holds a folder for each class")
@@ -110,6 +124,7 @@ def reader_of(file: File) -> Reader:
 
 
 def read_images(file: File, request: Request) -> Stored:
+    """Read a file of many images in any format, with the labels that it has."""
     stored = reader_of(file).read(file, request)
     if isinstance(stored.images, list):
         return stored
@@ -117,7 +132,7 @@ def read_images(file: File, request: Request) -> Stored:
 
 
 def with_labels(stored: Stored, file: File, request: Request) -> Stored:
-    """Give the images the labels in a separate file."""
+    """Return `stored` with the labels that a separate file holds."""
     name, _, module, _ = format_of(file)
     add_labels = reader_of(file).add_labels if module else None
     if not add_labels:

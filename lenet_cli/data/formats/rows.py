@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import webencodings
@@ -21,9 +21,9 @@ from lenet_cli.system.flags import flag
 
 MAX_ROW_CHARACTERS = 4_000_000
 NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_MARKS = "\t;|,"  # the last also occurs inside numbers
-_HEAD = 30  # lines that the form is told by
-_MANY_LINES = 50_000  # after which the others are counted before they are parsed
+_SEPARATORS = "\t;|,"  # the last also occurs inside numbers
+_HEAD_LINES = 30  # from which the separator is guessed
+_MANY_LINES = 50_000  # at this line, the whole file's lines are counted, to refuse a huge file early
 _BLOCK = 1 << 20  # bytes
 _WIDE_GAP = re.compile(r"\s{2,}")
 _ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+('[^']*'|"[^"]*"|\S+)""")
@@ -32,6 +32,8 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
 
 
 class Row(NamedTuple):
+    """One row of a table, in the same form whatever the file's separator was."""
+
     number: int  # from 1, as in a spreadsheet
     text: str  # its cells with tabs between them, without quotes or empty cells at the end
 
@@ -42,25 +44,26 @@ class Row(NamedTuple):
 
 @contextmanager
 def open_rows(file: File, encoding: str | None = None) -> Iterator[tuple[str, Iterator[Row]]]:
-    """Give the mark between the cells, and the rows that are not empty."""
+    """Open a text table. Yield its separator, and an iterator over the rows that are not empty."""
     asked = webencodings.Encoding("", codecs.lookup(encoding or "utf-8"))
     with open_data(file) as stream:
-        codec = webencodings.decode(stream.read(4), asked)[1].codec_info  # a byte order mark overrides it
+        _, detected = webencodings.decode(stream.read(4), asked)  # a byte order mark overrides `asked`
         stream.seek(0)
-        with io.TextIOWrapper(stream, codec.name, errors="replace") as text:
+        with io.TextIOWrapper(stream, detected.codec_info.name, errors="replace") as text:
             lines = _lines(file, text)
-            head = [*itertools.islice(lines, _HEAD)]
+            head = [*itertools.islice(lines, _HEAD_LINES)]
             lines = itertools.chain(head, lines)
             if file.suffix == "jsonl":
                 yield "\t", _from_json(file, lines)
             elif file.suffix == "arff" or any(line.lstrip().lower().startswith("@relation") for line in head):
                 yield ",", _from_arff(file, lines)
             else:
-                mark = _separator(head)
-                yield mark, _rows(file, lines, mark, _spaces_between_cells(head))
+                separator = _guess_separator(head)
+                yield separator, _rows(file, lines, separator, _spaces_between_cells(head))
 
 
 def number_in(cell: str) -> float | None:
+    """Return the number that a cell holds, or None. It may have a decimal comma."""
     return float(cell.replace(",", ".")) if NUMBER.fullmatch(cell) else None
 
 
@@ -75,7 +78,9 @@ def require_decoded(file: File, cell: str) -> str:
 
 
 def _lines(file: File, text: io.TextIOWrapper) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS), ""), 1):
+    """Yield the lines of a file, and refuse one that is too long or has too many."""
+    bounded_lines = iter(lambda: text.readline(MAX_ROW_CHARACTERS), "")
+    for number, line in enumerate(bounded_lines, 1):
         if len(line) == MAX_ROW_CHARACTERS:
             raise LenetError(
                 f"{file}: row {number:,} is past the limit of {MAX_ROW_CHARACTERS:,} characters; "
@@ -104,22 +109,23 @@ def _unquoted_lines(head: list[str]) -> list[str]:
     return [line for line in text.split("\n") if line.strip()]
 
 
-def _separator(head: list[str]) -> str:
-    """Return the mark that most lines have equally often, or else a space."""
+def _guess_separator(head: list[str]) -> str:
+    """Return the separator that most lines have equally often, or else a space."""
     lines = _unquoted_lines(head)
-    counts = {mark: Counter(line.count(mark) for line in lines if mark in line) for mark in _MARKS}
-    marks = [
-        mark
-        for mark in _MARKS
-        if 2 * counts[mark].total() > len(lines) or max(counts[mark], default=0) > _HEAD
-    ]
-    return max(marks, key=lambda mark: max(counts[mark].values()), default=" ")
+    agreeing_lines = {}
+    for separator in _SEPARATORS:
+        lines_by_count = Counter(line.count(separator) for line in lines if separator in line)
+        is_in_most_lines = 2 * lines_by_count.total() > len(lines)
+        is_in_a_wide_row = max(lines_by_count, default=0) > _HEAD_LINES
+        if is_in_most_lines or is_in_a_wide_row:
+            agreeing_lines[separator] = max(lines_by_count.values())
+    return max(agreeing_lines, key=agreeing_lines.__getitem__, default=" ")
 
 
 def _spaces_between_cells(head: list[str]) -> Callable[[str], list[str]]:
     """Return how to split a line of a table that has only spaces between its cells."""
     lines = _unquoted_lines(head)
-    with_numbers = sum(sum(map(bool, map(NUMBER.fullmatch, line.split()[1:9]))) > 1 for line in lines)
+    with_numbers = sum(map(_has_several_numbers, lines))
     if 2 * with_numbers >= len(lines):
         return str.split
     lined_up = sum(len(_WIDE_GAP.split(line.strip())) > 2 for line in lines)
@@ -128,29 +134,39 @@ def _spaces_between_cells(head: list[str]) -> Callable[[str], list[str]]:
     return lambda line: line.split(None, 1)  # a name, and a label such as Boeing 707
 
 
+def _has_several_numbers(line: str) -> bool:
+    """Tell whether at least two of the eight words after a line's first are numbers."""
+    numbers = [word for word in line.split()[1:9] if NUMBER.fullmatch(word)]
+    return len(numbers) > 1
+
+
 def _rows(
     file: File,
     lines: Iterator[str],
-    mark: str,
+    separator: str,
     split_at_spaces: Callable[[str], list[str]] = str.split,
     first: int = 1,
 ) -> Iterator[Row]:
     for number, line in enumerate(lines, first):
         if '"' in line:
-            reader = csv.reader(itertools.chain([line], lines, [None]), delimiter=mark, skipinitialspace=True)  # type: ignore[list-item]
-            try:
-                line = _joined(next(reader))
-            except csv.Error:
-                raise LenetError(
-                    f"{file}: row {number:,} has a quote that is never closed; correct it"
-                ) from None
-        elif mark == " ":
+            line = _joined(_quoted_cells(file, number, itertools.chain([line], lines), separator))
+        elif separator == " ":
             line = "\t".join(split_at_spaces(line.replace("\t", " ")))
-        elif mark != "\t":
-            line = line.replace("\t", " ").replace(mark, "\t")
+        elif separator != "\t":
+            line = line.replace("\t", " ").replace(separator, "\t")
         line = line.rstrip("\t\n \xa0\x1a")
         if line:
             yield Row(number, line)
+
+
+def _quoted_cells(file: File, number: int, lines: Iterator[str], separator: str) -> list[str]:
+    """Parse one row that has quotes. A quoted cell may go on for several lines."""
+    # csv takes an open quote at the end of a file as closed. The None makes it fail there instead.
+    guarded: Iterator[Any] = itertools.chain(lines, [None])
+    try:
+        return next(csv.reader(guarded, delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        raise LenetError(f"{file}: row {number:,} has a quote that is never closed; correct it") from None
 
 
 def _joined(cells: Iterable[object]) -> str:
@@ -158,21 +174,27 @@ def _joined(cells: Iterable[object]) -> str:
 
 
 def _from_json(file: File, lines: Iterator[str]) -> Iterator[Row]:
+    """Yield the rows of a JSON Lines file. The keys of its first record are the header."""
     keys: list[str] = []
     for number, line in enumerate(lines, 1):
         try:
             record = dict(json.loads(line.strip() or "{}"))
         except (ValueError, TypeError, RecursionError):
             raise LenetError(f"{file}: row {number:,} is no JSON object; correct or remove it") from None
-        if record and not keys:
-            yield Row(number, _joined(keys := [*record]))
-        if record:
-            yield Row(number, _joined("" if record.get(key) is None else record[key] for key in keys))
+        if not record:
+            continue
+        if not keys:
+            keys = list(record)
+            yield Row(number, _joined(keys))
+        values = map(record.get, keys)
+        yield Row(number, _joined("" if value is None else value for value in values))
 
 
 def _from_arff(file: File, lines: Iterator[str]) -> Iterator[Row]:
+    """Yield the rows of Weka's ARFF. The names of its attributes are the header."""
     header = [*itertools.takewhile(lambda line: line.strip().lower() != "@data", lines)]
-    yield Row(len(header), _joined(match[1].strip("'\"") for match in map(_ATTRIBUTE.match, header) if match))
+    attributes = filter(None, map(_ATTRIBUTE.match, header))
+    yield Row(len(header), _joined(match[1].strip("'\"") for match in attributes))
     body = ("" if line.lstrip().startswith("%") else line.replace("'", '"') for line in lines)
     for row in _rows(file, body, ",", first=len(header) + 2):
         if row.text.lstrip().startswith("{"):

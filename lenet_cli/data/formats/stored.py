@@ -1,14 +1,21 @@
-"""What a reader gives."""
+"""The result of reading one file, in any format."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.files import File
-from lenet_cli.system.arrays import Array
 
 
 class Stored(NamedTuple):
-    images: Array | list[File]  # as they are stored: an array of any layout, or encoded pictures
-    labels: Array = None
-    class_names: tuple[str, ...] | None = None  # of numbered labels
-    kept: Array = None  # the places of the images that `labels` belong to, if some may have been left out
-    groups: Array = None  # the cells of --group_by's column, for all the images
+    """Images and labels as a file stores them, before they are checked and converted."""
+
+    # An array of any numeric type, in a layout that `arrays.as_images` takes: (N, H, W), (N, H, W, C),
+    # (N, C, H, W) or a flat square image in each row. Or else encoded pictures, such as PNG files.
+    images: NDArray[Any] | list[File]
+    labels: NDArray[Any] | None = None  # numbers, text or one-hot rows. None: the file has no labels.
+    class_names: tuple[str, ...] | None = None  # the name of each label number, if the file has them
+    kept: NDArray[np.intp] | None = None  # the indices of the images that `labels` belong to. None: all.
+    groups: Sequence[str] = ()  # each image's cell in the column of --group_by, whether it is kept or not
