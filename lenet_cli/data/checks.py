@@ -12,12 +12,13 @@ from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
 _MOST_UNKNOWN = 0.9  # the share of a test set whose classes the network may lack
-_MOST_CLASSES = 100  # that a run names
+_MOST_CLASSES = 100  # that `announce` lists by name
 
 log = logging.getLogger(__name__)
 
 
 def announce(layout: Layout, data: Data) -> None:
+    """Log the size and the source of each split, the classes, and the files that are not used."""
     for name, dataset in zip(("Training", "Validation", "Test"), data, strict=True):
         if dataset:
             log.info(

@@ -19,23 +19,28 @@ _BLOCK = 1024  # images moved at a time
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    images: Array  # (count, channels, height, width) bytes: contiguous, or Spilled
+    """The images and labels of one split, and where each image came from."""
+
+    images: NDArray[np.uint8]  # (count, channels, height, width). `Spilled` may stand in for the array.
     labels: NDArray[np.int32]
-    source: str = "arrays"  # for messages
+    source: str = "arrays"  # what messages call the set
     class_names: tuple[str, ...] | None = None  # None: each class is called by its number
-    numbered: bool = True  # whether the labels are the file's own numbers, and not places in sorted names
-    # Of the images as they were read, before any was made to look like strokes.
+    numbered: bool = True  # whether the labels are the file's own numbers, and not indices into sorted names
+    # A 64-bit hash of each image as it was read, before any handwriting clean-up.
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
-    files: Sequence[File] = ()  # that it was read from. A subset keeps the whole list.
-    origins: Array = None  # for each image of a bundle, its file's place and its number there
-    places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))  # among all of those
-    originals: list[File] | NDArray[np.uint8] | None = None  # by those places, if the images were resized
-    is_verbatim: bool = False  # whether its images are used as they are stored, as lenet.cu uses them
+    # A subset keeps `files`, `origins` and `originals` whole. `places` leads from its images to theirs.
+    files: Sequence[File] = ()  # one for each picture, or else files of many images
+    origins: NDArray[np.intp] | None = None  # in the latter case, each image's file index and number there
+    # Each image's index among all that were read.
+    places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    originals: list[File] | NDArray[np.uint8] | None = None  # the images before resizing, if there was any
+    is_verbatim: bool = False  # whether to skip the handwriting clean-up, as lenet.cu does
     is_published: bool = False  # whether it is taken for a published set, which is not searched for copies
-    groups: Array = None  # a 64-bit key for each image, once they are known
+    groups: Array = None  # a uint64 key for each image, or None until known. A group stays in one split.
     has_named_groups: bool = False  # whether --group_by gave them, so that they mean the same in every set
-    copies: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))  # left out of a test set
-    is_all_copies: bool = False  # such a test set keeps its images, and gives no test error
+    # The fingerprints of the images that were left out of a test set, as copies of training images.
+    copies: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
+    is_all_copies: bool = False  # whether all were copies. The set then keeps them, and gives no test error.
 
     def __post_init__(self) -> None:
         if not len(self.places):
@@ -55,31 +60,33 @@ class Dataset:
         return class_name(self.class_names, label)
 
     def origin(self, index: int) -> tuple[str, int | None]:
-        """An image's file, and its number there, from 1, unless that is a picture."""
-        place = int(self.places[index])
-        file, number = (place, None) if self.origins is None else self.origins[place].tolist()
-        return str(self.files[file]), number
+        """Return the path of an image's file, and its number there from 1, or None for a picture file."""
+        original_index = int(self.places[index])
+        if self.origins is None:
+            return str(self.files[original_index]), None
+        file_index, number = self.origins[original_index].tolist()
+        return str(self.files[file_index]), number
 
     def class_counts(self) -> dict[int, int]:
-        """By label, for the classes that have images."""
+        """Return the number of images with each label, for the labels that have any."""
         return {label: count for label, count in enumerate(np.bincount(self.labels).tolist()) if count}
 
-    def subset(self, places: NDArray[np.intp], in_place: bool = False) -> Self:
-        """`in_place` uses this set up, and needs no second copy."""
-        images = close_gaps(self.images, places) if in_place else self.images.take(places, axis=0)
-        labels, fingerprints = self.labels[places], self.fingerprints[places]
-        groups = None if self.groups is None else self.groups[places]
+    def subset(self, indices: NDArray[np.intp], *, in_place: bool = False) -> Self:
+        """Return the images at `indices`. `in_place` saves a copy, but overwrites this set's images."""
+        images = close_gaps(self.images, indices) if in_place else self.images.take(indices, axis=0)
         return replace(
             self,
             images=images,
-            labels=labels,
-            fingerprints=fingerprints,
-            places=self.places[places],
-            groups=groups,
+            labels=self.labels[indices],
+            fingerprints=self.fingerprints[indices],
+            places=self.places[indices],
+            groups=None if self.groups is None else self.groups[indices],
         )
 
 
 class Data(NamedTuple):
+    """The three splits. One that is not there, or not needed, is None."""
+
     training: Dataset | None = None
     validation: Dataset | None = None
     test: Dataset | None = None
@@ -89,9 +96,9 @@ class Data(NamedTuple):
         return next((dataset.shape for dataset in self if dataset), MNIST_SHAPE)
 
 
-def close_gaps(images: Array, kept: NDArray[np.intp]) -> Array:
-    """Move the images at the rising places `kept` to the front, and return them."""
-    if not isinstance(images, np.ndarray):
+def close_gaps(images: NDArray[np.uint8], kept: NDArray[np.intp]) -> NDArray[np.uint8]:
+    """Move the images at the increasing indices `kept` to the front of the array, and return that part."""
+    if not isinstance(images, np.ndarray):  # `Spilled` selects images without moving them
         return images.take(kept)
     for start in range(0, len(kept), _BLOCK):
         block = kept[start : start + _BLOCK]
@@ -100,6 +107,6 @@ def close_gaps(images: Array, kept: NDArray[np.intp]) -> Array:
 
 
 def describe(shape: Shape) -> str:
-    """An image size for messages, height first as in --image_size."""
+    """Return an image size for messages, with the height first as in `--image_size`."""
     channels, height, width = shape
     return f"{height}x{width}" + ("" if channels == 1 else f" with {channels} channels")

@@ -18,28 +18,31 @@ from lenet_cli.system.workers import worker_processes
 
 T = TypeVar("T")
 
-BATCH_BYTES, BATCH_PICTURES = 1 << 18, 100  # a batch ends at either
-PICTURES_FOR_A_PROCESS = 1500  # that pay for starting one
+# A batch ends when it reaches either of these.
+BATCH_BYTES = 1 << 18
+BATCH_PICTURES = 100
+PICTURES_FOR_A_PROCESS = 1500  # with fewer, starting a worker process costs more than it saves
 
 
 def each_picture(
     files: Sequence[File], source: object, work: Callable[[Picture], T]
 ) -> Generator[tuple[int, T | LenetError], None, None]:
-    """Give each file's index, with `work` of its picture or why it has none, in no fixed order."""
+    """Yield each file's index, with the result of `work(picture)` or the file's error, in no fixed order."""
     with closing(_decoded_batches(files, source, work)) as batches:
         for batch in batches:
             for index, result in batch.items():
-                yield (
-                    index,
-                    _why_unknown(files[index], result) if isinstance(result, UnknownPicture) else result,
-                )
+                if isinstance(result, UnknownPicture):
+                    result = _why_unknown(files[index], result)
+                yield index, result
 
 
 def _decoded_batches(
     files: Sequence[File], source: object, work: Callable[[Picture], T]
 ) -> Generator[dict[int, T | LenetError], None, None]:
-    cores, bar = usable_cores(), progress(f"Reading {source}", "pictures", len(files))
-    # Decoding a small picture is mostly Python's own work, at which threads take turns.
+    """Decode large pictures on threads, and small ones in worker processes or else right here."""
+    cores = usable_cores()
+    bar = progress(f"Reading {source}", "pictures", len(files))
+    # Decoding a small picture mostly holds the GIL, so threads would not help with it.
     processes = worker_processes(min(cores, len(files) // PICTURES_FOR_A_PROCESS))
     most_waiting = 4 * cores if processes else cores
     with bar, warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(cores) as threads:
@@ -65,15 +68,16 @@ def _why_unknown(file: File, error: UnknownPicture) -> LenetError:
 
 
 def _batches(files: Sequence[File]) -> Iterator[Batch]:
+    """Read the files in the order in which they are stored, and yield their contents in batches."""
     batch: Batch = {}
     size = 0
-    for place in sorted(range(len(files)), key=lambda place: files[place].position):
+    for index in sorted(range(len(files)), key=lambda index: files[index].position):
         try:
-            content = content_of(files[place])
-            batch[place] = str(files[place]), content
+            content = content_of(files[index])
+            batch[index] = str(files[index]), content
             size += len(content)
         except LenetError as error:
-            batch[place] = error
+            batch[index] = error
         if size >= BATCH_BYTES or len(batch) == BATCH_PICTURES:
             yield batch
             batch, size = {}, 0
@@ -89,7 +93,7 @@ def content_of(file: File) -> bytes:
         )
     with naming_failures(file), file.open() as stream:
         content = stream.read(file.size or -1)
-    if not content.startswith(GZIP):  # which is asked only now, since that saves calls for each small picture
+    if not content.startswith(GZIP):  # checked only now, which saves calls for each small picture
         return content
     with open_data(file) as stream:
         return stream.read(MAX_PICTURE_BYTES)

@@ -24,8 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class Download(NamedTuple):
-    mirrors: tuple[str, ...]
-    sha256: tuple[str, ...]
+    """Where to fetch a named set."""
+
+    mirrors: tuple[str, ...]  # addresses of folders, tried in this order
+    sha256: tuple[str, ...]  # one for each file
     files: tuple[str, ...] = FILES
 
 
@@ -61,7 +63,7 @@ DATASETS = ("mnist", *DOWNLOADS)
 
 
 def fetch(name: str, training: bool, test: bool) -> Path:
-    """The folder or archive of a named set, with the parts that are asked for in it and verified."""
+    """Return the folder or archive of a named set, after fetching and verifying the splits asked for."""
     if name == "mnist":
         log.info("Using the bundled MNIST")
         return BUNDLED_MNIST
@@ -69,12 +71,14 @@ def fetch(name: str, training: bool, test: bool) -> Path:
         raise LenetError(
             f"{flag('dataset')}: there is no set called {name!r}; choose from {', '.join(DATASETS)}"
         )
-    folder, (mirrors, checksums, files) = cache_folder() / name, DOWNLOADS[name]
-    wanted = [file for file in files if {"train": training, "t10k": test}.get(file.split("-")[0], True)]
-    for place, file in enumerate(wanted):
+    folder = cache_folder() / name
+    mirrors, checksums, files = DOWNLOADS[name]
+    is_wanted = {"train": training, "t10k": test}  # by a file's prefix. Any other file holds both splits.
+    wanted = [file for file in files if is_wanted.get(file.split("-")[0], True)]
+    for index, file in enumerate(wanted):
         if failures := fetch_file(folder / file, checksums[files.index(file)], mirrors):
             raise LenetError(
                 f"{flag('dataset', name)}: cannot fetch {file} ({'; '.join(failures)}). Download "
-                f"{', '.join(wanted[place:])} from {mirrors[0]} on another machine, and put them in {folder}"
+                f"{', '.join(wanted[index:])} from {mirrors[0]} on another machine, and put them in {folder}"
             )
     return folder if len(files) > 1 else folder / files[0]

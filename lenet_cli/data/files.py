@@ -1,4 +1,4 @@
-"""Files, whether on disk or inside another, and their bytes. Gzip is told by content."""
+"""Files, whether on disk or inside an archive, and their bytes. Gzip is recognised by content."""
 
 import os
 import stat
@@ -23,11 +23,15 @@ GZIP_DAMAGE: tuple[Any, ...] = zlib.error, zlib_ng.error, gzip_ng.BadGzipFile
 
 
 class File:
-    container: Path | None = None  # the file that it lies in
-    position = 0  # in that file, which may be slow to read in any other order
+    """A file on disk. `Member` is the same for a file inside another. Read either with `open_data`."""
+
+    container: Path | None = None  # the archive or table that holds it
+    position = 0  # where it is in that container, which may be slow to read in any other order
 
     def __init__(self, path: Path, parts: Parts = ()) -> None:
-        self.path, self.name, self.parts = path, path.name, parts or (path.name,)
+        self.path = path
+        self.name = path.name
+        self.parts = parts or (path.name,)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -49,40 +53,54 @@ class File:
 
     @cached_property
     def head(self) -> bytes:
+        """Return its first `HEAD_BYTES` bytes, without unpacking gzip."""
         with naming_failures(self), self.open() as stream:
             return stream.read(HEAD_BYTES)
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
+        """Open its bytes as they are stored, without unpacking gzip."""
         _ = self.size  # which refuses a pipe, before opening it would block
         return self.path.open("rb")
 
 
 class Member(File):
-    """Its path continues that of its container."""
+    """A file inside an archive or a table. Its path is the container's, followed by its own."""
 
     def __init__(self, container: Path, parts: Parts, size: int, opener: Opener, position: int = 0) -> None:
         super().__init__(container.joinpath(*parts), parts)
-        self.container, self.size, self.opener, self.position = container, size, opener, position
+        self.container = container
+        self.size = size
+        self.opener = opener
+        self.position = position
 
     def open(self) -> AbstractContextManager[IO[bytes]]:
         return self.opener()
 
 
 def list_folder(folder: Path, parts: Parts = ()) -> Iterator[File]:
-    """The visible files at any depth, in natural order."""
+    """Yield the visible files in a folder at any depth, in natural order."""
     for entry in entries(folder):
-        path, below = folder / entry.name, (*parts, entry.name)
-        if not (path.is_dir() if entry.is_symlink() else entry.is_dir()):
+        path = folder / entry.name
+        below = (*parts, entry.name)
+        is_link = entry.is_symlink()
+        is_folder = path.is_dir() if is_link else entry.is_dir()
+        if not is_folder:
             yield File(path, below)
-        elif not entry.is_symlink() or not any(
-            above.resolve().is_relative_to(path.resolve()) for above in path.parents[: len(below)]
-        ):
+        elif not (is_link and _is_loop(path, len(below))):
             yield from list_folder(path, below)
 
 
+def _is_loop(link: Path, depth: int) -> bool:
+    """Tell whether a link leads back to one of the `depth` folders above it, or to a folder above those."""
+    target = link.resolve()
+    return any(above.resolve().is_relative_to(target) for above in link.parents[:depth])
+
+
 def entries(folder: Path) -> list[os.DirEntry[str]]:
+    """Return the visible files and folders directly in a folder, in natural order."""
     with naming_failures(folder), os.scandir(folder) as listing:
-        return sorted((each for each in listing if not is_hidden(each.name)), key=lambda e: natural(e.name))
+        visible = [entry for entry in listing if not is_hidden(entry.name)]
+    return sorted(visible, key=lambda entry: natural(entry.name))
 
 
 def is_hidden(name: str) -> bool:
@@ -91,7 +109,7 @@ def is_hidden(name: str) -> bool:
 
 @contextmanager
 def open_data(file: File) -> Iterator[IO[bytes]]:
-    """The file's bytes, unpacked if need be. A failure to read them becomes a message."""
+    """Open a file for reading, and unpack any gzip. A failure to read it becomes a `LenetError`."""
     with naming_failures(file), file.open() as stream:
         is_packed = stream.read(2) == GZIP
         stream.seek(0)
@@ -106,11 +124,12 @@ def open_data(file: File) -> Iterator[IO[bytes]]:
 
 
 def gunzip(stream: IO[bytes]) -> IO[bytes]:
+    """Return a seekable stream of the unpacked bytes."""
     return cast("IO[bytes]", _Gunzip(stream))
 
 
 class _Gunzip(gzip_ng.GzipNGFile):
-    """zlib-ng loses its place when it seeks backwards, so this starts afresh."""
+    """A gzip reader that starts again in order to seek backwards, which zlib-ng's own gets wrong."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__(fileobj=stream, mode="rb")  # type: ignore[no-untyped-call]
@@ -125,6 +144,7 @@ class _Gunzip(gzip_ng.GzipNGFile):
 
 @contextmanager
 def naming_failures(source: object) -> Iterator[None]:
+    """Turn an `OSError` or a `MemoryError` in the block into a `LenetError` that names the source."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The classes of a run's network, and giving its data the network's numbers for them."""
+"""Deciding the class names of a run's network, and renumbering the data's classes to match."""
 
 from dataclasses import replace
 
@@ -19,25 +19,37 @@ from lenet_cli.system.errors import LenetError
 def with_classes(
     metadata: ModelMetadata, data: Data, network: Weights | None, sources: Sources, trains: bool
 ) -> ModelMetadata:
-    """Training takes them from the data, and every other use from the network."""
-    if not (dataset := data.training or data.test):
+    """Return the metadata with its classes: the data's for training, and the network's for other uses."""
+    dataset = data.training or data.test
+    if not dataset:
         return metadata
     counts = dataset.class_counts()
     if not network:
         outputs = len(dataset.class_names or ()) or max(MIN_CLASSES, *counts)
         untrained = tuple(label for label in range(outputs) if label not in counts) if trains else ()
         return replace(metadata, class_names=dataset.class_names, untrained_classes=untrained)
-    names, classes = metadata.class_names, network.model.classes
+    classes = network.model.classes
+    names = _names_before_training(metadata, dataset, sources, classes)
+    if not trains:
+        return replace(metadata, class_names=names)
+    names = names_after_training(dataset, names, classes)
+    if names:  # an untrained output then has an empty name instead
+        return replace(metadata, class_names=names, untrained_classes=())
+    numbers = {int(name) for name in map(dataset.class_name, counts) if is_number(name)}
+    untrained = tuple(label for label in metadata.untrained_classes if label not in numbers)
+    return replace(metadata, class_names=names, untrained_classes=untrained)
+
+
+def _names_before_training(
+    metadata: ModelMetadata, dataset: Dataset, sources: Sources, classes: int
+) -> tuple[str, ...] | None:
+    """Return a saved network's class names: its own, or those of the set or of `--class_names`."""
+    names = metadata.class_names
     if dataset.numbered and dataset.class_names and not names:  # as from a list beside the files
         names = padded_names(dataset.class_names, classes)
     if dataset.numbered or not names:
         names = with_given_names(replace(metadata, class_names=names), sources, classes).class_names
-    if not trains:
-        return replace(metadata, class_names=names)
-    names = names_after_training(dataset, names, classes)
-    numbers = {int(name) for name in map(dataset.class_name, counts) if is_number(name)}
-    untrained = tuple(label for label in metadata.untrained_classes if label not in numbers and not names)
-    return replace(metadata, class_names=names, untrained_classes=untrained)
+    return names
 
 
 def with_given_names(metadata: ModelMetadata, sources: Sources, classes: int) -> ModelMetadata:
@@ -61,7 +73,9 @@ def fit_data(data: Data, weights: Weights) -> Data:
 
 
 def require_classes(dataset: Dataset, classes: int) -> None:
-    if (largest := int(dataset.labels.max())) >= classes:
+    """Refuse a set with a class for which the network has no output."""
+    largest = int(dataset.labels.max())
+    if largest >= classes:
         raise LenetError(
             f"{dataset.source}: "
             f"the network has no class {dataset.class_name(largest)!r} among its {classes:,}; "

@@ -1,4 +1,4 @@
-"""Whether a set is handwriting, and making test images look like it if so."""
+"""Telling whether a training set is handwriting like MNIST's, and cleaning up test images to match it."""
 
 import logging
 from dataclasses import replace
@@ -13,51 +13,60 @@ from lenet_cli.system.errors import LenetError
 
 log = logging.getLogger(__name__)
 
-_SAMPLE, _FIRST_LOOK = 250, 16  # images
+_SAMPLE = 250  # images that decide the preparation
+_QUICK_SAMPLE = 16  # images that are tried first, since cleaning up takes time
 _MOST_CHANGED = 0.02  # of the sample: any real set has a few odd images
 
 
 def choose_preparation(training: Dataset, metadata: ModelMetadata) -> Preparation:
-    """Strokes only for centred light strokes on black, and only if the clean-up leaves them as they are."""
-    places = of_each_class(training.labels, _SAMPLE)
-    if not _look_like_strokes(training.images[places]):
+    """Return "strokes" for centred light strokes on black that need no clean-up, or else "resize"."""
+    indices = of_each_class(training.labels, _SAMPLE)
+    if not _look_like_strokes(training.images[indices]):
         return "resize"
-    for sample in map(training.subset, (places[:_FIRST_LOOK], places)):  # cleaning up takes time
-        inputs = _inputs(sample, replace(metadata, preparation="strokes"))
-        if (inputs != sample.images).any(axis=(1, 2, 3)).sum() > _MOST_CHANGED * len(places):
+    for sample in map(training.subset, (indices[:_QUICK_SAMPLE], indices)):
+        inputs = _network_inputs(sample, replace(metadata, preparation="strokes"))
+        if _count_changed(sample.images, inputs) > _MOST_CHANGED * len(indices):
             return "resize"
     return "strokes"
 
 
 def prepared(dataset: Dataset, metadata: ModelMetadata) -> Dataset:
-    """As `predict` would see its images."""
+    """Return the set with its images cleaned up as `predict` would clean them up."""
     if metadata.preparation != "strokes" or dataset.is_verbatim:
         return dataset
-    inputs = _inputs(dataset, metadata)
-    if inputs is not dataset.images and (count := (inputs != dataset.images).any(axis=(1, 2, 3)).sum()):
+    inputs = _network_inputs(dataset, metadata)
+    if count := _count_changed(dataset.images, inputs):
         log.info(f"{dataset.source}: made {count:,} images look like the network's, light strokes on black")
     return replace(dataset, images=inputs)
 
 
-def _inputs(dataset: Dataset, metadata: ModelMetadata) -> Images:
-    if not isinstance(originals := dataset.originals, list):
+def _count_changed(before: Images, after: Images) -> int:
+    return 0 if after is before else int((after != before).any(axis=(1, 2, 3)).sum())
+
+
+def _network_inputs(dataset: Dataset, metadata: ModelMetadata) -> Images:
+    """Preprocess a set's images again, from their originals if they were resized."""
+    originals = dataset.originals
+    if not isinstance(originals, list):
         images = np.asarray(dataset.images) if originals is None else originals[dataset.places]
         return array_inputs(images, dataset.source, metadata)[0]
+    files = [originals[index] for index in dataset.places]
     inputs = np.empty(dataset.images.shape, np.uint8)
-    for place, result in picture_inputs(
-        [originals[each] for each in dataset.places], dataset.source, metadata
-    ):
+    for index, result in picture_inputs(files, dataset.source, metadata):
         if isinstance(result, LenetError):
             raise result
-        inputs[place] = result.image
+        inputs[index] = result.image
     return inputs
 
 
 def _look_like_strokes(images: Images) -> bool:
+    """Tell whether the images are grey, mostly black, and light only in thin lines."""
     ink = images[:, 0] > 40
-    if images.shape[1] not in (1, 3) or (images != images[:, :1]).any() or not 0 < ink.mean() < 0.45:
+    is_grey = images.shape[1] in (1, 3) and (images == images[:, :1]).all()
+    if not is_grey or not 0 < ink.mean() < 0.45:
         return False
     # A stroke is thin: little of it has ink on all four sides, a tenth of the image away.
     reach = max(2, round(min(images.shape[2:]) / 10))
     around = [np.roll(ink, shift, axis) for shift in (-reach, reach) for axis in (1, 2)]
-    return bool(np.logical_and.reduce([ink, *around]).sum() < 0.3 * ink.sum())
+    surrounded = np.logical_and.reduce([ink, *around])
+    return bool(surrounded.sum() < 0.3 * ink.sum())

@@ -1,4 +1,4 @@
-"""What a file may promise, and how many odd images a set may have."""
+"""Limits on the size of the data, and on how many unusable images a set may have."""
 
 import logging
 import math
@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.files import GZIP, File
 from lenet_cli.data.names import listed
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 
 log = logging.getLogger(__name__)
@@ -23,10 +23,10 @@ _BEST_GZIP_RATIO = 1032  # deflate cannot shrink anything further
 
 
 class SkipReason(NamedTuple):
-    """Why an image cannot be used. It stands in the place of its label."""
+    """Why an image cannot be used. Such an image has this instead of a label."""
 
-    what: str  # as it follows "3 images"
-    cure: str
+    what: str  # the words that follow "3 images" in a message
+    cure: str  # what the user can do about it
 
 
 NO_LABEL = SkipReason("with no label", "give each a class, or remove them")
@@ -41,33 +41,36 @@ SEVERAL_CLASSES = SkipReason(
 
 
 def are_few(count: int, total: int) -> bool:
+    """Tell whether so few images may be left out: 1% of the set, or up to ten if that is at most 10%."""
     return count <= max(total // 100, min(10, total // 10))
 
 
-def leave_out(source: object, total: int, odd: Iterable[tuple[SkipReason, object]]) -> None:
+def leave_out(source: object, total: int, skipped: Iterable[tuple[SkipReason, object]]) -> None:
     """Count and name the images that cannot be used, and refuse a set that has many."""
-    kinds: dict[SkipReason, list[str]] = defaultdict(list)
-    for kind, name in odd:
-        kinds[kind].append(str(name))
-    waiting = kinds.pop(NOT_YET_LABELLED, [])
-    if waiting:
-        log.info("%s: left out %s", source, _described(NOT_YET_LABELLED, waiting, most=3))
-    if not kinds:
+    by_reason: dict[SkipReason, list[str]] = defaultdict(list)
+    for reason, name in skipped:
+        by_reason[reason].append(str(name))
+    unlabelled = by_reason.pop(NOT_YET_LABELLED, [])
+    if unlabelled:
+        log.info("%s: left out %s", source, _described(NOT_YET_LABELLED, unlabelled, most=3))
+    if not by_reason:
         return
-    if not are_few(sum(map(len, kinds.values())), total - len(waiting)):
-        found = " and ".join(_described(kind, names, most=3) for kind, names in kinds.items())
-        commonest = max(kinds, key=lambda kind: len(kinds[kind]))
+    count = sum(map(len, by_reason.values()))
+    if not are_few(count, total - len(unlabelled)):
+        found = " and ".join(_described(reason, names, most=3) for reason, names in by_reason.items())
+        commonest = max(by_reason, key=lambda reason: len(by_reason[reason]))
         raise LenetError(f"{source} has {found}, too many of {total:,} to leave out; {commonest.cure}")
-    found = " and ".join(_described(kind, names, most=20) for kind, names in kinds.items())
+    found = " and ".join(_described(reason, names, most=20) for reason, names in by_reason.items())
     log.warning("%s: left out %s", source, found)
 
 
-def _described(kind: SkipReason, names: list[str], most: int) -> str:
+def _described(reason: SkipReason, names: list[str], most: int) -> str:
     images = "1 image" if len(names) == 1 else f"{len(names):,} images"
-    return f"{images} {kind.what} ({listed([*dict.fromkeys(names)], most)})"
+    return f"{images} {reason.what} ({listed([*dict.fromkeys(names)], most)})"
 
 
 def require_within_limits(source: object, count: int, size: int) -> None:
+    """Refuse a source with too many items, or too large a `size` in bytes."""
     if count > MAX_IMAGES or size > MAX_BYTES:
         raise LenetError(
             f"{source} promises {count:,} items in {size:,} bytes, and the limit is {MAX_IMAGES:,} items "
@@ -75,8 +78,8 @@ def require_within_limits(source: object, count: int, size: int) -> None:
         )
 
 
-def read_values(stream: IO[bytes], file: File, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """The rest of `stream`, read straight into an array. It must be just what the header promised."""
+def read_values(stream: IO[bytes], file: File, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Read the rest of `stream` as an array. Refuse a file with more or fewer bytes than `shape` needs."""
     size = math.prod(shape) * dtype.itemsize
     promise = f"its header promises {' x '.join(map(str, shape))} values in {size:,} bytes"
     if min(shape) < 1:
@@ -88,11 +91,15 @@ def read_values(stream: IO[bytes], file: File, shape: tuple[int, ...], dtype: np
             f"{file} is truncated: {promise}, and {fact}; download or save it again", Exit.TRUNCATED
         )
 
-    if size > file.size * (_BEST_GZIP_RATIO if file.head.startswith((GZIP, b"PK")) else 1):
+    is_compressed = file.head.startswith((GZIP, b"PK"))
+    largest_possible = file.size * _BEST_GZIP_RATIO if is_compressed else file.size
+    if size > largest_possible:
         raise truncated(f"the whole file has {file.size:,}")
-    values, filled = np.empty(size, np.uint8), 0
+    values = np.empty(size, np.uint8)
+    filled = 0
     while filled < size:
-        if not (block := stream.read(min(_BLOCK, size - filled))):
+        block = stream.read(min(_BLOCK, size - filled))
+        if not block:
             raise truncated(f"only {filled:,} follow")
         values.data[filled : filled + len(block)] = block
         filled += len(block)

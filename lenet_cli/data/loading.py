@@ -28,14 +28,16 @@ from lenet_cli.system.arrays import among
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
-_SAMPLE = 100  # images
+_SAMPLE = 100  # images that are resized as a quick check, before all of them are
 
 
 class LoadedData(NamedTuple):
+    """The data of a run, with the flags and the files that it came from."""
+
     sources: Sources
     layout: Layout
     data: Data
-    metadata: ModelMetadata  # but for the classes, which are the network's until `fitting` has matched them
+    metadata: ModelMetadata  # complete except for the classes, which `fitting.with_classes` decides
 
 
 def load_data(sources: Sources, needs: Needs, network: Weights | None) -> LoadedData:
@@ -55,11 +57,14 @@ def read_layout(
 ) -> LoadedData:
     """Read a layout's files, or else `arrays`. With `measures`, training decides the preprocessing."""
     known = network.metadata if network else None
-    data, metadata = read_data(layout, arrays or {}, sources, needs, known, measures)
+    data, metadata = read_data(layout, arrays or {}, sources, needs, known, measures=measures)
     if network and metadata.resize_order == "unknown" and _has_unknown_resized_images(data, network.manifest):
-        # The order in which the network recognises more images is the one that it was trained with.
+        # An old file does not say which axis was resized first. Take the order in which the network
+        # recognises more of its images.
         as_pillow = replace(network.metadata, resize_order="pillow")
-        other_data, other_metadata = read_data(layout, arrays or {}, sources, needs, as_pillow, measures)
+        other_data, other_metadata = read_data(
+            layout, arrays or {}, sources, needs, as_pillow, measures=measures
+        )
         recognised = _count_known(data, network.manifest)
         if _count_known(other_data, network.manifest) > recognised:
             data, metadata = other_data, other_metadata
@@ -70,11 +75,13 @@ def read_layout(
 
 
 def _has_unknown_resized_images(data: Data, manifest: SplitManifest) -> bool:
+    """Tell whether the network has a record of its images, and some resized image is not in it."""
     were_resized = [dataset for dataset in data if dataset and dataset.originals is not None]
     return len(manifest) > 0 and not all(manifest.roles_of(each.fingerprints).all() for each in were_resized)
 
 
 def _count_known(data: Data, manifest: SplitManifest) -> int:
+    """Count the images whose fingerprints the network has on record."""
     return sum(int(np.count_nonzero(manifest.roles_of(dataset.fingerprints))) for dataset in data if dataset)
 
 
@@ -87,54 +94,85 @@ def with_prepared_tests(data: Data, metadata: ModelMetadata) -> Data:
 
 
 def own_sources(
-    sources: Sources, network: Weights | None, needs: Needs, as_original: bool = False
+    sources: Sources, network: Weights | None, needs: Needs, *, as_original: bool = False
 ) -> Sources:
-    """With no data flags a network gets its own data, unless it is to take the working folder's."""
+    """Complete the data flags for a saved network. If they name no data, it gets what it was trained on.
+
+    With `as_original`, MNIST's files in the working folder come first, as they do in lenet.cu.
+    """
     if not network or not (needs.training or needs.test):
         return sources
-    if sources.name_data:  # its groups may hold for any data
+    if sources.name_data:  # the network's --group_by may hold for other data too
         return replace(sources, group_by=sources.group_by or network.metadata.data.get("group_by"))
-    metadata, trained, is_here = network.metadata, network.manifest.trained, has_mnist(Path())
-    takes_its_size = metadata.shape == MNIST_SHAPE or metadata.fit is not None
-    has_numbers = all(map(is_number, (metadata.class_names or ())[:10]))
-    is_anyones = metadata.data == {"dataset": "mnist"} or not (metadata.data or len(trained))
-    if is_here and has_numbers and (as_original or is_anyones):
+    is_mnist_here = has_mnist(Path())
+    if is_mnist_here and _takes_local_mnist(network, as_original=as_original):
         return sources
-    stored: Any = {name: value for name, value in metadata.data.items() if not getattr(sources, name)}
-    own = replace(sources, **stored)
-    needed = own if needs.test else replace(own, test_images=None, test_labels=None)
-    gone = [path for path in needed.paths if path.is_absolute() and not path.exists()]
-    if own.name_data and not gone:
+
+    recorded: dict[str, Any] = {
+        name: value for name, value in network.metadata.data.items() if not getattr(sources, name)
+    }
+    own = replace(sources, **recorded)
+    missing = _missing_paths(own, needs)
+    if own.name_data and not missing:
         return own
-    may_be_here = is_here or (takes_its_size and not gone)
-    mnist = sources if is_here else replace(sources, data_dir=str(BUNDLED_MNIST))
-    if len(trained) and may_be_here and _has_trained_on(mnist, network):
+
+    # The network's record leads nowhere, but its fingerprints may show that it was trained on MNIST.
+    takes_mnist_size = network.metadata.shape == MNIST_SHAPE or network.metadata.fit is not None
+    may_be_mnist = is_mnist_here or (takes_mnist_size and not missing)
+    mnist = sources if is_mnist_here else replace(sources, data_dir=str(BUNDLED_MNIST))
+    if may_be_mnist and _has_trained_on(mnist, network):
         return sources
+    raise _data_not_found(network, needs, missing)
+
+
+def _takes_local_mnist(network: Weights, *, as_original: bool) -> bool:
+    """Tell whether MNIST's files in the working folder come before the data that the network has recorded."""
+    metadata = network.metadata
+    has_numbered_classes = all(map(is_number, (metadata.class_names or ())[:10]))
+    has_no_record = not metadata.data and not len(network.manifest.trained)
+    return has_numbered_classes and (as_original or has_no_record or metadata.data == {"dataset": "mnist"})
+
+
+def _missing_paths(sources: Sources, needs: Needs) -> list[Path]:
+    """Return the absolute paths in the flags that are needed and do not exist."""
+    needed = sources if needs.test else replace(sources, test_images=None, test_labels=None)
+    return [path for path in needed.paths if path.is_absolute() and not path.exists()]
+
+
+def _data_not_found(network: Weights, needs: Needs, missing: list[Path]) -> LenetError:
+    metadata = network.metadata
     classes = f" of {listed(list(network.labels), 3)}" if metadata.class_names else ""
-    raise LenetError(
-        f"the network is for {describe(metadata.shape)} images{classes}, and "
-        + (f"its data is no longer at {gone[0]}" if gone else "it has no record of where they are")
-        + f"; name them with {flag('data_dir')}, {flag('dataset')} or "
-        + flag("train_images" if needs.training else "test_images"),
+    cause = f"its data is no longer at {missing[0]}" if missing else "it has no record of where they are"
+    images_flag = flag("train_images" if needs.training else "test_images")
+    return LenetError(
+        f"the network is for {describe(metadata.shape)} images{classes}, and {cause}; "
+        f"name them with {flag('data_dir')}, {flag('dataset')} or {images_flag}",
         Exit.BAD_INPUT if needs.training else Exit.BAD_TEST_DATA,
     )
 
 
 def _has_trained_on(sources: Sources, network: Weights) -> bool:
     """Tell whether most of the network's training images are in this data, which is MNIST or like it."""
-    trained, needs = network.manifest.trained, Needs(training=True, test=False, streams=True)
+    trained = network.manifest.trained
+    if not len(trained):
+        return False
+    needs = Needs(training=True, test=False, streams=True)
     with suppress(LenetError):
-        if network.metadata.shape != MNIST_SHAPE:
-            # Resizing them all takes long, so the first images and some others must show that it is worth it.
-            stored = load_data(sources, needs, None).data.training
-            assert stored
-            sample = np.concatenate([stored.images[:_SAMPLE], stored.images[:: len(stored) // _SAMPLE + 1]])
-            sample = resized(
-                as_bytes(sample, stored.source, network.metadata), stored.source, network.metadata
-            )
-            if not among(fingerprints_of(sample), trained).any():
-                return False
+        # Resizing all the images takes long, so a sample must first show that it is worth it.
+        if network.metadata.shape != MNIST_SHAPE and not _recognises_a_sample(sources, needs, network):
+            return False
         training = load_data(sources, needs, network).data.training
         assert training
         return bool(among(trained, np.sort(training.fingerprints)).mean() > 0.5)
     return False
+
+
+def _recognises_a_sample(sources: Sources, needs: Needs, network: Weights) -> bool:
+    """Tell whether the network was trained on any of the first images, or of some evenly spaced ones."""
+    training = load_data(sources, needs, None).data.training
+    assert training
+    step = len(training) // _SAMPLE + 1
+    sample = np.concatenate([training.images[:_SAMPLE], training.images[::step]])
+    sample = as_bytes(sample, training.source, network.metadata)
+    sample = resized(sample, training.source, network.metadata)
+    return bool(among(fingerprints_of(sample), network.manifest.trained).any())

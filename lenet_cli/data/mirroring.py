@@ -12,7 +12,7 @@ from lenet_cli.data.order import of_each_class
 
 _SIDE = 8  # of a thumbnail
 _MOST_CHANNELS = 4
-_SAMPLE_VALUES = 1 << 25
+_SAMPLE_VALUES = 1 << 25  # pixel values in the sample of images, unless that is fewer than 2,000 images
 _FEWEST_IMAGES = 8  # of a class
 _MOST_CLASSES = 2000
 _STANDARD_ERRORS = 3  # by which a class must differ from another's mirror image
@@ -23,7 +23,8 @@ _SHRINKAGE = 0.1  # of the mean variance, which is added to all before whitening
 
 def may_mirror(images: NDArray[np.uint8], labels: NDArray[np.int32]) -> bool:
     """Tell whether every class clearly differs from every other's mirror image, and is much like its own."""
-    sample = np.sort(of_each_class(labels, max(2000, _SAMPLE_VALUES // images[0].size)))
+    sample_size = max(2000, _SAMPLE_VALUES // images[0].size)
+    sample = np.sort(of_each_class(labels, sample_size))
     _, classes, counts = np.unique(labels[sample], return_inverse=True, return_counts=True)
     if counts.min() < _FEWEST_IMAGES or not 1 < len(counts) <= _MOST_CLASSES:
         return False
@@ -54,11 +55,12 @@ def _gaps(
         along = features[indices[1::2]] @ directions.T
         means.append(along.mean(axis=0))
         variances.append(along.var(axis=0, ddof=1) / len(along))
-    halves, spreads = np.array(means), np.array(variances)
-    return halves + halves.T, np.sqrt(spreads + spreads.T)
+    half_gaps, half_variances = np.array(means), np.array(variances)
+    return half_gaps + half_gaps.T, np.sqrt(half_variances + half_variances.T)
 
 
 def _thumbnails(images: NDArray[np.uint8], sample: NDArray[np.intp]) -> NDArray[np.float32]:
+    """Shrink the images at the indices `sample` to at most `_SIDE` pixels a side."""
     down, across = (_averaging(side) for side in images.shape[2:])
     block = max(1, (1 << 22) // images[0].size)
     parts = []

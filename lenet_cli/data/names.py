@@ -18,7 +18,8 @@ _SYNONYMS = {
     **dict.fromkeys(("y", "label", "target", "targets"), "labels"),
 }
 _SPLIT = "(?:train|training|test|testing|val|valid|validation)"
-_GLUED = re.compile(rf"(?i)({_SPLIT})(?=set|data|images|imgs|labels|[xy]\b)|(\b[xy])(?={_SPLIT})")
+# A split word that is joined to the next word, as in `trainset`, or to the one before it, as in `xtest`.
+_JOINED_SPLIT_WORD = re.compile(rf"(?i)({_SPLIT})(?=set|data|images|imgs|labels|[xy]\b)|(\b[xy])(?={_SPLIT})")
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _IDX_ENDING = re.compile(r"(?i)idx\d[-_.](ubyte|byte|short|int|float|double)$")
 _GENERAL = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "files", "samples", "examples"}
@@ -33,20 +34,21 @@ _FILLERS = {"set", "split", "all", "my", "raw", "folder", "jpg", "jpeg", "png", 
 
 
 def words(name: str) -> list[str]:
-    """Return the words of a name, without letter case, punctuation and `.gz`, and one for each meaning."""
-    return [_SYNONYMS.get(word, word) for word in _spelled(name)]
+    """Return the words of a name in lower case, without `.gz`. Synonyms are merged: `x` gives `images`."""
+    return [_SYNONYMS.get(word, word) for word in _lower_case_words(name)]
 
 
-def _spelled(name: str) -> list[str]:
+def _lower_case_words(name: str) -> list[str]:
     return [word.casefold() for word in _pieces(name)]
 
 
 @lru_cache(maxsize=4096)
 def _pieces(name: str) -> tuple[str, ...]:
+    """Split a name into words and numbers, at punctuation, at camel case and in words such as `trainset`."""
     name = _IDX_ENDING.sub("idx", re.sub(r"(?i)\.gz$", "", name))
     name = re.sub("(?i)t10k", " test ", name)
     name = _CAMEL_CASE.sub(" ", name).replace("_", " ")
-    return tuple(re.findall(r"\d+|[^\W\d_]+", _GLUED.sub(r"\1\2 ", name)))
+    return tuple(re.findall(r"\d+|[^\W\d_]+", _JOINED_SPLIT_WORD.sub(r"\1\2 ", name)))
 
 
 def split_of(name: str) -> Split | None:
@@ -57,7 +59,7 @@ def split_of(name: str) -> Split | None:
 
 
 def own_words(name: str) -> list[str]:
-    """Return the words that not just any folder could have: `seg` of `seg_train_images_2`."""
+    """Return the words of a name that are not common in any data: `seg` of `seg_train_images_2`."""
     common = {*SPLITS, *_GENERAL, *SHARD_WORDS, *_FILLERS}
     return [word for word in words(name) if word not in common and not word.isdecimal()]
 
@@ -83,13 +85,14 @@ def without_split(name: str) -> str:
 
 def is_called(name: str, *spellings: str) -> bool:
     """Tell whether a name is one of these words, with at most a number or a word such as `train` or `my`."""
-    said = [word for word in _spelled(name) if word not in spellings]
-    return len(said) < len(_spelled(name)) and not own_words(" ".join(said))
+    all_words = _lower_case_words(name)
+    others = [word for word in all_words if word not in spellings]
+    return len(others) < len(all_words) and not own_words(" ".join(others))
 
 
 def are_shards(names: Collection[str]) -> bool:
     """Tell whether these names number the pieces of one whole, as `part_1` and `part_2` do."""
-    stems = {frozenset(word for word in _spelled(name) if not word.isdecimal()) for name in names}
+    stems = {frozenset(word for word in _lower_case_words(name) if not word.isdecimal()) for name in names}
     if len(names) < 2 or len(stems) > 1:
         return False
     (stem,) = stems
@@ -99,7 +102,8 @@ def are_shards(names: Collection[str]) -> bool:
 def natural(name: str) -> list[str | int]:
     """Return a sort key that puts 2 before 10."""
     pieces = re.split(r"(\d{1,99})", name.casefold())
-    return [*(int(piece) if place % 2 else piece for place, piece in enumerate(pieces)), -1, name]
+    key = [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]  # text, number, text...
+    return [*key, -1, name]  # -1 sorts before any further number, and the name itself breaks ties
 
 
 def folded(name: str) -> str:
@@ -115,6 +119,7 @@ def class_key(name: str) -> str:
 
 
 def is_number(name: str) -> bool:
+    """Tell whether a name is all digits, and short enough for `int`."""
     return name.isdecimal() and len(name) < 99
 
 

@@ -10,7 +10,9 @@ from lenet_cli.model.randomness import draw
 
 def interleaved(labels: NDArray[np.int32]) -> NDArray[np.intp]:
     """Return an order that spreads each class evenly, so that every batch has its share of it."""
-    return np.argsort((ranks_in_class(labels, seed=0) + 0.5) / np.bincount(labels)[labels], kind="stable")
+    class_sizes = np.bincount(labels)[labels]
+    relative_ranks = (ranks_in_class(labels, seed=0) + 0.5) / class_sizes
+    return np.argsort(relative_ranks, kind="stable")
 
 
 def of_each_class(labels: NDArray[np.int32], count: int) -> NDArray[np.intp]:
@@ -19,6 +21,7 @@ def of_each_class(labels: NDArray[np.int32], count: int) -> NDArray[np.intp]:
     sizes = np.bincount(labels)
     starts = sizes.cumsum() - sizes
     count = min(len(labels), max(count, int(np.count_nonzero(sizes))))
+    # In each turn, every class that has images left gives one. Find the fewest turns that give `count`.
     turns = bisect.bisect_left(range(count + 1), count, key=lambda turns: np.minimum(sizes, turns).sum())
     quotas = np.minimum(sizes, turns)
     turn, label = np.nonzero(np.arange(turns)[:, None] < quotas)
@@ -28,7 +31,8 @@ def of_each_class(labels: NDArray[np.int32], count: int) -> NDArray[np.intp]:
 
 def is_sorted(labels: NDArray[np.int32]) -> bool:
     """Tell whether neighbours differ in class less than half as often as they would by chance."""
-    by_chance = (len(labels) - 1) * (1 - ((np.bincount(labels) / len(labels)) ** 2).sum())
+    shares = np.bincount(labels) / len(labels)
+    by_chance = (len(labels) - 1) * (1 - (shares**2).sum())
     return bool(2 * np.count_nonzero(np.diff(labels)) < by_chance)
 
 
@@ -38,5 +42,6 @@ def ranks_in_class(labels: NDArray[np.int32], seed: int) -> NDArray[np.intp]:
     order = np.argsort(keys, kind="stable")
     grouped = order[np.argsort(labels[order], kind="stable")]
     ranks = np.empty_like(order)
-    ranks[grouped] = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])
+    class_starts = np.searchsorted(labels[grouped], labels[grouped])
+    ranks[grouped] = np.arange(len(labels)) - class_starts
     return ranks

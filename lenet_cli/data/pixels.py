@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from lenet_cli.data.limits import MAX_BYTES
 from lenet_cli.images.handwriting.readiness import are_ready, is_like_training
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.metadata import ModelMetadata
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -27,13 +26,13 @@ log = logging.getLogger(__name__)
 
 Images: TypeAlias = NDArray[np.uint8]  # count, channels, height, width
 
-MOST_HELD = 64 << 20  # bytes of one set's images, for a job that streams them
+MOST_HELD = 64 << 20  # bytes: a job that streams its images keeps a larger set on disk
 
 
 def picture_inputs(
     files: Sequence[File], source: object, metadata: ModelMetadata
 ) -> Iterator[tuple[int, "Prepared | LenetError"]]:
-    """Each file's place, with its input or why it has none. They come in any order."""
+    """Yield each file's index, with its input for the network or its error, in no fixed order."""
     from lenet_cli.data.decoding import each_picture
     from lenet_cli.images.preparing import network_input
 
@@ -41,25 +40,29 @@ def picture_inputs(
 
 
 def array_inputs(images: Images, source: object, metadata: ModelMetadata) -> tuple[Images, dict[int, "Note"]]:
-    """What each image would give as a picture, and the notes by place. Their levels are applied already."""
+    """Preprocess arrays of bytes as pictures would be. Return the inputs, and any notes by index."""
     inputs = resized(images, source, metadata, streams=metadata.preparation != "strokes")
     notes: dict[int, Note] = {}
     if metadata.preparation != "strokes":
         return inputs, notes
-    doubtful = np.arange(len(images))
-    if is_like_training(images.shape[2], images.shape[3], metadata) and images.shape[1] <= metadata.shape[0]:
+    _, channels, height, width = images.shape
+    doubtful = np.arange(len(images))  # the indices of the images that may need the handwriting clean-up
+    if is_like_training(height, width, metadata) and channels <= metadata.shape[0]:
         doubtful = np.flatnonzero(~are_ready(images, lenient=True))
-    if len(doubtful) and images.shape[1] in (1, 3):
+    if len(doubtful) and channels in (1, 3):
         from lenet_cli.images.preparing import network_input
         from lenet_cli.images.resizing import as_picture
 
-        inputs, metadata = inputs.copy() if inputs is images else inputs, replace(metadata, pixel_max=None)
-        for place in doubtful.tolist():
-            inputs[place], notes[place] = network_input(as_picture(images[place]), metadata)
+        if inputs is images:
+            inputs = inputs.copy()
+        metadata = replace(metadata, pixel_max=None)  # it has been applied already
+        for index in doubtful.tolist():
+            inputs[index], notes[index] = network_input(as_picture(images[index]), metadata)
     return inputs, notes
 
 
-def resized(images: Images, source: object, metadata: ModelMetadata, streams: bool = False) -> Images:
+def resized(images: Images, source: object, metadata: ModelMetadata, *, streams: bool = False) -> Images:
+    """Return the images in the network's shape: the same array, if they have that shape already."""
     shape = images.shape[1:]
     if shape == metadata.shape:
         return images
@@ -70,30 +73,33 @@ def resized(images: Images, source: object, metadata: ModelMetadata, streams: bo
         )
     from lenet_cli.images.resizing import resize_array
 
-    found: Images = allocate(source, len(images), metadata.shape, streams)
-    for place, image in enumerate(images):
-        found[place] = resize_array(image, metadata.shape, metadata.fit, metadata.resize_order)
-    return found
+    result = allocate(source, len(images), metadata.shape, streams)
+    for index, image in enumerate(images):
+        result[index] = resize_array(image, metadata.shape, metadata.fit, metadata.resize_order)
+    return result
 
 
-def allocate(source: object, count: int, shape: Shape, streams: bool) -> Array:
+def allocate(source: object, count: int, shape: Shape, streams: bool) -> Images:
+    """Return room for `count` images. With `streams`, a large set gets `Spilled` instead of an array."""
     if streams and count * math.prod(shape) > MOST_HELD:
         from lenet_cli.data.spill import Spilled
 
-        return Spilled(count, shape)
+        return cast(Images, Spilled(count, shape))  # it has all of an array that a streaming job uses
     require_room(source, count, shape)
     return np.zeros((count, *shape), np.uint8)
 
 
 def require_shape(shape: Shape, metadata: ModelMetadata, what: str, whose: str = "the network's") -> None:
-    """Labelled arrays of another size are likelier the wrong file than meant to be resized."""
+    """Refuse labelled arrays of another size, unless a fit is set. They are probably the wrong file."""
     if shape != metadata.shape and not metadata.fit:
         cure = f"give images of one size, or resize them with {flag('fit', 'stretch')}"
         raise LenetError(f"{what} are {describe(shape)}, and {whose} are {describe(metadata.shape)}; {cure}")
 
 
 def require_room(source: object, count: int, shape: Shape) -> None:
-    if (size := count * math.prod(shape)) > MAX_BYTES:
+    """Refuse a set whose resized images would take more than `MAX_BYTES`."""
+    size = count * math.prod(shape)
+    if size > MAX_BYTES:
         raise LenetError(
             f"{source}: {count:,} images of {describe(shape)} take {size:,} bytes, and the limit is "
             f"{MAX_BYTES:,}; give a smaller {flag('image_size')}, or use a part of them"

@@ -13,10 +13,12 @@ from lenet_cli.system.errors import LenetError
 
 
 class Sample(NamedTuple):
+    """One file, with what its path or a list of files says about it."""
+
     file: File  # a picture, or a file of many images
-    label: str | SkipReason | None = None
+    label: str | SkipReason | None = None  # None: only the file's content can give labels
     split: Split | None = None
-    group: str = ""  # as a list gives it
+    group: str = ""  # its cell in the column of --group_by, if a list has one
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +27,13 @@ class Part:
 
     origin: Path  # its file, or the folder that its files share
     samples: Sequence[Sample]
-    are_pictures: bool = False
+    are_pictures: bool = False  # whether each file is one image
     labelled: bool = True
     inner: Split | None = None  # which split to take from files that hold several
     labels: tuple[File, ...] = ()  # a file of labels for each file of images
     lists: tuple[File, ...] = ()  # the tables that list the pictures
-    class_list: File | None = None  # the names of numbered classes
-    fault: LenetError | None = None  # raised if the part is needed
+    class_list: File | None = None  # a file with the names of numbered classes
+    fault: LenetError | None = None  # what is wrong with the part; it is raised only if the part is needed
 
     @property
     def files(self) -> list[File]:
@@ -54,16 +56,19 @@ class Part:
 
     @property
     def inputs(self) -> list[File]:
+        """Return every file that is read for this part."""
         return [*self.files, *self.labels, *self.lists, *filter(None, [self.class_list])]
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
+    """Which files are for training, validation and testing. No pixels have been read yet."""
+
     training: Part | None = None
     validation: Part | None = None
     test: Part | None = None  # None: a part of the training set is held out
     listing: Sequence[File] = ()  # all that is in the folders and archives that the flags named
-    spared: Sequence[Path] = ()  # what the flags name, needed or not, and test images with no labels
+    spared: Sequence[Path] = ()  # inputs that may go unread: what the flags name, and unlabelled test images
 
     def inputs(self) -> Iterator[Path]:
         """Give every path that no output may replace."""
@@ -73,15 +78,17 @@ class Layout:
     def unused(self) -> list[str]:
         """Return the largest files and folders in which nothing is used."""
         used = {file.path for file in self._used()}
-        spare = [file for file in self.listing if file.path not in used]
-        if not spare:
+        unused_files = [file for file in self.listing if file.path not in used]
+        if not unused_files:
             return []
-        holders = {each for folder in {path.parent for path in used} for each in (folder, *folder.parents)}
-        found: dict[str, None] = {}
-        for file in spare:
-            folders = [each for each in file.path.parents[: len(file.parts) - 1] if each not in holders]
-            found[f"{folders[-1]}/" if folders else str(file)] = None
-        return list(found)
+        parents = {path.parent for path in used}
+        used_folders = {each for folder in parents for each in (folder, *folder.parents)}
+        names = []
+        for file in unused_files:
+            folders = file.path.parents[: len(file.parts) - 1]  # from the innermost, below the one named
+            unused_folders = [folder for folder in folders if folder not in used_folders]
+            names.append(f"{unused_folders[-1]}/" if unused_folders else str(file))
+        return list(dict.fromkeys(names))
 
     def _used(self) -> Iterator[File]:
         return (file for part in (self.training, self.validation, self.test) if part for file in part.inputs)

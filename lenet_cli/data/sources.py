@@ -1,4 +1,4 @@
-"""The data flags."""
+"""The flags that say where the data is and how to read it, and what a command needs of the data."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,8 +14,8 @@ from lenet_cli.system.flags import flag
 from lenet_cli.system.paths import user_path
 
 PATH_FLAGS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
-_READING = "label_pattern", "label_column", "group_by", "exclude", "encoding", "class_names"
-ORIGIN = *PATH_FLAGS, "dataset", *_READING  # the flags that a network's metadata keeps as they are
+_READING_FLAGS = "label_pattern", "label_column", "group_by", "exclude", "encoding", "class_names"
+ORIGIN = *PATH_FLAGS, "dataset", *_READING_FLAGS  # the flags that a network's metadata keeps as they are
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,18 @@ class Sources:
 
     @property
     def paths(self) -> tuple[Path, ...]:
+        """Return the paths that the flags name."""
         names = (getattr(self, each) for each in (*PATH_FLAGS, "class_names"))
         return tuple(user_path(name) for name in names if name)
 
     @property
     def name_data(self) -> bool:
+        """Tell whether any flag says where the data is."""
         return any(getattr(self, name) for name in (*PATH_FLAGS, "dataset"))
 
 
 class Needs(NamedTuple):
-    """Only what is needed has to exist."""
+    """Which splits a command needs, and how it can take their images. Other splits do not have to exist."""
 
     training: bool
     test: bool
@@ -72,18 +74,29 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
 
 
 def requested_metadata(sources: Sources, known: ModelMetadata | None) -> ModelMetadata:
-    """A network keeps its size and fit: with other pixels, it could not recognise what it has trained on."""
+    """Apply `--image_size`, `--fit` and `--pixel_max` to a saved network's metadata, or to a blank one."""
     size = parse_size(sources.image_size)
-    metadata = known or ModelMetadata((0, *(size or (0, 0))))
-    if size and size != metadata.shape[1:]:
-        raise _contradiction("image_size", sources.image_size, "{}x{}".format(*metadata.shape[1:]))
-    if known and sources.fit and sources.fit != (known.fit or "stretch"):
-        raise _contradiction("fit", sources.fit, known.fit or "stretch")
-    metadata = replace(metadata, fit=metadata.fit or sources.fit or ("stretch" if size else None))
+    if known:
+        _require_same_resizing(sources, known)
+    height, width = size or (0, 0)  # 0 leaves a side, like the channels, to the images
+    metadata = known or ModelMetadata((0, height, width))
+    default_fit: Fit | None = "stretch" if size else None
+    metadata = replace(metadata, fit=metadata.fit or sources.fit or default_fit)
     if white := sources.pixel_max:
         levels = (0, white) if white > 255 or metadata.levels else None
         metadata = replace(metadata, levels=levels, pixel_max=white)
     return metadata
+
+
+def _require_same_resizing(sources: Sources, known: ModelMetadata) -> None:
+    """Refuse another size or fit for a saved network, which then could not recognise its training images."""
+    size = parse_size(sources.image_size)
+    _, height, width = known.shape
+    if size and size != (height, width):
+        raise _contradiction("image_size", sources.image_size, f"{height}x{width}")
+    fit = known.fit or "stretch"
+    if sources.fit and sources.fit != fit:
+        raise _contradiction("fit", sources.fit, fit)
 
 
 def _contradiction(name: str, given: object, own: str) -> LenetError:
@@ -94,11 +107,12 @@ def _contradiction(name: str, given: object, own: str) -> LenetError:
 
 
 def origin_of(sources: Sources) -> dict[str, str]:
+    """Return the data flags that a network keeps in its metadata, to find its data again."""
     return {name: value for name, value in vars(pinned(sources)).items() if value and name in ORIGIN}
 
 
 def pinned(sources: Sources) -> Sources:
-    """Flags that name the same files from any working folder."""
+    """Return the flags with absolute paths, so that they name the same files from any working folder."""
     if names := class_list_file(sources.class_names):
         sources = replace(sources, class_names=str(names.path.absolute()))
     if not sources.name_data and not has_mnist(Path()):
@@ -116,6 +130,7 @@ def pinned(sources: Sources) -> Sources:
 
 @contextmanager
 def as_test_data(applies: bool = True) -> Iterator[None]:
+    """Give any `LenetError` in the block the exit code for bad test data, if `applies`."""
     try:
         yield
     except LenetError as error:
@@ -123,5 +138,5 @@ def as_test_data(applies: bool = True) -> Iterator[None]:
 
 
 def class_list_file(given: str | None) -> File | None:
-    """None if the flag holds the names itself."""
+    """Return the file that `--class_names` names, or None if the flag holds the names themselves."""
     return File(user_path(given)) if given and "," not in given and "\n" not in given else None
