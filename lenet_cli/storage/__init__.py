@@ -1,1 +1,1 @@
-"""What we write to disk and read back: weights, checkpoints and exports."""
+"""What we write to disk and read back: weights, checkpoints, logs and caches."""

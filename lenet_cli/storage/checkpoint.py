@@ -28,7 +28,6 @@ from lenet_cli.storage.replaced import keep_replaced
 from lenet_cli.storage.seen_file import pack_seen
 from lenet_cli.storage.stored_paths import as_loaded, for_storing
 from lenet_cli.storage.tensor_files import opened, seal
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import naming_write_failures, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.locks import folder_locked
@@ -43,23 +42,25 @@ class Best(NamedTuple):
 
     step: int
     error: float
-    waited: int = 0  # validations since
+    waited: int = 0  # how many validations have followed it
 
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
+    """All that is needed to resume a run exactly."""
+
     weights: Weights  # the network that the run would give if it ended here
-    live: Array  # the parameters that training goes on from, without the frozen ones
-    moments: Array
-    step: int  # taken so far
+    live: NDArray[np.float32]  # the parameters that training goes on from, without the frozen ones
+    moments: NDArray[np.float32]  # the optimizer's state
+    step: int  # how many steps have been taken
     planned_steps: int | None
     options: dict[str, Any]  # flags by name, the seed among them
     data_fingerprint: str
     prepares_training: bool  # whether the training images are made to look like the network's strokes
     best: Best | None
-    history: Array  # (steps, COLUMNS)
+    history: NDArray[np.float64]  # (steps, COLUMNS)
     left_out: NDArray[np.bool_] | None = None  # for each training image, whether --train_size left it out
-    split_rule: SplitRule | None = None  # of an earlier format, whose manifest lacks some roles
+    split_rule: SplitRule | None = None  # completes the roles, if the file had an earlier format
 
     def roles_of(self, fingerprints: Fingerprints, labels: NDArray[np.int32]) -> Roles:
         """Return the roles that the run gave to the images of its training set."""
@@ -71,27 +72,35 @@ class Checkpoint:
 
 
 class CheckpointFile(Output):
-    """So that a long history is not written again and again, it lies beside until the last write."""
+    """A checkpoint that a run saves repeatedly.
 
-    _rows_beside = _crc32 = 0
+    Rewriting a long history every time would be slow. So until the last save, its earlier rows are appended
+    to a `.history` file beside the checkpoint.
+    """
 
-    def save(self, checkpoint: Checkpoint, is_last: bool) -> None:
-        # The last row stays in the checkpoint, so that its seconds go on even if the other file is lost.
-        rows = checkpoint.history[self._rows_beside : -1]
+    _rows_beside = 0  # how many rows the `.history` file has
+    _crc32 = 0  # their checksum
+
+    def save(self, checkpoint: Checkpoint, *, is_last: bool) -> None:
+        """Write the checkpoint. The last save holds the whole history, and removes the `.history` file."""
         beside = _history_path(self.path)
         is_another_runs = not (self._ours or self._takes_free_name)
         if is_another_runs and beside.is_file():  # its history is kept with its checkpoint
             with folder_locked(beside.parent):
                 keep_replaced(self.path.name, {self.path: None, beside: None})
             self.adopt()
-        if not is_last and rows.nbytes > checkpoint.weights.parameters.nbytes:
-            self._move(rows, beside)
-        self.write(_content(checkpoint, *((0, 0) if is_last else (self._rows_beside, self._crc32))), is_last)
         if is_last:
+            self.write(_content(checkpoint, rows_beside=0, crc32=0), may_move=True)
             with suppress(OSError):
                 beside.unlink()
+            return
+        # The last row stays in the checkpoint, so that its seconds go on even if the other file is lost.
+        rows = checkpoint.history[self._rows_beside : -1]
+        if rows.nbytes > checkpoint.weights.parameters.nbytes:
+            self._append_beside(rows, beside)
+        self.write(_content(checkpoint, self._rows_beside, self._crc32), may_move=False)
 
-    def _move(self, rows: Array, beside: Path) -> None:
+    def _append_beside(self, rows: NDArray[np.float64], beside: Path) -> None:
         content = rows.astype("<f8").tobytes()
         if self._rows_beside and beside.exists():
             with naming_write_failures(beside), beside.open("r+b") as file:
@@ -101,10 +110,12 @@ class CheckpointFile(Output):
                 os.fsync(file.fileno())
         else:
             write_file(beside, content)
-        self._rows_beside, self._crc32 = self._rows_beside + len(rows), zlib.crc32(content, self._crc32)
+        self._rows_beside += len(rows)
+        self._crc32 = zlib.crc32(content, self._crc32)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
+    """Load and check a checkpoint of any format version."""
     from lenet_cli.storage.schemas import RunJson, typed
 
     with opened(path) as file:
@@ -146,7 +157,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
         )
 
 
-def _require_floats(tensor: Array, *shape: int) -> None:
+def _require_floats(tensor: NDArray[Any], *shape: int) -> None:
     if tensor.shape != shape or tensor.dtype != np.float32:
         raise LenetError("its tensors do not fit its model, so it is damaged; restore it from a copy")
 
@@ -168,7 +179,7 @@ def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
         "best": checkpoint.best,
         "history_beside": [rows_beside, crc32],
     }
-    tensors = {
+    tensors: dict[str, NDArray[Any]] = {
         "history": checkpoint.history[rows_beside:],
         "live": checkpoint.live,
         "moments": checkpoint.moments,
@@ -189,8 +200,10 @@ def _history_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.history")
 
 
-def _rows_beside(path: Path, count: int, crc32: int, *, columns: int) -> Array:
-    content, beside = b"", _history_path(path)
+def _rows_beside(path: Path, count: int, crc32: int, *, columns: int) -> NDArray[np.float64]:
+    """Read the first rows of a checkpoint's history from its `.history` file, or none if that is wrong."""
+    beside = _history_path(path)
+    content = b""
     with suppress(OSError), beside.open("rb") as file:
         content = file.read(min(8 * columns * count, beside.stat().st_size))
     if zlib.crc32(content) != crc32:

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.model.metadata import (
-    ModelMetadata,
-)
+from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.migration import migrated_model
@@ -24,9 +22,11 @@ LAYOUT = "little-endian float32, row-major; dense layers take their inputs as ch
 
 
 class Description(NamedTuple):
+    """The content of `model.json`."""
+
     model: Model
     metadata: ModelMetadata
-    seen: dict[str, Any]  # how to check `model.seen`, and that it belongs to the weights beside it
+    seen: dict[str, Any]  # the size and checksum of `model.seen`, and the checksums of the weights it is for
 
     @classmethod
     def of(cls, weights: Weights, packed: bytes) -> Self:
@@ -48,7 +48,8 @@ class Description(NamedTuple):
         self, parameters: NDArray[np.float32], statistics: NDArray[np.float32], packed: bytes
     ) -> Weights:
         """Return the network. If `packed` is missing or another network's, nothing is known of its images."""
-        weights, stated = Weights(self.model, parameters, statistics, self.metadata), self.seen
+        weights = Weights(self.model, parameters, statistics, self.metadata)
+        stated = self.seen
         if (len(packed), zlib.crc32(packed)) != (self.seen_bytes, stated.get("crc32")):
             return weights.after_unknown_changes()
         weights = unpack_seen(weights, packed, stated)
@@ -83,13 +84,14 @@ class Description(NamedTuple):
         # A field that is null or absent has its default. `layout` and `tensors` are for other readers.
         given = {name: value for name, value in migrated_model(parsed).items() if value is not None}
         checked = typed(given, ModelJson)
-        metadata = typed(
-            given | {"shape": checked.input_shape, "data": as_loaded(checked.data)}, ModelMetadata
-        )
-        return cls(Model.build(checked.layers, checked.input_shape, checked.classes), metadata, checked.seen)
+        metadata_fields = given | {"shape": checked.input_shape, "data": as_loaded(checked.data)}
+        metadata = typed(metadata_fields, ModelMetadata)
+        model = Model.build(checked.layers, checked.input_shape, checked.classes)
+        return cls(model, metadata, checked.seen)
 
 
 def parse_json(text: str | bytes) -> Any:
+    """Parse the JSON of one of our files, refusing any that is too long or malformed."""
     if len(text) > MAX_JSON_BYTES:
         raise LenetError(
             f"its description is over the limit of {MAX_JSON_BYTES >> 20} MB; is it the right file?"
@@ -101,6 +103,7 @@ def parse_json(text: str | bytes) -> Any:
 
 
 def require_format(fields: Any, name: str, newest: int) -> None:
+    """Refuse parsed JSON unless it has the format `name`, in a version that this release can read."""
     is_ours = isinstance(fields, dict) and fields.get("format") == name
     if not is_ours or type(fields.get("version")) is not int or fields["version"] < 1:
         raise LenetError(f"it is not a {name}; name a file that lenet-train wrote")

@@ -8,27 +8,31 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.model.manifest import Fingerprints
-from lenet_cli.system.arrays import Array, among
+from lenet_cli.system.arrays import among
 from lenet_cli.system.atomic import private_cache_folder, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
 
 log = logging.getLogger(__name__)
 
-MOST_BYTES = 10**9  # of all networks' files. Those that were used least lately go first.
+MOST_BYTES = 10**9  # the limit for all networks' files together
 
 
 class FeatureCache:
-    """Every file is written once, so runs need no lock. `key` stands for all else that decides the values."""
+    """The cached features of one network. Every file is written once, so runs need no lock."""
 
     def __init__(self, key: str) -> None:
-        self._key, self._folder, self._is_writable = key, cache_folder() / "features", True
+        """`key` must identify everything, other than the image, that decides the features."""
+        self._key = key
+        self._folder = cache_folder() / "features"
+        self._is_writable = True
 
-    def find(self, prints: Fingerprints) -> Iterator[tuple[Array, Array]]:
+    def find(self, fingerprints: Fingerprints) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
         """Yield the indices and the features of the images that it has. A damaged file only costs time."""
-        lacking = np.ones(len(prints), bool)
+        lacking = np.ones(len(fingerprints), bool)
         for path in self._folder.glob(f"{self._key}-*.npz"):
             rows = None
             with (
@@ -37,19 +41,21 @@ class FeatureCache:
                 np.load(stream, allow_pickle=False) as file,
             ):
                 known = file["prints"]
-                found = np.flatnonzero(lacking & among(prints, known))
+                found = np.flatnonzero(lacking & among(fingerprints, known))
                 if len(found):
-                    rows = file["features"][np.searchsorted(known, prints[found])]
+                    rows = file["features"][np.searchsorted(known, fingerprints[found])]
                     path.touch()
             if rows is not None:
                 lacking[found] = False
                 yield found, rows
 
-    def add(self, prints: Fingerprints, features: Array) -> None:
+    def add(self, fingerprints: Fingerprints, features: NDArray[np.float32]) -> None:
+        """Store the features of these images. If the cache cannot be written, warn once and go on."""
         if not self._is_writable:
             return
-        order, content = np.argsort(prints), io.BytesIO()
-        np.savez(content, prints=prints[order], features=features[order])
+        order = np.argsort(fingerprints)
+        content = io.BytesIO()
+        np.savez(content, prints=fingerprints[order], features=features[order])
         try:
             private_cache_folder(self._folder.name)  # features tell what a picture shows
             write_file(self._folder / f"{self._key}-{secrets.token_hex(8)}.npz", content.getvalue())
@@ -57,7 +63,13 @@ class FeatureCache:
             log.warning(f"cannot keep features in {self._folder}; set {CACHE_VARIABLE} to a writable folder")
             self._is_writable = False
         with suppress(OSError):  # another run may be doing the same
-            files, total = {path: path.stat() for path in self._folder.glob("*-*.npz")}, 0
-            for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
-                if (total := total + files[path].st_size) > MOST_BYTES:
-                    path.unlink()
+            self._evict()
+
+    def _evict(self) -> None:
+        """Delete the least recently used files, until the rest fit MOST_BYTES."""
+        files = {path: path.stat() for path in self._folder.glob("*-*.npz")}
+        total = 0
+        for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
+            total += files[path].st_size
+            if total > MOST_BYTES:
+                path.unlink()

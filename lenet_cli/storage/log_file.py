@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 
 from lenet_cli.data.files import File, naming_failures
 from lenet_cli.data.formats.rows import number_in, open_rows
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -21,23 +21,28 @@ HEADER = ",".join(COLUMNS) + "\n"
 Columns: TypeAlias = dict[str, NDArray[Any]]  # a history by the names of its columns
 
 
-def as_lines(rows: Array) -> str:
-    """`rows` is (steps, COLUMNS), with NaN for an empty cell."""
-    return "".join(
-        ",".join([f"{step:.0f}", *("" if math.isnan(value) else f"{value:.6g}" for value in values)]) + "\n"
-        for step, *values in rows.tolist()
-    )
+def as_lines(rows: NDArray[np.float64]) -> str:
+    """Format a (steps, COLUMNS) array as lines of CSV. NaN becomes an empty cell."""
+    lines = []
+    for step, *values in rows.tolist():
+        cells = ["" if math.isnan(value) else f"{value:.6g}" for value in values]
+        lines.append(f"{step:.0f},{','.join(cells)}\n")
+    return "".join(lines)
 
 
-def by_column(rows: Array) -> Columns:
-    return dict(zip(COLUMNS, rows.T.copy(), strict=True)) | {"step": rows[:, 0].astype(np.int64)}
+def by_column(rows: NDArray[np.float64]) -> Columns:
+    """Split a (steps, COLUMNS) array into named columns. Only `step` becomes integers."""
+    columns: Columns = dict(zip(COLUMNS, rows.T.copy(), strict=True))
+    columns["step"] = rows[:, 0].astype(np.int64)
+    return columns
 
 
-def read_log(path: Path) -> Array:
-    """Columns go by their names, so any but `step` and `loss` may be missing."""
-    file, values, names = File(path), array("d"), []
+def read_log(path: Path) -> NDArray[np.float64]:
+    """Read a log as a (steps, COLUMNS) array, sorted by step. Only `step` and `loss` must be present."""
+    file = File(path)
+    values = array("d")
     with naming_failures(file), open_rows(file) as (_, rows):
-        for row in rows:
+        for row in rows:  # anything may come before the header
             names = [cell.lower().replace(" ", "_") for cell in row.cells]
             if {"step", "loss"} <= set(names):
                 break
@@ -46,20 +51,23 @@ def read_log(path: Path) -> Array:
                 f"{path} has no columns named step and loss; name a file that {flag('log')} wrote"
             )
         for row in rows:
-            cells = row.cells
-            if any(cells[len(names) :]):
-                raise LenetError(
-                    f"{path}: row {row.number:,} has more cells than the header; correct or remove it"
-                )
-            named = dict(zip(names, cells, strict=False))
-            for name in COLUMNS:
-                number = number_in(cell := named.get(name, ""))
-                if number is None and name != "step" and cell.lower() in ("", "nan", "na"):
-                    number = math.nan
-                elif number is None or not math.isfinite(number) or (name == "step" and number % 1):
-                    raise LenetError(
-                        f"{path}: row {row.number:,} has {cell[:40]!r} for its {name}; correct or remove it"
-                    )
-                values.append(number)
+            values.extend(_parse_row(row.cells, names, where=f"{path}: row {row.number:,}"))
     table = np.array(values).reshape(-1, len(COLUMNS))
     return table[np.argsort(table[:, 0], kind="stable")]
+
+
+def _parse_row(cells: Sequence[str], names: list[str], where: str) -> list[float]:
+    """Return a row's value for each of COLUMNS. `names` is the file's header."""
+    if any(cells[len(names) :]):
+        raise LenetError(f"{where} has more cells than the header; correct or remove it")
+    by_name = dict(zip(names, cells, strict=False))
+    values = []
+    for name in COLUMNS:
+        cell = by_name.get(name, "")
+        number = number_in(cell)
+        if number is None and name != "step" and cell.lower() in ("", "nan", "na"):
+            number = math.nan
+        elif number is None or not math.isfinite(number) or (name == "step" and number % 1):
+            raise LenetError(f"{where} has {cell[:40]!r} for its {name}; correct or remove it")
+        values.append(number)
+    return values

@@ -39,6 +39,7 @@ _TENSORS_OF_2 = {
 
 
 def migrated_model(fields: Json) -> Json:
+    """Return a parsed `model.json` of any version in the current format."""
     if fields["version"] == 1:
         fields = _model_from_1(fields)
     if fields["version"] == 2:
@@ -47,6 +48,7 @@ def migrated_model(fields: Json) -> Json:
 
 
 def migrated_checkpoint(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
+    """Return the `run` and the tensors of a checkpoint of any version in the current format."""
     if run["version"] == 1:
         run, tensors = _checkpoint_from_1(run, tensors)
     if run["version"] == 2:
@@ -69,10 +71,10 @@ def migrated_seen(packed: bytes, stated: Json) -> Tensors | None:
     ends = np.cumsum([stated["trained"], stated.get("held_out", 0)])
     trained, held_out, rest = np.split(np.frombuffer(packed, "<u8"), ends)
     old = safetensors.numpy.load(rest.tobytes()) if len(rest) else {}
-    folded = old.get("crossing.prints", trained[:0])
+    cross_validated = old.get("crossing.prints", trained[:0])
     lists = {
-        Role.TRAIN: trained[~np.isin(trained, folded)],
-        Role.CROSS_VALIDATED: folded,
+        Role.TRAIN: trained[~np.isin(trained, cross_validated)],
+        Role.CROSS_VALIDATED: cross_validated,
         Role.VALIDATION: old.get("jury.prints", trained[:0]),
         Role.TEST: held_out,
     }
@@ -114,9 +116,8 @@ def earlier_split(run: Json, tensors: Tensors) -> SplitRule | None:
     validation = run["options"].get("validation")
     if "seen" in run["model"]:
         return _with_untrained_as_validation if validation else None
-    return partial(
-        _split_without_manifest, holds_out=run["model"].get("held_out"), validation=validation or 0
-    )
+    holds_out = run["model"].get("held_out")
+    return partial(_split_without_manifest, holds_out=holds_out, validation=validation or 0)
 
 
 def _with_validation_indices(roles: Roles, _labels: NDArray[np.int32], indices: NDArray[np.intp]) -> Roles:
@@ -131,14 +132,15 @@ def _with_untrained_as_validation(roles: Roles, _labels: NDArray[np.int32]) -> R
 
 
 def _split_without_manifest(
-    roles: Roles, labels: NDArray[np.int32], holds_out: bool, validation: int
+    roles: Roles, labels: NDArray[np.int32], *, holds_out: bool, validation: int
 ) -> Roles:
     """Draw the test images, a tenth of each class, and the validation images as release 0.1.0 did."""
     if holds_out:
         sizes = np.bincount(labels)
         quotas = np.minimum(sizes - 1, np.maximum(1, (sizes + 5) // 10))
         roles[ranks_in_class(labels, seed=1) < quotas[labels]] = Role.TEST
-    indices = np.random.RandomState(0).permutation(int((roles != Role.TEST).sum()))[:validation]
+    remaining = int((roles != Role.TEST).sum())
+    indices = np.random.RandomState(0).permutation(remaining)[:validation]
     return _with_validation_indices(roles, labels, indices)
 
 
@@ -167,7 +169,7 @@ def _model_from_2(fields: Json) -> Json:
 
 
 def _with_this_home(flags: Json) -> Json:
-    """Write another user's home folder as `~`, in each path that has gone and is found below our own."""
+    """Replace another user's home folder by `~`, in each path that is gone but exists below our own."""
     moved = dict(flags)
     for name in STORED_PATHS:
         path = flags.get(name)
@@ -194,7 +196,7 @@ def _model_from_1(fields: Json) -> Json:
     names, white, seen = (fields.get(name) for name in ("class_names", "pixel_max", "seen"))
     if isinstance(names, list):
         fields["class_names"] = [
-            "" if name == f"unused {place}" else name for place, name in enumerate(names)
+            "" if name == f"unused {index}" else name for index, name in enumerate(names)
         ]
     if type(white) is int and white > 255:
         fields["levels"] = [0, white]
@@ -206,21 +208,29 @@ def _model_from_1(fields: Json) -> Json:
 
 
 def _checkpoint_from_1(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
-    options, model, moments = run["options"], run["model"], tensors["moments"].copy()
+    options, model = run["options"], run["model"]
+    moments = tensors["moments"].copy()
     data = {name: options[name] for name in ORIGIN if options.get(name)}
     if "seen" in model and len(data) == 1 and data.get("dataset") == "mnist":
         data = {}  # which is also what a run on arrays may have stored; its fingerprints will tell
-    live = tensors["latest_parameters" if "latest_parameters" in tensors else "parameters"][
-        -moments.shape[1] :
-    ]
+    latest = tensors.get("latest_parameters", tensors["parameters"])
+    live = latest[-moments.shape[1] :]
     if options.get("ema"):  # the average was stored as the network, and the live weights in its place
         live, moments[-1] = moments[-1].copy(), live
     history = tensors.get("history", np.empty((0, 6)))
-    steps, errors = history[~np.isnan(history[:, 3])][:, [0, 3]].T
-    best = int(errors.argmin()) if len(errors) else None
     run = run | {
         "version": 2,
         "model": model | {"tta": bool(options.get("tta")), "data": data},
-        "best": None if best is None else [int(steps[best]), float(errors[best]), len(errors) - 1 - best],
+        "best": _best_validation(history),
     }
     return run, tensors | {"live": live, "moments": moments, "history": history}
+
+
+def _best_validation(history: NDArray[np.float64]) -> list[float] | None:
+    """Return the step and the error of the best validation, and how many validations followed it."""
+    column = COLUMNS.index("validation_error")
+    validated = history[~np.isnan(history[:, column])]
+    if not len(validated):
+        return None
+    best = int(validated[:, column].argmin())
+    return [int(validated[best, 0]), float(validated[best, column]), len(validated) - 1 - best]

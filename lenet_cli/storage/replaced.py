@@ -14,13 +14,14 @@ from lenet_cli.system.atomic import naming_write_failures
 log = logging.getLogger(__name__)
 
 REPLACED = ".replaced"
-MUCH_BYTES = 10**9  # above which the user is told
+MUCH_BYTES = 10**9  # the user is warned when the copies take more than this
 
 
 def keep_replaced(name: str, successors: Mapping[Path, Path | None]) -> None:
-    """Copy files that are about to be replaced or removed, unless nothing changes. Their folder is locked.
+    """Copy files that are about to be replaced or removed, unless nothing changes.
 
-    Each file comes with the staged one that will take its place, or with None if it is to be removed.
+    `successors` maps each file to the staged one that will take its place, or to None if it is to be removed.
+    The caller must hold the lock on their folder.
     """
     old = [path for path in successors if path.is_file() and path.stat().st_size]
     if all(_are_equal(path, successors[path]) for path in old):
@@ -31,9 +32,10 @@ def keep_replaced(name: str, successors: Mapping[Path, Path | None]) -> None:
         earlier = _copies_of(name, home)
         folder = home / f"{name}-{max(earlier, default=0) + 1}"
         folder.mkdir()
+        newest_first = [earlier[number] for number in sorted(earlier, reverse=True)]
         try:
             for path in old:
-                _keep(path, folder, [earlier[number] for number in sorted(earlier, reverse=True)])
+                _keep(path, folder, newest_first)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise

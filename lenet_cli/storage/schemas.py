@@ -53,7 +53,7 @@ class RunJson(Struct):
     prepares_training: bool
     best: tuple[_Count, float, _Count] | None
     planned_steps: _Count | None = None
-    history_beside: tuple[_Count, _Count] = (0, 0)  # the rows that lie in the other file, and their CRC-32
+    history_beside: tuple[_Count, _Count] = (0, 0)  # the `.history` file's row count and CRC-32
 
 
 def typed(fields: dict[str, Any], kind: type[T]) -> T:

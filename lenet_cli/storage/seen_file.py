@@ -29,7 +29,8 @@ def pack_seen(weights: Weights) -> bytes:
 
 def unpack_seen(weights: Weights, packed: bytes, stated: dict[str, Any]) -> Weights:
     """Return the network with what `packed` holds. `stated` is the `seen` field of its description."""
-    manifest, tensors = SplitManifest(), dict[str, Any]()
+    manifest = SplitManifest()
+    tensors: Tensors = {}
     if packed:
         import safetensors.numpy
 
@@ -41,11 +42,12 @@ def unpack_seen(weights: Weights, packed: bytes, stated: dict[str, Any]) -> Weig
     return replace(
         weights,
         manifest=replace(manifest, is_complete=stated.get("complete") is True),
-        out_of_fold=_part(OutOfFoldPredictions, "out_of_fold", tensors),
-        outlier_detector=_part(OutlierDetector, "outlier_detector", tensors),
+        out_of_fold=_named_tuple(OutOfFoldPredictions, "out_of_fold", tensors),
+        outlier_detector=_named_tuple(OutlierDetector, "outlier_detector", tensors),
     )
 
 
-def _part(kind: Any, prefix: str, tensors: Tensors) -> Any:
+def _named_tuple(kind: Any, prefix: str, tensors: Tensors) -> Any:
+    """Build a named tuple of type `kind` from the tensors under `prefix`, or None if they are absent."""
     names = [f"{prefix}.{name}" for name in kind._fields]
     return kind(*(tensors[name] for name in names)) if names[0] in tensors else None

@@ -22,7 +22,8 @@ _LONGEST_FOLDER = 60  # characters
 
 def class_folders(home: Path, classes: Sequence[str]) -> dict[str | None, Path]:
     """Return a folder of its own for each class, and one under None for the pictures that are unsure."""
-    folders, taken = dict[str | None, Path](), set[str]()
+    folders: dict[str | None, Path] = {}
+    taken: set[str] = set()
     for name in (None, *classes):
         stem = UNSURE if name is None else _safe(name)[:_LONGEST_FOLDER]
         spellings = (stem if number == 1 else f"{stem}-{number}" for number in range(1, len(classes) + 2))
@@ -80,7 +81,8 @@ class _Namesakes:
 def _mode_of_copy(file: File, folder: Path) -> int:
     """Return a mode that lets nobody read the copy who cannot read the picture, or its archive."""
     source = (file.container or file.path).resolve()
-    status, group = source.stat(), folder.stat().st_gid
+    status = source.stat()
+    group = folder.stat().st_gid
     mode = stat.S_IRUSR | stat.S_IWUSR | (status.st_mode & 0o066)
     if not _lets_in(status, group, stat.S_IRGRP, stat.S_IROTH):
         mode &= ~stat.S_IRWXG
@@ -88,7 +90,7 @@ def _mode_of_copy(file: File, folder: Path) -> int:
 
 
 def _allowed_by_folders(source: Path, target: Path, group: int) -> int:
-    """Return the bits of a mode that the folders round a picture allow, but for those round its copy too."""
+    """Return the mode bits that a picture's parent folders allow, ignoring those that its copy shares."""
     allowed = 0o777
     for folder in {source, *source.parents} - {target, *target.parents}:
         status = folder.stat()
@@ -105,6 +107,6 @@ def _lets_in(status: os.stat_result, group: int, group_bit: int, other_bit: int)
 
 
 def _safe(name: str) -> str:
-    """Return a name as one visible part of a path, on any system."""
+    """Turn a name into one that any system accepts for a file, and that is not hidden."""
     name = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$', "_", name) or "_"
     return f"_{name}" if re.fullmatch(_RESERVED, name.partition(".")[0]) else name

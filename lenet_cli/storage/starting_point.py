@@ -21,14 +21,16 @@ from lenet_cli.system.flags import flag
 
 @dataclass(frozen=True, eq=False)
 class StartingPoint:
+    """The network that a command starts from. With neither `weights` nor `bare_files`, it is a new one."""
+
     weights: Weights | None = None
-    checkpoint: Checkpoint | None = None  # whose run it resumes
+    checkpoint: Checkpoint | None = None  # set only when a run is resumed
     bare_files: Path | None = None  # a folder without model.json, whose files take the size of the images
-    layer_list: str = DEFAULT_MODEL  # that the bare files are taken for
+    layer_list: str = DEFAULT_MODEL  # the model that the bare files are assumed to hold
     init_from: str | None = None  # the name or path that it was found by
     is_pretrained: bool = False  # whether it is one of timm's files
     adapts: bool = False  # whether its class layer is replaced, if the data has other classes
-    inputs: tuple[Path, ...] = ()  # that it only reads, and no output may replace
+    inputs: tuple[Path, ...] = ()  # the files that it was read from, which no output may replace
 
     @classmethod
     def at(cls, path: Path) -> Self:

@@ -10,10 +10,12 @@ STORED_PATHS = *PATH_FLAGS, "class_names", "init_from"
 
 
 def for_storing(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the flags with the home folder in each path written as `~`."""
     return {name: with_tilde(value) if _is_path(name, value) else value for name, value in flags.items()}
 
 
 def as_loaded(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return stored flags with the `~` in each path expanded."""
     return {
         name: str(user_path(value)) if _is_path(name, value) and value.startswith("~") else value
         for name, value in flags.items()

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lenet_cli.system.arrays import Array, in_blocks
+from lenet_cli.system.arrays import in_blocks
 from lenet_cli.system.errors import LenetError
 
 
 def metadata_of(path: Path) -> dict[str, str]:
-    """Empty for any other file."""
+    """Return the metadata of a safetensors file, or an empty dict for any other file."""
     with suppress(LenetError), opened(path) as file:
         return file.metadata() or {}
     return {}
@@ -21,7 +22,7 @@ def metadata_of(path: Path) -> dict[str, str]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """A failure inside the block, of the kinds that a malformed file causes, becomes a message."""
+    """Open a safetensors file. In the block, errors that a malformed file can cause become a LenetError."""
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -40,7 +41,8 @@ def opened(path: Path) -> Iterator[Any]:
     raise LenetError(f"cannot use {path}: {cause}")
 
 
-def fingerprint(*arrays: Array) -> str:
+def fingerprint(*arrays: NDArray[Any]) -> str:
+    """Return a SHA-256 of the arrays' shapes and bytes."""
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(repr(array.shape).encode())
@@ -49,5 +51,6 @@ def fingerprint(*arrays: Array) -> str:
     return digest.hexdigest()
 
 
-def seal(text: str, *tensors: Array) -> str:
+def seal(text: str, *tensors: NDArray[Any]) -> str:
+    """Return the checksum of a file's JSON together with its tensors."""
     return fingerprint(np.frombuffer(text.encode(), np.uint8), *tensors)

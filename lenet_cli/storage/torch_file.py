@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.model.layers import LSTM
 from lenet_cli.model.manifest import SplitManifest
@@ -14,10 +15,9 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, parse_json
 from lenet_cli.storage.seen_file import pack_seen
 from lenet_cli.storage.tensor_files import opened
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
-_MOST_SEEN = 64 << 20  # bytes, since a header may have 100 MB
+_MOST_SEEN = 64 << 20  # bytes of `model.seen` that are stored, since a header has a limit of 100 MB
 
 
 def to_safetensors(weights: Weights) -> bytes:
@@ -40,24 +40,27 @@ def to_safetensors(weights: Weights) -> bytes:
 
 
 def load_export(path: Path) -> Weights:
+    """Load a network from a file that `to_safetensors` wrote."""
     with opened(path) as file:
         header = file.metadata()
         description = Description.from_json(parse_json(header["model"]))
         model = description.model
         if 4 * model.parameter_count > path.stat().st_size:
-            raise ValueError
-        vectors = [np.zeros(count, np.float32) for count in (model.parameter_count, model.statistic_count)]
-        for name, ours in _by_torch_name(Weights(model, vectors[0], vectors[1], description.metadata)):
-            if (theirs := file.get_tensor(name)).shape != ours.shape or not np.isfinite(theirs).all():
+            raise ValueError  # `opened` reports a damaged file
+        parameters = np.zeros(model.parameter_count, np.float32)
+        statistics = np.zeros(model.statistic_count, np.float32)
+        for name, ours in _by_torch_name(Weights(model, parameters, statistics, description.metadata)):
+            stored = file.get_tensor(name)
+            if stored.shape != ours.shape or not np.isfinite(stored).all():
                 raise LenetError(
                     f"its {name} has another shape, or values that are not finite; export it again"
                 )
-            ours[...] = theirs
-        return description.with_values(vectors[0], vectors[1], base64.b64decode(header.get("seen", "")))
+            ours[...] = stored
+        return description.with_values(parameters, statistics, base64.b64decode(header.get("seen", "")))
 
 
-def _by_torch_name(weights: Weights) -> Iterator[tuple[str, Array]]:
-    """Views of the network's vectors, but for an LSTM's second bias, which we do not have."""
+def _by_torch_name(weights: Weights) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    """Yield PyTorch's name and a view of each tensor. An LSTM's second bias, which we lack, is zeros."""
     ours = weights.tensors()
     for node in weights.model.nodes:
         if not isinstance(node.layer, LSTM):

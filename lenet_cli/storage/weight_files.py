@@ -1,7 +1,7 @@
 """A folder of weights: a headerless float32 `.bin` file for each tensor, `model.json` and `model.seen`.
 
 Saving stages every file under a hidden name, and `model.json` last. From then on the new network counts as
-saved: whoever finds a staged `model.json` finishes the renaming. So no kill leaves half of each of two.
+saved: whoever finds a staged `model.json` finishes the renaming. So a kill never mixes two networks.
 """
 
 import json
@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import describe
 from lenet_cli.data.names import listed, natural
@@ -22,11 +23,10 @@ from lenet_cli.storage.description import MAX_JSON_BYTES, Description, parse_jso
 from lenet_cli.storage.outputs import DESCRIPTION, SEEN, check_outputs
 from lenet_cli.storage.replaced import keep_replaced
 from lenet_cli.storage.seen_file import pack_seen
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.atomic import (
     InUseError,
     naming_write_failures,
-    patiently,
+    retry_while_in_use,
     signals_deferred,
     write_beside,
 )
@@ -36,51 +36,75 @@ from lenet_cli.system.locks import folder_locked
 
 
 def weight_paths(model: Model, folder: Path) -> list[Path]:
+    """Return the paths of a saved network's files: the tensors, `model.seen`, and `model.json` last."""
     slots = model.parameters + model.statistics
     return [*(_path(folder, slot) for slot in slots), folder / SEEN, folder / DESCRIPTION]
 
 
 def is_described(folder: Path) -> bool:
+    """Tell whether a folder has a `model.json`, also if an interrupted save has only staged it."""
     return (folder / DESCRIPTION).exists() or _staged(folder / DESCRIPTION).exists()
 
 
 def save_weights(weights: Weights, folder: Path) -> None:
-    tensors, paths = weights.tensors(), weight_paths(weights.model, folder)
+    """Save a network into a folder. A network that is already there is kept in `.replaced/`."""
+    paths = weight_paths(weights.model, folder)
+    contents = dict(zip(paths, _file_contents(weights), strict=True))
+    check_outputs((), (), paths)
+    with folder_locked(folder), naming_write_failures(folder):
+        _finish_saving(folder)
+        try:
+            _replace_network(folder, contents)
+        finally:
+            _discard_uncommitted(folder, paths)
+
+
+def _file_contents(weights: Weights) -> list[bytes]:
+    """Return the content of each of `weight_paths`. That of `model.seen` may be empty."""
+    tensors = weights.tensors()
     for name, tensor in tensors.items():
         if not np.isfinite(tensor).all():
             raise LenetError(
                 f"{name} holds NaN or infinite values, so nothing was saved; correct it", Exit.DIVERGED
             )
     seen = pack_seen(weights)
-    fields = (
-        f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in Description.of(weights, seen).to_json().items()
-    )
-    contents = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
-    contents += [seen, ("{\n" + ",\n".join(fields) + "\n}\n").encode()]
-    # Once it is staged, a description that we cannot read would bar the folder.
-    Description.from_json(parse_json(contents[-1]))
-    check_outputs((), (), paths)
-    with folder_locked(folder), naming_write_failures(folder):
+    fields = Description.of(weights, seen).to_json()
+    lines = (f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in fields.items())
+    description = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+    # Once it is staged, a description that we cannot read would make the folder unusable.
+    Description.from_json(parse_json(description))
+    values = [tensor.astype("<f4").tobytes() for tensor in tensors.values()]
+    return [*values, seen, description]
+
+
+def _replace_network(folder: Path, contents: dict[Path, bytes]) -> None:
+    """Stage the new files, keep the old ones, commit the save, and then rename the staged files."""
+    description = folder / DESCRIPTION
+    uncommitted = _staged(description, "tmp")
+    staged: dict[Path, Path | None] = dict.fromkeys([*_former_files(folder), *contents])
+    for path, content in contents.items():
+        if content:
+            temporary = uncommitted if path == description else _staged(path)
+            write_beside(path, content, temporary)
+            staged[path] = temporary
+    keep_replaced("network", staged)
+    with signals_deferred():
+        retry_while_in_use(description, partial(uncommitted.replace, _staged(description)))  # the commit
         _finish_saving(folder)
-        try:
-            staged: dict[Path, Path | None] = dict.fromkeys([*_former_files(folder), *paths])
-            for path, content in zip(paths, contents, strict=True):
-                if content:
-                    staged[path] = temporary = _staged(path, "tmp" if path is paths[-1] else "new")
-                    write_beside(path, content, temporary)
-            keep_replaced("network", staged)
-            with signals_deferred():
-                patiently(paths[-1], partial(_staged(paths[-1], "tmp").replace, _staged(paths[-1])))
-                _finish_saving(folder)
-        finally:
-            if not _staged(paths[-1]).exists():
-                for leftover in (_staged(paths[-1], "tmp"), *folder.glob(".*.bin.new"), *map(_staged, paths)):
-                    with suppress(OSError):
-                        leftover.unlink()
+
+
+def _discard_uncommitted(folder: Path, paths: list[Path]) -> None:
+    """Remove any staged files, unless a committed save still needs them."""
+    description = folder / DESCRIPTION
+    if _staged(description).exists():
+        return
+    for leftover in (_staged(description, "tmp"), *folder.glob(".*.bin.new"), *map(_staged, paths)):
+        with suppress(OSError):
+            leftover.unlink()
 
 
 def load_weights(folder: Path, layer_list: str = "lenet", input_shape: Shape = MNIST_SHAPE) -> Weights:
-    """Without a `model.json`, the files are taken for `layer_list` on images of `input_shape`."""
+    """Load a folder of weights. Without a `model.json`, `layer_list` and `input_shape` describe them."""
     with folder_locked(folder):
         with naming_write_failures(f"the rest of an interrupted save in {folder}"):
             _finish_saving(folder)
@@ -93,17 +117,17 @@ def load_weights(folder: Path, layer_list: str = "lenet", input_shape: Shape = M
             ) from None
 
 
-def _load(folder: Path, layer_list: str = "lenet", input_shape: Shape = MNIST_SHAPE) -> Weights:
+def _load(folder: Path, layer_list: str, input_shape: Shape) -> Weights:
     if is_described(folder):
         description = _read_description(folder / DESCRIPTION)
     else:
-        description = Description(
-            _guess_model(folder, layer_list, input_shape), ModelMetadata(input_shape), {}
-        )
+        guessed = _guess_model(folder, layer_list, input_shape)
+        description = Description(guessed, ModelMetadata(input_shape), seen={})
     model = description.model
     _require_files(folder, model)  # before allocating what the description promises
-    vectors = _read(folder, model.parameters), _read(folder, model.statistics)
-    return description.with_values(*vectors, _read_seen(folder / SEEN, description))
+    parameters = _read_vector(folder, model.parameters)
+    statistics = _read_vector(folder, model.statistics)
+    return description.with_values(parameters, statistics, _read_seen(folder / SEEN, description))
 
 
 def _path(folder: Path, slot: Slot) -> Path:
@@ -115,7 +139,9 @@ def _staged(path: Path, suffix: str = "new") -> Path:
 
 
 def _finish_saving(folder: Path) -> None:
-    if not (journal := _staged(folder / DESCRIPTION)).exists():
+    """Put the files of a committed save in place, if there is one, and remove those of the old network."""
+    journal = _staged(folder / DESCRIPTION)
+    if not journal.exists():
         return
     description = _read_description(journal)
     paths = weight_paths(description.model, folder)
@@ -123,10 +149,10 @@ def _finish_saving(folder: Path) -> None:
         paths.remove(folder / SEEN)
     try:
         for stale in set(_former_files(folder)) - set(paths):
-            patiently(stale, partial(stale.unlink, missing_ok=True))
+            retry_while_in_use(stale, partial(stale.unlink, missing_ok=True))
         for path in paths:
             if _staged(path).exists():
-                patiently(path, partial(_staged(path).replace, path))
+                retry_while_in_use(path, partial(_staged(path).replace, path))
     except InUseError as error:
         raise InUseError(
             f"{error.problem}. The new weights are safe beside it",
@@ -135,10 +161,10 @@ def _finish_saving(folder: Path) -> None:
 
 
 def _former_files(folder: Path) -> list[Path]:
-    """Those of the network that is there: as its description has them, or else all of lenet.cu's."""
+    """List the files of the network in a folder: those that `model.json` names, or lenet.cu's full set."""
     with suppress(OSError, LenetError):
         return weight_paths(_read_description(folder / DESCRIPTION).model, folder)
-    bare = weight_paths(Model.build("lenet", MNIST_SHAPE, 10), folder)[:-2]
+    bare = weight_paths(Model.build("lenet", MNIST_SHAPE, 10), folder)[:-2]  # only the tensors
     return bare if all(path.exists() for path in bare) else []
 
 
@@ -152,7 +178,7 @@ def _read_description(path: Path) -> Description:
 
 
 def _read_seen(path: Path, description: Description) -> bytes:
-    """The weights are of use without it."""
+    """Read `model.seen`. If it is missing or has the wrong size, return nothing: the weights still work."""
     with suppress(OSError):
         if path.stat().st_size == description.seen_bytes:
             return path.read_bytes()
@@ -160,12 +186,13 @@ def _read_seen(path: Path, description: Description) -> bytes:
 
 
 def _guess_model(folder: Path, layer_list: str, input_shape: Shape) -> Model:
-    """Bare files keep the class count that the last layer's two files agree on."""
+    """Build the model for files with no `model.json`. The last layer's sizes give the number of classes."""
     model = Model.build(layer_list, input_shape, 10)
     with suppress(FileNotFoundError):
-        weights, biases = (_path(folder, slot).stat().st_size for slot in model.parameters[-2:])
-        classes, inputs = biases // 4, math.prod(model.nodes[-1].input_shape)
-        if 1 <= classes <= MAX_CLASSES and weights == 4 * classes * inputs:
+        weight_bytes, bias_bytes = (_path(folder, slot).stat().st_size for slot in model.parameters[-2:])
+        classes = bias_bytes // 4
+        inputs = math.prod(model.nodes[-1].input_shape)
+        if 1 <= classes <= MAX_CLASSES and weight_bytes == 4 * classes * inputs:
             return Model.build(layer_list, input_shape, classes)
     return model
 
@@ -186,9 +213,11 @@ def _require_files(folder: Path, model: Model) -> None:
 
 
 def _require_size(folder: Path, slot: Slot, model: Model) -> None:
-    path, expected = _path(folder, slot), 4 * slot.size
-    if (size := path.stat().st_size) != expected:
-        doubt = (
+    path = _path(folder, slot)
+    size = path.stat().st_size
+    expected = 4 * slot.size
+    if size != expected:
+        other_cause = (
             f"or {DESCRIPTION} is from another model; restore the one, or delete the other"
             if is_described(folder)
             else "or from another model or image size; restore it, or describe the files by running "
@@ -197,11 +226,11 @@ def _require_size(folder: Path, slot: Slot, model: Model) -> None:
         )
         raise LenetError(
             f"{path} has {size} bytes, and {slot.name} needs {expected} for {describe(model.input_shape)} "
-            f"images: it is damaged, {doubt}"
+            f"images: it is damaged, {other_cause}"
         )
 
 
-def _read(folder: Path, slots: tuple[Slot, ...]) -> Array:
+def _read_vector(folder: Path, slots: tuple[Slot, ...]) -> NDArray[np.float32]:
     vector = np.empty(slots[-1].stop if slots else 0, np.float32)
     for slot in slots:
         values = np.frombuffer(_path(folder, slot).read_bytes(), "<f4")

@@ -1,1 +1,1 @@
-"""What every part needs from the operating system."""
+"""What every package needs from the operating system."""

@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = Any  # NumPy's or CuPy's
+Array: TypeAlias = Any  # only for code that serves both NumPy and CuPy
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
 
-def in_blocks(array: Array, values: int = 1 << 18) -> Iterator[Array]:
-    """Along its first axis, about so many values at a time. That reads one on disk bit by bit."""
-    step = max(1, values // max(1, math.prod(array.shape[1:])))
+def in_blocks(array: NDArray[_Scalar], values: int = 1 << 18) -> Iterator[NDArray[_Scalar]]:
+    """Yield slices along the first axis, of about `values` values each.
+
+    An array that is mapped from a disk is then read one block at a time.
+    """
+    values_per_row = max(1, math.prod(array.shape[1:]))
+    step = max(1, values // values_per_row)
     return (np.ascontiguousarray(array[start : start + step]) for start in range(0, len(array), step))
 
 
 def among(asked: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    """Do as numpy.isin, but more quickly, since `known` is sorted."""
+    """Return `numpy.isin(asked, known)`. This is faster, because `known` must be sorted."""
     if not len(known):
         return np.zeros(len(asked), bool)
     nearest = np.searchsorted(known, asked).clip(max=len(known) - 1)

@@ -19,35 +19,37 @@ from lenet_cli.system.paths import cache_folder
 STOP_SIGNALS = tuple(
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
 )
-ANYONES, PRIVATE = 0o666, 0o600  # modes of new files
+DEFAULT_MODE = 0o666  # for a new file, before the umask is applied
+PRIVATE = 0o600  # the mode of a file that only its owner may read
 PATIENCE = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)  # seconds between tries at a file that is in use
 
 
 class WriteError(LenetError):
-    """The `problem` is kept apart, for a caller that knows a better fix."""
+    """A file cannot be written. `problem` is the message without its fix, for a caller with a better one."""
 
-    def __init__(
-        self, problem: str, *fixes: str
-    ) -> None:  # a process pool rebuilds it from its message alone
+    # The fixes are optional, because a process pool rebuilds an exception from its message alone.
+    def __init__(self, problem: str, *fixes: str) -> None:
         super().__init__("; ".join((problem, *fixes)), Exit.UNWRITABLE)
         self.problem = problem
 
 
 class InUseError(WriteError):
-    """Windows replaces no file while another program, such as a virus scanner, has it open."""
+    """Another program, such as a virus scanner, has the file open, so Windows cannot replace it."""
 
 
-def write_file(path: Path, content: bytes, mode: int = ANYONES) -> None:
+def write_file(path: Path, content: bytes, mode: int = DEFAULT_MODE) -> None:
+    """Write one file atomically, creating its folder if necessary."""
     write_files({path: content}, mode=mode)
 
 
 def write_files(
     contents: Mapping[Path, bytes],
-    when_staged: Callable[[Mapping[Path, Path]], object] = len,
-    mode: int = ANYONES,
+    when_staged: Callable[[Mapping[Path, Path]], object] | None = None,
+    mode: int = DEFAULT_MODE,
 ) -> None:
-    """Write each under a temporary name, and rename them once `when_staged` has seen all on disk.
+    """Write each file under a temporary name, and rename them once all are on disk.
 
+    `when_staged` is called just before the renaming, with each path and its temporary file.
     A symbolic link is itself replaced, so that the file which it leads to stays as it is.
     """
     temporaries: dict[Path, Path] = {}
@@ -56,10 +58,11 @@ def write_files(
             require_writable(path)
             temporaries[path] = _temporary_name(path)
             write_beside(path, content, temporaries[path], mode)
-        when_staged(temporaries)
+        if when_staged:
+            when_staged(temporaries)
         for path, temporary in temporaries.items():
             with naming_write_failures(path):
-                patiently(path, partial(temporary.replace, path))
+                retry_while_in_use(path, partial(temporary.replace, path))
     finally:
         for temporary in temporaries.values():
             with suppress(OSError):
@@ -70,7 +73,8 @@ def _temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name[:48]}.{secrets.token_hex(4)}.tmp")
 
 
-def patiently(path: Path, replace_or_remove: Callable[[], object]) -> None:
+def retry_while_in_use(path: Path, replace_or_remove: Callable[[], object]) -> None:
+    """Call `replace_or_remove` until it raises no PermissionError, for about three seconds at most."""
     for seconds in (*PATIENCE, 0):
         with suppress(PermissionError):
             replace_or_remove()
@@ -82,8 +86,11 @@ def patiently(path: Path, replace_or_remove: Callable[[], object]) -> None:
     )
 
 
-def write_beside(path: Path, content: bytes, temporary: Path, mode: int = ANYONES) -> None:
-    """Put on disk what is to replace `path`. It gets the mode of `path`, or else `mode` less the umask."""
+def write_beside(path: Path, content: bytes, temporary: Path, mode: int = DEFAULT_MODE) -> None:
+    """Write `temporary`, which is to replace `path`, and flush it to the disk.
+
+    It gets the mode of `path` if that exists, and otherwise `mode` less the umask.
+    """
     with naming_write_failures(path):
         temporary.unlink(missing_ok=True)
         opener = partial(os.open, mode=PRIVATE if path.exists() else mode)
@@ -142,6 +149,7 @@ def signals_deferred() -> Iterator[list[int]]:
 
 @contextmanager
 def naming_write_failures(path: object) -> Iterator[None]:
+    """Turn an OSError inside the block into a WriteError that names `path`."""
     try:
         yield
     except OSError as error:

@@ -15,7 +15,7 @@ _PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"  # in a checko
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional dependency, or say what it lacks."""
+    """Import an optional dependency, or raise a LenetError that says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -28,14 +28,16 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 def install_command(extra: str, only: tuple[str, ...] = ()) -> str:
-    """`only` picks some of the extra's packages, by the starts of their names."""
-    environment, named = Path(sys.prefix), _requirements(extra)
-    named = [each for each in named if not only or each.startswith(only)]
+    """Return the command that installs an extra, or `only` its packages whose names start like these."""
+    environment = Path(sys.prefix)
+    packages = _requirements(extra)
+    if only:
+        packages = [each for each in packages if each.startswith(only)]
     if (environment / "pipx_metadata.json").exists():
-        return command_line(["pipx", "inject", environment.name, *named])
+        return command_line(["pipx", "inject", environment.name, *packages])
     if _is_made_by_uv(environment) and not importlib.util.find_spec("pip"):
-        return command_line(["uv", "pip", "install", "--python", sys.executable, *named])
-    target = ["-e", f"{_PROJECT.parent}[{extra}]"] if _PROJECT.is_file() and not only else named
+        return command_line(["uv", "pip", "install", "--python", sys.executable, *packages])
+    target = ["-e", f"{_PROJECT.parent}[{extra}]"] if _PROJECT.is_file() and not only else packages
     return command_line([sys.executable, "-m", "pip", "install", *target])
 
 
@@ -46,12 +48,16 @@ def _is_made_by_uv(environment: Path) -> bool:
 
 
 def _requirements(extra: str) -> list[str]:
-    """Naming these, and not ourselves, works wherever we were installed from, and keeps the other extras."""
+    """Return the packages of an extra.
+
+    Installing these, and not `lenet-train[extra]`, works wherever we came from and keeps the other extras.
+    """
     import tomllib
     from importlib.metadata import PackageNotFoundError, requires
 
     with suppress(OSError, KeyError):
-        return list(tomllib.loads(_PROJECT.read_text("utf-8"))["project"]["optional-dependencies"][extra])
+        project = tomllib.loads(_PROJECT.read_text("utf-8"))["project"]
+        return list(project["optional-dependencies"][extra])
     with suppress(PackageNotFoundError):
         lines = (line.partition(";") for line in requires("lenet-train") or ())
         return [

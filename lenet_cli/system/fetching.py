@@ -26,11 +26,15 @@ class HubFile(NamedTuple):
     repository: str
     revision: str
     sha256: str
-    credit: str
+    credit: str  # how a message names the network and its makers
 
     def fetch(self) -> Path:
-        """A copy in our own cache serves a machine with no network."""
-        if _has_checksum(own := cache_folder() / self.name / "model.safetensors", self.sha256):
+        """Return the file's path, downloading it if necessary.
+
+        Our own cache is searched first, so that a user can put a copy there on a machine with no network.
+        """
+        own = cache_folder() / self.name / "model.safetensors"
+        if _has_checksum(own, self.sha256):
             return own
         import huggingface_hub as hub
 
@@ -57,7 +61,7 @@ class HubFile(NamedTuple):
 
 
 def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...]) -> list[str]:
-    """Nothing once the file is there and right; otherwise, what went wrong at each mirror."""
+    """Download a file unless it is there. Return what failed at each mirror, or an empty list on success."""
     if _has_checksum(path, sha256):
         return []
     try:
@@ -66,13 +70,15 @@ def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...]) -> list[str]:
         raise LenetError(
             f"{error.problem}; make that folder writable, or move the cache by setting {CACHE_VARIABLE}"
         ) from None
-    failures, partial = [], path.with_name(f".{path.name}.part")
+    failures = []
+    partial = path.with_name(f".{path.name}.part")
     with folder_locked(path.parent):
         for mirror in mirrors:
             if _has_checksum(path, sha256):  # another run has fetched it meanwhile
                 return []
             log.info("Downloading %s to %s", mirror + path.name, path.parent)
-            if not (cause := _download(mirror + path.name, partial)):
+            cause = _download(mirror + path.name, partial)
+            if not cause:
                 if _has_checksum(partial, sha256):
                     partial.replace(path)
                     return []
@@ -82,36 +88,39 @@ def fetch_file(path: Path, sha256: str, mirrors: tuple[str, ...]) -> list[str]:
 
 
 def _download(address: str, partial: Path) -> str:
-    """Go on from what `partial` holds. Returns why that failed, if it did."""
+    """Complete the file `partial`, in several tries. Return why that failed, or an empty string."""
     from http.client import HTTPException
     from urllib.error import HTTPError
-    from urllib.request import Request, urlopen
 
     for pause in (0, *PAUSES):
         time.sleep(pause)
-        request = Request(
-            address, headers={"Range": f"bytes={partial.stat().st_size}-"} if partial.exists() else {}
-        )
         try:
-            with (
-                urlopen(request, timeout=_TIMEOUT_SECONDS) as answer,
-                partial.open("ab" if answer.status == 206 else "wb") as file,
-                progress(address, "B", answer.length) as bar,
-            ):
-                while block := answer.read1(1 << 16):
-                    bar.update(file.write(block))
-            if not answer.length:
+            if _download_rest(address, partial):
                 return ""
             cause = "the connection broke off"
         except HTTPError as error:
-            if error.code == 416:  # there is no more
+            if error.code == 416:  # Range Not Satisfiable: the file is complete already
                 return ""
             cause = f"HTTP {error.code}"
-            if error.code < 500 and error.code != 429:
+            is_temporary = error.code >= 500 or error.code == 429
+            if not is_temporary:
                 break
         except (OSError, HTTPException) as error:
             cause = str(getattr(error, "reason", error))
     return cause
+
+
+def _download_rest(address: str, partial: Path) -> bool:
+    """Request the bytes that `partial` lacks, and write them to it. Tell whether all of them came."""
+    from urllib.request import Request, urlopen
+
+    headers = {"Range": f"bytes={partial.stat().st_size}-"} if partial.exists() else {}
+    with urlopen(Request(address, headers=headers), timeout=_TIMEOUT_SECONDS) as response:
+        mode = "ab" if response.status == 206 else "wb"  # a server that ignores the range sends everything
+        with partial.open(mode) as file, progress(address, "B", response.length) as bar:
+            while block := response.read1(1 << 16):
+                bar.update(file.write(block))
+    return not response.length
 
 
 def _has_checksum(path: Path, sha256: str) -> bool:

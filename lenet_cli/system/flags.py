@@ -11,8 +11,10 @@ _for_command = False
 
 @contextmanager
 def spelled_for_command() -> Iterator[None]:
+    """Inside this block, spell flags as on the command line. Outside it, they are spelled as in Python."""
     global _for_command
-    before, _for_command = _for_command, True
+    before = _for_command
+    _for_command = True
     try:
         yield
     finally:
@@ -20,6 +22,7 @@ def spelled_for_command() -> Iterator[None]:
 
 
 def flag(name: str, value: object = None) -> str:
+    """Spell one flag for a message, with its value if one is given."""
     return _spelled(name, value, quoted)
 
 
@@ -32,6 +35,7 @@ def training_flags(flags: Mapping[str, object]) -> str:
 
 
 def where_listed() -> str:
+    """Return the words that send the user to the list of flags."""
     return "see --help" if _for_command else "see docs/flags.md"
 
 

@@ -10,7 +10,10 @@ from pathlib import Path
 
 @contextmanager
 def folder_locked(folder: Path) -> Iterator[None]:
-    """A folder that is absent, or on a file system without locks, is entered all the same."""
+    """Hold an exclusive lock on a folder.
+
+    If the folder is absent, or its file system has no locks, the block runs without one.
+    """
     with ExitStack() as stack:
         with suppress(OSError):
             if sys.platform == "win32":

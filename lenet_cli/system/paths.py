@@ -7,13 +7,19 @@ CACHE_VARIABLE = "LENET_CACHE"
 
 
 def user_path(name: str) -> Path:
-    """Shells leave the tilde of --flag=~/file alone, and those of Windows leave any."""
-    return Path(name).expanduser() if Path(name).parts[:1] == ("~",) and str(name)[0] == "~" else Path(name)
+    """Return a path that the user typed, with a leading `~` expanded.
+
+    Shells do not expand the tilde in `--flag=~/file`, and those of Windows expand none.
+    """
+    path = Path(name)
+    starts_at_home = path.parts[:1] == ("~",) and str(name)[0] == "~"  # which `./~` does not
+    return path.expanduser() if starts_at_home else path
 
 
 def with_tilde(name: str) -> str:
     """Write the home folder at the start of a path as `~`, so that the path does not name its user."""
-    path, home = Path(name), Path(os.path.expanduser("~"))  # noqa: PTH111 (which never raises)
+    path = Path(name)
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (which never raises)
     for spelling in (home, Path(os.path.realpath(home))):
         if spelling.name and spelling.is_absolute() and path.is_relative_to(spelling):
             return ("~" / path.relative_to(spelling)).as_posix()
@@ -21,6 +27,7 @@ def with_tilde(name: str) -> str:
 
 
 def cache_folder() -> Path:
+    """Return the user's cache folder, which may not exist yet."""
     if chosen := os.environ.get(CACHE_VARIABLE):
         return user_path(chosen)
     import platformdirs

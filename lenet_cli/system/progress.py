@@ -5,10 +5,11 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-SECONDS = 2.0  # before it appears
+SECONDS = 2.0  # how long a job must take before its bar appears
 
 
 def progress(doing: str, things: str, total: int | None = None) -> Any:
+    """Return a tqdm bar with the title `doing`, which counts in units of `things`."""
     from tqdm import tqdm
 
     is_quiet = not logging.getLogger("lenet_cli").isEnabledFor(logging.INFO)
@@ -26,7 +27,7 @@ def progress(doing: str, things: str, total: int | None = None) -> Any:
 
 
 def above_progress() -> AbstractContextManager[object]:
-    """Surround printing, so that a line and a bar in the same terminal do not run into each other."""
+    """Return a context to print in, so that a line does not run into a bar in the same terminal."""
     from tqdm import tqdm
 
     shares_terminal = sys.stdout.isatty() and sys.stderr.isatty()

@@ -75,7 +75,7 @@ def test_a_full_disk_at_the_end_costs_neither_the_network_nor_another_output(cli
 
 
 def test_a_checkpoint_that_cannot_be_written_stops_neither_training_nor_saving(cli, monkeypatch):
-    def refusing(*_):
+    def refusing(*_, **__):
         raise LenetError("no room")
 
     monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
