@@ -28,7 +28,7 @@ MAX_WORD_LENGTH = 40
 
 
 def parse_layers(text: str) -> tuple[Layer, ...]:
-    """The layers before the class layer, which is implied."""
+    """Parse a model's name or layer list. The class layer is implied, and is not in the result."""
     text = text.strip().lower()
     words = NAMED_MODELS.get(text, text).split(",", MAX_LAYERS)
     if len(words) > MAX_LAYERS:
@@ -44,8 +44,9 @@ def parse_layers(text: str) -> tuple[Layer, ...]:
 
 
 def _parse_layer(word: str) -> Layer:
-    for kind in LAYERS:
-        if len(word) <= MAX_WORD_LENGTH and (match := re.fullmatch(kind.syntax, word, re.ASCII)):
+    candidates = LAYERS if len(word) <= MAX_WORD_LENGTH else []
+    for kind in candidates:
+        if match := re.fullmatch(kind.syntax, word, re.ASCII):
             try:
                 return kind.from_groups(*match.groups())
             except ValueError as error:

@@ -21,7 +21,7 @@ Roles: TypeAlias = NDArray[np.uint8]
 
 
 class Role(IntEnum):
-    """In the order of an image's influence on the weights. A role can rise, and never falls."""
+    """What an image was used for, in the order of its influence on the weights. A role never falls."""
 
     NEW = 0
     TEST = 1
@@ -44,6 +44,7 @@ class OutOfFoldPredictions(NamedTuple):
     scores: NDArray[np.float32]  # a column for each class, or no column if they were not kept
 
     def has(self, fingerprints: Fingerprints) -> NDArray[np.bool_]:
+        """Tell which of these images have an out-of-fold prediction."""
         return among(fingerprints, self.fingerprints)
 
     def of(self, fingerprints: Fingerprints) -> "OutOfFoldPredictions":
@@ -59,7 +60,7 @@ class OutOfFoldPredictions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SplitManifest:
-    """A row for each image, in the order of the fingerprints. By default it is that of a new network."""
+    """A table with a row for each image, sorted by fingerprint. A new network's is empty."""
 
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
     roles: Roles = field(default_factory=lambda: np.empty(0, np.uint8))
@@ -80,7 +81,8 @@ class SplitManifest:
         unique, rows = np.unique(fingerprints, return_inverse=True)
         highest = np.zeros(len(unique), np.uint8)
         np.maximum.at(highest, rows, np.broadcast_to(roles, count).astype(np.uint8))
-        own_hashes, own_groups = np.zeros((len(unique), HASH_BYTES), np.uint8), np.zeros_like(unique)
+        own_hashes = np.zeros((len(unique), HASH_BYTES), np.uint8)
+        own_groups = np.zeros_like(unique)
         if hashes is not None:
             has_hash = hashes.any(axis=1)
             own_hashes[rows[has_hash]] = hashes[has_hash]
@@ -108,6 +110,7 @@ class SplitManifest:
         return self.merged(self.of(fingerprints[is_listed], Role.NEW, hashes[is_listed]))
 
     def select(self, chosen: NDArray[np.bool_]) -> Self:
+        """Return a manifest of only the chosen rows."""
         return replace(
             self,
             fingerprints=self.fingerprints[chosen],

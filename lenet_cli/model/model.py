@@ -2,29 +2,29 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from lenet_cli.model.layer_list import parse_layers
 from lenet_cli.model.layers import Dense, Layer
-from lenet_cli.model.layers.base import Role, Shape, Tensor
+from lenet_cli.model.layers.base import Shape, Sublayer, Tensor, TensorRole
 from lenet_cli.model.layers.measured import Measured
 from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 MAX_VALUES = 2**31 - 1  # kernels index a vector with 32 bits
-IMAGES = -1  # the position of the model's input
+IMAGES = -1  # stands for the model's input, wherever a node's position is expected
 
 
 class TooLarge(LenetError):
-    """A model that fits its images, and no memory."""
+    """The model's layers fit the images, but it has too many values."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """A named window on a flat vector. Its file is the name plus `.bin`."""
+    """The part of a flat vector that holds one tensor. It is saved in the file `<name>.bin`."""
 
     name: str
     tensor: Tensor
@@ -40,18 +40,19 @@ class Slot:
 
     @property
     def is_bias(self) -> bool:
-        return self.tensor.role is Role.BIAS
+        return self.tensor.role is TensorRole.BIAS
 
     def view(self, vector: Array) -> Array:
+        """Return the tensor's values in `vector`, in its own shape and without a copy."""
         return vector[self.start : self.stop].reshape(self.tensor.shape)
 
 
 @dataclass(frozen=True)
 class Node:
-    """A layer at its place in a model."""
+    """A layer within a model, with its name, inputs, shapes and slots."""
 
     name: str
-    position: int
+    position: int  # its index in the whole model
     layer: Layer
     inputs: tuple[int, ...]  # the positions of earlier nodes, or IMAGES
     input_shape: Shape
@@ -59,7 +60,7 @@ class Node:
     parameters: tuple[Slot, ...]
     statistics: tuple[Slot, ...]
     word: str  # the name of the block that it is part of, such as res2; or else its own
-    frozen: bool  # training leaves it as it is. Frozen nodes come before all others.
+    frozen: bool  # whether training leaves it as it is. Frozen nodes come before all others.
 
 
 @dataclass(frozen=True)
@@ -69,52 +70,26 @@ class Model:
 
     @classmethod
     def build(cls, layer_list: str, input_shape: Shape, classes: int) -> Self:
-        """Lay out a named model or a layer list, followed by the class layer. Allocates nothing."""
-        nodes: list[Node] = []
-        seen: Counter[str] = Counter()
-        parameters: list[Slot] = []
-        statistics: list[Slot] = []
-        shapes, layers = {IMAGES: input_shape}, parse_layers(layer_list)
-
-        def next_name(layer: Layer) -> str:
-            seen[layer.prefix] += 1
-            return f"{layer.prefix}{seen[layer.prefix]}"
-
-        for word in (*layers, Dense(classes)):
-            try:
-                parts = word.parts(shapes[len(nodes) - 1])
-            except ValueError as error:
-                raise LenetError(f"{word}: {error}") from None
-            word_name = next_name(word)
-            for layer, back in parts:
-                name, position = next_name(layer) if len(parts) > 1 else word_name, len(nodes)
-                inputs = tuple(position - steps for steps in back)
-                shape = shapes[inputs[0]]
-                try:
-                    shapes[position] = output = layer.output_shape(shape)
-                except ValueError as error:
-                    raise LenetError(f"{name}: {error}") from None
-                own_parameters = _append_slots(parameters, name, layer.parameters(shape))
-                own_statistics = _append_slots(statistics, name, layer.statistics(shape))
-                if max(math.prod(output), parameters[-1].stop if parameters else 0) > MAX_VALUES:
-                    raise TooLarge(
-                        f"{name} ({layer}) is too large for memory: it takes the model past {MAX_VALUES:,} "
-                        "values; use fewer units or smaller images"
-                    )
-                slots, frozen = (own_parameters, own_statistics), isinstance(word, Measured)
-                nodes.append(Node(name, position, layer, inputs, shape, output, *slots, word_name, frozen))
-        return cls(tuple(nodes), layers)
+        """Build a named model or a layer list, followed by the class layer. No weights are allocated."""
+        layers = parse_layers(layer_list)
+        builder = _NodeBuilder(input_shape)
+        for layer in (*layers, Dense(classes)):
+            builder.add(layer)
+        return cls(tuple(builder.nodes), layers)
 
     def consumers(self, position: int) -> list[Node]:
-        """The nodes that take the output at `position`."""
+        """Return the nodes that read the output of the node at `position`."""
         return [node for node in self.nodes if position in node.inputs]
 
     def is_only_way(self, node: Node) -> bool:
-        """Whether all later nodes know the images only through this one."""
+        """Tell whether all later nodes depend on the images only through this one."""
         return all(min(each.inputs) >= node.position for each in self.nodes if each.position > node.position)
 
     def frozen_through(self, name: str | None) -> Self:
-        """With this layer or block frozen, and all before it. A measured layer always is."""
+        """Return the model with the named layer or block frozen, and all before it.
+
+        `name` may also be "all" or "none". A measured first layer is always frozen.
+        """
         last = 0 if isinstance(self.layers[0], Measured) else IMAGES
         if name not in (None, "none"):
             named = [node.position for node in self.nodes[:-1] if name in (node.name, node.word, "all")]
@@ -125,14 +100,16 @@ class Model:
                     f"choose from {', '.join(words)}, all, none"
                 )
             last = named[-1]
-        return replace(self, nodes=tuple(replace(node, frozen=node.position <= last) for node in self.nodes))
+        nodes = tuple(replace(node, frozen=node.position <= last) for node in self.nodes)
+        return replace(self, nodes=nodes)
 
     @property
     def layer_list(self) -> str:
-        """The text that builds this model again."""
+        """Return the `--model` text that builds this model again."""
         return ",".join(map(str, self.layers))
 
     def has_layers(self, layer_list: str) -> bool:
+        """Tell whether `layer_list` describes this model, however it is spelled."""
         return parse_layers(layer_list) == self.layers
 
     @property
@@ -145,7 +122,7 @@ class Model:
 
     @property
     def head(self) -> slice:
-        """Of the class layer's parameters."""
+        """Return the part of the parameter vector that belongs to the class layer."""
         return slice(self.nodes[-1].parameters[0].start, self.nodes[-1].parameters[-1].stop)
 
     @property
@@ -158,20 +135,21 @@ class Model:
 
     @property
     def parameter_count(self) -> int:
-        return self.parameters[-1].stop if self.parameters else 0
+        return _end_of(self.parameters)
 
     @property
     def statistic_count(self) -> int:
-        return self.statistics[-1].stop if self.statistics else 0
+        return _end_of(self.statistics)
 
     @property
     def learning(self) -> tuple[Slot, ...]:
-        """The parameters that training changes."""
+        """Return the slots of the parameters that training changes."""
         return _in_order(slot for node in self.nodes if not node.frozen for slot in node.parameters)
 
     @property
     def learning_span(self) -> slice:
-        stop = self.learning[-1].stop if self.learning else 0
+        """Return the part of the parameter vector that training changes."""
+        stop = _end_of(self.learning)
         return slice(stop - self.learning_count, stop)
 
     @property
@@ -180,23 +158,77 @@ class Model:
 
     @property
     def running_span(self) -> slice:
-        """Of the statistics that training changes."""
+        """Return the part of the statistics vector that training changes."""
         slots = [slot for node in self.nodes if not node.frozen for slot in node.statistics]
         return slice(slots[0].start, slots[-1].stop) if slots else slice(0)
 
     @property
     def flops(self) -> int:
-        """Of one image's forward pass."""
+        """Count the floating-point operations in one image's forward pass."""
         return sum(node.layer.flops(node.input_shape) for node in self.nodes)
 
 
+class _NodeBuilder:
+    """Turns layers into nodes, giving each its name, its shapes and the next free slots."""
+
+    def __init__(self, input_shape: Shape) -> None:
+        self.nodes: list[Node] = []
+        self._output_shapes = {IMAGES: input_shape}  # by position
+        self._prefix_counts: Counter[str] = Counter()
+        self._parameters: list[Slot] = []
+        self._statistics: list[Slot] = []
+
+    def add(self, layer: Layer) -> None:
+        """Append a node for a layer, or one for each layer of a block."""
+        try:
+            sublayers = layer.sublayers(self._output_shapes[len(self.nodes) - 1])
+        except ValueError as error:
+            raise LenetError(f"{layer}: {error}") from None
+        word = self._next_name(layer)
+        for sublayer in sublayers:
+            name = self._next_name(sublayer.layer) if len(sublayers) > 1 else word
+            self._add_node(sublayer, name, word, frozen=isinstance(layer, Measured))
+
+    def _next_name(self, layer: Layer) -> str:
+        self._prefix_counts[layer.prefix] += 1
+        return f"{layer.prefix}{self._prefix_counts[layer.prefix]}"
+
+    def _add_node(self, sublayer: Sublayer, name: str, word: str, *, frozen: bool) -> None:
+        layer = sublayer.layer
+        position = len(self.nodes)
+        inputs = tuple(position - steps for steps in sublayer.back)
+        input_shape = self._output_shapes[inputs[0]]
+        try:
+            output_shape = layer.output_shape(input_shape)
+        except ValueError as error:
+            raise LenetError(f"{name}: {error}") from None
+        parameters = _append_slots(self._parameters, name, layer.parameters(input_shape))
+        statistics = _append_slots(self._statistics, name, layer.statistics(input_shape))
+        if max(math.prod(output_shape), _end_of(self._parameters)) > MAX_VALUES:
+            raise TooLarge(
+                f"{name} ({layer}) is too large for memory: it takes the model past {MAX_VALUES:,} "
+                "values; use fewer units or smaller images"
+            )
+        self._output_shapes[position] = output_shape
+        self.nodes.append(
+            Node(
+                name, position, layer, inputs, input_shape, output_shape, parameters, statistics, word, frozen
+            )
+        )
+
+
 def _in_order(slots: Iterable[Slot]) -> tuple[Slot, ...]:
-    """That of the vector, which differs from the layers' only where MPI ranks have split a layer."""
+    """Sort slots as they lie in the vector. That is the layers' order, unless MPI ranks split a layer."""
     return tuple(sorted(slots, key=lambda slot: slot.start))
 
 
+def _end_of(slots: Sequence[Slot]) -> int:
+    return slots[-1].stop if slots else 0
+
+
 def _append_slots(table: list[Slot], name: str, tensors: tuple[Tensor, ...]) -> tuple[Slot, ...]:
+    """Append a slot for each of a node's tensors to `table`, and return the new slots."""
     first = len(table)
     for tensor in tensors:
-        table.append(Slot(name + tensor.role.value, tensor, table[-1].stop if table else 0))
+        table.append(Slot(name + tensor.role.value, tensor, _end_of(table)))
     return tuple(table[first:])

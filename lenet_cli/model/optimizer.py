@@ -16,9 +16,9 @@ COEFFICIENTS = 4  # columns of Optimizer.coefficients
 class Moments(NamedTuple):
     """The optimizer's vectors. Each is None where it is not kept."""
 
-    mean: Array  # of the gradient; for SGD, the velocity
-    square: Array  # the mean of its square
-    average: Array  # of the parameters
+    mean: Array  # the running mean of the gradient; for SGD, the velocity
+    square: Array  # the running mean of the gradient's square
+    average: Array  # the moving average of the parameters
 
 
 @dataclass(frozen=True)
@@ -36,34 +36,42 @@ class Optimizer:
 
     @property
     def _kept(self) -> tuple[bool, ...]:
-        return self.kind != "sgd" or self.momentum > 0, self.kind != "sgd", self.ema > 0
+        """Tell for each field of `Moments` whether this optimizer needs it."""
+        is_adam = self.kind != "sgd"
+        return is_adam or self.momentum > 0, is_adam, self.ema > 0
 
     @property
     def moments(self) -> int:
-        """How many state vectors it keeps."""
+        """Count the state vectors that it keeps."""
         return sum(self._kept)
 
     def named(self, moments: Array) -> Moments:
+        """Give names to the rows of the optimizer's state."""
         rows = (moments[index] for index in range(self.moments))
         return Moments(*[next(rows) if kept else None for kept in self._kept])
 
     def coefficients(self, steps: Array, rates: Array) -> Array:
-        """All that changes from step to step, a row each.
+        """Return a row for each step, with all that changes from one step to the next.
 
         That is the rate, Adam's two bias corrections, and the newest parameters' share in their average.
         """
         taken = steps + 1.0
-        corrections = 1 / (1 - self.beta1**taken), 1 / np.sqrt(1 - self.beta2**taken)
-        columns = rates, *corrections, (1 - self.ema) / (1 - self.ema**taken)
+        first_correction = 1 / (1 - self.beta1**taken)
+        second_correction = 1 / np.sqrt(1 - self.beta2**taken)
+        newest_share = (1 - self.ema) / (1 - self.ema**taken)
+        columns = rates, first_correction, second_correction, newest_share
         with np.errstate(over="ignore"):  # a huge rate is tried, and diverges
             return np.stack(columns, axis=1).astype(np.float32)
 
     def treatment(self, slot: Slot) -> tuple[float, float]:
-        """What multiplies a slot's rate, and its weight decay."""
+        """Return the multiplier of a slot's learning rate, and the slot's weight decay."""
         decays = self.decay_all or (slot.tensor.fan_in > 0 and not slot.is_bias)
-        return self.bias_rate if slot.is_bias else 1.0, self.weight_decay * decays
+        multiplier = self.bias_rate if slot.is_bias else 1.0
+        decay = self.weight_decay if decays else 0.0
+        return multiplier, decay
 
     def clipped(self, xp: Any, gradient: Array, squared_length: Array) -> Array:
+        """Scale a gradient down, if the length of the whole model's gradient is over `clip_norm`."""
         if not self.clip_norm:
             return gradient
         return gradient * xp.minimum(self.clip_norm / (xp.sqrt(squared_length) + CLIP_EPSILON), 1)

@@ -14,6 +14,8 @@ from lenet_cli.model.outliers import OutlierDetector
 
 @dataclass(frozen=True, eq=False)
 class Weights:
+    """A network: a model with its values, and what is known of its images."""
+
     model: Model
     parameters: NDArray[np.float32]
     statistics: NDArray[np.float32]
@@ -23,16 +25,16 @@ class Weights:
     outlier_detector: OutlierDetector | None = None
 
     def after_unknown_changes(self) -> Self:
-        """Return the network less what was known of it before its values were changed elsewhere."""
+        """Return the network without what no longer holds once its values have been changed elsewhere."""
         manifest = self.manifest.after_unknown_changes()
         return replace(self, manifest=manifest, out_of_fold=None, outlier_detector=None)
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """What each class is called."""
-        return tuple(class_name(self.metadata.class_names, place) for place in range(self.model.classes))
+        """Return the name of each class."""
+        return tuple(class_name(self.metadata.class_names, index) for index in range(self.model.classes))
 
     def tensors(self) -> dict[str, NDArray[np.float32]]:
-        """A view of every parameter and running statistic, by slot name."""
+        """Return a view of every parameter and running statistic, by slot name."""
         parameters = {slot.name: slot.view(self.parameters) for slot in self.model.parameters}
         return parameters | {slot.name: slot.view(self.statistics) for slot in self.model.statistics}

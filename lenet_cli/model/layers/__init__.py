@@ -1,4 +1,18 @@
-"""The layers that a model list can name. A new one is a file here, a line below and a test case."""
+"""The layers that `--model` can name.
+
+To add a layer:
+
+1. Write a subclass of `Layer` in a file of this folder. `base.py` says what it must provide. Copy `ReLU` in
+   `activations.py` for a layer with no settings, or `dense.py` for one with settings and weights.
+2. Import it below, and add it to `__all__` and to `LAYERS`.
+3. Add a model that uses it to `CASES` in `tests/support/conformance.py`. That checks its gradient by finite
+   differences, and every back end against it.
+
+It then trains on every back end, which runs the layer's own `forward` unless it has a faster op for it. The
+ONNX and integer exports refuse it until it has a form in `exports/onnx_graph.py` and `exports/integer/`.
+
+To try a layer without changing the package, use `register_layer` in `model/own_layers.py`.
+"""
 
 from lenet_cli.model.layers.activations import GELU, ExactGELU, ReLU, Sigmoid, Tanh
 from lenet_cli.model.layers.base import Layer
@@ -40,7 +54,7 @@ __all__ = [
     "Whiten",
 ]
 
-# register_layer adds a user's own.
+# A word of `--model` becomes the first of these whose `syntax` matches it. `register_layer` appends to them.
 LAYERS: list[type[Layer]] = [
     Conv,
     Depthwise,

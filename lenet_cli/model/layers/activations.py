@@ -40,7 +40,7 @@ class Sigmoid(Layer):
 
 
 def polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
-    """The highest power comes first."""
+    """Evaluate a polynomial whose coefficients start with that of the highest power."""
     total = coefficients[0]
     for coefficient in coefficients[1:]:
         total = total * x + coefficient
@@ -49,13 +49,14 @@ def polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
 
 @functools.cache
 def odd_slopes(series: tuple[float, ...]) -> tuple[float, ...]:
-    """The derivative of x * polynomial(series, x * x), as a polynomial in x * x."""
-    return tuple((2 * (len(series) - place) - 1) * each for place, each in enumerate(series))
+    """Return the derivative of x * polynomial(series, x * x), as a polynomial in x * x."""
+    powers = range(2 * len(series) - 1, 0, -2)
+    return tuple(power * coefficient for power, coefficient in zip(powers, series, strict=True))
 
 
 @dataclass(frozen=True)
 class GELU(Layer):
-    """In its usual approximation by tanh, which is written here as the sigmoid of an odd polynomial."""
+    """GELU in its usual approximation by tanh, which is written here as the sigmoid of an odd polynomial."""
 
     prefix = syntax = examples = "gelu"
     series: ClassVar[tuple[float, ...]] = (0.044715 * math.sqrt(8 / math.pi), math.sqrt(8 / math.pi))
@@ -71,7 +72,7 @@ class GELU(Layer):
 
 @dataclass(frozen=True)
 class ExactGELU(GELU):
-    """Its polynomial is a minimax fit to the form with erf, and is off by at most 4e-6."""
+    """GELU as defined with erf. Its polynomial is a minimax fit to that, and is off by at most 4e-6."""
 
     syntax = examples = "gelu_exact"
     series = (2.2252642e-06, -6.0934411e-05, -2.5095232e-04, 0.072939861, 1.5956552)

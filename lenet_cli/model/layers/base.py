@@ -1,4 +1,4 @@
-"""What every layer provides: settings, a shape rule, tensors, and a plain forward and backward."""
+"""The base class of all layers, and the types that its methods use. `__init__.py` says how to add one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,12 +9,13 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 from lenet_cli.system.arrays import Array
 
 Shape: TypeAlias = tuple[int, int, int]  # channels, height, width; a vector is (units, 1, 1)
-# Takes the output's gradient. Returns one for each input, then one for each parameter.
+# A backward pass takes the gradient of the output. It returns a tuple: the gradient of each input, and then
+# the gradient of each parameter.
 Backward: TypeAlias = Callable[[Array], tuple[Array, ...]]
 
 
-class Role(Enum):
-    """Of a tensor in its layer. The name is PyTorch's for it, and the value ends its slot's name."""
+class TensorRole(Enum):
+    """What a tensor is for. The member's name is PyTorch's word, and its value ends the tensor's name."""
 
     WEIGHT = ""
     BIAS = ".bias"
@@ -25,35 +26,35 @@ class Role(Enum):
 class Tensor(NamedTuple):
     """A parameter or running statistic, as its layer declares it."""
 
-    role: Role
+    role: TensorRole
     shape: tuple[int, ...]
-    fan_in: int = 0  # 0: not random; every initialiser sets it to `fill`
-    fill: Array = 0.0  # a number, or all its values
+    fan_in: int = 0  # the inputs to each output, which scale its random start; with 0, it starts as `fill`
+    fill: Array = 0.0  # one number for all its values, or an array of them
 
 
 @dataclass(frozen=True)
 class LayerContext:
-    """What a layer needs beside its input."""
+    """What `Layer.forward` needs beside its input."""
 
-    xp: Any  # the array module
-    parameters: Sequence[Array] = ()
-    statistics: Sequence[Array] = ()  # updated in place while training
+    xp: Any  # the array module: NumPy or CuPy
+    parameters: Sequence[Array] = ()  # the values of the tensors that `Layer.parameters` declares, in order
+    statistics: Sequence[Array] = ()  # the same for `Layer.statistics`; updated in place while training
     training: bool = False
-    keys: Array = None  # one uint32 for each image, new every step
-    position: int = 0  # in the model, so that two layers draw different numbers from one key
-    needs_input_gradient: bool = True
-    further_inputs: Sequence[Array] = ()
+    keys: Array = None  # a uint32 for each image, new every step, from which to draw random numbers
+    position: int = 0  # the layer's index in the model, so that two layers draw different numbers
+    needs_input_gradient: bool = True  # False: that gradient is ignored, so the layer may return zeros
+    further_inputs: Sequence[Array] = ()  # the inputs after the first, for a layer such as Add
 
 
-class Part(NamedTuple):
-    """One of the nodes that a word of the model list stands for."""
+class Sublayer(NamedTuple):
+    """One of the layers that a block expands to."""
 
     layer: "Layer"
-    back: tuple[int, ...] = (1,)  # for each input, how many nodes earlier it is made
+    back: tuple[int, ...] = (1,)  # for each input, how many layers earlier it is made; 1 is the layer before
 
 
 def stride_of(text: str | None) -> int | None:
-    """From the optional group of a layer's word."""
+    """Parse the optional stride in a layer's word, such as the 2 in `conv64x3s2`."""
     if text and int(text) < 1:
         raise ValueError("the stride must be at least 1")
     return int(text) if text else None
@@ -61,54 +62,71 @@ def stride_of(text: str | None) -> int | None:
 
 @dataclass(frozen=True)
 class Layer(ABC):
-    """Immutable settings. Activations are (images, channels, height, width)."""
+    """A layer's settings and its maths. It holds no weights: `forward` gets them in its context.
 
-    prefix: ClassVar[str]  # of its name in a model: conv1, conv2, ...
-    syntax: ClassVar[str]  # a regular expression for its word in a model list
-    examples: ClassVar[str]
+    A subclass is a frozen dataclass whose fields are its settings. It sets `prefix`, `syntax` and `examples`,
+    and implements `forward`. The rest is optional:
 
-    @classmethod
-    def from_groups(cls, *groups: str) -> Self:
-        """Build from the groups of `syntax`. ValueError says what is wrong with them."""
-        return cls()
+    - With settings, override `from_groups` and `__str__`.
+    - With weights, override `parameters`.
+    - If the output's shape differs from the input's, override `output_shape`.
 
-    def __str__(self) -> str:
-        """Its word in a model list."""
-        return self.syntax
+    A `shape` argument is always that of one image's input to the layer.
+    """
 
-    def parts(self, shape: Shape) -> list[Part]:
-        """A block is several nodes."""
-        return [Part(self)]
-
-    def uses_only(self, *settings: str) -> bool:
-        """Whether its other settings have their defaults, so that code which knows only these is right."""
-        return all(each.name in settings or getattr(self, each.name) == each.default for each in fields(self))
-
-    def output_shape(self, shape: Shape) -> Shape:
-        """ValueError says why the input does not fit."""
-        return shape
-
-    def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
-        return ()
-
-    def statistics(self, shape: Shape) -> tuple[Tensor, ...]:
-        return ()
-
-    def flops(self, shape: Shape) -> int:
-        """Of one image's forward products, done densely. A multiply-add counts as two."""
-        return 0
-
-    def scratch(self, shape: Shape) -> int:
-        """Roughly how many values the plain code holds for each image, beside input and output."""
-        return 4 * shape[0] * shape[1] * shape[2]
+    prefix: ClassVar[str]  # starts the names of its instances: "conv" gives conv1, conv2, ...
+    syntax: ClassVar[str]  # a regular expression for its word in `--model`, with a group for each setting
+    examples: ClassVar[str]  # some such words, for the message about an unknown layer
 
     @abstractmethod
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        """Return the output, and the function that carries its gradient back."""
+        """Return the output, and a function that does the backward pass.
+
+        The input and the output are both (images, channels, height, width). Call `context.xp` in place of
+        NumPy, so that the same code runs on a GPU.
+        """
+
+    @classmethod
+    def from_groups(cls, *groups: str) -> Self:
+        """Build the layer from the groups that `syntax` matched. Raise ValueError for a bad setting."""
+        return cls()
+
+    def __str__(self) -> str:
+        """Return its word in `--model`. That is saved with the weights, so it must parse to this layer."""
+        return self.syntax
+
+    def output_shape(self, shape: Shape) -> Shape:
+        """Return the shape of one image's output. Raise ValueError if the input does not fit."""
+        return shape
+
+    def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
+        """Declare the tensors that the optimizer trains. Each needs a different role."""
+        return ()
+
+    def statistics(self, shape: Shape) -> tuple[Tensor, ...]:
+        """Declare the tensors that `forward` itself updates, such as batch norm's running mean."""
+        return ()
+
+    def flops(self, shape: Shape) -> int:
+        """Count the operations in one image's matrix products or convolutions. A multiply-add is two."""
+        return 0
+
+    def scratch(self, shape: Shape) -> int:
+        """Estimate how many temporary values `forward` holds for each image, beside input and output."""
+        return 4 * shape[0] * shape[1] * shape[2]
+
+    def sublayers(self, shape: Shape) -> list[Sublayer]:
+        """Return the layers that a model runs for this one. Only a `Block` has other layers than itself."""
+        return [Sublayer(self)]
+
+    def uses_only(self, *settings: str) -> bool:
+        """Tell whether all other settings have their defaults, so that code which ignores them is right."""
+        others = [field for field in fields(self) if field.name not in settings]
+        return all(getattr(self, field.name) == field.default for field in others)
 
 
 class Block(Layer):
-    """A word that stands for other layers, its `parts`."""
+    """A layer that stands for others, such as `res64`. It overrides `sublayers`, and not `forward`."""
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         raise TypeError("a model runs the parts of a block, and never the block")

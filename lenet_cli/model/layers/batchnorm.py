@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor, TensorRole
 from lenet_cli.system.arrays import Array
 
 EPSILON = 1e-5
@@ -18,25 +18,28 @@ class BatchNorm(Layer):
         return "bn"
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
-        return Tensor(Role.WEIGHT, shape[:1], fill=1.0), Tensor(Role.BIAS, shape[:1])
+        return Tensor(TensorRole.WEIGHT, shape[:1], fill=1.0), Tensor(TensorRole.BIAS, shape[:1])
 
     def statistics(self, shape: Shape) -> tuple[Tensor, ...]:
-        return Tensor(Role.RUNNING_MEAN, shape[:1]), Tensor(Role.RUNNING_VAR, shape[:1], fill=1.0)
+        return Tensor(TensorRole.RUNNING_MEAN, shape[:1]), Tensor(TensorRole.RUNNING_VAR, shape[:1], fill=1.0)
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         scale, bias = (tensor[:, None, None] for tensor in context.parameters)
         mean, variance = (tensor[:, None, None] for tensor in context.statistics)
-        axes, count = (0, 2, 3), x.size // x.shape[1]
+        axes = (0, 2, 3)
+        count = x.size // x.shape[1]  # the values in each channel
         if context.training:
             running_mean, running_variance = mean, variance
-            mean, variance = x.mean(axis=axes)[:, None, None], x.var(axis=axes)[:, None, None]
+            mean = x.mean(axis=axes)[:, None, None]
+            variance = x.var(axis=axes)[:, None, None]
             running_mean += MOMENTUM * (mean - running_mean)
             running_variance += MOMENTUM * (variance * (count / max(count - 1, 1)) - running_variance)
         inverse_deviation = 1 / context.xp.sqrt(variance + EPSILON)
         normal = (x - mean) * inverse_deviation
 
         def backward(dy: Array) -> tuple[Array, ...]:
-            d_scale, d_bias = (dy * normal).sum(axis=axes), dy.sum(axis=axes)
+            d_scale = (dy * normal).sum(axis=axes)
+            d_bias = dy.sum(axis=axes)
             if context.training:  # the batch's mean and variance depend on x too
                 dy = dy - (d_bias[:, None, None] + normal * d_scale[:, None, None]) / count
             return dy * (scale * inverse_deviation), d_scale, d_bias

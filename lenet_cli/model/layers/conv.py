@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor, stride_of
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor, TensorRole, stride_of
 from lenet_cli.system.arrays import Array
 
 
 class Sliding(Layer):
-    """A square kernel that slides over the image."""
+    """The base class of layers that slide a square kernel over the image."""
 
-    size: int
-    same: bool
+    size: int  # the kernel's side
+    same: bool  # whether the input is padded, so that a stride of 1 keeps its size
     stride: int
 
     def __post_init__(self) -> None:
@@ -23,6 +23,7 @@ class Sliding(Layer):
 
     @property
     def step(self) -> int:
+        """Return the stride, under the name that `Pool` has for it too."""
         return self.stride
 
     @property
@@ -31,7 +32,10 @@ class Sliding(Layer):
 
     @property
     def kernel_text(self) -> str:
-        return f"{self.size}" + f"s{self.stride}" * (self.stride > 1) + "same" * self.same
+        """Return the end of the layer's word, such as `3s2same`."""
+        stride = f"s{self.stride}" if self.stride > 1 else ""
+        padding = "same" if self.same else ""
+        return f"{self.size}{stride}{padding}"
 
     def output_shape(self, shape: Shape) -> Shape:
         channels, height, width = shape
@@ -43,9 +47,13 @@ class Sliding(Layer):
             )
         return channels, (height - shrink - 1) // self.stride + 1, (width - shrink - 1) // self.stride + 1
 
-    def framed(self, xp: Any, x: Array) -> tuple[Array, Any, list[Any]]:
-        """`x` with its padding; the index of `x` in that; and the index of what each tap meets."""
-        (_, rows, columns), pad, step = self.output_shape(x.shape[1:]), self.padding, self.stride
+    def padded_with_taps(self, xp: Any, x: Array) -> tuple[Array, Any, list[Any]]:
+        """Pad `x`. Return the padded array, the index of `x` within it, and an index for each tap.
+
+        A tap is one position in the kernel. Its index selects the inputs that its weight multiplies.
+        """
+        _, rows, columns = self.output_shape(x.shape[1:])
+        pad, step = self.padding, self.stride
         taps = [
             (..., slice(down, down + rows * step, step), slice(right, right + columns * step, step))
             for down in range(self.size)
@@ -68,9 +76,10 @@ class Conv(Sliding):
 
     @classmethod
     def from_groups(cls, *groups: str) -> Self:
-        if not int(groups[0]):
+        filters, size, stride, padding = groups
+        if not int(filters):
             raise ValueError("the filter count must be at least 1")
-        return cls(int(groups[0]), int(groups[1]), groups[3] == "same", stride_of(groups[2]) or 1)
+        return cls(int(filters), int(size), same=padding == "same", stride=stride_of(stride) or 1)
 
     def __str__(self) -> str:
         return f"conv{self.filters}x{self.kernel_text}"
@@ -80,8 +89,8 @@ class Conv(Sliding):
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
         fan_in = shape[0] * self.size**2
-        weights = Tensor(Role.WEIGHT, (self.filters, shape[0], self.size, self.size), fan_in)
-        return weights, Tensor(Role.BIAS, (self.filters,), fan_in)
+        weights = Tensor(TensorRole.WEIGHT, (self.filters, shape[0], self.size, self.size), fan_in)
+        return weights, Tensor(TensorRole.BIAS, (self.filters,), fan_in)
 
     def flops(self, shape: Shape) -> int:
         return 2 * math.prod(self.output_shape(shape)) * shape[0] * self.size**2
@@ -90,9 +99,11 @@ class Conv(Sliding):
         return self.flops(shape) // self.filters + 2 * math.prod(self.output_shape(shape))
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        xp, (weights, bias), (images, channels) = context.xp, context.parameters, x.shape[:2]
+        xp = context.xp
+        weights, bias = context.parameters
+        images, channels = x.shape[:2]
         _, rows, columns = self.output_shape(x.shape[1:])
-        padded, inside, taps = self.framed(xp, x)
+        padded, inside, taps = self.padded_with_taps(xp, x)
         patches = xp.stack([padded[tap] for tap in taps], axis=2).reshape(images, -1, rows * columns)
         matrix = weights.reshape(self.filters, -1)
         y = matrix @ patches + bias[:, None]

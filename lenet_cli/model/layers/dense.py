@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor, TensorRole
 from lenet_cli.system.arrays import Array
 
 
@@ -18,9 +18,10 @@ class Dense(Layer):
 
     @classmethod
     def from_groups(cls, *groups: str) -> Self:
-        if int(groups[0]) < 1:
+        units = int(groups[0])
+        if units < 1:
             raise ValueError("it needs at least one unit")
-        return cls(int(groups[0]))
+        return cls(units)
 
     def __str__(self) -> str:
         return f"dense{self.units}"
@@ -30,7 +31,9 @@ class Dense(Layer):
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
         inputs = math.prod(shape)
-        return Tensor(Role.WEIGHT, (self.units, inputs), inputs), Tensor(Role.BIAS, (self.units,), inputs)
+        weights = Tensor(TensorRole.WEIGHT, (self.units, inputs), fan_in=inputs)
+        bias = Tensor(TensorRole.BIAS, (self.units,), fan_in=inputs)
+        return weights, bias
 
     def flops(self, shape: Shape) -> int:
         return 2 * self.units * math.prod(shape)
@@ -38,9 +41,13 @@ class Dense(Layer):
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         weights, bias = context.parameters
         flat = x.reshape(len(x), -1)
+        y = flat @ weights.T + bias
 
         def backward(dy: Array) -> tuple[Array, ...]:
             dy = dy.reshape(len(x), self.units)
-            return (dy @ weights).reshape(x.shape), dy.T @ flat, dy.sum(axis=0)
+            dx = (dy @ weights).reshape(x.shape)
+            d_weights = dy.T @ flat
+            d_bias = dy.sum(axis=0)
+            return dx, d_weights, d_bias
 
-        return (flat @ weights.T + bias)[:, :, None, None], backward
+        return y[:, :, None, None], backward

@@ -1,10 +1,10 @@
-"""Layers in which every channel keeps to itself."""
+"""Layers in which each output channel depends on only one input channel."""
 
 import math
 from dataclasses import dataclass
 from typing import Self
 
-from lenet_cli.model.layers.base import Backward, LayerContext, Role, Shape, Tensor, stride_of
+from lenet_cli.model.layers.base import Backward, LayerContext, Shape, Tensor, TensorRole, stride_of
 from lenet_cli.model.layers.conv import Sliding
 from lenet_cli.system.arrays import Array
 
@@ -23,26 +23,29 @@ class Depthwise(Sliding):
 
     @classmethod
     def from_groups(cls, *groups: str) -> Self:
-        return cls(int(groups[0]), groups[2] == "same", stride_of(groups[1]) or 1)
+        size, stride, padding = groups
+        return cls(int(size), same=padding == "same", stride=stride_of(stride) or 1)
 
     def __str__(self) -> str:
         return f"dw{self.kernel_text}"
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
-        weights = Tensor(Role.WEIGHT, (shape[0], 1, self.size, self.size), self.size**2)
-        return weights, Tensor(Role.BIAS, shape[:1], self.size**2)
+        weights = Tensor(TensorRole.WEIGHT, (shape[0], 1, self.size, self.size), self.size**2)
+        return weights, Tensor(TensorRole.BIAS, shape[:1], self.size**2)
 
     def flops(self, shape: Shape) -> int:
         return 2 * math.prod(self.output_shape(shape)) * self.size**2
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        xp, (weights, bias) = context.xp, context.parameters
-        padded, inside, taps = self.framed(xp, x)
+        xp = context.xp
+        weights, bias = context.parameters
+        padded, inside, taps = self.padded_with_taps(xp, x)
         factors = weights.reshape(len(weights), -1, 1, 1).swapaxes(0, 1)
         y = sum(padded[tap] * factor for tap, factor in zip(taps, factors, strict=True)) + bias[:, None, None]
 
         def backward(dy: Array) -> tuple[Array, ...]:
-            d_padded, axes = xp.zeros_like(padded), (0, 2, 3)
+            axes = (0, 2, 3)
+            d_padded = xp.zeros_like(padded)
             for tap, factor in zip(taps, factors, strict=True):
                 d_padded[tap] += dy * factor
             d_weights = xp.stack([(dy * padded[tap]).sum(axis=axes) for tap in taps], axis=1)
@@ -53,13 +56,15 @@ class Depthwise(Sliding):
 
 @dataclass(frozen=True)
 class Scale(Sliding):
-    """A factor for each channel: to an op, a depthwise 1x1 with no bias. It starts small."""
+    """A learned factor for each channel, which starts small. Ops run it as a depthwise 1x1 with no bias."""
 
     prefix = syntax = examples = "scale"
-    size, same, stride = 1, False, 1
+    size = 1
+    same = False
+    stride = 1
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
-        return (Tensor(Role.WEIGHT, shape[:1], fill=0.1),)
+        return (Tensor(TensorRole.WEIGHT, shape[:1], fill=0.1),)
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         factors = context.parameters[0][:, None, None]

@@ -29,7 +29,7 @@ class Dropout(Layer):
 
     @property
     def threshold(self) -> int:
-        """An element survives when its word is at least this."""
+        """Return the least random uint32 with which an element survives."""
         return int(self.rate * 2**32)
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:

@@ -1,8 +1,8 @@
-"""Layer normalisation over the channels of each place, as in ConvNeXt."""
+"""Layer normalisation over the channels of each pixel, as in ConvNeXt."""
 
 from dataclasses import dataclass
 
-from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Role, Shape, Tensor
+from lenet_cli.model.layers.base import Backward, Layer, LayerContext, Shape, Tensor, TensorRole
 from lenet_cli.system.arrays import Array
 
 EPSILON = 1e-6
@@ -22,7 +22,7 @@ class LayerNorm(Layer):
         return shape
 
     def parameters(self, shape: Shape) -> tuple[Tensor, ...]:
-        return Tensor(Role.WEIGHT, shape[:1], fill=1.0), Tensor(Role.BIAS, shape[:1])
+        return Tensor(TensorRole.WEIGHT, shape[:1], fill=1.0), Tensor(TensorRole.BIAS, shape[:1])
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         def mean(values: Array) -> Array:
@@ -34,7 +34,8 @@ class LayerNorm(Layer):
         normal = centred * inverse_deviation
 
         def backward(dy: Array) -> tuple[Array, ...]:
-            d_normal, axes = dy * scale, (0, 2, 3)
+            axes = (0, 2, 3)
+            d_normal = dy * scale
             dx = (d_normal - mean(d_normal) - normal * mean(d_normal * normal)) * inverse_deviation
             return dx, (dy * normal).sum(axis=axes), dy.sum(axis=axes)
 

@@ -7,26 +7,28 @@ from typing import Self
 
 import numpy as np
 
-from lenet_cli.model.layers.base import Block, Part, Shape
+from lenet_cli.model.layers.base import Block, Shape, Sublayer
 from lenet_cli.model.layers.batchnorm import BatchNorm
 from lenet_cli.model.layers.conv import Conv
 from lenet_cli.system.arrays import Array
 
 MAX_PATCH_SIDE = 7
 MAX_PATCH_VALUES = 1024
-WHITENING_EPSILON = 5e-4  # of the pixels' variance: it keeps the faintest patterns from being blown up
+WHITENING_EPSILON = 5e-4  # a share of the pixels' variance, which limits the gain of faint patterns
 _LEAST_VARIANCE = 1e-4  # for images that are all but blank
 
 
 class Measured(Block):
+    """The base class of first layers whose values are computed from the training images, and not learned."""
+
     @abstractmethod
     def measure(self, images: Array) -> tuple[Array, ...]:
-        """Its parameters and then its statistics, from (count, channels, height, width) bytes."""
+        """Compute its parameters and then its statistics, from (count, channels, height, width) bytes."""
 
 
 @dataclass(frozen=True)
 class Normalise(Measured):
-    """Gives each channel mean 0 and variance 1."""
+    """A layer that gives each channel mean 0 and variance 1."""
 
     prefix = examples = "normalise"
     syntax = "normali[sz]e"
@@ -34,8 +36,8 @@ class Normalise(Measured):
     def __str__(self) -> str:
         return self.prefix
 
-    def parts(self, shape: Shape) -> list[Part]:
-        return [Part(BatchNorm())]
+    def sublayers(self, shape: Shape) -> list[Sublayer]:
+        return [Sublayer(BatchNorm())]
 
     def measure(self, images: Array) -> tuple[Array, ...]:
         means, variances = np.array([(each.mean(), each.var()) for each in images.swapaxes(0, 1)]).T
@@ -44,9 +46,9 @@ class Normalise(Measured):
 
 @dataclass(frozen=True)
 class Whiten(Measured):
-    """Its filters are the principal components of the patches, each scaled to variance 1.
+    """A convolution whose filters are the principal components of the patches, each scaled to variance 1.
 
-    They come with both signs, so that a ReLU behind them loses nothing.
+    Each filter comes with both signs, so that a ReLU after it loses nothing.
     """
 
     size: int
@@ -64,25 +66,27 @@ class Whiten(Measured):
     def __str__(self) -> str:
         return f"whiten{self.size}"
 
-    def parts(self, shape: Shape) -> list[Part]:
-        if (values := shape[0] * self.size**2) > MAX_PATCH_VALUES:
+    def sublayers(self, shape: Shape) -> list[Sublayer]:
+        values = shape[0] * self.size**2
+        if values > MAX_PATCH_VALUES:
             raise ValueError(f"a patch has {values:,} values, and the limit is {MAX_PATCH_VALUES:,}")
-        return [Part(Conv(2 * values, self.size))]
+        return [Sublayer(Conv(2 * values, self.size))]
 
     def measure(self, images: Array) -> tuple[Array, ...]:
         patch = images.shape[1], self.size, self.size
         values = math.prod(patch)
-        sums, products, count = np.zeros(values), np.zeros((values, values)), 0
+        sums = np.zeros(values)
+        products = np.zeros((values, values))
+        count = 0
         # Sums of whole numbers are exact, whatever the order in which threads add them.
         for image in np.lib.stride_tricks.sliding_window_view(images, patch, (1, 2, 3)):
             patches = image.reshape(-1, values).astype(np.float64)
-            sums, products, count = (
-                sums + patches.sum(axis=0),
-                products + patches.T @ patches,
-                count + len(patches),
-            )
+            sums += patches.sum(axis=0)
+            products += patches.T @ patches
+            count += len(patches)
         mean = sums / (255 * count)
-        variances, components = np.linalg.eigh(products / (255**2 * count) - np.outer(mean, mean))
+        covariance = products / (255**2 * count) - np.outer(mean, mean)
+        variances, components = np.linalg.eigh(covariance)
         floor = WHITENING_EPSILON * max(variances.mean(), _LEAST_VARIANCE)
         filters = (components / np.sqrt(variances + floor)).T[::-1]
         filters = np.concatenate([filters, -filters])

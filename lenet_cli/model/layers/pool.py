@@ -11,15 +11,19 @@ _WINDOW = r"(\d+)(?:s(\d+))?(same|)"
 
 @dataclass(frozen=True)
 class Pool(Layer):
+    """The base class of layers that reduce each square window to one value."""
+
     size: int
-    stride: int | None = None  # None: the size
+    stride: int | None = None  # None: the same as the size
     same: bool = False
 
     prefix = "pool"
 
     @classmethod
     def from_groups(cls, *groups: str) -> Self:
-        size, stride, same = int(groups[0]), stride_of(groups[1]), bool(groups[2])
+        size = int(groups[0])
+        stride = stride_of(groups[1])
+        same = bool(groups[2])
         if size < 1:
             raise ValueError("the window size must be at least 1")
         if same and size % 2 == 0:
@@ -27,10 +31,13 @@ class Pool(Layer):
         return cls(size, None if stride == size else stride, same)
 
     def __str__(self) -> str:
-        return f"pool{self.size}" + f"s{self.stride}" * bool(self.stride) + "same" * self.same
+        stride = f"s{self.stride}" if self.stride else ""
+        padding = "same" if self.same else ""
+        return f"pool{self.size}{stride}{padding}"
 
     @property
     def step(self) -> int:
+        """Return the stride in effect."""
         return self.stride or self.size
 
     @property
@@ -57,11 +64,12 @@ class Pool(Layer):
         return xp.pad(x, ((0, 0), (0, 0), pad, pad), constant_values=value) if self.same else x
 
     def unpadded(self, padded: Array) -> Array:
-        pad, (height, width) = self.padding, padded.shape[2:]
+        pad = self.padding
+        height, width = padded.shape[2:]
         return padded[..., pad : height - pad, pad : width - pad]
 
-    def places(self, padded: Array) -> list[Array]:
-        """One view for each place in the window, in reading order."""
+    def taps(self, padded: Array) -> list[Array]:
+        """Return a view for each position in the window, row by row. Each has the output's shape."""
         _, rows, columns = self.output_shape(self.unpadded(padded).shape[1:])
         step = self.step
         return [
@@ -78,13 +86,13 @@ class MaxPool(Pool):
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
         padded = self.padded(context.xp, x, -context.xp.inf)
-        candidates = context.xp.stack(self.places(padded))
+        candidates = context.xp.stack(self.taps(padded))
 
         def backward(dy: Array) -> tuple[Array, ...]:
             winner = candidates.argmax(axis=0)  # a tie credits the first maximum only
             d_padded = context.xp.zeros_like(padded)
-            for index, place in enumerate(self.places(d_padded)):
-                place += dy * (winner == index)
+            for index, tap in enumerate(self.taps(d_padded)):
+                tap += dy * (winner == index)
             return (self.unpadded(d_padded),)
 
         return candidates.max(axis=0), backward
@@ -92,7 +100,7 @@ class MaxPool(Pool):
 
 @dataclass(frozen=True)
 class AveragePool(Pool):
-    """Padding counts as zeros, as it does in PyTorch."""
+    """Average pooling. Padding counts as zeros, as it does in PyTorch."""
 
     syntax = f"avgpool{_WINDOW}"
     examples = "avgpool2"
@@ -105,11 +113,11 @@ class AveragePool(Pool):
 
         def backward(dy: Array) -> tuple[Array, ...]:
             d_padded = context.xp.zeros_like(padded)
-            for place in self.places(d_padded):
-                place += dy / self.size**2
+            for tap in self.taps(d_padded):
+                tap += dy / self.size**2
             return (self.unpadded(d_padded),)
 
-        return sum(self.places(padded)) / self.size**2, backward
+        return sum(self.taps(padded)) / self.size**2, backward
 
 
 @dataclass(frozen=True)

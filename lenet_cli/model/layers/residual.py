@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from lenet_cli.model.layers.activations import ExactGELU, ReLU
-from lenet_cli.model.layers.base import Backward, Block, Layer, LayerContext, Part, Shape, stride_of
+from lenet_cli.model.layers.base import Backward, Block, Layer, LayerContext, Shape, Sublayer, stride_of
 from lenet_cli.model.layers.batchnorm import BatchNorm
 from lenet_cli.model.layers.conv import Conv
 from lenet_cli.model.layers.depthwise import Depthwise, Scale
@@ -14,7 +14,7 @@ from lenet_cli.system.arrays import Array
 
 @dataclass(frozen=True)
 class Add(Layer):
-    """It has two inputs, so only a block can place it."""
+    """The sum of two inputs. Only a block can use it, since `--model` cannot name a second input."""
 
     prefix = syntax = examples = "add"
 
@@ -24,6 +24,8 @@ class Add(Layer):
 
 @dataclass(frozen=True)
 class Residual(Block):
+    """ResNet's basic block: two 3x3 convolutions, and a shortcut that is projected if the shape changes."""
+
     filters: int
     stride: int = 1
 
@@ -38,25 +40,30 @@ class Residual(Block):
         return cls(int(groups[0]), stride_of(groups[1]) or 1)
 
     def __str__(self) -> str:
-        return f"res{self.filters}" + f"s{self.stride}" * (self.stride > 1)
+        stride = f"s{self.stride}" if self.stride > 1 else ""
+        return f"res{self.filters}{stride}"
 
-    def parts(self, shape: Shape) -> list[Part]:
-        first, second = Conv(self.filters, 3, True, self.stride), Conv(self.filters, 3, True)
-        parts = [Part(layer) for layer in (first, BatchNorm(), ReLU(), second, BatchNorm())]
+    def sublayers(self, shape: Shape) -> list[Sublayer]:
+        first = Conv(self.filters, 3, same=True, stride=self.stride)
+        second = Conv(self.filters, 3, same=True)
+        sublayers = [Sublayer(layer) for layer in (first, BatchNorm(), ReLU(), second, BatchNorm())]
         if self.stride == 1 and shape[0] == self.filters:
-            return [*parts, Part(Add(), back=(1, 6)), Part(ReLU())]
-        projection = Part(Conv(self.filters, 1, stride=self.stride), back=(6,)), Part(BatchNorm())
-        return [*parts, *projection, Part(Add(), back=(3, 1)), Part(ReLU())]
+            return [*sublayers, Sublayer(Add(), back=(1, 6)), Sublayer(ReLU())]
+        projection = Sublayer(Conv(self.filters, 1, stride=self.stride), back=(6,)), Sublayer(BatchNorm())
+        return [*sublayers, *projection, Sublayer(Add(), back=(3, 1)), Sublayer(ReLU())]
 
 
 @dataclass(frozen=True)
 class ConvNeXt(Block):
+    """ConvNeXt's block: a depthwise 7x7 convolution, and two 1x1 convolutions that widen and narrow."""
+
     prefix = syntax = examples = "convnext"
 
-    def parts(self, shape: Shape) -> list[Part]:
-        widening, narrowing = Conv(4 * shape[0], 1), Conv(shape[0], 1)
+    def sublayers(self, shape: Shape) -> list[Sublayer]:
+        widening = Conv(4 * shape[0], 1)
+        narrowing = Conv(shape[0], 1)
         branch = Depthwise(7, same=True), LayerNorm(), widening, ExactGELU(), narrowing, Scale()
-        return [*map(Part, branch), Part(Add(), back=(1, 7))]
+        return [*map(Sublayer, branch), Sublayer(Add(), back=(1, 7))]
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class InvertedBottleneck(Block):
         stride = f"s{self.stride}" if self.stride > 1 else ""
         return f"uib{self.filters}e{self.expansion}k{self.first_size}k{self.second_size}{stride}"
 
-    def parts(self, shape: Shape) -> list[Part]:
+    def sublayers(self, shape: Shape) -> list[Sublayer]:
         branch: list[Layer] = []
         if self.first_size:
             branch += [Depthwise(self.first_size, same=True), BatchNorm()]
@@ -101,7 +108,7 @@ class InvertedBottleneck(Block):
         if self.second_size:
             branch += [Depthwise(self.second_size, same=True, stride=self.stride), BatchNorm(), ReLU()]
         branch += [Conv(self.filters, 1), BatchNorm()]
-        parts = [Part(layer) for layer in branch]
+        sublayers = [Sublayer(layer) for layer in branch]
         if self.stride == 1 and shape[0] == self.filters:
-            parts.append(Part(Add(), back=(1, len(branch) + 1)))
-        return parts
+            sublayers.append(Sublayer(Add(), back=(1, len(branch) + 1)))
+        return sublayers
