@@ -16,7 +16,7 @@ from lenet_cli.model.weights import Weights
 from lenet_cli.training.plan import Plan
 
 _MEASURES = "min", "max", "mean", "std"
-_MOST_UNUSED = 20  # files and folders that the text names; the JSON has all
+_MOST_UNUSED = 20  # the text names this many unused files and folders; the JSON has all
 
 
 def about_model(weights: Weights, precision: Precision, *, has_values: bool) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def about_model(weights: Weights, precision: Precision, *, has_values: bool) -> 
         "parameters": model.parameter_count,
         "flops": model.flops,
         "precision": {"asked": precision, "cpu": on_cpu, "cuda": CudaBackend.precision},
-        "c_export": None if integer.refusal(model) else Sizes.of(integer.Plan.of(model))._asdict(),
+        "c_export": None if integer.refusal(model) else Sizes.of(integer.IntegerPlan.of(model))._asdict(),
         "layers": _about_layers(model),
         "tensors": _about_tensors(weights) if has_values else [],
     }
@@ -43,10 +43,13 @@ def about_run(plan: Plan) -> dict[str, Any]:
         "flags": flags,
         "origins": {name: plan.config.origin(name) for name in flags},
     }
-    return about | {"iterations": plan.iterations, "data": about_data(plan)} if any(plan.data) else about
+    if any(plan.data):
+        about |= {"iterations": plan.iterations, "data": about_data(plan)}
+    return about
 
 
 def about_data(plan: Plan) -> dict[str, Any]:
+    """Describe a run's splits, its unused files, and the recipe that was chosen for the data."""
     splits = {
         name: _about_split(dataset) if dataset else None for name, dataset in plan.data._asdict().items()
     }
@@ -55,6 +58,7 @@ def about_data(plan: Plan) -> dict[str, Any]:
 
 
 def as_text(model: dict[str, Any], data: dict[str, Any] | None, training: list[str]) -> str:
+    """Format the results of `about_model` and `about_data`, with the `training` lines between them."""
     parts = _data_as_text(data) if data else []
     if training:
         parts.append("\n".join(map(printable, training)))
@@ -67,15 +71,19 @@ def _about_split(dataset: Dataset) -> dict[str, Any]:
     return {"source": dataset.source, "images": len(dataset), "shape": dataset.shape, "classes": classes}
 
 
+def _op_names(model: Model, backend: type[CpuBackend | CudaBackend]) -> dict[str, str]:
+    """Name the op that runs each node. A node that is fused into an earlier one is "in" that node."""
+    names = {}
+    for match in match_ops(model, backend.patterns):
+        first, *fused = match.nodes
+        names[first.name] = match.name
+        for node in fused:
+            names[node.name] = f"in {first.name}"
+    return names
+
+
 def _about_layers(model: Model) -> list[dict[str, Any]]:
-    ops = {
-        backend.name: {
-            node.name: match.name if node is match.nodes[0] else f"in {match.nodes[0].name}"
-            for match in match_ops(model, backend.patterns)
-            for node in match.nodes
-        }
-        for backend in (CpuBackend, CudaBackend)
-    }
+    ops = {backend.name: _op_names(model, backend) for backend in (CpuBackend, CudaBackend)}
     return [
         {
             "name": node.name,

@@ -10,7 +10,7 @@ from lenet_cli.data.pixels import Images
 from lenet_cli.data.sources import Sources
 from lenet_cli.exports import c_header
 from lenet_cli.exports.images import ExportImages
-from lenet_cli.exports.integer.plan import Plan
+from lenet_cli.exports.integer.plan import IntegerPlan
 from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.integer.sizes import Sizes
 from lenet_cli.exports.integer.source import header_path, to_c
@@ -32,10 +32,12 @@ log = logging.getLogger(__name__)
 
 
 class Export(NamedTuple):
+    """The files of an export, and what to tell the user about them."""
+
     files: dict[Path, bytes]
-    cost: RoundingCost | None = None  # if it rounds
-    size: str | None = None  # of a whole program
-    arithmetic: str = "integers"  # that the cost was measured in
+    cost: RoundingCost | None = None  # set if the format rounds the weights
+    size: str | None = None  # a phrase about its size, if it is a whole program
+    arithmetic: str = "integers"  # the name of the arithmetic that the cost was measured in
 
 
 class _Job(NamedTuple):
@@ -93,11 +95,10 @@ def _header(job: _Job) -> Export:
         test = job.images.held_out()
         images = test.images if test else job.images.for_calibration()
         weights = job.images.network()
-        before, after = (
-            answers_in_floats(each, images, job.hardware) for each in (weights, c_header.rounded(weights))
-        )
+        before = answers_in_floats(weights, images, job.hardware)
+        after = answers_in_floats(c_header.rounded(weights), images, job.hardware)
         cost = rounding_cost(before, after, test.labels if test else None)
-    image, label = job.images.sample()
+    image, label = job.images.for_self_test()
     header = c_header.to_header(job.images.network(), job.path.stem, image, label, int8=job.int8)
     return Export({job.path: header}, cost, arithmetic="int8")
 
@@ -106,7 +107,7 @@ def _program(job: _Job) -> Export:
     """Export a whole program in integers: as C, or as a page."""
     is_page = job.path.suffix.lower() == ".html"
     if job.start.weights:
-        _require_exportable(job.start.weights.model, is_page)
+        _require_exportable(job.start.weights.model, is_page=is_page)
     calibration = job.images.for_calibration()
     test = job.images.held_out()
     weights = job.images.network()
@@ -115,7 +116,7 @@ def _program(job: _Job) -> Export:
         files = {job.path: to_page(program, weights, job.path.stem)}
         size = f"{len(files[job.path]):,} bytes"
     else:
-        files = to_c(program, weights, job.path, job.images.sample().image)
+        files = to_c(program, weights, job.path, job.images.for_self_test().image)
         size = str(Sizes.of(program.plan))
 
     images = test.images if test else calibration
@@ -124,9 +125,9 @@ def _program(job: _Job) -> Export:
     return Export(files, rounding_cost(before, after, test.labels if test else None), size)
 
 
-def _require_exportable(model: Model, is_page: bool) -> None:
+def _require_exportable(model: Model, *, is_page: bool) -> None:
     """Refuse a network that cannot become a program, without waiting for its data."""
-    Plan.of(model)  # which refuses layers that have no integer form
+    IntegerPlan.of(model)  # which refuses layers that have no integer form
     if is_page:
         require_pictures(model)
 

@@ -26,24 +26,24 @@ from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
-MOST_IMAGES, FEWEST_IMAGES = 1000, 100  # to calibrate on
-MOST_FLOPS = 10**11  # since plain code runs them
+MOST_IMAGES, FEWEST_IMAGES = 1000, 100  # the limits on the number of calibration images
+MOST_FLOPS = 10**11  # the budget for calibrating, which runs the layers' slow plain code
 _WHY = "rounding is measured on training images"
 
 
 class NoTrainingImages(LenetError):
-    """The network's training images are not to be found."""
+    """The network's training images cannot be found."""
 
 
-class Sample(NamedTuple):
-    """The one image that an export in C stores."""
+class SelfTestImage(NamedTuple):
+    """The one image that an export in C stores, so that a port can be tested."""
 
     image: NDArray[np.uint8]
     label: int | None = None  # None for a generated image
 
 
 class ExportImages:
-    """Reads a network's images when they are first asked for, so an export needs only those that it uses."""
+    """A network's images, read on first use, so that an export needs only those that it uses."""
 
     def __init__(self, start: StartingPoint, sources: Sources, given: Images | None = None) -> None:
         """`given` images take the place of the network's data."""
@@ -72,7 +72,7 @@ class ExportImages:
     def for_calibration(self) -> Images:
         """Return some of the images that the network has trained on."""
         if self._given is not None:
-            return _some_of(self.network(), self._given, np.arange(len(self._given)))
+            return _calibration_sample(self.network(), self._given, np.arange(len(self._given)))
         if isinstance(self._training, LenetError):
             raise NoTrainingImages(f"{_WHY}: {self._training}", self._training.exit_code)
         training = self._training.data.training
@@ -83,7 +83,7 @@ class ExportImages:
                 f"{_WHY}, and the network was not trained on {training.source}; "
                 f"name the network's own with {flag('data_dir')} or {flag('train_images')}"
             )
-        images = _some_of(self.network(), training.images, indices)
+        images = _calibration_sample(self.network(), training.images, indices)
         log.info(f"Took {len(images):,} training images from {training.source}")
         return images
 
@@ -105,12 +105,12 @@ class ExportImages:
             return None
         return test if is_new.all() else test.subset(np.flatnonzero(is_new))
 
-    def sample(self) -> Sample:
+    def for_self_test(self) -> SelfTestImage:
         """Return the first test image of a public set. Any other may be private, so one is generated."""
         if not self._is_public():
-            return Sample(generated_image(self.network().model.input_shape))
+            return SelfTestImage(generated_image(self.network().model.input_shape))
         test = self._evaluation(for_a_sample=True).test
-        return Sample(np.asarray(test.images[0]), int(test.labels[0]))
+        return SelfTestImage(np.asarray(test.images[0]), int(test.labels[0]))
 
     def _is_public(self) -> bool:
         """Tell whether the test set is that of a `--dataset`, and not one in the user's own files."""
@@ -161,6 +161,9 @@ def generated_image(shape: Shape) -> NDArray[np.uint8]:
     return np.asarray(np.rint(215 * ring + 40 * noise), np.uint8)
 
 
-def _some_of(weights: Weights, images: Images, indices: NDArray[np.intp]) -> Images:
-    count = min(len(indices), MOST_IMAGES, max(FEWEST_IMAGES, MOST_FLOPS // weights.model.flops))
-    return np.asarray(images[np.random.RandomState(0).choice(indices, count, replace=False)])
+def _calibration_sample(weights: Weights, images: Images, indices: NDArray[np.intp]) -> Images:
+    """Return a fixed random choice of the images at `indices`. A slow network gets fewer."""
+    affordable = max(FEWEST_IMAGES, MOST_FLOPS // weights.model.flops)
+    count = min(len(indices), MOST_IMAGES, affordable)
+    chosen = np.random.RandomState(0).choice(indices, count, replace=False)
+    return np.asarray(images[chosen])

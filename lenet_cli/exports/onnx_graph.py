@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.images.decoding import DETAIL
 from lenet_cli.images.resizing import FILTER, REDUCING_GAP
@@ -14,11 +15,11 @@ from lenet_cli.model.layers.conv import Sliding
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 
 OPSET, IR_VERSION = 17, 8  # old enough for the runtimes that people have
+# These layers need (N, C, H, W), so the (N, units) output of a dense layer or an LSTM is reshaped for them.
 _NEED_PLANES = (
     Sliding,
     layers.LayerNorm,
@@ -48,51 +49,41 @@ class _Chain:
     def add(
         self,
         operator: str,
-        *constants: Array,
+        *constants: NDArray[Any],
         second: str = "",
         output: str = "",
         skip: int = 0,
         **attributes: Any,
     ) -> None:
-        """`skip` is how many of the operator's first outputs are not wanted."""
+        """Append an operator. Its inputs are `last`, the value named `second` if any, and then `constants`.
+
+        `skip` is how many of the operator's first outputs are not wanted.
+        """
         output = output or f"{operator.lower()}_{len(self.nodes)}"
         names = [f"{output}_{index}" for index in range(len(constants))]
         self.constants += map(self.onnx.numpy_helper.from_array, constants, names)
-        node = self.onnx.helper.make_node(
-            operator, [self.last, *filter(None, [second]), *names], [""] * skip + [output], **attributes
-        )
-        self.nodes.append(node)
+        inputs = [self.last, second] if second else [self.last]
+        outputs = [""] * skip + [output]
+        self.nodes.append(self.onnx.helper.make_node(operator, inputs + names, outputs, **attributes))
         self.last = output
 
     def reshape(self, *sides: int) -> None:
-        """Keeps the first axis."""
+        """Append a Reshape to (N, *sides)."""
         self.add("Reshape", np.array([0, *sides], np.int64))
 
 
 def to_onnx(weights: Weights) -> bytes:
-    chain, model, tensors = _Chain(), weights.model, weights.tensors()
-    outputs, flat = {IMAGES: "images"}, set()
-    for node in model.nodes:
-        inputs = []
-        for source in node.inputs:
-            chain.last = outputs[source]
-            if source in flat and isinstance(node.layer, _NEED_PLANES):
-                chain.reshape(*node.input_shape)
-            inputs.append(chain.last)
-        chain.last = inputs[0]
-        _add_layer(
-            chain, node, [tensors[slot.name] for slot in node.parameters + node.statistics], inputs[-1]
-        )
-        outputs[node.position] = chain.last
-        stays_flat = node.inputs[0] in flat and not isinstance(node.layer, _NEED_PLANES)
-        if stays_flat or isinstance(node.layer, layers.Dense | layers.LSTM):
-            flat.add(node.position)
+    """Return the content of an ONNX file."""
+    model = weights.model
+    chain = _Chain()
+    _add_nodes(chain, weights)
     chain.add("Div", np.array(weights.metadata.temperature, np.float32))
     chain.add("Softmax", output="probabilities")
 
-    helper, single = chain.onnx.helper, chain.onnx.TensorProto.FLOAT
-    images = helper.make_tensor_value_info("images", single, ["N", *model.input_shape])
-    probabilities = helper.make_tensor_value_info("probabilities", single, ["N", model.classes])
+    helper = chain.onnx.helper
+    float32_type = chain.onnx.TensorProto.FLOAT
+    images = helper.make_tensor_value_info("images", float32_type, ["N", *model.input_shape])
+    probabilities = helper.make_tensor_value_info("probabilities", float32_type, ["N", model.classes])
     exported = helper.make_model(
         helper.make_graph(chain.nodes, "network", [images], [probabilities], chain.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -104,9 +95,32 @@ def to_onnx(weights: Weights) -> bytes:
     return bytes(exported.SerializeToString())
 
 
+def _add_nodes(chain: _Chain, weights: Weights) -> None:
+    """Append the operators of all the model's layers."""
+    tensors = weights.tensors()
+    outputs = {IMAGES: "images"}  # the ONNX name of each node's output, by position
+    flat = set()  # the positions of the outputs that are (N, units)
+    for node in weights.model.nodes:
+        needs_planes = isinstance(node.layer, _NEED_PLANES)
+        inputs = []
+        for source in node.inputs:
+            chain.last = outputs[source]
+            if source in flat and needs_planes:
+                chain.reshape(*node.input_shape)
+            inputs.append(chain.last)
+        chain.last = inputs[0]
+        own_tensors = [tensors[slot.name] for slot in node.parameters + node.statistics]
+        _add_layer(chain, node, own_tensors, last_input=inputs[-1])
+        outputs[node.position] = chain.last
+        stays_flat = node.inputs[0] in flat and not needs_planes
+        if stays_flat or isinstance(node.layer, layers.Dense | layers.LSTM):
+            flat.add(node.position)
+
+
 def _preparation(metadata: ModelMetadata) -> dict[str, Any]:
-    """How `predict` makes an input of a picture, in Pillow's terms."""
-    (channels, height, width), fit = metadata.shape, metadata.fit or "stretch"
+    """Describe how `predict` turns a picture into the network's input, in Pillow's terms."""
+    channels, height, width = metadata.shape
+    fit = metadata.fit or "stretch"
     return {
         "jpeg_draft": DETAIL,
         "exif_transpose": True,
@@ -125,9 +139,13 @@ def _preparation(metadata: ModelMetadata) -> dict[str, Any]:
     }
 
 
-def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str) -> None:
-    """Each case names the settings that it knows, so that a new one is refused and not ignored."""
-    match layer := node.layer:
+def _add_layer(chain: _Chain, node: Node, tensors: list[NDArray[np.float32]], last_input: str) -> None:
+    """Append the operators of one layer. A new kind of layer needs a case here, or a row in _ONE_OPERATOR.
+
+    Each case names the settings that it knows, so that a new one is refused and not ignored.
+    """
+    layer = node.layer
+    match layer:
         case layers.Conv() | layers.Depthwise() if layer.uses_only("filters", "size", "same", "stride"):
             chain.add(
                 "Conv",
@@ -153,9 +171,8 @@ def _add_layer(chain: _Chain, node: Node, tensors: list[Array], last_input: str)
         case layers.MaxPool() | layers.AveragePool() if layer.uses_only("size", "stride", "same"):
             window: dict[str, Any] = {"kernel_shape": [layer.size] * 2, "strides": [layer.step] * 2}
             pads = [layer.padding] * 4
-            if (
-                isinstance(layer, layers.AveragePool) and layer.padding
-            ):  # OpenCV 4 miscounts count_include_pad
+            # OpenCV 4 miscounts with count_include_pad, so an average gets its padding beforehand.
+            if isinstance(layer, layers.AveragePool) and layer.padding:
                 chain.add("Pad", np.array([0, 0, *pads[:2]] * 2, np.int64))
                 pads = [0] * 4
             chain.add(type(layer).__name__, output=node.name, pads=pads, **window)

@@ -19,13 +19,15 @@ from lenet_cli.system.progress import progress
 
 log = logging.getLogger(__name__)
 
-COSTLY_SHARE, COSTLY_IMAGES = 0.005, 2  # to lose more than both gets a warning
-_COSTLY_CHANGES = 0.05  # of the answers, most of which were close calls or wrong before
+# There is a warning if rounding adds more errors than both this share of the images and this number.
+COSTLY_SHARE, COSTLY_IMAGES = 0.005, 2
+# Without labels, this share of changed answers is the limit. Most were close calls, or wrong before.
+_COSTLY_CHANGES = 0.05
 
 
 class RoundingCost(NamedTuple):
     images: int
-    changed: int  # answers
+    changed: int  # how many answers rounding changed
     errors: tuple[int, int] | None  # before and after rounding, if the images were held out
 
 
@@ -33,12 +35,15 @@ def rounding_cost(
     before: NDArray[np.integer], after: NDArray[np.integer], labels: NDArray[np.int32] | None
 ) -> RoundingCost:
     """Compare the answers before and after rounding, and warn of a loss. Held-out images have `labels`."""
-    count, changed = len(before), int((before != after).sum())
-    errors, loss = None, None
+    count = len(before)
+    changed = int((before != after).sum())
+    errors = None
+    loss = None
     if labels is not None:
         errors = int((before != labels).sum()), int((after != labels).sum())
-        if errors[1] - errors[0] > max(COSTLY_SHARE * count, COSTLY_IMAGES):
-            loss = f"raises the error by {100 * (errors[1] - errors[0]) / count:.2f} points"
+        added = errors[1] - errors[0]
+        if added > max(COSTLY_SHARE * count, COSTLY_IMAGES):
+            loss = f"raises the error by {100 * added / count:.2f} points"
     elif changed > max(_COSTLY_CHANGES * count, COSTLY_IMAGES):
         loss = f"changes {changed / count:.2%} of the answers"
     if loss:
@@ -56,6 +61,7 @@ def answers_in_floats(weights: Weights, images: Images, hardware: Hardware) -> N
 
 
 def answers_in_integers(program: Program, model: Model, images: Images) -> NDArray[np.integer]:
+    """Return the answers of the integer program, which are exactly those of the exported C."""
     log.info(f"Running {len(images):,} images in integers")
     answers = []
     with progress("Running in integers", "images", len(images)) as bar:

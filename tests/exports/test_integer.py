@@ -15,7 +15,7 @@ from PIL import Image
 
 from examples.mcu.frames import fitted, from_rgb565, to_rgb565
 from lenet_cli.exports import exporting
-from lenet_cli.exports.integer.plan import Plan
+from lenet_cli.exports.integer.plan import IntegerPlan
 from lenet_cli.exports.integer.reference import SCORE_SCALE
 from lenet_cli.exports.integer.rounding import quantise
 from lenet_cli.exports.integer.sizes import Sizes
@@ -146,7 +146,7 @@ def test_what_32_bits_cannot_hold_is_refused():
 
 def test_sizes():
     def sizes(layers):
-        return Sizes.of(Plan.of(Model.build(layers, (1, 28, 28), 10)))[:3]
+        return Sizes.of(IntegerPlan.of(Model.build(layers, (1, 28, 28), 10)))[:3]
 
     # LeNet stores only its pooled maps. At its peak it also has two patches, and 100 sums that wait.
     assert sizes("lenet") == (430_560 + 8 * 580, 20 * 12 * 12 + 50 * 4 * 4 + 2 * 500 + 400, 2_293_000)

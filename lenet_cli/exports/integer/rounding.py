@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lenet_cli.exports.integer.plan import Plan, Step
+from lenet_cli.exports.integer.plan import IntegerPlan, Step
 from lenet_cli.exports.integer.reference import FRACTION_BITS, INT32, SCORE_SCALE, Constants, Program, Rescale
 from lenet_cli.model.folding import behind_batch_norm
 from lenet_cli.model.forward import in_batches, outputs_of
@@ -14,23 +15,26 @@ from lenet_cli.model.layers import BatchNorm
 from lenet_cli.model.layers.base import LayerContext
 from lenet_cli.model.model import IMAGES, Node
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.progress import progress
 
 OUTLIERS = 0.01  # the share of the images whose extreme values may be clipped
-_MULTIPLIER_BITS, _LARGEST_SHIFT = 15, 47
+_MULTIPLIER_BITS = 15
+_LARGEST_SHIFT = 47
+
+_Floats = NDArray[np.floating]
 
 
 class Grid(NamedTuple):
-    """What bytes stand for: scale * (byte - zero)."""
+    """A quantisation, in which a byte stands for the value scale * (byte - zero)."""
 
     scale: float
     zero: int
 
     @classmethod
     def covering(cls, low: float, high: float) -> Self:
+        """Return the grid whose bytes span this range, widened to include 0."""
         low, high = min(low, 0), max(high, 0)
         scale = (high - low) / 255 or 1
         return cls(scale, round(-low / scale))
@@ -41,27 +45,32 @@ class Observed(NamedTuple):
 
     low: float
     high: float
-    mean: Array  # of each value
+    mean: _Floats  # (channels, height, width)
 
 
-def quantise(weights: Weights, images: Array) -> Program:
-    """`images` are those to calibrate on."""
-    plan, observed = Plan.of(weights.model), _observe(weights, images)
-    grids, constants = {IMAGES: Grid(1 / 255, 0)}, []
+def quantise(weights: Weights, images: NDArray[np.uint8]) -> Program:
+    """Turn a network into an integer program, with ranges that are calibrated on `images`."""
+    plan = IntegerPlan.of(weights.model)
+    observed = _observe(weights, images)
+    grids = {IMAGES: Grid(1 / 255, 0)}
+    constants = []
     for step in plan.steps:
-        own, grids[step.output] = _constants(step, weights, observed, grids, step is plan.steps[-1])
-        constants.append(own)
+        output = observed[step.output]
+        grids[step.output] = Grid.covering(output.low, output.high)
+        constants.append(_constants(step, weights, observed, grids, is_last=step is plan.steps[-1]))
     return Program(plan, tuple(constants))
 
 
-def rounded_rows(rows: Array) -> tuple[Array, Array]:
-    """Bytes from -127 to 127, and a scale for each filter or unit."""
+def rounded_rows(rows: _Floats) -> tuple[NDArray[np.int8], _Floats]:
+    """Round each row of weights to integers from -127 to 127. Return them, and each row's scale."""
     scales = np.maximum(np.abs(rows).max(axis=1) / 127, np.finfo(np.float32).tiny)
     return np.rint(rows / scales[:, None]).astype(np.int8), scales
 
 
-def _observe(weights: Weights, images: Array) -> dict[int, Observed]:
-    extremes, totals = defaultdict(list), defaultdict[int, Array](float)
+def _observe(weights: Weights, images: NDArray[np.uint8]) -> dict[int, Observed]:
+    """Run the network on the images, and return the range and the mean of each node's output."""
+    extremes = defaultdict(list)  # for each batch, every image's negated minimum and its maximum
+    totals: dict[int, _Floats] = {}
     for batch in _with_progress(weights, images):
         with np.errstate(all="ignore"):
             outputs = outputs_of(weights, batch)
@@ -73,7 +82,7 @@ def _observe(weights: Weights, images: Array) -> dict[int, Observed]:
                     Exit.DIVERGED,
                 )
             extremes[position].append(np.stack([-values.min(axis=(1, 2, 3)), values.max(axis=(1, 2, 3))]))
-            totals[position] += values.sum(axis=0, dtype=np.float64)
+            totals[position] = totals.get(position, 0.0) + values.sum(axis=0, dtype=np.float64)
     observed = {}
     for position, parts in extremes.items():
         below, above = np.quantile(np.hstack(parts), 1 - OUTLIERS, axis=1, method="higher").tolist()
@@ -81,7 +90,7 @@ def _observe(weights: Weights, images: Array) -> dict[int, Observed]:
     return observed
 
 
-def _with_progress(weights: Weights, images: Array) -> Iterator[Array]:
+def _with_progress(weights: Weights, images: NDArray[np.uint8]) -> Iterator[NDArray[np.uint8]]:
     with progress("Calibrating", "images", len(images)) as bar:
         for batch in in_batches(weights.model, images):
             yield batch
@@ -89,18 +98,47 @@ def _with_progress(weights: Weights, images: Array) -> Iterator[Array]:
 
 
 def _constants(
-    step: Step, weights: Weights, observed: dict[int, Observed], grids: dict[int, Grid], is_last: bool
-) -> tuple[Constants, Grid]:
-    """Also gives the grid of the step's output. Each part rounds to the grid that the next one reads."""
-    source, output = grids[step.input], Grid.covering(*observed[step.output][:2])
-    target, table = output, None
+    step: Step, weights: Weights, observed: dict[int, Observed], grids: dict[int, Grid], *, is_last: bool
+) -> Constants:
+    """Compute a step's constants. Each of its parts rounds to the grid that the next part reads."""
+    source, output = grids[step.input], grids[step.output]
+    target = output
+    table = None
     if step.table:
         target, table = _tabulated(step.table, observed[step.table.inputs[0]], output)
 
-    channels = step.output_shape[0]
-    integers, gain, bias = None, np.ones(channels) / step.taps, np.zeros(channels)
+    integers, gain, bias = _linear_part(step, weights, observed[step.input].mean, source)
+    if is_last:
+        gain = gain * SCORE_SCALE
+        bias = bias * SCORE_SCALE
+    else:
+        fine = 2**FRACTION_BITS / target.scale
+        gain = gain * fine
+        bias = (bias + (target.zero + 0.5) * target.scale) * fine  # the half rounds to the nearest byte
+    at_zero = 0
+    if integers is not None and step.mixes_channels:
+        at_zero = source.zero * integers.reshape(len(integers), -1).sum(axis=1)
+    shortcut = None
+    if step.shortcut is not None:
+        other = grids[step.shortcut]
+        shortcut = _rescale(other.scale / target.scale * 2**FRACTION_BITS, 0, other.zero)
+    return Constants(source.zero, output.zero, integers, _rescale(gain, bias, at_zero), shortcut, table)
+
+
+def _linear_part(
+    step: Step, weights: Weights, mean_input: _Floats, source: Grid
+) -> tuple[NDArray[np.int8] | None, _Floats, _Floats]:
+    """Return a step's rounded weights, and the gain and bias that turn each channel's sum into its value.
+
+    The gain and the bias include the step's batch norms.
+    """
+    integers = None
     if step.sum and step.sum.parameters:
-        integers, gain, bias = _rounded_layer(step.sum, weights, observed[step.input].mean)
+        integers, gain, bias = _rounded_layer(step.sum, weights, mean_input)
+    else:
+        channels = step.output_shape[0]
+        gain = np.ones(channels) / step.taps
+        bias = np.zeros(channels)
     gain = gain * source.scale
     for node in step.nodes:
         if isinstance(node.layer, BatchNorm):
@@ -109,26 +147,13 @@ def _constants(
         elif node is step.pool and integers is not None:  # the highest sum must give the highest value
             integers[gain < 0] *= -1
             gain = abs(gain)
-
-    if is_last:
-        gain, bias = gain * SCORE_SCALE, bias * SCORE_SCALE
-    else:  # to the nearest byte, once the fraction is dropped
-        fine = 2**FRACTION_BITS / target.scale
-        gain, bias = gain * fine, (bias + (target.zero + 0.5) * target.scale) * fine
-    at_zero = 0
-    if integers is not None and step.mixes_channels:
-        at_zero = source.zero * integers.reshape(channels, -1).sum(axis=1)
-    shortcut = None
-    if step.shortcut is not None:
-        other = grids[step.shortcut]
-        shortcut = _rescale(other.scale / target.scale * 2**FRACTION_BITS, 0, other.zero)
-    return Constants(
-        source.zero, output.zero, integers, _rescale(gain, bias, at_zero), shortcut, table
-    ), output
+    return integers, gain, bias
 
 
-def _rounded_layer(node: Node, weights: Weights, mean_input: Array) -> tuple[Array, Array, Array]:
-    """Its weights as bytes, their scales, and a bias that makes up for what rounding changes on average."""
+def _rounded_layer(
+    node: Node, weights: Weights, mean_input: _Floats
+) -> tuple[NDArray[np.int8], _Floats, _Floats]:
+    """Return a layer's weights as bytes, their scales, and a bias that cancels rounding's mean error."""
     exact, bias = (slot.view(weights.parameters).astype(np.float64) for slot in node.parameters)
     rows = exact.reshape(len(exact), -1)
     integers, scales = rounded_rows(rows)
@@ -137,12 +162,16 @@ def _rounded_layer(node: Node, weights: Weights, mean_input: Array) -> tuple[Arr
     return integers.reshape(exact.shape), scales, corrected.mean(axis=(0, 2, 3))
 
 
-def _tabulated(node: Node, inputs: Observed, output: Grid) -> tuple[Grid, Array]:
-    """The grid of the activation's input, and the byte for each. None is spent where the function is flat."""
+def _tabulated(node: Node, inputs: Observed, output: Grid) -> tuple[Grid, NDArray[np.uint8]]:
+    """Return a grid for an activation's input, and the output byte for each of its 256 points.
 
-    def as_bytes(x: Array) -> Array:
+    The grid leaves out the ends of the range, where the function is flat.
+    """
+
+    def as_bytes(x: _Floats) -> NDArray[np.uint8]:
         y, _ = node.layer.forward(x, LayerContext(np))
-        return (np.rint(y / output.scale) + output.zero).clip(0, 255).astype(np.uint8)
+        levels: _Floats = np.rint(y / output.scale) + output.zero
+        return levels.clip(0, 255).astype(np.uint8)
 
     x = np.linspace(inputs.low, inputs.high, 4096)
     changes = np.flatnonzero(np.diff(as_bytes(x)))
@@ -154,10 +183,12 @@ def _tabulated(node: Node, inputs: Observed, output: Grid) -> tuple[Grid, Array]
     return grid, as_bytes(grid.scale * (np.arange(256) - grid.zero))
 
 
-def _rescale(gain: Array, offset: Array, at_zero: Array) -> Rescale:
-    """Takes a sum to gain * (sum - at_zero) + offset."""
-    gain, largest = np.atleast_1d(gain), 2**_MULTIPLIER_BITS - 1
+def _rescale(gain: _Floats | float, offset: _Floats | float, at_zero: NDArray[np.int64] | int) -> Rescale:
+    """Return the integer form of the function from a sum to gain * (sum - at_zero) + offset."""
+    gain = np.atleast_1d(gain)
+    largest = 2**_MULTIPLIER_BITS - 1
     shift = (_MULTIPLIER_BITS - np.frexp(gain)[1]).clip(0, _LARGEST_SHIFT)
     multiplier = np.rint(np.ldexp(gain, shift)).clip(-largest, largest)
-    offset = np.rint(offset - np.ldexp(multiplier, -shift) * at_zero).clip(-INT32.max, INT32.max)
-    return Rescale(*(each.astype(np.int64) for each in (offset, multiplier, shift)))
+    rounded_gain = np.ldexp(multiplier, -shift)
+    whole_offset = np.rint(offset - rounded_gain * at_zero).clip(-INT32.max, INT32.max)
+    return Rescale(whole_offset.astype(np.int64), multiplier.astype(np.int64), shift.astype(np.int64))

@@ -7,14 +7,14 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.exports.c_text import array, prefix_of, string
-from lenet_cli.exports.integer.plan import Plan, Step, Window
+from lenet_cli.exports.integer.plan import IntegerPlan, Step, Window
 from lenet_cli.exports.integer.reference import SCORE_SCALE, Constants, Program, Rescale
 from lenet_cli.exports.integer.sizes import Sizes
 from lenet_cli.model.model import IMAGES
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 
 _HEADER = """\
@@ -131,7 +131,7 @@ int {prefix}_classify_frame(const void *bytes, int width, int height, int format
     return run_network(&run);
 }}
 """
-_WEIGHT_ZERO = 128
+_WEIGHT_ZERO = 128  # the byte that stands for a weight of 0, as in steps.c
 _PREPARATIONS = {
     "strokes": "It was trained on light strokes in the middle of a black image.",
     "resize": "Its pictures were resized with --fit={fit}.",
@@ -139,19 +139,23 @@ _PREPARATIONS = {
 
 
 def header_path(source: Path) -> Path:
+    """Return the path of the header that goes with a C source, refusing a name that C cannot include."""
     if not source.name.isprintable() or re.search(r"""["'\\?]""", source.name):
         raise LenetError(f"{source.name}: C cannot #include a name with quotes, ? or \\; choose another name")
     return source.with_name(f"{source.stem}_api.h")
 
 
 def _prefix(path: Path) -> str:
-    """C++ reserves names with two underscores in a row."""
+    """Return the prefix of the identifiers. It never gives two underscores in a row, which C++ reserves."""
     return re.sub("_+", "_", prefix_of(path.stem)).rstrip("_")
 
 
-def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[Path, bytes]:
-    """The source at `path`, and its header. `sample` is the image for the self-test."""
-    plan, model, prefix, header = program.plan, weights.model, _prefix(path), header_path(path)
+def to_c(program: Program, weights: Weights, path: Path, sample: NDArray[np.uint8]) -> dict[Path, bytes]:
+    """Return the source at `path`, and its header. `sample` is the image for the self-test."""
+    plan = program.plan
+    model = weights.model
+    prefix = _prefix(path)
+    header = header_path(path)
     fit = weights.metadata.fit or "stretch"
     preparation = _PREPARATIONS[weights.metadata.preparation].format(fit=fit)
     about = f"Layers: {model.layer_list.replace(',', ', ')}. It takes {Sizes.of(plan)}. {preparation}"
@@ -159,7 +163,12 @@ def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[
     calls = (f"run_{kind}(run, &{step.name}_step);" for kind, step in zip(kinds, plan.steps, strict=True))
     shapes = (step.input_shape + Window.of(step.sum) + Window.of(step.pool) for step in plan.steps)
     largest = max(plan.arena_bytes, model.classes, *map(max, shapes))
-    fields = dict(zip(("channels", "height", "width"), model.input_shape, strict=True)) | {
+    definitions = [text for index, own in enumerate(program.constants) for text in _step(plan, index, own)]
+    channels, height, width = model.input_shape
+    fields = {
+        "channels": channels,
+        "height": height,
+        "width": width,
         "prefix": prefix,
         "macro": prefix.upper(),
         "about": textwrap.fill(about, 110, initial_indent=" * ", subsequent_indent=" * "),
@@ -173,16 +182,17 @@ def to_c(program: Program, weights: Weights, path: Path, sample: Array) -> dict[
         "frame_code": _code("frames"),
         "fit": fit,
         "FIT": fit.upper(),
-        "constants": "\n".join(part for each in enumerate(program.constants) for part in _step(plan, *each)),
+        "constants": "\n".join(definitions),
         "names": ", ".join(map(string, weights.labels)),
         "calls": textwrap.indent("\n".join(calls), "    "),
         "sample": array("sample_pixels", sample) + array("sample_scores", program.scores(sample[None])[0]),
     }
-    texts = {path: (_SOURCE, _FRAME_SOURCE), header: (_HEADER, _FRAME_HEADER)}
-    takes_pictures = model.input_shape[0] in (1, 3)
+    takes_frames = channels in (1, 3)
+    frame_source = _FRAME_SOURCE.format(**fields) if takes_frames else ""
+    frame_header = _FRAME_HEADER.format(**fields) if takes_frames else ""
     return {
-        file: text.format(frames=frames.format(**fields) * takes_pictures, **fields).encode()
-        for file, (text, frames) in texts.items()
+        path: _SOURCE.format(frames=frame_source, **fields).encode(),
+        header: _HEADER.format(frames=frame_header, **fields).encode(),
     }
 
 
@@ -190,22 +200,27 @@ def _code(name: str) -> str:
     return files(__package__).joinpath(f"{name}.c").read_text()
 
 
-def _step(plan: Plan, index: int, constants: Constants) -> Iterator[str]:
-    """Its arrays, and then its Step. The members go by their order, since older C++ cannot name them."""
+def _step(plan: IntegerPlan, index: int, constants: Constants) -> Iterator[str]:
+    """Yield the C for a step's arrays, and then for its Step struct.
+
+    The struct's members are given in order, since older C++ cannot name them.
+    """
     step = plan.steps[index]
     yield f"/* {', '.join(f'{node.name}: {node.layer}' for node in step.nodes)} */"
-    arrays = {
+    arrays: dict[str, NDArray[np.uint8] | Rescale | None] = {
         "weights": None if constants.weights is None else _laid_out(step, constants.weights),
         "rescales": constants.rescale,
         "table": constants.table,
         "shortcut": constants.shortcut,
     }
     for role, values in arrays.items():
-        if values is not None:
-            yield (_rescales if isinstance(values, Rescale) else array)(f"{step.name}_{role}", values)
+        if isinstance(values, Rescale):
+            yield _rescales(f"{step.name}_{role}", values)
+        elif values is not None:
+            yield array(f"{step.name}_{role}", values)
     starts = (
-        "NOWHERE" if at is None else plan.starts.get(at, "NOWHERE")
-        for at in (step.input, step.shortcut, step.output)
+        "NOWHERE" if position is None else plan.starts.get(position, "NOWHERE")
+        for position in (step.input, step.shortcut, step.output)
     )
     reads_image = step.input == IMAGES
     mask = plan.image_rows - 1 if reads_image and plan.image_rows else "ALL_ROWS"
@@ -222,11 +237,12 @@ def _step(plan: Plan, index: int, constants: Constants) -> Iterator[str]:
     yield f"static const Step {step.name}_step = {{\n{''.join(lines)}}};\n"
 
 
-def _laid_out(step: Step, weights: Array) -> Array:
-    """As products.c or channels.c reads them."""
-    kernel, filters = Window.of(step.sum), len(weights)
-    rows = weights.reshape(filters, -1, kernel.area).transpose(0, 2, 1).reshape(filters, -1)
-    rows = (rows.astype(int) + _WEIGHT_ZERO).astype(np.uint8)
+def _laid_out(step: Step, weights: NDArray[np.int8]) -> NDArray[np.uint8]:
+    """Return the weights as unsigned bytes, in the order in which products.c or channels.c reads them."""
+    filters = len(weights)
+    area = Window.of(step.sum).area
+    channels_last = weights.reshape(filters, -1, area).transpose(0, 2, 1).reshape(filters, -1)
+    rows: NDArray[np.uint8] = (channels_last.astype(int) + _WEIGHT_ZERO).astype(np.uint8)
     if step.mixes_channels:
         rows = np.pad(rows, ((0, filters % 2), (0, step.patch_bytes // 2 - step.taps)))
         rows = rows.reshape(-1, 2, rows.shape[1])
