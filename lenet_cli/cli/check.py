@@ -34,50 +34,46 @@ Examples:
 @quiet_option
 def command(json: bool | None, **flags: Any) -> None:
     """Compare each back end, or the one named, with plain NumPy, and time a step. It needs no network."""
-    from importlib.metadata import PackageNotFoundError, version
-
     from lenet_cli.backends.choice import require_consistent
     from lenet_cli.evaluation.selftest import self_test
 
     given = check_flags(flags)
-    name, gpu = given.get("backend", "auto"), given.get("gpu")
-    require_consistent(name, gpu)
-    names = ["cuda"] if gpu is not None else ["reference", "cpu", "cuda"] if name == "auto" else [name]
-    versions = {"lenet-train": __version__, "python": platform.python_version()}
-    for package in ("numpy", "llvmlite"):
-        with suppress(PackageNotFoundError):
-            versions[package] = version(package)
+    backend = given.get("backend", "auto")
+    gpu = given.get("gpu")
+    require_consistent(backend, gpu)
+    names = _backends_to_check(backend, gpu)
+    unasked = len(names) > 1
+    versions = _versions()
     machine = _machine()
     if not json:
-        click.echo(", ".join(f"{package} {number}" for package, number in versions.items()))
-        click.echo(printable(", ".join(f"{part}: {value or 'none'}" for part, value in machine.items())))
+        _print_heading(versions, machine)
     verdicts = []
-    for each in names:
-        verdicts.append(verdict := self_test(each, gpu, given.get("threads"), unasked=len(names) > 1))
-        if json:
-            continue
-        click.echo(f"\n{verdict.backend}: {verdict.status} ({printable(verdict.detail)})")
-        _print_differences(verdict.differences)
-        if verdict.step_ms is not None:
-            click.echo(f"  {'step':10} {verdict.step_ms:.3f} ms at batch 64")
-            click.echo("  With batch norm, strides and residual blocks:")
-            _print_differences(verdict.residual_differences, indent=4)
+    for name in names:
+        verdict = self_test(name, gpu, given.get("threads"), unasked=unasked)
+        verdicts.append(verdict)
+        if not json:
+            _print_verdict(verdict)
 
     failed = [each.backend for each in verdicts if each.status == "failed"]
-    missing = [
-        each for each in verdicts if each.status == "missing" and (len(names) == 1 or each.backend != "cuda")
-    ]
+    missing = [each for each in verdicts if each.status == "missing"]
+    if unasked:  # a machine without a GPU passes
+        missing = [each for each in missing if each.backend != "cuda"]
     if json:
-        backends = [
-            vars(each)
-            | {name: _finite(getattr(each, name)) for name in ("differences", "residual_differences")}
-            | {"images_per_second": each.images_per_second}
-            for each in verdicts
-        ]
+        backends = [_as_json(each) for each in verdicts]
         passed = not (failed or missing)
         print_json({"passed": passed, "versions": versions, "backends": backends, "machine": machine})
     else:
         click.echo(f"\n{_last_line(verdicts, failed, [each.backend for each in missing])}")
+    _require_passed(failed, missing)
+
+
+def _backends_to_check(backend: str, gpu: int | None) -> list[str]:
+    if gpu is not None:
+        return ["cuda"]
+    return ["reference", "cpu", "cuda"] if backend == "auto" else [backend]
+
+
+def _require_passed(failed: list[str], missing: "list[Verdict]") -> None:
     if failed:
         raise LenetError(
             f"{' and '.join(failed)} failed the check; reinstall its libraries, or use another --backend",
@@ -85,6 +81,38 @@ def command(json: bool | None, **flags: Any) -> None:
         )
     if missing:
         raise LenetError(missing[0].detail, Exit.BAD_GPU if missing[0].backend == "cuda" else Exit.BAD_INPUT)
+
+
+def _versions() -> dict[str, str]:
+    from importlib.metadata import PackageNotFoundError, version
+
+    versions = {"lenet-train": __version__, "python": platform.python_version()}
+    for package in ("numpy", "llvmlite"):
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions
+
+
+def _print_heading(versions: dict[str, str], machine: dict[str, object]) -> None:
+    click.echo(", ".join(f"{package} {number}" for package, number in versions.items()))
+    click.echo(printable(", ".join(f"{part}: {value or 'none'}" for part, value in machine.items())))
+
+
+def _print_verdict(verdict: "Verdict") -> None:
+    click.echo(f"\n{verdict.backend}: {verdict.status} ({printable(verdict.detail)})")
+    _print_differences(verdict.differences)
+    if verdict.step_ms is not None:
+        click.echo(f"  {'step':10} {verdict.step_ms:.3f} ms at batch 64")
+        click.echo("  With batch norm, strides and residual blocks:")
+        _print_differences(verdict.residual_differences, indent=4)
+
+
+def _as_json(verdict: "Verdict") -> dict[str, Any]:
+    return vars(verdict) | {
+        "differences": _finite(verdict.differences),
+        "residual_differences": _finite(verdict.residual_differences),
+        "images_per_second": verdict.images_per_second,
+    }
 
 
 def _last_line(verdicts: "list[Verdict]", failed: list[str], missing: list[str]) -> str:
@@ -125,5 +153,5 @@ def _print_differences(differences: dict[str, float], indent: int = 2) -> None:
 
 
 def _finite(differences: dict[str, float]) -> dict[str, float | None]:
-    """JSON has no infinity."""
+    """Replace infinities and NaN by None, since JSON has neither."""
     return {name: gap if math.isfinite(gap) else None for name, gap in differences.items()}

@@ -17,15 +17,18 @@ _METAVARS = {int: "N", float: "X", str: "TEXT"}
 
 
 class Option(click.Option):
-    """Its value is None unless it was given, so that presets and checkpoints can fill in the rest."""
+    """An option whose value is None unless it was given, so that presets and checkpoints can fill it in."""
 
     def __init__(self, *args: Any, kind: type, group: str, **settings: Any) -> None:
         settings["type"] = kind
         super().__init__(*args, **settings)
-        self.kind, self.group = kind, group
+        self.kind = kind
+        self.group = group  # its section in the help
 
 
 class Command(click.Command):
+    """A command that accepts gflags' spellings, and whose help lists `main_flags` first."""
+
     def __init__(self, *args: Any, main_flags: tuple[str, ...] = (), **settings: Any) -> None:
         super().__init__(*args, **settings)
         self.main_flags = main_flags
@@ -33,7 +36,7 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         kinds = {str(each.name): each.kind for each in self.params if isinstance(each, Option)}
         takes_words = any(isinstance(each, click.Argument) for each in self.params)
-        parser = FlagParser(kinds | {"help": bool}, takes_words)
+        parser = FlagParser(kinds | {"help": bool}, takes_words=takes_words)
         parser.parse(args)
         ctx.meta["flag files"] = parser.files
         if parser.values.pop("help", False):
@@ -45,7 +48,8 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
         options = {str(each.name): each for each in self.params if isinstance(each, Option)}
-        for name, each in ({name: options[name] for name in self.main_flags} | options).items():
+        main_options = {name: options[name] for name in self.main_flags}
+        for name, each in (main_options | options).items():
             value = "" if each.kind is bool else f"={each.metavar or _METAVARS[each.kind]}"
             title = "Start here" if name in self.main_flags else each.group
             groups.setdefault(title, []).append((f"--{name}{value}", each.help or ""))
@@ -60,17 +64,25 @@ class Command(click.Command):
 def option(
     name: str, kind: type, help: str, group: str = OUTPUT, **settings: Any
 ) -> Callable[[_Callback], _Callback]:
+    """Return a decorator that adds a flag which only this command has."""
     return click.option(f"--{name}", cls=Option, kind=kind, group=group, help=help, **settings)
 
 
 def shared(*names: str) -> Callable[[_Callback], _Callback]:
-    """Options for some of a run's flags. Pass their values through `check_flags`."""
+    """Return a decorator that adds these flags from the table in `config/flags.py`.
+
+    The command must pass their values through `check_flags`.
+    """
 
     def decorate(callback: _Callback) -> _Callback:
         for name in reversed(names):
-            flag, default = FLAGS[name], getattr(Config, name)
-            choices = f" One of {', '.join(flag.choices)}." if flag.choices else ""
-            text = flag.help + choices + ("" if default is None or default is False else f" [{default}]")
+            flag = FLAGS[name]
+            default = getattr(Config, name)
+            text = flag.help
+            if flag.choices:
+                text += f" One of {', '.join(flag.choices)}."
+            if default is not None and default is not False:
+                text += f" [{default}]"
             metavar = "NAME" if flag.choices else flag.metavar
             callback = option(name, flag.kind, text, flag.group, metavar=metavar)(callback)
         return callback
@@ -79,7 +91,7 @@ def shared(*names: str) -> Callable[[_Callback], _Callback]:
 
 
 def flag_files() -> list[Path]:
-    """Those that --flagfile named for the running command."""
+    """Return the files that --flagfile named for the running command."""
     return list(click.get_current_context().meta["flag files"])
 
 

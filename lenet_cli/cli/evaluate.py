@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FEW_CLASSES = 20  # whose confusion matrix is always printed
-WIDEST_MATRIX = 160  # characters, for more classes than that
-MOST_PAIRS = 15  # that are printed in place of a wider one
+FEW_CLASSES = 20  # the confusion matrix of up to this many classes is always printed
+WIDEST_MATRIX = 160  # that of more classes is printed if it fits this many characters
+MOST_PAIRS = 15  # otherwise, this many of the most confused pairs are printed
 MISTAKE_FIELDS = "file", "image", "label", "answer", "confidence"
 EPILOG = """\
 Examples:
@@ -68,18 +68,20 @@ def command(
     other = None if against is None else StartingPoint.at(user_path(against))
     evaluation = set_up_evaluation(start, data_flags(given), raw=bool(raw))
     rival = set_up_rival(other, evaluation, raw=bool(raw)) if other else None
-    sheet, listing = (None if name is None else user_path(name) for name in (mistakes, output))
-    inputs = [*flag_files(), *start.inputs, *(other.inputs if other else ()), *evaluation.layout.inputs()]
-    check_outputs([path for path in (picture, sheet, listing) if path], inputs)
+    mistakes_file = None if mistakes is None else user_path(mistakes)
+    listing = None if output is None else user_path(output)
+    other_inputs = other.inputs if other else ()
+    inputs = [*flag_files(), *start.inputs, *other_inputs, *evaluation.layout.inputs()]
+    check_outputs([path for path in (picture, mistakes_file, listing) if path], inputs)
 
     confusion = _scored(evaluation, given, listing, "the network")
     comparison = compare(confusion, _scored(rival, given, None, str(against))) if rival else None
-    rows = (_cells(_row(confusion, place)) for place in confusion.mistakes())
+    rows = (_cells(_row(confusion, index)) for index in confusion.mistakes())
     with ExitStack() as outputs:  # one that fails stops no other
         if picture:
             outputs.callback(plots.draw_evaluation, evaluation.weights, confusion, picture)
-        if sheet:
-            outputs.callback(write_outputs, {sheet: as_csv([MISTAKE_FIELDS, *rows])})
+        if mistakes_file:
+            outputs.callback(write_outputs, {mistakes_file: as_csv([MISTAKE_FIELDS, *rows])})
         if json:
             _print_json(confusion, comparison)
         else:
@@ -105,15 +107,18 @@ def _scored(evaluation: "Evaluation", given: dict[str, Any], listing: Path | Non
         for batch in held_out_batches(weights, test, Hardware.of(given), tta=given.get("tta")):
             confusion.answers[batch.indices] = batch.answers
             confusion.confidence[batch.indices] = batch.confidence
-            for row, place in enumerate(batch.indices.tolist() if listing else ()):
-                cells = [""] * weights.model.classes
+            if not listing:
+                continue
+            for row, index in enumerate(batch.indices.tolist()):
+                probabilities = [""] * weights.model.classes
                 if batch.probabilities is not None:
-                    cells = [f"{each:.6f}" for each in batch.probabilities[row].tolist()]
-                lines[place] = as_csv([(*_cells(_row(confusion, place)), *cells)])
+                    probabilities = [f"{each:.6f}" for each in batch.probabilities[row].tolist()]
+                cells = _cells(_row(confusion, index))
+                lines[index] = as_csv([(*cells, *probabilities)])
     finally:
         if listing and lines:
             header = as_csv([(*MISTAKE_FIELDS, *weights.labels)])
-            write_outputs({listing: b"".join([header, *(lines[place] for place in sorted(lines))])})
+            write_outputs({listing: b"".join([header, *(lines[index] for index in sorted(lines))])})
     if is_at_chance(len(confusion.mistakes()), test.labels, weights.model.classes):
         log.warning(
             f"the result is no better than guessing: {name} may be untrained, or for other images or "
@@ -122,9 +127,11 @@ def _scored(evaluation: "Evaluation", given: dict[str, Any], listing: Path | Non
     return confusion
 
 
-def _row(confusion: "Confusion", place: int) -> "Row":
-    label, answer = (confusion.names[each[place]] for each in (confusion.labels, confusion.answers))
-    return *confusion.test.origin(place), label, answer, float(confusion.confidence[place])
+def _row(confusion: "Confusion", index: int) -> "Row":
+    """Return the MISTAKE_FIELDS of one test image."""
+    label = confusion.names[confusion.labels[index]]
+    answer = confusion.names[confusion.answers[index]]
+    return *confusion.test.origin(index), label, answer, float(confusion.confidence[index])
 
 
 def _cells(row: "Row") -> tuple[object, ...]:
@@ -133,23 +140,22 @@ def _cells(row: "Row") -> tuple[object, ...]:
 
 
 def _print_json(confusion: "Confusion", comparison: "Comparison | None") -> None:
-    """The matrix goes out a row at a time."""
-    summary = confusion.summary() | ({"against": comparison.summary()} if comparison else {})
+    """Print the results as one JSON object. The matrix may be huge, so it is printed a row at a time."""
+    summary = confusion.summary()
+    if comparison:
+        summary = summary | {"against": comparison.summary()}
     click.echo(dumps(summary).removesuffix("}") + ', "confusion": [', nl=False)
-    for place, row in enumerate(confusion.rows()):
-        click.echo(", " * bool(place) + dumps(row), nl=False)
-    rows = [dict(zip(MISTAKE_FIELDS, _row(confusion, place), strict=True)) for place in confusion.mistakes()]
+    for index, row in enumerate(confusion.rows()):
+        separator = ", " if index else ""
+        click.echo(separator + dumps(row), nl=False)
+    rows = [dict(zip(MISTAKE_FIELDS, _row(confusion, index), strict=True)) for index in confusion.mistakes()]
     click.echo(f'], "mistakes": {dumps(rows)}}}')
 
 
 def _as_text(confusion: "Confusion") -> str:
     summary = confusion.summary()
     names = [row["label"] for row in summary["classes"]]
-    classes = [["class", "images", "precision", "recall"]] + [
-        [row["label"], str(row["images"])]
-        + ["-" if row[key] is None else f"{row[key]:.2%}" for key in ("precision", "recall")]
-        for row in summary["classes"]
-    ]
+    classes = [["class", "images", "precision", "recall"], *map(_class_row, summary["classes"])]
     result = "There is no test error, since the network has trained on all of these images or on copies"
     if summary["test_images"]:
         result = result_line(summary["test_errors"], summary["test_images"])
@@ -157,22 +163,36 @@ def _as_text(confusion: "Confusion") -> str:
         result += "\n" + recalls_line(summary)
     parts = [result, table(classes)]
     if summary["thresholds"]:
-        parts.append(
-            table([["min_confidence", "answered", "error"], *map(_threshold_row, summary["thresholds"])])
-        )
-    if 3 * len(names) <= WIDEST_MATRIX:  # a column takes at least three
+        thresholds = map(_threshold_row, summary["thresholds"])
+        parts.append(table([["min_confidence", "answered", "error"], *thresholds]))
+    parts += _matrix_or_pairs(confusion, names)
+    return "\n\n".join(parts)
+
+
+def _matrix_or_pairs(confusion: "Confusion", names: list[str]) -> list[str]:
+    """Return the confusion matrix as a paragraph, or the most confused pairs if it would be too wide."""
+    if 3 * len(names) <= WIDEST_MATRIX:  # a column takes at least three characters
         rows = [[name, *map(str, counts)] for name, counts in zip(names, confusion.rows(), strict=True)]
         matrix = table([["", *names], *rows])
         if len(names) <= FEW_CLASSES or matrix.index("\n") <= WIDEST_MATRIX:
-            return "\n\n".join([*parts, "True class down, answer across:\n" + matrix])
-    if pairs := [[label, answer, str(count)] for label, answer, count in confusion.pairs(MOST_PAIRS)]:
+            return ["True class down, answer across:\n" + matrix]
+    parts = []
+    pairs = [[label, answer, str(count)] for label, answer, count in confusion.pairs(MOST_PAIRS)]
+    if pairs:
         parts.append("The most confused pairs:\n" + table([["class", "answer", "images"], *pairs], left=2))
-    return "\n\n".join([*parts, f"The confusion matrix has {len(names)} columns; --json gives it."])
+    return [*parts, f"The confusion matrix has {len(names)} columns; --json gives it."]
+
+
+def _class_row(row: dict[str, Any]) -> list[str]:
+    return [row["label"], str(row["images"]), _percent(row["precision"]), _percent(row["recall"])]
 
 
 def _threshold_row(row: dict[str, Any]) -> list[str]:
-    error = "-" if row["error"] is None else f"{row['error']:.2%}"
-    return [f"{row['min_confidence']:g}", f"{row['answered']:.1%}", error]
+    return [f"{row['min_confidence']:g}", f"{row['answered']:.1%}", _percent(row["error"])]
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2%}"
 
 
 def _comparison_text(comparison: "Comparison", other: str) -> str:

@@ -38,19 +38,23 @@ def command(json: bool | None, plot: str | None, **given: Any) -> None:
     from lenet_cli.training.solvers import make_solver
 
     flags = check_flags(given)
-    about_run, lines = dict[str, Any](), list[str]()
+    about_run: dict[str, Any] = {}
+    lines: list[str] = []
     if _names_saved_network(flags):
         start = stored_start(flags)
         requested_metadata(data_flags(flags), start.metadata)  # refuses another size
-        weights, has_values = start.network(), True
-        if flags.keys() & set(DATA_FLAGS) - set(SIZING):
+        weights = start.network()
+        has_values = True
+        if any(name in DATA_FLAGS and name not in SIZING for name in flags):
             plan = _dry_run(_only_testing(flags))
-            weights, about_run = plan.weights, {"data": info_tables.about_data(plan)}
+            weights = plan.weights
+            about_run = {"data": info_tables.about_data(plan)}
         assert weights
         precision = flags.get("precision", weights.metadata.precision)
     else:
         plan = _dry_run(flags)
-        weights, precision = plan.weights, plan.config.precision
+        weights = plan.weights
+        precision = plan.config.precision
         has_values = plan.start.has_trained
         lines = describe_training(plan, make_solver(plan))
         about_run = info_tables.about_run(plan)

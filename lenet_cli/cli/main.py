@@ -37,7 +37,7 @@ def _stop(number: int, _frame: object) -> NoReturn:
 
 
 def _on_lost_exception(lost: "sys.UnraisableHookArgs") -> None:
-    """A signal may land in one of LLVM's callbacks while compiling, where Python would print it and go on."""
+    """Exit if a stop signal was raised in one of LLVM's callbacks, where Python would print it and go on."""
     if not isinstance(lost.exc_value, _Stopped):
         sys.__unraisablehook__(lost)
         return
@@ -46,6 +46,7 @@ def _on_lost_exception(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> NoReturn:
+    """Set the process up, run the command in `sys.argv`, and exit with its status."""
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     # OpenBLAS's idle threads spin on our cores, for two to the power of this many cycles.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
@@ -69,19 +70,17 @@ def main() -> NoReturn:
 
 @spelled_for_command()
 def execute(arguments: list[str]) -> int:
-    named = bool(arguments) and arguments[0] in COMMANDS
-    name = arguments[0] if named else "train"
+    """Run a command line in this process, and return its exit status."""
     silent = False
     show_remarks(logging.INFO)
     try:
-        if silent := name == "train" and find_launch().rank > 0:
+        name, program, rest = _split_command(arguments)
+        silent = name == "train" and find_launch().rank > 0  # under MPI, only the first rank reports
+        if silent:
             show_remarks(logging.ERROR)
-        first = "" if named or not arguments else arguments[0]
-        if first.isalpha() and (meant := likeliest(first, COMMANDS, 0.7)):
-            raise LenetError(f"unknown command {first!r}; did you mean {meant}?")
+        _refuse_mistyped_command(arguments)
         command = importlib.import_module(f"lenet_cli.cli.{name}").command
-        program = f"lenet-train {name}" if named else "lenet-train"
-        return int(command.main(arguments[named:], program, standalone_mode=False) or 0)
+        return int(command.main(rest, program, standalone_mode=False) or 0)
     except (LenetError, _Stopped) as error:
         message, status = str(error), error.exit_code
     except click.ClickException as error:
@@ -94,3 +93,18 @@ def execute(arguments: list[str]) -> int:
     if not silent:
         log.error("%s", message)
     return status
+
+
+def _split_command(arguments: list[str]) -> tuple[str, str, list[str]]:
+    """Return the command's name, its name in help texts, and its arguments. The default is `train`."""
+    if arguments and arguments[0] in COMMANDS:
+        return arguments[0], f"lenet-train {arguments[0]}", arguments[1:]
+    return "train", "lenet-train", arguments
+
+
+def _refuse_mistyped_command(arguments: list[str]) -> None:
+    first = arguments[0] if arguments else ""
+    if first in COMMANDS or not first.isalpha():
+        return
+    if meant := likeliest(first, COMMANDS, cutoff=0.7):
+        raise LenetError(f"unknown command {first!r}; did you mean {meant}?")

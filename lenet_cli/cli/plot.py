@@ -1,9 +1,14 @@
 """`lenet-train plot`: the curves of several runs, laid over each other, and their final results."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from lenet_cli.cli.command import Command, flag_files, option, quiet_option
 from lenet_cli.system.errors import LenetError
+
+if TYPE_CHECKING:
+    from lenet_cli.storage.log_file import Columns
 
 MOST_RUNS = 10  # as many as there are colours
 X_COLUMNS = "step", "epoch", "seconds"
@@ -23,8 +28,6 @@ Example:
 @quiet_option
 def command(logs: tuple[str, ...], output: str | None, x: str | None) -> None:
     """Draw the loss, the error and the learning rate from files that --log wrote, and list the results."""
-    import numpy as np
-
     from lenet_cli.cli import plots
     from lenet_cli.cli.final_results import results_table
     from lenet_cli.storage.log_file import by_column, read_log
@@ -42,12 +45,19 @@ def command(logs: tuple[str, ...], output: str | None, x: str | None) -> None:
     check_outputs([picture], [*flag_files(), *map(user_path, logs)])
     runs = {name: by_column(read_log(user_path(name))) for name in logs}
     for name, history in runs.items():
-        steps = len(history["step"])
-        if not steps:
-            raise LenetError(f"{name} has no steps; leave it out")
-        missing = int(np.isnan(history[x]).sum())
-        if missing:
-            lack = f"no {x} column" if missing == steps else f"no {x} in {missing:,} of its {steps:,} rows"
-            raise LenetError(f"--x={x}: {name} has {lack}; use --x=step, or train again with --log")
+        _require_column(name, history, x)
     plots.draw_curves(runs, picture, x)
     click.echo(results_table(runs))
+
+
+def _require_column(name: str, history: "Columns", x: str) -> None:
+    """Refuse a log that has no steps, or that lacks a value of `x` for any of them."""
+    import numpy as np
+
+    steps = len(history["step"])
+    if not steps:
+        raise LenetError(f"{name} has no steps; leave it out")
+    missing = int(np.isnan(history[x]).sum())
+    if missing:
+        lack = f"no {x} column" if missing == steps else f"no {x} in {missing:,} of its {steps:,} rows"
+        raise LenetError(f"--x={x}: {name} has {lack}; use --x=step, or train again with --log")

@@ -2,22 +2,24 @@
 
 import io
 import logging
+import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from os.path import commonprefix
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.cli.terminal import printable
 from lenet_cli.evaluation.confusion import Confusion
 from lenet_cli.model.heat import heat_map
 from lenet_cli.model.layers import Dense
 from lenet_cli.model.weights import Weights
+from lenet_cli.storage.log_file import Columns
 from lenet_cli.storage.outputs import write_outputs
-from lenet_cli.system.arrays import Array
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.extras import import_extra
 from lenet_cli.system.paths import user_path
@@ -28,16 +30,26 @@ ERROR_TICKS = 0, 0.5, 1, 2, 5, 10, 20, 50, 100
 GALLERY = (4, 5)  # rows and columns of small images
 ANSWER_COLUMNS, MOST_ANSWERS = 6, 48
 HEAT_OPACITY = 0.6
-WIDE = 1.5  # the width over the height, from which a picture has its heat map below it and not beside it
-MOST_TICKS = 50
+WIDE = 1.5  # from this ratio of width to height, a picture's heat map goes below it and not beside it
+MOST_TICKS = 50  # a confusion matrix of more classes has no names and no counts
 LONGEST_LABEL, LONGEST_FILE = 18, 22  # characters
-MOST_CELLS = 300  # along a side of the matrix, which has no more pixels than that
+MOST_CELLS = 300  # the limit on a side of the confusion matrix, which has no more pixels than that
 
-Panel: TypeAlias = tuple[Array, Array | None, str]  # an image, any heat map, and a caption
+_Floats: TypeAlias = NDArray[np.floating]
+# A picture's file, its image, the answer, the confidence, and whether the answer is unsure.
+Answered: TypeAlias = tuple[str, NDArray[np.uint8], int, float, bool]
+
+
+class Panel(NamedTuple):
+    """One small image of a gallery."""
+
+    image: _Floats  # (channels, height, width), from 0 to 1
+    heat: _Floats | None = None
+    caption: str = ""
 
 
 def prepare(name: str, flag: str = "--plot") -> Path:
-    """Fail before the work, if the picture could not be made after it."""
+    """Return the picture's path. Fail before any work is done, if it is no PNG or Matplotlib is absent."""
     path = user_path(name)
     if path.suffix.lower() != ".png":
         raise LenetError(f"{flag}: {name!r} is no PNG; end the name in .png")
@@ -45,7 +57,7 @@ def prepare(name: str, flag: str = "--plot") -> Path:
     return path
 
 
-def draw_curves(runs: dict[str, dict[str, Array]], path: Path, x: str = "step") -> None:
+def draw_curves(runs: dict[str, Columns], path: Path, x: str = "step") -> None:
     """Draw each named history against its column `x`. Training is a smoothed line, and validation is dots."""
     if not any(len(history["step"]) for history in runs.values()):
         log.info("--plot: no steps were taken, so there are no curves to draw")
@@ -55,68 +67,87 @@ def draw_curves(runs: dict[str, dict[str, Array]], path: Path, x: str = "step") 
         loss, error, rate = figure.subplots(1, 3)
         lines = []
         for number, history in enumerate(runs.values()):
-            positions, colour = history[x], f"C{number}"
+            positions = history[x]
+            colour = f"C{number}"
             lines += rate.plot(positions, history["rate"], color=colour)
-            for axes, training, validation, scale in (
-                (loss, "loss", "validation_loss", 1),
-                (error, "training_error", "validation_error", 100),
-            ):
-                axes.plot(*_smoothed(positions, scale * history[training]), color=colour, linewidth=1)
-                known = ~np.isnan(history[validation])
-                measured = scale * history[validation][known]
-                axes.plot(positions[known], measured, "o:", color=colour, markersize=4)
+            _draw_measure(loss, positions, history["loss"], history["validation_loss"], colour)
+            _draw_measure(
+                error, positions, 100 * history["training_error"], 100 * history["validation_error"], colour
+            )
         for axes, title in ((loss, "Loss"), (error, "Error, %"), (rate, "Learning rate")):
             axes.set(title=title, xlabel=x)
             axes.locator_params("x", nbins=5, integer=x == "step")
-        if loss.dataLim.ymax > 0:
-            loss.set_yscale("log", nonpositive="mask")
-            low, high = loss.get_ylim()
-            loss.yaxis.set_major_formatter("{x:g}")
-            loss.yaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
-        error.set_yscale("symlog", linthresh=1, linscale=0.5)  # logarithmic, but with a place for zero
-        error.set(yticks=ERROR_TICKS, yticklabels=[f"{tick:g}" for tick in ERROR_TICKS], ylim=(-0.05, 100))
-        keys = [rate.plot([], style, color="grey")[0] for style in ("-", "o:")]
-        named = [pair for pair in zip(lines, _labels(tuple(runs), 40), strict=True) if pair[1]]
-        handles, names = zip(*named, *zip(keys, ("training", "validation"), strict=True), strict=True)
-        # Matplotlib would hide a name that starts with an underscore.
-        figure.legend(handles, [f" {name}" for name in names], loc="outside right upper")
+        _use_log_scales(loss, error)
+        _draw_legend(figure, rate, lines, tuple(runs))
 
     _save(draw, (13, 3.8), path)
 
 
-def _smoothed(positions: Array, values: Array) -> tuple[Array, Array]:
+def _draw_measure(axes: Any, positions: _Floats, training: _Floats, validation: _Floats, colour: str) -> None:
+    axes.plot(*_smoothed(positions, training), color=colour, linewidth=1)
+    known = ~np.isnan(validation)
+    axes.plot(positions[known], validation[known], "o:", color=colour, markersize=4)
+
+
+def _use_log_scales(loss: Any, error: Any) -> None:
+    if loss.dataLim.ymax > 0:
+        loss.set_yscale("log", nonpositive="mask")
+        low, high = loss.get_ylim()
+        loss.yaxis.set_major_formatter("{x:g}")
+        loss.yaxis.set_minor_formatter("{x:g}" if high < 10 * low else "")
+    error.set_yscale("symlog", linthresh=1, linscale=0.5)  # logarithmic, but with a place for zero
+    error.set(yticks=ERROR_TICKS, yticklabels=[f"{tick:g}" for tick in ERROR_TICKS], ylim=(-0.05, 100))
+
+
+def _draw_legend(figure: Any, axes: Any, lines: list[Any], names: tuple[str, ...]) -> None:
+    """List each named run's colour, and the two styles of line. Empty lines on `axes` show the styles."""
+    entries = {line: label for line, label in zip(lines, _labels(names, 40), strict=True) if label}
+    for style, label in (("-", "training"), ("o:", "validation")):
+        (line,) = axes.plot([], style, color="grey")
+        entries[line] = label
+    labels = [f" {label}" for label in entries.values()]  # Matplotlib would hide one that starts with _
+    figure.legend(list(entries), labels, loc="outside right upper")
+
+
+def _smoothed(positions: _Floats, values: _Floats) -> tuple[_Floats, _Floats]:
     """Return the mean position and the mean value of up to a hundred stretches of the run."""
-    positions, values = positions[~np.isnan(values)], values[~np.isnan(values)]
+    known = ~np.isnan(values)
+    positions, values = positions[known], values[known]
     starts = np.arange(0, len(values), len(values) // 100 + 1)
     counts = np.diff([*starts, len(values)])
     return np.add.reduceat(positions, starts) / counts, np.add.reduceat(values, starts) / counts
 
 
-def draw_answers(weights: Weights, answers: list[tuple[str, Array, int, float, bool]], path: Path) -> None:
-    """Each has its file, image, class, confidence, and whether it is unsure."""
-    names, columns = _labels(weights.labels), min(len(answers), ANSWER_COLUMNS)
-    rows = -(-len(answers) // columns)
-    captions = [
-        f"{names[answer]}, {sure:.0%}" + ", unsure" * unsure for _, _, answer, sure, unsure in answers
-    ]
-    shown = _explained(weights, [each[:3] for each in answers], captions)
-    _save(
-        lambda figure: _draw_gallery(figure, "", shown, (rows, columns)),
-        (3 * columns + 0.4, 2.1 * rows + 0.3),
-        path,
-    )
+def draw_answers(weights: Weights, answers: list[Answered], path: Path) -> None:
+    """Draw each picture with its answer and its heat map."""
+    names = _labels(weights.labels)
+    panels = []
+    for file, image, answer, confidence, is_unsure in answers:
+        caption = f"{names[answer]}, {confidence:.0%}"
+        if is_unsure:
+            caption += ", unsure"
+        panels.append(_explained(weights, file, image, answer, caption))
+    columns = min(len(answers), ANSWER_COLUMNS)
+    rows = math.ceil(len(answers) / columns)
+    inches = 3 * columns + 0.4, 2.1 * rows + 0.3
+    _save(lambda figure: _draw_gallery(figure, "", panels, (rows, columns)), inches, path)
 
 
 def draw_evaluation(weights: Weights, confusion: Confusion, path: Path) -> None:
-    test, names, wrong = confusion.test, _labels(confusion.names), confusion.mistakes()
-    worst, pictures, captions = wrong[: np.prod(GALLERY)], [], []
-    for place in worst:
-        (file, number), answer = test.origin(place), confusion.answers[place]
-        pictures.append((f"{file}, {number}" if number else file, test.images[place], answer))
-        label, gap = names[confusion.labels[place]], " " if max(map(len, names)) <= 10 else "\n"
-        captions.append(f"{label}{gap}as {names[answer]}, {confusion.confidence[place]:.0%}")
-    mistakes = _explained(weights, pictures, captions)
-    filters: list[Panel] = [] if weights.metadata.frozen else [(each, None, "") for each in _filters(weights)]
+    """Draw the confusion matrix, the most confident mistakes and, unless it is frozen, the first layer."""
+    test = confusion.test
+    names = _labels(confusion.names)
+    wrong = confusion.mistakes()
+    gap = " " if max(map(len, names)) <= 10 else "\n"
+    mistakes = []
+    for index in wrong[: math.prod(GALLERY)]:
+        file, number = test.origin(index)
+        source = f"{file}, {number}" if number else file
+        label = confusion.labels[index]
+        answer = confusion.answers[index]
+        caption = f"{names[label]}{gap}as {names[answer]}, {confusion.confidence[index]:.0%}"
+        mistakes.append(_explained(weights, source, test.images[index], answer, caption))
+    filters = [] if weights.metadata.frozen else [Panel(each) for each in _filters(weights)]
 
     def draw(figure: Any) -> None:
         ratios = (7, 12, 3) if filters else (7, 13)
@@ -130,44 +161,55 @@ def draw_evaluation(weights: Weights, confusion: Confusion, path: Path) -> None:
     _save(draw, (22, 8), path)
 
 
-def _explained(weights: Weights, pictures: list[tuple[str, Array, int]], captions: list[str]) -> list[Panel]:
-    """From each one's file, image and answer. Of a long path, the end says most."""
-    panels = []
-    for (file, image, answer), caption in zip(pictures, captions, strict=True):
-        name = printable("/".join(Path(file).parts[-2:]))
-        name = (name if len(name) <= LONGEST_FILE else f"…{name[1 - LONGEST_FILE :]}").replace("$", r"\$")
-        panels.append((image / 255, heat_map(weights, image, answer), f"{name}\n{caption}"))
-    return panels
+def _explained(weights: Weights, file: str, image: NDArray[np.uint8], answer: int, caption: str) -> Panel:
+    """Return a panel with the heat map of an answer. The end of the file's path heads the caption."""
+    name = printable("/".join(Path(file).parts[-2:]))
+    if len(name) > LONGEST_FILE:
+        name = f"…{name[1 - LONGEST_FILE :]}"
+    return Panel(image / 255, heat_map(weights, image, answer), f"{_literal(name)}\n{caption}")
 
 
 def _labels(names: tuple[str, ...], longest: int = LONGEST_LABEL) -> list[str]:
-    """Short and distinct. None is read as a formula."""
-    whole, alike = list(map(printable, names)), defaultdict(list)
+    """Return a short label for each name, such that no two are the same."""
+    whole = [printable(name) for name in names]
+    alike = defaultdict(list)
     for name in whole:
         alike[_shortened(name, 0, longest)].append(name)
-    # Names that would look alike are shown from the word in which they part.
-    shared = {label: commonprefix(group) for label, group in alike.items() if len(group) > 1}  # noqa: RUF071
-    labels = [
-        _shortened(
-            name, shared.get(_shortened(name, 0, longest), "").replace("/", " ").rfind(" ") + 1, longest
-        )
-        for name in whole
-    ]
+    starts: dict[str, int] = {}
+    for group in alike.values():
+        starts |= dict.fromkeys(group, _start_of_difference(group))
+    labels = [_shortened(name, starts[name], longest) for name in whole]
     counts = Counter(labels)
-    return [(label + f" #{n}" * (counts[label] > 1)).replace("$", r"\$") for n, label in enumerate(labels)]
+    distinct = [label if counts[label] == 1 else f"{label} #{index}" for index, label in enumerate(labels)]
+    return [_literal(label) for label in distinct]
+
+
+def _start_of_difference(names: list[str]) -> int:
+    """Return the index of the first word in which these names differ, or 0 for a single name."""
+    if len(names) == 1:
+        return 0
+    common = commonprefix(names)  # noqa: RUF071
+    return common.replace("/", " ").rfind(" ") + 1
+
+
+def _literal(text: str) -> str:
+    """Escape text so that Matplotlib does not read it as a formula."""
+    return text.replace("$", r"\$")
 
 
 def _shortened(name: str, start: int, longest: int) -> str:
-    name = "…" * bool(start) + name[start:]
+    if start:
+        name = f"…{name[start:]}"
     return name if len(name) <= longest else f"{name[: longest - 1]}…"
 
 
-def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:
+def _draw_matrix(axes: Any, counts: NDArray[np.intp], names: list[str]) -> None:
     shades = np.log1p(counts) / np.log1p(counts.max())  # or the diagonal would hide every mistake
     axes.imshow(shades, cmap="Blues", extent=(-0.5, len(names) - 0.5, len(names) - 0.5, -0.5))
     axes.set(xlabel="answer", ylabel="true class")
     if len(names) <= MOST_TICKS:
-        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2))
+        rotation = 90 if max(map(len, names)) > 2 else 0
+        axes.set_xticks(range(len(names)), names, rotation=rotation)
         axes.set_yticks(range(len(names)), names)
         axes.tick_params(labelsize=min(10, 320 / len(names)))
         for row, column in np.argwhere(counts):
@@ -176,16 +218,16 @@ def _draw_matrix(axes: Any, counts: Array, names: list[str]) -> None:
             axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=size)
 
 
-def _filters(weights: Weights) -> Array:
-    """The first layer with weights, as images from 0 to 1 in which a half is zero."""
+def _filters(weights: Weights) -> _Floats:
+    """Return filters of the first layer with weights, as images from 0 to 1 in which 0.5 is zero."""
     node = next(node for node in weights.model.nodes if node.parameters and node.parameters[0].tensor.fan_in)
     values = node.parameters[0].view(weights.parameters)
     if isinstance(node.layer, Dense):
         values = values.reshape(-1, *node.input_shape)
     elif values.ndim != 4:
         values = values[:, None]
-    values = values[: np.prod(GALLERY)]
-    return 0.5 + values / (2 * np.abs(values).max() + 1e-30)
+    values = values[: math.prod(GALLERY)]
+    return np.asarray(0.5 + values / (2 * np.abs(values).max() + 1e-30))
 
 
 def _draw_gallery(
@@ -202,7 +244,7 @@ def _draw_gallery(
         axes.set_axis_off()
 
 
-def _with_heat_map(pixels: Array, heat: Array) -> Array:
+def _with_heat_map(pixels: _Floats, heat: _Floats) -> _Floats:
     """Return one RGB image: the untouched picture, and next to it a grey copy under the heat map."""
     import matplotlib
 
@@ -219,6 +261,7 @@ def _with_heat_map(pixels: Array, heat: Array) -> Array:
 
 
 def _save(draw: Callable[[Any], None], inches: tuple[float, float], path: Path) -> None:
+    """Call `draw` on a new figure of this size, and write that as a PNG."""
     import matplotlib
     from matplotlib.figure import Figure
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-READING = "encoding", "label_column"
+READING = "encoding", "label_column"  # the data flags that say how to read a table
 EPILOG = """\
 Examples:
   lenet-train predict number.jpg --show
@@ -63,12 +63,7 @@ def command(
     from lenet_cli.storage.outputs import check_outputs
     from lenet_cli.system.paths import user_path
 
-    if not files:
-        raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
-    if sort_into == "":
-        raise LenetError("--sort_into is empty; name a folder, or . for this one")
-    if min_confidence is not None and not 0 <= min_confidence <= 1:
-        raise LenetError(f"--min_confidence={min_confidence:g} is not from 0 to 1; give 0.9 for 90%")
+    _check_arguments(files, sort_into, min_confidence)
     given = check_flags(flags)
     picture = None if plot is None else plots.prepare(plot)
     start = stored_start(given)
@@ -81,15 +76,17 @@ def command(
     if sort_into is not None:
         found = _to_sort(found, user_path(sort_into), weights.labels)
     if paths := [user_path(name) for name in (output, plot) if name is not None]:
-        inside = (file.path for file in found if not isinstance(file, LenetError))
         named = [*map(user_path, files), *map(user_path, metadata.data.values())]
-        inputs_near = [] if output is None else _others_file(user_path(output), named)
-        check_outputs(paths, [*flag_files(), *start.inputs, *named, *inside, *inputs_near])
+        inputs = [*flag_files(), *start.inputs, *named]
+        inputs += [file.path for file in found if not isinstance(file, LenetError)]
+        if output is not None and _may_be_labels(user_path(output), named):
+            inputs.append(user_path(output))
+        check_outputs(paths, inputs)
 
     printed = prediction_outputs.printed_outputs(
         show=bool(show), as_json=bool(json), has_sheet=output is not None
     )
-    written: list[prediction_outputs.Output] = []
+    written: list[prediction_outputs.AnswerOutput] = []
     if output is not None:
         written.append(prediction_outputs.Sheet(user_path(output)))
     if sort_into is not None:
@@ -102,36 +99,58 @@ def command(
     return prediction_outputs.deliver(results, printed, written)
 
 
-def _others_file(output: Path, folders: list[Path]) -> list[Path]:
-    """The output, if it lies among the data and holds no answers: it may well be the list of labels."""
-    if not (output.is_file() and any(output.resolve().is_relative_to(each.resolve()) for each in folders)):
-        return []
+def _check_arguments(files: tuple[str, ...], sort_into: str | None, min_confidence: float | None) -> None:
+    if not files:
+        raise LenetError("predict needs something to read; try: lenet-train predict digit.png")
+    if sort_into == "":
+        raise LenetError("--sort_into is empty; name a folder, or . for this one")
+    if min_confidence is not None and not 0 <= min_confidence <= 1:
+        raise LenetError(f"--min_confidence={min_confidence:g} is not from 0 to 1; give 0.9 for 90%")
+
+
+def _may_be_labels(output: Path, folders: list[Path]) -> bool:
+    """Tell whether a file lies among the data and is not our own answers. It may then be the labels."""
+    if not output.is_file():
+        return False
+    if not any(output.resolve().is_relative_to(each.resolve()) for each in folders):
+        return False
     with suppress(OSError), output.open("rb") as file:
-        return [output] * (b"ImageId,Label" not in file.read(16))
-    return []
+        return b"ImageId,Label" not in file.read(16)
+    return False
 
 
 def _to_sort(
     found: list["File | LenetError"], home: Path, classes: tuple[str, ...]
 ) -> list["File | LenetError"]:
-    """Without what an earlier run has sorted."""
+    """Return the files without those that an earlier run has sorted. Refuse any that is not a picture."""
     from lenet_cli.data.formats.registry import is_picture
-    from lenet_cli.storage.sorting import class_folders
     from lenet_cli.system.atomic import require_writable
 
     require_writable(home / "picture")
     files = [each for each in found if not isinstance(each, LenetError)]
-    if other := next((each for each in files if not is_picture(each) and each.path.is_file()), None):
-        raise LenetError(f"--sort_into copies pictures, and {other} is none; leave it out")
-    folders = {*class_folders(home.resolve(), classes).values()}
-    in_numbers = (
-        {*"_".join(classes)} if max(map(len, classes)) == 1 else set()
-    )  # the characters of their folders
-    parents = {each.path.parent.resolve() for each in files}
-    folders |= {each for each in parents if each.parent == home.resolve() and {*each.name} <= in_numbers}
-    done = {each for each in files if each.path.parent.resolve() in folders}
+    for file in files:
+        if not is_picture(file) and file.path.is_file():
+            raise LenetError(f"--sort_into copies pictures, and {file} is none; leave it out")
+    done = _already_sorted(files, home.resolve(), classes)
     if done and len(done) == len(files):
         raise LenetError(f"--sort_into: the pictures lie in the folders of {home} already; name another")
     if done:
         log.info(f"{len(done):,} pictures lie in the folders of {home} already, and are passed over")
     return [each for each in found if each not in done]
+
+
+def _already_sorted(files: list["File"], home: Path, classes: tuple[str, ...]) -> set["File"]:
+    """Return the files that lie in a folder of `home` which sorting could have made."""
+    from lenet_cli.storage.sorting import class_folders
+
+    folders = set(class_folders(home, classes).values())
+    # If each class is one character, an answer may be a whole number, whose folder is named like 42 or 4_2.
+    are_digits = max(map(len, classes)) == 1
+    characters = set("_".join(classes)) if are_digits else set()
+
+    def is_sorted(file: "File") -> bool:
+        folder = file.path.parent.resolve()
+        is_for_a_number = folder.parent == home and set(folder.name) <= characters
+        return folder in folders or is_for_a_number
+
+    return set(filter(is_sorted, files))

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -22,10 +21,12 @@ from lenet_cli.system.progress import above_progress
 
 log = logging.getLogger(__name__)
 
-SHADES = " .:-=+*#%@"
+SHADES = " .:-=+*#%@"  # from black to white
 
 
-class Output:
+class AnswerOutput:
+    """The base class of the destinations for answers."""
+
     def add(self, result: Predicted) -> None:
         raise NotImplementedError
 
@@ -33,9 +34,9 @@ class Output:
         """Write what has been added, which after Ctrl-C is only a part."""
 
 
-def printed_outputs(*, show: bool, as_json: bool, has_sheet: bool) -> list[Output]:
+def printed_outputs(*, show: bool, as_json: bool, has_sheet: bool) -> list[AnswerOutput]:
     """Choose what is printed. A CSV file takes the place of the lines, unless drawings need them."""
-    outputs: list[Output] = [Drawings(on_standard_error=as_json)] if show else []
+    outputs: list[AnswerOutput] = [Drawings(on_standard_error=as_json)] if show else []
     if as_json:
         outputs.append(JsonList())
     elif show or not has_sheet:
@@ -43,9 +44,12 @@ def printed_outputs(*, show: bool, as_json: bool, has_sheet: bool) -> list[Outpu
     return outputs
 
 
-def deliver(results: Iterable[Predicted | LenetError], printed: list[Output], written: list[Output]) -> int:
+def deliver(
+    results: Iterable[Predicted | LenetError], printed: list[AnswerOutput], written: list[AnswerOutput]
+) -> int:
     """Give every result to the outputs, and return the exit status. Ctrl-C keeps the answers so far."""
-    status, printing_error = 0, None
+    status = 0
+    printing_error = None
     with ExitStack() as finishing:
         for output in reversed(printed + written):
             finishing.callback(output.finish)
@@ -54,11 +58,11 @@ def deliver(results: Iterable[Predicted | LenetError], printed: list[Output], wr
                 log.error("%s", result)
                 status = Exit.BAD_INPUT
                 continue
-            for output in written:
-                output.add(result)
+            _add_to_all(written, result)
+            if printing_error:
+                continue
             try:
-                for output in () if printing_error else printed:
-                    output.add(result)
+                _add_to_all(printed, result)
             except OSError as error:  # a closed pipe must not cut the files short
                 if not written:
                     raise
@@ -68,8 +72,13 @@ def deliver(results: Iterable[Predicted | LenetError], printed: list[Output], wr
     return status
 
 
-class Drawings(Output):
-    """What the network saw, in characters."""
+def _add_to_all(outputs: list[AnswerOutput], result: Predicted) -> None:
+    for output in outputs:
+        output.add(result)
+
+
+class Drawings(AnswerOutput):
+    """Prints what the network saw, drawn in characters."""
 
     def __init__(self, *, on_standard_error: bool) -> None:
         self._on_standard_error = on_standard_error
@@ -82,7 +91,9 @@ class Drawings(Output):
                 click.echo("\n".join(lines), err=self._on_standard_error)
 
 
-class Lines(Output):
+class Lines(AnswerOutput):
+    """Prints a line for each answer."""
+
     def add(self, result: Predicted) -> None:
         for row in result.answer.rows:
             line = f"{result.name}: {row.label} ({row.confidence:.1%})" + (", unsure" if row.unsure else "")
@@ -90,7 +101,9 @@ class Lines(Output):
                 click.echo(printable(line))
 
 
-class JsonList(Output):
+class JsonList(AnswerOutput):
+    """Prints the answers as one JSON list, an item at a time."""
+
     def __init__(self) -> None:
         self._has_begun = False
 
@@ -115,8 +128,8 @@ class JsonList(Output):
         click.echo("]" if self._has_begun else "[]")
 
 
-class Sheet(Output):
-    """A CSV file. It has Kaggle's two columns, and two more if any of the images is a picture."""
+class Sheet(AnswerOutput):
+    """Writes a CSV file. It has Kaggle's two columns, and two more if any of the images is a picture."""
 
     COLUMNS = "ImageId", "Label", "Confidence", "Unsure"
 
@@ -126,7 +139,8 @@ class Sheet(Output):
         self._has_pictures = False
 
     def add(self, result: Predicted) -> None:
-        answer, is_picture = result.answer, result.number is None
+        answer = result.answer
+        is_picture = result.number is None
         self._has_pictures |= is_picture
         name = Path(str(result.file)) if is_picture else len(self._rows) + 1
         unsure = "" if answer.unsure is None else str(answer.unsure).lower()
@@ -138,28 +152,30 @@ class Sheet(Output):
             write_outputs({self._path: as_csv(row[:width] for row in (self.COLUMNS, *self._rows))})
 
 
-class Folders(Output):
-    """Copies of the pictures, in a folder for each class."""
+class Folders(AnswerOutput):
+    """Copies the pictures into a folder for each class."""
 
     def __init__(self, home: Path, classes: tuple[str, ...]) -> None:
-        self._home, self._classes = home, classes
+        self._home = home
+        self._classes = classes
         self._pictures: list[tuple[File, str | None]] = []
 
     def add(self, result: Predicted) -> None:
         self._pictures.append((result.file, None if result.answer.unsure else result.answer.label))
 
     def finish(self) -> None:
-        labels = (label for _, label in self._pictures if label)  # which may be whole numbers
+        labels = (label for _, label in self._pictures if label)  # one may be a number of several digits
         if self._pictures:
             sort_into(self._home, self._pictures, [*dict.fromkeys([*self._classes, *labels])])
 
 
-class Plot(Output):
-    """The first pictures with their heat maps."""
+class Plot(AnswerOutput):
+    """Draws the first pictures with their heat maps."""
 
     def __init__(self, path: Path, weights: Weights) -> None:
-        self._path, self._weights = path, weights
-        self._panels: list[Any] = []
+        self._path = path
+        self._weights = weights
+        self._panels: list[plots.Answered] = []
         self._count = 0
 
     def add(self, result: Predicted) -> None:

@@ -26,12 +26,16 @@ log = logging.getLogger(__name__)
 
 
 class Report:
+    """Prints the events of a training run. Pass `show` to the run."""
+
     def __init__(self, *, as_json: bool, speaks: bool, saves: bool) -> None:
-        """A run that `saves` anything goes on when its standard output fails."""
-        self._as_json, self._speaks, self._saves = as_json, speaks, saves
+        """Only a report that `speaks` prints. If the run `saves` anything, it survives a failure to print."""
+        self._as_json = as_json
+        self._speaks = speaks
+        self._saves = saves
         self._is_original_job = False
         self._has_uneven_classes = False
-        self.failure: OSError | None = None  # of standard output, unless its reader has only left
+        self.failure: OSError | None = None  # why printing failed, unless it was only a closed pipe
         self._bar = Bar(stays=False) if sys.stderr.isatty() and not is_quiet() else None
 
     def __enter__(self) -> Self:
@@ -72,6 +76,7 @@ class Report:
             )
         else:
             self._say(result_line(results.test_errors, results.test_images))
+        assert results.test_interval
         log.info("%s", interval_line(results.test_interval))
         if self._has_uneven_classes:
             _remark(recalls_line(vars(results)))
@@ -81,6 +86,7 @@ class Report:
             self._bar.close()
 
     def _say(self, text: str) -> None:
+        """Print a line of text, unless the output is JSON."""
         if not self._as_json:
             self._print(text)
 

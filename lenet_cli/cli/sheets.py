@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-_FORMULA = r"(?![-+]\d+(\.\d+)?\Z)[-+=@\t\r]"  # a number is none
+_FORMULA = r"(?![-+]\d+(\.\d+)?\Z)[-+=@\t\r]"  # how a formula starts; a signed number is not one
 # Spreadsheets may also end a cell at a semicolon or a tab, and a row at a lone carriage return.
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _BEFORE_FORMULA = re.compile(rf"(?:^|(?<=[;\t\r\n]))(?={_FORMULA})")
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    """Return rows as CSV in UTF-8. Give a file's name as a Path, so that it stays a valid path."""
     lines = (",".join(_quoted(_harmless(cell)) for cell in row) + "\n" for row in rows)
     return "".join(lines).encode(errors="surrogateescape")
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def stored_options(callback: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --weights_dir and --checkpoint to a command."""
     callback = option(
         "checkpoint",
         str,
@@ -26,7 +27,7 @@ def stored_options(callback: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def stored_start(given: dict[str, Any]) -> "StartingPoint":
-    """Load the network that checked flags name."""
+    """Load the network that the flags name. `given` must have been through `check_flags`."""
     from lenet_cli.storage.starting_point import StartingPoint
 
     if "checkpoint" in given and "weights_dir" in given:
@@ -40,6 +41,7 @@ def stored_start(given: dict[str, Any]) -> "StartingPoint":
 
 
 def data_flags(given: dict[str, Any]) -> "Sources":
+    """Return the data that the flags name."""
     from lenet_cli.data.sources import Sources
 
     return Sources.of(given)

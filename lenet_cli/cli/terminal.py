@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ _PREFIXES = {logging.WARNING: "warning: ", logging.ERROR: "error: "}
 
 
 def printable(text: object) -> str:
-    """Control characters and undecodable bytes become escapes, so that a name cannot drive the terminal."""
+    """Escape control characters and undecodable bytes, so that a name cannot control the terminal."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
@@ -23,7 +23,7 @@ class _Handler(logging.Handler):
         text = _PREFIXES.get(record.levelno, "") + printable(record.getMessage())
         if record.exc_info:
             text += "\n" + logging.Formatter().formatException(record.exc_info)
-        bars = sys.modules.get("tqdm")  # a line steps round a progress bar, if there can be one
+        bars = sys.modules.get("tqdm")  # if tqdm is not imported, there is no progress bar to clear first
         clear = bars.tqdm.external_write_mode(sys.stderr, nolock=True) if bars else nullcontext()
         with suppress(OSError), clear:  # a full log disk need not cost the run
             print(text, file=sys.stderr, flush=True)
@@ -41,11 +41,14 @@ def abandon_errors() -> None:
 
 
 def show_remarks(level: int) -> None:
-    _logger.handlers, _logger.propagate = [_Handler()], False
+    """Print the package's log messages on standard error, from this level up."""
+    _logger.handlers = [_Handler()]
+    _logger.propagate = False
     _logger.setLevel(level)
 
 
 def be_quiet() -> None:
+    """Show only warnings and errors from now on."""
     _logger.setLevel(max(_logger.level, logging.WARNING))
 
 
@@ -57,7 +60,7 @@ def result_line(errors: int, images: int, title: str = "Classification result") 
     return f"{title}: {errors / images:.2%} error (used {images} images)"
 
 
-def interval_line(interval: Any) -> str:
+def interval_line(interval: Sequence[float]) -> str:
     return "95% interval: {:.2%} to {:.2%}".format(*interval)
 
 
@@ -69,13 +72,14 @@ def recalls_line(results: Mapping[str, Any]) -> str:
 
 
 def table(rows: list[list[str]], left: int = 1) -> str:
-    """Columns lined up: the first `left` of them to the left, and the others to the right."""
+    """Format rows as a table. The first `left` columns are aligned left, and the others right."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if index < left else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    )
+    lines = []
+    for row in cells:
+        aligned = [
+            cell.ljust(widths[index]) if index < left else cell.rjust(widths[index])
+            for index, cell in enumerate(row)
+        ]
+        lines.append("  ".join(aligned).rstrip())
+    return "\n".join(lines)

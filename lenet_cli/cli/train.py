@@ -51,7 +51,7 @@ def command(json: bool | None, plot: str | None, version: bool | None, **flags: 
     from lenet_cli.training.run import run
 
     ranks = join_ranks()
-    saves = any((plot, *(flags[name] for name in ("save_data", "checkpoint", "resume", "log"))))
+    saves = bool(plot) or any(flags[name] for name in ("save_data", "checkpoint", "resume", "log"))
     with (
         ranks.failing_together(),
         Report(as_json=bool(json), speaks=ranks.rank == 0, saves=saves) as report,
