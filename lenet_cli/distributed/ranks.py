@@ -49,6 +49,10 @@ class Ranks:
         """Rank 0's numbers."""
         return self.total(*(number if self.rank == 0 else 0 for number in numbers))
 
+    def barrier(self) -> None:
+        """Wait until every rank has come this far."""
+        self.total(0)
+
     def shares(self, count: int) -> list[slice]:
         """Each rank's part of `count` things."""
         return [

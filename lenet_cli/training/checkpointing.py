@@ -1,4 +1,4 @@
-"""Making sure that no work is lost: the checkpoint and the log that were asked for, and a rescue copy.
+"""Keeping a run's work safe: the checkpoint and the log that were asked for, and a rescue copy.
 
 The rescue copy is a checkpoint in the user's cache. It is deleted once the network is safe elsewhere.
 """
@@ -26,35 +26,39 @@ from lenet_cli.training.plan import Plan
 
 log = logging.getLogger(__name__)
 
-RESCUE_SECONDS = 10.0  # of training, which are worth a rescue copy
-MOST_RESCUE_BYTES = 10**9  # of all copies. The newest stays whatever its size.
-INTERRUPTED = "interrupted.safetensors"  # the checkpoint of a run that was to save, and was given none
+RESCUE_SECONDS = 10.0  # a run that has trained for this long gets a rescue copy
+MOST_RESCUE_BYTES = 10**9  # for all rescue copies together. The newest stays, whatever its size.
+INTERRUPTED = "interrupted.safetensors"  # the checkpoint of an interrupted run with only --save_data
 
 
 class TrainState(NamedTuple):
     """Everything that changes during a run."""
 
     step: int
-    network: Weights  # the one that the run would give if it ended here
+    network: Weights  # the run's result, if it ended at this step
     live: NDArray[np.float32]  # the parameters that training goes on from, without the frozen ones
     moments: NDArray[np.float32]  # the optimizer's state
     best: Best | None
 
     @classmethod
     def without_steps(cls, network: Weights) -> Self:
+        """Return the state of a run that takes no steps, and so has no optimizer state."""
         live = network.parameters[network.model.learning_span]
-        return cls(0, network, live, np.empty((0, len(live)), np.float32), None)
+        no_moments = np.empty((0, len(live)), np.float32)
+        return cls(step=0, network=network, live=live, moments=no_moments, best=None)
 
 
 class CheckpointManager:
     """Writes a run's checkpoints and log. An output that fails is noted in `failures`, and stops no other.
 
-    Every rank has one, and only that of rank 0 `writes`.
+    Every rank has a manager, but only the manager of rank 0 writes files.
     """
 
     def __init__(self, plan: Plan, *, writes: bool) -> None:
         config = plan.config
-        self._plan, self._writes = plan, writes
+        self._plan = plan
+        self._writes = writes
+        self.interval = config.checkpoint_every if config.checkpoint else None  # steps between checkpoints
         self.failures: list[LenetError] = []
         log_path = user_path(config.log) if config.log and writes else None
         self.history = History(plan, log_path)
@@ -72,6 +76,7 @@ class CheckpointManager:
         self.start_clock()
 
     def start_clock(self) -> None:
+        """Start to count the training time, which decides whether a rescue copy is written."""
         self._began = time.monotonic()
         self._timer = Timer(RESCUE_SECONDS)
 
@@ -98,13 +103,14 @@ class CheckpointManager:
                 self._warn_once(f"{error}. Training goes on")
 
     def save_rescue_copy(self, state: TrainState) -> None:
+        """Write the rescue copy. The first time, tell the user how to resume from it."""
         if not self._writes:
             return
         is_first = self._rescue is None
         with self._timer.timing():
             path = self._write_rescue_copy(state)
         if is_first and path:
-            log.info("If this run is cut short, continue with %s", _to_resume(self._plan.config, path))
+            log.info("If this run is cut short, continue with %s", _resume_flags(self._plan.config, path))
 
     def finish(self, state: TrainState | None, *, is_cut_short: bool = False) -> None:
         """Write the final checkpoint and the log. A run that has diverged has no final state."""
@@ -119,7 +125,7 @@ class CheckpointManager:
                 self._file.save(self._checkpoint(state), is_last=True)
                 self._is_in_file = True
                 if is_cut_short:
-                    advice = _to_resume(config, self._file.path)
+                    advice = _resume_flags(config, self._file.path)
                     log.warning("stopped after step %d; continue with %s", state.step, advice)
         with self.attempt():
             self.history.save()
@@ -148,15 +154,15 @@ class CheckpointManager:
             path = self._write_rescue_copy(self._latest)
         if path:
             level = logging.WARNING if self.failures or self._is_cut_short else logging.INFO
-            log.log(level, "the network was not saved, so it is kept in the cache; %s", self._uses_of(path))
+            advice = self._rescue_advice(path)
+            log.log(level, "the network was not saved, so it is kept in the cache; %s", advice)
         elif self._rescue:
-            log.warning(
-                "an earlier state of the run is kept in the cache; %s", self._uses_of(self._rescue.path)
-            )
+            advice = self._rescue_advice(self._rescue.path)
+            log.warning("an earlier state of the run is kept in the cache; %s", advice)
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """Note the failure of an output, and go on."""
+        """Run the `with` block. If it raises a `LenetError`, add that to `failures` and go on."""
         try:
             yield
         except LenetError as error:
@@ -179,6 +185,7 @@ class CheckpointManager:
         )
 
     def _write_rescue_copy(self, state: TrainState) -> Path | None:
+        """Write the rescue copy and return its path, or None if it cannot be written."""
         name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{secrets.token_hex(2)}.safetensors"
         try:
             rescue = self._rescue or CheckpointFile(private_cache_folder("runs") / name, mode=PRIVATE)
@@ -200,13 +207,13 @@ class CheckpointManager:
             log.warning("%s", message)
         self._has_warned = True
 
-    def _uses_of(self, path: Path) -> str:
-        finishing = _to_resume(self._plan.config, path, saves=True)
+    def _rescue_advice(self, path: Path) -> str:
+        finishing = _resume_flags(self._plan.config, path, saves=True)
         return f"start from it with {flag('init_from', path)}, or finish and save it with {finishing}"
 
 
-def _to_resume(config: Config, checkpoint: Path, *, saves: bool = False) -> str:
-    """Spell `--resume`, with those of the run's flags that a checkpoint does not store."""
+def _resume_flags(config: Config, checkpoint: Path, *, saves: bool = False) -> str:
+    """Return the flags that resume a run: `--resume`, and those that a checkpoint does not store."""
     flags: dict[str, object] = {"resume": checkpoint}
     if saves or config.save_data:
         flags["save_data"] = True
@@ -217,6 +224,7 @@ def _to_resume(config: Config, checkpoint: Path, *, saves: bool = False) -> str:
 
 
 def _delete_oldest_copies(newest: Path, spared: list[Path]) -> None:
+    """Delete old rescue copies, until the rest take at most `MOST_RESCUE_BYTES`."""
     with suppress(OSError):
         copies = newest.parent.glob("*.safetensors*")
         others = [path for path in copies if path != newest and path.resolve() not in spared]

@@ -1,4 +1,4 @@
-"""Saying so when a run has learnt little or nothing, with the likeliest cause and its cure."""
+"""Warning that a run has learnt little or nothing, with the likeliest cause and what to try."""
 
 import logging
 import math
@@ -15,9 +15,9 @@ from lenet_cli.training.testing import Score
 
 log = logging.getLogger(__name__)
 
-FEW_STEPS = 100
-ENOUGH_STEPS = 500  # that is suggested
-_GOOD_ERROR = 0.1  # which shows that the steps were enough after all
+FEW_STEPS = 100  # a run with fewer steps is called too short
+ENOUGH_STEPS = 500  # the length that is then suggested
+_GOOD_ERROR = 0.1  # a lower test error shows that a short run was long enough
 
 
 def diagnose(solver: Solver, steps: int, score: Score | None) -> None:
@@ -28,9 +28,9 @@ def diagnose(solver: Solver, steps: int, score: Score | None) -> None:
             f"{score.wrong.mean():.2%} error is no better than guessing: {solver.explain_guessing(steps)}"
         )
         return
-    # With no result to mislead, only a number of steps that the user did not type is news.
-    is_news = score.wrong.mean() >= _GOOD_ERROR if score else plan.config.epochs is not None
-    if is_news and plan.start.is_new and 0 < steps < FEW_STEPS:
+    # Without a test error, warn only after --epochs, since the user may not know how few steps that gave.
+    needs_warning = score.wrong.mean() >= _GOOD_ERROR if score else plan.config.epochs is not None
+    if needs_warning and plan.start.is_new and 0 < steps < FEW_STEPS:
         log.warning(_too_few_steps(plan, steps))
     elif _is_plain_original(plan):
         log.info(

@@ -18,11 +18,12 @@ class Validator:
     """Measures the runner's network on the validation set, if the plan has one."""
 
     def __init__(self, plan: Plan, features: FeatureStore, runner: StepRunner) -> None:
-        self._plan, self._runner = plan, runner
+        self._plan = plan
+        self._runner = runner
         self._best = plan.start.checkpoint.best if plan.start.checkpoint else None
         # With --keep_best, the network in a checkpoint is the best one.
         self._best_weights = plan.weights if self._best and plan.config.keep_best else None
-        self._errors: dict[int, float] = {}  # by step
+        self._errors: dict[int, float] = {}  # the latest validation error, by its step
         self._evaluator: Evaluator | None = None
         self.interval: int | None = None  # steps between validations
         if plan.validation:
@@ -46,21 +47,25 @@ class Validator:
 
     @property
     def has_just_kept_best(self) -> bool:
+        """Tell whether the weights of the current step have been kept as the best ones."""
         return bool(self._best_weights and self._best and self._best.step == self._runner.step)
 
     @property
     def is_out_of_patience(self) -> bool:
+        """Tell whether `--patience` validations in a row have brought no lower error."""
         return self._best is not None and 0 < self._plan.config.patience <= self._best.waited
 
     def train_state(self) -> TrainState:
         """Return the state of the run, with the network that it would give if it ended now."""
         runner = self._runner
         network = self._best_weights or runner.network()
-        return TrainState(runner.step, network, *runner.optimizer_state(), self._best)
+        live, moments = runner.optimizer_state()
+        return TrainState(runner.step, network, live, moments, self._best)
 
     def final_weights(self) -> tuple[Weights | None, float | None]:
         """Return the network that the run ends with, and its validation error."""
-        runner, patience = self._runner, self._plan.config.patience
+        runner = self._runner
+        patience = self._plan.config.patience
         if self.is_out_of_patience and runner.step < self._plan.iterations:
             log.info(f"Stopped after step {runner.step}: no lower error in {patience} validations")
         if self._best_weights and self._best:

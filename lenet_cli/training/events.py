@@ -1,4 +1,4 @@
-"""What a run reports as it goes. It prints nothing itself."""
+"""The events that a run reports to its listener. The run itself prints none of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -28,21 +28,25 @@ class Training(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Progress:
-    step: int  # taken so far
-    losses: NDArray[np.float64]  # of each step since the last report
+    """A chunk of steps has been taken."""
+
+    step: int  # the number of steps taken so far
+    losses: NDArray[np.float64]  # one for each step since the last report
     errors: NDArray[np.float64]  # the share of each of those batches that got a wrong answer
-    rates: NDArray[np.float64]
+    rates: NDArray[np.float64]  # the learning rate of each of those steps
     images_per_second: float
     validation_error: float | None = None
     validation_loss: float | None = None
-    network: Callable[[], Weights] | None = None  # as it stands, until the next step
+    network: Callable[[], Weights] | None = None  # returns the current weights; valid until the next step
 
     def with_validation(self, measurement: Measurement) -> Self:
         return replace(self, validation_error=measurement.error_rate, validation_loss=measurement.mean_loss)
 
 
 class Trained(NamedTuple):
-    steps: int  # that this process took
+    """The fit has ended, and the test comes next."""
+
+    steps: int  # without those from before a resumed checkpoint
     iteration_ms: float
 
 
@@ -58,7 +62,7 @@ class Results:
     seed: int
     iterations: int
     iteration_ms: float
-    trained_images: int  # that the run learnt from
+    trained_images: int  # the number of images that the run learnt from
     test_errors: int
     test_images: int
     test_error: float | None
@@ -66,8 +70,8 @@ class Results:
     model: str
     flags: dict[str, Any] = field(repr=False, compare=False)
     seconds: float
-    test_interval: tuple[float, float] | None  # at 95%
-    test_copies: int  # of training images, which were left out
+    test_interval: tuple[float, float] | None  # the 95% confidence interval of the test error
+    test_copies: int  # test images that were left out, because they are copies of training images
     cross_validated: bool
     balanced_accuracy: float | None  # the mean of the classes' recalls
     worst_class: str | None

@@ -16,10 +16,11 @@ log = logging.getLogger(__name__)
 def backend_for(plan: Plan, solver: Solver, ranks: Ranks) -> Backend:
     """Return the back end that the flags ask for. A GPU must first agree with the reference on this job."""
 
-    def try_out(gpu: Backend) -> None:
-        solver.try_on_gpu(gpu, ranks)
-        if scored := plan.test or plan.training:
-            require_agreement(compare_scores(gpu, plan.weights, scored.images))
+    def check_gpu(gpu: Backend) -> None:
+        solver.check_gpu(gpu, ranks)
+        dataset = plan.test or plan.training
+        if dataset:
+            require_agreement(compare_scores(gpu, plan.weights, dataset.images))
 
     config = plan.config
     backend = choose_backend(
@@ -29,7 +30,7 @@ def backend_for(plan: Plan, solver: Solver, ranks: Ranks) -> Backend:
         model=plan.weights.model,
         precision=config.precision,
         local_rank=ranks.local_rank,
-        trial=try_out,
+        trial=check_gpu,
         expects_gpu=True,
     )
     require_same_backend(backend.name, ranks)

@@ -20,10 +20,11 @@ _STEP, _EPOCH, _SECONDS = map(COLUMNS.index, ("step", "epoch", "seconds"))
 
 
 class Timer:
-    """Says when a repeated write is due: every so many seconds, but for at most a fiftieth of the time."""
+    """Tells when a repeated write is due. It waits longer if writes would take over 2% of the time."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds, self._due_at = seconds, time.monotonic() + seconds
+        self._seconds = seconds
+        self._due_at = time.monotonic() + seconds
 
     @property
     def is_due(self) -> bool:
@@ -31,6 +32,7 @@ class Timer:
 
     @contextmanager
     def timing(self) -> Iterator[None]:
+        """Time the write in the `with` block, and set when the next one is due."""
         began = time.monotonic()
         yield
         now = time.monotonic()
@@ -38,6 +40,8 @@ class Timer:
 
 
 class History:
+    """A table with a row for each step, in the columns of the log. It also writes the log."""
+
     def __init__(self, plan: Plan, path: Path | None) -> None:
         """Begin with the checkpoint's history, if there is one. `path` is that of the log."""
         self._plan = plan
@@ -46,16 +50,21 @@ class History:
         if len(self._rows) and plan.trains:  # a checkpoint may lack the epochs
             self._rows[:, _EPOCH] = self._rows[:, _STEP] / plan.sampler.steps_per_epoch
         self._seconds = float(np.nanmax(self._rows[:, _SECONDS], initial=0))
-        self._count, self._written, self._text = len(self._rows), 0, bytearray(HEADER.encode())
-        self._log, self._timer = path and Output(path), Timer(REFRESH_SECONDS)
+        self._count = len(self._rows)  # the rows in use. The array grows ahead of them.
+        self._written = 0  # the rows that are in `_text`
+        self._text = bytearray(HEADER.encode())
+        self._log = Output(path) if path else None
+        self._timer = Timer(REFRESH_SECONDS)
 
     def up_to(self, step: float = np.inf) -> NDArray[np.float64]:
+        """Return the rows up to and including this step."""
         count = self._count
         while count and self._rows[count - 1, _STEP] > step:
             count -= 1
         return self._rows[:count]
 
     def add(self, progress: Progress) -> None:
+        """Add a row for each step of a chunk, and write the log if that is due."""
         steps = np.arange(progress.step - len(progress.losses), progress.step) + 1
         error, loss = np.full((2, len(steps)), np.nan)
         if progress.validation_error is not None:
@@ -79,12 +88,15 @@ class History:
         self._extend(np.array([[0, np.nan, np.nan, error, np.nan, loss, 0, 0]]))
 
     def save(self) -> None:
+        """Write the log, if the run has one."""
         if self._log:
             self._text += as_lines(self._rows[self._written : self._count]).encode()
             self._written = self._count
             self._log.write(bytes(self._text))
 
     def _extend(self, rows: NDArray[np.float64]) -> None:
-        if (stop := self._count + len(rows)) > len(self._rows):
+        stop = self._count + len(rows)
+        if stop > len(self._rows):
             self._rows = np.resize(self._rows, (2 * stop, len(COLUMNS)))
-        self._rows[self._count : stop], self._count = rows, stop
+        self._rows[self._count : stop] = rows
+        self._count = stop

@@ -16,6 +16,7 @@ from lenet_cli.data.sources import Sources
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.layers import Conv
+from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.layers.measured import Measured
 from lenet_cli.model.metadata import MIN_CLASSES, ModelMetadata
 from lenet_cli.model.model import Model, TooLarge
@@ -25,8 +26,8 @@ from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.transfer.class_layer import with_new_class_layer
 
-_MEASURED_VALUES = 1 << 22  # of the images that a first layer is measured on
-_USUAL_KERNEL = 11  # the largest side that any input may get
+_MEASURED_VALUES = 1 << 22  # the most pixel values that a first layer such as `normalise` is measured on
+_USUAL_KERNEL = 11  # a kernel up to this size is allowed, however small its input is
 _SMALL_MODELS = ("conv32x3same,relu,pool2,dense128,relu", "dense128,relu")
 
 
@@ -58,7 +59,9 @@ def initial_weights(
     else:
         metadata = with_classes(metadata, data, network, sources, trains)
         weights = network
-    if trains:  # what is known of the network stops being true. `Plan.with_manifest` gives the new manifest.
+    if trains:
+        # Training makes what is known of the network untrue. `Plan.with_manifest` adds the new manifest.
+
         weights = weights.after_unknown_changes()
     return replace(weights, model=weights.model.frozen_through(config.freeze), metadata=metadata)
 
@@ -73,16 +76,20 @@ def build_model(layer_list: str, metadata: ModelMetadata, data: Data) -> Model:
     except TooLarge:
         raise
     except LenetError as error:
-        advice = ""
-        for smaller in _SMALL_MODELS:
-            with suppress(LenetError):
-                Model.build(smaller, metadata.shape, classes)
-                advice = f". For images of {describe(metadata.shape)}, {flag('model', smaller)} fits"
-                break
-        raise LenetError(f"{error}{advice}") from None
+        raise LenetError(f"{error}{_smaller_model_advice(metadata.shape, classes)}") from None
+
+
+def _smaller_model_advice(shape: Shape, classes: int) -> str:
+    """Return a sentence that names a model which fits these images, or nothing if none does."""
+    for smaller in _SMALL_MODELS:
+        with suppress(LenetError):
+            Model.build(smaller, shape, classes)
+            return f". For images of {describe(shape)}, {flag('model', smaller)} fits"
+    return ""
 
 
 def _new_model(layer_list: str, metadata: ModelMetadata, data: Data) -> Model:
+    """Build a new model. Refuse one that is too large for memory, or whose kernels are too large."""
     model = build_model(layer_list, metadata, data)
     largest_batch(Backend(), model)  # refuses a model that memory cannot hold
     for node in model.nodes:

@@ -16,7 +16,8 @@ class Interruptions(ExitStack):
 
     def __init__(self, ranks: Ranks, listener: Listener) -> None:
         super().__init__()
-        self._ranks, self._listener = ranks, listener
+        self._ranks = ranks
+        self._listener = listener
         self._signals: list[int] = []
         self._is_deferring = False
         self._listener_says_stop = False
@@ -29,19 +30,21 @@ class Interruptions(ExitStack):
             self._is_deferring = True
 
     def report(self, progress: Progress, network: Callable[[], Weights]) -> None:
+        """Give the progress to the listener, and note whether it asks to stop or raises an error."""
         try:
             self._listener_says_stop = self._listener(replace(progress, network=network)) is True
         except Exception as error:
-            self._listener_says_stop, self._listener_error = True, error
+            self._listener_says_stop = True
+            self._listener_error = error
 
     def agree_to_stop(self) -> bool:
         """Tell whether any rank has been asked to stop. A signal to one rank becomes a signal to all."""
         received = [number in self._signals for number in STOP_SIGNALS]
-        *signal_counts, listeners = self._ranks.total(*received, self._listener_says_stop)
+        *signal_counts, stopping_listeners = self._ranks.total(*received, self._listener_says_stop)
         signals = [number for number, count in zip(STOP_SIGNALS, signal_counts, strict=True) if count]
         if not self._signals:
             self._signals.extend(signals)
-        return bool(signals or listeners)
+        return bool(signals or stopping_listeners)
 
     @property
     def has_cut_short(self) -> bool:

@@ -14,7 +14,9 @@ log = logging.getLogger(__name__)
 
 
 def log_overview(plan: Plan, solver: Solver) -> None:
-    announce(plan.layout, Data(test=plan.test) if plan.test and not plan.trains else plan.data)
+    """Log a few lines on the run's data, model, recipe and length."""
+    only_tests = plan.test and not plan.trains
+    announce(plan.layout, Data(test=plan.test) if only_tests else plan.data)
     log.info("Model: %s", _describe_model(plan))
     for line in describe_training(plan, solver):
         log.info("%s", line)
@@ -40,10 +42,14 @@ def _describe_recipe(plan: Plan) -> str:
     if plan.config.resume:
         return f"that of the checkpoint. Resuming {plan.config.resume} after step {plan.first_step}"
     recipe = plan.recipe
-    text = f"{spelled(recipe.flags)}, since {recipe.reason}" if recipe.reason else spelled(recipe.flags)
-    return f"{text}; or {spelled(recipe.rival)}, if that wins a trial" if recipe.rival else text
+    text = format_flags(recipe.flags)
+    if recipe.reason:
+        text += f", since {recipe.reason}"
+    if recipe.rival:
+        text += f"; or {format_flags(recipe.rival)}, if that wins a trial"
+    return text
 
 
-def spelled(flags: Settings) -> str:
+def format_flags(flags: Settings) -> str:
     """Return flags as the user would give them."""
     return " ".join(flag(name, value) for name, value in flags.items())

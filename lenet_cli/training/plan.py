@@ -21,6 +21,8 @@ from lenet_cli.training.sampling import Sampler
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """Everything that is decided before a run's first step. `set_up` makes it."""
+
     config: Config
     recipe: Recipe
     start: StartingPoint
@@ -28,13 +30,14 @@ class Plan:
     splits: Splits
     weights: Weights
     # The splits' images as the network takes them, with its numbers for the classes.
-    training: Dataset | None  # with any validation images that were taken from it
+    training: Dataset | None  # it may still hold validation images; `train_indices` says which ones train
     validation: Dataset | None
     test: Dataset | None
     prepares_training: bool  # whether the training images were made to look like the network's strokes
     batch_size: int
     iterations: int
-    test_with_copies: Dataset | None = None  # which lenet.cu's result line is for, if `test` has lost any
+    # The whole test set, for lenet.cu's result line, if copies of training images were left out of `test`.
+    test_with_copies: Dataset | None = None
 
     @property
     def data(self) -> Data:
@@ -64,7 +67,7 @@ class Plan:
         return fingerprint(as_read.images, self.training.labels) if as_read and self.training else ""
 
     def with_manifest(self, weights: Weights) -> Weights:
-        """Return the run's weights with the roles of its images, as they must be when they leave the run."""
+        """Add the record of each image's role to the weights. They need it when they leave the run."""
         return replace(weights, manifest=self.splits.manifest)
 
     def flags(self) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +28,15 @@ from lenet_cli.transfer.class_layer import class_layer_inputs, solve_class_layer
 
 log = logging.getLogger(__name__)
 
-_MOST_SCORES = 1 << 21  # images times classes that are in memory at once
+_MOST_SCORES = 1 << 21  # the most scores, counted as images times classes, that are in memory at once
+
+
+_ScoredBlock: TypeAlias = tuple[NDArray[np.intp], NDArray[np.float32]]  # images' indices, and their scores
 
 
 class Ridge(Solver):
+    """Fits only the class layer, in closed form, on the features that the earlier layers give."""
+
     solves_class_layer = True
 
     def __init__(self, plan: Plan) -> None:
@@ -61,61 +67,91 @@ class Ridge(Solver):
         return "the labels may not belong to the images, or the frozen layers cannot tell them apart"
 
     def _solve(self, runtime: Runtime, indices: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Return the class layer that fits the training images at `indices`."""
         plan = self.plan
         assert plan.training
-        features, classes = runtime.features.inputs(plan.training), plan.weights.model.classes
+        features = runtime.features.inputs(plan.training)
         return solve_class_layer(
-            features, plan.training.labels, indices, classes, balanced=plan.config.balance
+            features, plan.training.labels, indices, plan.weights.model.classes, balanced=plan.config.balance
         )
 
     def _cross_validate(
         self, runtime: Runtime, folds: NDArray[np.intp]
     ) -> tuple[OutOfFoldPredictions, float]:
         """Return each image's out-of-fold prediction, and the temperature that is fitted to those."""
-        training, classes = self.plan.training, self.plan.weights.model.classes
+        training = self.plan.training
         assert training
+        classes = self.plan.weights.model.classes
+        class_layers = self._solve_folds(runtime, folds)
+        indices = np.flatnonzero(folds != NO_FOLD)
+
+        # Fit the temperature to as many of the images as memory can hold the scores of.
+        stride = math.ceil(len(indices) / self._block_size)
+        sample = indices[::stride]
+        sample_blocks = list(self._out_of_fold_scores(runtime, folds, class_layers, sample))
+        blocks, scores = zip(*sample_blocks, strict=True)
+        temperature = fit_temperature(np.concatenate(scores), training.labels[np.concatenate(blocks)])
+
+        # Record every image's answer. The scores are kept too, if all of them fit in memory.
+        keeps_scores = len(sample) == len(indices)
+        all_blocks: Iterable[_ScoredBlock] = sample_blocks
+        if not keeps_scores:
+            all_blocks = self._out_of_fold_scores(runtime, folds, class_layers, indices)
+        answers = np.zeros(len(training), np.int32)
+        confidence = np.zeros(len(training), np.float32)
+        kept_scores = np.zeros((len(training), classes if keeps_scores else 0), np.float32)
+        for block, block_scores in all_blocks:
+            answers[block] = block_scores.argmax(axis=1)
+            confidence[block] = probabilities(block_scores, temperature).max(axis=1)
+            if keeps_scores:
+                kept_scores[block] = block_scores
+
+        order = indices[np.argsort(training.fingerprints[indices])]
+        predictions = OutOfFoldPredictions(
+            training.fingerprints[order], answers[order], confidence[order], kept_scores[order]
+        )
+        return predictions, temperature
+
+    def _solve_folds(self, runtime: Runtime, folds: NDArray[np.intp]) -> dict[int, NDArray[np.float32]]:
+        """Return a class layer for each fold, which is fitted to the images outside that fold."""
         numbers = np.unique(folds[folds != NO_FOLD]).tolist()
         class_layers = {}
         with progress("Cross-validating", "folds", len(numbers)) as bar:
             for fold in numbers:
                 class_layers[fold] = self._solve(runtime, np.flatnonzero(folds != fold))
                 bar.update(1)
+        return class_layers
 
-        def scores_of(indices: NDArray[np.intp]) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
-            """Yield the images a block at a time, with the scores of the layer that has not met them."""
-            for fold, class_layer in class_layers.items():
-                network = with_class_layer(self.plan.weights, class_layer)
-                held = indices[folds[indices] == fold]
-                for start in range(0, len(held), block_size):
-                    block = held[start : start + block_size]
-                    scorer, inputs = runtime.features.for_scoring(network, training, block)
-                    every = np.arange(len(block))
-                    yield block, outputs_of(runtime.backend, scorer, inputs, runtime.ranks, every).scores
+    def _out_of_fold_scores(
+        self,
+        runtime: Runtime,
+        folds: NDArray[np.intp],
+        class_layers: dict[int, NDArray[np.float32]],
+        indices: NDArray[np.intp],
+    ) -> Iterator[_ScoredBlock]:
+        """Yield these images a block at a time, each scored by the class layer that did not train on it."""
+        assert self.plan.training
+        for fold, class_layer in class_layers.items():
+            network = with_class_layer(self.plan.weights, class_layer)
+            held_out = indices[folds[indices] == fold]
+            for start in range(0, len(held_out), self._block_size):
+                block = held_out[start : start + self._block_size]
+                weights, inputs = runtime.features.for_scoring(network, self.plan.training, block)
+                outputs = outputs_of(runtime.backend, weights, inputs, runtime.ranks, np.arange(len(block)))
+                yield block, outputs.scores
 
-        block_size = _MOST_SCORES // classes
-        folded = np.flatnonzero(folds != NO_FOLD)
-        sample = folded[:: math.ceil(len(folded) / block_size)]
-        blocks, scores = zip(*scores_of(sample), strict=True)
-        temperature = fit_temperature(np.concatenate(scores), training.labels[np.concatenate(blocks)])
-
-        answers, confidence = np.zeros(len(training), np.int32), np.zeros(len(training), np.float32)
-        keeps_scores = len(sample) == len(folded)
-        kept = np.zeros((len(training), classes if keeps_scores else 0), np.float32)
-        for block, block_scores in zip(blocks, scores, strict=True) if keeps_scores else scores_of(folded):
-            answers[block] = block_scores.argmax(axis=1)
-            confidence[block] = probabilities(block_scores, temperature).max(axis=1)
-            kept[block] = block_scores[:, : kept.shape[1]]
-        order = folded[np.argsort(training.fingerprints[folded])]
-        columns = training.fingerprints, answers, confidence, kept
-        return OutOfFoldPredictions._make(each[order] for each in columns), temperature
+    @property
+    def _block_size(self) -> int:
+        """The number of images whose scores may be in memory at once."""
+        return _MOST_SCORES // self.plan.weights.model.classes
 
     def _validation_error(self, runtime: Runtime, network: Weights) -> float | None:
         validation = self.plan.validation
         if not validation:
             return None
-        scorer, inputs = runtime.features.for_scoring(network, validation)
-        seen_as = views(network.metadata)
-        evaluator = Evaluator(runtime.backend, scorer, inputs, validation.labels, runtime.ranks, seen_as)
-        error = evaluator.measure(scorer, Loss()).error_rate
+        weights, inputs = runtime.features.for_scoring(network, validation)
+        test_views = views(network.metadata)
+        evaluator = Evaluator(runtime.backend, weights, inputs, validation.labels, runtime.ranks, test_views)
+        error = evaluator.measure(weights, Loss()).error_rate
         log.info(f"{error:.2%} validation error")
         return error

@@ -42,6 +42,8 @@ log = logging.getLogger(__name__)
 
 
 class FinishedRun(NamedTuple):
+    """What a run returns: the network, the history of its steps, and its figures."""
+
     weights: Weights
     history: Columns
     results: events.Results
@@ -60,10 +62,15 @@ def run(
 ) -> FinishedRun:
     """Do the run that the flags describe, and tell `listener` of each stage.
 
-    `other_inputs` are files that the caller has read, and `plots` draw the history. Unless the caller
-    `keeps_network`, a network that is not saved is not calibrated either.
+    `other_inputs` are files that the caller has read, which no output may replace. `plots` maps a file to
+    the function that draws the history in it. If the caller does not keep the network and it is not saved,
+    it is not calibrated either.
     """
-    began, ranks, plots = time.perf_counter(), join_ranks(), plots or {}
+    began = time.perf_counter()
+    ranks = join_ranks()
+    plots = plots or {}
+
+    # Set up.
     check = partial(_check_job, ranks=ranks, other_inputs=other_inputs, plots=list(plots))
     plan = _final_plan(flags, ranks, arrays, network, check)
     solver = make_solver(plan)
@@ -75,25 +82,27 @@ def run(
         solver = make_solver(plan)
     listener(events.Planned(plan))
 
+    # Fit.
     checkpoints = CheckpointManager(plan, writes=ranks.rank == 0)
     features = FeatureStore(solver.frozen_layers, backend, ranks)
     runtime = Runtime(backend, ranks, features, checkpoints, listener, report_every)
     fit = solver.fit(runtime)
 
-    weights, score, with_copies = fit.weights, None, None
+    # Test, calibrate and save.
+    weights = fit.weights
+    score = with_copies = None
     try:
         if not fit.has_diverged:
             listener(events.Trained(fit.steps - plan.first_step, fit.iteration_ms))
         if weights:
             weights = replace(weights, model=weights.model.frozen_through(None))
-            is_kept = keeps_network or bool(ranks.from_first(checkpoints.is_worth_saving)[0])
-            calibrates = plan.trains and is_kept
+            calibrates = _needs_calibration(plan, runtime, keeps_network=keeps_network)
             score = score_test_set(plan, weights, runtime, keeps_outputs=calibrates)
             with_copies = score_with_copies(plan, weights, runtime)
             if calibrates:
                 weights = plan.with_manifest(calibrated(plan, weights, runtime, score))
                 checkpoints.replace_network(weights)
-    finally:  # a test that fails or is stopped does not cost the network
+    finally:  # the network is saved even if the test fails or is interrupted
         is_saved = _save(plan, weights, runtime)
     history = by_column(checkpoints.history.up_to())
     for draw in plots.values():
@@ -102,11 +111,11 @@ def run(
     if fit.has_diverged or not weights:
         raise _as_one_error(checkpoints.failures)
 
+    # Report.
     results = _results(plan, backend, fit, score, with_copies, time.perf_counter() - began)
     listener(events.Tested(results))
     if is_saved:
-        folder = plan.config.weights_dir
-        log.info("The network was saved in %s", "the working folder" if folder == "." else folder)
+        _announce_saved(plan.config.weights_dir)
     if ranks.rank == 0:
         diagnose(solver, fit.steps, score)
     if checkpoints.failures:
@@ -156,6 +165,7 @@ def _require_usable_weights(plan: Plan) -> None:
 
 
 def _require_same_job(plan: Plan, ranks: Ranks) -> None:
+    """Refuse an MPI job whose ranks differ in their flags, their data or their first weights."""
     if ranks.size == 1:
         return
     if plan.iterations and plan.batch_size < ranks.size:
@@ -186,6 +196,16 @@ def _check_outputs(plan: Plan, other_inputs: Sequence[Path], plots: Sequence[Pat
     check_outputs([*checkpoint, *reports], inputs, network)
     if config.resume:  # only the checkpoint may replace that file
         check_outputs(reports, [user_path(config.resume)])
+
+
+def _needs_calibration(plan: Plan, runtime: Runtime, *, keeps_network: bool) -> bool:
+    """Tell whether the run has trained a network that will be used again."""
+    is_kept = keeps_network or bool(runtime.ranks.from_first(runtime.checkpoints.is_worth_saving)[0])
+    return plan.trains and is_kept
+
+
+def _announce_saved(folder: str) -> None:
+    log.info("The network was saved in %s", "the working folder" if folder == "." else folder)
 
 
 def _save(plan: Plan, weights: Weights | None, runtime: Runtime) -> bool:

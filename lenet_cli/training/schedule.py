@@ -1,4 +1,15 @@
-"""The length of a run, and the learning rate of each of its steps."""
+"""The learning rate of each step, and the length of a run.
+
+The learning rate is decided in three stages:
+
+1. `resolve_config` in `config/resolve.py` chooses the base rate, `config.learning_rate`. It is the first
+   of these that exists: the user's `--learning_rate`; the rate for the user's `--optimizer`, if that is not
+   the preset's optimizer; the preset's rate; the default. The two tables are in `config/presets.py`, and
+   the default is in `config/flags.py`. A resumed run takes the rate from its checkpoint.
+2. `learning_rates`, below, multiplies the base rate by the warm-up and the decay of each step.
+3. `Chunks.make` in `training/chunks.py` hands those rates to the back end. The optimizer, in
+   `model/optimizer.py`, multiplies the rate of biases by `--bias_lr_mult`.
+"""
 
 import logging
 
@@ -15,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def run_length(config: Config, images: int) -> tuple[int, int]:
-    """Return the batch size and the number of steps of a run that learns from so many images."""
+    """Return the batch size and the number of steps of a run with this number of training images."""
     batch_size = config.batch_size
     if not images or not (config.iterations or config.epochs):
         return batch_size, 0
@@ -34,15 +45,20 @@ def run_length(config: Config, images: int) -> tuple[int, int]:
 
 
 def learning_rates(config: Config, steps: NDArray[np.int64], total: int) -> NDArray[np.float64]:
-    """Return the rate of each step, counted from 0. The policy starts where the warm-up ends."""
+    """Return the learning rate of each of `steps`, which count from 0, in a run of `total` steps.
+
+    The rate rises in a straight line during the warm-up, and then falls as `--lr_policy` says.
+    """
     warmup_steps = min(round(config.warmup * total), total - 1)
     warmup = np.minimum((steps + 1) / (warmup_steps + 1), 1)
-    with np.errstate(over="ignore", invalid="ignore"):  # a huge rate is tried, and diverges
-        decay = _decay(config, np.maximum(steps - warmup_steps, 0), total - warmup_steps)
+    steps_since_warmup = np.maximum(steps - warmup_steps, 0)
+    with np.errstate(over="ignore", invalid="ignore"):  # a huge rate is allowed, and the run then diverges
+        decay = _decay(config, steps_since_warmup, total - warmup_steps)
         return np.asarray(config.learning_rate * decay * warmup)
 
 
 def _decay(config: Config, steps: NDArray[np.int64], total: int) -> NDArray[np.float64]:
+    """Return the factor by which `--lr_policy` multiplies the base rate at each step."""
     factors: NDArray[np.floating]
     match config.lr_policy:
         case "inv":
@@ -53,6 +69,6 @@ def _decay(config: Config, steps: NDArray[np.int64], total: int) -> NDArray[np.f
             factors = (1 + np.cos(np.pi * (steps / total))) / 2
         case "linear":
             factors = 1 - steps / total
-        case _:
+        case _:  # "constant"
             factors = np.ones(len(steps))
     return np.asarray(factors, np.float64)

@@ -27,6 +27,8 @@ class Runtime(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """The result of a solver's `fit`."""
+
     weights: Weights | None  # None if the run diverged before it had weights worth keeping
     steps: int = 0
     iteration_ms: float = 0.0
@@ -45,17 +47,19 @@ class Solver:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.frozen_layers: FrozenLayers | None = None  # whose outputs are computed once for each image
+        # The first layers, if their outputs are to be computed only once for each image.
+        self.frozen_layers: FrozenLayers | None = None
 
     def describe(self) -> str:
         """Say what `fit` will do, for the summary of the run."""
         return "none"
 
-    def try_on_gpu(self, gpu: Backend, ranks: Ranks) -> None:
+    def check_gpu(self, gpu: Backend, ranks: Ranks) -> None:
         """Raise LenetError if this GPU cannot do the fit."""
         require_room_on_card(gpu, self.plan.weights.model)
 
     def fit(self, runtime: Runtime) -> Fit:
+        """Fit the weights, and write the final checkpoint."""
         require_memory(runtime.backend, self.plan.weights.model)
         if test := self.plan.test:
             config = self.plan.config
@@ -65,7 +69,7 @@ class Solver:
         return Fit(self.plan.weights)
 
     def explain_guessing(self, steps: int) -> str:
-        """Give the likeliest cause, and its cure, of a test error that is no better than guessing."""
+        """Return the likeliest cause of a test error that is no better than guessing, and what to try."""
         if self.plan.start.is_new:
             return f"the weights are untrained; give {flag('iterations')} or {flag('pretrained', True)}"
         return f"the network may be for other images or classes; name its own with {flag('data_dir')}"

@@ -7,6 +7,7 @@ from lenet_cli.training.solver import Solver
 
 
 def solver_type(config: Config) -> type[Solver]:
+    """Return the class of the solver that a run with these settings trains with."""
     if not config.ridge:
         return GradientDescent
     from lenet_cli.training.ridge import Ridge
@@ -15,4 +16,5 @@ def solver_type(config: Config) -> type[Solver]:
 
 
 def make_solver(plan: Plan) -> Solver:
+    """Return the plan's solver. A plan that does not train gets one that changes nothing."""
     return solver_type(plan.config)(plan) if plan.trains else Solver(plan)

@@ -27,29 +27,28 @@ from lenet_cli.training.events import Progress
 from lenet_cli.training.plan import Plan
 from lenet_cli.transfer.features import FrozenLayers, Inputs
 
-RUNAWAY = 1e12  # a weight that is still finite, but would overflow the next step
+DIVERGED_WEIGHT = 1e12  # a weight of this size is still finite, but would overflow in the next step
 CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C
-MEASURED_BATCHES = 20  # for batch norm's statistics
+MEASURED_BATCHES = 20  # the number of batches that batch norm's statistics are measured on
 
 
 def step_config(config: Config, global_batch: int) -> StepConfig:
-    """Return what a back end must know of the configuration."""
+    """Return the settings that are the same in every step. The learning rate is not: see `schedule.py`."""
     optimizer = Optimizer(
-        config.optimizer,
-        config.momentum,
-        config.nesterov,
-        config.beta1,
-        config.beta2,
-        config.weight_decay,
-        config.bias_lr_mult,
-        config.clip_norm,
-        config.ema,
-        config.decay_all,
+        kind=config.optimizer,
+        momentum=config.momentum,
+        nesterov=config.nesterov,
+        beta1=config.beta1,
+        beta2=config.beta2,
+        weight_decay=config.weight_decay,
+        bias_rate=config.bias_lr_mult,
+        clip_norm=config.clip_norm,
+        ema=config.ema,
+        decay_all=config.decay_all,
     )
-    edits = Edits(config.flip, config.shift, config.cutout, config.jitter)
-    return StepConfig(
-        global_batch, Loss(config.loss, config.label_smoothing), optimizer, config.augment, edits
-    )
+    loss = Loss(config.loss, config.label_smoothing)
+    edits = Edits(flip=config.flip, shift=config.shift, cutout=config.cutout, jitter=config.jitter)
+    return StepConfig(global_batch, loss, optimizer, augment=config.augment, edits=edits)
 
 
 class StepRunner:
@@ -66,11 +65,13 @@ class StepRunner:
         """With `frozen` layers, the steps run only the later ones, and `inputs` are their features."""
         assert plan.training
         config = plan.config
-        self.plan, self.backend, self.ranks = plan, backend, ranks
-        self.step = plan.first_step
-        self.seconds = 0.0
+        self.plan = plan
+        self.backend = backend
+        self.ranks = ranks
+        self.step = plan.first_step  # the number of steps taken so far
+        self.seconds = 0.0  # the time that this process has spent in steps
         self.has_diverged = False
-        self._chunk_steps = 1
+        self._chunk_steps = 1  # the length of the next chunk, which is tuned to take `CHUNK_SECONDS`
 
         share = ranks.share(plan.batch_size)
         self._batch = share.stop - share.start
@@ -101,7 +102,7 @@ class StepRunner:
             plan.training.labels,
             self._sharing if ranks.size > 1 and not self._steps_alone else None,
         )
-        self._network = plan.weights  # the latest that was asked for
+        self._network = plan.weights  # the latest result of `network`, which is for step `_network_step`
         self._network_step = None if checkpoint else 0
 
     def next_multiple(self, interval: int | None) -> int:
@@ -113,40 +114,50 @@ class StepRunner:
 
     def take_steps(self, limit: int) -> Progress:
         """Take one chunk of steps, at most up to step `limit`. Steps that diverge are not reported."""
-        ranks, batch_size = self.ranks, self.plan.batch_size
-        first, stop = self.step, min(self.step + self._chunk_steps, limit)
-        began, reduced_before = time.perf_counter(), ranks.seconds_reducing
+        ranks = self.ranks
+        batch_size = self.plan.batch_size
+        first = self.step
+        stop = min(first + self._chunk_steps, limit)
+
+        began = time.perf_counter()
+        reducing_before = ranks.seconds_reducing
         sums = self._run_until(stop)
         elapsed = time.perf_counter() - began
-        reducing = ranks.seconds_reducing - reduced_before
+        reducing = ranks.seconds_reducing - reducing_before
         self.seconds += elapsed
 
         # One exchange tells every rank the mean time, the losses and errors, and whether any has diverged.
-        is_broken = not np.abs(self.backend.read(self.state.learning[0])).max() < RUNAWAY
-        totals = ranks.total(elapsed / ranks.size, is_broken, *sums.ravel() / batch_size)
-        elapsed, broken_ranks = totals[:2]
+        largest_weight = np.abs(self.backend.read(self.state.learning[0])).max()
+        has_bad_weights = not largest_weight < DIVERGED_WEIGHT  # which is also true of NaN
+        totals = ranks.total(elapsed / ranks.size, has_bad_weights, *sums.ravel() / batch_size)
+        mean_elapsed, ranks_with_bad_weights = totals[:2]
         losses, errors = totals[2:].reshape(2, -1)
-        self._traffic.add(elapsed, reducing)
+        self._traffic.add(mean_elapsed, reducing)
 
-        # The ranks must cut their chunks alike, so the largest share decides.
+        # All ranks must use chunks of the same length, so the largest share of a batch sets the limit.
         longest = chunk_capacity(math.ceil(batch_size / ranks.size))
-        self._chunk_steps = int(np.clip(len(losses) * CHUNK_SECONDS / elapsed, 1, longest))
+        self._chunk_steps = int(np.clip(len(losses) * CHUNK_SECONDS / mean_elapsed, 1, longest))
 
-        finite_steps = int(np.isfinite(losses).cumprod().sum())
-        if broken_ranks or finite_steps < len(losses):
+        finite_steps = int(np.isfinite(losses).cumprod().sum())  # those before the first infinite or NaN loss
+        if ranks_with_bad_weights or finite_steps < len(losses):
             self.has_diverged = True
             self.step = min(stop, first + finite_steps + 1)
-        rates = self._chunks.rates(first, first + finite_steps)
-        speed = len(losses) * batch_size / elapsed
-        return Progress(first + finite_steps, losses[:finite_steps], errors[:finite_steps], rates, speed)
+        return Progress(
+            step=first + finite_steps,
+            losses=losses[:finite_steps],
+            errors=errors[:finite_steps],
+            rates=self._chunks.learning_rates(first, first + finite_steps),
+            images_per_second=len(losses) * batch_size / mean_elapsed,
+        )
 
     def _run_until(self, stop: int) -> NDArray[np.float64]:
         """Take the steps, and return two rows: each step's sum of losses, and its count of mistakes."""
-        prepare_next = partial(self._chunks.prepare, stop, 2 * stop - self.step)
+        count = stop - self.step
+        prepare_next = partial(self._chunks.prepare, stop, stop + count)
         sums = []
         while self.step < stop:
             end = min(stop, self.next_multiple(self._sync_every)) if self._steps_alone else stop
-            chunk = self._chunks.take(self.step, end)
+            chunk = self._chunks.take(self.step, end)  # each step's images and learning rate
             losses = self.context.train(chunk, prepare_next) if end == stop else self.context.train(chunk)
             with np.errstate(all="ignore"):
                 sums.append([losses.sum(axis=1, dtype=np.float64), self.context.mistakes(len(losses))])
@@ -155,7 +166,8 @@ class StepRunner:
                 self.backend.reduce(self.state.learning[0], self._average_over_ranks)
         return np.concatenate(sums, axis=1)
 
-    def divergence(self) -> LenetError:
+    def divergence_error(self) -> LenetError:
+        """Return the error that tells the user that training has diverged."""
         return LenetError(
             f"training diverged at step {self.step}, and those weights were not saved; try a "
             f"{flag('learning_rate')} lower than {self.plan.config.learning_rate:g}",
@@ -166,20 +178,26 @@ class StepRunner:
         """Return this step's weights or their moving average, with batch norm's statistics measured anew."""
         if self._network_step == self.step:
             return self._network
-        backend, state, weights = self.backend, self.state, self.plan.weights
-        own = self._read_agreed(state.moments[-1] if self.plan.config.ema else state.learning[0])
+        weights = self.plan.weights
+        on_device = self.state.moments[-1] if self.plan.config.ema else self.state.learning[0]
+        own_parameters = self._read_agreed(on_device)
         parameters, statistics = weights.parameters.copy(), weights.statistics.copy()
-        parameters[weights.model.learning_span] = self._sharing.joined(own)
+        parameters[weights.model.learning_span] = self._sharing.joined(own_parameters)
         running = statistics[weights.model.running_span]
         if running.size:
-            live = backend.read(state.learning[0])
-            backend.write(state.learning[0], own)
-            running[:] = np.mean([self.context.batch_statistics(each) for each in self._measured], axis=0)
-            backend.write(state.learning[0], live)
-            self._average_over_ranks(running)
+            self._measure_statistics(own_parameters, out=running)
         self._network = replace(weights, parameters=parameters, statistics=statistics)
         self._network_step = self.step
         return self._network
+
+    def _measure_statistics(self, parameters: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+        """Measure batch norm's statistics with these parameters, and then put the live ones back."""
+        on_device = self.state.learning[0]
+        live = self.backend.read(on_device)
+        self.backend.write(on_device, parameters)
+        out[:] = np.mean([self.context.batch_statistics(batch) for batch in self._statistics_batches], axis=0)
+        self.backend.write(on_device, live)
+        self._average_over_ranks(out)
 
     def optimizer_state(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return the live parameters and the optimizer's moments, joined over the ranks."""
@@ -188,13 +206,13 @@ class StepRunner:
         return live, moments
 
     @cached_property
-    def _measured(self) -> list[Chunk]:
+    def _statistics_batches(self) -> list[Chunk]:
         """Return the batches for batch norm's statistics. They span an epoch, since a file may be sorted."""
         stride = max(1, self.plan.sampler.steps_per_epoch // MEASURED_BATCHES)
         return [self._chunks.make(batch * stride, np.zeros(1)) for batch in range(MEASURED_BATCHES)]
 
     def _read_agreed(self, vector: Array) -> NDArray[np.float32]:
-        """Return a host copy of a device vector that is the same on every rank."""
+        """Return a host copy of a NumPy or CuPy vector. It is averaged if the ranks' values differ."""
         values: NDArray[np.float32] = self.backend.read(vector)
         if self._steps_alone:
             self._average_over_ranks(values)

@@ -21,8 +21,8 @@ from lenet_cli.training.solver import Runtime
 
 log = logging.getLogger(__name__)
 
-_EXAMPLES = 512  # training images that give the classes' means, or one of each class if that is more
-_MOST_HELD_OUT = 2000  # images that calibration uses
+_EXAMPLES = 512  # the training images that give the classes' means; at least one of each class is taken
+_MOST_HELD_OUT = 2000  # the most held-out images that calibration uses
 
 
 class _HeldOut(NamedTuple):
@@ -33,11 +33,13 @@ class _HeldOut(NamedTuple):
 
 
 class Score(NamedTuple):
-    labels: NDArray[np.int32]  # of the images that were scored
+    """Which of the test images a network has got wrong."""
+
+    labels: NDArray[np.int32]  # one for each image that was scored
     wrong: NDArray[np.bool_]
     groups: NDArray[np.uint64]
     is_cross_validated: bool = False
-    held_out: _HeldOut | None = None
+    held_out: _HeldOut | None = None  # the outputs for some of the images, to calibrate on
 
 
 def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outputs: bool) -> Score | None:
@@ -53,7 +55,8 @@ def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outp
         log.info("Averaging %d views of each image", len(views(weights.metadata)))
 
     fingerprints, labels = test.fingerprints[:count], test.labels[:count]
-    answers, is_stored = np.zeros(count, np.int32), np.zeros(count, bool)
+    answers = np.zeros(count, np.int32)
+    is_stored = np.zeros(count, bool)
     if weights.out_of_fold:
         is_stored = weights.out_of_fold.has(fingerprints)
         answers[is_stored] = weights.out_of_fold.of(fingerprints[is_stored]).answers
@@ -61,19 +64,24 @@ def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outp
     if not is_stored.all():
         scored = np.flatnonzero(~is_stored)
         kept = calibration_indices(len(scored) if keeps_outputs else 0)
-        outputs = _outputs(weights, runtime, test, None if len(scored) == len(test) else scored, kept)
+        subset = None if len(scored) == len(test) else scored  # None saves a copy of the images
+        outputs = _outputs(weights, runtime, test, subset, kept)
         answers[scored] = outputs.answers
         held_out = _HeldOut(outputs, labels[scored[kept]])
-    return Score(labels, answers != labels, test.groups[:count], bool(is_stored.any()), held_out)
+    wrong = answers != labels
+    return Score(
+        labels, wrong, test.groups[:count], is_cross_validated=bool(is_stored.any()), held_out=held_out
+    )
 
 
 def score_with_copies(plan: Plan, weights: Weights, runtime: Runtime) -> dict[str, int] | None:
     """Score the test set as lenet.cu does, if that differs: with the copies of training images in it."""
-    test, asked = plan.test_with_copies, plan.config.classify
+    test = plan.test_with_copies
+    asked = plan.config.classify
     if not test or asked == 0:
         return None
     indices = np.arange(len(test) if asked < 0 else min(asked, len(test)))
-    answers = _outputs(weights, runtime, test, indices, indices[:0]).answers
+    answers = _outputs(weights, runtime, test, indices, kept=indices[:0]).answers
     return {"test_errors": int((answers != test.labels[indices]).sum()), "test_images": len(indices)}
 
 
@@ -107,6 +115,7 @@ def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | No
 
 
 def calibration_indices(count: int) -> NDArray[np.intp]:
+    """Return the evenly spaced indices of the images to calibrate on, out of `count` images."""
     return np.linspace(0, count - 1, min(count, _MOST_HELD_OUT)).round().astype(np.intp)
 
 
@@ -117,5 +126,6 @@ def _outputs(
     indices: NDArray[np.intp] | None,
     kept: NDArray[np.intp],
 ) -> Outputs:
-    scorer, inputs = runtime.features.for_scoring(weights, dataset, indices)
-    return outputs_of(runtime.backend, scorer, inputs, runtime.ranks, kept)
+    """Run the network on the images at `indices`, or on all. `kept` is as for `outputs_of`."""
+    layers, inputs = runtime.features.for_scoring(weights, dataset, indices)
+    return outputs_of(runtime.backend, layers, inputs, runtime.ranks, kept)

@@ -25,7 +25,7 @@ from lenet_cli.model.manifest import Role
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.checkpointing import CheckpointManager
 from lenet_cli.training.hardware import backend_for
-from lenet_cli.training.overview import spelled
+from lenet_cli.training.overview import format_flags
 from lenet_cli.training.plan import Plan
 from lenet_cli.training.setup import set_up
 from lenet_cli.training.solver import Runtime
@@ -36,11 +36,14 @@ from lenet_cli.transfer.pretrained import PRETRAINED
 
 log = logging.getLogger(__name__)
 
-_VALIDATION_SHARE, _MOST_VALIDATION_IMAGES = 0.25, 300
-_SHARE_OF_STEPS = 0.4  # of the run from scratch
+_VALIDATION_SHARE = 0.25
+_MOST_VALIDATION_IMAGES = 300
+_SHARE_OF_STEPS = 0.4  # the trial from scratch takes this share of the full run's steps
 _MOST_PRETRAINED_IMAGES = 600  # ridge regression gains little from more
-_GOOD_ENOUGH = 0.02  # an error from scratch that is not worth a download
-_NEEDED_GAIN = 0.8  # the pretrained network is far larger, and a full run from scratch beats its trial
+_GOOD_ENOUGH = 0.02  # with such an error from scratch, a pretrained network is not worth its download
+# The pretrained network wins only if its error is below this share of the error from scratch. It is far
+# larger, and a full run from scratch does better than its short trial.
+_NEEDED_ERROR_RATIO = 0.8
 _REASON = "the trial chose it"
 
 Arrays = Mapping[Split, Stored]
@@ -53,6 +56,7 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
     from_scratch = replace(plan, recipe=plan.recipe._replace(rival=None))
     rival_flags = {**flags, **rival, "random_seed": plan.config.random_seed}
     with _silently():
+        # The rival's plan gets no name, so that its images are freed at once.
         shared = _trained_by_both(plan, set_up(rival_flags, ranks, arrays, dry_run=True))
     train, validation = _split(plan.training, shared)
     if not len(validation):
@@ -62,10 +66,11 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
 
     steps = {"iterations": max(1, round(_SHARE_OF_STEPS * plan.iterations))}
     scratch_error = _try(plan.recipe.flags, steps, plan, train, validation, ranks)
-    if scratch_error <= _GOOD_ENOUGH or not _has_fetched(rival, ranks):
+    if scratch_error <= _GOOD_ENOUGH or not _fetch_on_all_ranks(rival, ranks):
         return from_scratch
     fewer = train[of_each_class(plan.training.labels[train], _MOST_PRETRAINED_IMAGES)]
-    if _try(rival, {}, plan, fewer, validation, ranks) >= _NEEDED_GAIN * scratch_error:
+    pretrained_error = _try(rival, {}, plan, fewer, validation, ranks)
+    if pretrained_error >= _NEEDED_ERROR_RATIO * scratch_error:
         return replace(plan, recipe=Recipe(plan.recipe.flags, _REASON))
     with _silently():  # the first plan has said all that there is to say about the data
         pretrained = set_up(rival_flags, ranks, arrays)
@@ -75,8 +80,10 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
 def _trained_by_both(plan: Plan, other: Plan) -> NDArray[np.intp]:
     """Return those of the plan's training indices whose images the other plan trains on too."""
     assert plan.training and other.training
-    places, others = plan.training.places[plan.train_indices], other.training.places[other.train_indices]
-    return plan.train_indices[np.isin(places, others)]
+    # The two plans number their images differently, so compare the images' indices in the data as read.
+    ours = plan.training.places[plan.train_indices]
+    theirs = other.training.places[other.train_indices]
+    return plan.train_indices[np.isin(ours, theirs)]
 
 
 def _split(training: Dataset, indices: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -106,21 +113,23 @@ def _try(
     kept = {name: getattr(plan.config, name) for name in (*HARDWARE, "random_seed", "balance", "precision")}
     with _silently():
         error = _error_of(set_up({**recipe, **length, **kept}, ranks, arrays), ranks)
-    log.info(f"A short run of {spelled(recipe)} has {error:.1%} validation error")
+    log.info(f"A short run of {format_flags(recipe)} has {error:.1%} validation error")
     return error
 
 
 def _error_of(plan: Plan, ranks: Ranks) -> float:
+    """Fit a plan without writing anything, and return its test error. A diverged fit has an error of 1."""
     solver = make_solver(plan)
     backend = backend_for(plan, solver, ranks)
     features = FeatureStore(solver.frozen_layers, backend, ranks)
-    runtime = Runtime(backend, ranks, features, CheckpointManager(plan, writes=False), lambda _: None, 0)
+    checkpoints = CheckpointManager(plan, writes=False)
+    runtime = Runtime(backend, ranks, features, checkpoints, listener=lambda _: None, report_every=0)
     weights = solver.fit(runtime).weights
     score = score_test_set(plan, weights, runtime, keeps_outputs=False) if weights else None
     return float(score.wrong.mean()) if score else 1.0
 
 
-def _has_fetched(recipe: Settings, ranks: Ranks) -> bool:
+def _fetch_on_all_ranks(recipe: Settings, ranks: Ranks) -> bool:
     """Fetch a recipe's pretrained weights, and tell whether every rank has them."""
     name = Recipe(recipe).pretrained
     assert name
