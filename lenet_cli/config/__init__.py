@@ -1,1 +1,4 @@
-"""The table of flags, the presets, and how they become the configuration of a run."""
+"""The table of flags, the presets, and how they become the configuration of a run.
+
+Start with `resolve.py`, which decides the value of every setting.
+"""

@@ -23,10 +23,12 @@ from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
-MAX_RIDGE_FEATURES = 4096
+MAX_RIDGE_FEATURES = 4096  # ridge regression solves a square system of equations with this many rows
 
 
 class _Change(NamedTuple):
+    """A new value for a setting, with the remark that tells the user of it."""
+
     name: str
     value: Any
     remark: str | None = None
@@ -50,6 +52,7 @@ def adapt_to_data(
 
 
 def _for_the_image_size(settings: Settings, start: StartingPoint, loaded: LoadedData) -> Iterator[_Change]:
+    """Fit a new model to the images' size, and scale down the preset's shift and cutout with it."""
     shape = loaded.metadata.shape
     if start.is_new:
         layer_list = settings["model"] or DEFAULT_MODEL
@@ -64,6 +67,7 @@ def _for_the_image_size(settings: Settings, start: StartingPoint, loaded: Loaded
 
 
 def _for_the_images(settings: Settings, flags: Settings, training: Dataset) -> Iterator[_Change]:
+    """Shuffle images that are sorted by class, and do not mirror those whose class it might change."""
     if not settings["shuffle"] and is_sorted(training.labels):
         yield _Change("shuffle", True, "The training images are sorted by class, so they are shuffled")
     preset_mirrors = settings["flip"] and "flip" not in flags  # the user's own choice needs no test

@@ -25,10 +25,12 @@ Origin: TypeAlias = Literal["default", "preset", "network", "checkpoint", "impli
 
 
 def _flag(default: Any, group: str, help: str, kind: type | None = None, **limits: Any) -> Any:
+    """Return a field of `Config` that is a flag. `kind` is needed only if the default has another type."""
     return field(default=default, metadata={"flag": Flag(group, kind or type(default), help, **limits)})
 
 
-def _path(group: str, help: str, metavar: str = "PATH") -> Any:
+def _text(group: str, help: str, metavar: str = "PATH") -> Any:
+    """Return a field for a flag that takes text and has no default."""
     return _flag(None, group, help, str, metavar=metavar)
 
 
@@ -36,26 +38,26 @@ def _path(group: str, help: str, metavar: str = "PATH") -> Any:
 class Config:
     """The settings of one run. `resolve_config` makes it, and nothing changes it afterwards."""
 
-    train_images: str | None = _path(DATA, "Training images: IDX, CSV, NumPy, a folder or an archive.")
-    train_labels: str | None = _path(DATA, "Training labels, if they do not come with the images.")
-    test_images: str | None = _path(DATA, "Test images, in the same formats.")
-    test_labels: str | None = _path(DATA, "Test labels, if they do not come with the images.")
-    data_dir: str | None = _path(
+    train_images: str | None = _text(DATA, "Training images: IDX, CSV, NumPy, a folder or an archive.")
+    train_labels: str | None = _text(DATA, "Training labels, if they do not come with the images.")
+    test_images: str | None = _text(DATA, "Test images, in the same formats.")
+    test_labels: str | None = _text(DATA, "Test labels, if they do not come with the images.")
+    data_dir: str | None = _text(
         DATA, "Your images: a folder or archive with a folder for each class, or data files.", "DIR"
     )
     dataset: str | None = _flag(
         None, DATA, "A known set, fetched once.", str, choices=("mnist", "fashion", "kmnist", "cifar10")
     )
-    label_pattern: str | None = _path(DATA, "Finds each picture's label in its file's name.", "REGEX")
-    label_column: str | None = _path(DATA, "A table's label, by its name or its number from 1.", "COLUMN")
-    group_by: str | None = _path(
+    label_pattern: str | None = _text(DATA, "Finds each picture's label in its file's name.", "REGEX")
+    label_column: str | None = _text(DATA, "A table's label, by its name or its number from 1.", "COLUMN")
+    group_by: str | None = _text(
         DATA, "A column, or a pattern in the path, that names each patient or video.", "WHAT"
     )
-    exclude: str | None = _path(DATA, "Files and folders to leave out: docs,*_mask.png.", "NAMES")
-    encoding: str | None = _path(DATA, "The code page of lists and of names in a zip, if not UTF-8.", "NAME")
-    class_names: str | None = _path(DATA, "Names for the classes 0, 1, ...: cat,dog or a file.", "NAMES")
+    exclude: str | None = _text(DATA, "Files and folders to leave out: docs,*_mask.png.", "NAMES")
+    encoding: str | None = _text(DATA, "The code page of lists and of names in a zip, if not UTF-8.", "NAME")
+    class_names: str | None = _text(DATA, "Names for the classes 0, 1, ...: cat,dog or a file.", "NAMES")
     pixel_max: int | None = _flag(None, DATA, "The stored value that means white, such as 16.", int, least=1)
-    image_size: str | None = _path(DATA, "Resize the images: 64, or height by width as in 48x64.", "SIZE")
+    image_size: str | None = _text(DATA, "Resize the images: 64, or height by width as in 48x64.", "SIZE")
     fit: str | None = _flag(
         None, DATA, "How to resize an image of other proportions.", str, choices=("stretch", "crop", "pad")
     )
@@ -77,10 +79,10 @@ class Config:
         choices=("original", "fan_in", "xavier", "he", "identity"),
     )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
-    init_from: str | None = _path(
+    init_from: str | None = _text(
         MODEL, "Start from a saved network, resnet18, convnext_tiny or mobilenetv4_small; classes may differ."
     )
-    freeze: str | None = _path(
+    freeze: str | None = _text(
         MODEL, "Leave this layer and all before it as they are; or all, or none.", "LAYER"
     )
 
@@ -113,6 +115,7 @@ class Config:
     patience: int = _flag(
         0, SOLVER, "Stop after this many validations with no lower error, and keep the best.", least=0
     )
+    # Most presets replace these defaults. `training/schedule.py` says how the rate of each step is decided.
     learning_rate: float = _flag(0.01, OPTIMIZER, "The base learning rate.", least=0)
     lr_policy: str = _flag(
         "inv", OPTIMIZER, "How the rate falls.", choices=("inv", "constant", "step", "cosine", "linear")
@@ -151,11 +154,11 @@ class Config:
     tta: bool = _flag(False, OUTPUT, "Average over shifted and, after --flip, mirrored views. It is stored.")
     save_data: bool = _flag(False, OUTPUT, "Save the weights to --weights_dir.")
     weights_dir: str = _flag(".", OUTPUT, "The folder of the .bin files.", metavar="DIR")
-    checkpoint: str | None = _path(OUTPUT, "Keep the whole state of the run here.", "FILE")
+    checkpoint: str | None = _text(OUTPUT, "Keep the whole state of the run here.", "FILE")
     checkpoint_every: int = _flag(1000, OUTPUT, "Steps between checkpoints.", least=1)
-    resume: str | None = _path(OUTPUT, "Continue from a checkpoint, and keep writing to it.", "FILE")
+    resume: str | None = _text(OUTPUT, "Continue from a checkpoint, and keep writing to it.", "FILE")
     validate_every: int | None = _flag(None, OUTPUT, "Steps between validations; one epoch.", int, least=1)
-    log: str | None = _path(OUTPUT, "Write each step's losses, errors and rate as CSV.", "FILE")
+    log: str | None = _text(OUTPUT, "Write each step's losses, errors and rate as CSV.", "FILE")
 
     backend: str = _flag("auto", DEVICE, "What computes.", choices=("auto", "cuda", "cpu", "reference"))
     gpu: int | None = _flag(None, DEVICE, "The GPU to use. Giving it rules out the CPU.", int)
@@ -166,6 +169,7 @@ class Config:
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False, repr=False)
 
     def origin(self, name: str) -> Origin:
+        """Return the layer that a setting came from. It is "flag" if the user gave the setting."""
         return self.origins.get(name, "default")
 
     def values(self) -> dict[str, Any]:
@@ -174,10 +178,12 @@ class Config:
 
     @property
     def augments(self) -> bool:
+        """Tell whether the training images get any kind of augmentation."""
         return any((self.augment, self.flip, self.shift, self.cutout, self.jitter))
 
     @property
     def freezes(self) -> bool:
+        """Tell whether any layer is frozen."""
         return self.freeze not in (None, "none")
 
 
@@ -189,7 +195,7 @@ def _in_groups(*groups: str) -> tuple[str, ...]:
 
 
 DATA_FLAGS = _in_groups(DATA)
-SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # where the data is
+SOURCES = DATA_FLAGS[: DATA_FLAGS.index("dataset") + 1]  # the flags that say where the data is
 # These decide the weights. A checkpoint stores them, and a resumed run cannot change them.
 TRAINING_FLAGS = _in_groups(MODEL, SOLVER, AUGMENTING, OPTIMIZER)
 INTERVALS = "checkpoint_every", "validate_every", "sync_every"
@@ -205,7 +211,8 @@ def check_flags(given: Settings) -> dict[str, Any]:
     for name in given:
         if name not in FLAGS:
             guess = likeliest(name, FLAGS)
-            raise LenetError(f"unknown option {name!r}; " + (f"try {guess}" if guess else where_listed()))
+            advice = f"try {guess}" if guess else where_listed()
+            raise LenetError(f"unknown option {name!r}; {advice}")
     flags = {name: FLAGS[name].check(name, value) for name, value in given.items() if value is not None}
     if all(name in flags for name in LENGTHS):
         raise LenetError(
@@ -216,7 +223,7 @@ def check_flags(given: Settings) -> dict[str, Any]:
 
 
 def _refuse_whole_paths(patterns: str) -> None:
-    """`--exclude` matches names inside the data, so a whole path would leave nothing out."""
+    """Refuse an absolute path in `--exclude`, which matches only names inside the data."""
     for pattern in patterns.split(","):
         path = user_path(pattern) if pattern.startswith("~/") else Path(pattern)
         if path.is_absolute() and len(path.parts) > 2 and os.path.isdir(path.parent):  # noqa: PTH112

@@ -1,4 +1,4 @@
-"""How flags depend on each other: the settings that one brings along, and those that it leaves idle."""
+"""How flags depend on each other: the settings that a flag brings along, and the flags without effect."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ _FOR_BOTH_SOLVERS = (
     "validation",
     "train_size",
 )
+# The flags that ridge regression cannot follow.
 FOR_GRADIENT_DESCENT = [
     name for name in TRAINING_FLAGS if FLAGS[name].group != MODEL and name not in _FOR_BOTH_SOLVERS
 ]
@@ -27,8 +28,10 @@ def implied_by_flags(flags: Settings, lower: Settings) -> dict[str, Any]:
     wanted = {**lower, **flags}
     implied: dict[str, Any] = {}
     if wanted["optimizer"] != lower["optimizer"]:
+        # The preset's learning rate would not suit another optimizer.
         implied |= OPTIMIZER_SETTINGS[wanted["optimizer"]]
     if wanted["batch_size"] != lower["batch_size"] and lower["preset"] not in LENGTH_IN_STEPS:
+        # The run sees as many images as it would with the preset's batch size.
         images_seen = lower["iterations"] * lower["batch_size"]
         implied["iterations"] = max(1, round(images_seen / wanted["batch_size"]))
         implied["epochs"] = lower["epochs"]
@@ -49,8 +52,9 @@ def require_ridge_allowed(flags: Settings, lower: Settings) -> None:
     if flags.get("freeze", lower["freeze"]) != "all":
         raise LenetError(f"{problem}; give {flag('freeze', 'all')}")
     # Turning off what a preset's steps would do changes nothing for ridge regression.
-    if names := [name for name in _asking_for_steps(flags, lower) if flags[name] or name in LENGTHS]:
-        raise LenetError(f"{problem}; leave out {flag(names[0])}")
+    for name in _asking_for_steps(flags, lower):
+        if flags[name] or name in LENGTHS:
+            raise LenetError(f"{problem}; leave out {flag(name)}")
 
 
 def _asking_for_steps(flags: Settings, lower: Settings) -> list[str]:
@@ -60,8 +64,9 @@ def _asking_for_steps(flags: Settings, lower: Settings) -> list[str]:
 
 
 def idle_flags(config: Config, *, validates: bool, is_new: bool) -> list[str]:
-    """Return a remark for each given flag that the other settings leave with nothing to do."""
+    """Return a warning for each flag that the user gave, and that has no effect with the other settings."""
     is_sgd = config.optimizer == "sgd"
+    # Each row has some flags, what they need in words, and whether they have it.
     requirements = [
         (("init",), "a new network", is_new or config.resume),
         (("lr_gamma", "lr_power"), flag("lr_policy", "inv"), config.lr_policy == "inv"),
@@ -75,9 +80,10 @@ def idle_flags(config: Config, *, validates: bool, is_new: bool) -> list[str]:
         (("cross_validate",), flag("ridge", True), config.ridge),
         (("checkpoint_every",), flag("checkpoint"), config.checkpoint),
     ]
-    return [
-        f"{flag(name)} has no effect without {requirement}"
-        for names, requirement, is_met in requirements
-        for name in names
-        if config.origin(name) == "flag" and getattr(config, name) and not is_met
-    ]
+    turned_on = {name for name in FLAGS if config.origin(name) == "flag" and getattr(config, name)}
+    warnings = []
+    for names, requirement, is_met in requirements:
+        if not is_met:
+            idle = [name for name in names if name in turned_on]
+            warnings += [f"{flag(name)} has no effect without {requirement}" for name in idle]
+    return warnings

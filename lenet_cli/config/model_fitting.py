@@ -9,7 +9,7 @@ from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.model import Model
 from lenet_cli.system.errors import LenetError
 
-_LARGEST_MAP = 16 * 16  # pixels of the feature map that the dense layers take
+_LARGEST_MAP = 16 * 16  # the most pixels in the feature map that the dense layers take
 
 
 def fitted_model(layer_list: str, shape: Shape) -> str:
@@ -23,8 +23,9 @@ def fitted_model(layer_list: str, shape: Shape) -> str:
 
 
 def _suits(layer_list: str, shape: Shape) -> bool:
+    """Tell whether the layers can take images of this shape, and leave a small enough feature map."""
     try:
-        model = Model.build(layer_list, shape, 2)
+        model = Model.build(layer_list, shape, classes=2)
     except LenetError:
         return False
     first_flat = next(node for node in model.nodes if node.output_shape[1:] == (1, 1))
@@ -38,7 +39,7 @@ def _variants(layers: tuple[Layer, ...]) -> Iterator[tuple[Layer, ...]]:
     pools = [index for index, layer in enumerate(layers) if isinstance(layer, MaxPool)]
     for variant in (layers, padded):
         yield variant
-        for index in pools * 2:
+        for index in pools * 2:  # double each pool in turn, and then each once more
             variant = (*variant[:index], _doubled(variant[index]), *variant[index + 1 :])
             yield variant
     for first_dropped in reversed(range(len(pools))):
@@ -46,6 +47,7 @@ def _variants(layers: tuple[Layer, ...]) -> Iterator[tuple[Layer, ...]]:
 
 
 def _padded(layer: Layer) -> Layer:
+    """Return a convolution with padding that keeps its input's size. Other layers stay as they are."""
     if type(layer) is not Conv:
         return layer
     odd_size = layer.size | 1

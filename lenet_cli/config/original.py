@@ -21,7 +21,10 @@ def suits_original_init(settings: Settings) -> bool:
 
 
 def is_original_job(settings: Settings) -> bool:
-    """Tell whether lenet.cu could do a run, which must then print the same lines. Absent settings are its."""
+    """Tell whether lenet.cu could do this run, which must then print the same lines as lenet.cu.
+
+    A setting that is absent counts as having lenet.cu's value.
+    """
     if settings.get("preset") != ORIGINAL or settings.get("resume") or not suits_original_init(settings):
         return False
     usual = Config(preset=ORIGINAL, init=ORIGINAL).values()

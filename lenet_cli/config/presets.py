@@ -1,6 +1,7 @@
 """Named sets of flags. docs/presets.md says how their values were chosen.
 
-A preset that has both `iterations` and `epochs` runs for whichever is longer.
+A preset that has both `iterations` and `epochs` runs for whichever is longer. A setting that it lacks has
+its default from `config/flags.py`. If the user names no preset, `config/recipes.py` chooses one.
 """
 
 from collections.abc import Mapping
@@ -173,7 +174,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 # These reproduce other programs, whose runs last for a number of steps whatever the batch size.
 LENGTH_IN_STEPS = "original", "caffe"
 
-# What `--optimizer` brings along when it replaces a preset's optimizer.
+# The settings, such as the learning rate, that `--optimizer` brings when it replaces a preset's optimizer.
 OPTIMIZER_SETTINGS: dict[str, dict[str, float]] = {
     "sgd": {"learning_rate": 0.1, "momentum": 0.9, "weight_decay": 5e-4},
     "adam": {"learning_rate": 0.003, "momentum": 0.0, "weight_decay": 0.0},

@@ -18,8 +18,8 @@ from lenet_cli.data.sources import parse_size
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.storage.starting_point import StartingPoint
 
-_PHOTO_PIXELS = 64 * 64  # larger images are photos
-_MANY_IMAGES = 10_000
+_PHOTO_PIXELS = 64 * 64  # images with more pixels count as photos
+_MANY_IMAGES = 10_000  # a smaller set gets the `small` preset
 _TOO_MANY_FOR_TRIAL = 50_000  # a pretrained network would take many minutes, and `cifar` does well
 _LEAST_TRIAL_SIDE = 8
 # These flags suit only one of the candidates, and a learning curve needs one recipe at every size.
@@ -33,10 +33,11 @@ _RULING_OUT_A_TRIAL = {
     "train_size",
 }
 # Larger images give a lower error, but take longer. So their side shrinks as their number grows.
-_ENLARGED_SIDES = {1000: 192, 3000: 128}  # by the number of images, for a square with as many pixels
-_LEAST_SIDE = 32  # that the pretrained network takes
-# Images in a class, on average. With fewer, these presets are worse than `small`.
-_ENOUGH_FOR_FAST, _ENOUGH_FOR_CIFAR = 1000, 100
+_ENLARGED_SIDES = {1000: 192, 3000: 128}  # number of images: side of a square with the pixels that each gets
+_LEAST_SIDE = 32  # the pretrained network takes no smaller images
+# The mean number of images in a class that these presets need. With fewer, `small` is better.
+_ENOUGH_FOR_FAST = 1000
+_ENOUGH_FOR_CIFAR = 100
 
 
 class Recipe(NamedTuple):
@@ -48,18 +49,20 @@ class Recipe(NamedTuple):
 
     @property
     def pretrained(self) -> str | None:
-        """Return the name of the pretrained network that it starts from, if any."""
+        """The name of the pretrained network that the recipe starts from, if any."""
         return self.flags.get("init_from") or preset_of(self.flags).get("init_from")
 
     def settings(self, start: StartingPoint) -> dict[str, Any]:
         """Return the preset's settings, less those that only the starting network may decide."""
         settings = {**preset_of(self.flags), **self.flags}
-        own = ("init_from", "model", *SIZING) if start.weights or start.adapts else ("init_from",)
-        return {name: value for name, value in settings.items() if name not in own}
+        left_out = {"init_from"}
+        if start.weights or start.adapts:
+            left_out |= {"model", *SIZING}
+        return {name: value for name, value in settings.items() if name not in left_out}
 
 
 def recipe_without_pixels(flags: Settings, start: StartingPoint, part: Part | None) -> Recipe | None:
-    """Choose the recipe from the flags and from the files in `part`. Return None if it takes their pixels."""
+    """Choose the recipe from the flags and the files in `part`. Return None if the images must be read."""
     if start.checkpoint:
         return Recipe({})
     if "preset" in flags:
@@ -83,9 +86,8 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
         return _for_photos(flags, len(training))
     recipe = from_scratch(len(training), len(training.class_counts()), metadata)
     if flags.keys() & LENGTHS:  # the user's length replaces the recipe's
-        recipe = recipe._replace(
-            flags={name: value for name, value in recipe.flags.items() if name not in LENGTHS}
-        )
+        without_length = {name: value for name, value in recipe.flags.items() if name not in LENGTHS}
+        recipe = recipe._replace(flags=without_length)
     if may_use_pretrained and _is_worth_a_trial(flags, training, metadata):
         return recipe._replace(rival=_for_enlarged_images(len(training), metadata))
     return recipe
@@ -103,7 +105,7 @@ def from_scratch(count: int, classes: int, metadata: ModelMetadata) -> Recipe:
     if is_handwriting:
         length = _tapered_length("fast", count, enough)
         return Recipe({"preset": "fast", **length}, f"{images} look like handwriting")
-    if max(height, width) > MAX_IMAGE_SIDE:  # which `cifar` could only resize
+    if max(height, width) > MAX_IMAGE_SIDE:  # `cifar` could take such images only by resizing them
         return Recipe({"preset": "small"}, f"{images} are long and narrow")
     size = {} if (height, width) == (32, 32) else {"image_size": f"{height}x{width}"}
     length = _tapered_length("cifar", count, enough)
@@ -125,7 +127,7 @@ def _tapered_length(preset: str, count: int, threshold: int) -> Settings:
 
 
 def _is_worth_a_trial(flags: Settings, training: Dataset, metadata: ModelMetadata) -> bool:
-    """Tell whether a pretrained network might win. On handwriting it does not."""
+    """Tell whether a pretrained network might beat training from scratch. On handwriting it does not."""
     if flags.keys() & _RULING_OUT_A_TRIAL or metadata.preparation == "strokes":
         return False
     return len(training) < _TOO_MANY_FOR_TRIAL and min(metadata.shape[1:]) >= _LEAST_TRIAL_SIDE
@@ -142,6 +144,7 @@ def _for_enlarged_images(count: int, metadata: ModelMetadata) -> Settings:
 
 
 def _for_trained_network(flags: Settings, start: StartingPoint) -> Recipe:
+    """Choose the recipe for a network that has been trained before. Its frozen layers stay frozen."""
     freeze = flags.get("freeze", start.metadata.frozen if start.metadata else None)
     if freeze == "all":
         return Recipe({"preset": "photos"}, "only the network's last layer learns")
@@ -150,6 +153,7 @@ def _for_trained_network(flags: Settings, start: StartingPoint) -> Recipe:
 
 
 def _for_photos(flags: Settings, count: int) -> Recipe:
+    """Choose the recipe that starts from a pretrained network, for `count` photos."""
     reason = f"{count:,} photos suit a pretrained network"
     if flags.get("freeze", "all") == "all":
         return Recipe({"preset": "photos_best"}, reason)
@@ -165,6 +169,7 @@ def _may_use_pretrained(flags: Settings, start: StartingPoint) -> bool:
 
 
 def _are_photos(files: list[File]) -> bool:
+    """Tell whether these pictures are large enough to count as photos."""
     from lenet_cli.data.formats.pictures import usual_size
 
     height, width, _ = usual_size(files, files[0].path.parent)
@@ -176,4 +181,5 @@ def _were_photos(training: Dataset) -> bool:
     originals = training.images if training.originals is None else training.originals
     if isinstance(originals, list):
         return _are_photos(originals)
-    return bool(originals[0][0].size > _PHOTO_PIXELS)
+    first_channel = originals[0][0]
+    return bool(first_channel.size > _PHOTO_PIXELS)

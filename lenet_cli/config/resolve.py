@@ -1,14 +1,17 @@
-"""Resolving a run's configuration from its layers. Each layer overrides those above it in this list:
+"""Deciding the value of every setting of a run, such as its base learning rate.
 
-    default    the table of flags
-    preset     the one that was chosen for the run
+The settings come in layers. Each layer overrides those above it in this list:
+
+    default    the table of flags in `flags.py`
+    preset     a preset from `presets.py`, if `recipes.py` chose it for the run
     network    the starting network's model, data, precision and `tta`
-    preset     the one that the user named, which never holds a network's model or image size
-    implied    what a flag brings along, such as an optimizer's own learning rate
-    data       what the training images call for, such as a model that fits their size
+    preset     a preset that the user named. It never changes a saved network's model or image size.
+    implied    what a flag brings along, such as an optimizer's own learning rate (`implied.py`)
+    data       what the training images call for, such as a model that fits their size (`adaptation.py`)
     flag       the user's flags
 
 A resumed run has only its checkpoint between the defaults and the flags.
+`training/schedule.py` turns the base learning rate into the rate of each step.
 """
 
 from typing import Any
@@ -45,7 +48,7 @@ def resolve_config(
             layers.add("data", adapt_to_data(layers.values | dict(flags), flags, start, loaded))
     layers.add("flag", flags)
     if layers.values["ridge"]:
-        layers.add("implied", dict.fromkeys(LENGTHS))  # it takes no steps
+        layers.add("implied", dict.fromkeys(LENGTHS))  # ridge regression takes no steps
     config = Config(**layers.values, origins=layers.origins)
     _require_compatible(config)
     return config
@@ -59,13 +62,15 @@ class _Layers:
         self.origins: dict[str, Origin] = {}
 
     def add(self, origin: Origin, settings: Settings) -> None:
-        if settings.keys() & LENGTHS:  # they are one setting, in two units
+        """Override the settings so far with these."""
+        if settings.keys() & LENGTHS:  # `iterations` and `epochs` are one setting, so either replaces both
             settings = {**dict.fromkeys(LENGTHS), **settings}
         self.values.update(settings)
         self.origins.update(dict.fromkeys(settings, origin))
 
 
 def _network_settings(start: StartingPoint, loaded: LoadedData) -> dict[str, Any]:
+    """Return the settings that the starting network brings, if there is one."""
     if not start.weights:
         return {}
     settings = {name: value for name, value in vars(loaded.sources).items() if value}

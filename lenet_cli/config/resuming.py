@@ -35,9 +35,10 @@ def stored_settings(checkpoint: Checkpoint, flags: Settings) -> dict[str, Any]:
 
 
 def _agrees(name: str, value: Any, stored: Settings) -> bool:
+    """Tell whether a flag's value is the same as the checkpoint's."""
     if name == "model":
         return parse_layers(value) == parse_layers(stored.get(name, DEFAULT_MODEL))
-    if name == "init_from" and name in stored:  # whose home folder may be spelled in two ways
+    if name == "init_from" and name in stored:  # one of the paths may have ~ for the home folder
         return user_path(value) == user_path(stored[name])
     if name == "preset":  # a checkpoint may hold only the preset's values, and not its name
         return bool(value == stored.get(name, value))
@@ -47,12 +48,13 @@ def _agrees(name: str, value: Any, stored: Settings) -> bool:
 
 
 def _contradiction(name: str, flags: Settings, stored: Settings) -> LenetError:
-    cure = f"give {flag('resume')} alone to finish it"
+    """Return the error for a flag that differs from the checkpoint's setting."""
+    advice = f"give {flag('resume')} alone to finish it"
     if name not in _DECIDE_FIRST_WEIGHTS:
         new_run = f"{flag('init_from', flags['resume'])} {flag(name, flags[name])}"
-        cure += f", or start a new run from its weights with {new_run}"
-    if name in LENGTHS:
+        advice += f", or start a new run from its weights with {new_run}"
+    if name in LENGTHS:  # show the length in the checkpoint's own unit. Only ridge regression has none.
         name = next((each for each in LENGTHS if each in stored), "ridge")
     value = stored.get(name, getattr(Config, name))
     setting = f"no {flag(name)}" if value is None else flag(name, value)
-    return LenetError(f"the settings contradict {flags['resume']}, whose run has {setting}; {cure}")
+    return LenetError(f"the settings contradict {flags['resume']}, whose run has {setting}; {advice}")

@@ -17,14 +17,16 @@ _MAX_FLOAT = 1.7e308
 
 @dataclass(frozen=True)
 class Flag:
-    group: str
+    """A flag's place in the help, and the values that it accepts."""
+
+    group: str  # its heading in the help
     kind: type
     help: str
-    least: float = -math.inf
-    most: float = INT32
-    below: float = math.inf
+    least: float = -math.inf  # the lowest value that is allowed
+    most: float = INT32  # the highest value that is allowed, for an integer
+    below: float = math.inf  # an upper limit that is itself not allowed
     choices: tuple[str, ...] = ()
-    metavar: str | None = None
+    metavar: str | None = None  # what the help calls its value
 
     def check(self, name: str, value: Any) -> Any:
         """Return the value as this flag's own type, or refuse it."""
@@ -75,6 +77,7 @@ def _as_plain_value(name: str, value: Any) -> Any:
 
 
 def _count_or_share(value: float) -> float:
+    """Return the value of `--validation`: a share below 1, or a whole number of images."""
     if 0 < value < 1:
         return float(value)
     if value % 1:
