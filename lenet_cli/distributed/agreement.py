@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping
 
-from lenet_cli.distributed.launcher import ALONE
+from lenet_cli.distributed.launcher import RUN_ALONE_ADVICE
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
 
 def require_same(digests: Mapping[str, str], ranks: Ranks) -> None:
-    """Refuse a job in which a rank's hexadecimal digests differ from rank 0's. The keys name them."""
+    """Refuse a job in which a rank's hexadecimal digests differ from those of rank 0.
+
+    The key of each digest says what it is a digest of, for the message.
+    """
     own = [int(digest[:12] or "0", 16) for digest in digests.values()]  # a float holds 12 digits exactly
     differs = ranks.from_first(*own) != own
     for what, count in zip(digests, ranks.total(*differs), strict=True):
         if count:
             raise LenetError(
                 f"{count:.0f} of the {ranks.size} ranks found different {what} from rank 0's; "
-                f"give every rank the same flags and the same files, or {ALONE}"
+                f"give every rank the same flags and the same files, or {RUN_ALONE_ADVICE}"
             )
 
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from lenet_cli.distributed.launcher import ALONE, find_launch
-from lenet_cli.system.arrays import Array
+from lenet_cli.distributed.launcher import RUN_ALONE_ADVICE, find_launch
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.extras import import_extra, install_command
@@ -25,28 +25,34 @@ _MAX_CORES = 8192
 
 
 class Ranks:
-    """One process alone."""
+    """The processes of a run, and the calls by which they talk. This base class is one process alone.
 
-    rank, size, local_rank = 0, 1, 0
-    seconds_reducing = 0.0  # in `add_up`, so far
+    Every rank must make the same calls in the same order.
+    """
+
+    rank = 0
+    size = 1  # the number of ranks
+    local_rank = 0  # the rank among those on this host
+    seconds_reducing = 0.0  # the time spent in `add_up` so far
 
     def __init__(self) -> None:
         self.cores = usable_cores()
 
-    def add_up(self, vector: Array) -> None:
+    def add_up(self, vector: NDArray[Any]) -> None:
         """Sum a contiguous array over the ranks, in place."""
 
-    def trade(self, parts: Sequence[Array], shapes: Sequence[tuple[int, int]]) -> list[Array]:
+    def trade(self, parts: Sequence[NDArray[Any]], shapes: Sequence[tuple[int, int]]) -> list[NDArray[Any]]:
         """Send `parts[r]` to rank r, and get from it a matrix of `shapes[r]`."""
         return list(parts)
 
-    def total(self, *numbers: float) -> Array:
+    def total(self, *numbers: float) -> NDArray[np.float64]:
+        """Return the sum of each of these numbers over the ranks."""
         vector = np.array(numbers, np.float64)
         self.add_up(vector)
         return vector
 
-    def from_first(self, *numbers: float) -> Array:
-        """Rank 0's numbers."""
+    def from_first(self, *numbers: float) -> NDArray[np.float64]:
+        """Return the numbers that rank 0 has given, on every rank."""
         return self.total(*(number if self.rank == 0 else 0 for number in numbers))
 
     def barrier(self) -> None:
@@ -54,28 +60,33 @@ class Ranks:
         self.total(0)
 
     def shares(self, count: int) -> list[slice]:
-        """Each rank's part of `count` things."""
+        """Divide `count` things evenly, and return each rank's part."""
         return [
             slice(count * rank // self.size, count * (rank + 1) // self.size) for rank in range(self.size)
         ]
 
     def share(self, count: int) -> slice:
+        """Return this rank's part of `count` things."""
         return self.shares(count)[self.rank]
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
+        """Surround a job, so that one rank's failure cannot leave the others waiting for ever."""
         yield
 
 
 class MpiRanks(Ranks):
+    """The ranks of an MPI job, which talk through mpi4py."""
+
     def __init__(self, launched: int) -> None:
         super().__init__()
-        import_extra("mpi4py", "mpi", f"one job over the launcher's {launched} processes ({ALONE})")
+        job = f"one job over the launcher's {launched} processes ({RUN_ALONE_ADVICE})"
+        import_extra("mpi4py", "mpi", job)
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError):
             raise LenetError(
-                f"one job over the launcher's {launched} processes ({ALONE}) needs an MPI library, and "
+                f"{job} needs an MPI library, and "
                 f"mpi4py finds none; load your cluster's, or run: {install_command('mpi')} mpich"
             ) from None
         self._mpi: Any = MPI
@@ -85,24 +96,26 @@ class MpiRanks(Ranks):
             raise LenetError(
                 f"the launcher started {launched} processes, but MPI sees {self.size}; start them with the "
                 f"mpiexec of the MPI library that mpi4py loads (under Slurm, try srun --mpi=pmix or pmi2), "
-                f"or {ALONE}"
+                f"or {RUN_ALONE_ADVICE}"
             )
-        self._failures = self._world.Dup()
+        self._failures = self._world.Dup()  # a communicator of its own, for `_announce_failure`
         host = self._world.Split_type(MPI.COMM_TYPE_SHARED)
         self.local_rank = host.rank
         # A core that k ranks may use counts 1/k for each, whether or not the launcher has bound them.
-        mine = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [0]
-        users = np.bincount(mine, minlength=_MAX_CORES)
-        host.Allreduce(MPI.IN_PLACE, users)
-        self.cores = max(1, int(self.cores * np.mean(1 / users[mine]) + 1e-6))
+        own_cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [0]
+        ranks_per_core = np.bincount(own_cores, minlength=_MAX_CORES)
+        host.Allreduce(MPI.IN_PLACE, ranks_per_core)
+        own_share = np.mean(1 / ranks_per_core[own_cores])
+        self.cores = max(1, int(self.cores * own_share + 1e-6))
 
-    def add_up(self, vector: Array) -> None:
+    def add_up(self, vector: NDArray[Any]) -> None:
         began = time.perf_counter()
         self._world.Allreduce(self._mpi.IN_PLACE, vector)
         self.seconds_reducing += time.perf_counter() - began
 
-    def trade(self, parts: Sequence[Array], shapes: Sequence[tuple[int, int]]) -> list[Array]:
-        sent, counts = np.concatenate(parts, axis=None), [math.prod(shape) for shape in shapes]
+    def trade(self, parts: Sequence[NDArray[Any]], shapes: Sequence[tuple[int, int]]) -> list[NDArray[Any]]:
+        sent = np.concatenate(parts, axis=None)
+        counts = [math.prod(shape) for shape in shapes]
         received = np.empty(sum(counts), sent.dtype)
         self._world.Alltoallv([sent, [part.size for part in parts]], [received, counts])
         pieces = np.split(received, np.cumsum(counts[:-1]))
@@ -117,9 +130,8 @@ class MpiRanks(Ranks):
             failed = self._announce_failure()
             if len(failed) < self.size:
                 if self.rank == min(failed):
-                    log.error(
-                        "rank %d: %s", self.rank, str(error) or type(error).__name__, exc_info=_is_bug(error)
-                    )
+                    message = str(error) or type(error).__name__
+                    log.error("rank %d: %s", self.rank, message, exc_info=_is_bug(error))
                 else:
                     time.sleep(GRACE_SECONDS)  # the first may have failed that much later
                 time.sleep(_FORWARDING_SECONDS)
@@ -127,7 +139,7 @@ class MpiRanks(Ranks):
             raise
 
     def _announce_failure(self) -> set[int]:
-        """The ranks that fail within the grace period."""
+        """Tell the others that this rank has failed. Return the ranks that fail within the grace period."""
         nothing = np.empty(0, np.uint8)
         others = [rank for rank in range(self.size) if rank != self.rank]
         for rank in others:
@@ -145,6 +157,7 @@ def _is_bug(error: BaseException) -> bool:
 
 @functools.cache
 def join_ranks() -> Ranks:
+    """Return this process's ranks. The first call joins the MPI job, if there is one."""
     size, _, remark = find_launch()
     if remark:
         log.warning("%s", remark)

@@ -12,10 +12,11 @@ from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
 
-JUDGED_SECONDS = 1.0  # of steps, so that a hiccup or the first connections do not decide
+JUDGED_SECONDS = 1.0  # the link is judged only after this long, so that a slow start does not count
 
 
 def layers_to_split(config: Config, batch_size: int, model: Model, ranks: Ranks) -> list[Node]:
+    """Return the dense layers that `--split_dense` splits across the ranks, and log which they are."""
     if not config.split_dense:
         return []
     if nodes := worth_splitting(model, batch_size, ranks.size):
@@ -32,29 +33,33 @@ def layers_to_split(config: Config, batch_size: int, model: Model, ranks: Ranks)
 
 
 class TrafficWatch:
-    """Says once that the all-reduce takes most of a run's time."""
+    """Warns once if the all-reduce takes most of a run's time."""
 
     def __init__(self, config: Config, batch_size: int, model: Model, ranks: Ranks) -> None:
-        self._config, self._model, self._ranks = config, model, ranks
+        self._config = config
+        self._model = model
+        self._ranks = ranks
         self._batch_size = batch_size
         self._watching = ranks.size > 1 and not config.split_dense
         self._seconds = self._reducing = 0.0
 
     def add(self, seconds: float, reducing: float) -> None:
-        """`seconds` of steps, as all ranks agree, of which this one spent `reducing` in all-reduces."""
-        self._seconds, self._reducing = self._seconds + seconds, self._reducing + reducing
+        """Count a chunk of steps, which took `seconds`. This rank spent `reducing` of it in all-reduces."""
+        self._seconds += seconds
+        self._reducing += reducing
         if not self._watching or self._seconds < JUDGED_SECONDS:
             return
-        ranks = self._ranks
-        # The others also wait there for the slowest rank, so it is the least time that tells of the link.
-        least = ranks.total(*self._reducing * (np.arange(ranks.size) == ranks.rank)).min()
-        if (share := least / self._seconds) > 0.5:
+        # A rank's time there includes waiting for the slowest rank, so only the least time measures the link.
+        by_rank = np.zeros(self._ranks.size)
+        by_rank[self._ranks.rank] = self._reducing
+        share = self._ranks.total(*by_rank).min() / self._seconds
+        if share > 0.5:
             self._watching = False
-            log.warning("the all-reduce takes %.0f%% of each step; try %s", 100 * share, self._cures())
+            log.warning("the all-reduce takes %.0f%% of each step; try %s", 100 * share, self._advice())
 
-    def _cures(self) -> str:
+    def _advice(self) -> str:
         sync_every = self._config.sync_every
-        cures = [flag("sync_every", 8 * sync_every), f"a larger {flag('batch_size')}"]
+        options = [flag("sync_every", 8 * sync_every), f"a larger {flag('batch_size')}"]
         if sync_every == 1 and worth_splitting(self._model, self._batch_size, self._ranks.size):
-            cures.insert(0, flag("split_dense", True))
-        return f"{', '.join(cures)}, or one process with more {flag('threads')}"
+            options.insert(0, flag("split_dense", True))
+        return f"{', '.join(options)}, or one process with more {flag('threads')}"

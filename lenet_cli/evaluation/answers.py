@@ -9,38 +9,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.evaluation.scoring import Scorer
-from lenet_cli.evaluation.unlabelled import Inputs
+from lenet_cli.evaluation.unlabelled import PreparedImages
 from lenet_cli.images.preparing import Digit, Note
 from lenet_cli.model.outliers import strangeness_limit
 
 
 class Prediction(NamedTuple):
-    """On one input of the network."""
+    """The network's prediction for one input: a whole image, or one digit of a number."""
 
-    output: int
+    output: int  # the class's number
     label: str
     confidence: float
-    strangeness: float | None  # None: the network has no record to tell by
+    strangeness: float | None  # the outlier score; None if the network has no outlier detector
     probabilities: NDArray[np.float32] | None  # only if they were asked for
 
 
 class Answer(NamedTuple):
-    parts: Sequence[Prediction]  # on each of the digits, or else on the whole image
+    """The answer for one picture, which may show several digits in several rows."""
+
+    parts: Sequence[Prediction]  # one for each digit, or else one for the whole image
     digits: Sequence[Digit]
-    has_warning: bool = False  # about the picture, such as that it is blank
-    min_confidence: float = 0.0
+    has_warning: bool = False  # whether there is a warning about the picture, such as that it is blank
+    min_confidence: float = 0.0  # an answer with less confidence is unsure
 
     @property
     def rows(self) -> list["Answer"]:
+        """An answer for each row of digits."""
         if len(self.parts) == 1:
             return [self]
-        rows = itertools.groupby(zip(self.parts, self.digits, strict=True), lambda pair: pair[1].row)
-        by_row = (zip(*row, strict=True) for _, row in rows)
-        return [self._replace(parts=parts, digits=digits) for parts, digits in by_row]
+        pairs = zip(self.parts, self.digits, strict=True)
+        rows = []
+        for _, row in itertools.groupby(pairs, lambda pair: pair[1].row):
+            parts, digits = zip(*row, strict=True)
+            rows.append(self._replace(parts=parts, digits=digits))
+        return rows
 
     @property
     def label(self) -> str:
-        gap = " " * any(len(part.label) > 1 for part in self.parts)
+        """The answer as text, with a line for each row. Spaces part the labels if any has several letters."""
+        has_long_labels = any(len(part.label) > 1 for part in self.parts)
+        gap = " " if has_long_labels else ""
         return "\n".join(gap.join(part.label for part in row.parts) for row in self.rows)
 
     @property
@@ -59,7 +67,9 @@ class Answer(NamedTuple):
             return True
         rows = self.rows
         if len(rows) > 1:
-            return any(row.unsure for row in rows) or rows[0].unsure
+            if any(row.unsure for row in rows):
+                return True
+            return rows[0].unsure  # False, or None if the network cannot tell
         measured = [part.strangeness for part in self.parts if part.strangeness is not None]
         if not measured:
             return False if self.min_confidence else None
@@ -67,21 +77,29 @@ class Answer(NamedTuple):
 
 
 def answers(
-    scorer: Scorer, inputs: Inputs, *, in_full: bool = False, min_confidence: float = 0.0
+    scorer: Scorer, inputs: PreparedImages, *, in_full: bool = False, min_confidence: float = 0.0
 ) -> Iterator[Answer]:
-    """Yield each image's answer as soon as it is known. Those `in_full` have all their probabilities."""
-    numbers = (note.digits for _, note in sorted(inputs.notes.items()) if len(note.digits) > 1)
-    digit_images = np.array([digit.image for number in numbers for digit in number])
-    on_digits = iter([*_predictions(scorer, digit_images, in_full)] if len(digit_images) else [])
-    for place, whole in enumerate(_predictions(scorer, inputs.images, in_full)):
-        remark, digits = inputs.notes.get(place, Note())
+    """Yield each image's answer as soon as it is known. With `in_full`, it has every class's probability."""
+    on_digits = iter(_digit_predictions(scorer, inputs, in_full=in_full))
+    for index, whole in enumerate(_predictions(scorer, inputs.images, in_full=in_full)):
+        remark, digits = inputs.notes.get(index, Note())
         parts = [next(on_digits) for _ in digits] if len(digits) > 1 else [whole]
-        yield Answer(parts, digits, bool(remark), min_confidence)
+        yield Answer(parts, digits, has_warning=bool(remark), min_confidence=min_confidence)
 
 
-def _predictions(scorer: Scorer, images: NDArray[np.uint8], in_full: bool) -> Iterator[Prediction]:
+def _digit_predictions(scorer: Scorer, inputs: PreparedImages, *, in_full: bool) -> list[Prediction]:
+    """Return a prediction for each digit of the pictures that show several, in the pictures' order."""
+    numbers = (note.digits for _, note in sorted(inputs.notes.items()) if len(note.digits) > 1)
+    images = np.array([digit.image for number in numbers for digit in number])
+    if not len(images):
+        return []
+    return list(_predictions(scorer, images, in_full=in_full))
+
+
+def _predictions(scorer: Scorer, images: NDArray[np.uint8], *, in_full: bool) -> Iterator[Prediction]:
     labels = scorer.weights.labels
     for rows, strangeness in scorer.batches(images, with_strangeness=True):
-        measured = [None] * len(rows) if strangeness is None else strangeness.tolist()
-        for row, best, own in zip(rows, rows.argmax(axis=1).tolist(), measured, strict=True):
-            yield Prediction(best, labels[best], float(row[best]), own, row if in_full else None)
+        best_classes = rows.argmax(axis=1).tolist()
+        outlier_scores = [None] * len(rows) if strangeness is None else strangeness.tolist()
+        for row, best, outlier_score in zip(rows, best_classes, outlier_scores, strict=True):
+            yield Prediction(best, labels[best], float(row[best]), outlier_score, row if in_full else None)

@@ -12,25 +12,30 @@ _BISECTIONS = 14
 
 
 def probabilities(scores: NDArray[np.floating], temperature: float) -> NDArray[np.float32]:
+    """Return the softmax of each row of scores, after dividing them by the temperature."""
     return np.asarray(np.exp(log_softmax(np, scores / temperature)))
 
 
 def fit_temperature(scores: NDArray[np.floating], labels: NDArray[np.int32]) -> float:
     """Return the temperature under which the labels are likeliest.
 
-    As in Platt's scaling, each label is doubted a little, so that a set with no mistake has an answer too.
+    As in Platt's scaling, the labels are smoothed a little, so that a set with no mistake has a solution too.
     """
     is_known = labels < scores.shape[1]
     scores, labels = scores[is_known].astype(np.float64), labels[is_known]
     if not len(labels) or scores.shape[1] < 2:
         return 1.0
-    own = scores[np.arange(len(labels)), labels]
-    rivals = np.where(np.arange(scores.shape[1]) == labels[:, None], -np.inf, scores).max(axis=1)
-    target = (own + (rivals - own) / (len(labels) + 2)).sum()
+    label_scores = scores[np.arange(len(labels)), labels]
+    is_label = np.arange(scores.shape[1]) == labels[:, None]
+    best_other_scores = np.where(is_label, -np.inf, scores).max(axis=1)
+    target = (label_scores + (best_other_scores - label_scores) / (len(labels) + 2)).sum()
     # The likelihood peaks where the expected score equals the labels' score.
     low, high = -_LOG_RANGE, _LOG_RANGE
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        is_too_sure = (probabilities(scores, math.exp(middle)) * scores).sum() > target
-        low, high = (middle, high) if is_too_sure else (low, middle)
+        expected = (probabilities(scores, math.exp(middle)) * scores).sum()
+        if expected > target:  # the network is too sure
+            low = middle
+        else:
+            high = middle
     return round(math.exp(middle), 3)

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_FEWEST_JUDGED = 10  # test images
+_FEWEST_JUDGED = 10  # fewer test images cannot show that a network is guessing
 _PRIOR_GROUPS = 0.5  # the weight, in groups, of the assumption that a group's images fail together
-_UNEVEN = 5  # the largest class over the smallest
+_UNEVEN = 5  # classes are uneven if the largest is this many times the size of the smallest
 
 
 class Recalls(NamedTuple):
-    mean: float  # which is the balanced accuracy
+    """The mean and the lowest of the classes' recalls."""
+
+    mean: float  # this is the balanced accuracy
     worst: float
     worst_class: int
 
@@ -31,15 +33,19 @@ def are_uneven(labels: NDArray[np.int32]) -> bool:
 
 
 def error_interval(wrong: NDArray[np.bool_], groups: NDArray[np.uint64]) -> tuple[float, float]:
-    """Return Wilson's 95% interval, for as many independent images as would vary as much as the groups do."""
+    """Return Wilson's 95% confidence interval for the error.
+
+    The images of a group, such as a video's frames, are not independent. So they count as fewer images.
+    """
     _, group_of_image, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    count, error = len(wrong), float(wrong.mean())
+    count = len(wrong)
+    error = float(wrong.mean())
     if len(sizes) < 2:
         return 0.0, 1.0
     # After Kish, uneven groups count as fewer, of the size that the average image's group has.
     usual_size = float((sizes**2).sum() / count)
     effective_groups = count / usual_size
-    degrees = max(1.0, effective_groups - 1)
+    degrees = max(1.0, effective_groups - 1)  # of freedom
 
     # The variance of the count of mistakes: if the images were independent, and as the groups show it.
     independent = count * error * (1 - error)
@@ -49,14 +55,20 @@ def error_interval(wrong: NDArray[np.bool_], groups: NDArray[np.uint64]) -> tupl
     # With few mistakes or few groups to go by, it is assumed that a group's images fail together.
     observed = (max(between_groups, independent) + usual_size) / (independent + 1)
     design_effect = (degrees * observed + _PRIOR_GROUPS * usual_size) / (degrees + _PRIOR_GROUPS)
-    effective_count = count / design_effect
 
     z = 1.96
     if len(sizes) < count:
-        z += 2.4 / degrees + 3 / degrees**2  # about Student's t
-    middle = error + z**2 / (2 * effective_count)
-    reach = z * math.sqrt(error * (1 - error) / effective_count + (z / (2 * effective_count)) ** 2)
-    low, high = ((middle + sign * reach) / (1 + z**2 / effective_count) for sign in (-1, 1))
+        z += 2.4 / degrees + 3 / degrees**2  # this approximates Student's t
+    return _wilson_interval(error, count / design_effect, z)
+
+
+def _wilson_interval(error: float, count: float, z: float) -> tuple[float, float]:
+    """Return Wilson's interval for the error of `count` independent images, at `z` standard deviations."""
+    middle = error + z**2 / (2 * count)
+    half_width = z * math.sqrt(error * (1 - error) / count + (z / (2 * count)) ** 2)
+    scale = 1 + z**2 / count
+    low = (middle - half_width) / scale
+    high = (middle + half_width) / scale
     return float(np.clip(low, 0, error)), float(np.clip(high, error, 1))
 
 
@@ -67,4 +79,5 @@ def is_at_chance(errors: int, labels: NDArray[np.int32], classes: int) -> bool:
     commonest = np.bincount(labels).max() / len(labels)
     chance = commonest if commonest < 1 else 1 / classes
     luck = 1.5 * math.sqrt(chance * (1 - chance) / len(labels)) + 0.02 * (1 - chance)
-    return bool(errors > 0 and 1 - errors / len(labels) <= chance + luck)
+    accuracy = 1 - errors / len(labels)
+    return bool(errors > 0 and accuracy <= chance + luck)

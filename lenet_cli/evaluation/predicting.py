@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +11,17 @@ from lenet_cli.data.files import File
 from lenet_cli.data.pixels import MOST_HELD
 from lenet_cli.evaluation.answers import Answer, answers
 from lenet_cli.evaluation.scoring import Scorer
-from lenet_cli.evaluation.unlabelled import joined, read_unlabelled
+from lenet_cli.evaluation.unlabelled import Unlabelled, joined, read_unlabelled
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.progress import progress
 
-MOST_FILES = 10_000  # in one part
+MOST_FILES = 10_000  # the most files that are read at a time
 
 
 class Predicted(NamedTuple):
+    """The answer for one image, and where that image came from."""
+
     file: File
     number: int | None  # from 1 within a table or an array; None for a picture
     answer: Answer
@@ -58,12 +60,17 @@ def predict_files(
             inputs = joined([item.inputs for item in items], items[0].file)
             bar.total += len(inputs.images) - len(part)  # a file may hold many images, or none
             found = answers(scorer, inputs, in_full=in_full, min_confidence=min_confidence)
-            for item in items:
-                for place in range(len(item.inputs.images)):
-                    number = None if item.is_picture else place + 1
-                    yield Predicted(item.file, number, next(found), item.inputs.images[place])
-                    bar.update(1)
-            del items, inputs, found, item  # before the next part is read
+            yield from _paired_with_files(found, items, bar)
+            del items, inputs, found, item  # free this part's images before the next part is read
+
+
+def _paired_with_files(found: Iterator[Answer], items: list[Unlabelled], bar: Any) -> Iterator[Predicted]:
+    """Yield each answer with the file and the image that it is for, and move the progress bar."""
+    for item in items:
+        for index in range(len(item.inputs.images)):
+            number = None if item.is_picture else index + 1
+            yield Predicted(item.file, number, next(found), item.inputs.images[index])
+            bar.update(1)
 
 
 def _parts(files: Sequence[File | LenetError], most: int) -> Iterator[list[File | LenetError]]:

@@ -27,21 +27,28 @@ from lenet_cli.system.flags import flag
 log = logging.getLogger(__name__)
 
 _ONLY_TEST = Needs(training=False, test=True, streams=True)
+# Stored out-of-fold answers are trusted if, on a sample, the network makes hardly more mistakes than they do.
 _CHECKED_IMAGES = 50
-_MOST_EXTRA_MISTAKES = 4  # among those
+_MOST_EXTRA_MISTAKES = 4
 
 
 class Evaluation(NamedTuple):
+    """A saved network and its test set, ready to be scored."""
+
     weights: Weights
     test: Dataset  # with the network's numbers for the classes
     layout: Layout
-    sources: Sources  # by which the data was found
+    sources: Sources  # the data flags that the test set was found by
 
 
 def set_up_evaluation(
     start: StartingPoint, sources: Sources, *, raw: bool = False, for_a_sample: bool = False
 ) -> Evaluation:
-    """Load a network's test set. If it is `for_a_sample`, no error is reported, so any image will do."""
+    """Load a network's test set.
+
+    With `raw`, the images are only resized, and not made to look like the training images. `for_a_sample` is
+    for a caller that only needs some image and reports no error, so training images will do too.
+    """
     sources = own_sources(sources, start.weights, _ONLY_TEST)
     loaded = load_data(sources, _ONLY_TEST, start.weights)
     test = choose_test_set(loaded.data, SplitManifest()) if for_a_sample else saved_test_set(start, loaded)
@@ -63,31 +70,34 @@ def set_up_evaluation(
 
 def set_up_rival(other: StartingPoint, evaluation: Evaluation, *, raw: bool) -> Evaluation:
     """Set another network up on the same data, and keep the test images that the first one has too."""
-    sources = replace(evaluation.sources, image_size=None, fit=None, pixel_max=None)  # it has its own
+    sources = replace(
+        evaluation.sources, image_size=None, fit=None, pixel_max=None
+    )  # each network has its own
     if not sources.name_data:
         sources = pinned(sources)
     try:
         rival = set_up_evaluation(other, sources, raw=raw)
     except LenetError as error:
         raise LenetError(f"{flag('against')}: {error}", error.exit_code) from None
-    _, places = shared_images(evaluation.test, rival.test)
-    if not places or evaluation.test.is_all_copies or rival.test.is_all_copies:
+    _, indices = shared_images(evaluation.test, rival.test)
+    if not indices or evaluation.test.is_all_copies or rival.test.is_all_copies:
         raise LenetError(
             f"{flag('against')}: one network or the other has trained on each of these images; "
             f"name new ones with {flag('test_images')}",
             Exit.BAD_TEST_DATA,
         )
-    if 2 * len(places) < len(evaluation.test):
+    if 2 * len(indices) < len(evaluation.test):
         log.info(
-            f"The other network has trained on most of these images, so only {len(places):,} are compared; "
+            f"The other network has trained on most of these images, so only {len(indices):,} are compared; "
             f"for more, name new ones with {flag('test_images')}"
         )
-    return rival._replace(test=rival.test.subset(np.unique(places)))
+    return rival._replace(test=rival.test.subset(np.unique(indices)))
 
 
 def saved_test_set(start: StartingPoint, loaded: LoadedData) -> Dataset:
     """Choose the test set of a network that is not going to train. It may have to read the training set."""
-    data, manifest, sources = loaded.data, start.manifest_for(loaded), loaded.sources
+    data, sources = loaded.data, loaded.sources
+    manifest = start.manifest_for(loaded)
     own_data = start.metadata.data if start.metadata else {}
     has_new_groups = sources.group_by and sources.group_by != own_data.get("group_by")
     if data.test and has_new_groups:
@@ -100,19 +110,26 @@ def saved_test_set(start: StartingPoint, loaded: LoadedData) -> Dataset:
             "have split those groups; train it again with that flag",
             Exit.BAD_TEST_DATA,
         )
-    if not (len(test.copies) and own_data == origin_of(sources)):
-        return test
+    if len(test.copies) and own_data == origin_of(sources):
+        return _test_set_of_its_run(test, manifest, start, loaded)
+    return test
 
-    # If its run found only copies in this test set, it held training images out instead.
+
+def _test_set_of_its_run(
+    test: Dataset, manifest: SplitManifest, start: StartingPoint, loaded: LoadedData
+) -> Dataset:
+    """Return `test`, unless the network's run found only copies in it, and held training images out."""
     if test.is_all_copies or (manifest.roles_of(test.fingerprints) == Role.TEST).all():
         training = _read_training(start, loaded)
         if training and (manifest.roles_of(training.fingerprints) == Role.TEST).any():
-            assert data.test
-            return replace(choose_test_set(Data(training), manifest), copies=data.test.fingerprints)
+            assert loaded.data.test
+            held_out = choose_test_set(Data(training), manifest)
+            return replace(held_out, copies=loaded.data.test.fingerprints)
     return test
 
 
 def _read_training(start: StartingPoint, loaded: LoadedData) -> Dataset | None:
+    """Return the training set, or None if it cannot be read."""
     with suppress(LenetError):  # the test set can be scored without it
         layout = replace(loaded.layout, test=None)
         return read_layout(layout, loaded.sources, _ONLY_TEST, start.weights).data.training
@@ -126,9 +143,12 @@ def require_true_to_stored_answers(weights: Weights, test: Dataset, hardware: Ha
     stored = np.flatnonzero(weights.out_of_fold.has(test.fingerprints))
     if not len(stored):
         return
-    sample = test.subset(stored[:: math.ceil(len(stored) / _CHECKED_IMAGES)])
-    claimed = (weights.out_of_fold.of(sample.fingerprints).answers != sample.labels).sum()
-    found = (Scorer(weights, hardware).best_answers(sample.images)[0] != sample.labels).sum()
+    stride = math.ceil(len(stored) / _CHECKED_IMAGES)
+    sample = test.subset(stored[::stride])
+    stored_answers = weights.out_of_fold.of(sample.fingerprints).answers
+    answers, _ = Scorer(weights, hardware).best_answers(sample.images)
+    claimed = (stored_answers != sample.labels).sum()
+    found = (answers != sample.labels).sum()
     if found > claimed + _MOST_EXTRA_MISTAKES:
         raise LenetError(
             f"the network misreads {found} of {len(sample)} of its own training images, so the result of its "

@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 _MOST_SCORES = 1 << 21  # the most scores, counted as images times classes, that are in memory at once
 
-
 _ScoredBlock: TypeAlias = tuple[NDArray[np.intp], NDArray[np.float32]]  # images' indices, and their scores
 
 

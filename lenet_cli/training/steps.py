@@ -15,6 +15,7 @@ from lenet_cli.backends.sharing import Sharing
 from lenet_cli.config.flags import Config
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.distributed.traffic import TrafficWatch, layers_to_split
+from lenet_cli.evaluation.scoring import Inputs
 from lenet_cli.model.edits import Edits
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
@@ -25,7 +26,7 @@ from lenet_cli.system.flags import flag
 from lenet_cli.training.chunks import Chunks
 from lenet_cli.training.events import Progress
 from lenet_cli.training.plan import Plan
-from lenet_cli.transfer.features import FrozenLayers, Inputs
+from lenet_cli.transfer.features import FrozenLayers
 
 DIVERGED_WEIGHT = 1e12  # a weight of this size is still finite, but would overflow in the next step
 CHUNK_SECONDS = 0.2  # short enough for the progress bar and for Ctrl-C

@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.classes import match_names, trained_classes
+from lenet_cli.evaluation.scoring import Inputs
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model
 from lenet_cli.model.weights import Weights
-from lenet_cli.transfer.features import FrozenLayers, Inputs
+from lenet_cli.transfer.features import FrozenLayers
 
 log = logging.getLogger(__name__)
 
-PENALTY = 0.5  # for each feature. It is a prior, so its say shrinks as the images grow in number.
-FLOOR = 0.01  # of the mean variance, added to each feature's
-GAIN = 10  # makes the scores about as sure as logits should be
-_BLOCK = 2048  # images at a time
+PENALTY = 0.5  # the L2 penalty, for each feature. It is a prior, so more images make it matter less.
+VARIANCE_FLOOR = 0.01  # this share of the features' mean variance is added to each feature's variance
+SCORE_SCALE = 10  # regression gives scores from about 0 to 1, and logits need a wider range
+_BLOCK = 2048  # the number of images that are summed at a time
 
 
 def with_new_class_layer(network: Weights, model: Model, metadata: ModelMetadata) -> Weights:
@@ -46,14 +47,16 @@ def with_new_class_layer(network: Weights, model: Model, metadata: ModelMetadata
 
 
 def class_layer_inputs(weights: Weights) -> FrozenLayers:
-    """Cut the network just before its class layer."""
+    """Cut the network just before its class layer, so that the features are that layer's inputs."""
     model = weights.model.frozen_through("all")
-    frozen = FrozenLayers.of(replace(weights, model=model), math.prod(model.nodes[-1].input_shape))
+    width = math.prod(model.nodes[-1].input_shape)
+    frozen = FrozenLayers.of(replace(weights, model=model), width)
     assert frozen
     return frozen
 
 
 def with_class_layer(weights: Weights, class_layer: NDArray[np.float32]) -> Weights:
+    """Return a copy of the weights with these parameters in the class layer."""
     parameters = weights.parameters.copy()
     parameters[weights.model.head] = class_layer
     return replace(weights, parameters=parameters)
@@ -64,29 +67,33 @@ def solve_class_layer(
 ) -> NDArray[np.float32]:
     """Return a class layer's weights and then its bias, fitted to the images at `indices`.
 
-    This is ridge regression from the standardised features to the classes' indicators.
+    This is ridge regression from the standardised features to the one-hot labels.
     """
     features = features.reshape(len(features), -1)
-    count, width = len(indices), features.shape[1]
+    count = len(indices)
+    width = features.shape[1]
     class_sizes = np.bincount(labels[indices], minlength=classes)
     class_weights = np.ones(classes)
     if balanced:
         class_weights = count / np.count_nonzero(class_sizes) / np.maximum(class_sizes, 1)
 
-    # Summing about a rough mean keeps the digits that a large mean would swallow.
+    # Sum the products of the features. A rough mean is subtracted first, since a large mean costs precision.
     origin = features[indices[:_BLOCK]].mean(axis=0, dtype=np.float64)
-    squares, class_sums = np.zeros((width, width)), np.zeros((classes, width))
+    gram = np.zeros((width, width))
+    class_sums = np.zeros((classes, width))
     for block in np.array_split(indices, math.ceil(count / _BLOCK)):
         roots = np.sqrt(class_weights[labels[block], None])
         rows = (features[block] - origin) * roots
-        squares += rows.T @ rows
+        gram += rows.T @ rows
         np.add.at(class_sums, labels[block], rows * roots)
 
-    mean, priors = class_sums.sum(axis=0) / count, class_sizes * class_weights / count
-    squares -= count * np.outer(mean, mean)
+    # Centre the sums on the exact mean, add the penalty, and solve the normal equations.
+    mean = class_sums.sum(axis=0) / count
+    priors = class_sizes * class_weights / count
+    gram -= count * np.outer(mean, mean)
     class_sums -= count * np.outer(priors, mean)
-    variances = squares.diagonal() / count
-    squares += np.diag(PENALTY * width * (variances + FLOOR * variances.mean() + 1e-12))
-    weights = np.linalg.solve(squares, class_sums.T).T
+    variances = gram.diagonal() / count
+    gram += np.diag(PENALTY * width * (variances + VARIANCE_FLOOR * variances.mean() + 1e-12))
+    weights = np.linalg.solve(gram, class_sums.T).T
     bias = priors - weights @ (origin + mean)
-    return GAIN * np.concatenate([weights.ravel(), bias]).astype(np.float32)
+    return SCORE_SCALE * np.concatenate([weights.ravel(), bias]).astype(np.float32)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from lenet_cli.backends.context import InferenceContext, require_memory
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.distributed.ranks import Ranks
+from lenet_cli.evaluation.scoring import Inputs
 from lenet_cli.model.edits import views
 from lenet_cli.model.layers.custom import Custom
 from lenet_cli.model.model import Model
@@ -26,27 +27,30 @@ from lenet_cli.system.version import VERSION
 
 log = logging.getLogger(__name__)
 
-FLOPS_FOR_A_VALUE = 100_000  # from which features are worth keeping on disk
-SAVED_VALUES = 1 << 20  # at a time, so that a run which is stopped loses little
-
-Inputs: TypeAlias = NDArray[np.uint8] | NDArray[np.float32]  # images, or their features
+FLOPS_FOR_A_VALUE = 100_000  # features are cached on disk if each value takes this many operations to compute
+SAVED_VALUES = 1 << 20  # the cache is written after this many values, so that a stopped run loses little
 
 
 @dataclass(frozen=True, eq=False)
 class FrozenLayers:
     """A model that is cut in two, behind a frozen layer. The outputs of the first part are the features."""
 
-    weights: Weights  # of the layers before the cut
-    rest: Model  # which takes the features for its images
+    weights: Weights  # the layers before the cut, with their weights
+    rest: Model  # the layers after the cut, whose inputs are the features
 
     @classmethod
     def of(cls, weights: Weights, most_features: int) -> Self | None:
-        """Cut at the last frozen output that all later layers depend on, and that is small enough."""
+        """Cut the model behind a frozen layer, or return None if no layer suits.
+
+        The cut is at the last frozen output that has at most `most_features` values, and that no skip
+        connection passes by.
+        """
         model = weights.model
-        for node in reversed([node for node in model.nodes if node.frozen]):
-            if model.is_only_way(node) and math.prod(node.output_shape) <= most_features:
-                before, after = model.nodes[: node.position + 1], model.nodes[node.position + 1 :]
-                return cls(replace(weights, model=replace(model, nodes=before)), replace(model, nodes=after))
+        for node in reversed(model.nodes):
+            if node.frozen and model.is_only_way(node) and math.prod(node.output_shape) <= most_features:
+                before = replace(model, nodes=model.nodes[: node.position + 1])
+                after = replace(model, nodes=model.nodes[node.position + 1 :])
+                return cls(replace(weights, model=before), after)
         return None
 
     def features(self, backend: Backend, images: NDArray[np.uint8], ranks: Ranks) -> NDArray[np.float32]:
@@ -62,7 +66,8 @@ class FrozenLayers:
         self, backend: Backend, images: NDArray[np.uint8]
     ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
         """Yield some images' indices and their features: first those in the cache, and then the others."""
-        cache, missing = self._cache(backend), np.arange(len(images))
+        cache = self._cache(backend)
+        missing = np.arange(len(images))
         if cache:
             fingerprints = fingerprints_of(images)
             is_cached = np.zeros(len(images), bool)
@@ -77,19 +82,22 @@ class FrozenLayers:
         if not len(missing):
             return
         require_memory(backend, self.weights.model)
-        saved, unsaved = 0, []
+        saved = 0  # how many of the missing images have been added to the cache
+        unsaved = []
         with progress("Running the frozen layers", "images", len(missing)) as bar:
-            for done, rows in InferenceContext.of(backend, self.weights, images).batches():
+            for batch, rows in InferenceContext.of(backend, self.weights, images).batches():
                 if cache:
                     unsaved.append(rows)
-                    if (done.stop - saved) * rows.shape[1] >= SAVED_VALUES or done.stop == len(missing):
-                        cache.add(fingerprints[missing[saved : done.stop]], np.concatenate(unsaved))
-                        saved, unsaved = done.stop, []
-                yield missing[done], rows
+                    if (batch.stop - saved) * rows.shape[1] >= SAVED_VALUES or batch.stop == len(missing):
+                        cache.add(fingerprints[missing[saved : batch.stop]], np.concatenate(unsaved))
+                        saved = batch.stop
+                        unsaved = []
+                yield missing[batch], rows
                 bar.update(len(rows))
 
     @property
     def is_worth_caching(self) -> bool:
+        """Tell whether the features are slow to compute, and use no user's layer, whose code may change."""
         model = self.weights.model
         has_own_code = any(isinstance(node.layer, Custom) for node in model.nodes)
         return not has_own_code and model.flops >= FLOPS_FOR_A_VALUE * math.prod(self.rest.input_shape)
@@ -101,16 +109,21 @@ class FrozenLayers:
 
     @cached_property
     def _digest(self) -> str:
-        model, parameters, statistics = self.weights.model, self.weights.parameters, self.weights.statistics
+        """A digest of everything in the frozen layers that decides the features."""
+        model = self.weights.model
+        parameters = self.weights.parameters[: model.parameter_count]
+        statistics = self.weights.statistics[: model.statistic_count]
         layers = repr([model.input_shape, *((node.layer, node.inputs) for node in model.nodes)])
-        return seal(layers, parameters[: model.parameter_count], statistics[: model.statistic_count])
+        return seal(layers, parameters, statistics)
 
 
 class FeatureStore:
     """Keeps the features of a run's data sets. With no frozen layers, it hands out the images themselves."""
 
     def __init__(self, frozen: FrozenLayers | None, backend: Backend, ranks: Ranks) -> None:
-        self._frozen, self._backend, self._ranks = frozen, backend, ranks
+        self._frozen = frozen
+        self._backend = backend
+        self._ranks = ranks
         self._features: dict[Dataset, NDArray[np.float32]] = {}
 
     def inputs(self, dataset: Dataset, indices: NDArray[np.intp] | None = None) -> Inputs:

@@ -18,7 +18,9 @@ from lenet_cli.transfer.class_layer import class_layer_inputs
 
 
 class HeldOutBatch(NamedTuple):
-    indices: NDArray[np.intp]  # in the test set
+    """The answers for some of the test images."""
+
+    indices: NDArray[np.intp]  # the images' indices in the test set
     answers: NDArray[np.integer]
     confidence: NDArray[np.float32]
     probabilities: NDArray[np.float32] | None  # None if the cross-validation did not store them
@@ -29,29 +31,32 @@ def held_out_batches(
 ) -> Iterator[HeldOutBatch]:
     """Yield every image's answer, in no fixed order. A cross-validated one has its out-of-fold answer."""
     require_true_to_stored_answers(weights, test, hardware)
-    remaining, out_of_fold = np.arange(len(test)), weights.out_of_fold
+    remaining = np.arange(len(test))
+    out_of_fold = weights.out_of_fold
     if out_of_fold:
         is_stored = out_of_fold.has(test.fingerprints)
-        stored, remaining = out_of_fold.of(test.fingerprints[is_stored]), remaining[~is_stored]
+        stored = out_of_fold.of(test.fingerprints[is_stored])
+        remaining = remaining[~is_stored]
         rows = probabilities(stored.scores, weights.metadata.temperature) if stored.scores.size else None
         yield HeldOutBatch(np.flatnonzero(is_stored), stored.answers, stored.confidence, rows)
     if not len(remaining):
         return
     images = test.images if len(remaining) == len(test) else test.images.take(remaining, axis=0)
-    for places, rows in _probabilities(Scorer(weights, hardware, tta), images):
-        yield HeldOutBatch(remaining[places], rows.argmax(axis=1), rows.max(axis=1), rows)
+    for indices, rows in _probabilities(Scorer(weights, hardware, tta=tta), images):
+        yield HeldOutBatch(remaining[indices], rows.argmax(axis=1), rows.max(axis=1), rows)
 
 
 def _probabilities(
     scorer: Scorer, images: NDArray[np.uint8]
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
+    """Yield some images' indices and their probabilities. The feature cache is used where it helps."""
     weights = scorer.weights
     frozen = class_layer_inputs(weights) if len(weights.model.nodes) > 1 else None
     if frozen and frozen.is_worth_caching and not scorer.views:  # each view has other features
         backend = scorer.backend_for(images)
         class_layer = Scorer(replace(weights, model=frozen.rest), backend, tta=False)
-        for places, features in frozen.batches(backend, images):
-            yield places, class_layer.probabilities(features.reshape(-1, *frozen.rest.input_shape))
+        for indices, features in frozen.batches(backend, images):
+            yield indices, class_layer.probabilities(features.reshape(-1, *frozen.rest.input_shape))
         return
     with progress("Classifying", "images", len(images)) as bar:
         start = 0

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lenet_cli.model.layer_list import parse_layers
 from lenet_cli.model.layers import BatchNorm, InvertedBottleneck
 from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MIN_CLASSES, ModelMetadata
-from lenet_cli.model.model import Model
+from lenet_cli.model.model import Model, Node
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.fetching import HubFile
@@ -22,28 +23,35 @@ class PretrainedModel(NamedTuple):
     """A network in timm's format. Its layers are those of the named model, and take images of any size."""
 
     file: HubFile
-    modules: tuple[str, ...]  # of each node that has parameters, but the first; the class layer's comes last
-    classes: tuple[int, ...] = (1000, 11821, 21841)  # ImageNet's. With others, we know nothing of its images.
-    side: int = 224
+    # timm's name for each node that has parameters, except the first, `normalise`. The class layer is last.
+    modules: tuple[str, ...]
+    # ImageNet's numbers of classes. A file with another number was trained on images that we do not know.
+    classes: tuple[int, ...] = (1000, 11821, 21841)
+    side: int = 224  # the height and width of the images, unless the user asks for others
+    # The mean and the standard deviation of each channel, by which timm normalises the images.
     means: tuple[float, ...] = (0.485, 0.456, 0.406)
     deviations: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
 def _resnet_modules(*depths: int) -> tuple[str, ...]:
-    names = "conv1", "bn1", "conv2", "bn2", "downsample.0", "downsample.1"
-    blocks = (
-        f"layer{stage + 1}.{block}.{name}"
-        for stage, depth in enumerate(depths)
-        for block in range(depth)
-        for name in names[: 6 if stage and not block else 4]
-    )
-    return "conv1", "bn1", *blocks, "fc"
+    """List the modules of a ResNet that has this many blocks in each stage."""
+    modules = ["conv1", "bn1"]
+    for stage, depth in enumerate(depths, start=1):
+        for block in range(depth):
+            names = ["conv1", "bn1", "conv2", "bn2"]
+            if stage > 1 and block == 0:
+                names += ["downsample.0", "downsample.1"]
+            modules += [f"layer{stage}.{block}.{name}" for name in names]
+    return *modules, "fc"
 
 
 def _convnext_modules(*depths: int) -> tuple[str, ...]:
-    modules, names = ["stem.0", "stem.1"], ("conv_dw", "norm", "mlp.fc1", "mlp.fc2", "gamma")
+    """List the modules of a ConvNeXt that has this many blocks in each stage."""
+    names = "conv_dw", "norm", "mlp.fc1", "mlp.fc2", "gamma"
+    modules = ["stem.0", "stem.1"]
     for stage, depth in enumerate(depths):
-        modules += [f"stages.{stage}.downsample.{each}" for each in range(2 if stage else 0)]
+        if stage > 0:
+            modules += [f"stages.{stage}.downsample.0", f"stages.{stage}.downsample.1"]
         modules += [f"stages.{stage}.blocks.{block}.{name}" for block in range(depth) for name in names]
     return *modules, "head.norm", "head.fc"
 
@@ -58,7 +66,7 @@ def _mobilenet_modules(name: str) -> tuple[str, ...]:
     bottlenecks = [layer for layer in parse_layers(name) if isinstance(layer, InvertedBottleneck)]
     stage, block = 1, 0
     for layer in bottlenecks:
-        if layer.stride > 1:  # which starts a stage
+        if layer.stride > 1:  # a layer with a stride starts a new stage
             stage, block = stage + 1, 0
         sizes = {"dw_start": layer.first_size, "pw_exp": 1, "dw_mid": layer.second_size, "pw_proj": 1}
         parts = [f"blocks.{stage}.{block}.{part}" for part, size in sizes.items() if size]
@@ -107,7 +115,8 @@ PRETRAINED = {
 
 def metadata_for(name: str, asked: ModelMetadata) -> ModelMetadata:
     """Return a pretrained network's metadata, with the image size and the fit that are asked for."""
-    (_, height, width), side = asked.shape, PRETRAINED[name].side
+    _, height, width = asked.shape
+    side = PRETRAINED[name].side
     return ModelMetadata(
         (3, height or side, width or side), fit=asked.fit, preparation="resize", frozen="all"
     )
@@ -145,28 +154,55 @@ def load_pretrained(path: Path, asked: ModelMetadata) -> Weights:
 
 
 def _read(file: Any, present: set[str], row: PretrainedModel, metadata: ModelMetadata) -> Weights:
+    """Read an open file, whose tensors have the names in `present`. Raise ValueError if it does not fit."""
     head = f"{row.modules[-1]}.weight"
     classes = file.get_slice(head).get_shape()[0] if head in present else 0
-    is_general = classes in (0, *row.classes)
+    keeps_class_layer = classes not in (0, *row.classes)
     weights = without_weights(row.file.name, metadata)
-    if not is_general:  # its own class layer is kept, and may have trained on anything
+    if keeps_class_layer:  # someone has tuned it, on images that we do not know
         weights = _zeros(Model.build(row.file.name, metadata.shape, classes), metadata)
         weights = replace(weights, manifest=SplitManifest(is_complete=False))
-    model = weights.model
-    tensors, nodes = weights.tensors(), [node for node in model.nodes[1:] if node.parameters]
-    for node, module in zip(nodes[:-1] if is_general else nodes, row.modules, strict=False):
-        is_before_batch_norm = any(each.layer == BatchNorm() for each in model.consumers(node.position))
-        for slot in node.parameters + node.statistics:
-            theirs = module if module in present else f"{module}.{slot.tensor.role.name.lower()}"
-            if theirs in present:
-                values, ours = file.get_tensor(theirs), tensors[slot.name]
-                if values.squeeze().shape != ours.squeeze().shape or not np.isfinite(values).all():
-                    raise ValueError(f"its {theirs} has another shape, or values that are not finite")
-                ours[...] = values.reshape(ours.shape)
-            elif not (slot.is_bias and is_before_batch_norm):
-                raise ValueError(f"it has no tensor {theirs}")
-    if more := sorted(name for name in present if not {name, name.rpartition(".")[0]} & {*row.modules}):
-        raise ValueError(f"it has more layers, such as {more[0]}")
-    tensors["normalise1"][:], tensors["normalise1.mean"][:] = 1, row.means
+
+    nodes = [node for node in weights.model.nodes[1:] if node.parameters]
+    if not keeps_class_layer:
+        nodes.pop()
+    tensors = weights.tensors()
+    for node, module in zip(nodes, row.modules, strict=False):
+        _read_module(file, present, module, weights.model, node, tensors)
+    _refuse_other_modules(present, row)
+
+    tensors["normalise1"][:] = 1
+    tensors["normalise1.mean"][:] = row.means
     tensors["normalise1.variance"][:] = np.square(row.deviations) - EPSILON
     return weights
+
+
+def _read_module(
+    file: Any,
+    present: set[str],
+    module: str,
+    model: Model,
+    node: Node,
+    tensors: dict[str, NDArray[np.float32]],
+) -> None:
+    """Copy the tensors of one of timm's modules into the node's `tensors`."""
+    is_before_batch_norm = any(each.layer == BatchNorm() for each in model.consumers(node.position))
+    for slot in node.parameters + node.statistics:
+        name = module if module in present else f"{module}.{slot.tensor.role.name.lower()}"
+        if name not in present:
+            if slot.is_bias and is_before_batch_norm:  # timm has no bias there, so ours stays zero
+                continue
+            raise ValueError(f"it has no tensor {name}")
+        values = file.get_tensor(name)
+        target = tensors[slot.name]
+        if values.squeeze().shape != target.squeeze().shape or not np.isfinite(values).all():
+            raise ValueError(f"its {name} has another shape, or values that are not finite")
+        target[...] = values.reshape(target.shape)
+
+
+def _refuse_other_modules(present: set[str], row: PretrainedModel) -> None:
+    """Raise ValueError for a tensor that belongs to none of the model's modules, as in a deeper network."""
+    for name in sorted(present):
+        module, _, _ = name.rpartition(".")
+        if name not in row.modules and module not in row.modules:
+            raise ValueError(f"it has more layers, such as {name}")

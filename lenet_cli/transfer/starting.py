@@ -20,13 +20,12 @@ from lenet_cli.system.paths import user_path
 def find_starting_point(flags: Settings, network: Weights | None, *, downloads: bool) -> StartingPoint:
     """Return what the flags, or their preset, start from. `network` is one that the Python API was given.
 
-    Unless it `downloads`, a pretrained network has the right layers and no weights.
+    Without `downloads`, a pretrained network is not fetched: it has the right layers, and zeros for weights.
     """
     parse_layers(flags.get("model", DEFAULT_MODEL))  # a typing error need not wait for the data
     preset = preset_of(flags)
     if network:
-        if rivals := [name for name in ("resume", "pretrained", "init_from") if flags.get(name)]:
-            raise LenetError(f"network and {rivals[0]} both give the weights to start from; leave one out")
+        _refuse_other_starts(flags)
         start = StartingPoint(network, adapts=True)
     elif "resume" in flags:
         checkpoint = load_checkpoint(user_path(flags["resume"]))
@@ -42,11 +41,18 @@ def find_starting_point(flags: Settings, network: Weights | None, *, downloads: 
         start = _init_from(name, flags, downloads=downloads)
     else:
         return StartingPoint()
-    if start.bare_files:  # only the flags can say what these hold
+    if start.bare_files:  # weight files without model.json: only the flags can say which layers they hold
         usual = DEFAULT_MODEL if start.adapts else preset.get("model", DEFAULT_MODEL)
         return replace(start, layer_list=flags.get("model", usual))
     start.require_model(flags.get("model"))
     return start
+
+
+def _refuse_other_starts(flags: Settings) -> None:
+    """Refuse flags that name weights, when the Python API has been given a network."""
+    for name in ("resume", "pretrained", "init_from"):
+        if flags.get(name):
+            raise LenetError(f"network and {name} both give the weights to start from; leave one out")
 
 
 def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
@@ -64,7 +70,8 @@ def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
             f"{flag('init_from')}: there are no weights at {path}; name a folder of weights, "
             f"a checkpoint, a .safetensors export, or one of {', '.join(PRETRAINED)}"
         )
-    if path.is_dir() or metadata_of(path).keys() & {"run", "model"}:
+    is_ours = path.is_dir() or metadata_of(path).keys() & {"run", "model"}  # a checkpoint or an export
+    if is_ours:
         start = StartingPoint.at(path)
     else:
         start = StartingPoint(load_pretrained(path, requested), is_pretrained=True)

@@ -16,7 +16,9 @@ from lenet_cli.model.layers.batchnorm import EPSILON
 from lenet_cli.model.model import Model, Node
 from lenet_cli.model.weights import Weights
 
-_FEWEST_IMAGES, _MOST_IMAGES, _MOST_FLOPS = 32, 256, 2e11  # for measuring the statistics
+# The limits on the images that the statistics are measured on, and on the work that this takes.
+_FEWEST_IMAGES, _MOST_IMAGES = 32, 256
+_MOST_FLOPS = 2e11
 
 
 def unfrozen_batch_norms(model: Model, frozen_before: str | None) -> list[Node]:
@@ -26,15 +28,15 @@ def unfrozen_batch_norms(model: Model, frozen_before: str | None) -> list[Node]:
 
 
 def images_to_measure(model: Model) -> int:
+    """Return the number of images to measure the statistics on. A slow model gets fewer."""
     return int(np.clip(_MOST_FLOPS / model.flops, _FEWEST_IMAGES, _MOST_IMAGES))
 
 
 def with_statistics_of(images: NDArray[np.uint8], weights: Weights, batch_norms: list[Node]) -> Weights:
     """Give batch norms the statistics of these images, and the scales and biases that keep their outputs."""
     changed = replace(weights, parameters=weights.parameters.copy(), statistics=weights.statistics.copy())
-    for node, (mean, variance) in zip(
-        batch_norms, _input_statistics(images, weights, batch_norms), strict=True
-    ):
+    measured = _input_statistics(images, weights, batch_norms)
+    for node, (mean, variance) in zip(batch_norms, measured, strict=True):
         gain, output_at_mean = behind_batch_norm(weights, node, mean)
         scale, bias = (slot.view(changed.parameters) for slot in node.parameters)
         running_mean, running_variance = (slot.view(changed.statistics) for slot in node.statistics)

@@ -25,10 +25,10 @@ def test_it_is_penalised_least_squares_on_standardised_features(balanced, monkey
     x, y = features[pool].astype(float), np.eye(4)[labels[pool]]
     shares = len(x) / 3 / (y @ y.sum(axis=0)) if balanced else np.ones(len(x))
     variances = np.cov(x.T, aweights=shares, ddof=0).diagonal()
-    penalties = np.diag(np.sqrt(ridge.PENALTY * 6 * (variances + ridge.FLOOR * variances.mean())))
+    penalties = np.diag(np.sqrt(ridge.PENALTY * 6 * (variances + ridge.VARIANCE_FLOOR * variances.mean())))
     rows = np.vstack([np.c_[x, np.ones(len(x))] * np.sqrt(shares[:, None]), np.c_[penalties, np.zeros(6)]])
     best = np.linalg.lstsq(rows, np.vstack([y * np.sqrt(shares[:, None]), np.zeros((6, 4))]))[0]
-    found = ridge.solve_class_layer(features, labels, pool, 4, balanced=balanced) / ridge.GAIN
+    found = ridge.solve_class_layer(features, labels, pool, 4, balanced=balanced) / ridge.SCORE_SCALE
     np.testing.assert_allclose(found, np.r_[best[:6].T.ravel(), best[6]], rtol=1e-4, atol=1e-7)
 
 

@@ -59,7 +59,7 @@ def test_balance_draws_each_class_equally_often_and_all_images_in_time():
 def test_two_epochs_show_both_sides_of_every_image():
     sampler = Sampler(np.arange(200), None, 50, Config(shuffle=True, random_seed=3))
     indices = sampler.indices(0, 8)
-    mirrored = sampler.turns(np.arange(8), indices) % 2 == 1
+    mirrored = sampler.flip_counters(np.arange(8), indices) % 2 == 1
     assert sorted(indices[mirrored]) == list(range(200)) and 70 < mirrored[:4].sum() < 130
 
 
