@@ -120,7 +120,7 @@ def test_a_second_evaluation_finds_its_features(cli, files, monkeypatch):
     monkeypatch.setattr(features, "FLOPS_FOR_A_VALUE", 1)
     monkeypatch.setenv("LENET_CACHE", str(Path("cache").absolute()))
     first, second = (cli("evaluate", "--json") for _ in range(2))
-    assert "100 of 100 images are known" in second.err and "are known" not in first.err
+    assert "100 of 100 images are in the cache" in second.err and "in the cache" not in first.err
     assert first.json["confusion"] == second.json["confusion"] == expected["confusion"]
 
 
