@@ -43,7 +43,7 @@ test-cuda: ## Test the CUDA back end without a GPU; installs NVIDIA's wheels for
 test-gpu: ## Test the CUDA back end on a card, with PYTHON as it is and no network
 	$(PYTHON) -m pytest -q tests/cuda --real-gpu $(ARGS)
 
-test-docs: $(VENV)/with-dev ## Run the lab notebook and the commands of the README, and check the manual's links
+test-docs: $(VENV)/with-dev ## Run the tutorial, the guides, the lab notebook and the README, and check the links
 	$(BIN)/pytest -q tests/manual $(ARGS)
 
 test-mcu: $(VENV)/with-dev ## Run an exported network on an emulated Cortex-M0 and M4; needs ARM's gcc and QEMU

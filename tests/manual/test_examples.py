@@ -1,4 +1,4 @@
-"""`make test-docs`: the notebook, the README's commands and the Python page, as a reader would run them."""
+"""The notebook, the README's commands and the code in the reference, as a reader would run them."""
 
 import re
 import shlex
@@ -12,13 +12,8 @@ import pytest
 from nbclient import NotebookClient
 from PIL import Image
 
+from tests.manual.pages import blocks
 from tests.support.commands import COMMAND, ROOT, tiny
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture(autouse=True)
@@ -61,15 +56,6 @@ def test_the_python_page():
     Image.fromarray(tiny()[0][0]).save("digit.jpg")
     subprocess.run([sys.executable, "-c", "\n".join(blocks("docs/python.md", "python"))], check=True)
     assert Path("weights/conv1.bin").exists()
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / (path or page.name)
-        assert target.exists(), path
-        titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles], anchor
 
 
 def test_the_kernel_that_the_walkthrough_annotates_is_the_real_one():
