@@ -65,10 +65,10 @@ def interval_line(interval: Sequence[float]) -> str:
 
 
 def recalls_line(results: Mapping[str, Any]) -> str:
-    return (
-        f"Balanced accuracy: {results['balanced_accuracy']:.2%}. "
-        f"The worst class is {printable(results['worst_class'])}, with {results['worst_recall']:.2%} recall"
-    )
+    line = f"Balanced accuracy: {results['balanced_accuracy']:.2%}"
+    if results["worst_recall"] == 1:
+        return line
+    return f"{line}. The worst class is {printable(results['worst_class'])}, with {results['worst_recall']:.2%} recall"
 
 
 def table(rows: list[list[str]], left: int = 1) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.classes import match_names, trained_classes
+from lenet_cli.data.names import listed
 from lenet_cli.evaluation.scoring import Inputs
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.model import Model
@@ -39,9 +40,13 @@ def with_new_class_layer(network: Weights, model: Model, metadata: ModelMetadata
         for row, match in matches.items():
             new_slot.view(parameters)[row] = old_slot.view(network.parameters)[old_rows[match]]
     if old_names:
-        kept = f", but for the weights of the {len(matches):,} that remain" if matches else ""
-        log.info(
-            f"The classes differ from the network's, so its last layer ({class_layer.name}) is replaced{kept}"
+        log.info(f"The classes differ from the network's, so its last layer ({class_layer.name}) is replaced")
+    kept_rows = {old_rows[match] for match in matches.values()}
+    forgotten = [name for row, name in old_names.items() if row not in kept_rows]
+    if kept_rows and forgotten:
+        log.warning(
+            f"the data has no images of {listed(forgotten)}, so the new network will not know them; "
+            f"to keep a class, add some of its images"
         )
     return adapted
 

@@ -207,3 +207,14 @@ def test_unfreezing_batch_norms_keeps_the_answers():
     assert not np.allclose(unfrozen.weights["bn1.variance"], frozen.weights["bn1.variance"], rtol=0.5)
     before, after = (each.activations(darker[0])["ip2"] for each in (frozen, unfrozen))
     np.testing.assert_allclose(after, before, atol=0.05 * before.std())
+
+
+def test_classes_that_the_data_lacks_are_named(caplog):
+    words = np.array(["ant", "bee", "cow", "dog"])
+    flags = FLAGS | {"iterations": 1}
+    network = lenet_cli.train((IMAGES, words[DIGITS % 3]), model="dense4", **flags).network
+    network.save("old")
+    lenet_cli.train((IMAGES, words[DIGITS % 4]), init_from="old", **flags)
+    assert "will not know" not in caplog.text
+    lenet_cli.train((IMAGES, words[2 + DIGITS % 2]), init_from="old", **flags)
+    assert "no images of ant, bee, so the new network will not know them" in caplog.text

@@ -126,7 +126,7 @@ def _add_list(
     conflict_cure = f"{SEVERAL_CLASSES.cure}; if the tables disagree, name one with {flag('train_labels')}"
     conflict = BOXES if found.has_boxes else SEVERAL_CLASSES._replace(cure=conflict_cure)
     same_name_cure = f"list each with its folder and suffix, or {flag('exclude')} the others"
-    same_name = SkipReason("with a namesake", same_name_cure)
+    same_name = SkipReason("whose name another picture has too", same_name_cure)
     lists.tables.append(table)
     for entry in found.entries:
         pictures, ruled_out = index.find(entry.name, table.parts[:-1], entry.split)

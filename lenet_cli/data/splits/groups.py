@@ -52,7 +52,9 @@ def with_named_groups(
     if problem := _naming_problem(dataset, image_names, is_training=is_training):
         if not is_remembered:
             raise LenetError(f"{flag('group_by', group_by)} {problem}; {_HOW_TO_GROUP}")
-        log.info(f"The network's {flag('group_by', group_by)} {problem}, so only look-alikes are told")
+        log.info(
+            f"The network's {flag('group_by', group_by)} {problem}, so groups are found only from images that look alike"
+        )
         return dataset
     key_of_name = {name: _group_key(name) for name in set(image_names)}
     keys = np.frombuffer(b"".join(key_of_name[name] for name in image_names), "<u8")
