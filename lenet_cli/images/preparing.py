@@ -112,6 +112,11 @@ def surveyed(picture: Picture, metadata: ModelMetadata) -> Surveyed:
     return Surveyed(image, was_resized, background, is_deep, is_beyond, extremes, peak)
 
 
+def has_letters(metadata: ModelMetadata) -> bool:
+    """Tell whether any of a network's classes is named other than by digits."""
+    return not all(name.isdigit() for name in metadata.class_names or () if name)
+
+
 def _valid_values(values: NDArray[Any]) -> NDArray[Any]:
     """Return the values as a flat array, without NaN, infinity and the marks for no data."""
     are_finite = np.abs(values.astype(np.float32)) < MAX_LEVEL
@@ -185,8 +190,7 @@ def _contrasting_background(picture: Image.Image, alpha: Image.Image) -> Backgro
 
 def _as_strokes(picture: Image.Image, canvas: Shape, metadata: ModelMetadata, reduction: float) -> Prepared:
     """Find the digits of a photo, and make each look like the training images."""
-    are_letters = not all(name.isdigit() for name in metadata.class_names or () if name)
-    found = find_digits(picture, are_letters=are_letters)
+    found = find_digits(picture, are_letters=has_letters(metadata))
     if not found:
         return Prepared(np.zeros(metadata.shape, np.uint8), Note(BLANK))
     main, rows, doubt = found.writing

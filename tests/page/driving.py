@@ -19,11 +19,37 @@ STROKES = {  # in hundredths of a square
     "4": [[(35, 5), (15, 58), (85, 55)], [(68, 8), (62, 95)]],
     "7": [[(15, 10), (80, 8), (45, 95)]],
 }
+SCRIBBLE = [
+    [(10, 10), (90, 30), (15, 50), (85, 90), (50, 5), (20, 95), (95, 55), (5, 75), (75, 10), (55, 95)]
+]
 DOWN, UP = {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}
 
 # A request that the page's policy blocks is in no log that both browsers give, so it is put in the console.
 _REPORT_BLOCKED = """() => {
     addEventListener("securitypolicyviolation", (event) => console.error("blocked", event.blockedURI));
+}"""
+# The page's timers run only when `endPause` is called, so that a slow machine cannot end a drawing early.
+_HOLD_TIMERS = """() => {
+    const due = new Map();
+    let lastId = 0;
+    window.setTimeout = (action) => {
+        due.set(++lastId, action);
+        return lastId;
+    };
+    window.clearTimeout = (id) => due.delete(id);
+    window.endPause = () => {
+        const actions = [...due.values()];
+        due.clear();
+        for (const action of actions) action();
+    };
+}"""
+# Pointer events get the time `clock.now`, which goes on by `clock.step` with each of them.
+_SET_CLOCK = """(step) => {
+    window.clock = { now: 0, step };
+    Object.defineProperty(PointerEvent.prototype, "timeStamp", { get: () => clock.now });
+    for (const type of ["pointerdown", "pointermove", "pointerup"]) {
+        addEventListener(type, () => (clock.now += clock.step), { capture: true });
+    }
 }"""
 DROP = """(name, content) => {
     const bytes = Uint8Array.from(atob(content), (each) => each.charCodeAt(0));
@@ -73,7 +99,16 @@ class Page:
         viewport = {"width": size[0], "height": size[1]}
         self.driver.browsing_context.set_viewport(context=self._context, viewport=viewport)
         self.driver.get(address)
+        self.run(_SET_CLOCK, 10)
         return self
+
+    def hold_pause(self):
+        """Keep every drawing unfinished until `end_pause` is called."""
+        self.run(_HOLD_TIMERS)
+        return self
+
+    def end_pause(self):
+        self.run("() => endPause()")
 
     def run(self, function, *arguments):
         """Call a JavaScript function among the page's own names, and return its result through JSON."""
@@ -125,8 +160,8 @@ class Page:
         return np.array(self.value("[...shown.prepared.pixels]"))
 
     def guess(self):
-        """Return the likeliest class, whether or not the page is sure of it."""
-        return self.value("program.classes[shown.answer.best]")
+        """Return the likeliest class or number, whether or not the page is sure of it."""
+        return self.value("shown.answer.label")
 
     def drop(self, content, name="mine"):
         """Drop a file, and wait for its answer or its error."""
@@ -158,5 +193,6 @@ class Page:
 
     def final_answer(self):
         """Wait for the pause after which a drawing is finished, and return the page's answer."""
+        self.run("() => window.endPause?.()")
         self.wait_until("document.querySelector('#spoken:not(:empty)')")
         return self.text("#answer")

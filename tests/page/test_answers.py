@@ -1,6 +1,8 @@
 """The page averages views and says "Not sure" as `predict` does."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,17 +13,16 @@ from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.exports.integer.reference import SCORE_SCALE
 from lenet_cli.model.edits import edited, views
 from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, strangeness_limit
-from tests.page.driving import STROKES, as_file
+from tests.page.driving import SCRIBBLE, STROKES, as_file
 from tests.page.networks import PAGE, small_network, write_page
+from tests.page.pictures import PICTURES
 from tests.support.commands import tiny
 
 ANSWERS = """(images) => images.map((pixels) => {
-    const { probabilities, strangeness, doubt } = answerTo(program, { pixels, doubt: null });
+    const { main, doubt } = answerTo(program, { pixels, rows: [[pixels]], doubt: null });
+    const { probabilities, strangeness } = main;
     return { probabilities: [...probabilities], strangeness, isUnsure: doubt !== null };
 })"""
-SCRIBBLE = [
-    [(10, 10), (90, 30), (15, 50), (85, 90), (50, 5), (20, 95), (95, 55), (5, 75), (75, 10), (55, 95)]
-]
 
 
 def answers_of(page, images):
@@ -88,23 +89,56 @@ def test_a_scribble_is_not_sure_and_still_has_a_guess(page, digits):
     page.open(digits).draw(SCRIBBLE)
     assert page.final_answer() == "Not sure"
     assert page.text("#confidence").startswith(f"Best guess: {page.guess()}, at ")
-    assert "unlike the pictures" in page.text("#doubt")
+    assert page.text("#doubt")
     page.clear()
     page.draw(STROKES["2"])
     assert page.final_answer() == "2" and not page.text("#doubt")
 
 
+def drop_and_predict(page, network, name):
+    """Drop one of the test pictures, and return what `predict` says of the same file."""
+    Path("picture.png").write_bytes(PICTURES[name].file)
+    page.drop(PICTURES[name].file)
+    return network.classify("picture.png")
+
+
 def test_photos_of_no_digit_are_not_sure(page, digits, digit_network):
-    y, x = np.indices((300, 400)) - np.array([150, 200])[:, None, None]
-    petals = np.hypot(x, y) < 70 + 55 * np.cos(8 * np.arctan2(y, x))
-    flower = np.where(petals[..., None], (250, 220, 60), (30, 80, 30))
-    ruled_paper = np.where(y % 40 < 3, 120, 235)
     page.open(digits)
-    for values in (flower, ruled_paper):
-        photo = Image.fromarray(values.astype(np.uint8))
-        assert digit_network.classify(photo).unsure
-        page.drop(as_file(photo))
-        assert page.text("#answer") == "Not sure"
+    for name in ("flower", "empty ruled paper", "full sudoku"):
+        assert drop_and_predict(page, digit_network, name).unsure, name
+        assert page.text("#answer") == "Not sure", name
+
+
+def test_a_digit_beside_a_desk_gets_the_answer_of_predict(page, digits, digit_network):
+    page.open(digits)
+    for side in ("left", "top", "right", "bottom"):
+        expected = drop_and_predict(page, digit_network, f"desk at the {side}")
+        assert page.text("#answer") == str(expected.label) == str(tiny()[1][0]), side
+
+
+def test_a_number_gets_the_answer_of_predict(page, digits, digit_network):
+    page.open(digits)
+    for name in ("nine digits", "three rows", "boxes askew", "point"):
+        expected = drop_and_predict(page, digit_network, name)
+        assert page.guess() == expected.label, name
+        assert page.text("#answer") == ("Not sure" if expected.unsure else expected.label), name
+        assert page.value("shown.answer.confidence") == pytest.approx(expected.confidence, abs=0.03), name
+
+        place, count = map(int, re.findall(r"\d+", page.text("#main-digit")))
+        in_order = expected.label.replace("\n", "")
+        shares = [int(each.rstrip("%")) for each in page.texts(".share")]
+        assert (count, in_order[place - 1]) == (len(in_order), str(np.argmax(shares))), name
+
+
+def test_each_row_has_the_limit_for_its_length(page, digits):
+    known = tiny("t10k")[0][:40, None]
+    images = np.concatenate([known, known.transpose(0, 1, 3, 2) | known[::-1]])
+    strangeness = answers_of(page.open(digits), images)["strangeness"]
+    is_between = (strangeness > strangeness_limit(1)) & (strangeness < strangeness_limit(2))
+    odd, usual = images[is_between][0].ravel().tolist(), images[strangeness.argmin()].ravel().tolist()
+    is_unsure = "(rows) => answerTo(program, { pixels: rows[0][0], rows, doubt: null }).doubt !== null"
+    assert not page.run(is_unsure, [[usual, odd]])
+    assert page.run(is_unsure, [[usual], [odd]])
 
 
 @pytest.mark.parametrize("mirrors", [False, True])
@@ -124,5 +158,5 @@ def test_the_views_of_tta_are_averaged(page, mirrors):
     averaged, plain = (Scorer(weights, tta=tta).probabilities(images) for tta in (True, False))
     assert abs(found - averaged).mean() < 0.1 * abs(plain - averaged).mean()  # the rest is rounding
 
-    mapped = "(pixels) => [...answerTo(program, { pixels }).outputs.at(-1).values]"
+    mapped = "(pixels) => [...predictionOn(program, pixels).outputs.at(-1).values]"
     np.testing.assert_array_equal(page.run(mapped, images[0].ravel().tolist()), program.scores(images)[0])

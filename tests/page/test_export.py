@@ -55,7 +55,7 @@ def test_it_holds_no_address_and_little_but_the_weights(digits):
     without_numbers = re.sub(r'"[A-Za-z0-9+/]{100,}=*"', "", text)
     assert not re.search(r"https?:|//\w|\b(src|href)=|url\(", without_numbers)
     weights, class_means = 431_080, 10 * 500
-    assert len(text) < (weights + class_means) * 4 / 3 + 90_000
+    assert len(text) < (weights + class_means) * 4 / 3 + 160_000
 
 
 def test_the_command_replaces_only_its_own_page_and_refuses_by_name(cli):

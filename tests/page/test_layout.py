@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lenet_cli.images.handwriting.writing import TOUCHING
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
-from tests.page.driving import DESKTOP, PHONE, STROKES, TABLET, WIDE_TABLET, as_file, pause
+from tests.page.driving import DESKTOP, PHONE, STROKES, TABLET, WIDE_TABLET, as_file
 from tests.page.networks import PAGE, write_page
+from tests.page.pictures import PICTURES
 
 LONG_NAMES = (
     "Rolled-in scale on the upper face of a hot strip, seen after pickling",
@@ -20,6 +22,9 @@ CUT_TEXTS = """[...document.querySelectorAll(".name, #answer, #confidence")].fil
     text.selectNodeContents(each);
     return text.getBoundingClientRect().width > each.parentElement.getBoundingClientRect().width + 1;
 }).map((each) => each.textContent)"""
+SCROLLING = """[...document.querySelectorAll(".number #answer, #confidence, #doubt, #main-digit")]
+    .filter((each) => each.scrollHeight > each.clientHeight + 1 || each.scrollWidth > each.clientWidth + 1)
+    .map((each) => each.textContent)"""
 LISTEN = """() => {
     window.announcements = [];
     const note = ([{ target }]) => target.textContent && announcements.push(target.textContent);
@@ -61,6 +66,16 @@ def test_long_names_wrap_and_their_order_moves_nothing(page, size):
         assert (page.box("#output"), page.box("[role=meter]")) == before
 
 
+@pytest.mark.parametrize("size", [PHONE, TABLET, WIDE_TABLET, DESKTOP])
+def test_numbers_and_the_longest_doubt_fit_in_the_room_that_is_kept(page, digits, size):
+    before = page.open(digits, size).box("#output"), page.box("#bars")
+    for name in ("three rows", "nine digits", "touching digits"):
+        page.drop(PICTURES[name].file)
+        assert (page.box("#output"), page.box("#bars")) == before
+        assert not page.value(SCROLLING)
+    assert TOUCHING in page.text("#doubt").lower()
+
+
 def test_headings_and_bars_have_names_of_their_own(page, digits):
     page.open(digits).draw(STROKES["7"])
     headings = [each.accessible_name for each in page.elements("h1, h2, h3")]
@@ -73,8 +88,8 @@ def test_headings_and_bars_have_names_of_their_own(page, digits):
 
 
 def test_an_answer_is_announced_once(page, digits):
-    page.open(digits).run(LISTEN)
-    first, second = map(page.stroke, STROKES["4"])
-    page.act("mouse", mouse=[*first, pause(100), *second])
+    page.open(digits).hold_pause().run(LISTEN)
+    for stroke in STROKES["4"]:
+        page.draw([stroke])
     page.final_answer()
     assert page.value("announcements") == [f"The answer is 4, at {page.text('#confidence')}."]

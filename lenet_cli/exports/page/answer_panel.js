@@ -3,6 +3,8 @@
 const NOT_SURE = "Not sure";
 const MOST_BARS = 12;
 const NAMES_TO_FIT = 12; // of the longest by their characters, among which is the one that takes most room
+const DIGITS_TO_FIT = 8; // of a number that is a best guess. A longer one may scroll.
+const NUMBER_SIZES = [1, 0.7, 0.5, 0.35, 0.25, 0.2, 0.16]; // of the type of a single digit
 
 class AnswerPanel {
   constructor(program) {
@@ -13,6 +15,7 @@ class AnswerPanel {
     const byLength = [...this.classes].sort((first, second) => second.length - first.length);
     const longest = byLength.slice(0, NAMES_TO_FIT);
     const guesses = longest.map((name) => guessText(name, 1));
+    if (program.strokes) guesses.push(guessText("0".repeat(DIGITS_TO_FIT), 1));
     reserveRoom(byId("answer"), longest);
     reserveRoom(byId("confidence"), guesses);
     this.bars = this.classes.slice(0, MOST_BARS).map(() => addBar());
@@ -27,38 +30,36 @@ class AnswerPanel {
   }
 
   // For an unfinished drawing. Half a digit is often doubtful, and saying so would flash and chatter.
-  showProvisional({ best, probabilities }) {
-    this.write({
-      state: "provisional",
-      answer: this.classes[best],
-      confidence: percent(probabilities[best], 1),
-    });
-    this.showBars(probabilities);
+  showProvisional({ label, confidence, main }) {
+    this.write({ state: "provisional", answer: label, confidence: percent(confidence, 1) });
+    this.showBars(main.probabilities);
   }
 
-  showFinal({ best, probabilities, doubt }) {
-    const name = this.classes[best];
+  showFinal({ label, confidence, doubt, main, place, count }) {
+    const onOneLine = label.replaceAll("\n", " / ");
+    const mainDigit = count > 1 ? `Bars and maps: digit ${place + 1} of ${count}` : "";
     if (doubt) {
-      const guess = guessText(name, probabilities[best]);
-      const spoken = `${NOT_SURE}. ${doubt} ${guess}.`;
-      this.write({ state: "unsure", answer: NOT_SURE, confidence: guess, doubt, spoken });
+      const guess = guessText(onOneLine, confidence);
+      const reason = asSentence(doubt);
+      const spoken = `${NOT_SURE}. ${reason} ${guess}.`;
+      this.write({ state: "unsure", answer: NOT_SURE, confidence: guess, doubt: reason, mainDigit, spoken });
     } else {
-      const confidence = percent(probabilities[best], 1);
-      this.write({
-        state: "sure",
-        answer: name,
-        confidence,
-        spoken: `The answer is ${name}, at ${confidence}.`,
-      });
+      const share = percent(confidence, 1);
+      const spoken = `The answer is ${onOneLine}, at ${share}.`;
+      this.write({ state: "sure", answer: label, confidence: share, mainDigit, spoken });
+      if (count > 1) shrinkToFit(byId("answer"));
     }
-    this.showBars(probabilities);
+    this.showBars(main.probabilities);
   }
 
-  write({ state = "empty", answer = "", confidence = "", doubt = "", spoken = "" }) {
+  write({ state = "empty", answer = "", confidence = "", doubt = "", mainDigit = "", spoken = "" }) {
     byId("output").dataset.state = state;
+    byId("output").classList.toggle("number", mainDigit !== "");
+    byId("answer").style.fontSize = "";
     byId("answer").textContent = answer;
     byId("confidence").textContent = confidence;
     byId("doubt").textContent = doubt;
+    byId("main-digit").textContent = mainDigit;
     byId("spoken").textContent = spoken;
   }
 
@@ -93,6 +94,20 @@ function addBar() {
 // Lays invisible texts under an element, so that its slot is as large as any of them needs at any width.
 function reserveRoom(element, texts) {
   for (const text of texts) addElement(element.parentElement, "bdi", { class: "reserved" }, text);
+}
+
+// A number gets no more room than one digit does. If the smallest type is still too large, it scrolls.
+function shrinkToFit(element) {
+  const room = element.parentElement;
+  for (const size of NUMBER_SIZES) {
+    element.style.fontSize = `${size}em`;
+    if (element.scrollWidth <= room.clientWidth && element.scrollHeight <= room.clientHeight) return;
+  }
+}
+
+// The remarks of `predict` are written to follow a file's name.
+function asSentence(remark) {
+  return `${remark[0].toUpperCase()}${remark.slice(1)}.`;
 }
 
 function guessText(name, probability) {

@@ -1,22 +1,46 @@
 // What the network says of an input, by the rules of `predict`. The originals are model/edits.py,
 // model/outliers.py and evaluation/answers.py.
 
-const STRANGE = "This is unlike the pictures that the network was trained on.";
+const STRANGE = "this is unlike the pictures that the network was trained on";
 
-// Returns {best, probabilities, strangeness, doubt, outputs}. An answer with a doubt is "Not sure".
+// Returns {label, confidence, doubt, main, place, count}. An answer with a doubt is "Not sure". `main` is the
+// prediction on the main digit, which has that `place` among `count` digits in reading order.
+function answerTo(program, { pixels, rows, doubt }) {
+  const predictions = rows.map((row) => row.map((digit) => predictionOn(program, digit)));
+  const parts = predictions.flat();
+  const place = rows.flat().indexOf(pixels);
+  const gap = parts.some((part) => [...part.label].length > 1) ? " " : "";
+  const lines = predictions.map((row) => row.map((part) => part.label).join(gap));
+  const hasStrangeRow = predictions.some((row) => isStrange(program.detector, row));
+  return {
+    label: lines.join("\n"),
+    confidence: parts.reduce((product, part) => product * part.confidence, 1),
+    doubt: doubt ?? (hasStrangeRow ? STRANGE : null),
+    main: parts[place],
+    place,
+    count: parts.length,
+  };
+}
+
+// The limit grows with a row's length, so that a long number is not unsure just for that.
+function isStrange(detector, row) {
+  if (!detector) return false;
+  return maxOf(row.map((part) => part.strangeness)) > detector.limits[row.length];
+}
+
+// Returns {label, confidence, probabilities, strangeness, outputs} for one input of the network.
 // The outputs are those of each step, for the plain view.
-function answerTo(program, { pixels, doubt }) {
+function predictionOn(program, pixels) {
   const runs = program.views.map((view) => runProgram(program, viewOf(pixels, program.shape, view)));
   const scores = meanOf(runs.map((outputs) => scoresOf(program, outputs)));
   const features = meanOf(runs.map((outputs) => featuresOf(program, outputs)));
-  const { detector } = program;
-  const strangeness = detector ? strangenessOf(detector, scores, features) : null;
-  const isStrange = detector && strangeness > detector.limit;
+  const best = scores.indexOf(maxOf(scores));
+  const probabilities = softmax(scores, program.temperature);
   return {
-    best: scores.indexOf(maxOf(scores)),
-    probabilities: softmax(scores, program.temperature),
-    strangeness,
-    doubt: doubt ?? (isStrange ? STRANGE : null),
+    label: program.classes[best],
+    confidence: probabilities[best],
+    probabilities,
+    strangeness: program.detector ? strangenessOf(program.detector, scores, features) : null,
     outputs: runs[0],
   };
 }
@@ -81,16 +105,4 @@ function softmax(scores, temperature) {
 
 function meanOf(rows) {
   return rows[0].map((_, at) => sumOf(rows.map((row) => row[at])) / rows.length);
-}
-
-function dot(first, second) {
-  return first.reduce((total, value, at) => total + value * second[at], 0);
-}
-
-function sumOf(values) {
-  return values.reduce((total, value) => total + value, 0);
-}
-
-function maxOf(values) {
-  return values.reduce((most, value) => Math.max(most, value), -Infinity);
 }

@@ -9,17 +9,17 @@ class UnreadablePicture extends Error {}
 
 // Returns {colours, alpha}: a picture, and a plane of its opacity. It gives up when `signal` is aborted.
 async function decodePicture(file, program, signal) {
-  const bytes = await bytesOf(file);
+  const bytes = await _bytesOf(file);
   const format = formatOf(bytes);
   const PNG_DEPTH_AT = 24;
   if (program.hasLevels && format === "PNG" && bytes[PNG_DEPTH_AT] === 16) {
     throw new UnreadablePicture("has 16 bits, of which a browser keeps only 8. Use lenet-train predict.");
   }
   const { orientation, blob } = splitOrientation(bytes);
-  const bitmap = await bitmapOf(blob);
+  const bitmap = await _bitmapOf(blob);
   try {
-    const reduction = format === "JPEG" ? jpegReduction(bitmap) : 1;
-    const planes = await readPlanes(bitmap, reduction, signal);
+    const reduction = format === "JPEG" ? _jpegReduction(bitmap) : 1;
+    const planes = await _readPlanes(bitmap, reduction, signal);
     const [red, green, blue, alpha] = planes.map((plane) => upright(plane, orientation));
     return { colours: [red, green, blue], alpha };
   } finally {
@@ -27,7 +27,7 @@ async function decodePicture(file, program, signal) {
   }
 }
 
-async function bytesOf(file) {
+async function _bytesOf(file) {
   try {
     return new Uint8Array(await file.arrayBuffer());
   } catch {
@@ -35,7 +35,7 @@ async function bytesOf(file) {
   }
 }
 
-async function bitmapOf(blob) {
+async function _bitmapOf(blob) {
   try {
     return await createImageBitmap(blob, { colorSpaceConversion: "none" }); // `predict` ignores profiles too
   } catch {
@@ -44,18 +44,18 @@ async function bitmapOf(blob) {
 }
 
 // `predict` decodes a large JPEG at a smaller scale. Averaging blocks of pixels comes close to that.
-function jpegReduction({ width, height }) {
+function _jpegReduction({ width, height }) {
   const shorter = Math.min(width, height);
-  return [8, 4, 2].find((factor) => shorter >= factor * JPEG_DETAIL) ?? 1;
+  return [8, 4, 2].find((factor) => shorter >= factor * DETAIL) ?? 1;
 }
 
 // Red, green, blue and opacity, each smaller than the bitmap by the factor `reduction`.
-async function readPlanes(bitmap, reduction, signal) {
+async function _readPlanes(bitmap, reduction, signal) {
   const canvas = document.createElement("canvas");
   canvas.width = Math.max(bitmap.width, PROBE_SIDE);
   canvas.height = STRIP_ROWS;
   const context = canvas.getContext("2d", { willReadFrequently: true });
-  if (!canReadBack(context)) {
+  if (!_canReadBack(context)) {
     throw new UnreadablePicture(
       "cannot be read, because this browser keeps its pixels from the page. " +
         "Allow canvas data in the privacy settings, or use another browser.",
@@ -65,13 +65,13 @@ async function readPlanes(bitmap, reduction, signal) {
   const height = Math.ceil(bitmap.height / reduction);
   const planes = Array.from({ length: 4 }, () => blackPlane(width, height));
   for (let top = 0; top < bitmap.height; top += STRIP_ROWS) {
-    await nextTask(); // so that the page stays alive, and a later picture can take over
+    await _nextTask(); // so that the page stays alive, and a later picture can take over
     signal.throwIfAborted();
     context.clearRect(0, 0, canvas.width, canvas.height);
     context.drawImage(bitmap, 0, -top);
     const strip = context.getImageData(0, 0, bitmap.width, Math.min(STRIP_ROWS, bitmap.height - top));
     planes.forEach((plane, channel) => {
-      const part = reduced(channelOf(strip, channel), reduction, reduction);
+      const part = reduced(_channelOf(strip, channel), reduction, reduction);
       plane.values.set(part.values, (top / reduction) * width);
     });
   }
@@ -80,7 +80,7 @@ async function readPlanes(bitmap, reduction, signal) {
 
 // Against fingerprinting, a browser may throw, or silently give white or random pixels. So a known
 // pattern is written and read back.
-function canReadBack(context) {
+function _canReadBack(context) {
   const pattern = new ImageData(PROBE_SIDE, PROBE_SIDE);
   const written = pattern.data;
   for (let at = 0; at < written.length; at++) {
@@ -98,14 +98,14 @@ function canReadBack(context) {
   return sumOf(errors) / errors.length <= HARMLESS_NOISE;
 }
 
-function channelOf({ width, height, data }, channel) {
+function _channelOf({ width, height, data }, channel) {
   const plane = blackPlane(width, height);
   for (let at = 0; at < width * height; at++) plane.values[at] = data[4 * at + channel];
   return plane;
 }
 
 // A message, and not a timer, since timers are slowed down while another window is in front.
-function nextTask() {
+function _nextTask() {
   return new Promise((resolve) => {
     const { port1, port2 } = new MessageChannel();
     port1.onmessage = () => {

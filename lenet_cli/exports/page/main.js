@@ -8,7 +8,7 @@ const panel = new AnswerPanel(program);
 const maps = new FeatureMaps(program);
 const pad = new Pad(byId("pad"), byId("ink"), strokesChanged);
 
-let shown = null; // the {pixels, doubt} of the input, and the answer to it
+let shown = null; // the prepared input, and the answer to it
 let reading = null; // the AbortController of the picture that is being read
 let frameRequest = null;
 let pauseTimer = null;
@@ -16,7 +16,7 @@ let pauseTimer = null;
 function runNetwork(prepared) {
   const answer = answerTo(program, prepared);
   shown = { prepared, answer };
-  maps.show(prepared.pixels, answer.outputs);
+  repaintMaps();
   return answer;
 }
 
@@ -62,19 +62,17 @@ function strokesChanged() {
   if (!pad.pen) pauseTimer = setTimeout(finishDrawing, PAUSE);
 }
 
+// Two strokes of an unfinished digit may look like two digits, so only the main one is read for now.
 function readDrawing() {
   frameRequest = null;
-  const prepared = prepareDrawing(rasterised(pad.strokes), program);
-  panel.showProvisional(runNetwork(prepared));
+  const { pixels } = drawingInput(rasterised(pad.strokes), program);
+  panel.showProvisional(runNetwork({ pixels, rows: [[pixels]], doubt: null }));
 }
 
 function finishDrawing() {
-  if (frameRequest !== null) {
-    // A hidden tab gets no frames.
-    cancelAnimationFrame(frameRequest);
-    readDrawing();
-  }
-  panel.showFinal(shown.answer);
+  cancelAnimationFrame(frameRequest); // one may still be due, since a hidden tab gets no frames
+  frameRequest = null;
+  panel.showFinal(runNetwork(drawingInput(rasterised(pad.strokes), program)));
 }
 
 async function openPicture(file) {
@@ -99,7 +97,7 @@ function showPicture(picture) {
   const preview = picture.map((plane) => shrunkTo(plane, PREVIEW_SIDE));
   paintPicture(byId("preview"), preview);
   byId("preview").hidden = false;
-  panel.showFinal(runNetwork(preparePicture(picture, program)));
+  panel.showFinal(runNetwork(networkInput(picture, program)));
   setReading(null);
 }
 
@@ -115,7 +113,7 @@ function takePicture(event) {
 }
 
 function repaintMaps() {
-  if (shown) maps.show(shown.prepared.pixels, shown.answer.outputs);
+  if (shown) maps.show(shown.prepared.pixels, shown.answer.main.outputs);
 }
 
 function start() {

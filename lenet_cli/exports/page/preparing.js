@@ -1,17 +1,69 @@
 // From a decoded picture to the network's input, by the steps of images/preparing.py.
 
-const BLANK = "The picture looks blank, so its answer means nothing.";
 const LEAST_CONTRAST = 4; // between the bytes of a picture that is not blank
 
-// Returns {pixels, doubt}: the input's bytes, and null or a sentence that makes the answer "Not sure".
+// Returns {pixels, rows, doubt}: the bytes of the network's input, the inputs of all the digits row by row,
+// and null or a remark that makes the answer "Not sure". Of several digits, `pixels` is the main one.
 // `picture` comes from `plainPicture`.
-function preparePicture(picture, program) {
-  if (program.strokes) return prepareHandwriting(picture, program);
-  const pixels = resize(picture, program.shape, program.fit);
-  return { pixels, doubt: isBlank(pixels, program.shape) ? BLANK : null };
+function networkInput(picture, program) {
+  const { shape, fit } = program;
+  const pixels = resize(picture, shape, fit);
+  if (!program.strokes) return _single(pixels, _isBlank(pixels, shape) ? BLANK : null);
+  const { height, width } = picture[0];
+  const lenient = isLikeTraining(height, width, program);
+  const judgedShape = lenient ? [shape[0], height, width] : _canvas(program);
+  const judged = fit ? resize(picture, judgedShape) : pixels;
+  if (isReady(judged, judgedShape, { lenient })) return _single(pixels, null);
+  return _asStrokes(picture, program);
 }
 
-function isBlank(pixels, [, height, width]) {
+// As `networkInput`, for the ink of a drawing. That has no paper, light or lines to be told from.
+function drawingInput(levels, program) {
+  const written = findWritten({ levels, atEdge: zeros(Uint8Array, levels.width, levels.height) });
+  if (!written) return _blank(program);
+  const writing = findWriting(levels, written, { areLetters: program.hasLetters });
+  return _digitsOf(levels, writing, program);
+}
+
+// Finds the digits of a photo, and makes each look like the training images.
+function _asStrokes(picture, program) {
+  const found = findDigits(picture, { areLetters: program.hasLetters });
+  if (!found) return _blank(program);
+  const { ink, writing } = found;
+  const { height, width } = picture[0];
+  if (isLikeTraining(height, width, program) && writing.rows.flat().length > 1) {
+    return _digitsOf(ink.levels, { main: writing.main, rows: [[writing.main]], doubt: SEVERAL }, program);
+  }
+  return _digitsOf(ink.levels, writing, program);
+}
+
+function _digitsOf(levels, { main, rows, doubt }, program) {
+  const [, height, width] = _canvas(program);
+  const inputs = new Map();
+  for (const mark of rows.flat()) {
+    const centred = likeMnist(mark.cutFrom(levels), height, width);
+    inputs.set(mark, resize([centred], program.shape, program.fit));
+  }
+  const inputOf = (mark) => inputs.get(mark);
+  return { pixels: inputOf(main), rows: rows.map((row) => row.map(inputOf)), doubt };
+}
+
+// A network with a fit was trained on resized images: squares like MNIST's, as far as anyone can tell.
+function _canvas({ shape, fit }) {
+  const [channels, height, width] = shape;
+  const side = Math.max(_MNIST_SIDE, height, width);
+  return fit ? [channels, side, side] : shape;
+}
+
+function _single(pixels, doubt) {
+  return { pixels, rows: [[pixels]], doubt };
+}
+
+function _blank({ shape: [channels, height, width] }) {
+  return _single(new Uint8Array(channels * height * width), BLANK);
+}
+
+function _isBlank(pixels, [, height, width]) {
   const area = height * width;
   for (let start = 0; start < pixels.length; start += area) {
     const sorted = pixels.slice(start, start + area).sort();
@@ -22,22 +74,22 @@ function isBlank(pixels, [, height, width]) {
 
 // The picture with no transparency, and with 255 for white.
 function plainPicture({ colours, alpha }, program) {
-  return brightened(opaque(colours, alpha, program), program.pixelMax);
+  return brightened(_opaque(colours, alpha, program), program.pixelMax);
 }
 
-function opaque(colours, alpha, program) {
-  if (isWithin(alpha, 255, 255)) return colours;
+function _opaque(colours, alpha, program) {
+  if (_isWithin(alpha, 255, 255)) return colours;
   if (program.background) {
     const shade = program.background === "white" ? 255 : 0;
-    const page = onBackground(colours, alpha, shade);
-    const isDrawnInThatShade = page.every((plane) => isWithin(plane, shade, shade));
+    const page = _onBackground(colours, alpha, shade);
+    const isDrawnInThatShade = page.every((plane) => _isWithin(plane, shade, shade));
     if (!(program.strokes && isDrawnInThatShade)) return page;
   }
-  return onBackground(colours, alpha, shadeThatShows(colours, alpha));
+  return _onBackground(colours, alpha, _shadeThatShows(colours, alpha));
 }
 
 // White, unless all that is drawn is light, and would vanish there.
-function shadeThatShows(colours, alpha) {
+function _shadeThatShows(colours, alpha) {
   const shades = greyOf(colours).values;
   let drawn = 0;
   let dark = 0;
@@ -49,7 +101,7 @@ function shadeThatShows(colours, alpha) {
   return dark > drawn / 200 ? 255 : 0;
 }
 
-function onBackground(colours, alpha, shade) {
+function _onBackground(colours, alpha, shade) {
   return colours.map(({ width, height, values }) => {
     const page = blackPlane(width, height);
     for (let at = 0; at < values.length; at++) {
@@ -59,15 +111,7 @@ function onBackground(colours, alpha, shade) {
   });
 }
 
-// Scales a picture that is as dim as the training images were. A brighter one is taken to be ordinary.
-function brightened(picture, pixelMax) {
-  if (!pixelMax || pixelMax >= 255) return picture;
-  if (!picture.every((plane) => isWithin(plane, 0, LEEWAY * pixelMax))) return picture;
-  const gain = Math.fround(255 / pixelMax); // NumPy does this in 32-bit floats
-  return picture.map((plane) => ({ ...plane, values: plane.values.map((byte) => Math.fround(byte * gain)) }));
-}
-
-function isWithin({ values }, least, most) {
+function _isWithin({ values }, least, most) {
   for (let at = 0; at < values.length; at++) {
     if (values[at] < least || values[at] > most) return false;
   }

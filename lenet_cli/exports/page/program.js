@@ -48,10 +48,6 @@ function rescaled(program, step, { shape, values: sums }, shortcut) {
   return { shape, values };
 }
 
-function clamp(value, least, most) {
-  return Math.min(Math.max(value, least), most);
-}
-
 // Each part has an entry for each channel, or one for all.
 function rescaler({ offset, multiplier, shift }, channel) {
   const own = (part) => part[channel % part.length];

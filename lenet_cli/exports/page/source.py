@@ -4,7 +4,6 @@ import base64
 import html
 import json
 import math
-from importlib.resources import files
 from string import Template
 from typing import Any
 
@@ -13,31 +12,14 @@ from numpy.typing import NDArray
 
 from lenet_cli.exports.integer.plan import Step, Window
 from lenet_cli.exports.integer.reference import FRACTION_BITS, SCORE_SCALE, Constants, Program, Rescale
-from lenet_cli.images.decoding import DETAIL
-from lenet_cli.images.levels import LEEWAY
-from lenet_cli.images.resizing import REDUCING_GAP
+from lenet_cli.exports.page.scripts import page_code, read_part
+from lenet_cli.images.handwriting.writing import MOST_DIGITS
+from lenet_cli.images.preparing import has_letters
 from lenet_cli.model.edits import Edit, views
 from lenet_cli.model.model import IMAGES, Model
 from lenet_cli.model.outliers import narrowing_signs, strangeness_limit
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
-
-# They share one scope, in this order. The last one starts the page.
-_SCRIPTS = (
-    "program.js",
-    "answers.js",
-    "resizing.js",
-    "orientation.js",
-    "decoding.js",
-    "preparing.js",
-    "handwriting.js",
-    "strokes.js",
-    "elements.js",
-    "pad.js",
-    "answer_panel.js",
-    "maps.js",
-    "main.js",
-)
 
 
 def require_pictures(model: Model) -> None:
@@ -51,15 +33,12 @@ def require_pictures(model: Model) -> None:
 
 def to_page(program: Program, weights: Weights, title: str) -> bytes:
     require_pictures(weights.model)
-    # The preparation shares some constants with Python, and has no network at hand where it needs them.
-    shared = {"REDUCING_GAP": REDUCING_GAP, "JPEG_DETAIL": DETAIL, "LEEWAY": LEEWAY}
-    constants = [f"const {name} = {json.dumps(value)};" for name, value in shared.items()]
     network = json.dumps(_network(program, weights), separators=(",", ":"))
-    page = Template(_part("page.html")).substitute(
+    page = Template(read_part("page.html")).substitute(
         title=html.escape(title),
-        style=_part("page.css"),
+        style=read_part("page.css"),
         network=network.replace("<", r"\u003c"),  # or a class name could end the script element
-        code="\n".join([*constants, *map(_part, _SCRIPTS)]),
+        code=page_code(),
     )
     return page.encode(errors="replace")
 
@@ -74,6 +53,7 @@ def _network(program: Program, weights: Weights) -> dict[str, Any]:
         "scoreScale": SCORE_SCALE,
         "temperature": metadata.temperature,
         "strokes": metadata.preparation == "strokes",
+        "hasLetters": has_letters(metadata),
         "fit": metadata.fit,
         "background": metadata.background,
         "pixelMax": metadata.pixel_max,
@@ -101,16 +81,12 @@ def _detector(weights: Weights) -> dict[str, Any] | None:
         "signs": _base64(narrowing_signs(features).astype(np.int8)) if is_narrowed else None,
         "centres": detector.centres.tolist(),
         "inverseDeviations": (1 / detector.deviations).tolist(),  # since JSON has no infinity
-        "limit": strangeness_limit(),
+        "limits": [strangeness_limit(parts) for parts in range(MOST_DIGITS + 1)],
     }
 
 
 def _base64(values: NDArray[np.int8]) -> str:
     return base64.b64encode(values.tobytes()).decode()
-
-
-def _part(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
 
 
 def _step(step: Step, constants: Constants) -> dict[str, Any]:

@@ -4,7 +4,7 @@
 const PEN_WIDTH = 0.05; // of the pad's side
 const INK_SIDE = 140; // pixels
 
-// Returns a plane of floats, with light strokes on black.
+// Returns a plane of floats, which are 1 on the strokes and 0 on the paper.
 function rasterised(strokes) {
   const values = new Float32Array(INK_SIDE * INK_SIDE);
   for (const stroke of strokes) {
@@ -24,7 +24,7 @@ function inkSegment(values, from, to) {
     for (let x = left; x < right; x++) {
       const cover = clamp(reach - distanceToSegment(x + 0.5, y + 0.5, from, to), 0, 1);
       const at = y * INK_SIDE + x;
-      values[at] = Math.max(values[at], 255 * cover);
+      values[at] = Math.max(values[at], cover);
     }
   }
 }
