@@ -69,7 +69,7 @@ def test_long_names_wrap_and_their_order_moves_nothing(page, size):
 @pytest.mark.parametrize("size", [PHONE, TABLET, WIDE_TABLET, DESKTOP])
 def test_numbers_and_the_longest_doubt_fit_in_the_room_that_is_kept(page, digits, size):
     before = page.open(digits, size).box("#output"), page.box("#bars")
-    for name in ("three rows", "nine digits", "touching digits"):
+    for name in ("three rows", "nine digits", "point", "touching digits"):
         page.drop(PICTURES[name].file)
         assert (page.box("#output"), page.box("#bars")) == before
         assert not page.value(SCROLLING)
