@@ -68,7 +68,8 @@ def recalls_line(results: Mapping[str, Any]) -> str:
     line = f"Balanced accuracy: {results['balanced_accuracy']:.2%}"
     if results["worst_recall"] == 1:
         return line
-    return f"{line}. The worst class is {printable(results['worst_class'])}, with {results['worst_recall']:.2%} recall"
+    worst = printable(results["worst_class"])
+    return f"{line}. The worst class is {worst}, with {results['worst_recall']:.2%} recall"
 
 
 def table(rows: list[list[str]], left: int = 1) -> str:

@@ -52,9 +52,7 @@ def with_named_groups(
     if problem := _naming_problem(dataset, image_names, is_training=is_training):
         if not is_remembered:
             raise LenetError(f"{flag('group_by', group_by)} {problem}; {_HOW_TO_GROUP}")
-        log.info(
-            f"The network's {flag('group_by', group_by)} {problem}, so groups are found only from images that look alike"
-        )
+        log.info(f"The network's {flag('group_by', group_by)} {problem}, so only similar images form groups")
         return dataset
     key_of_name = {name: _group_key(name) for name in set(image_names)}
     keys = np.frombuffer(b"".join(key_of_name[name] for name in image_names), "<u8")
