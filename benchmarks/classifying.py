@@ -17,7 +17,7 @@ from benchmarks.timing import alternate, compared, fastest
 from lenet_cli.backends.choice import Hardware
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.exports.onnx_graph import to_onnx
-from lenet_cli.model.folding import folded
+from lenet_cli.model.folding import fold_batch_norms
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.system.cores import usable_cores
 from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained
@@ -27,7 +27,7 @@ USES_OPENVINO = importlib.util.find_spec("openvino") and not importlib.util.find
 
 
 def in_pytorch(weights, batches, autocast):
-    net = twin(folded(weights)).to(memory_format=torch.channels_last).eval()
+    net = twin(fold_batch_norms(weights)).to(memory_format=torch.channels_last).eval()
     tensors = [torch.from_numpy(batch).contiguous(memory_format=torch.channels_last) for batch in batches]
 
     def run():

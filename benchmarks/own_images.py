@@ -17,7 +17,7 @@ from PIL import Image
 import lenet_cli
 from benchmarks import number_reading, steps
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.data.splits.groups import grouped
+from lenet_cli.data.splits.groups import with_groups
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.training.setup import set_up
 from lenet_cli.training.testing import calibration_indices
@@ -144,7 +144,7 @@ def grouping(_):
         many = np.concatenate([np.roll(images, divmod(each, 4), (2, 3)) for each in range(times)])
         dataset, began = Dataset(many, np.tile(labels, times)), time.perf_counter()
         tracemalloc.start()
-        grouped(dataset)
+        with_groups(dataset)
         peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
         costs.append(f"{len(many):,} images in {time.perf_counter() - began:.1f} s and {peak / 1e6:.0f} MB")
     return "; ".join(costs)

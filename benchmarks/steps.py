@@ -84,8 +84,8 @@ def pytorch(plan, steps, compiled, autocast=False):
     config, layout = plan.config, torch.channels_last
     net = twin(plan.weights).to(memory_format=layout)
     kind = {"sgd": torch.optim.SGD, "adamw": torch.optim.AdamW}[config.optimizer]
-    learning = [tensor for tensor in net.parameters() if tensor.requires_grad]
-    optimizer = kind(learning, config.learning_rate, weight_decay=config.weight_decay, fused=True)
+    trainable = [tensor for tensor in net.parameters() if tensor.requires_grad]
+    optimizer = kind(trainable, config.learning_rate, weight_decay=config.weight_decay, fused=True)
     batches = [
         (
             (torch.from_numpy(plan.training.images[indices]) / 255).contiguous(memory_format=layout),

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from lenet_cli.api.classification import Classification
 from lenet_cli.backends.buffers import StepConfig
 from lenet_cli.backends.choice import Hardware, choose_backend
-from lenet_cli.backends.comparison import Trial
+from lenet_cli.backends.comparison import ShortRun
 from lenet_cli.backends.context import require_memory
 from lenet_cli.data.arrays import (
     as_array,
@@ -24,7 +24,7 @@ from lenet_cli.data.arrays import (
 )
 from lenet_cli.data.classes import match_classes
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.data.fitting import require_classes
+from lenet_cli.data.network_classes import require_classes
 from lenet_cli.data.pixels import require_shape, resized
 from lenet_cli.data.sources import Sources
 from lenet_cli.evaluation.scoring import RepeatedScorer, Scorer
@@ -114,7 +114,7 @@ class Network:
 
         inputs, is_one = from_python(images, self._weights.metadata)
         found = []
-        for answer in answers(self._scorer(backend, tta), inputs, in_full=True):
+        for answer in answers(self._scorer(backend, tta), inputs, with_probabilities=True):
             label = self._label(answer)
             found.append(Classification(label, answer.confidence, answer.unsure, answer.probabilities))
         return found[0] if is_one else found
@@ -192,7 +192,7 @@ class Network:
         require_classes(batch, model.classes)
         chosen = choose_backend(backend or "reference", model=model)
         require_memory(chosen, model, len(batch))
-        one_step = Trial(self._weights, StepConfig(len(batch)), batch.images, batch.labels)
+        one_step = ShortRun(self._weights, StepConfig(len(batch)), batch.images, batch.labels)
         context = one_step.context(chosen)
         context.train(one_step.chunk())
         gradient = chosen.read(context.state.gradient)

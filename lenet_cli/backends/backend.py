@@ -77,7 +77,7 @@ class Backend:
         parameters, statistics = self.zeros(size), self.zeros(weights.statistics.shape)
         self.write(parameters, weights.parameters)
         self.write(statistics, weights.statistics)
-        kept = self.zeros((moments, weights.model.learning_count))
+        kept = self.zeros((moments, weights.model.trainable_count))
         return State(weights.model, parameters, statistics, self.zeros(size), kept)
 
     # The parts of a step that belong to no layer

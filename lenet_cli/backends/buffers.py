@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lenet_cli.model.edits import Edits
+from lenet_cli.model.edits import Augmentation
 from lenet_cli.model.layers.base import Layer
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.model import Model, Node
@@ -21,7 +21,7 @@ class StepConfig:
     loss: Loss = field(default_factory=Loss)
     optimizer: Optimizer = field(default_factory=Optimizer)
     augment: bool = False
-    edits: Edits = field(default_factory=Edits)
+    edits: Augmentation = field(default_factory=Augmentation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +78,9 @@ class State:
     moments: Array = None  # (Optimizer.moments, the parameters that learn)
 
     @property
-    def learning(self) -> tuple[Array, Array]:
+    def trainable(self) -> tuple[Array, Array]:
         """The parameters that learn, and their gradient."""
-        span = self.model.learning_span
+        span = self.model.trainable_span
         return self.parameters[span], self.gradient[span]
 
 

@@ -43,17 +43,17 @@ def choose_backend(
     model: Model | None = None,
     precision: Precision = "float32",
     local_rank: int = 0,
-    trial: Callable[[Backend], None] = lambda _: None,
+    check_gpu: Callable[[Backend], None] = lambda _: None,
     expects_gpu: bool = False,
 ) -> Backend:
     """Return the back end. `gpu` is None unless the user asked for one.
 
-    A GPU is taken only if `trial` raises nothing on it. A job that `expects_gpu` says why there is none.
+    A GPU is taken only if `check_gpu` raises nothing on it. A job that `expects_gpu` says why there is none.
     """
     require_consistent(name, gpu)
     demanded, backend = name == "cuda" or gpu is not None, None
     if demanded or (name == "auto" and _suits_the_gpu(model, expects_gpu=expects_gpu)):
-        backend = _card(gpu, local_rank, trial, demanded)
+        backend = _card(gpu, local_rank, check_gpu, demanded)
     if name == "reference":
         backend = Backend(threads=threads)
     if not backend:
@@ -66,13 +66,13 @@ def choose_backend(
 
 
 def _card(
-    gpu: int | None, local_rank: int, trial: Callable[[Backend], None], demanded: bool
+    gpu: int | None, local_rank: int, check_gpu: Callable[[Backend], None], demanded: bool
 ) -> Backend | None:
     from lenet_cli.backends.cuda.backend import CudaBackend, device_count
 
     try:
         backend = CudaBackend(local_rank % max(1, device_count()) if gpu is None else gpu)
-        trial(backend)
+        check_gpu(backend)
         return backend
     except LenetError as error:
         if demanded or error.exit_code != Exit.BAD_GPU:

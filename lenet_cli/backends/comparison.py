@@ -23,7 +23,7 @@ from lenet_cli.system.flags import flag
 LIMITS = {"outputs": 1e-4, "gradients": 5e-2, "update": 1e-2, "run": 5e-2, "graph": 1e-6}
 RATE = 0.01
 # The reference is slow, and it keeps every patch of every convolution, so a large batch is tried in part.
-TRIAL_IMAGES, TRIAL_FLOPS, TRIAL_BYTES = 512, 15 * 10**9, 256 << 20
+CHECK_IMAGES, CHECK_FLOPS, CHECK_BYTES = 512, 15 * 10**9, 256 << 20
 DISTORTION_BYTES = 64  # for each value of an image; they are freed before the layers run
 SCORED_IMAGES = 16
 
@@ -31,11 +31,11 @@ SCORED_IMAGES = 16
 def affordable_images(model: Model) -> int:
     """Never fewer than the two that batch norm needs."""
     distorting = DISTORTION_BYTES * math.prod(model.input_shape)
-    fitting = TRIAL_BYTES // max(distorting, bytes_per_image(match_ops(model, ())))
-    return max(2, min(TRIAL_IMAGES, TRIAL_FLOPS // model.flops, fitting))
+    fitting = CHECK_BYTES // max(distorting, bytes_per_image(match_ops(model, ())))
+    return max(2, min(CHECK_IMAGES, CHECK_FLOPS // model.flops, fitting))
 
 
-class Trial(NamedTuple):
+class ShortRun(NamedTuple):
     """The first `step_config.global_batch` of `images` make one step, the next ones the next, and so on."""
 
     weights: Weights
@@ -72,24 +72,26 @@ def difference(found: Array, expected: Array, floor: float = 1e-30) -> float:
     return float(gap) if np.isfinite(gap) else np.inf
 
 
-def compare_step(backend: Backend, trial: Trial) -> dict[str, float]:
+def compare_step(backend: Backend, short_run: ShortRun) -> dict[str, float]:
     """How far the outputs, the worst gradient and the update of a one-step trial are from the reference's."""
     reference = Backend()
-    theirs, ours = trial.context(reference), trial.context(backend)
-    expected_losses, losses = theirs.train(trial.chunk()), ours.train(trial.chunk())
+    theirs, ours = short_run.context(reference), short_run.context(backend)
+    expected_losses, losses = theirs.train(short_run.chunk()), ours.train(short_run.chunk())
     expected, gradient = theirs.state.gradient.copy(), backend.read(ours.state.gradient)
     if not np.isfinite(expected).all():
         return {}  # the weights are at fault, and the trainer will say so
     # A bias before a normalisation has no gradient but rounding, so no tensor counts as tiny.
     floor = 1e-3 * float(np.linalg.norm(expected)) + 1e-4
-    slots, before = trial.weights.model.parameters, trial.weights.parameters
+    slots, before = short_run.weights.model.parameters, short_run.weights.parameters
 
     # Adam magnifies rounding in a tiny gradient, so the update is judged on the back end's own gradient.
-    state = reference.place(trial.weights, trial.step_config.optimizer.moments)
+    state = reference.place(short_run.weights, short_run.step_config.optimizer.moments)
     state.gradient[:], theirs.feed.cursor[0] = gradient, 0
     measuring, squares = reference.sum_squares(theirs.feed, state.gradient)
     with reference.running():
-        for launch in measuring + reference.update(theirs.feed, trial.step_config.optimizer, state, squares):
+        for launch in measuring + reference.update(
+            theirs.feed, short_run.step_config.optimizer, state, squares
+        ):
             launch.run()
     change, rounding = backend.read(ours.state.parameters) - before, 1e-4 * float(np.linalg.norm(before))
     return {

@@ -21,7 +21,7 @@ from lenet_cli.backends.sharing import Collective, Sharing
 from lenet_cli.backends.split_dense import bind_split
 from lenet_cli.model.distortion import GRID
 from lenet_cli.model.edits import EDIT_LENGTH, Edit
-from lenet_cli.model.folding import folded
+from lenet_cli.model.folding import fold_batch_norms
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.layers.batchnorm import MOMENTUM
 from lenet_cli.model.model import IMAGES, Model, TooLarge
@@ -47,9 +47,9 @@ def chunk_capacity(batch: int) -> int:
 
 def _needed_bytes(backend: Backend, model: Model, trains: bool = True) -> tuple[int, int]:
     """Whatever the batch, and for each of its images."""
-    learning = model.learning_count * trains
-    frozen = sum(slot.size for slot in model.parameters) - learning
-    vectors = 4 * (_VECTOR_COPIES * learning + _FROZEN_COPIES * frozen)
+    trainable = model.trainable_count * trains
+    frozen = sum(slot.size for slot in model.parameters) - trainable
+    vectors = 4 * (_VECTOR_COPIES * trainable + _FROZEN_COPIES * frozen)
     return vectors + backend.private_bytes(model), bytes_per_image(match_ops(model, backend.patterns))
 
 
@@ -141,7 +141,7 @@ class TrainingContext:
         if sharing:
             self.sections["all-reduce"] = sharing.summing_gradient(backend, state)
         clipping, squares = backend.sum_squares(
-            feed, sharing.counted_gradient(state) if sharing else state.learning[1]
+            feed, sharing.counted_gradient(state) if sharing else state.trainable[1]
         )
         clipping += sharing.summing_squares(backend, squares) if sharing else []
         update = backend.update(feed, step_config.optimizer, state, squares)
@@ -227,7 +227,7 @@ class InferenceContext:
     @classmethod
     def of(cls, backend: Backend, weights: Weights, images: Array, views: Sequence[Edit] = ()) -> Self:
         """For weights that will not change, and so need no copy on the host."""
-        quick = folded(weights)
+        quick = fold_batch_norms(weights)
         vectors = backend.upload(quick.parameters), backend.upload(quick.statistics)
         return cls(backend, State(quick.model, *vectors), images, views, state_changes=False)
 

@@ -84,7 +84,7 @@ def sum_squares(gradient: Array, squares: Array) -> Plain:
 
 
 def update(xp: Any, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> Plain:
-    slots = state.model.learning
+    slots = state.model.trainable
 
     def run() -> None:
         gradient = optimizer.clipped(xp, state.gradient, squares[0])

@@ -41,9 +41,9 @@ class Sharing:
 
     def __init__(self, whole: Model, ranks: Group, split: Sequence[Node] = ()) -> None:
         self.ranks, self.split = ranks, {node.name for node in split}
-        self._span = whole.learning_span
+        self._span = whole.trainable_span
         divided = [slot for node in split for slot in node.parameters]
-        common = [slot for slot in whole.learning if slot.name not in {each.name for each in divided}]
+        common = [slot for slot in whole.trainable if slot.name not in {each.name for each in divided}]
         self._common_count = sum(slot.size for slot in common)
         self._places: list[slice] = []  # where each of our slots lies among all the parameters that learn
         slots, start = {}, self._span.start
@@ -86,19 +86,19 @@ class Sharing:
     def own_weights(self, weights: Weights) -> Weights:
         if not self.split:
             return weights
-        frozen, learning = np.split(weights.parameters, [self._span.start])
-        return replace(weights, model=self.model, parameters=np.concatenate([frozen, self.own(learning)]))
+        frozen, trainable = np.split(weights.parameters, [self._span.start])
+        return replace(weights, model=self.model, parameters=np.concatenate([frozen, self.own(trainable)]))
 
     # For a step
 
     def summing_gradient(self, backend: Backend, state: State) -> list[Collective]:
         """That of a split layer covers the whole batch already."""
-        common = state.learning[1][: self._common_count]
+        common = state.trainable[1][: self._common_count]
         return [Collective(lambda: backend.reduce(common, self.ranks.add_up))]
 
     def counted_gradient(self, state: State) -> Array:
         """What this rank measures, for clipping."""
-        return state.learning[1][self._first_counted :]
+        return state.trainable[1][self._first_counted :]
 
     def summing_squares(self, backend: Backend, squares: Array) -> list[Collective]:
         def run() -> None:

@@ -16,7 +16,7 @@ from lenet_cli.config.flags import HARDWARE, check_flags
 from lenet_cli.system.errors import Exit, LenetError
 
 if TYPE_CHECKING:
-    from lenet_cli.evaluation.selftest import Verdict
+    from lenet_cli.evaluation.selftest import SelfTestResult
 
 EPILOG = """\
 Exit status: 0 if all is well, 4 if a GPU was asked for and none can be used,
@@ -73,7 +73,7 @@ def _backends_to_check(backend: str, gpu: int | None) -> list[str]:
     return ["reference", "cpu", "cuda"] if backend == "auto" else [backend]
 
 
-def _require_passed(failed: list[str], missing: "list[Verdict]") -> None:
+def _require_passed(failed: list[str], missing: "list[SelfTestResult]") -> None:
     if failed:
         raise LenetError(
             f"{' and '.join(failed)} failed the check; reinstall its libraries, or use another --backend",
@@ -98,7 +98,7 @@ def _print_heading(versions: dict[str, str], machine: dict[str, object]) -> None
     click.echo(printable(", ".join(f"{part}: {value or 'none'}" for part, value in machine.items())))
 
 
-def _print_verdict(verdict: "Verdict") -> None:
+def _print_verdict(verdict: "SelfTestResult") -> None:
     click.echo(f"\n{verdict.backend}: {verdict.status} ({printable(verdict.detail)})")
     _print_differences(verdict.differences)
     if verdict.step_ms is not None:
@@ -107,7 +107,7 @@ def _print_verdict(verdict: "Verdict") -> None:
         _print_differences(verdict.residual_differences, indent=4)
 
 
-def _as_json(verdict: "Verdict") -> dict[str, Any]:
+def _as_json(verdict: "SelfTestResult") -> dict[str, Any]:
     return vars(verdict) | {
         "differences": _finite(verdict.differences),
         "residual_differences": _finite(verdict.residual_differences),
@@ -115,7 +115,7 @@ def _as_json(verdict: "Verdict") -> dict[str, Any]:
     }
 
 
-def _last_line(verdicts: "list[Verdict]", failed: list[str], missing: list[str]) -> str:
+def _last_line(verdicts: "list[SelfTestResult]", failed: list[str], missing: list[str]) -> str:
     """Say whether the check has passed, and how fast the fastest back end that can be trusted is."""
     problems = [f"{name} failed the check" for name in failed]
     problems += [f"{name} cannot be used" for name in missing]

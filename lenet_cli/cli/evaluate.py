@@ -57,7 +57,7 @@ def command(
     """Give the test error, precision and recall by class, and the confusion matrix."""
     from lenet_cli.cli import plots
     from lenet_cli.evaluation.comparing import compare
-    from lenet_cli.evaluation.setup import set_up_evaluation, set_up_rival
+    from lenet_cli.evaluation.setup import set_up_evaluation, set_up_other_network
     from lenet_cli.storage.outputs import check_outputs, write_outputs
     from lenet_cli.storage.starting_point import StartingPoint
     from lenet_cli.system.paths import user_path
@@ -67,7 +67,7 @@ def command(
     start = stored_start(given)
     other = None if against is None else StartingPoint.at(user_path(against))
     evaluation = set_up_evaluation(start, data_flags(given), raw=bool(raw))
-    rival = set_up_rival(other, evaluation, raw=bool(raw)) if other else None
+    rival = set_up_other_network(other, evaluation, raw=bool(raw)) if other else None
     mistakes_file = None if mistakes is None else user_path(mistakes)
     listing = None if output is None else user_path(output)
     other_inputs = other.inputs if other else ()

@@ -95,7 +95,9 @@ def command(
         written.append(prediction_outputs.Plot(picture, weights))
 
     scorer = Scorer(weights, Hardware.of(given), given.get("tta"))
-    results = predict_files(scorer, found, metadata, in_full=bool(json), min_confidence=min_confidence or 0)
+    results = predict_files(
+        scorer, found, metadata, with_probabilities=bool(json), min_confidence=min_confidence or 0
+    )
     return prediction_outputs.deliver(results, printed, written)
 
 

@@ -11,14 +11,14 @@ from lenet_cli.config.flags import Settings, asks_to_train
 from lenet_cli.config.model_fitting import fitted_model
 from lenet_cli.config.presets import preset_of
 from lenet_cli.data.classes import shares_classes
-from lenet_cli.data.dataset import Dataset, describe
+from lenet_cli.data.dataset import Dataset, describe_shape
 from lenet_cli.data.loading import LoadedData
 from lenet_cli.data.mirroring import may_mirror
 from lenet_cli.data.order import is_sorted
 from lenet_cli.model.layer_list import DEFAULT_MODEL
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.arrays import among
+from lenet_cli.system.arrays import isin_sorted
 from lenet_cli.system.flags import flag
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,9 @@ def _for_the_image_size(settings: Settings, start: StartingPoint, loaded: Loaded
         layer_list = settings["model"] or DEFAULT_MODEL
         fitted = fitted_model(layer_list, shape)
         if fitted != layer_list:
-            yield _Change("model", fitted, f"For images of {describe(shape)}, the model becomes {fitted}")
+            yield _Change(
+                "model", fitted, f"For images of {describe_shape(shape)}, the model becomes {fitted}"
+            )
     side = min(shape[1:])
     preset_side = int(preset_of(settings).get("image_size", 0))
     for name in ("shift", "cutout"):
@@ -80,7 +82,9 @@ def _for_ridge(network: Weights, training: Dataset) -> Iterator[_Change]:
     """Turn to gradient descent where ridge regression is too large, or would forget earlier images."""
     manifest = network.manifest
     known_to_layer = network.out_of_fold.fingerprints if network.out_of_fold else manifest.trained
-    has_all_images = manifest.is_complete and among(known_to_layer, np.sort(training.fingerprints)).all()
+    has_all_images = (
+        manifest.is_complete and isin_sorted(known_to_layer, np.sort(training.fingerprints)).all()
+    )
     if math.prod(network.model.nodes[-1].input_shape) > MAX_RIDGE_FEATURES:
         yield _Change("ridge", False, "The last layer is too wide for ridge regression, so it takes steps")
     elif shares_classes(training, network) and not has_all_images:

@@ -10,10 +10,10 @@ from lenet_cli.config.implied import FOR_GRADIENT_DESCENT
 from lenet_cli.config.original import ORIGINAL
 from lenet_cli.config.presets import PRESETS, preset_of
 from lenet_cli.config.validation import MAX_IMAGE_SIDE
-from lenet_cli.data.dataset import Dataset, describe
+from lenet_cli.data.dataset import Dataset, describe_shape
 from lenet_cli.data.files import File
 from lenet_cli.data.loading import LoadedData
-from lenet_cli.data.samples import Part
+from lenet_cli.data.samples import SplitFiles
 from lenet_cli.data.sources import parse_size
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.storage.starting_point import StartingPoint
@@ -61,7 +61,7 @@ class Recipe(NamedTuple):
         return {name: value for name, value in settings.items() if name not in left_out}
 
 
-def recipe_without_pixels(flags: Settings, start: StartingPoint, part: Part | None) -> Recipe | None:
+def recipe_without_pixels(flags: Settings, start: StartingPoint, part: SplitFiles | None) -> Recipe | None:
     """Choose the recipe from the flags and the files in `part`. Return None if the images must be read."""
     if start.checkpoint:
         return Recipe({})
@@ -96,7 +96,7 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
 def from_scratch(count: int, classes: int, metadata: ModelMetadata) -> Recipe:
     """Choose the preset that trains a new network on `count` small images."""
     _, height, width = metadata.shape
-    images = f"{count:,} images of {describe(metadata.shape)} in {classes:,} classes"
+    images = f"{count:,} images of {describe_shape(metadata.shape)} in {classes:,} classes"
     is_handwriting = metadata.preparation == "strokes"
     enough_in_a_class = _ENOUGH_FOR_FAST if is_handwriting else _ENOUGH_FOR_CIFAR
     enough = max(_MANY_IMAGES, enough_in_a_class * classes)

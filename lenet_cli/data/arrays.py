@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lenet_cli.data.names import class_key, natural
+from lenet_cli.data.names import class_key, natural_sort_key
 from lenet_cli.images.levels import BYTES, LEEWAY, NEARLY_BLACK, are_beyond, beyond, to_bytes
 from lenet_cli.model.metadata import MAX_CLASSES, MAX_LEVEL, Levels, ModelMetadata
 from lenet_cli.system.errors import LenetError
@@ -90,10 +90,10 @@ def as_bytes(images: NDArray[Any], source: str, metadata: ModelMetadata) -> NDAr
         return to_bytes(images, metadata.levels)
     levels = _usual_levels(images, low, high)
     if not levels:
-        cure = "save them without normalising, as 0..255 or as floats in 0..1"
+        advice = "save them without normalising, as 0..255 or as floats in 0..1"
         if low >= 0:
-            cure += f", or give the value of white with {flag('pixel_max')}"
-        raise LenetError(f"{source}: the pixels run from {low:g} to {high:g}; {cure}")
+            advice += f", or give the value of white with {flag('pixel_max')}"
+        raise LenetError(f"{source}: the pixels run from {low:g} to {high:g}; {advice}")
     if levels != BYTES or images.dtype.kind == "f":
         log.info("%s: the pixels lie in %d..%d, and were rounded to bytes", source, *levels)
     return to_bytes(images, levels, metadata.pixel_max)
@@ -230,7 +230,7 @@ def number_classes(texts: Sequence[str], source: object) -> Labels:
     # A name that is not valid Unicode could not be saved or printed.
     valid = {text: text.encode(errors="backslashreplace").decode() for text in distinct}
     names: dict[str, str] = {}
-    for name in sorted(valid.values(), key=natural):
+    for name in sorted(valid.values(), key=natural_sort_key):
         names.setdefault(class_key(name), name)
     indices = {name: index for index, name in enumerate(names)}
     numbers = {text: indices[class_key(name)] for text, name in valid.items()}

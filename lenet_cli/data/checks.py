@@ -3,7 +3,7 @@
 import logging
 
 from lenet_cli.data.classes import trained_classes
-from lenet_cli.data.dataset import Data, describe
+from lenet_cli.data.dataset import Data, describe_shape
 from lenet_cli.data.names import listed
 from lenet_cli.data.samples import Layout
 from lenet_cli.images.levels import peak_if_dark
@@ -21,9 +21,8 @@ def announce(layout: Layout, data: Data) -> None:
     """Log the size and the source of each split, the classes, and the files that are not used."""
     for name, dataset in zip(("Training", "Validation", "Test"), data, strict=True):
         if dataset:
-            log.info(
-                f"{name} data: {len(dataset):,} images of {describe(dataset.shape)} from {dataset.source}"
-            )
+            size = describe_shape(dataset.shape)
+            log.info(f"{name} data: {len(dataset):,} images of {size} from {dataset.source}")
     if dataset := data.training or data.test:
         counts = [
             f"{dataset.class_name(label)} ({count:,})" for label, count in dataset.class_counts().items()
@@ -44,9 +43,11 @@ def check_images(data: Data) -> None:
     dataset = data.training or data.test
     peak = peak_if_dark(dataset.images) if dataset else None
     if dataset and peak is not None:
-        cure = f"{flag('pixel_max', peak)} scales them so that {peak} is white" if peak else "check the files"
+        advice = (
+            f"{flag('pixel_max', peak)} scales them so that {peak} is white" if peak else "check the files"
+        )
         log.warning(
-            f"{dataset.source}: the images are nearly black, with no pixel above {peak} of 255; {cure}"
+            f"{dataset.source}: the images are nearly black, with no pixel above {peak} of 255; {advice}"
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.data.names import folded, is_number, listed
+from lenet_cli.data.names import is_number, listed, normalised_name
 from lenet_cli.model.metadata import MAX_CLASSES, class_name
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
@@ -162,8 +162,8 @@ def match_names(own: dict[int, str], outputs: tuple[str, ...]) -> dict[int, int]
     candidates = defaultdict(list)
     for index, name in enumerate(outputs):
         if index not in taken or len(name) > 1:
-            candidates[folded(name)].append(index)
-    loose = {label: candidates[folded(name)] for label, name in own.items()}
+            candidates[normalised_name(name)].append(index)
+    loose = {label: candidates[normalised_name(name)] for label, name in own.items()}
     unambiguous = {label: indices[0] for label, indices in loose.items() if len(indices) == 1}
     return unambiguous | found
 

@@ -28,11 +28,11 @@ class Dataset:
     numbered: bool = True  # whether the labels are the file's own numbers, and not indices into sorted names
     # A 64-bit hash of each image as it was read, before any handwriting clean-up.
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
-    # A subset keeps `files`, `origins` and `originals` whole. `places` leads from its images to theirs.
+    # A subset keeps `files`, `origins` and `originals` whole. `original_indices` indexes them.
     files: Sequence[File] = ()  # one for each picture, or else files of many images
     origins: NDArray[np.intp] | None = None  # in the latter case, each image's file index and number there
     # Each image's index among all that were read.
-    places: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    original_indices: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     originals: list[File] | NDArray[np.uint8] | None = None  # the images before resizing, if there was any
     is_verbatim: bool = False  # whether to skip the handwriting clean-up, as lenet.cu does
     is_published: bool = False  # whether it is taken for a published set, which is not searched for copies
@@ -43,8 +43,8 @@ class Dataset:
     is_all_copies: bool = False  # whether all were copies. The set then keeps them, and gives no test error.
 
     def __post_init__(self) -> None:
-        if not len(self.places):
-            object.__setattr__(self, "places", np.arange(len(self.images)))
+        if not len(self.original_indices):
+            object.__setattr__(self, "original_indices", np.arange(len(self.images)))
         if not len(self.fingerprints):
             object.__setattr__(self, "fingerprints", fingerprints_of(self.images))
 
@@ -61,7 +61,7 @@ class Dataset:
 
     def origin(self, index: int) -> tuple[str, int | None]:
         """Return the path of an image's file, and its number there from 1, or None for a picture file."""
-        original_index = int(self.places[index])
+        original_index = int(self.original_indices[index])
         if self.origins is None:
             return str(self.files[original_index]), None
         file_index, number = self.origins[original_index].tolist()
@@ -79,7 +79,7 @@ class Dataset:
             images=images,
             labels=self.labels[indices],
             fingerprints=self.fingerprints[indices],
-            places=self.places[indices],
+            original_indices=self.original_indices[indices],
             groups=None if self.groups is None else self.groups[indices],
         )
 
@@ -106,7 +106,7 @@ def close_gaps(images: NDArray[np.uint8], kept: NDArray[np.intp]) -> NDArray[np.
     return images[: len(kept)]
 
 
-def describe(shape: Shape) -> str:
+def describe_shape(shape: Shape) -> str:
     """Return an image size for messages, with the height first as in `--image_size`."""
     channels, height, width = shape
     return f"{height}x{width}" + ("" if channels == 1 else f" with {channels} channels")

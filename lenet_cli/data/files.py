@@ -11,7 +11,7 @@ from typing import IO, Any, TypeAlias, cast
 
 from zlib_ng import gzip_ng, zlib_ng
 
-from lenet_cli.data.names import natural
+from lenet_cli.data.names import natural_sort_key
 from lenet_cli.system.errors import Exit, LenetError
 
 Parts: TypeAlias = tuple[str, ...]  # a path below the folder or archive that was named
@@ -100,7 +100,7 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
     """Return the visible files and folders directly in a folder, in natural order."""
     with naming_failures(folder), os.scandir(folder) as listing:
         visible = [entry for entry in listing if not is_hidden(entry.name)]
-    return sorted(visible, key=lambda entry: natural(entry.name))
+    return sorted(visible, key=lambda entry: natural_sort_key(entry.name))
 
 
 def is_hidden(name: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.data.order import of_each_class
+from lenet_cli.data.order import stratified_sample
 from lenet_cli.data.pixels import Images, array_inputs, picture_inputs
 from lenet_cli.model.metadata import ModelMetadata, Preparation
 from lenet_cli.system.errors import LenetError
@@ -20,7 +20,7 @@ _MOST_CHANGED = 0.02  # of the sample: any real set has a few odd images
 
 def choose_preparation(training: Dataset, metadata: ModelMetadata) -> Preparation:
     """Return "strokes" for centred light strokes on black that need no clean-up, or else "resize"."""
-    indices = of_each_class(training.labels, _SAMPLE)
+    indices = stratified_sample(training.labels, _SAMPLE)
     if not _look_like_strokes(training.images[indices]):
         return "resize"
     for sample in map(training.subset, (indices[:_QUICK_SAMPLE], indices)):
@@ -48,9 +48,9 @@ def _network_inputs(dataset: Dataset, metadata: ModelMetadata) -> Images:
     """Preprocess a set's images again, from their originals if they were resized."""
     originals = dataset.originals
     if not isinstance(originals, list):
-        images = np.asarray(dataset.images) if originals is None else originals[dataset.places]
+        images = np.asarray(dataset.images) if originals is None else originals[dataset.original_indices]
         return array_inputs(images, dataset.source, metadata)[0]
-    files = [originals[index] for index in dataset.places]
+    files = [originals[index] for index in dataset.original_indices]
     inputs = np.empty(dataset.images.shape, np.uint8)
     for index, result in picture_inputs(files, dataset.source, metadata):
         if isinstance(result, LenetError):

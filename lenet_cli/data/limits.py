@@ -26,7 +26,7 @@ class SkipReason(NamedTuple):
     """Why an image cannot be used. Such an image has this instead of a label."""
 
     what: str  # the words that follow "3 images" in a message
-    cure: str  # what the user can do about it
+    advice: str  # what the user can do about it
 
 
 NO_LABEL = SkipReason("with no label", "give each a class, or remove them")
@@ -59,7 +59,7 @@ def leave_out(source: object, total: int, skipped: Iterable[tuple[SkipReason, ob
     if not are_few(count, total - len(unlabelled)):
         found = " and ".join(_described(reason, names, most=3) for reason, names in by_reason.items())
         commonest = max(by_reason, key=lambda reason: len(by_reason[reason]))
-        raise LenetError(f"{source} has {found}, too many of {total:,} to leave out; {commonest.cure}")
+        raise LenetError(f"{source} has {found}, too many of {total:,} to leave out; {commonest.advice}")
     found = " and ".join(_described(reason, names, most=20) for reason, names in by_reason.items())
     log.warning("%s: left out %s", source, found)
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lenet_cli.data.arrays import as_bytes
-from lenet_cli.data.dataset import Data, describe
-from lenet_cli.data.discovery.finding import find_layout
-from lenet_cli.data.discovery.usual import has_mnist
+from lenet_cli.data.dataset import Data, describe_shape
+from lenet_cli.data.discovery.layout import find_layout
+from lenet_cli.data.discovery.mnist_files import has_mnist
 from lenet_cli.data.downloads import BUNDLED_MNIST
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.handwriting import prepared
@@ -24,7 +24,7 @@ from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.model.manifest import SplitManifest
 from lenet_cli.model.metadata import MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.weights import Weights
-from lenet_cli.system.arrays import among
+from lenet_cli.system.arrays import isin_sorted
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
@@ -93,7 +93,7 @@ def with_prepared_tests(data: Data, metadata: ModelMetadata) -> Data:
     return Data(data.training, validation, test)
 
 
-def own_sources(
+def sources_for_network(
     sources: Sources, network: Weights | None, needs: Needs, *, as_original: bool = False
 ) -> Sources:
     """Complete the data flags for a saved network. If they name no data, it gets what it was trained on.
@@ -102,7 +102,7 @@ def own_sources(
     """
     if not network or not (needs.training or needs.test):
         return sources
-    if sources.name_data:  # the network's --group_by may hold for other data too
+    if sources.has_data_flags:  # the network's --group_by may hold for other data too
         return replace(sources, group_by=sources.group_by or network.metadata.data.get("group_by"))
     is_mnist_here = has_mnist(Path())
     if is_mnist_here and _takes_local_mnist(network, as_original=as_original):
@@ -113,7 +113,7 @@ def own_sources(
     }
     own = replace(sources, **recorded)
     missing = _missing_paths(own, needs)
-    if own.name_data and not missing:
+    if own.has_data_flags and not missing:
         return own
 
     # The network's record leads nowhere, but its fingerprints may show that it was trained on MNIST.
@@ -145,7 +145,7 @@ def _data_not_found(network: Weights, needs: Needs, missing: list[Path]) -> Lene
     cause = f"its data is no longer at {missing[0]}" if missing else "it has no record of where they are"
     images_flag = flag("train_images" if needs.training else "test_images")
     return LenetError(
-        f"the network is for {describe(metadata.shape)} images{classes}, and {cause}; "
+        f"the network is for {describe_shape(metadata.shape)} images{classes}, and {cause}; "
         f"name them with {flag('data_dir')}, {flag('dataset')} or {images_flag}",
         Exit.BAD_INPUT if needs.training else Exit.BAD_TEST_DATA,
     )
@@ -163,7 +163,7 @@ def _has_trained_on(sources: Sources, network: Weights) -> bool:
             return False
         training = load_data(sources, needs, network).data.training
         assert training
-        return bool(among(trained, np.sort(training.fingerprints)).mean() > 0.5)
+        return bool(isin_sorted(trained, np.sort(training.fingerprints)).mean() > 0.5)
     return False
 
 
@@ -175,4 +175,4 @@ def _recognises_a_sample(sources: Sources, needs: Needs, network: Weights) -> bo
     sample = np.concatenate([training.images[:_SAMPLE], training.images[::step]])
     sample = as_bytes(sample, training.source, network.metadata)
     sample = resized(sample, training.source, network.metadata)
-    return bool(among(fingerprints_of(sample), network.manifest.trained).any())
+    return bool(isin_sorted(fingerprints_of(sample), network.manifest.trained).any())

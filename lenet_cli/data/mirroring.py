@@ -8,7 +8,7 @@ is no, since a wrong mirror costs far more than a missed one.
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.data.order import of_each_class
+from lenet_cli.data.order import stratified_sample
 
 _SIDE = 8  # of a thumbnail
 _MOST_CHANNELS = 4
@@ -24,7 +24,7 @@ _SHRINKAGE = 0.1  # of the mean variance, which is added to all before whitening
 def may_mirror(images: NDArray[np.uint8], labels: NDArray[np.int32]) -> bool:
     """Tell whether every class clearly differs from every other's mirror image, and is much like its own."""
     sample_size = max(2000, _SAMPLE_VALUES // images[0].size)
-    sample = np.sort(of_each_class(labels, sample_size))
+    sample = np.sort(stratified_sample(labels, sample_size))
     _, classes, counts = np.unique(labels[sample], return_inverse=True, return_counts=True)
     if counts.min() < _FEWEST_IMAGES or not 1 < len(counts) <= _MOST_CLASSES:
         return False

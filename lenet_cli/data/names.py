@@ -99,14 +99,14 @@ def are_shards(names: Collection[str]) -> bool:
     return not stem.isdisjoint(SHARD_WORDS) or stem == {"images"}
 
 
-def natural(name: str) -> list[str | int]:
+def natural_sort_key(name: str) -> list[str | int]:
     """Return a sort key that puts 2 before 10."""
     pieces = re.split(r"(\d{1,99})", name.casefold())
     key = [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]  # text, number, text...
     return [*key, -1, name]  # -1 sorts before any further number, and the name itself breaks ties
 
 
-def folded(name: str) -> str:
+def normalised_name(name: str) -> str:
     """Return a name without its letter case, Unicode form and leading zeros."""
     name = unicodedata.normalize("NFKC", name.strip()).casefold()
     return str(int(name)) if is_number(name) else name
@@ -115,7 +115,7 @@ def folded(name: str) -> str:
 def class_key(name: str) -> str:
     """Return one key for the spellings of a class: `CAT` and `cat`, but not the letters `A` and `a`."""
     letter = unicodedata.normalize("NFC", name)
-    return letter if len(letter) == 1 else folded(name)
+    return letter if len(letter) == 1 else normalised_name(name)
 
 
 def is_number(name: str) -> bool:

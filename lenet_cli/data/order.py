@@ -15,7 +15,7 @@ def interleaved(labels: NDArray[np.int32]) -> NDArray[np.intp]:
     return np.argsort(relative_ranks, kind="stable")
 
 
-def of_each_class(labels: NDArray[np.int32], count: int) -> NDArray[np.intp]:
+def stratified_sample(labels: NDArray[np.int32], count: int) -> NDArray[np.intp]:
     """Return the indices of `count` images, or of one a class if that is more. The classes take turns."""
     by_class = np.argsort(labels.astype(np.uint16), kind="stable")
     sizes = np.bincount(labels)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.data.dataset import describe
+from lenet_cli.data.dataset import describe_shape
 from lenet_cli.data.files import File
 from lenet_cli.data.limits import MAX_BYTES
 from lenet_cli.images.handwriting.readiness import are_ready, is_like_training
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 Images: TypeAlias = NDArray[np.uint8]  # count, channels, height, width
 
-MOST_HELD = 64 << 20  # bytes: a job that streams its images keeps a larger set on disk
+MAX_BYTES_IN_MEMORY = 64 << 20  # bytes: a job that streams its images keeps a larger set on disk
 
 
 def picture_inputs(
@@ -81,7 +81,7 @@ def resized(images: Images, source: object, metadata: ModelMetadata, *, streams:
 
 def allocate(source: object, count: int, shape: Shape, streams: bool) -> Images:
     """Return room for `count` images. With `streams`, a large set gets `Spilled` instead of an array."""
-    if streams and count * math.prod(shape) > MOST_HELD:
+    if streams and count * math.prod(shape) > MAX_BYTES_IN_MEMORY:
         from lenet_cli.data.spill import Spilled
 
         return cast(Images, Spilled(count, shape))  # it has all of an array that a streaming job uses
@@ -92,8 +92,10 @@ def allocate(source: object, count: int, shape: Shape, streams: bool) -> Images:
 def require_shape(shape: Shape, metadata: ModelMetadata, what: str, whose: str = "the network's") -> None:
     """Refuse labelled arrays of another size, unless a fit is set. They are probably the wrong file."""
     if shape != metadata.shape and not metadata.fit:
-        cure = f"give images of one size, or resize them with {flag('fit', 'stretch')}"
-        raise LenetError(f"{what} are {describe(shape)}, and {whose} are {describe(metadata.shape)}; {cure}")
+        advice = f"give images of one size, or resize them with {flag('fit', 'stretch')}"
+        raise LenetError(
+            f"{what} are {describe_shape(shape)}, and {whose} are {describe_shape(metadata.shape)}; {advice}"
+        )
 
 
 def require_room(source: object, count: int, shape: Shape) -> None:
@@ -101,6 +103,6 @@ def require_room(source: object, count: int, shape: Shape) -> None:
     size = count * math.prod(shape)
     if size > MAX_BYTES:
         raise LenetError(
-            f"{source}: {count:,} images of {describe(shape)} take {size:,} bytes, and the limit is "
+            f"{source}: {count:,} images of {describe_shape(shape)} take {size:,} bytes, and the limit is "
             f"{MAX_BYTES:,}; give a smaller {flag('image_size')}, or use a part of them"
         )

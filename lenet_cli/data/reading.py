@@ -33,7 +33,7 @@ from lenet_cli.data.order import interleaved
 from lenet_cli.data.pixels import require_shape, resized
 from lenet_cli.data.published import has_published_size
 from lenet_cli.data.reading_parts import StoredPart, read_part
-from lenet_cli.data.samples import Layout, Part
+from lenet_cli.data.samples import Layout, SplitFiles
 from lenet_cli.data.sources import Needs, Sources, as_test_data, requested_metadata
 from lenet_cli.data.splits.groups import with_named_groups
 from lenet_cli.images.levels import peak_if_dark
@@ -47,7 +47,7 @@ class _Job:
     """How to turn one split into a data set."""
 
     split: Split
-    part: Part | None  # None if it came as arrays
+    part: SplitFiles | None  # None if it came as arrays
     needs: Needs
     measures: bool  # whether its images decide the preprocessing
     has_network: bool  # whether the data is for a saved network
@@ -110,7 +110,7 @@ def read_data(
 
 
 def _start_reading_test(
-    pool: ThreadPoolExecutor, parts: dict[Split, Part], sources: Sources, metadata: ModelMetadata
+    pool: ThreadPoolExecutor, parts: dict[Split, SplitFiles], sources: Sources, metadata: ModelMetadata
 ) -> dict[Split, Future[StoredPart]]:
     """Read IDX test files in the background, since zlib releases the GIL. `result()` raises their errors."""
     test = parts.get("test")
@@ -119,7 +119,7 @@ def _start_reading_test(
     return {}
 
 
-def unread_size(part: Part | None) -> int:
+def unread_size(part: SplitFiles | None) -> int:
     """Return the size of a set that the run does not need, if its IDX labels are at hand, or else 0."""
     with suppress(LenetError):
         if part and part.labels:
@@ -127,9 +127,9 @@ def unread_size(part: Part | None) -> int:
     return 0
 
 
-def _needed_parts(layout: Layout, needs: Needs) -> dict[Split, Part]:
+def _needed_parts(layout: Layout, needs: Needs) -> dict[Split, SplitFiles]:
     holds_out_test = needs.test and not layout.test
-    parts: dict[Split, Part | None] = {
+    parts: dict[Split, SplitFiles | None] = {
         "train": layout.training if needs.training or holds_out_test else None,
         "validation": layout.validation if needs.training else None,
         "test": layout.test if needs.test else None,
@@ -215,7 +215,7 @@ def _with_groups(
             is_training=job.is_for_training,
             is_remembered=is_remembered,
         )
-    is_named_set = bool(sources.dataset) or not sources.name_data
+    is_named_set = bool(sources.dataset) or not sources.has_data_flags
     if dataset.is_verbatim and (is_named_set or job.split == "test"):
         return replace(dataset, groups=dataset.fingerprints)
     return dataset

@@ -12,7 +12,7 @@ from lenet_cli.data.formats.reader import Request
 from lenet_cli.data.formats.registry import read_images, with_labels
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.limits import require_within_limits
-from lenet_cli.data.samples import Part, Sample
+from lenet_cli.data.samples import Sample, SplitFiles
 from lenet_cli.data.splits.groups import group_in_name
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -33,7 +33,7 @@ class _Shard(NamedTuple):
     kept: NDArray[np.intp]  # the indices, in the file, of the images that remain
 
 
-def read_part(part: Part, request: Request) -> StoredPart:
+def read_part(part: SplitFiles, request: Request) -> StoredPart:
     """Read the files of one split. Pictures are only listed, since how to decode them is decided later."""
     group_by = request.sources.group_by
     labels, names = number_classes(part.classes, part.origin)
@@ -61,7 +61,7 @@ def _group(sample: Sample, group_by: str) -> str:
     return sample.group or group_in_name(group_by, sample.file)
 
 
-def _read_files(part: Part, request: Request) -> list[_Shard]:
+def _read_files(part: SplitFiles, request: Request) -> list[_Shard]:
     """Read a split's files in the order in which they are stored, and return them in the split's order."""
     files = part.files
     if part.labels and len(part.labels) != len(files):
@@ -77,7 +77,7 @@ def _read_files(part: Part, request: Request) -> list[_Shard]:
     return [shards[index] for index in range(len(files))]
 
 
-def _read_file(part: Part, index: int, request: Request) -> _Shard:
+def _read_file(part: SplitFiles, index: int, request: Request) -> _Shard:
     """Read one file with its labels, and keep only the images that have one."""
     file = part.samples[index].file
     stored = read_images(file, request)
@@ -97,7 +97,7 @@ def _read_file(part: Part, index: int, request: Request) -> _Shard:
     return _Shard(stored._replace(images=images), kept)
 
 
-def _joined_images(shards: list[_Shard], part: Part) -> NDArray[Any] | list[File]:
+def _joined_images(shards: list[_Shard], part: SplitFiles) -> NDArray[Any] | list[File]:
     pieces = [shard.stored.images for shard in shards]
     _require_same_form(pieces, part)
     if arrays := [piece for piece in pieces if isinstance(piece, np.ndarray)]:
@@ -105,13 +105,13 @@ def _joined_images(shards: list[_Shard], part: Part) -> NDArray[Any] | list[File
     return [picture for piece in pieces for picture in piece]
 
 
-def _joined_labels(shards: list[_Shard], part: Part) -> NDArray[Any]:
+def _joined_labels(shards: list[_Shard], part: SplitFiles) -> NDArray[Any]:
     pieces = [shard.stored.labels for shard in shards if shard.stored.labels is not None]
     _require_same_form(pieces, part)
     return _concatenated(pieces)
 
 
-def _joined_groups(shards: list[_Shard], part: Part, group_by: str) -> list[str]:
+def _joined_groups(shards: list[_Shard], part: SplitFiles, group_by: str) -> list[str]:
     """Return each image's group: from a column of its file, or else that of the whole file."""
     groups = []
     for shard, sample in zip(shards, part.samples, strict=True):
@@ -127,7 +127,7 @@ def _concatenated(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
 
 
-def _require_same_form(pieces: Sequence[NDArray[Any] | list[File]], part: Part) -> None:
+def _require_same_form(pieces: Sequence[NDArray[Any] | list[File]], part: SplitFiles) -> None:
     """Refuse a split whose files hold different types or shapes."""
     for file, piece in zip(part.files, pieces, strict=True):
         if _form(piece) != _form(pieces[0]):

@@ -22,7 +22,7 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class SplitFiles:
     """The samples of one split."""
 
     origin: Path  # its file, or the folder that its files share
@@ -64,15 +64,17 @@ class Part:
 class Layout:
     """Which files are for training, validation and testing. No pixels have been read yet."""
 
-    training: Part | None = None
-    validation: Part | None = None
-    test: Part | None = None  # None: a part of the training set is held out
+    training: SplitFiles | None = None
+    validation: SplitFiles | None = None
+    test: SplitFiles | None = None  # None: a part of the training set is held out
     listing: Sequence[File] = ()  # all that is in the folders and archives that the flags named
-    spared: Sequence[Path] = ()  # inputs that may go unread: what the flags name, and unlabelled test images
+    protected_paths: Sequence[
+        Path
+    ] = ()  # inputs that may go unread: what the flags name, and unlabelled test images
 
     def inputs(self) -> Iterator[Path]:
         """Give every path that no output may replace."""
-        yield from self.spared
+        yield from self.protected_paths
         yield from (file.container or file.path for file in self._used())
 
     def unused(self) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from lenet_cli.data.discovery.usual import has_mnist
+from lenet_cli.data.discovery.mnist_files import has_mnist
 from lenet_cli.data.files import File
 from lenet_cli.model.metadata import Fit, ModelMetadata
 from lenet_cli.system.errors import Exit, LenetError
@@ -15,7 +15,11 @@ from lenet_cli.system.paths import user_path
 
 PATH_FLAGS = ("train_images", "train_labels", "test_images", "test_labels", "data_dir")
 _READING_FLAGS = "label_pattern", "label_column", "group_by", "exclude", "encoding", "class_names"
-ORIGIN = *PATH_FLAGS, "dataset", *_READING_FLAGS  # the flags that a network's metadata keeps as they are
+RECORDED_FLAGS = (
+    *PATH_FLAGS,
+    "dataset",
+    *_READING_FLAGS,
+)  # the flags that a network's metadata keeps as they are
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Sources:
         return tuple(user_path(name) for name in names if name)
 
     @property
-    def name_data(self) -> bool:
+    def has_data_flags(self) -> bool:
         """Tell whether any flag says where the data is."""
         return any(getattr(self, name) for name in (*PATH_FLAGS, "dataset"))
 
@@ -106,16 +110,20 @@ def _contradiction(name: str, given: object, own: str) -> LenetError:
     )
 
 
-def origin_of(sources: Sources) -> dict[str, str]:
+def recorded_flags(sources: Sources) -> dict[str, str]:
     """Return the data flags that a network keeps in its metadata, to find its data again."""
-    return {name: value for name, value in vars(pinned(sources)).items() if value and name in ORIGIN}
+    return {
+        name: value
+        for name, value in vars(with_absolute_paths(sources)).items()
+        if value and name in RECORDED_FLAGS
+    }
 
 
-def pinned(sources: Sources) -> Sources:
+def with_absolute_paths(sources: Sources) -> Sources:
     """Return the flags with absolute paths, so that they name the same files from any working folder."""
     if names := class_list_file(sources.class_names):
         sources = replace(sources, class_names=str(names.path.absolute()))
-    if not sources.name_data and not has_mnist(Path()):
+    if not sources.has_data_flags and not has_mnist(Path()):
         return replace(sources, dataset="mnist")
     given = {each: getattr(sources, each) for each in PATH_FLAGS}
     paths = {each: user_path(name) for each, name in given.items() if name}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.evaluation.unlabelled import PreparedImages
 from lenet_cli.images.preparing import Digit, Note
-from lenet_cli.model.outliers import strangeness_limit
+from lenet_cli.model.outliers import outlier_limit
 
 
 class Prediction(NamedTuple):
@@ -20,7 +20,7 @@ class Prediction(NamedTuple):
     output: int  # the class's number
     label: str
     confidence: float
-    strangeness: float | None  # the outlier score; None if the network has no outlier detector
+    outlier_score: float | None  # None if the network has no outlier detector
     probabilities: NDArray[np.float32] | None  # only if they were asked for
 
 
@@ -70,36 +70,42 @@ class Answer(NamedTuple):
             if any(row.unsure for row in rows):
                 return True
             return rows[0].unsure  # False, or None if the network cannot tell
-        measured = [part.strangeness for part in self.parts if part.strangeness is not None]
+        measured = [part.outlier_score for part in self.parts if part.outlier_score is not None]
         if not measured:
             return False if self.min_confidence else None
-        return max(measured) > strangeness_limit(len(measured))
+        return max(measured) > outlier_limit(len(measured))
 
 
 def answers(
-    scorer: Scorer, inputs: PreparedImages, *, in_full: bool = False, min_confidence: float = 0.0
+    scorer: Scorer, inputs: PreparedImages, *, with_probabilities: bool = False, min_confidence: float = 0.0
 ) -> Iterator[Answer]:
-    """Yield each image's answer as soon as it is known. With `in_full`, it has every class's probability."""
-    on_digits = iter(_digit_predictions(scorer, inputs, in_full=in_full))
-    for index, whole in enumerate(_predictions(scorer, inputs.images, in_full=in_full)):
+    """Yield each image's answer as soon as it is known. Every class's probability is optional."""
+    on_digits = iter(_digit_predictions(scorer, inputs, with_probabilities=with_probabilities))
+    for index, whole in enumerate(_predictions(scorer, inputs.images, with_probabilities=with_probabilities)):
         remark, digits = inputs.notes.get(index, Note())
         parts = [next(on_digits) for _ in digits] if len(digits) > 1 else [whole]
         yield Answer(parts, digits, has_warning=bool(remark), min_confidence=min_confidence)
 
 
-def _digit_predictions(scorer: Scorer, inputs: PreparedImages, *, in_full: bool) -> list[Prediction]:
+def _digit_predictions(
+    scorer: Scorer, inputs: PreparedImages, *, with_probabilities: bool
+) -> list[Prediction]:
     """Return a prediction for each digit of the pictures that show several, in the pictures' order."""
     numbers = (note.digits for _, note in sorted(inputs.notes.items()) if len(note.digits) > 1)
     images = np.array([digit.image for number in numbers for digit in number])
     if not len(images):
         return []
-    return list(_predictions(scorer, images, in_full=in_full))
+    return list(_predictions(scorer, images, with_probabilities=with_probabilities))
 
 
-def _predictions(scorer: Scorer, images: NDArray[np.uint8], *, in_full: bool) -> Iterator[Prediction]:
+def _predictions(
+    scorer: Scorer, images: NDArray[np.uint8], *, with_probabilities: bool
+) -> Iterator[Prediction]:
     labels = scorer.weights.labels
-    for rows, strangeness in scorer.batches(images, with_strangeness=True):
+    for rows, measured in scorer.batches(images, with_outlier_scores=True):
         best_classes = rows.argmax(axis=1).tolist()
-        outlier_scores = [None] * len(rows) if strangeness is None else strangeness.tolist()
+        outlier_scores = [None] * len(rows) if measured is None else measured.tolist()
         for row, best, outlier_score in zip(rows, best_classes, outlier_scores, strict=True):
-            yield Prediction(best, labels[best], float(row[best]), outlier_score, row if in_full else None)
+            yield Prediction(
+                best, labels[best], float(row[best]), outlier_score, row if with_probabilities else None
+            )

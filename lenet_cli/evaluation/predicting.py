@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.files import File
-from lenet_cli.data.pixels import MOST_HELD
+from lenet_cli.data.pixels import MAX_BYTES_IN_MEMORY
 from lenet_cli.evaluation.answers import Answer, answers
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.evaluation.unlabelled import Unlabelled, joined, read_unlabelled
@@ -42,11 +42,11 @@ def predict_files(
     files: Sequence[File | LenetError],
     metadata: ModelMetadata,
     *,
-    in_full: bool,
+    with_probabilities: bool,
     min_confidence: float,
 ) -> Iterator[Predicted | LenetError]:
     """Yield the answer for each image in order, and the reason for each file that cannot be read."""
-    most_files = max(1, min(MOST_FILES, MOST_HELD // math.prod(metadata.shape)))
+    most_files = max(1, min(MOST_FILES, MAX_BYTES_IN_MEMORY // math.prod(metadata.shape)))
     with progress("Classifying", "images", len(files)) as bar:
         for part in _parts(files, most_files):
             items = []
@@ -59,7 +59,9 @@ def predict_files(
                 continue
             inputs = joined([item.inputs for item in items], items[0].file)
             bar.total += len(inputs.images) - len(part)  # a file may hold many images, or none
-            found = answers(scorer, inputs, in_full=in_full, min_confidence=min_confidence)
+            found = answers(
+                scorer, inputs, with_probabilities=with_probabilities, min_confidence=min_confidence
+            )
             yield from _paired_with_files(found, items, bar)
             del items, inputs, found, item  # free this part's images before the next part is read
 

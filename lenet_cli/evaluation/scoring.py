@@ -15,7 +15,7 @@ from lenet_cli.backends.comparison import compare_scores, require_agreement
 from lenet_cli.backends.context import InferenceContext, require_memory, require_room_on_card
 from lenet_cli.evaluation.calibration import probabilities
 from lenet_cli.model.edits import views
-from lenet_cli.model.outliers import strangeness
+from lenet_cli.model.outliers import outlier_score
 from lenet_cli.model.weights import Weights
 
 FEW_FLOPS = 5e9  # about 1,000 LeNet images. Below that, NumPy is done before a kernel would be compiled.
@@ -29,9 +29,7 @@ class Scored(NamedTuple):
     """The results for a batch of images."""
 
     probabilities: NDArray[np.float32]  # a row for each image, and a column for each class
-    strangeness: (
-        NDArray[np.float32] | None
-    )  # outlier scores, if they were asked for and the network has a detector
+    outlier_score: NDArray[np.float32] | None  # if that was asked for, and the network has a detector
 
 
 class Scorer:
@@ -61,14 +59,14 @@ class Scorer:
         answers, confidence = map(np.concatenate, zip(*pairs, strict=True))
         return answers, confidence
 
-    def batches(self, images: Inputs, *, with_strangeness: bool = False) -> Iterator[Scored]:
+    def batches(self, images: Inputs, *, with_outlier_scores: bool = False) -> Iterator[Scored]:
         """Yield the results for the images, a batch at a time."""
         weights = self.weights
         classes = weights.model.classes
-        detector = weights.outlier_detector if with_strangeness else None
+        detector = weights.outlier_detector if with_outlier_scores else None
         for _, rows in self.outputs(images, with_features=bool(detector)):
             scores, features = rows[:, :classes], rows[:, classes:]
-            measured = strangeness(detector, scores, features) if detector else None
+            measured = outlier_score(detector, scores, features) if detector else None
             yield Scored(probabilities(scores, weights.metadata.temperature), measured)
 
     def outputs(self, images: Inputs, *, with_features: bool) -> Iterator[tuple[slice, NDArray[np.float32]]]:
@@ -96,7 +94,7 @@ class Scorer:
             require_agreement(compare_scores(card, weights, images))
 
         backend = choose_backend(
-            name or "auto", gpu, threads, model=weights.model, precision=precision, trial=check_gpu
+            name or "auto", gpu, threads, model=weights.model, precision=precision, check_gpu=check_gpu
         )
         require_memory(backend, weights.model)
         return backend

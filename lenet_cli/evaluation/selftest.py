@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import StepConfig
 from lenet_cli.backends.choice import choose_backend
-from lenet_cli.backends.comparison import LIMITS, Trial, compare_scores, compare_step, difference
+from lenet_cli.backends.comparison import LIMITS, ShortRun, compare_scores, compare_step, difference
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.cuda.probe import find_card
@@ -30,7 +30,7 @@ TIMING_SECONDS = 0.3
 
 
 @dataclass
-class Verdict:
+class SelfTestResult:
     """The result of one back end's self-test."""
 
     backend: str
@@ -48,21 +48,21 @@ class Verdict:
 
 def self_test(
     name: str, gpu: int | None = None, threads: int | None = None, *, unasked: bool = False
-) -> Verdict:
+) -> SelfTestResult:
     """Compare a back end with the reference, and time it. `unasked` means that the user did not name it."""
     try:
         backend = choose_backend(name, gpu, threads)
     except LenetError as error:
         # A card that is there and cannot be used is what an admin wants to hear of.
         has_unusable_card = name == "cuda" and unasked and find_card().has_card
-        return Verdict(name, "failed" if has_unusable_card else "missing", str(error))
+        return SelfTestResult(name, "failed" if has_unusable_card else "missing", str(error))
     try:
         return _compare_and_time(backend, gpu)
     except LenetError as error:
-        return Verdict(name, "failed", f"{backend.describe()}: {error}")
+        return SelfTestResult(name, "failed", f"{backend.describe()}: {error}")
 
 
-def _compare_and_time(backend: Backend, gpu: int | None) -> Verdict:
+def _compare_and_time(backend: Backend, gpu: int | None) -> SelfTestResult:
     differences, context = _compare(backend, gpu, "lenet")
     residual, _ = _compare(backend, gpu, RESIDUAL)
     detail = backend.describe()
@@ -70,7 +70,9 @@ def _compare_and_time(backend: Backend, gpu: int | None) -> Verdict:
         detail += "; no graph could be captured, so steps run eagerly"
     step_ms = _time_steps(context)
     passed = all(gap <= LIMITS[name] for name, gap in (*differences.items(), *residual.items()))
-    return Verdict(backend.name, "passed" if passed else "failed", detail, differences, step_ms, residual)
+    return SelfTestResult(
+        backend.name, "passed" if passed else "failed", detail, differences, step_ms, residual
+    )
 
 
 def _time_steps(context: TrainingContext) -> float:
@@ -112,14 +114,16 @@ def _digits() -> Dataset:
     return Dataset(images[:, None], labels.astype(np.int32))
 
 
-def _short_run(layers: str, steps: int) -> Trial:
+def _short_run(layers: str, steps: int) -> ShortRun:
     """Return a run of a few steps on MNIST's digits, from weights that are the same every time."""
     digits = _digits()
     weights = initialise(Model.build(layers, digits.shape, 10), "xavier", 1)
-    return Trial(weights, StepConfig(BATCH), digits.images[: steps * BATCH], digits.labels[: steps * BATCH])
+    return ShortRun(
+        weights, StepConfig(BATCH), digits.images[: steps * BATCH], digits.labels[: steps * BATCH]
+    )
 
 
-def _change(short_run: Trial, context: TrainingContext) -> NDArray[np.floating]:
+def _change(short_run: ShortRun, context: TrainingContext) -> NDArray[np.floating]:
     """Take the run's steps in this context, and return the change in the parameters."""
     context.train(short_run.chunk())
     trained: NDArray[np.floating] = context.backend.read(context.state.parameters)

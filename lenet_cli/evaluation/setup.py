@@ -11,14 +11,20 @@ import numpy as np
 from lenet_cli.backends.choice import Hardware
 from lenet_cli.data.checks import announce, check_images, check_test_classes
 from lenet_cli.data.dataset import Data, Dataset
-from lenet_cli.data.fitting import fit_data, with_classes
-from lenet_cli.data.loading import LoadedData, load_data, own_sources, read_layout, with_prepared_tests
+from lenet_cli.data.loading import (
+    LoadedData,
+    load_data,
+    read_layout,
+    sources_for_network,
+    with_prepared_tests,
+)
+from lenet_cli.data.network_classes import match_data_classes, with_classes
 from lenet_cli.data.samples import Layout
-from lenet_cli.data.sources import Needs, Sources, origin_of, pinned
+from lenet_cli.data.sources import Needs, Sources, recorded_flags, with_absolute_paths
 from lenet_cli.data.splits.for_testing import choose_test_set
 from lenet_cli.evaluation.comparing import shared_images
 from lenet_cli.evaluation.scoring import Scorer
-from lenet_cli.model.manifest import Role, SplitManifest
+from lenet_cli.model.manifest import SplitManifest, SplitRole
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
 from lenet_cli.system.errors import Exit, LenetError
@@ -49,7 +55,7 @@ def set_up_evaluation(
     With `raw`, the images are only resized, and not made to look like the training images. `for_a_sample` is
     for a caller that only needs some image and reports no error, so training images will do too.
     """
-    sources = own_sources(sources, start.weights, _ONLY_TEST)
+    sources = sources_for_network(sources, start.weights, _ONLY_TEST)
     loaded = load_data(sources, _ONLY_TEST, start.weights)
     test = choose_test_set(loaded.data, SplitManifest()) if for_a_sample else saved_test_set(start, loaded)
     metadata = replace(loaded.metadata, preparation="resize") if raw else loaded.metadata
@@ -61,20 +67,20 @@ def set_up_evaluation(
     network = start.network(data.shape)
     assert network
     weights = replace(network, metadata=with_classes(metadata, data, network, sources, trains=False))
-    data = fit_data(data, weights)
+    data = match_data_classes(data, weights)
     if not for_a_sample:
         check_test_classes(data, weights)
     assert data.test
     return Evaluation(weights, data.test, loaded.layout, sources)
 
 
-def set_up_rival(other: StartingPoint, evaluation: Evaluation, *, raw: bool) -> Evaluation:
+def set_up_other_network(other: StartingPoint, evaluation: Evaluation, *, raw: bool) -> Evaluation:
     """Set another network up on the same data, and keep the test images that the first one has too."""
     sources = replace(
         evaluation.sources, image_size=None, fit=None, pixel_max=None
     )  # each network has its own
-    if not sources.name_data:
-        sources = pinned(sources)
+    if not sources.has_data_flags:
+        sources = with_absolute_paths(sources)
     try:
         rival = set_up_evaluation(other, sources, raw=raw)
     except LenetError as error:
@@ -104,13 +110,13 @@ def saved_test_set(start: StartingPoint, loaded: LoadedData) -> Dataset:
         # The manifest does not know these groups, so the training images must show theirs.
         data = data._replace(training=_read_training(start, loaded))
     test = choose_test_set(data, manifest)
-    if has_new_groups and (manifest.roles_of(test.fingerprints) == Role.CROSS_VALIDATED).any():
+    if has_new_groups and (manifest.roles_of(test.fingerprints) == SplitRole.CROSS_VALIDATED).any():
         raise LenetError(
             f"the network was cross-validated without {flag('group_by', sources.group_by)}, so its folds may "
             "have split those groups; train it again with that flag",
             Exit.BAD_TEST_DATA,
         )
-    if len(test.copies) and own_data == origin_of(sources):
+    if len(test.copies) and own_data == recorded_flags(sources):
         return _test_set_of_its_run(test, manifest, start, loaded)
     return test
 
@@ -119,9 +125,9 @@ def _test_set_of_its_run(
     test: Dataset, manifest: SplitManifest, start: StartingPoint, loaded: LoadedData
 ) -> Dataset:
     """Return `test`, unless the network's run found only copies in it, and held training images out."""
-    if test.is_all_copies or (manifest.roles_of(test.fingerprints) == Role.TEST).all():
+    if test.is_all_copies or (manifest.roles_of(test.fingerprints) == SplitRole.TEST).all():
         training = _read_training(start, loaded)
-        if training and (manifest.roles_of(training.fingerprints) == Role.TEST).any():
+        if training and (manifest.roles_of(training.fingerprints) == SplitRole.TEST).any():
             assert loaded.data.test
             held_out = choose_test_set(Data(training), manifest)
             return replace(held_out, copies=loaded.data.test.fingerprints)

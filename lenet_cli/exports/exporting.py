@@ -72,7 +72,7 @@ def export_network(
 
     job = _Job(start, path, ExportImages(start, sources, images), int8, hardware or Hardware())
     export = _FORMATS[suffix](job)
-    if sources.name_data and not job.images.inputs:
+    if sources.has_data_flags and not job.images.inputs:
         log.warning("the data flags are not used, since this export needs no images; leave them out")
     check_outputs(outputs, job.images.inputs)
     write_outputs(export.files)

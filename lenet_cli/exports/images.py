@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.data.discovery.usual import has_mnist
-from lenet_cli.data.fitting import with_classes, with_given_names
-from lenet_cli.data.loading import LoadedData, load_data, own_sources
+from lenet_cli.data.discovery.mnist_files import has_mnist
+from lenet_cli.data.loading import LoadedData, load_data, sources_for_network
+from lenet_cli.data.network_classes import with_classes, with_given_names
 from lenet_cli.data.pixels import Images
-from lenet_cli.data.sources import Needs, Sources, pinned, requested_metadata
+from lenet_cli.data.sources import Needs, Sources, requested_metadata, with_absolute_paths
 from lenet_cli.evaluation.setup import Evaluation, set_up_evaluation
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.manifest import Fingerprints
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.arrays import among
+from lenet_cli.system.arrays import isin_sorted
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
@@ -55,14 +55,14 @@ class ExportImages:
     def network(self) -> Weights:
         """Return the network. Bare weight files take their image size and classes from any data at hand."""
         start, sources = self._start, self._sources
-        has_data = sources.name_data or has_mnist(Path())
+        has_data = sources.has_data_flags or has_mnist(Path())
         if start.bare_files and has_data and isinstance(self._training, LoadedData):
             loaded = self._training
             weights = start.network(loaded.data.shape)
             assert weights
             metadata = with_classes(loaded.metadata, loaded.data, weights, sources, trains=False)
             return replace(weights, metadata=metadata)
-        if start.bare_files and sources.name_data:
+        if start.bare_files and sources.has_data_flags:
             return self._evaluation(for_a_sample=True).weights
         weights = start.network()
         assert weights
@@ -77,7 +77,7 @@ class ExportImages:
             raise NoTrainingImages(f"{_WHY}: {self._training}", self._training.exit_code)
         training = self._training.data.training
         assert training
-        indices = np.flatnonzero(among(training.fingerprints, self._trained()))
+        indices = np.flatnonzero(isin_sorted(training.fingerprints, self._trained()))
         if not len(indices):  # it may well be a test set
             raise NoTrainingImages(
                 f"{_WHY}, and the network was not trained on {training.source}; "
@@ -90,7 +90,7 @@ class ExportImages:
     def held_out(self) -> Dataset | None:
         """Return the test images that the network has not trained on, if there are any."""
         weights = self._start.weights
-        has_trained_on_all = weights and weights.out_of_fold and not self._sources.name_data
+        has_trained_on_all = weights and weights.out_of_fold and not self._sources.has_data_flags
         if self._given is not None or has_trained_on_all:
             return None
         try:
@@ -100,7 +100,7 @@ class ExportImages:
                 raise
             log.info("There is no test error to give: %s", error)
             return None
-        is_new = ~among(test.fingerprints, self._trained())
+        is_new = ~isin_sorted(test.fingerprints, self._trained())
         if test.is_all_copies or not is_new.any():
             return None
         return test if is_new.all() else test.subset(np.flatnonzero(is_new))
@@ -117,12 +117,12 @@ class ExportImages:
         sources, weights = self._sources, self._start.weights
         if self._given is not None:
             return False
-        if weights and not sources.name_data:
+        if weights and not sources.has_data_flags:
             own = weights.metadata.data
             if "dataset" not in own or "test_images" in own:
                 return False
-            sources = own_sources(sources, weights, Needs(training=False, test=True))
-        return bool(pinned(sources).dataset) and not sources.test_images
+            sources = sources_for_network(sources, weights, Needs(training=False, test=True))
+        return bool(with_absolute_paths(sources).dataset) and not sources.test_images
 
     def _trained(self) -> Fingerprints:
         """Return what the network has trained on. If it has no record, that is the named training set."""
@@ -140,7 +140,7 @@ class ExportImages:
             sources = replace(sources, test_images=None, test_labels=None)
         needs = Needs(training=True, test=False, streams=True)
         try:
-            loaded = load_data(own_sources(sources, weights, needs), needs, weights)
+            loaded = load_data(sources_for_network(sources, weights, needs), needs, weights)
         except LenetError as error:
             return error
         self.inputs += loaded.layout.inputs()

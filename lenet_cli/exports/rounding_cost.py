@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lenet_cli.backends.choice import Hardware
 from lenet_cli.data.pixels import Images
 from lenet_cli.evaluation.scoring import Scorer
-from lenet_cli.exports.integer.reference import Program
+from lenet_cli.exports.integer.reference import IntegerProgram
 from lenet_cli.model.forward import in_batches
 from lenet_cli.model.model import Model
 from lenet_cli.model.weights import Weights
@@ -60,7 +60,7 @@ def answers_in_floats(weights: Weights, images: Images, hardware: Hardware) -> N
     return Scorer(plain, hardware).best_answers(images)[0]
 
 
-def answers_in_integers(program: Program, model: Model, images: Images) -> NDArray[np.integer]:
+def answers_in_integers(program: IntegerProgram, model: Model, images: Images) -> NDArray[np.integer]:
     """Return the answers of the integer program, which are exactly those of the exported C."""
     log.info(f"Running {len(images):,} images in integers")
     answers = []

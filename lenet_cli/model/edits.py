@@ -38,7 +38,7 @@ EDIT_LENGTH = len(Edit._fields)
 
 
 @dataclass(frozen=True)
-class Edits:
+class Augmentation:
     """The limits within which training edits its images at random. It is false if it changes nothing."""
 
     flip: bool = False

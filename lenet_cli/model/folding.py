@@ -11,7 +11,7 @@ from lenet_cli.model.model import Node
 from lenet_cli.model.weights import Weights
 
 
-def folded(weights: Weights) -> Weights:
+def fold_batch_norms(weights: Weights) -> Weights:
     """Return the network with each batch norm that follows a convolution folded into its weights.
 
     The result is only for scoring. Its vectors keep their layout, and its nodes their positions.

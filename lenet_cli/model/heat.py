@@ -67,7 +67,7 @@ def _late_map(model: Model) -> Node | None:
     maps = [
         node
         for node in model.nodes[min(convolutions, default=len(model.nodes)) :]
-        if model.is_only_way(node) and node.output_shape[1:] != (1, 1)
+        if model.is_cut_point(node) and node.output_shape[1:] != (1, 1)
     ]
     return max(maps, key=lambda node: (min(FINE_SIDE, *node.output_shape[1:]), node.position), default=None)
 

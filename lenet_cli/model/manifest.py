@@ -10,17 +10,17 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.system.arrays import among
+from lenet_cli.system.arrays import isin_sorted
 
 HASH_BYTES = 64
 
 Fingerprints: TypeAlias = NDArray[np.uint64]  # one for each image, which only an exact copy shares
 Hashes: TypeAlias = NDArray[np.uint8]  # (images, HASH_BYTES) perceptual hashes; all zeros where there is none
 Groups: TypeAlias = NDArray[np.uint64]  # a key for each image, which the images of its group share
-Roles: TypeAlias = NDArray[np.uint8]
+SplitRoles: TypeAlias = NDArray[np.uint8]
 
 
-class Role(IntEnum):
+class SplitRole(IntEnum):
     """What an image was used for, in the order of its influence on the weights. A role never falls."""
 
     NEW = 0
@@ -30,9 +30,9 @@ class Role(IntEnum):
     TRAIN = 4
 
 
-def is_held_out(roles: Roles) -> NDArray[np.bool_]:
+def is_held_out(roles: SplitRoles) -> NDArray[np.bool_]:
     """Tell which of these roles are those of test or validation images."""
-    return np.isin(roles, (Role.TEST, Role.VALIDATION))
+    return np.isin(roles, (SplitRole.TEST, SplitRole.VALIDATION))
 
 
 class OutOfFoldPredictions(NamedTuple):
@@ -45,7 +45,7 @@ class OutOfFoldPredictions(NamedTuple):
 
     def has(self, fingerprints: Fingerprints) -> NDArray[np.bool_]:
         """Tell which of these images have an out-of-fold prediction."""
-        return among(fingerprints, self.fingerprints)
+        return isin_sorted(fingerprints, self.fingerprints)
 
     def of(self, fingerprints: Fingerprints) -> "OutOfFoldPredictions":
         """Return the rows of these images, which were cross-validated."""
@@ -63,7 +63,7 @@ class SplitManifest:
     """A table with a row for each image, sorted by fingerprint. A new network's is empty."""
 
     fingerprints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint64))
-    roles: Roles = field(default_factory=lambda: np.empty(0, np.uint8))
+    roles: SplitRoles = field(default_factory=lambda: np.empty(0, np.uint8))
     hashes: Hashes = field(default_factory=lambda: np.empty((0, HASH_BYTES), np.uint8))
     groups: Groups = field(default_factory=lambda: np.empty(0, np.uint64))  # from --group_by, or else 0
     is_complete: bool = True  # False: the network may have trained on other images too
@@ -72,7 +72,7 @@ class SplitManifest:
     def of(
         cls,
         fingerprints: Fingerprints,
-        roles: Roles | Role,
+        roles: SplitRoles | SplitRole,
         hashes: Hashes | None = None,
         groups: Groups | None = None,
     ) -> Self:
@@ -106,8 +106,8 @@ class SplitManifest:
 
     def with_hashes_from(self, fingerprints: Fingerprints, hashes: Hashes) -> Self:
         """Return this manifest with the hashes of those of these images that it lists."""
-        is_listed = among(fingerprints, self.fingerprints)
-        return self.merged(self.of(fingerprints[is_listed], Role.NEW, hashes[is_listed]))
+        is_listed = isin_sorted(fingerprints, self.fingerprints)
+        return self.merged(self.of(fingerprints[is_listed], SplitRole.NEW, hashes[is_listed]))
 
     def select(self, chosen: NDArray[np.bool_]) -> Self:
         """Return a manifest of only the chosen rows."""
@@ -119,29 +119,31 @@ class SplitManifest:
             groups=self.groups[chosen],
         )
 
-    def roles_of(self, fingerprints: Fingerprints) -> Roles:
+    def roles_of(self, fingerprints: Fingerprints) -> SplitRoles:
         """Return the role of each of these exact images."""
         roles = np.zeros(len(fingerprints), np.uint8)
-        is_known = among(fingerprints, self.fingerprints)
+        is_known = isin_sorted(fingerprints, self.fingerprints)
         roles[is_known] = self.roles[np.searchsorted(self.fingerprints, fingerprints[is_known])]
         return roles
 
     @property
     def trained(self) -> Fingerprints:
         """Return the sorted fingerprints of the images that any layer has been fitted to."""
-        is_trained = (self.roles == Role.TRAIN) | (self.roles == Role.CROSS_VALIDATED)
+        is_trained = (self.roles == SplitRole.TRAIN) | (self.roles == SplitRole.CROSS_VALIDATED)
         return np.asarray(self.fingerprints[is_trained])
 
     def with_class_layer_kept(self) -> Self:
         """Return the manifest of a network that goes on from this class layer, and so from its images."""
-        roles = np.where(self.roles == Role.CROSS_VALIDATED, Role.TRAIN, self.roles).astype(np.uint8)
+        roles = np.where(self.roles == SplitRole.CROSS_VALIDATED, SplitRole.TRAIN, self.roles).astype(
+            np.uint8
+        )
         return replace(self, roles=roles)
 
     def with_class_layer_solved(self) -> Self:
         """Return the manifest of a network whose class layer is solved afresh, and so forgets its images."""
-        return self.select(self.roles != Role.CROSS_VALIDATED)
+        return self.select(self.roles != SplitRole.CROSS_VALIDATED)
 
     def after_unknown_changes(self) -> Self:
         """Return the manifest of weights that were changed elsewhere, perhaps by training on anything."""
         kept = self.with_class_layer_kept()
-        return replace(kept.select(kept.roles != Role.TEST), is_complete=False)
+        return replace(kept.select(kept.roles != SplitRole.TEST), is_complete=False)

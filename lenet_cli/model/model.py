@@ -81,7 +81,7 @@ class Model:
         """Return the nodes that read the output of the node at `position`."""
         return [node for node in self.nodes if position in node.inputs]
 
-    def is_only_way(self, node: Node) -> bool:
+    def is_cut_point(self, node: Node) -> bool:
         """Tell whether all later nodes depend on the images only through this one."""
         return all(min(each.inputs) >= node.position for each in self.nodes if each.position > node.position)
 
@@ -142,19 +142,19 @@ class Model:
         return _end_of(self.statistics)
 
     @property
-    def learning(self) -> tuple[Slot, ...]:
+    def trainable(self) -> tuple[Slot, ...]:
         """Return the slots of the parameters that training changes."""
         return _in_order(slot for node in self.nodes if not node.frozen for slot in node.parameters)
 
     @property
-    def learning_span(self) -> slice:
+    def trainable_span(self) -> slice:
         """Return the part of the parameter vector that training changes."""
-        stop = _end_of(self.learning)
-        return slice(stop - self.learning_count, stop)
+        stop = _end_of(self.trainable)
+        return slice(stop - self.trainable_count, stop)
 
     @property
-    def learning_count(self) -> int:
-        return sum(slot.size for slot in self.learning)
+    def trainable_count(self) -> int:
+        return sum(slot.size for slot in self.trainable)
 
     @property
     def running_span(self) -> slice:

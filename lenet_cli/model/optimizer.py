@@ -63,7 +63,7 @@ class Optimizer:
         with np.errstate(over="ignore"):  # a huge rate is tried, and diverges
             return np.stack(columns, axis=1).astype(np.float32)
 
-    def treatment(self, slot: Slot) -> tuple[float, float]:
+    def rate_and_decay(self, slot: Slot) -> tuple[float, float]:
         """Return the multiplier of a slot's learning rate, and the slot's weight decay."""
         decays = self.decay_all or (slot.tensor.fan_in > 0 and not slot.is_bias)
         multiplier = self.bias_rate if slot.is_bias else 1.0
@@ -82,7 +82,7 @@ class Optimizer:
         """Step one slot's `values` and `moments` in place."""
         rate, first_correction, second_correction, newest_share = coefficients
         mean, square, average = self.named(moments)
-        multiplier, decay = self.treatment(slot)
+        multiplier, decay = self.rate_and_decay(slot)
         rate = rate * multiplier
         if self.kind == "adamw":
             values *= 1 - rate * decay

@@ -70,7 +70,7 @@ def fit_outlier_detector(
     return OutlierDetector(class_means, centres.copy(), deviations.copy())
 
 
-def strangeness(
+def outlier_score(
     detector: OutlierDetector, scores: NDArray[np.float32], features: NDArray[np.float32]
 ) -> NDArray[np.float32]:
     """Return by how many deviations each image's lower signal falls short of the usual one."""
@@ -79,7 +79,7 @@ def strangeness(
     return np.asarray(((detector.centres - signals) / detector.deviations).max(axis=1))
 
 
-def strangeness_limit(parts: int = 1) -> float:
+def outlier_limit(parts: int = 1) -> float:
     """Return the limit for each part of an answer, so that a long answer is not unsure just for its length.
 
     The signals have heavy tails, of which the share beyond a limit falls about as the limit's square.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.model.manifest import Fingerprints, Role, Roles
+from lenet_cli.model.manifest import Fingerprints, SplitRole, SplitRoles
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.description import Description, parse_json, require_format
 from lenet_cli.storage.log_file import COLUMNS
@@ -23,11 +23,11 @@ from lenet_cli.storage.migration import (
     migrated_checkpoint,
     migrated_history,
 )
-from lenet_cli.storage.outputs import Output
+from lenet_cli.storage.outputs import OutputFile
 from lenet_cli.storage.replaced import keep_replaced
 from lenet_cli.storage.seen_file import pack_seen
 from lenet_cli.storage.stored_paths import as_loaded, for_storing
-from lenet_cli.storage.tensor_files import opened, seal
+from lenet_cli.storage.tensor_files import checksum_of, opened
 from lenet_cli.system.atomic import naming_write_failures, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.locks import folder_locked
@@ -62,16 +62,16 @@ class Checkpoint:
     left_out: NDArray[np.bool_] | None = None  # for each training image, whether --train_size left it out
     split_rule: SplitRule | None = None  # completes the roles, if the file had an earlier format
 
-    def roles_of(self, fingerprints: Fingerprints, labels: NDArray[np.int32]) -> Roles:
+    def roles_of(self, fingerprints: Fingerprints, labels: NDArray[np.int32]) -> SplitRoles:
         """Return the roles that the run gave to the images of its training set."""
         roles = self.weights.manifest.roles_of(fingerprints)
         if self.split_rule:
             roles = self.split_rule(roles, labels)
-        roles[roles == Role.NEW] = Role.TRAIN
+        roles[roles == SplitRole.NEW] = SplitRole.TRAIN
         return roles
 
 
-class CheckpointFile(Output):
+class CheckpointFile(OutputFile):
     """A checkpoint that a run saves repeatedly.
 
     Rewriting a long history every time would be slow. So until the last save, its earlier rows are appended
@@ -133,11 +133,11 @@ def load_checkpoint(path: Path) -> Checkpoint:
         parameters, statistics, moments = tensors["parameters"], tensors["statistics"], tensors["moments"]
         live = tensors.get("live", parameters[-moments.shape[1] :])
         model = description.model
-        learning = model.frozen_through(run.options.get("freeze")).learning_count
+        trainable = model.frozen_through(run.options.get("freeze")).trainable_count
         _require_floats(parameters, model.parameter_count)
         _require_floats(statistics, model.statistic_count)
-        _require_floats(moments, len(moments), learning)
-        _require_floats(live, learning)
+        _require_floats(moments, len(moments), trainable)
+        _require_floats(live, trainable)
         seen = tensors["seen"].tobytes() if "seen" in tensors else b""
         last_rows = tensors["history"]
         first_rows = _rows_beside(path, *run.history_beside, columns=last_rows.shape[1])
@@ -193,7 +193,7 @@ def _content(checkpoint: Checkpoint, rows_beside: int, crc32: int) -> bytes:
         del tensors["live"]
     tensors = dict(sorted(tensors.items()))  # the checksum takes them in the order of their names
     text = json.dumps(run)
-    return safetensors.numpy.save(tensors, {"run": text, "sha256": seal(text, *tensors.values())})
+    return safetensors.numpy.save(tensors, {"run": text, "sha256": checksum_of(text, *tensors.values())})
 
 
 def _history_path(path: Path) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.model.manifest import Fingerprints
-from lenet_cli.system.arrays import among
+from lenet_cli.system.arrays import isin_sorted
 from lenet_cli.system.atomic import private_cache_folder, write_file
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.paths import CACHE_VARIABLE, cache_folder
@@ -41,7 +41,7 @@ class FeatureCache:
                 np.load(stream, allow_pickle=False) as file,
             ):
                 known = file["prints"]
-                found = np.flatnonzero(lacking & among(fingerprints, known))
+                found = np.flatnonzero(lacking & isin_sorted(fingerprints, known))
                 if len(found):
                     rows = file["features"][np.searchsorted(known, fingerprints[found])]
                     path.touch()

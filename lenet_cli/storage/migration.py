@@ -13,20 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.order import ranks_in_class
-from lenet_cli.data.sources import ORIGIN
-from lenet_cli.model.manifest import Role, Roles
+from lenet_cli.data.sources import RECORDED_FLAGS
+from lenet_cli.model.manifest import SplitRole, SplitRoles
 from lenet_cli.model.metadata import MNIST_SHAPE
 from lenet_cli.model.outliers import Examples, OutlierDetector, fit_outlier_detector, narrowed
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.log_file import COLUMNS
 from lenet_cli.storage.stored_paths import STORED_PATHS
-from lenet_cli.storage.tensor_files import fingerprint, seal
+from lenet_cli.storage.tensor_files import checksum_of, fingerprint
 from lenet_cli.system.paths import user_path
 
 Json: TypeAlias = dict[str, Any]
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 # Completes the roles that a checkpoint's manifest gives to its training set, whose labels it is also given.
-SplitRule: TypeAlias = Callable[[Roles, NDArray[np.int32]], Roles]
+SplitRule: TypeAlias = Callable[[SplitRoles, NDArray[np.int32]], SplitRoles]
 
 _ANY_HOME = re.compile(r"^(/home/[^/]+|/Users/[^/]+|/root|[A-Z]:\\Users\\[^\\]+)(?=[/\\])")
 _TENSORS_OF_2 = {
@@ -73,10 +73,10 @@ def migrated_seen(packed: bytes, stated: Json) -> Tensors | None:
     old = safetensors.numpy.load(rest.tobytes()) if len(rest) else {}
     cross_validated = old.get("crossing.prints", trained[:0])
     lists = {
-        Role.TRAIN: trained[~np.isin(trained, cross_validated)],
-        Role.CROSS_VALIDATED: cross_validated,
-        Role.VALIDATION: old.get("jury.prints", trained[:0]),
-        Role.TEST: held_out,
+        SplitRole.TRAIN: trained[~np.isin(trained, cross_validated)],
+        SplitRole.CROSS_VALIDATED: cross_validated,
+        SplitRole.VALIDATION: old.get("jury.prints", trained[:0]),
+        SplitRole.TEST: held_out,
     }
     tensors = {new: old[name] for name, new in _TENSORS_OF_2.items() if name in old}
     tensors["fingerprints"] = np.concatenate(list(lists.values()))
@@ -120,26 +120,28 @@ def earlier_split(run: Json, tensors: Tensors) -> SplitRule | None:
     return partial(_split_without_manifest, holds_out=holds_out, validation=validation or 0)
 
 
-def _with_validation_indices(roles: Roles, _labels: NDArray[np.int32], indices: NDArray[np.intp]) -> Roles:
-    roles = np.where(roles == Role.VALIDATION, Role.TRAIN, roles).astype(np.uint8)  # an ancestor's
-    training = np.flatnonzero(roles != Role.TEST)
-    roles[training[np.isin(np.arange(len(training)), indices)]] = Role.VALIDATION
+def _with_validation_indices(
+    roles: SplitRoles, _labels: NDArray[np.int32], indices: NDArray[np.intp]
+) -> SplitRoles:
+    roles = np.where(roles == SplitRole.VALIDATION, SplitRole.TRAIN, roles).astype(np.uint8)  # an ancestor's
+    training = np.flatnonzero(roles != SplitRole.TEST)
+    roles[training[np.isin(np.arange(len(training)), indices)]] = SplitRole.VALIDATION
     return roles
 
 
-def _with_untrained_as_validation(roles: Roles, _labels: NDArray[np.int32]) -> Roles:
-    return np.where(roles == Role.NEW, Role.VALIDATION, roles).astype(np.uint8)
+def _with_untrained_as_validation(roles: SplitRoles, _labels: NDArray[np.int32]) -> SplitRoles:
+    return np.where(roles == SplitRole.NEW, SplitRole.VALIDATION, roles).astype(np.uint8)
 
 
 def _split_without_manifest(
-    roles: Roles, labels: NDArray[np.int32], *, holds_out: bool, validation: int
-) -> Roles:
+    roles: SplitRoles, labels: NDArray[np.int32], *, holds_out: bool, validation: int
+) -> SplitRoles:
     """Draw the test images, a tenth of each class, and the validation images as release 0.1.0 did."""
     if holds_out:
         sizes = np.bincount(labels)
         quotas = np.minimum(sizes - 1, np.maximum(1, (sizes + 5) // 10))
-        roles[ranks_in_class(labels, seed=1) < quotas[labels]] = Role.TEST
-    remaining = int((roles != Role.TEST).sum())
+        roles[ranks_in_class(labels, seed=1) < quotas[labels]] = SplitRole.TEST
+    remaining = int((roles != SplitRole.TEST).sum())
     indices = np.random.RandomState(0).permutation(remaining)[:validation]
     return _with_validation_indices(roles, labels, indices)
 
@@ -147,13 +149,13 @@ def _split_without_manifest(
 def has_right_checksum(version: int, header: dict[str, str], tensors: Tensors) -> bool:
     """Check a checkpoint of any version. `tensors` are in the order of their names."""
     if version > 1:
-        return header.get("sha256") == seal(header["run"], *tensors.values())
+        return header.get("sha256") == checksum_of(header["run"], *tensors.values())
     required = [tensors[name] for name in ("parameters", "statistics", "moments")]
     optional = [
         tensors[name] for name in ("history", "latest_parameters", "latest_statistics") if name in tensors
     ]
     stated = header.get("sha256"), header.get("sha256_optional", fingerprint())
-    return stated == (seal(header["run"], *required), fingerprint(*optional))
+    return stated == (checksum_of(header["run"], *required), fingerprint(*optional))
 
 
 def _model_from_2(fields: Json) -> Json:
@@ -210,7 +212,7 @@ def _model_from_1(fields: Json) -> Json:
 def _checkpoint_from_1(run: Json, tensors: Tensors) -> tuple[Json, Tensors]:
     options, model = run["options"], run["model"]
     moments = tensors["moments"].copy()
-    data = {name: options[name] for name in ORIGIN if options.get(name)}
+    data = {name: options[name] for name in RECORDED_FLAGS if options.get(name)}
     if "seen" in model and len(data) == 1 and data.get("dataset") == "mnist":
         data = {}  # which is also what a run on arrays may have stored; its fingerprints will tell
     latest = tensors.get("latest_parameters", tensors["parameters"])

@@ -91,7 +91,7 @@ def write_outputs(contents: Mapping[Path, bytes]) -> None:
     log.info("Wrote %s", " and ".join(map(str, contents)))
 
 
-class Output:
+class OutputFile:
     """A file that a run writes repeatedly. Our own versions are overwritten, and anyone else's is kept."""
 
     def __init__(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from lenet_cli.data.sources import ORIGIN
+from lenet_cli.data.sources import RECORDED_FLAGS
 from lenet_cli.model.metadata import MAX_CLASSES
 from lenet_cli.model.model import MAX_VALUES
 from lenet_cli.system.errors import LenetError
@@ -39,7 +39,7 @@ class ModelJson(Struct):
             raise ValueError("class_names must have a name for each class")
         if self.levels and self.levels[0] >= self.levels[1]:
             raise ValueError("levels must rise")
-        if not self.data.keys() <= {*ORIGIN}:
+        if not self.data.keys() <= {*RECORDED_FLAGS}:
             raise ValueError("data may hold only data flags")
 
 

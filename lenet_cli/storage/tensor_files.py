@@ -51,6 +51,6 @@ def fingerprint(*arrays: NDArray[Any]) -> str:
     return digest.hexdigest()
 
 
-def seal(text: str, *tensors: NDArray[Any]) -> str:
+def checksum_of(text: str, *tensors: NDArray[Any]) -> str:
     """Return the checksum of a file's JSON together with its tensors."""
     return fingerprint(np.frombuffer(text.encode(), np.uint8), *tensors)

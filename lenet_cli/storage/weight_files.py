@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.data.dataset import describe
-from lenet_cli.data.names import listed, natural
+from lenet_cli.data.dataset import describe_shape
+from lenet_cli.data.names import listed, natural_sort_key
 from lenet_cli.model.layers.base import Shape
 from lenet_cli.model.metadata import MAX_CLASSES, MNIST_SHAPE, ModelMetadata
 from lenet_cli.model.model import Model, Slot
@@ -200,7 +200,7 @@ def _guess_model(folder: Path, layer_list: str, input_shape: Shape) -> Model:
 def _require_files(folder: Path, model: Model) -> None:
     slots = model.parameters + model.statistics
     needed = [_path(folder, slot).name for slot in slots]
-    there = sorted((path.name for path in folder.glob("*.bin")), key=natural)
+    there = sorted((path.name for path in folder.glob("*.bin")), key=natural_sort_key)
     absent = [name for name in needed if name not in there]
     if absent and set(there) - set(needed) and not is_described(folder):
         raise LenetError(
@@ -225,8 +225,8 @@ def _require_size(folder: Path, slot: Slot, model: Model) -> None:
             f"and {flag('model')}"
         )
         raise LenetError(
-            f"{path} has {size} bytes, and {slot.name} needs {expected} for {describe(model.input_shape)} "
-            f"images: it is damaged, {other_cause}"
+            f"{path} has {size} bytes, and {slot.name} needs {expected} for "
+            f"{describe_shape(model.input_shape)} images: it is damaged, {other_cause}"
         )
 
 

@@ -22,7 +22,7 @@ def in_blocks(array: NDArray[_Scalar], values: int = 1 << 18) -> Iterator[NDArra
     return (np.ascontiguousarray(array[start : start + step]) for start in range(0, len(array), step))
 
 
-def among(asked: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.bool_]:
+def isin_sorted(asked: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.bool_]:
     """Return `numpy.isin(asked, known)`. This is faster, because `known` must be sorted."""
     if not len(known):
         return np.zeros(len(asked), bool)

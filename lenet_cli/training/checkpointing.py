@@ -43,7 +43,7 @@ class TrainState(NamedTuple):
     @classmethod
     def without_steps(cls, network: Weights) -> Self:
         """Return the state of a run that takes no steps, and so has no optimizer state."""
-        live = network.parameters[network.model.learning_span]
+        live = network.parameters[network.model.trainable_span]
         no_moments = np.empty((0, len(live)), np.float32)
         return cls(step=0, network=network, live=live, moments=no_moments, best=None)
 
@@ -194,7 +194,7 @@ class CheckpointManager:
             self._warn_once(f"no rescue copy of this run can be kept: {error}")
             return None
         self._rescue = rescue
-        _delete_oldest_copies(rescue.path, spared=self._sources_of_run())
+        _delete_oldest_copies(rescue.path, protected_paths=self._sources_of_run())
         return rescue.path
 
     def _sources_of_run(self) -> list[Path]:
@@ -223,11 +223,11 @@ def _resume_flags(config: Config, checkpoint: Path, *, saves: bool = False) -> s
     return training_flags(flags)
 
 
-def _delete_oldest_copies(newest: Path, spared: list[Path]) -> None:
+def _delete_oldest_copies(newest: Path, protected_paths: list[Path]) -> None:
     """Delete old rescue copies, until the rest take at most `MOST_RESCUE_BYTES`."""
     with suppress(OSError):
         copies = newest.parent.glob("*.safetensors*")
-        others = [path for path in copies if path != newest and path.resolve() not in spared]
+        others = [path for path in copies if path != newest and path.resolve() not in protected_paths]
         room = MOST_RESCUE_BYTES - newest.stat().st_size
         for path in sorted(others, key=lambda path: path.stat().st_mtime, reverse=True):
             room -= path.stat().st_size

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from lenet_cli.backends.backend import Backend
-from lenet_cli.backends.comparison import Trial, affordable_images, compare_step, require_agreement
+from lenet_cli.backends.comparison import ShortRun, affordable_images, compare_step, require_agreement
 from lenet_cli.backends.context import require_room_on_card
 from lenet_cli.config.flags import Config
-from lenet_cli.data.dataset import describe
+from lenet_cli.data.dataset import describe_shape
 from lenet_cli.data.pixels import require_room
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.layers.base import Shape
@@ -108,7 +108,7 @@ class GradientDescent(Solver):
         count = min(batch_per_rank, affordable_images(model))
         indices = plan.sampler.indices(0, 1)[0, :count]
         images, labels = plan.training.images[indices], plan.training.labels[indices]
-        first_step = Trial(plan.weights, step_config(plan.config, len(indices)), images, labels)
+        first_step = ShortRun(plan.weights, step_config(plan.config, len(indices)), images, labels)
         require_agreement(compare_step(gpu, first_step))
 
     def explain_guessing(self, steps: int) -> str:
@@ -166,7 +166,7 @@ def _require_augmentation_fits(config: Config, shape: Shape) -> None:
     for name, pixels in (("shift", config.shift), ("cutout", config.cutout)):
         if pixels >= side:
             raise LenetError(
-                f"{flag(name)}: {pixels} pixels is too much for images of {describe(shape)}; "
+                f"{flag(name)}: {pixels} pixels is too much for images of {describe_shape(shape)}; "
                 f"give less than {side}"
             )
 

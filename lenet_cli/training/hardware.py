@@ -30,7 +30,7 @@ def backend_for(plan: Plan, solver: Solver, ranks: Ranks) -> Backend:
         model=plan.weights.model,
         precision=config.precision,
         local_rank=ranks.local_rank,
-        trial=check_gpu,
+        check_gpu=check_gpu,
         expects_gpu=True,
     )
     require_same_backend(backend.name, ranks)

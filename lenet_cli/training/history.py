@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lenet_cli.evaluation.evaluator import Measurement
 from lenet_cli.storage.log_file import COLUMNS, HEADER, as_lines
-from lenet_cli.storage.outputs import Output
+from lenet_cli.storage.outputs import OutputFile
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.events import Progress
 from lenet_cli.training.plan import Plan
@@ -53,7 +53,7 @@ class History:
         self._count = len(self._rows)  # the rows in use. The array grows ahead of them.
         self._written = 0  # the rows that are in `_text`
         self._text = bytearray(HEADER.encode())
-        self._log = Output(path) if path else None
+        self._log = OutputFile(path) if path else None
         self._timer = Timer(REFRESH_SECONDS)
 
     def up_to(self, step: float = np.inf) -> NDArray[np.float64]:

@@ -10,8 +10,8 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import largest_batch
 from lenet_cli.config.flags import Config
 from lenet_cli.data.classes import has_classes_of
-from lenet_cli.data.dataset import Data, Dataset, describe
-from lenet_cli.data.fitting import with_classes
+from lenet_cli.data.dataset import Data, Dataset, describe_shape
+from lenet_cli.data.network_classes import with_classes
 from lenet_cli.data.sources import Sources
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layer_list import DEFAULT_MODEL
@@ -84,7 +84,7 @@ def _smaller_model_advice(shape: Shape, classes: int) -> str:
     for smaller in _SMALL_MODELS:
         with suppress(LenetError):
             Model.build(smaller, shape, classes)
-            return f". For images of {describe(shape)}, {flag('model', smaller)} fits"
+            return f". For images of {describe_shape(shape)}, {flag('model', smaller)} fits"
     return ""
 
 
@@ -97,7 +97,7 @@ def _new_model(layer_list: str, metadata: ModelMetadata, data: Data) -> Model:
         if isinstance(node.layer, Conv) and node.layer.size > largest_kernel:
             raise LenetError(
                 f"{node.name} ({node.layer}): most of its kernel would only ever meet the padding of a "
-                f"{describe((1, *node.input_shape[1:]))} input; make it smaller"
+                f"{describe_shape((1, *node.input_shape[1:]))} input; make it smaller"
             )
     return model
 

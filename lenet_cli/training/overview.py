@@ -34,7 +34,7 @@ def _describe_model(plan: Plan) -> str:
     name = next((name for name in NAMED_MODELS if model.has_layers(name)), model.layer_list)
     text = f"{name}, with {model.parameter_count:,} parameters"
     if plan.trains and plan.config.freezes:
-        text += f", of which {model.learning_count:,} learn"
+        text += f", of which {model.trainable_count:,} learn"
     return text
 
 

@@ -11,7 +11,7 @@ from lenet_cli.config.flags import CHECKPOINT_FLAGS, SOURCES, Config
 from lenet_cli.config.recipes import Recipe
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.samples import Layout
-from lenet_cli.data.sources import Sources, pinned
+from lenet_cli.data.sources import Sources, with_absolute_paths
 from lenet_cli.data.splits.splits import Splits
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.starting_point import StartingPoint
@@ -84,7 +84,7 @@ class Plan:
     def checkpoint_flags(self) -> dict[str, Any]:
         """Return the flags that a checkpoint stores, with paths that hold in any working folder."""
         flags = self.flags()
-        flags |= vars(pinned(Sources.of(flags)))
+        flags |= vars(with_absolute_paths(Sources.of(flags)))
         if self.training and not self.layout.training:  # the data came as arrays
             flags |= dict.fromkeys(SOURCES)
         return {name: flags[name] for name in CHECKPOINT_FLAGS if flags[name] is not None}

@@ -7,10 +7,10 @@ from lenet_cli.config.original import ORIGINAL, is_original_job
 from lenet_cli.config.presets import preset_of
 from lenet_cli.config.recipes import Recipe
 from lenet_cli.config.resuming import stored_settings
-from lenet_cli.data.discovery.finding import find_available_layout, find_layout
-from lenet_cli.data.discovery.usual import has_mnist
+from lenet_cli.data.discovery.layout import find_available_layout, find_layout
+from lenet_cli.data.discovery.mnist_files import has_mnist
 from lenet_cli.data.formats.stored import Stored
-from lenet_cli.data.loading import LoadedData, own_sources, read_layout
+from lenet_cli.data.loading import LoadedData, read_layout, sources_for_network
 from lenet_cli.data.names import Split
 from lenet_cli.data.samples import Layout
 from lenet_cli.data.sources import Needs, Sources, parse_size
@@ -63,7 +63,7 @@ def _find_samples(
     sources = Sources.of(settings)
     tests = settings.get("classify") != 0
     # New weights that are only saved still take their size from the data, and a dry run shows all of it.
-    inspects_data = sources.name_data and (dry_run or (start.is_new and not tests))
+    inspects_data = sources.has_data_flags and (dry_run or (start.is_new and not tests))
     needs = Needs(
         training=asks_to_train(settings) or inspects_data,
         test=tests,
@@ -74,7 +74,7 @@ def _find_samples(
     if dry_run and _would_resize_mnist(sources, start):  # that is slow, and shows the user nothing
         needs = needs._replace(training=False, test=False)
         return sources, needs, find_layout(sources, needs)
-    sources = own_sources(sources, start.weights, needs, as_original=True)
+    sources = sources_for_network(sources, start.weights, needs, as_original=True)
     if dry_run:
         return sources, *find_available_layout(sources, needs, start.metadata)
     return sources, needs, find_layout(sources, needs, start.metadata)
@@ -82,6 +82,6 @@ def _find_samples(
 
 def _would_resize_mnist(sources: Sources, start: StartingPoint) -> bool:
     """Tell whether the run would fall back on MNIST, with a model that is for another image size."""
-    has_data = sources.name_data or has_mnist(user_path("."))
+    has_data = sources.has_data_flags or has_mnist(user_path("."))
     is_resized = start.is_new and parse_size(sources.image_size) not in (None, MNIST_SHAPE[1:])
     return not has_data and (start.is_pretrained or is_resized)

@@ -21,7 +21,7 @@ from lenet_cli.model.layers.measured import Measured
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.log_file import Columns, by_column
 from lenet_cli.storage.outputs import check_outputs
-from lenet_cli.storage.tensor_files import fingerprint, seal
+from lenet_cli.storage.tensor_files import checksum_of, fingerprint
 from lenet_cli.storage.weight_files import save_weights, weight_paths
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -177,11 +177,11 @@ def _require_same_job(plan: Plan, ranks: Ranks) -> None:
     shared = (*TRAINING_FLAGS, *INTERVALS, "classify", "tta", "save_data", "split_dense")
     flags = [bool(plan.config.checkpoint), *(getattr(plan.config, name) for name in shared)]
     digests = {
-        "flags": seal(repr(flags)),
+        "flags": checksum_of(repr(flags)),
         "training data": plan.data_fingerprint,
         "validation data": fingerprint(plan.validation.fingerprints) if plan.validation else "",
         "test data": fingerprint(plan.test.images, plan.test.labels) if plan.test else "",
-        "weights to start from": seal(str(plan.first_step), plan.weights.parameters),
+        "weights to start from": checksum_of(str(plan.first_step), plan.weights.parameters),
     }
     require_same(digests, ranks)
 

@@ -16,12 +16,12 @@ from lenet_cli.config.resolve import resolve_config
 from lenet_cli.config.validation import INT32
 from lenet_cli.data.checks import check_test_classes
 from lenet_cli.data.dataset import Data, Dataset
-from lenet_cli.data.fitting import fit_data, require_classes
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.handwriting import choose_preparation, prepared
 from lenet_cli.data.loading import LoadedData, with_prepared_tests
 from lenet_cli.data.names import Split
-from lenet_cli.data.sources import origin_of
+from lenet_cli.data.network_classes import match_data_classes, require_classes
+from lenet_cli.data.sources import recorded_flags
 from lenet_cli.data.splits.splits import Splits
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.metadata import ModelMetadata
@@ -73,7 +73,7 @@ def set_up(
     # Preprocess the images as the network's metadata says.
     metadata = _metadata(config, start, loaded.metadata, splits)
     if trains or not start.weights:
-        metadata = replace(metadata, data={} if arrays else origin_of(reader.sources))
+        metadata = replace(metadata, data={} if arrays else recorded_flags(reader.sources))
     data = with_prepared_tests(splits.data, metadata)
     prepares_training = start.checkpoint.prepares_training if start.checkpoint else start.has_trained
     if data.training and trains and prepares_training:
@@ -81,7 +81,7 @@ def set_up(
 
     # Make the first weights, and number the data's classes as the network does.
     weights = initial_weights(config, start, data, splits.train_indices, metadata, reader.sources)
-    data = fit_data(data, weights)
+    data = match_data_classes(data, weights)
     if data.training and trains:
         require_classes(data.training, weights.model.classes)
 
@@ -140,7 +140,7 @@ def _test_with_copies(
 ) -> Dataset | None:
     """Return lenet.cu's test set if it differs from ours, which leaves out copies of training images."""
     if original_test and test and len(test.copies):
-        return fit_data(Data(test=original_test), weights).test
+        return match_data_classes(Data(test=original_test), weights).test
     return None
 
 

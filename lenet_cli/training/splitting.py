@@ -12,7 +12,7 @@ from lenet_cli.data.splits.for_training import SplitConfig, split_as_before, spl
 from lenet_cli.data.splits.splits import Splits
 from lenet_cli.evaluation.setup import saved_test_set
 from lenet_cli.storage.starting_point import StartingPoint
-from lenet_cli.system.arrays import among
+from lenet_cli.system.arrays import isin_sorted
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.training.solvers import solver_type
@@ -70,7 +70,7 @@ def _split_to_test(start: StartingPoint, loaded: LoadedData, *, holds_out_test: 
         raise LenetError(f"{_all_copies_message(test.source)}; {advice}", Exit.BAD_TEST_DATA)
     training = data.training
     if training and not data.test:  # the test images were taken from the training set
-        is_test = among(training.fingerprints, np.sort(test.fingerprints))
+        is_test = isin_sorted(training.fingerprints, np.sort(test.fingerprints))
         others = np.flatnonzero(~is_test)
         training = training.subset(others) if len(others) else None
     return Splits(Data(training, data.validation, test), start.manifest)

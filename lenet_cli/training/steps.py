@@ -16,7 +16,7 @@ from lenet_cli.config.flags import Config
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.distributed.traffic import TrafficWatch, layers_to_split
 from lenet_cli.evaluation.scoring import Inputs
-from lenet_cli.model.edits import Edits
+from lenet_cli.model.edits import Augmentation
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.optimizer import Optimizer
 from lenet_cli.model.weights import Weights
@@ -48,7 +48,7 @@ def step_config(config: Config, global_batch: int) -> StepConfig:
         decay_all=config.decay_all,
     )
     loss = Loss(config.loss, config.label_smoothing)
-    edits = Edits(flip=config.flip, shift=config.shift, cutout=config.cutout, jitter=config.jitter)
+    edits = Augmentation(flip=config.flip, shift=config.shift, cutout=config.cutout, jitter=config.jitter)
     return StepConfig(global_batch, loss, optimizer, augment=config.augment, edits=edits)
 
 
@@ -90,7 +90,7 @@ class StepRunner:
             self._sharing.own_weights(plan.weights), self.step_config.optimizer.moments
         )
         if checkpoint := plan.start.checkpoint:
-            backend.write(self.state.learning[0], self._sharing.own(checkpoint.live))
+            backend.write(self.state.trainable[0], self._sharing.own(checkpoint.live))
             backend.write(self.state.moments, self._sharing.own(checkpoint.moments))
 
         own_nodes = self._sharing.model.nodes[-len(model.nodes) :]
@@ -128,7 +128,7 @@ class StepRunner:
         self.seconds += elapsed
 
         # One exchange tells every rank the mean time, the losses and errors, and whether any has diverged.
-        largest_weight = np.abs(self.backend.read(self.state.learning[0])).max()
+        largest_weight = np.abs(self.backend.read(self.state.trainable[0])).max()
         has_bad_weights = not largest_weight < DIVERGED_WEIGHT  # which is also true of NaN
         totals = ranks.total(elapsed / ranks.size, has_bad_weights, *sums.ravel() / batch_size)
         mean_elapsed, ranks_with_bad_weights = totals[:2]
@@ -164,7 +164,7 @@ class StepRunner:
                 sums.append([losses.sum(axis=1, dtype=np.float64), self.context.mistakes(len(losses))])
             self.step = end
             if self._steps_alone and end % self._sync_every == 0:
-                self.backend.reduce(self.state.learning[0], self._average_over_ranks)
+                self.backend.reduce(self.state.trainable[0], self._average_over_ranks)
         return np.concatenate(sums, axis=1)
 
     def divergence_error(self) -> LenetError:
@@ -180,10 +180,10 @@ class StepRunner:
         if self._network_step == self.step:
             return self._network
         weights = self.plan.weights
-        on_device = self.state.moments[-1] if self.plan.config.ema else self.state.learning[0]
+        on_device = self.state.moments[-1] if self.plan.config.ema else self.state.trainable[0]
         own_parameters = self._read_agreed(on_device)
         parameters, statistics = weights.parameters.copy(), weights.statistics.copy()
-        parameters[weights.model.learning_span] = self._sharing.joined(own_parameters)
+        parameters[weights.model.trainable_span] = self._sharing.joined(own_parameters)
         running = statistics[weights.model.running_span]
         if running.size:
             self._measure_statistics(own_parameters, out=running)
@@ -193,7 +193,7 @@ class StepRunner:
 
     def _measure_statistics(self, parameters: NDArray[np.float32], out: NDArray[np.float32]) -> None:
         """Measure batch norm's statistics with these parameters, and then put the live ones back."""
-        on_device = self.state.learning[0]
+        on_device = self.state.trainable[0]
         live = self.backend.read(on_device)
         self.backend.write(on_device, parameters)
         out[:] = np.mean([self.context.batch_statistics(batch) for batch in self._statistics_batches], axis=0)
@@ -202,7 +202,7 @@ class StepRunner:
 
     def optimizer_state(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return the live parameters and the optimizer's moments, joined over the ranks."""
-        live = self._sharing.joined(self._read_agreed(self.state.learning[0]))
+        live = self._sharing.joined(self._read_agreed(self.state.trainable[0]))
         moments = self._sharing.joined(self._read_agreed(self.state.moments))
         return live, moments
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Dataset
-from lenet_cli.data.order import of_each_class
-from lenet_cli.data.splits.groups import grouped
+from lenet_cli.data.order import stratified_sample
+from lenet_cli.data.splits.groups import with_groups
 from lenet_cli.evaluation.calibration import fit_temperature
 from lenet_cli.evaluation.evaluator import Outputs, outputs_of
 from lenet_cli.model.edits import views
@@ -97,9 +97,9 @@ def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | No
         outputs = _outputs(weights, runtime, plan.validation, indices, np.arange(len(indices)))
         held_out = _HeldOut(outputs, plan.validation.labels[indices])
 
-    examples = plan.train_indices[of_each_class(plan.training.labels[plan.train_indices], _EXAMPLES)]
+    examples = plan.train_indices[stratified_sample(plan.training.labels[plan.train_indices], _EXAMPLES)]
     features = _outputs(weights, runtime, plan.training, examples, np.arange(len(examples))).features
-    groups = grouped(plan.training.subset(examples)).groups
+    groups = with_groups(plan.training.subset(examples)).groups
     scores = held_out.outputs.scores if held_out else np.zeros((0, 1), np.float32)
     if weights.out_of_fold and weights.out_of_fold.scores.size:
         scores = weights.out_of_fold.scores

@@ -17,11 +17,11 @@ from lenet_cli.config.recipes import Recipe
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.names import Split
-from lenet_cli.data.order import of_each_class
-from lenet_cli.data.splits.groups import grouped
+from lenet_cli.data.order import stratified_sample
+from lenet_cli.data.splits.groups import with_groups
 from lenet_cli.data.splits.holdout import assign_roles
 from lenet_cli.distributed.ranks import Ranks
-from lenet_cli.model.manifest import Role
+from lenet_cli.model.manifest import SplitRole
 from lenet_cli.system.errors import LenetError
 from lenet_cli.training.checkpointing import CheckpointManager
 from lenet_cli.training.hardware import backend_for
@@ -68,7 +68,7 @@ def chosen_by_trial(flags: Settings, plan: Plan, ranks: Ranks, arrays: Arrays | 
     scratch_error = _try(plan.recipe.flags, steps, plan, train, validation, ranks)
     if scratch_error <= _GOOD_ENOUGH or not _fetch_on_all_ranks(rival, ranks):
         return from_scratch
-    fewer = train[of_each_class(plan.training.labels[train], _MOST_PRETRAINED_IMAGES)]
+    fewer = train[stratified_sample(plan.training.labels[train], _MOST_PRETRAINED_IMAGES)]
     pretrained_error = _try(rival, {}, plan, fewer, validation, ranks)
     if pretrained_error >= _NEEDED_ERROR_RATIO * scratch_error:
         return replace(plan, recipe=Recipe(plan.recipe.flags, _REASON))
@@ -81,18 +81,18 @@ def _trained_by_both(plan: Plan, other: Plan) -> NDArray[np.intp]:
     """Return those of the plan's training indices whose images the other plan trains on too."""
     assert plan.training and other.training
     # The two plans number their images differently, so compare the images' indices in the data as read.
-    ours = plan.training.places[plan.train_indices]
-    theirs = other.training.places[other.train_indices]
+    ours = plan.training.original_indices[plan.train_indices]
+    theirs = other.training.original_indices[other.train_indices]
     return plan.train_indices[np.isin(ours, theirs)]
 
 
 def _split(training: Dataset, indices: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Split these images into training and validation images, in whole groups."""
     count = min(_MOST_VALIDATION_IMAGES, max(1, round(_VALIDATION_SHARE * len(indices))))
-    new = np.full(len(indices), Role.NEW, np.uint8)
-    labels, groups = training.labels[indices], grouped(training).groups[indices]
+    new = np.full(len(indices), SplitRole.NEW, np.uint8)
+    labels, groups = training.labels[indices], with_groups(training).groups[indices]
     roles = assign_roles(labels, groups, new, holds_out_test=False, validation=count)
-    return indices[roles == Role.TRAIN], indices[roles == Role.VALIDATION]
+    return indices[roles == SplitRole.TRAIN], indices[roles == SplitRole.VALIDATION]
 
 
 def _try(

@@ -21,7 +21,7 @@ from lenet_cli.model.layers.custom import Custom
 from lenet_cli.model.model import Model
 from lenet_cli.model.weights import Weights
 from lenet_cli.storage.feature_cache import FeatureCache
-from lenet_cli.storage.tensor_files import seal
+from lenet_cli.storage.tensor_files import checksum_of
 from lenet_cli.system.progress import progress
 from lenet_cli.system.version import VERSION
 
@@ -47,7 +47,7 @@ class FrozenLayers:
         """
         model = weights.model
         for node in reversed(model.nodes):
-            if node.frozen and model.is_only_way(node) and math.prod(node.output_shape) <= most_features:
+            if node.frozen and model.is_cut_point(node) and math.prod(node.output_shape) <= most_features:
                 before = replace(model, nodes=model.nodes[: node.position + 1])
                 after = replace(model, nodes=model.nodes[node.position + 1 :])
                 return cls(replace(weights, model=before), after)
@@ -105,7 +105,7 @@ class FrozenLayers:
     def _cache(self, backend: Backend) -> FeatureCache | None:
         if not self.is_worth_caching:
             return None
-        return FeatureCache(seal(f"{VERSION} {backend.name} {backend.describe()} {self._digest}")[:32])
+        return FeatureCache(checksum_of(f"{VERSION} {backend.name} {backend.describe()} {self._digest}")[:32])
 
     @cached_property
     def _digest(self) -> str:
@@ -114,7 +114,7 @@ class FrozenLayers:
         parameters = self.weights.parameters[: model.parameter_count]
         statistics = self.weights.statistics[: model.statistic_count]
         layers = repr([model.input_shape, *((node.layer, node.inputs) for node in model.nodes)])
-        return seal(layers, parameters, statistics)
+        return checksum_of(layers, parameters, statistics)
 
 
 class FeatureStore:

@@ -7,7 +7,7 @@ import pytest
 
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import StepConfig
-from lenet_cli.backends.comparison import TRIAL_BYTES, Trial, affordable_images
+from lenet_cli.backends.comparison import CHECK_BYTES, ShortRun, affordable_images
 from lenet_cli.config.presets import PRESETS
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.model import Model
@@ -19,14 +19,14 @@ from lenet_cli.model.model import Model
 def test_the_trial_keeps_within_its_memory(layers):
     model = Model.build(layers, (3, 64, 128), 10)
     count, weights = affordable_images(model), initialise(model, "he", 1)
-    trial = Trial(
+    short_run = ShortRun(
         weights,
         StepConfig(count, augment=True),
         np.ones((count, *model.input_shape), np.uint8),
         np.zeros(count, np.int32),
     )
     tracemalloc.start()
-    trial.context(Backend()).train(trial.chunk())
+    short_run.context(Backend()).train(short_run.chunk())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert TRIAL_BYTES / 8 < peak - 4 * weights.parameters.nbytes < TRIAL_BYTES
+    assert CHECK_BYTES / 8 < peak - 4 * weights.parameters.nbytes < CHECK_BYTES

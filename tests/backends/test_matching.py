@@ -7,7 +7,7 @@ from lenet_cli.backends.cpu.backend import CpuBackend
 from lenet_cli.backends.cuda.backend import CudaBackend
 from lenet_cli.backends.matching import match_ops
 from lenet_cli.exports.onnx_graph import to_onnx
-from lenet_cli.model.folding import folded
+from lenet_cli.model.folding import fold_batch_norms
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layers import Conv, Depthwise
 from lenet_cli.model.model import Model
@@ -61,6 +61,6 @@ def test_the_blocks_build_mobilenet_v4():
 
 def test_scoring_a_bottleneck_takes_one_op_for_each_convolution():
     weights = initialise(Model.build("uib8e2k3k3", (8, 6, 6), 3), "he", 0)
-    *ops, _ = match_ops(folded(weights).model, CpuBackend.patterns)
+    *ops, _ = match_ops(fold_batch_norms(weights).model, CpuBackend.patterns)
     names = [[node.name for node in op.nodes] for op in ops]
     assert names == [["dw1"], ["conv1", "relu1"], ["dw2", "relu2"], ["conv2", "add1"]]

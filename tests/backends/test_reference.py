@@ -30,7 +30,7 @@ def test_gradients_match_finite_differences(name):
 
     loss_at(0)
     gradient, random, nudge = state.gradient.copy(), np.random.default_rng(0), 1e-6
-    for slot in weights.model.learning:
+    for slot in weights.model.trainable:
         direction = np.zeros_like(gradient)
         slot.view(direction)[...] = random.normal(size=slot.tensor.shape)
         direction /= np.linalg.norm(direction)

@@ -162,7 +162,7 @@ def test_check_ends_with_a_verdict_and_the_best_speed(cli, monkeypatch, cuda, li
     def self_test(name, *_, **__):
         status = cuda if name == "cuda" else "passed"
         step_ms = None if status == "missing" else {"reference": 50, "cpu": 2, "cuda": 0.5}[name]
-        return selftest.Verdict(name, status, "", step_ms=step_ms)
+        return selftest.SelfTestResult(name, status, "", step_ms=step_ms)
 
     monkeypatch.setattr(selftest, "self_test", self_test)
     assert cli("check").out.splitlines()[-1] == line

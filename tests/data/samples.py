@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from lenet_cli.data.checks import announce
-from lenet_cli.data.fitting import fit_data, require_classes, with_classes
 from lenet_cli.data.loading import load_data, with_prepared_tests
+from lenet_cli.data.network_classes import match_data_classes, require_classes, with_classes
 from lenet_cli.data.sources import Needs, Sources
 from lenet_cli.data.splits.for_testing import choose_test_set
 from lenet_cli.data.splits.for_training import SplitConfig, split_for_training
@@ -77,7 +77,7 @@ def load_all(training=True, test=True, like=None, **flags):
     if data.training and not like:
         metadata = with_classes(metadata, data, None, sources, trains=True)
         like = replace(initialise(build_model("relu", metadata, data), "he", 0), metadata=metadata)
-    data = fit_data(data, like) if like else data
+    data = match_data_classes(data, like) if like else data
     if data.training and training:
         require_classes(data.training, like.model.classes)
     return data

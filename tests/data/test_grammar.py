@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lenet_cli.data.discovery.listing import Listing
 from lenet_cli.data.discovery.pictures import picture_parts
 from lenet_cli.data.files import Member
-from lenet_cli.data.names import folded, split_of
+from lenet_cli.data.names import normalised_name, split_of
 from lenet_cli.data.sources import Sources
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
@@ -38,7 +38,7 @@ def trees(draw):
     splits = draw(st.sampled_from([(), ("train", "test"), ("train", "validation"), tuple(SPELLINGS)]))
     # Inside a split, even a split word is a class.
     names = free_name | st.sampled_from(SPLIT_LIKE) if splits else free_name
-    classes = draw(st.lists(names, min_size=2, max_size=4, unique_by=folded))
+    classes = draw(st.lists(names, min_size=2, max_size=4, unique_by=normalised_name))
     wrappers = draw(st.lists(free_name, max_size=2))
     has_groups = draw(st.booleans())
     numbers, pictures = itertools.count(), {}

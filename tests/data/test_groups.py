@@ -55,8 +55,8 @@ def test_with_no_flag_neither_the_test_nor_the_validation_set_has_a_trained_scen
     images, scenes = exposures(60, 5)
     np.savez("set.npz", x=images, y=scenes % 2)
     plan = set_up({"data_dir": "set.npz", "validation": 0.1}, Ranks())
-    test, validation = ({*scenes[each.places]} for each in (plan.test, plan.validation))
-    trained = {*scenes[plan.training.places[plan.train_indices]]}
+    test, validation = ({*scenes[each.original_indices]} for each in (plan.test, plan.validation))
+    trained = {*scenes[plan.training.original_indices[plan.train_indices]]}
     assert len(test) > 8 and len(validation) > 2 and len(test | validation | trained) == 60
     assert len(test) + len(validation) + len(trained) == 60
 
@@ -89,9 +89,9 @@ def test_named_groups_are_held_out_whole(form):
     ) if form in ("folder", "name", "list") else None
 
 
-def write_patients(folder, places, size):
+def write_patients(folder, original_indices, size):
     """Each has every class."""
-    for place in places:
+    for place in original_indices:
         Path(folder, str(place % 3)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(DIGITS[place]).save(f"{folder}/{place % 3}/p{place // size}-{place}.png")
 
@@ -198,7 +198,7 @@ def test_a_published_set_is_scored_whole_and_validation_never_repeats_it(cli, mo
     write_idx("set", "t10k", [*images, *DIGITS[:5]], [*labels, *ANSWERS[:5]])
     outcome = cli(*QUICK, "--data_dir=set")
     assert outcome.json["test_images"] == 205 and "with 5 training images in it" in outcome.err
-    assert set_up({"data_dir": "set", "validation": 0.8}, Ranks()).validation.places.min() >= 5
+    assert set_up({"data_dir": "set", "validation": 0.8}, Ranks()).validation.original_indices.min() >= 5
 
     write_idx("set", "t10k", [*images[:105], *DIGITS[:100]], [*labels[:105], *ANSWERS[:100]])
     assert cli(*QUICK, "--data_dir=set").json["test_copies"] == 100  # it only has a published size

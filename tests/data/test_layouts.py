@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lenet_cli.data.discovery.finding import find_layout
+from lenet_cli.data.discovery.layout import find_layout
 from lenet_cli.data.sources import Needs, Sources
 from lenet_cli.system.errors import LenetError
 from tests.data.samples import write

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lenet_cli.data.splits.groups import grouped
+from lenet_cli.data.splits.groups import with_groups
 from lenet_cli.data.splits.name_groups import related_by_name
 from lenet_cli.data.splits.perceptual_hash import NO_MATCH, find_originals, hashes_of
 from tests.data.samples import ANSWERS, DIGITS, encoded, load, saved_again, write
@@ -28,8 +28,8 @@ def groups_of(pictures):
     """The groups that are found among pictures named CLASS/NAME, as sets of those names."""
     for name, image in pictures.items():
         write(f"set/{name}.png", encoded(np.ascontiguousarray(image)))
-    dataset = grouped(load(test=False, data_dir="set")[0])
-    names = np.array(["/".join(dataset.files[place].parts[-2:])[:-4] for place in dataset.places])
+    dataset = with_groups(load(test=False, data_dir="set")[0])
+    names = np.array(["/".join(dataset.files[place].parts[-2:])[:-4] for place in dataset.original_indices])
     return {frozenset(names[dataset.groups == group].tolist()) for group in {*dataset.groups}}
 
 

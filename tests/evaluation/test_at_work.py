@@ -17,7 +17,7 @@ from lenet_cli.cli import main
 from lenet_cli.evaluation import predicting
 from lenet_cli.evaluation.answers import Answer, Prediction
 from lenet_cli.evaluation.comparing import mcnemar
-from lenet_cli.model.outliers import Examples, fit_outlier_detector, strangeness, strangeness_limit
+from lenet_cli.model.outliers import Examples, fit_outlier_detector, outlier_limit, outlier_score
 from lenet_cli.transfer import features
 from tests.data.samples import ANSWERS, DIGITS, write_folders
 
@@ -157,7 +157,7 @@ def test_strangers_show_by_a_low_score_or_by_their_direction():
     detector = fit_outlier_detector(examples, top[500:1000], known[500:1000])
 
     def unsure(scores, features):
-        return np.mean(strangeness(detector, scores, features) > strangeness_limit())
+        return np.mean(outlier_score(detector, scores, features) > outlier_limit())
 
     assert 0.01 < unsure(top[1000:], known[1000:]) < 0.05
     assert unsure(top * 0.4, known) > 0.99 and unsure(top, known - means[labels] + means[4]) > 0.99
@@ -198,8 +198,8 @@ def test_one_image_a_class_still_tells_strangers():
     features = np.random.default_rng(0).normal(1, 0.5, (60, 64)).astype(np.float32)
     none = features[:0]
     detector = fit_outlier_detector(Examples(features[:10], np.arange(10), np.arange(10)), none, none)
-    like, unlike = (strangeness(detector, np.zeros((50, 10)), sign * features[10:]) for sign in (1, -1))
-    assert np.median(like) < strangeness_limit() < unlike.min()
+    like, unlike = (outlier_score(detector, np.zeros((50, 10)), sign * features[10:]) for sign in (1, -1))
+    assert np.median(like) < outlier_limit() < unlike.min()
 
 
 def test_a_rival_that_only_guesses_gets_a_warning(cli, files):

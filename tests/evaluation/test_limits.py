@@ -9,7 +9,7 @@ from PIL import Image
 import lenet_cli
 from lenet_cli.evaluation.calibration import fit_temperature, probabilities
 from lenet_cli.evaluation.metrics import error_interval
-from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, strangeness, strangeness_limit
+from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, outlier_limit, outlier_score
 from tests.data.samples import DIGITS, write_folders
 from tests.support.commands import PLAIN, SMALL, tiny
 
@@ -76,7 +76,7 @@ def test_new_scenes_are_familiar_though_each_training_image_has_a_twin():
     detector = fit_outlier_detector(examples, scenes[:0], scenes[:0])
 
     def unsure(features):
-        return strangeness(detector, np.zeros((len(features), 150)), features) > strangeness_limit()
+        return outlier_score(detector, np.zeros((len(features), 150)), features) > outlier_limit()
 
     assert unsure(scenes[300:]).mean() < 0.06 and unsure(-scenes).all()
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lenet_cli.model.edits import GREY, Edit, Edits, edited, views
+from lenet_cli.model.edits import GREY, Augmentation, Edit, edited, views
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.model.randomness import image_keys
 
@@ -14,8 +14,8 @@ def after(edit):
 
 
 def test_the_default_edit_changes_nothing():
-    assert np.array_equal(after(Edit()), IMAGE) and not Edits()
-    assert np.array_equal(edited(np, IMAGE, Edits().draw(KEYS[0, :1], KEYS[0, :1], 5, 7)), IMAGE)
+    assert np.array_equal(after(Edit()), IMAGE) and not Augmentation()
+    assert np.array_equal(edited(np, IMAGE, Augmentation().draw(KEYS[0, :1], KEYS[0, :1], 5, 7)), IMAGE)
 
 
 @pytest.mark.parametrize(("down", "right"), [(2, -1), (-4, 3), (0, 0)])
@@ -35,7 +35,7 @@ def test_light_is_clipped_and_a_hole_may_overhang():
 
 
 def test_draws_cover_their_ranges_evenly():
-    drawn = Edit(*Edits(True, 2, 4, 0.25).draw(KEYS, KEYS, 8, 10).reshape(KEYS.size, -1).T)
+    drawn = Edit(*Augmentation(True, 2, 4, 0.25).draw(KEYS, KEYS, 8, 10).reshape(KEYS.size, -1).T)
     ranges = (0, 1), (-2, 2), (-2, 2), (-2, 5), (-2, 7), (4, 4)
     for values, (least, most) in zip(drawn, ranges, strict=False):
         found, counts = np.unique(values, return_counts=True)

@@ -12,7 +12,7 @@ from lenet_cli.evaluation.calibration import probabilities
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.exports.integer.reference import SCORE_SCALE
 from lenet_cli.model.edits import edited, views
-from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, strangeness_limit
+from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, outlier_limit
 from tests.page.driving import SCRIBBLE, STROKES, as_file
 from tests.page.networks import PAGE, small_network, write_page
 from tests.page.pictures import PICTURES
@@ -20,8 +20,8 @@ from tests.support.commands import tiny
 
 ANSWERS = """(images) => images.map((pixels) => {
     const { main, doubt } = answerTo(program, { pixels, rows: [[pixels]], doubt: null });
-    const { probabilities, strangeness } = main;
-    return { probabilities: [...probabilities], strangeness, isUnsure: doubt !== null };
+    const { probabilities, outlierScore } = main;
+    return { probabilities: [...probabilities], outlierScore, isUnsure: doubt !== null };
 })"""
 
 
@@ -49,7 +49,7 @@ def with_detector(weights, images, *, has_scores):
         ("conv4x3,relu,dense12,tanh", True, True),
     ],
 )
-def test_the_strangeness_is_that_of_predict(page, layers, has_scores, tta):
+def test_the_outlier_score_is_that_of_predict(page, layers, has_scores, tta):
     weights, images = small_network(layers, (3, 17, 14), tta=tta, mirrors=True, temperature=0.5)
     weights = with_detector(weights, images, has_scores=has_scores)
     write_page(weights, images)
@@ -58,21 +58,23 @@ def test_the_strangeness_is_that_of_predict(page, layers, has_scores, tta):
     images = np.concatenate([images[:20], strangers])
 
     found = answers_of(page.open(PAGE), images)
-    [expected] = Scorer(weights).batches(images, with_strangeness=True)
-    assert np.ptp(expected.strangeness) > 2
-    np.testing.assert_allclose(found["strangeness"], expected.strangeness, rtol=0.05, atol=0.15)  # rounding
-    np.testing.assert_array_equal(found["isUnsure"], found["strangeness"] > strangeness_limit())
+    [expected] = Scorer(weights).batches(images, with_outlier_scores=True)
+    assert np.ptp(expected.outlier_score) > 2
+    np.testing.assert_allclose(
+        found["outlierScore"], expected.outlier_score, rtol=0.05, atol=0.15
+    )  # rounding
+    np.testing.assert_array_equal(found["isUnsure"], found["outlierScore"] > outlier_limit())
 
 
 def test_a_trained_network_is_unsure_of_the_same_images(page, digits, digit_network):
     known = tiny("t10k")[0][:40, None]
     images = np.concatenate([known, known.transpose(0, 1, 3, 2) | known[::-1]])
     found = answers_of(page.open(digits), images)
-    batches = Scorer(digit_network._weights).batches(images, with_strangeness=True)
-    expected = np.concatenate([batch.strangeness for batch in batches])
-    np.testing.assert_allclose(found["strangeness"], expected, atol=0.1)
-    is_clear = abs(expected - strangeness_limit()) > 0.1
-    np.testing.assert_array_equal(found["isUnsure"][is_clear], expected[is_clear] > strangeness_limit())
+    batches = Scorer(digit_network._weights).batches(images, with_outlier_scores=True)
+    expected = np.concatenate([batch.outlier_score for batch in batches])
+    np.testing.assert_allclose(found["outlierScore"], expected, atol=0.1)
+    is_clear = abs(expected - outlier_limit()) > 0.1
+    np.testing.assert_array_equal(found["isUnsure"][is_clear], expected[is_clear] > outlier_limit())
     assert 10 < found["isUnsure"].sum() < 45
 
 
@@ -133,9 +135,9 @@ def test_a_number_gets_the_answer_of_predict(page, digits, digit_network):
 def test_each_row_has_the_limit_for_its_length(page, digits):
     known = tiny("t10k")[0][:40, None]
     images = np.concatenate([known, known.transpose(0, 1, 3, 2) | known[::-1]])
-    strangeness = answers_of(page.open(digits), images)["strangeness"]
-    is_between = (strangeness > strangeness_limit(1)) & (strangeness < strangeness_limit(2))
-    odd, usual = images[is_between][0].ravel().tolist(), images[strangeness.argmin()].ravel().tolist()
+    outlier_score = answers_of(page.open(digits), images)["outlierScore"]
+    is_between = (outlier_score > outlier_limit(1)) & (outlier_score < outlier_limit(2))
+    odd, usual = images[is_between][0].ravel().tolist(), images[outlier_score.argmin()].ravel().tolist()
     is_unsure = "(rows) => answerTo(program, { pixels: rows[0][0], rows, doubt: null }).doubt !== null"
     assert not page.run(is_unsure, [[usual, odd]])
     assert page.run(is_unsure, [[usual], [odd]])

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from lenet_cli.data.files import File
-from lenet_cli.storage.outputs import Output
+from lenet_cli.storage.outputs import OutputFile
 from lenet_cli.storage.sorting import sort_into
 from lenet_cli.system.errors import LenetError
 from tests.data.samples import write
@@ -35,5 +35,5 @@ def test_a_full_disk_leaves_no_file(monkeypatch):
     with pytest.raises(LenetError, match="No space left"):
         sort_into(Path("sorted"), pictures, ["cat"])
     with pytest.raises(LenetError, match="No space left"):
-        Output(Path("sorted/interrupted.safetensors"), takes_free_name=True).write(b"state")
+        OutputFile(Path("sorted/interrupted.safetensors"), takes_free_name=True).write(b"state")
     assert [path for path in Path("sorted").rglob("*") if path.is_file()] == []

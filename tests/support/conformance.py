@@ -9,7 +9,7 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.buffers import Chunk, StepConfig
 from lenet_cli.backends.context import InferenceContext, TrainingContext
 from lenet_cli.model.distortion import draw_grids
-from lenet_cli.model.edits import Edits, views
+from lenet_cli.model.edits import Augmentation, views
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.metadata import ModelMetadata
@@ -30,7 +30,7 @@ class Case:
     loss: Loss = field(default_factory=Loss)
     optimizer: Optimizer = field(default_factory=Optimizer)
     augment: bool = False
-    edits: Edits = field(default_factory=Edits)
+    edits: Augmentation = field(default_factory=Augmentation)
     freeze: str | None = None
 
     @property
@@ -46,7 +46,7 @@ MOMENTUM = Optimizer(momentum=0.9, weight_decay=0.05, bias_rate=2.0)
 NESTEROV = Optimizer(momentum=0.8, nesterov=True, clip_norm=0.1)
 ADAM = Optimizer("adam", weight_decay=0.1, bias_rate=0.5)
 ADAMW = Optimizer("adamw", beta1=0.85, beta2=0.98, weight_decay=0.5, clip_norm=0.5)
-EDITS = Edits(flip=True, shift=3, cutout=3, jitter=0.4)
+EDITS = Augmentation(flip=True, shift=3, cutout=3, jitter=0.4)
 
 # ONNX Runtime and PyTorch check these too, so their layers need a form in onnx_graph.py and in peer.py.
 WITH_PEERS = {
@@ -135,11 +135,11 @@ def answers(backend, case):
     found = {"scores before training": inference.scores(), "loss": context.train(chunk[:1])}
     found["mistakes, plus one"] = context.mistakes(1) + 1
     gradient = backend.read(state.gradient)
-    found |= {f"{slot.name} gradient": slot.view(gradient) for slot in model.learning}
+    found |= {f"{slot.name} gradient": slot.view(gradient) for slot in model.trainable}
     found["later losses"] = context.train(chunk[1:])
     change = backend.read(state.parameters) - weights.parameters
-    assert not change[: model.learning_span.start].any(), "a frozen parameter has moved"
-    found |= {f"{slot.name} change": slot.view(change) for slot in model.learning}
+    assert not change[: model.trainable_span.start].any(), "a frozen parameter has moved"
+    found |= {f"{slot.name} change": slot.view(change) for slot in model.trainable}
     found |= {slot.name: slot.view(backend.read(state.statistics)) for slot in model.statistics}
     found |= {f"moment {index}": moment for index, moment in enumerate(backend.read(state.moments))}
     return found | {"scores after training": inference.scores()}

@@ -15,7 +15,7 @@ import lenet_cli
 from lenet_cli.backends.context import TrainingContext
 from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.evaluation import scoring
-from lenet_cli.model.manifest import Role
+from lenet_cli.model.manifest import SplitRole
 from lenet_cli.storage.weight_files import load_weights
 from lenet_cli.training import early_stopping, gradient_descent, ridge, run, testing
 from tests.data.samples import ANSWERS, DIGITS, encoded, write, write_folders, write_pets
@@ -324,7 +324,7 @@ def test_named_groups_keep_their_roles_in_another_folder(cli):
     first = load_weights(Path("net")).manifest
     assert cli(*SAVE, "--pretrained", "--data_dir=other").status == 0
     later = load_weights(Path("net")).manifest
-    for role in (Role.TEST, Role.TRAIN):
+    for role in (SplitRole.TEST, SplitRole.TRAIN):
         assert {*later.groups[later.roles == role]} == {*first.groups[first.roles == role]}
 
 
@@ -339,8 +339,8 @@ def test_every_image_keeps_its_role_in_the_networks_that_descend(cli):
         assert cli(*SAVE, "--pretrained", *flags).status == 0
         later = load_weights(Path("net")).manifest
         assert np.array_equal(later.roles_of(first.fingerprints), first.roles)
-    assert {*first.roles} == {Role.TEST, Role.VALIDATION, Role.TRAIN}
-    assert 30 < (later.roles == Role.TEST).sum() < 50
+    assert {*first.roles} == {SplitRole.TEST, SplitRole.VALIDATION, SplitRole.TRAIN}
+    assert 30 < (later.roles == SplitRole.TEST).sum() < 50
 
 
 def test_a_validation_folder_that_picked_the_weights_gives_no_test_error(cli):

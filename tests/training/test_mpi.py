@@ -53,9 +53,9 @@ def test_gradients_match_one_process(ranks, split):
     expected, found = (load_checkpoint(Path(name)) for name in ("alone", "together"))
     model = expected.weights.model
     assert np.array_equal(found.weights.tensors()["whiten1"], expected.weights.tensors()["whiten1"])
-    for slot in model.learning:
+    for slot in model.trainable:
         ours, theirs = (
-            slot.view(np.pad(each.moments[0], (model.learning_span.start, 0))) for each in (found, expected)
+            slot.view(np.pad(each.moments[0], (model.trainable_span.start, 0))) for each in (found, expected)
         )
         assert np.linalg.norm(ours - theirs) < 1e-5 * np.linalg.norm(theirs), slot.name
 

@@ -45,7 +45,7 @@ def test_images_on_disk_give_the_same_network_and_answers(more, cli, monkeypatch
 
     write_folders("set", IMAGES, LABELS)
     held = outcome("held")
-    monkeypatch.setattr(pixels, "MOST_HELD", 0)
+    monkeypatch.setattr(pixels, "MAX_BYTES_IN_MEMORY", 0)
     assert isinstance(set_up(FLAGS | {"data_dir": "set"}, Ranks()).training.images, Spilled)
     assert outcome("spilled") == held
 

@@ -7,7 +7,7 @@ import lenet_cli
 from lenet_cli.api.network import weights_of
 from lenet_cli.data.splits.fingerprints import fingerprints_of
 from lenet_cli.data.splits.holdout import nested_subset
-from lenet_cli.model.manifest import Role
+from lenet_cli.model.manifest import SplitRole
 from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.support.commands import SMALL, TINY, tiny
 
@@ -50,10 +50,16 @@ def test_every_size_has_the_same_held_out_images_and_records_only_its_own(cli, f
     whole = lenet_cli.train(**flags)
     large = lenet_cli.train(**flags | {"random_seed": 2}, train_size=90)
     small = lenet_cli.train(**flags, train_size=40, save_data=True)
-    assert images_with(Role.TRAIN, small) < images_with(Role.TRAIN, large) < images_with(Role.TRAIN, whole)
+    assert (
+        images_with(SplitRole.TRAIN, small)
+        < images_with(SplitRole.TRAIN, large)
+        < images_with(SplitRole.TRAIN, whole)
+    )
     for result, size in ((small, 40), (large, 90)):
-        assert len(images_with(Role.TRAIN, result)) == result.trained_images == pytest.approx(size, abs=8)
-        for role in (Role.TEST, Role.VALIDATION):
+        assert (
+            len(images_with(SplitRole.TRAIN, result)) == result.trained_images == pytest.approx(size, abs=8)
+        )
+        for role in (SplitRole.TEST, SplitRole.VALIDATION):
             assert images_with(role, result) == images_with(role, whole) != set()
     found = cli("evaluate", "--json").json
     assert (found["test_images"], found["test_errors"]) == (whole.test_images, small.test_errors)
@@ -63,7 +69,9 @@ def test_the_images_that_are_left_out_have_no_part_in_the_weights():
     images, labels = tiny()
     flags = QUICK | {"preset": "small", "model": "normalise,dense16,bn,relu"}
     part = lenet_cli.train((images, labels), **flags, train_size=100)
-    used = np.isin(fingerprints_of(images[:, None]), np.array([*images_with(Role.TRAIN, part)], np.uint64))
+    used = np.isin(
+        fingerprints_of(images[:, None]), np.array([*images_with(SplitRole.TRAIN, part)], np.uint64)
+    )
     alone = lenet_cli.train((images[used], labels[used]), **flags)
     assert used.sum() == part.trained_images and np.array_equal(images, tiny()[0])
     assert np.array_equal(part.network.weights["ip1"], alone.network.weights["ip1"])
@@ -75,7 +83,7 @@ def test_ridge_regression_holds_out_one_test_set_for_every_size(caplog, folder):
     assert lenet_cli.train(**flags).cross_validated
     small, large = (lenet_cli.train(**flags, train_size=size) for size in (30, 1000))
     assert small.flags["ridge"] and not (small.cross_validated or large.cross_validated)
-    assert images_with(Role.TEST, small) == images_with(Role.TEST, large) != set()
+    assert images_with(SplitRole.TEST, small) == images_with(SplitRole.TEST, large) != set()
     assert large.trained_images + large.test_images == 200
     assert "in place of cross-validation" in caplog.text
 
@@ -90,7 +98,7 @@ def test_a_resumed_run_has_the_same_images(cli, folder):
     resumed = lenet_cli.train(resume="run", backend="reference")
     assert np.array_equal(resumed.network.weights["ip1"], whole.network.weights["ip1"])
     assert (resumed.test_images, resumed.validation_error) == (whole.test_images, whole.validation_error)
-    assert images_with(Role.TRAIN, resumed) == images_with(Role.TRAIN, whole)
+    assert images_with(SplitRole.TRAIN, resumed) == images_with(SplitRole.TRAIN, whole)
 
 
 def test_info_shows_the_part(cli):

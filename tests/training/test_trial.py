@@ -114,12 +114,12 @@ def test_neither_candidates_test_images_take_part(monkeypatch):
 
     def recording(recipe, length, plan, train, validation, ranks):
         assert not set(train) & set(validation)
-        used.update(plan.training.places[[*train, *validation]])
+        used.update(plan.training.original_indices[[*train, *validation]])
         return 0.5
 
     monkeypatch.setattr(trial, "_try", recording)
     trial.chosen_by_trial(FLAGS, set_up(FLAGS, Ranks()), Ranks(), None)
-    scratch, enlarged = (set(set_up(FLAGS | each, Ranks()).test.places) for each in ({}, ENLARGED))
+    scratch, enlarged = (set(set_up(FLAGS | each, Ranks()).test.original_indices) for each in ({}, ENLARGED))
     assert scratch != enlarged
     assert used == set(range(150)) - scratch - enlarged
 

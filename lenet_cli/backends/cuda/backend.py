@@ -119,7 +119,7 @@ class CudaBackend(Backend):
         return [NamedCalls("clip", [self.device.branches.join, call])], squares
 
     def update(self, feed: Feed, optimizer: Optimizer, state: State, squares: Array) -> list[Launch]:
-        values, gradient = state.learning
+        values, gradient = state.trainable
         row = self.zeros((COEFFICIENTS,))
         advance = self.device.kernel("advance", 1, feed.rows.coefficients, row, feed.cursor)
         clipped = squares if optimizer.clip_norm else None
@@ -133,13 +133,13 @@ class CudaBackend(Backend):
 
     def _treatments(self, optimizer: Optimizer, model: Model) -> tuple[Array, Array]:
         """Return each value's row in the table of treatments, or None if it has only one; and that table."""
-        of_slots = [optimizer.treatment(slot) for slot in model.learning]
+        of_slots = [optimizer.rate_and_decay(slot) for slot in model.trainable]
         treatments, rows = np.unique(of_slots, axis=0, return_inverse=True)
         with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
             table = self.upload(treatments.astype(np.float32))
         if len(treatments) == 1:
             return None, table
-        of_values = rows.astype(np.uint8).repeat([slot.size for slot in model.learning])
+        of_values = rows.astype(np.uint8).repeat([slot.size for slot in model.trainable])
         return self.upload(of_values), table
 
     # Running

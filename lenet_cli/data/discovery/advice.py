@@ -8,7 +8,7 @@ from lenet_cli.data.discovery.grammar import Meaning, Meanings
 from lenet_cli.data.discovery.listing import Listing
 from lenet_cli.data.discovery.patterns import labels_by
 from lenet_cli.data.files import File, Parts
-from lenet_cli.data.names import SPLITS, Split, listed, natural
+from lenet_cli.data.names import SPLITS, Split, listed, natural_sort_key
 from lenet_cli.system.flags import flag
 
 _SAMPLE_SIZE = 2000  # about how many pictures a pattern is tried on
@@ -97,4 +97,4 @@ def _list_folders(folders: Iterable[Parts]) -> str:
 def _list_names(names: Iterable[object], most: int = 6) -> str:
     """List the first few distinct names in natural order. Whatever is not a string is skipped."""
     distinct = {name for name in names if isinstance(name, str)}
-    return listed(sorted(distinct, key=natural), most)
+    return listed(sorted(distinct, key=natural_sort_key), most)

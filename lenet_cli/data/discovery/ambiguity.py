@@ -16,9 +16,9 @@ from lenet_cli.data.files import File, Parts
 from lenet_cli.data.names import (
     IMAGES,
     SURE_TEST_WORDS,
-    folded,
     is_called,
     listed,
+    normalised_name,
     own_words,
     split_of,
     without_split,
@@ -100,12 +100,12 @@ def _summarize_classes(meanings: Meanings, samples: list[Sample]) -> dict[str, _
 
 def _reserved_name(listing: Listing, meanings: Meanings, classes: dict[str, _Class]) -> _Ambiguity | None:
     """Look for `images/` among the classes, and outside a split for `test/`, or `cat_test/` beside `cat/`."""
-    stem_counts = Counter(folded(without_split(name)) for name in classes)
+    stem_counts = Counter(normalised_name(without_split(name)) for name in classes)
 
     def may_be_split(name: str) -> bool:
         if classes[name].is_in_split:
             return False
-        if split_of(name) and own_words(name) and stem_counts[folded(without_split(name))] > 1:
+        if split_of(name) and own_words(name) and stem_counts[normalised_name(without_split(name))] > 1:
             return True
         return is_called(name, *SURE_TEST_WORDS)
 
@@ -203,7 +203,7 @@ def _suggest_as_splits(listing: Listing, pair: list[_Class]) -> str:
 
     def looks_like_test(each: _Class) -> bool:
         # In many languages, the word for the test set starts as the English one does.
-        return folded(each.folder[-1]).startswith(("tes", "val"))
+        return normalised_name(each.folder[-1]).startswith(("tes", "val"))
 
     training, test = (listing.root.joinpath(*each.folder) for each in sorted(pair, key=looks_like_test))
     flags = f"{flag('train_images', training)} {flag('test_images', test)}"

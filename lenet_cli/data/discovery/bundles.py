@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from lenet_cli.data.discovery.mnist_files import idx_prefix
 from lenet_cli.data.discovery.spellings import find_by_words, spelling_rank
-from lenet_cli.data.discovery.usual import idx_prefix
 from lenet_cli.data.files import File, Parts
 from lenet_cli.data.formats.registry import reader_of
 from lenet_cli.data.names import SHARD_WORDS, Split, innermost_split, own_words, split_of, words
-from lenet_cli.data.samples import Part, Sample
+from lenet_cli.data.samples import Sample, SplitFiles
 from lenet_cli.data.sources import Sources
 from lenet_cli.system.errors import LenetError
 
@@ -32,7 +32,7 @@ def holds_labels(file: File) -> bool:
 
 def bundle_parts(
     bundles: list[File], all_files: list[File], sources: Sources
-) -> Iterator[tuple[Split | None, Part]]:
+) -> Iterator[tuple[Split | None, SplitFiles]]:
     """Yield the parts that these bundles make up, each with the split of its contents, name or folder."""
     label_files = [file for file in bundles if holds_labels(file)]
     by_folder = defaultdict[Parts, list[File]](list)
@@ -43,7 +43,7 @@ def bundle_parts(
         folder_split = innermost_split(folder)
         if class_arrays := _class_arrays(files):
             for split, samples in class_arrays.items():
-                yield split or folder_split, Part(files[0].path.parent, samples)
+                yield split or folder_split, SplitFiles(files[0].path.parent, samples)
             continue
         for shards in _group_shards(files):
             name_split = _split_in_name(shards[0], is_alone=len(bundles) == 1)
@@ -59,11 +59,11 @@ def _split_in_name(bundle: File, *, is_alone: bool) -> Split | None:
 
 def parts_of_shards(
     shards: list[File], label_files: list[File], all_files: list[File], sources: Sources
-) -> list[tuple[Split | None, Part]]:
+) -> list[tuple[Split | None, SplitFiles]]:
     """Return a part for each split inside one bundle. Its labels are looked for among `label_files`."""
     first = shards[0]
     origin = first.path.parent if len(shards) > 1 else first.path
-    part = Part(origin, [Sample(file) for file in shards])
+    part = SplitFiles(origin, [Sample(file) for file in shards])
     try:
         contents = reader_of(first).contents(first, sources)  # whether each split in it has labels
     except LenetError as fault:

@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 
 from lenet_cli.data.discovery.bundles import holds_labels, parts_of_shards
+from lenet_cli.data.discovery.mnist_files import has_mnist, idx_files, idx_prefix
 from lenet_cli.data.discovery.spellings import files_in, find_by_words, unwrapped
 from lenet_cli.data.discovery.survey import Candidates, idx_candidates, is_idx, is_picture_list, survey
-from lenet_cli.data.discovery.usual import has_mnist, idx_files, idx_prefix
 from lenet_cli.data.downloads import BUNDLED_MNIST, fetch
 from lenet_cli.data.files import File, list_folder, naming_failures
 from lenet_cli.data.formats.registry import format_of
 from lenet_cli.data.names import Split, listed, own_words, words
-from lenet_cli.data.samples import Part
+from lenet_cli.data.samples import SplitFiles
 from lenet_cli.data.sources import Needs, Sources
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -34,12 +34,12 @@ class Finder:
         self.listed_files: list[File] = []  # all that is in the folders and archives that the flags named
         self.protected_paths = list(sources.paths)  # what no output may replace, even if it is not read
 
-    def find_training(self) -> Part:
+    def find_training(self) -> SplitFiles:
         """Return the training part, or raise an error that says why there is none."""
         part = self._choose(self._training_candidates["train"], "train_images")
         return self._with_labels(part, "train")
 
-    def find_held_out(self, split: Split, training: Part | None) -> Part | None:
+    def find_held_out(self, split: Split, training: SplitFiles | None) -> SplitFiles | None:
         """Return the test or the validation part that goes with `training`, if the data has one."""
         sources = self._sources
         if split == "test" and sources.test_images:
@@ -144,7 +144,9 @@ class Finder:
                     return File(unwrapped(respelled.path))
         raise LenetError(f"cannot read {path}: No such file or directory; check the path")
 
-    def _choose_labelled(self, parts: list[Part], split: Split, training: Part | None) -> Part | None:
+    def _choose_labelled(
+        self, parts: list[SplitFiles], split: Split, training: SplitFiles | None
+    ) -> SplitFiles | None:
         """Choose the test or validation part that goes with `training`, unless it has no labels."""
         part = self._choose(parts, "test_images", training)
         if not part:
@@ -155,7 +157,9 @@ class Finder:
         self.protected_paths += (file.path for file in part.files)
         return None
 
-    def _choose(self, parts: list[Part], flag_name: str, training: Part | None = None) -> Part | None:
+    def _choose(
+        self, parts: list[SplitFiles], flag_name: str, training: SplitFiles | None = None
+    ) -> SplitFiles | None:
         """Choose the one part that fits. If several do, tell the user to choose with this flag."""
         parts = _of_same_set(parts, training)
         if len(parts) > 1:
@@ -167,7 +171,7 @@ class Finder:
             )
         return parts[0] if parts else None
 
-    def _with_labels(self, part: Part | None, split: Split) -> Part:
+    def _with_labels(self, part: SplitFiles | None, split: Split) -> SplitFiles:
         """Add the labels that a flag names, or that the data folder has for an IDX file from elsewhere.
 
         The part is now known to be wanted, so an error is raised if it is missing or has a fault.
@@ -215,14 +219,14 @@ def _data_folder(sources: Sources, needs: Needs) -> Path:
         needs_test = needs.test and not sources.test_images
         return fetch(sources.dataset, needs.training, needs_test)
     folder = user_path(sources.data_dir or ".")
-    if sources.name_data or has_mnist(folder):
+    if sources.has_data_flags or has_mnist(folder):
         return folder
     if needs.training or needs.test:
         log.info("No data was named, and the working folder has no MNIST files: using the bundled MNIST")
     return BUNDLED_MNIST
 
 
-def _parts_of_file(file: File, sources: Sources) -> list[tuple[Split | None, Part]]:
+def _parts_of_file(file: File, sources: Sources) -> list[tuple[Split | None, SplitFiles]]:
     """Return the parts in a bundle that a flag names, with any labels that lie beside it."""
     folder = file.path.parent
     if words(folder.name) and words(folder.name) == words(file.name):  # unpacked into a folder of its name
@@ -232,7 +236,7 @@ def _parts_of_file(file: File, sources: Sources) -> list[tuple[Split | None, Par
     return parts_of_shards([file], label_files, siblings, sources)
 
 
-def _of_same_set(parts: list[Part], training: Part | None) -> list[Part]:
+def _of_same_set(parts: list[SplitFiles], training: SplitFiles | None) -> list[SplitFiles]:
     """Keep the parts of the same set as `training`. Without that, prefer those with MNIST's own names."""
     if parts and is_idx(parts[0]):
         if not training:
@@ -243,11 +247,11 @@ def _of_same_set(parts: list[Part], training: Part | None) -> list[Part]:
     return [part for part in parts if _set_name(part) == _set_name(training)] or parts
 
 
-def _with_idx_prefix(parts: list[Part], prefix: str) -> list[Part]:
+def _with_idx_prefix(parts: list[SplitFiles], prefix: str) -> list[SplitFiles]:
     return [part for part in parts if idx_prefix(part.files[0].name) == prefix]
 
 
-def _set_name(part: Part) -> set[str] | None:
+def _set_name(part: SplitFiles) -> set[str] | None:
     """Return the words that a set's training and test files have in common. Pictures have no such name."""
     if part.are_pictures:
         return None

@@ -14,7 +14,16 @@ from lenet_cli.data.discovery.split_folders import SplitFolder, find_splits
 from lenet_cli.data.discovery.tree import Folder, tree_of
 from lenet_cli.data.files import File, Parts, naming_failures
 from lenet_cli.data.limits import are_few
-from lenet_cli.data.names import IMAGES, MASKS, SPLITS, UNSORTED, Split, are_shards, folded, is_called
+from lenet_cli.data.names import (
+    IMAGES,
+    MASKS,
+    SPLITS,
+    UNSORTED,
+    Split,
+    are_shards,
+    is_called,
+    normalised_name,
+)
 
 _MOST_COMPARED = 3  # pictures whose bytes are compared, to confirm that a folder is a copy
 
@@ -54,7 +63,7 @@ def parse(pictures: list[File], known_classes: Collection[str]) -> Meanings:
 
     A folder that has the name of a known class is a class, whatever that name would otherwise mean.
     """
-    classes = {folded(name) for name in known_classes}
+    classes = {normalised_name(name) for name in known_classes}
     paths = dict(_walk(tree_of(pictures), _Path(), classes))
     if not any(path.meaning.split == "train" for path in paths.values()):
         paths = {folder: _train_by_default(path) for folder, path in paths.items()}
@@ -69,7 +78,7 @@ def parse(pictures: list[File], known_classes: Collection[str]) -> Meanings:
         level = _class_level(in_split.values(), classes)
         meanings |= {folder: _with_class(path, level) for folder, path in in_split.items()}
         # A test split may have only one class, which would otherwise be taken for a wrapper.
-        classes |= {folded(meaning.label) for meaning in meanings.values() if meaning.label}
+        classes |= {normalised_name(meaning.label) for meaning in meanings.values() if meaning.label}
     return {folder: meaning for folder, meaning in meanings.items() if not _is_masks_in_class(meaning)}
 
 
@@ -87,7 +96,9 @@ def _class_level(paths: Collection[_Path], classes: set[str]) -> int:
         if not are_wrappers:
             break
     # What looks like a wrapper is a class if it is a known one, and nothing further down is.
-    known_levels = [level for level, names in enumerate(levels) if not classes.isdisjoint(map(folded, names))]
+    known_levels = [
+        level for level, names in enumerate(levels) if not classes.isdisjoint(map(normalised_name, names))
+    ]
     return known_levels[-1] if known_levels else len(levels) - 1
 
 
@@ -113,7 +124,7 @@ def _walk(folder: Folder, path: _Path, classes: set[str]) -> Iterator[tuple[Part
 
     has_lone_child = len(children) == 1 and not folder.pictures  # which is a wrapper, whatever it is called
     for child in children:
-        is_known = folded(child.name) in classes
+        is_known = normalised_name(child.name) in classes
         if child in splits:
             child_path = _enter_split(path, child, splits[child], is_final=len(children) > 1)
         elif is_known or not _is_copy(child, folder):
@@ -156,21 +167,25 @@ def _train_by_default(path: _Path) -> _Path:
 
 def _holds_only_known_classes(folder: Folder, classes: set[str]) -> bool:
     """Tell whether the folders inside one are all known classes, and not splits that hold known classes."""
-    below = {folded(name) for child in folder.folders.values() for name in child.inner_names}
-    return classes.issuperset(map(folded, folder.folders)) and classes.isdisjoint(below)
+    below = {normalised_name(name) for child in folder.folders.values() for name in child.inner_names}
+    return classes.issuperset(map(normalised_name, folder.folders)) and classes.isdisjoint(below)
 
 
 def _children_without_masks(folder: Folder, classes: set[str]) -> list[Folder]:
     """Return the folders inside one, without `masks/` if that lies beside `images/`."""
     children = list(folder.folders.values())
-    masks = [each for each in children if is_called(each.name, *MASKS) and folded(each.name) not in classes]
+    masks = [
+        each
+        for each in children
+        if is_called(each.name, *MASKS) and normalised_name(each.name) not in classes
+    ]
     if masks and any(is_called(each.name, *IMAGES) for each in children):
         return [each for each in children if each not in masks]
     return children
 
 
 def _is_masks_in_class(meaning: Meaning) -> bool:
-    return "masks" in map(folded, meaning.groups)
+    return "masks" in map(normalised_name, meaning.groups)
 
 
 def _is_copy(folder: Folder, parent: Folder) -> bool:

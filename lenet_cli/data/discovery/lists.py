@@ -123,10 +123,12 @@ def _add_list(
     lists: Lists, table: File, found: PictureList, index: PictureIndex, excluded: PictureIndex
 ) -> None:
     """Match each row of one list to its picture, and add what it says to `lists`."""
-    conflict_cure = f"{SEVERAL_CLASSES.cure}; if the tables disagree, name one with {flag('train_labels')}"
-    conflict = BOXES if found.has_boxes else SEVERAL_CLASSES._replace(cure=conflict_cure)
-    same_name_cure = f"list each with its folder and suffix, or {flag('exclude')} the others"
-    same_name = SkipReason("whose name another picture has too", same_name_cure)
+    conflict_advice = (
+        f"{SEVERAL_CLASSES.advice}; if the tables disagree, name one with {flag('train_labels')}"
+    )
+    conflict = BOXES if found.has_boxes else SEVERAL_CLASSES._replace(advice=conflict_advice)
+    same_name_advice = f"list each with its folder and suffix, or {flag('exclude')} the others"
+    same_name = SkipReason("whose name another picture has too", same_name_advice)
     lists.tables.append(table)
     for entry in found.entries:
         pictures, ruled_out = index.find(entry.name, table.parts[:-1], entry.split)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from lenet_cli.data.files import Parts
-from lenet_cli.data.names import Split, folded
+from lenet_cli.data.names import Split, normalised_name
 from lenet_cli.data.samples import Sample
 
 _MOST_SAME_NAME = 20  # with more pictures of one name, only their paths can tell them apart
@@ -60,7 +60,7 @@ class PictureIndex:
         index = defaultdict[Parts, list[Sample]](list)
         for sample in self._samples:
             *folders, name = map(_key, sample.file.parts)
-            stem = folded(name.rpartition(".")[0])
+            stem = normalised_name(name.rpartition(".")[0])
             spellings = {name, stem} - {""}
             for start in range(len(folders) + 1):
                 for spelling in spellings:
@@ -84,7 +84,7 @@ def _of_split(samples: list[Sample], split: Split | None) -> list[Sample]:
 @lru_cache(maxsize=1024)  # the names of folders recur
 def _key(name: str) -> str:
     """Return one key for the spellings of a name, such as `A%20b` and `a b`."""
-    return folded(unquote(name))
+    return normalised_name(unquote(name))
 
 
 def _split_path(cell: str) -> Parts:

@@ -20,7 +20,7 @@ from lenet_cli.data.discovery.unlabelled import no_class_reason, no_labels_error
 from lenet_cli.data.files import File
 from lenet_cli.data.formats.columns import UNLABELLED
 from lenet_cli.data.names import SPLITS, Split
-from lenet_cli.data.samples import Part, Sample
+from lenet_cli.data.samples import Sample, SplitFiles
 from lenet_cli.system.errors import LenetError
 
 _MOST_IGNORED = 10  # pictures beside the classes that are simply unused, such as a README's
@@ -41,14 +41,14 @@ class _Context:
 
 def picture_parts(
     listing: Listing, named_tables: Mapping[Split, File], network_classes: frozenset[str]
-) -> dict[Split, Part]:
+) -> dict[Split, SplitFiles]:
     """Return each split's pictures. `named_tables` are those of --train_labels and --test_labels."""
     sources = listing.sources
     meanings, samples = _samples_from_paths(listing, network_classes)
     try:
         lists = read_lists(listing, samples, named_tables, _training_classes(samples))
     except LenetError as error:
-        faulty = Part(listing.root, samples, are_pictures=True, fault=error)
+        faulty = SplitFiles(listing.root, samples, are_pictures=True, fault=error)
         return {"train": faulty, "test": faulty}
 
     by_split = _sort_into_splits(samples, lists, trains_on_listed=True)
@@ -133,7 +133,9 @@ def _folders_give_no_classes(samples: list[Sample], lists: Lists) -> bool:
     return folders == {None} or (len(folders) == 1 and len(pairs) > 1)
 
 
-def _build_part(context: _Context, samples: list[Sample], outside: list[Sample], *, is_listed: bool) -> Part:
+def _build_part(
+    context: _Context, samples: list[Sample], outside: list[Sample], *, is_listed: bool
+) -> SplitFiles:
     """Check and complete one split. `outside` are pictures in no split, which may have to be reported."""
     listing, lists = context.listing, context.lists
     if is_listed:
@@ -153,10 +155,12 @@ def _build_part(context: _Context, samples: list[Sample], outside: list[Sample],
         kept += [row for row in lists.unmatched if row.split == samples[0].split]
     if lists.groups:
         kept = [sample._replace(group=lists.groups.get(sample.file, "")) for sample in kept]
-    return Part(_origin(context, samples), kept, are_pictures=True, lists=tuple(lists.tables), fault=fault)
+    return SplitFiles(
+        _origin(context, samples), kept, are_pictures=True, lists=tuple(lists.tables), fault=fault
+    )
 
 
-def _unlabelled_part(context: _Context, samples: list[Sample], *, is_listed: bool) -> Part:
+def _unlabelled_part(context: _Context, samples: list[Sample], *, is_listed: bool) -> SplitFiles:
     """Return the part for a split with no labels. Its fault says how to give it some."""
     origin = _origin(context, samples)
     fault = _check_sets_and_masks(context, samples, samples, checks_other_folders=is_listed)
@@ -164,7 +168,7 @@ def _unlabelled_part(context: _Context, samples: list[Sample], *, is_listed: boo
         pictures = [sample.file for sample in samples]
         fault = no_labels_error(context.listing, context.meanings, origin, pictures)
     tables = tuple(context.lists.tables)
-    return Part(origin, samples, are_pictures=True, labelled=False, lists=tables, fault=fault)
+    return SplitFiles(origin, samples, are_pictures=True, labelled=False, lists=tables, fault=fault)
 
 
 def _origin(context: _Context, samples: list[Sample]) -> Path:

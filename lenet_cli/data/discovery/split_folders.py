@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from lenet_cli.data.discovery.tree import Folder
-from lenet_cli.data.names import IMAGES, SURE_TEST_WORDS, Split, folded, is_called, without_split
+from lenet_cli.data.names import IMAGES, SURE_TEST_WORDS, Split, is_called, normalised_name, without_split
 
 
 class SplitFolder(NamedTuple):
@@ -48,7 +48,7 @@ def _names_give_classes_and_splits(folders: list[Folder]) -> bool:
     """Tell whether the names give both a class and a split, as `cat_train` and `cat_test` do."""
     splits_of_class = defaultdict[str, set[Split]](set)
     for folder in folders:
-        class_name = folded(without_split(folder.name))
+        class_name = normalised_name(without_split(folder.name))
         splits_of_class[class_name].add(folder.split_word or "train")
     in_several_splits = [name for name, splits in splits_of_class.items() if name and len(splits) > 1]
     if len(in_several_splits) > 1:

@@ -8,17 +8,17 @@ from typing import TypeAlias
 
 from lenet_cli.data.discovery.bundles import bundle_parts
 from lenet_cli.data.discovery.listing import Listing
+from lenet_cli.data.discovery.mnist_files import idx_files, idx_prefix
 from lenet_cli.data.discovery.spellings import files_in
-from lenet_cli.data.discovery.usual import idx_files, idx_prefix
 from lenet_cli.data.files import File
 from lenet_cli.data.formats.foreign import ForeignFormat
 from lenet_cli.data.formats.registry import ARCHIVE_SUFFIXES, format_of, is_named_as_bundle
 from lenet_cli.data.names import SPLITS, Split
-from lenet_cli.data.samples import Part, Sample
+from lenet_cli.data.samples import Sample, SplitFiles
 from lenet_cli.data.sources import Sources
 from lenet_cli.system.errors import LenetError
 
-Candidates: TypeAlias = dict[Split, list[Part]]  # the parts that could serve as each split
+Candidates: TypeAlias = dict[Split, list[SplitFiles]]  # the parts that could serve as each split
 
 _MOST_INSPECTED = 50  # files whose first bytes are read, in search of a format to name in an error
 
@@ -54,12 +54,12 @@ def survey(
     return candidates, files
 
 
-def is_idx(part: Part) -> bool:
+def is_idx(part: SplitFiles) -> bool:
     """Tell whether a part's files are named as MNIST's are."""
     return not part.are_pictures and idx_prefix(part.samples[0].file.name) is not None
 
 
-def is_picture_list(part: Part, sources: Sources) -> bool:
+def is_picture_list(part: SplitFiles, sources: Sources) -> bool:
     """Tell whether a file that could not be read as a table of pixels is a list of pictures."""
     with suppress(LenetError):
         if part.fault and format_of(part.files[0]).name == "table":
@@ -77,7 +77,7 @@ def _find_candidates(
     prefers_pictures: bool,
 ) -> Candidates:
     """Return the best bundles of each split, and its pictures unless the bundles rule them out."""
-    pictures: dict[Split, Part] = {}
+    pictures: dict[Split, SplitFiles] = {}
     if listing.pictures:
         from lenet_cli.data.discovery.pictures import picture_parts
 
@@ -96,7 +96,11 @@ def _find_candidates(
 
 
 def _bundle_candidates(
-    listing: Listing, pictures: dict[Split, Part], *, pictures_have_classes: bool, flags_mean_pictures: bool
+    listing: Listing,
+    pictures: dict[Split, SplitFiles],
+    *,
+    pictures_have_classes: bool,
+    flags_mean_pictures: bool,
 ) -> Candidates:
     """Return the best bundles of each split, among those that can compete with the `pictures`."""
     lists = {table.path for part in pictures.values() for table in part.lists}
@@ -104,7 +108,7 @@ def _bundle_candidates(
     if pictures_have_classes:  # a file further down is then a note on them
         bundles = [file for file in bundles if len(file.parts) == 1]
 
-    def is_candidate(split: Split | None, part: Part) -> bool:
+    def is_candidate(split: Split | None, part: SplitFiles) -> bool:
         if not pictures:
             return True
         if pictures_have_classes:
@@ -116,14 +120,14 @@ def _bundle_candidates(
     return _best_of_each_split((split, part) for split, part in found if is_candidate(split, part))
 
 
-def _is_usable(part: Part) -> bool:
+def _is_usable(part: SplitFiles) -> bool:
     """Tell whether a part has labels and no fault. Pictures must also be of several classes."""
     if part.fault or not part.labelled:
         return False
     return not part.are_pictures or len({each.label for each in part.samples}) > 1
 
 
-def _best_of_each_split(found: Iterable[tuple[Split | None, Part]]) -> Candidates:
+def _best_of_each_split(found: Iterable[tuple[Split | None, SplitFiles]]) -> Candidates:
     """Keep the parts of each split that have the best rank. A part with no split is for training."""
     ranked = defaultdict(list)
     for split, part in found:
@@ -136,13 +140,13 @@ def _best_of_each_split(found: Iterable[tuple[Split | None, Part]]) -> Candidate
     return candidates
 
 
-def _rank(split: Split | None, part: Part) -> tuple[bool, bool, bool]:
+def _rank(split: Split | None, part: SplitFiles) -> tuple[bool, bool, bool]:
     """Return a sort key that puts IDX first, then what is named for its split, and then what is usable."""
     is_unusable = not is_idx(part) and not _is_usable(part)
     return not is_idx(part), split is None, is_unusable
 
 
-def _without_repeats(parts: list[Part]) -> list[Part]:
+def _without_repeats(parts: list[SplitFiles]) -> list[SplitFiles]:
     """Keep the outermost of equal files. Kaggle publishes a file twice: alone, and in a folder."""
     distinct = {}
     for part in sorted(parts, key=lambda part: -len(part.files[0].parts)):
@@ -163,7 +167,7 @@ def _unpacked(file: File, sources: Sources) -> list[File]:
     return list_archive(file, sources.encoding, as_folder=True) if _is_archive(file) else [file]
 
 
-def _unsupported_format(files: list[File]) -> list[Part]:
+def _unsupported_format(files: list[File]) -> list[SplitFiles]:
     """Return a faulty part for the largest file in a format that is known but not read, if there is one."""
     regular = [file for file in files[:_MOST_INSPECTED] if file.container or file.path.is_file()]
     for file in sorted(regular, key=lambda file: -file.size):
@@ -171,7 +175,7 @@ def _unsupported_format(files: list[File]) -> list[Part]:
             if format_of(file).name == "archive":
                 raise ForeignFormat(f"{file} is an archive inside an archive; unpack the outer one")
         except ForeignFormat as fault:
-            return [Part(file.path, [Sample(file)], fault=fault)]
+            return [SplitFiles(file.path, [Sample(file)], fault=fault)]
         except LenetError:
             continue
     return []

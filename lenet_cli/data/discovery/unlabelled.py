@@ -16,13 +16,13 @@ _MOST_EXCLUDED = 8  # folders that one suggested `--exclude` names
 
 def no_class_reason(listing: Listing, meanings: Meanings, pictures: list[File]) -> SkipReason:
     """Return the reason for leaving out pictures that lie outside the folders of the classes."""
-    cure = f"move them, or leave them out with {flag('exclude')}"
+    fix = f"move them, or leave them out with {flag('exclude')}"
     folders = sorted({picture.parts[:-1] for picture in pictures})
     if all(folder and meanings[folder].split is None for folder in folders):
         exclude = advice.exclude_names(listing, map("/".join, folders[:_MOST_EXCLUDED]))
         as_classes = advice.suggest_classes_at(len(folders[0]) - 1, listing.pictures)
-        cure = f"{exclude} leaves them out, and {as_classes}"
-    return SkipReason("in no class's folder", f"{cure}. {advice.describe_folders(meanings)}")
+        fix = f"{exclude} leaves them out, and {as_classes}"
+    return SkipReason("in no class's folder", f"{fix}. {advice.describe_folders(meanings)}")
 
 
 def no_labels_error(listing: Listing, meanings: Meanings, origin: Path, pictures: list[File]) -> LenetError:
@@ -34,7 +34,7 @@ def no_labels_error(listing: Listing, meanings: Meanings, origin: Path, pictures
 def _explain_label_files(listing: Listing, pictures: list[File]) -> str:
     """Say what is wrong with the files that may have been meant as labels, if there are any."""
     if boxes := _box_files(listing, pictures):
-        return f"files such as {boxes[0]} hold boxes for a detector, not a class for each; {BOXES.cure}"
+        return f"files such as {boxes[0]} hold boxes for a detector, not a class for each; {BOXES.advice}"
     workbooks = [each for each in listing.others if each.suffix in ("xlsx", "xls", "ods", "numbers")]
     if workbooks:
         return f"if they are in the workbook {workbooks[0]}, save its sheet beside it as CSV UTF-8"

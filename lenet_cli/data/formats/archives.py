@@ -27,7 +27,7 @@ from lenet_cli.data.files import (
     naming_failures,
 )
 from lenet_cli.data.limits import MAX_PICTURE_BYTES, require_within_limits
-from lenet_cli.data.names import natural
+from lenet_cli.data.names import natural_sort_key
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 from lenet_cli.system.progress import progress
@@ -63,7 +63,7 @@ def list_archive(file: File, encoding: str | None = None, *, as_folder: bool = F
             named.name = parts[-1]
             named.parts = (*file.parts[:-1], stem, *parts) if as_folder else parts
             files.append(named)
-    key = cache(natural)
+    key = cache(natural_sort_key)
     return sorted(files, key=lambda each: [*map(key, each.parts)])
 
 

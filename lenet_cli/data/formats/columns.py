@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from lenet_cli.data.files import File
 from lenet_cli.data.formats.rows import number_in, require_decoded
 from lenet_cli.data.limits import NO_LABEL, NOT_YET_LABELLED, SEVERAL_LABELS, SkipReason, leave_out
-from lenet_cli.data.names import SPLITS, Split, folded, is_number, listed, natural, split_of, words
+from lenet_cli.data.names import (
+    SPLITS,
+    Split,
+    is_number,
+    listed,
+    natural_sort_key,
+    normalised_name,
+    split_of,
+    words,
+)
 from lenet_cli.model.metadata import MAX_CLASSES
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -78,9 +87,9 @@ class Columns:
 
     def asked(self, name: str | None) -> int | None:
         """Return the column that a flag names, by its title or else by its number from 1."""
-        titles = [folded(title) for title in self.header]
-        if name and folded(name) in titles:
-            return titles.index(folded(name))
+        titles = [normalised_name(title) for title in self.header]
+        if name and normalised_name(name) in titles:
+            return titles.index(normalised_name(name))
         return int(name) - 1 if name and is_number(name) and 0 < int(name) <= self.width else None
 
     def with_labels(self, candidates: list[int], asked: str | None, classes: Collection[str] = ()) -> Self:
@@ -125,7 +134,7 @@ class Columns:
 
     def unclear(self, candidates: list[int]) -> LenetError:
         """Return the error that asks for the label's column. Of many, it offers those whose values recur."""
-        values = {each: sorted({*self.values(each)} - {""}, key=natural) for each in candidates}
+        values = {each: sorted({*self.values(each)} - {""}, key=natural_sort_key) for each in candidates}
         likely = [each for each in candidates if 1 < len(values[each]) <= len(self.sample) / 2]
         offered = likely if likely and len(candidates) > 2 else candidates
         readings = [f"{self._flag(each)} gives {listed(values[each], 4)}" for each in offered[:6]]
@@ -155,8 +164,8 @@ class Columns:
         several = {text for text in texts if _LIST_OF_SEVERAL.search(text)}
         reason = SEVERAL_LABELS
         if self.labels and not several:
-            cure = f"{reason.cure}; {self._flag(self.labels[0])} takes each cell for one class"
-            reason = reason._replace(cure=cure)
+            advice = f"{reason.advice}; {self._flag(self.labels[0])} takes each cell for one class"
+            reason = reason._replace(advice=advice)
         if not self.is_asked:
             several |= _made_of_tags(texts)
         return [reason if label in several else label for label in labels]
@@ -215,9 +224,9 @@ class Columns:
         return not _LABEL_WORDS.isdisjoint(words(title))
 
     def _holds_mostly(self, column: int, classes: Collection[str]) -> bool:
-        known = {*map(folded, classes)}
+        known = {*map(normalised_name, classes)}
         cells = [cell for cell in self.values(column) if cell]
-        return sum(folded(cell) in known for cell in cells) > 0.9 * len(cells)
+        return sum(normalised_name(cell) in known for cell in cells) > 0.9 * len(cells)
 
     def _one_hot_label(self, cells: list[str]) -> str | SkipReason:
         """Return the title of the column that holds 1, or its number among the label's columns."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.arrays import Labels, with_levels, with_white_of
-from lenet_cli.data.dataset import Dataset, close_gaps, describe
+from lenet_cli.data.dataset import Dataset, close_gaps, describe_shape
 from lenet_cli.data.decoding import content_of, each_picture
 from lenet_cli.data.files import File
 from lenet_cli.data.limits import SEVERAL_CLASSES, SkipReason, are_few, leave_out
@@ -23,7 +23,7 @@ from lenet_cli.images.decoding import size_of
 from lenet_cli.images.levels import beyond
 from lenet_cli.images.preparing import Surveyed, surveyed
 from lenet_cli.model.metadata import Background, ModelMetadata
-from lenet_cli.system.arrays import among
+from lenet_cli.system.arrays import isin_sorted
 from lenet_cli.system.errors import LenetError
 
 MAX_SIDE = 128  # pictures of one common size keep it, up to this side
@@ -86,7 +86,7 @@ def read_pictures(
     _leave_out_damaged(decoded.damaged, files, source)
     kept = np.delete(np.arange(len(files)), [*decoded.damaged])
     if decoded.resized:
-        size = describe((1, *metadata.shape[1:]))
+        size = describe_shape((1, *metadata.shape[1:]))
         log.info(f"{source}: resized {decoded.resized:,} of {len(kept):,} pictures to {size}")
     dataset = Dataset(
         close_gaps(decoded.images, kept) if decoded.damaged else decoded.images,
@@ -95,7 +95,7 @@ def read_pictures(
         labels.class_names,
         numbered=labels.class_names is None,
         files=pictures,
-        places=order[kept],
+        original_indices=order[kept],
         originals=pictures if decoded.resized else None,
     )
     return _without_conflicting_labels(dataset), replace(metadata, shape=dataset.shape)
@@ -142,7 +142,7 @@ def _with_measured_levels(
 
 def _without_conflicting_labels(dataset: Dataset) -> Dataset:
     """Leave out the pictures of which identical files are in several classes."""
-    files = {index: dataset.files[dataset.places[index]] for index in _possible_conflicts(dataset)}
+    files = {index: dataset.files[dataset.original_indices[index]] for index in _possible_conflicts(dataset)}
     # Different files can give the same small image, so their bytes decide.
     by_content = defaultdict(list)
     for index in sorted(files, key=lambda index: files[index].position):
@@ -164,7 +164,7 @@ def _possible_conflicts(dataset: Dataset) -> NDArray[np.intp]:
     order = np.argsort(dataset.fingerprints, kind="stable")
     fingerprints, labels = dataset.fingerprints[order], dataset.labels[order]
     is_conflict = (fingerprints[1:] == fingerprints[:-1]) & (labels[1:] != labels[:-1])
-    return np.flatnonzero(among(dataset.fingerprints, fingerprints[1:][is_conflict]))
+    return np.flatnonzero(isin_sorted(dataset.fingerprints, fingerprints[1:][is_conflict]))
 
 
 def usual_size(files: Sequence[File], source: object) -> tuple[int, int, bool]:

@@ -211,10 +211,10 @@ def _assign_columns(columns: Columns, label_column: str | None) -> TableLayout:
 
 
 def _no_such_column(columns: Columns, label_column: str, candidates: list[int]) -> LenetError:
-    cure = f"give a number from 1 to {columns.width:,}"
+    advice = f"give a number from 1 to {columns.width:,}"
     if columns.header:
-        cure += f", or one of {listed([columns.header[column] for column in candidates])}"
-    return LenetError(f"{columns.file} has no column for {flag('label_column', label_column)}; {cure}")
+        advice += f", or one of {listed([columns.header[column] for column in candidates])}"
+    return LenetError(f"{columns.file} has no column for {flag('label_column', label_column)}; {advice}")
 
 
 def _one_hot_layout(columns: Columns, free: list[int]) -> TableLayout | None:

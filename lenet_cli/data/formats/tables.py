@@ -202,12 +202,12 @@ def _require_valid_pixels(layout: TableLayout, row: Row, limits: tuple[int, int]
     for column in layout.pixels:
         value = number_in(cells[column])
         if value is None or not low <= value <= high:
-            cure = f"give a pixel from {low} to {high}"
+            advice = f"give a pixel from {low} to {high}"
             if value and value > 255:
-                cure += f", or the value of white with {flag('pixel_max')}"
+                advice += f", or the value of white with {flag('pixel_max')}"
             raise LenetError(
                 f"{columns.file}: row {row.number:,}, {columns.title(column)} holds "
-                f"{cells[column][:40]!r}; {cure}"
+                f"{cells[column][:40]!r}; {advice}"
             )
 
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.limits import are_few
-from lenet_cli.data.names import folded
-from lenet_cli.data.splits.groups import grouped
-from lenet_cli.system.arrays import among
+from lenet_cli.data.names import normalised_name
+from lenet_cli.data.splits.groups import with_groups
+from lenet_cli.system.arrays import isin_sorted
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +37,12 @@ def drop_training_duplicates(
         if are_few(count, len(test)):
             if count:
                 log.info(f"{test.source} is scored as published, with {count:,} training images in it")
-            return grouped(test)
+            return with_groups(test)
         test = replace(test, is_published=False)  # it only has the size of a published set
         is_copy = find_copies(test)
     rest = without_copies(test, is_copy, set_name="test", copies_of="training")
     test = replace(rest or test, copies=test.fingerprints[is_copy], is_all_copies=not rest)
-    return grouped(test)
+    return with_groups(test)
 
 
 def without_copies(
@@ -68,13 +68,13 @@ def copies_in(
     """
     if is_searched is None:
         is_searched = np.ones(len(originals), bool)
-    is_copy = among(dataset.fingerprints, np.sort(originals.fingerprints[is_searched]))
+    is_copy = isin_sorted(dataset.fingerprints, np.sort(originals.fingerprints[is_searched]))
     if dataset.is_published:
         return is_copy
     from lenet_cli.data.splits.near_duplicates import are_copies
 
     if dataset.has_named_groups and originals.has_named_groups:
-        is_copy |= among(dataset.groups, np.sort(originals.groups[is_searched]))
+        is_copy |= isin_sorted(dataset.groups, np.sort(originals.groups[is_searched]))
     labels, original_labels = _common_labels(dataset, originals)
     original_labels[~is_searched] = _NO_CLASS  # images are compared only within a class
     return is_copy | are_copies(dataset.images, labels, originals.images, original_labels)
@@ -85,7 +85,7 @@ def _common_labels(*datasets: Dataset) -> list[NDArray[np.intp]]:
     numbers: dict[str, int] = {}
     labels = []
     for dataset in datasets:
-        names = (folded(dataset.class_name(label)) for label in range(dataset.labels.max() + 1))
+        names = (normalised_name(dataset.class_name(label)) for label in range(dataset.labels.max() + 1))
         renumbered = np.array([numbers.setdefault(name, len(numbers)) for name in names])
         labels.append(renumbered[dataset.labels])
     return labels

@@ -24,9 +24,9 @@ def find_groups(dataset: Dataset) -> Groups:
     by_name = np.arange(len(dataset))
     are_pictures = dataset.files and dataset.origins is None
     if are_pictures:
-        paths = [dataset.files[index].parts for index in dataset.places]
+        paths = [dataset.files[index].parts for index in dataset.original_indices]
         by_name = related_by_name(paths, labels, images)
-    clusters = look_alikes(images, labels, dataset.places, by_name)
+    clusters = look_alikes(images, labels, dataset.original_indices, by_name)
     near_copies = _near_copies(dataset)
     exact_copies = _exact_copies(dataset)
 
@@ -45,7 +45,7 @@ def _near_copies(dataset: Dataset) -> NDArray[np.intp]:
     """Return, for each image, the index of a near duplicate in its class, or else its own index."""
     hashes = hashes_of(dataset.images)
     copies = np.arange(len(dataset))
-    for indices in by_class(dataset.labels, dataset.places):
+    for indices in by_class(dataset.labels, dataset.original_indices):
         matches = find_duplicates(hashes[indices])
         copies[indices] = np.where(matches == NO_MATCH, indices, indices[matches])
     return copies

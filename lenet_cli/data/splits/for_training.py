@@ -16,13 +16,13 @@ from lenet_cli.data.splits.for_testing import (
     held_out_part,
     no_test_set_error,
 )
-from lenet_cli.data.splits.groups import grouped, log_groups
+from lenet_cli.data.splits.groups import log_groups, with_groups
 from lenet_cli.data.splits.holdout import NO_FOLD, assign_roles, make_folds, validation_count
 from lenet_cli.data.splits.known_roles import known_roles
 from lenet_cli.data.splits.splits import Splits
 from lenet_cli.data.splits.train_size import images_to_leave_out
-from lenet_cli.model.manifest import Role, Roles, SplitManifest, is_held_out
-from lenet_cli.system.arrays import among
+from lenet_cli.model.manifest import SplitManifest, SplitRole, SplitRoles, is_held_out
+from lenet_cli.system.arrays import isin_sorted
 from lenet_cli.system.errors import Exit, LenetError
 from lenet_cli.system.flags import flag
 
@@ -55,7 +55,7 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
     roles = _roles_to_keep(known, data, holds_out_validation=bool(config.validation))
     holds_out_any = config.holds_out_test or config.validation or is_held_out(roles).any()
     if holds_out_any or config.train_size:
-        training = grouped(training)
+        training = with_groups(training)
         data = data._replace(training=training)
 
     if _may_cross_validate(config, data):
@@ -65,16 +65,16 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
 
     if config.validation and own_test and own_test.is_published:
         # A published test set keeps its copies of training images, so none of those may validate.
-        roles[among(training.fingerprints, np.sort(own_test.fingerprints))] = Role.TRAIN
+        roles[isin_sorted(training.fingerprints, np.sort(own_test.fingerprints))] = SplitRole.TRAIN
     if holds_out_any:
         roles = _hold_out(training, roles, manifest, config)
     else:
-        roles = np.full(len(training), Role.TRAIN, np.uint8)
+        roles = np.full(len(training), SplitRole.TRAIN, np.uint8)
     left_out = images_to_leave_out(training, roles, config.train_size) if config.train_size else None
     splits = _build_splits(data, roles, manifest, left_out)
 
     # A cross-validated class layer was fitted to all its images. It must forget any that are now held out.
-    must_forget = _any_was_cross_validated(known[roles != Role.TRAIN], data, manifest)
+    must_forget = _any_was_cross_validated(known[roles != SplitRole.TRAIN], data, manifest)
     is_solved_anew = config.solves_class_layer or must_forget
     return replace(
         splits,
@@ -85,7 +85,7 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
 
 
 def split_as_before(
-    data: Data, manifest: SplitManifest, roles: Roles, left_out: NDArray[np.bool_] | None
+    data: Data, manifest: SplitManifest, roles: SplitRoles, left_out: NDArray[np.bool_] | None
 ) -> Splits:
     """Split the data for a resumed run, whose training images have these `roles` or were `left_out`."""
     training = data.training
@@ -93,9 +93,9 @@ def split_as_before(
     if left_out is not None and len(left_out) != len(training):
         left_out = None  # this is other data, which the run refuses by its fingerprint
     own_test = _test_without_copies(data.test, training, manifest)
-    is_cross_validated = roles == Role.CROSS_VALIDATED
-    if is_cross_validated.any() or (roles == Role.TEST).any():
-        training = grouped(training)
+    is_cross_validated = roles == SplitRole.CROSS_VALIDATED
+    if is_cross_validated.any() or (roles == SplitRole.TEST).any():
+        training = with_groups(training)
     if is_cross_validated.any() and not own_test:
         test = held_out_part(training, is_cross_validated, "cross-validated")
         return Splits(Data(training, None, test), manifest, roles)
@@ -107,7 +107,7 @@ def _test_without_copies(test: Dataset | None, training: Dataset, manifest: Spli
     """Return the data's own test set, without images that this run or an earlier one learns from."""
     if not test:
         return None
-    is_known = known_roles(test, manifest) >= Role.VALIDATION
+    is_known = known_roles(test, manifest) >= SplitRole.VALIDATION
     return drop_training_duplicates(test, is_known, training, is_trained=None)
 
 
@@ -117,7 +117,7 @@ def _validation_without_copies(
     """Return the data's own validation set, without copies of training or test images."""
     if not validation:
         return None
-    was_trained_on = known_roles(validation, manifest) == Role.TRAIN
+    was_trained_on = known_roles(validation, manifest) == SplitRole.TRAIN
     is_copy = was_trained_on | copies_in(validation, training)
     if test:
         is_copy |= copies_in(validation, test)
@@ -137,20 +137,20 @@ def _fit_to_data(config: SplitConfig, data: Data) -> SplitConfig:
     return config
 
 
-def _roles_to_keep(known: Roles, data: Data, *, holds_out_validation: bool) -> Roles:
+def _roles_to_keep(known: SplitRoles, data: Data, *, holds_out_validation: bool) -> SplitRoles:
     """Return the known roles, with NEW for the images that are free to be split again."""
     assert data.training
-    is_free = known == Role.CROSS_VALIDATED
+    is_free = known == SplitRole.CROSS_VALIDATED
     # Where the data names its splits, the user has said that these are training images.
     if _has_usable_test(data) or data.training.is_verbatim:
-        is_free |= known == Role.TEST
+        is_free |= known == SplitRole.TEST
     if not holds_out_validation and (data.validation or data.training.is_verbatim):
-        is_free |= known == Role.VALIDATION
+        is_free |= known == SplitRole.VALIDATION
     if is_held_out(known).all():  # keeping every role would leave nothing to train on
         log.info("The network was only ever tested or validated on these images, so they are split anew")
-        is_free |= known == Role.TEST
-        return np.where(is_free, Role.NEW, Role.TRAIN).astype(np.uint8)
-    return np.where(is_free, Role.NEW, known).astype(np.uint8)
+        is_free |= known == SplitRole.TEST
+        return np.where(is_free, SplitRole.NEW, SplitRole.TRAIN).astype(np.uint8)
+    return np.where(is_free, SplitRole.NEW, known).astype(np.uint8)
 
 
 def _may_cross_validate(config: SplitConfig, data: Data) -> bool:
@@ -165,7 +165,7 @@ def _may_cross_validate(config: SplitConfig, data: Data) -> bool:
     return True
 
 
-def _cross_validate(training: Dataset, kept_roles: Roles, manifest: SplitManifest) -> Splits | None:
+def _cross_validate(training: Dataset, kept_roles: SplitRoles, manifest: SplitManifest) -> Splits | None:
     """Divide the images that the frozen layers have never trained on into folds.
 
     Return None if some images must stay held out, if the record is incomplete, or if there is only one fold.
@@ -177,12 +177,14 @@ def _cross_validate(training: Dataset, kept_roles: Roles, manifest: SplitManifes
         return None
     log_groups(training, "No test set was found: cross-validating")
     has_fold = folds != NO_FOLD
-    roles = np.where(has_fold, Role.CROSS_VALIDATED, Role.TRAIN).astype(np.uint8)
+    roles = np.where(has_fold, SplitRole.CROSS_VALIDATED, SplitRole.TRAIN).astype(np.uint8)
     test = held_out_part(training, has_fold, "cross-validated")
     return Splits(Data(training, None, test), manifest.with_class_layer_solved(), roles, folds)
 
 
-def _hold_out(training: Dataset, kept_roles: Roles, manifest: SplitManifest, config: SplitConfig) -> Roles:
+def _hold_out(
+    training: Dataset, kept_roles: SplitRoles, manifest: SplitManifest, config: SplitConfig
+) -> SplitRoles:
     """Return the role of every training image, or refuse if a set that is needed would be empty."""
     roles = assign_roles(
         training.labels,
@@ -192,8 +194,8 @@ def _hold_out(training: Dataset, kept_roles: Roles, manifest: SplitManifest, con
         holds_out_test=config.holds_out_test and manifest.is_complete,
         validation=config.validation,
     )
-    cause_if_empty = TRAINED_ON if (kept_roles == Role.TRAIN).any() else NONE_SPARE
-    test_count = int((roles == Role.TEST).sum())
+    cause_if_empty = TRAINED_ON if (kept_roles == SplitRole.TRAIN).any() else NONE_SPARE
+    test_count = int((roles == SplitRole.TEST).sum())
     if config.holds_out_test:
         _require_test(training, test_count, manifest, cause_if_empty)
         log_groups(training, f"No test set was found: holding out {test_count:,} images")
@@ -216,16 +218,16 @@ def _require_test(training: Dataset, test_count: int, manifest: SplitManifest, c
     raise no_test_set_error(training, cause, status)
 
 
-def _require_validation(training: Dataset, roles: Roles, validation: float, cause: str) -> None:
+def _require_validation(training: Dataset, roles: SplitRoles, validation: float, cause: str) -> None:
     """Refuse a validation set that would take every image, or that is empty."""
-    available = int((roles != Role.TEST).sum())
+    available = int((roles != SplitRole.TEST).sum())
     count = validation_count(validation, available)
     if count >= available:
         raise LenetError(
             f"{flag('validation')}: {count:,} leaves none of the {available:,} images to train on; "
             f"try {available // 10:,}"
         )
-    if not (roles == Role.VALIDATION).any():
+    if not (roles == SplitRole.VALIDATION).any():
         raise LenetError(
             f"{training.source}: no validation set can be held out, since {cause}; give the data a "
             f"validation split, or train without {flag('validation')}, {flag('keep_best')} and "
@@ -234,7 +236,7 @@ def _require_validation(training: Dataset, roles: Roles, validation: float, caus
 
 
 def _build_splits(
-    data: Data, roles: Roles, manifest: SplitManifest, left_out: NDArray[np.bool_] | None
+    data: Data, roles: SplitRoles, manifest: SplitManifest, left_out: NDArray[np.bool_] | None
 ) -> Splits:
     """Take the test images and the unused ones out of the training set, and copy the validation images.
 
@@ -243,7 +245,7 @@ def _build_splits(
     training, validation, test = data
     assert training
     is_used = np.ones(len(roles), bool) if left_out is None else ~left_out
-    is_test = is_used & (roles == Role.TEST)
+    is_test = is_used & (roles == SplitRole.TEST)
     if is_test.any() and (not test or test.is_all_copies):
         copies = test.copies if test else training.copies
         test = replace(held_out_part(training, is_test, "held out"), copies=copies)
@@ -252,18 +254,18 @@ def _build_splits(
         is_from_files = bool(training.files)  # arrays belong to the caller, and must stay as they are
         training = training.subset(np.flatnonzero(stays), in_place=is_from_files)
         roles = roles[stays]
-    is_validation = roles == Role.VALIDATION
+    is_validation = roles == SplitRole.VALIDATION
     if is_validation.any():
         validation = training.subset(np.flatnonzero(is_validation))
     return Splits(Data(training, validation, test), manifest, roles, left_out=left_out)
 
 
-def _any_was_cross_validated(held_out_roles: Roles, data: Data, manifest: SplitManifest) -> bool:
+def _any_was_cross_validated(held_out_roles: SplitRoles, data: Data, manifest: SplitManifest) -> bool:
     """Tell whether an earlier run cross-validated any image that this run validates or tests on.
 
     `held_out_roles` are the earlier roles of the images that this run takes from the training set.
     """
-    if not (manifest.roles == Role.CROSS_VALIDATED).any():
+    if not (manifest.roles == SplitRole.CROSS_VALIDATED).any():
         return False
     roles = [known_roles(dataset, manifest) for dataset in (data.validation, data.test) if dataset]
-    return bool((np.concatenate([held_out_roles, *roles]) == Role.CROSS_VALIDATED).any())
+    return bool((np.concatenate([held_out_roles, *roles]) == SplitRole.CROSS_VALIDATED).any())

@@ -11,7 +11,7 @@ import numpy as np
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.files import File
 from lenet_cli.data.limits import are_few
-from lenet_cli.data.names import folded
+from lenet_cli.data.names import normalised_name
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -48,7 +48,7 @@ def with_named_groups(
     `names` has an entry for every image that was read. If the flag `is_remembered` from the network's
     earlier run, names that do not fit are ignored. If the user gave it, they are refused.
     """
-    image_names = [names[index] if names else "" for index in dataset.places]
+    image_names = [names[index] if names else "" for index in dataset.original_indices]
     if problem := _naming_problem(dataset, image_names, is_training=is_training):
         if not is_remembered:
             raise LenetError(f"{flag('group_by', group_by)} {problem}; {_HOW_TO_GROUP}")
@@ -78,10 +78,10 @@ def _naming_problem(dataset: Dataset, names: list[str], *, is_training: bool) ->
 
 def _group_key(name: str) -> bytes:
     """Return the 8-byte key of a group's name. Saved networks hold these: never change them."""
-    return hashlib.sha256(ascii(folded(name)).encode()).digest()[:8]
+    return hashlib.sha256(ascii(normalised_name(name)).encode()).digest()[:8]
 
 
-def grouped(dataset: Dataset) -> Dataset:
+def with_groups(dataset: Dataset) -> Dataset:
     """Return the set with groups. Unless it has some, they are found from its files' names and its pixels."""
     if dataset.groups is not None:
         return dataset

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lenet_cli.model.manifest import Groups, Role, Roles
+from lenet_cli.model.manifest import Groups, SplitRole, SplitRoles
 
 FOLDS = 10
 NO_FOLD = -1
@@ -29,8 +29,8 @@ class _Queue(NamedTuple):
 
 
 def assign_roles(
-    labels: NDArray[np.int32], groups: Groups, known: Roles, *, holds_out_test: bool, validation: float
-) -> Roles:
+    labels: NDArray[np.int32], groups: Groups, known: SplitRoles, *, holds_out_test: bool, validation: float
+) -> SplitRoles:
     """Return a role for every image. Known roles stay, and the new images are split in whole groups.
 
     The test set gets about 200 of them, but between a tenth and a fifth. `validation` is the size of the
@@ -38,27 +38,27 @@ def assign_roles(
     """
     roles = inherit_roles(known, groups)
     if holds_out_test:
-        new_count = int((roles == Role.NEW).sum())
+        new_count = int((roles == SplitRole.NEW).sum())
         wanted = float(np.clip(_USUAL_TEST_IMAGES, new_count / 10, new_count / 5))
-        has_test = (roles == Role.TEST).any()
+        has_test = (roles == SplitRole.TEST).any()
         is_chosen = _take_groups(labels, groups, roles, wanted, from_each_class=not has_test)
-        roles[is_chosen] = Role.TEST
+        roles[is_chosen] = SplitRole.TEST
     if validation:
-        present = int((roles == Role.VALIDATION).sum())
-        available = int((roles != Role.TEST).sum())
+        present = int((roles == SplitRole.VALIDATION).sum())
+        available = int((roles != SplitRole.TEST).sum())
         wanted = validation_count(validation, available) - present
         is_chosen = _take_groups(labels, groups, roles, wanted, at_least_one=not present)
-        roles[is_chosen] = Role.VALIDATION
-    roles[roles == Role.NEW] = Role.TRAIN
+        roles[is_chosen] = SplitRole.VALIDATION
+    roles[roles == SplitRole.NEW] = SplitRole.TRAIN
     return roles
 
 
-def inherit_roles(roles: Roles, groups: Groups) -> Roles:
+def inherit_roles(roles: SplitRoles, groups: Groups) -> SplitRoles:
     """Give each new image the role that its group already has, if any."""
-    return np.where(roles == Role.NEW, highest_in_group(roles, groups), roles)
+    return np.where(roles == SplitRole.NEW, highest_in_group(roles, groups), roles)
 
 
-def highest_in_group(roles: Roles, groups: Groups) -> Roles:
+def highest_in_group(roles: SplitRoles, groups: Groups) -> SplitRoles:
     """Return, for each image, the highest role in its group."""
     _, group_of_image = np.unique(groups, return_inverse=True)
     highest = np.zeros(len(roles), np.uint8)
@@ -71,13 +71,13 @@ def validation_count(validation: float, image_count: int) -> int:
     return max(1, round(validation * image_count)) if validation < 1 else int(validation)
 
 
-def make_folds(labels: NDArray[np.int32], groups: Groups, roles: Roles) -> NDArray[np.intp]:
+def make_folds(labels: NDArray[np.int32], groups: Groups, roles: SplitRoles) -> NDArray[np.intp]:
     """Divide the groups of new images into up to ten stratified folds. Other images get NO_FOLD.
 
     The first group of a class is in fold 0, so there is only one fold if no class has a second group.
     """
     folds = np.full(len(labels), NO_FOLD)
-    is_new = inherit_roles(roles, groups) == Role.NEW
+    is_new = inherit_roles(roles, groups) == SplitRole.NEW
     if is_new.any():
         queue = _queue_up(labels[is_new], groups[is_new])
         middles = (queue.starts + queue.ends) / 2
@@ -113,7 +113,7 @@ def nested_subset(labels: NDArray[np.int32], groups: Groups, count: int) -> NDAr
 def _take_groups(
     labels: NDArray[np.int32],
     groups: Groups,
-    roles: Roles,
+    roles: SplitRoles,
     count: float,
     *,
     from_each_class: bool = False,
@@ -123,7 +123,7 @@ def _take_groups(
 
     `from_each_class` takes a group of each class, and `at_least_one` one group, even if that is too many.
     """
-    is_new = roles == Role.NEW
+    is_new = roles == SplitRole.NEW
     is_chosen = np.zeros(len(labels), bool)
     if not is_new.any():
         return is_chosen
@@ -134,7 +134,7 @@ def _take_groups(
     is_first = queue.starts == 0
     sort_keys = np.where(is_first, queue.ends - 1, queue.starts + queue.ends)
     order = np.argsort(sort_keys, kind="stable")
-    reserved = _reserved_for_training(queue, new_labels, labels[roles == Role.TRAIN])
+    reserved = _reserved_for_training(queue, new_labels, labels[roles == SplitRole.TRAIN])
     order = order[~np.isin(order, reserved)]
 
     fewest = int(is_first[order].sum()) if from_each_class else int(at_least_one)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Data
-from lenet_cli.model.manifest import Role, Roles, SplitManifest
+from lenet_cli.model.manifest import SplitManifest, SplitRole, SplitRoles
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Splits:
     data: Data  # validation images that were taken from the training set stay in that set too
     earlier: SplitManifest  # the part of the starting network's manifest that stays true in this run
     # The role of each image in `data.training`. It is empty if the run does not train.
-    roles: Roles = field(default_factory=lambda: np.empty(0, np.uint8))
+    roles: SplitRoles = field(default_factory=lambda: np.empty(0, np.uint8))
     folds: NDArray[np.intp] | None = None  # the fold of each training image, if the run cross-validates
     # Whether the class layer was fitted to images that are now held out, and must be solved without them.
     solves_class_layer_first: bool = False
@@ -28,7 +28,7 @@ class Splits:
     @cached_property
     def train_indices(self) -> NDArray[np.intp]:
         """Return the indices of the training images that the run learns from."""
-        return np.flatnonzero(self.roles != Role.VALIDATION)
+        return np.flatnonzero(self.roles != SplitRole.VALIDATION)
 
     @cached_property
     def manifest(self) -> SplitManifest:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.splits.holdout import nested_subset
-from lenet_cli.model.manifest import Role, Roles
+from lenet_cli.model.manifest import SplitRole, SplitRoles
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
@@ -16,9 +16,9 @@ log = logging.getLogger(__name__)
 _TOLERANCE = 0.2  # the share of the size by which whole groups may miss it without a warning
 
 
-def images_to_leave_out(training: Dataset, roles: Roles, size: int) -> NDArray[np.bool_]:
+def images_to_leave_out(training: Dataset, roles: SplitRoles, size: int) -> NDArray[np.bool_]:
     """Choose the images that a run of this size does not use. Test and validation images always stay."""
-    candidates = np.flatnonzero(roles == Role.TRAIN)
+    candidates = np.flatnonzero(roles == SplitRole.TRAIN)
     labels, groups = training.labels[candidates], training.groups[candidates]
     class_count = len(np.unique(labels))
     if size < class_count:

@@ -37,7 +37,7 @@ class Constants(NamedTuple):
     table: NDArray[np.uint8] | None  # the activation's output for each of the 256 bytes
 
 
-class Program(NamedTuple):
+class IntegerProgram(NamedTuple):
     """A network in integers."""
 
     plan: IntegerPlan

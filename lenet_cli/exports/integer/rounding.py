@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.exports.integer.plan import IntegerPlan, Step
-from lenet_cli.exports.integer.reference import FRACTION_BITS, INT32, SCORE_SCALE, Constants, Program, Rescale
+from lenet_cli.exports.integer.reference import (
+    FRACTION_BITS,
+    INT32,
+    SCORE_SCALE,
+    Constants,
+    IntegerProgram,
+    Rescale,
+)
 from lenet_cli.model.folding import behind_batch_norm
 from lenet_cli.model.forward import in_batches, outputs_of
 from lenet_cli.model.layers import BatchNorm
@@ -48,7 +55,7 @@ class Observed(NamedTuple):
     mean: _Floats  # (channels, height, width)
 
 
-def quantise(weights: Weights, images: NDArray[np.uint8]) -> Program:
+def quantise(weights: Weights, images: NDArray[np.uint8]) -> IntegerProgram:
     """Turn a network into an integer program, with ranges that are calibrated on `images`."""
     plan = IntegerPlan.of(weights.model)
     observed = _observe(weights, images)
@@ -58,7 +65,7 @@ def quantise(weights: Weights, images: NDArray[np.uint8]) -> Program:
         output = observed[step.output]
         grids[step.output] = Grid.covering(output.low, output.high)
         constants.append(_constants(step, weights, observed, grids, is_last=step is plan.steps[-1]))
-    return Program(plan, tuple(constants))
+    return IntegerProgram(plan, tuple(constants))
 
 
 def rounded_rows(rows: _Floats) -> tuple[NDArray[np.int8], _Floats]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lenet_cli.exports.c_text import array, prefix_of, string
 from lenet_cli.exports.integer.plan import IntegerPlan, Step, Window
-from lenet_cli.exports.integer.reference import SCORE_SCALE, Constants, Program, Rescale
+from lenet_cli.exports.integer.reference import SCORE_SCALE, Constants, IntegerProgram, Rescale
 from lenet_cli.exports.integer.sizes import Sizes
 from lenet_cli.model.model import IMAGES
 from lenet_cli.model.weights import Weights
@@ -150,7 +150,9 @@ def _prefix(path: Path) -> str:
     return re.sub("_+", "_", prefix_of(path.stem)).rstrip("_")
 
 
-def to_c(program: Program, weights: Weights, path: Path, sample: NDArray[np.uint8]) -> dict[Path, bytes]:
+def to_c(
+    program: IntegerProgram, weights: Weights, path: Path, sample: NDArray[np.uint8]
+) -> dict[Path, bytes]:
     """Return the source at `path`, and its header. `sample` is the image for the self-test."""
     plan = program.plan
     model = weights.model

@@ -25,10 +25,10 @@ function answerTo(program, { pixels, rows, doubt }) {
 // The limit grows with a row's length, so that a long number is not unsure just for that.
 function isStrange(detector, row) {
   if (!detector) return false;
-  return maxOf(row.map((part) => part.strangeness)) > detector.limits[row.length];
+  return maxOf(row.map((part) => part.outlierScore)) > detector.limits[row.length];
 }
 
-// Returns {label, confidence, probabilities, strangeness, outputs} for one input of the network.
+// Returns {label, confidence, probabilities, outlierScore, outputs} for one input of the network.
 // The outputs are those of each step, for the plain view.
 function predictionOn(program, pixels) {
   const runs = program.views.map((view) => runProgram(program, viewOf(pixels, program.shape, view)));
@@ -40,7 +40,7 @@ function predictionOn(program, pixels) {
     label: program.classes[best],
     confidence: probabilities[best],
     probabilities,
-    strangeness: program.detector ? strangenessOf(program.detector, scores, features) : null,
+    outlierScore: program.detector ? outlierScoreOf(program.detector, scores, features) : null,
     outputs: runs[0],
   };
 }
@@ -77,7 +77,7 @@ function featuresOf(program, outputs) {
 }
 
 // By how many deviations the top score or the cosine to the nearest class falls short of the usual one.
-function strangenessOf({ classMeans, signs, centres, inverseDeviations }, scores, features) {
+function outlierScoreOf({ classMeans, signs, centres, inverseDeviations }, scores, features) {
   const topScore = maxOf(scores) - sumOf(scores) / scores.length;
   const narrow = signs ? narrowed(features, signs, classMeans[0].length) : features;
   const nearest = maxOf(classMeans.map((mean) => cosine(narrow, mean)));

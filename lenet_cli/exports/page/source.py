@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lenet_cli.exports.integer.plan import Step, Window
-from lenet_cli.exports.integer.reference import FRACTION_BITS, SCORE_SCALE, Constants, Program, Rescale
+from lenet_cli.exports.integer.reference import FRACTION_BITS, SCORE_SCALE, Constants, IntegerProgram, Rescale
 from lenet_cli.exports.page.scripts import page_code, read_part
 from lenet_cli.images.handwriting.writing import MOST_DIGITS
 from lenet_cli.images.preparing import has_letters
 from lenet_cli.model.edits import Edit, views
 from lenet_cli.model.model import IMAGES, Model
-from lenet_cli.model.outliers import narrowing_signs, strangeness_limit
+from lenet_cli.model.outliers import narrowing_signs, outlier_limit
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 
@@ -31,7 +31,7 @@ def require_pictures(model: Model) -> None:
         )
 
 
-def to_page(program: Program, weights: Weights, title: str) -> bytes:
+def to_page(program: IntegerProgram, weights: Weights, title: str) -> bytes:
     require_pictures(weights.model)
     network = json.dumps(_network(program, weights), separators=(",", ":"))
     page = Template(read_part("page.html")).substitute(
@@ -43,7 +43,7 @@ def to_page(program: Program, weights: Weights, title: str) -> bytes:
     return page.encode(errors="replace")
 
 
-def _network(program: Program, weights: Weights) -> dict[str, Any]:
+def _network(program: IntegerProgram, weights: Weights) -> dict[str, Any]:
     model, metadata = weights.model, weights.metadata
     return {
         "shape": model.input_shape,
@@ -81,7 +81,7 @@ def _detector(weights: Weights) -> dict[str, Any] | None:
         "signs": _base64(narrowing_signs(features).astype(np.int8)) if is_narrowed else None,
         "centres": detector.centres.tolist(),
         "inverseDeviations": (1 / detector.deviations).tolist(),  # since JSON has no infinity
-        "limits": [strangeness_limit(parts) for parts in range(MOST_DIGITS + 1)],
+        "limits": [outlier_limit(parts) for parts in range(MOST_DIGITS + 1)],
     }
 
 

@@ -25,7 +25,7 @@ _PAPER_AROUND, _WRITING_AROUND = 1.2, 0.3  # in heights: what that look takes in
 _SOLID = 0.45  # a speck covers this share of the square around it
 
 
-class Found(NamedTuple):
+class FoundDigits(NamedTuple):
     """The writing in a picture."""
 
     writing: Writing
@@ -45,7 +45,7 @@ class _CloserLook(NamedTuple):
     written_part: Box  # as shares of its own sides
 
 
-def find_digits(picture: Image.Image, *, are_letters: bool) -> Found | None:
+def find_digits(picture: Image.Image, *, are_letters: bool) -> FoundDigits | None:
     """Find the digits of a picture, or return None if it is blank. Letters may have more strokes."""
     grey = picture.convert("L")
     paper = find_paper(np.asarray(grey))
@@ -55,7 +55,7 @@ def find_digits(picture: Image.Image, *, are_letters: bool) -> Found | None:
         return None
     if max(grey.size) > LARGEST_READY and _is_small(written):
         return _find_small_digits(_closer_look(grey, paper, ink, written), are_letters=are_letters)
-    return Found(find_writing(ink.levels, written, are_letters=are_letters), ink, paper)
+    return FoundDigits(find_writing(ink.levels, written, are_letters=are_letters), ink, paper)
 
 
 def _is_small(written: Written) -> bool:
@@ -63,12 +63,12 @@ def _is_small(written: Written) -> bool:
     return height * written.cell < _SMALL_HEIGHT and height < _SMALL_SHARE * max(written.shape)
 
 
-def _find_small_digits(look: _CloserLook, *, are_letters: bool) -> Found | None:
+def _find_small_digits(look: _CloserLook, *, are_letters: bool) -> FoundDigits | None:
     ink = find_ink(look.picture)
     written = find_written(ink, look.written_part)
     if not written:
         return None
-    found = Found(find_writing(ink.levels, written, are_letters=are_letters), ink, look.area)
+    found = FoundDigits(find_writing(ink.levels, written, are_letters=are_letters), ink, look.area)
     are_specks = all(_is_speck(found.ink_of(mark)) for row in found.writing.rows for mark in row)
     return None if are_specks else found
 

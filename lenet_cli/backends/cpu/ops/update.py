@@ -61,14 +61,14 @@ def bind_squares(resources: Resources, gradient: Floats) -> tuple[list[Stage], D
 def bind(
     resources: Resources, feed: Feed, optimizer: Optimizer, state: State, squares: Doubles
 ) -> list[Stage]:
-    vectors, lanes = Vectors(*state.learning, *optimizer.named(state.moments)), resources.unit.lanes
-    size, first = len(vectors.parameters), state.model.learning_span.start
-    places = [(slot.start - first, slot.stop - first) for slot in state.model.learning]
+    vectors, lanes = Vectors(*state.trainable, *optimizer.named(state.moments)), resources.unit.lanes
+    size, first = len(vectors.parameters), state.model.trainable_span.start
+    places = [(slot.start - first, slot.stop - first) for slot in state.model.trainable]
     slots = resources.constant(places, np.int64)
     numbers = optimizer.momentum, 1 - optimizer.beta1, 1 - optimizer.beta2, optimizer.clip_norm
     with np.errstate(over="ignore"):  # a huge setting is tried, and diverges
         settings = Settings(optimizer.kind, optimizer.nesterov, *map(np.float32, numbers))
-        treatments = resources.constant(list(map(optimizer.treatment, state.model.learning)))
+        treatments = resources.constant(list(map(optimizer.rate_and_decay, state.model.trainable)))
     schedule = Schedule(feed.rows.coefficients, feed.cursor, slots, treatments)
     return [
         Stage(update, size, (vectors, schedule, settings, squares, lanes), Role.UPDATES, GRAIN),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from lenet_cli.data.discovery.finder import Finder
 from lenet_cli.data.limits import SkipReason, leave_out
-from lenet_cli.data.samples import Layout, Part
+from lenet_cli.data.samples import Layout, SplitFiles
 from lenet_cli.data.sources import Needs, Sources, as_test_data
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.system.errors import LenetError
@@ -55,7 +55,9 @@ def find_available_layout(
         raise
 
 
-def _find_parts(finder: Finder, needs: Needs) -> tuple[Part | None, Part | None, Part | None]:
+def _find_parts(
+    finder: Finder, needs: Needs
+) -> tuple[SplitFiles | None, SplitFiles | None, SplitFiles | None]:
     """Return the training, validation and test parts. With no test part, the validation part becomes it."""
     training = validation = test = None
     with _errors(are_raised=needs.training, as_test=False):
@@ -81,7 +83,7 @@ def _errors(*, are_raised: bool, as_test: bool) -> AbstractContextManager[None]:
     return as_test_data(as_test) if are_raised else suppress(LenetError)
 
 
-def _without_skipped(part: Part) -> Part:
+def _without_skipped(part: SplitFiles) -> SplitFiles:
     """Leave out the samples that have a `SkipReason` for a label, and refuse a part with too many."""
     skipped = [(each.label, each.file) for each in part.samples if isinstance(each.label, SkipReason)]
     leave_out(part.origin, len(part.samples), skipped)

@@ -66,7 +66,7 @@ def with_given_names(metadata: ModelMetadata, sources: Sources, classes: int) ->
     return replace(metadata, class_names=padded_names(given, classes))
 
 
-def fit_data(data: Data, weights: Weights) -> Data:
+def match_data_classes(data: Data, weights: Weights) -> Data:
     """Return the data with the network's numbers for its classes."""
     names, classes = weights.metadata.class_names, weights.model.classes
     return Data(*(match_classes(dataset, names, classes) if dataset else None for dataset in data))
