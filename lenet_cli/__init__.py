@@ -1,4 +1,7 @@
-"""Train small convnets fast. Only the names in `__all__` are public."""
+"""Train small convnets fast. Only the names in `__all__` are public.
+
+This replaces `lenet.cu`, a C++ sample that trains LeNet on MNIST with cuDNN. Comments call it "the original".
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -41,7 +41,7 @@ _ENOUGH_FOR_CIFAR = 100
 
 
 class Recipe(NamedTuple):
-    """The flags that select a run's preset. A run that only tests, or that resumes, needs none."""
+    """A preset and the few flags that suit it to the data. A run that only tests or resumes has none."""
 
     flags: Settings
     reason: str | None = None  # why they were chosen; None if the user named the preset

@@ -1,6 +1,6 @@
 """Deciding the value of every setting of a run, such as its base learning rate.
 
-The settings come in layers. Each layer overrides those above it in this list:
+The settings come from these sources, which the code calls layers. Later sources override earlier ones:
 
     default    the table of flags in `flags.py`
     preset     a preset from `presets.py`, if `recipes.py` chose it for the run

@@ -23,7 +23,7 @@ _JOINED_SPLIT_WORD = re.compile(rf"(?i)({_SPLIT})(?=set|data|images|imgs|labels|
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _IDX_ENDING = re.compile(r"(?i)idx\d[-_.](ubyte|byte|short|int|float|double)$")
 _GENERAL = {"images", "img", "imgs", "pictures", "pics", "data", "dataset", "files", "samples", "examples"}
-# With the split words, these are the only names of folders that do not simply name a class.
+# With the split words, these names give a folder a role of its own, and so it is not a class.
 IMAGES = "images", "imgs", "img"
 MASKS = "masks", "mask"
 UNSORTED = "unlabeled", "unlabelled", "unsure"  # the last is where `predict --sort_into` puts some pictures

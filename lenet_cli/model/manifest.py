@@ -21,7 +21,10 @@ SplitRoles: TypeAlias = NDArray[np.uint8]
 
 
 class SplitRole(IntEnum):
-    """What an image was used for, in the order of its influence on the weights. A role never falls."""
+    """What an image was used for, in the order of its influence on the weights.
+
+    When two records of an image are merged, the higher role wins.
+    """
 
     NEW = 0
     TEST = 1

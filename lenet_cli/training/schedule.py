@@ -4,11 +4,11 @@ The learning rate is decided in three stages:
 
 1. `resolve_config` in `config/resolve.py` chooses the base rate, `config.learning_rate`. It is the first
    of these that exists: the user's `--learning_rate`; the rate for the user's `--optimizer`, if that is not
-   the preset's optimizer; the preset's rate; the default. The two tables are in `config/presets.py`, and
-   the default is in `config/flags.py`. A resumed run takes the rate from its checkpoint.
+   the preset's optimizer; the preset's rate; the default. `PRESETS` and `OPTIMIZER_SETTINGS` are in
+   `config/presets.py`, and the default is in `config/flags.py`. A resumed run keeps its checkpoint's rate.
 2. `learning_rates`, below, multiplies the base rate by the warm-up and the decay of each step.
-3. `Chunks.make` in `training/chunks.py` hands those rates to the back end. The optimizer, in
-   `model/optimizer.py`, multiplies the rate of biases by `--bias_lr_mult`.
+3. `Chunks.make` in `training/chunks.py` puts each rate first among its step's `coefficients`. The
+   optimizer, in `model/optimizer.py`, multiplies the rate of biases by `--bias_lr_mult`.
 """
 
 import logging

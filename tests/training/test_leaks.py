@@ -403,3 +403,11 @@ def test_fingerprints_never_change_and_tell_single_pixels_apart():
     ]
     dots = (128 * np.eye(256, dtype=np.uint8)).reshape(256, 1, 16, 16)
     assert len(set(fingerprints_of(dots).tolist())) == 256
+
+
+def test_a_cifar_file_with_no_test_file_keeps_its_held_out_images(cli):
+    pixels = np.random.default_rng(0).integers(0, 256, (100, 3072), np.uint8)
+    write("data_batch_1.bin", np.hstack([np.arange(100, dtype=np.uint8)[:, None] % 2, pixels]).tobytes())
+    flags = "--train_images=data_batch_1.bin", "--backend=reference", "--iterations=1", "--json"
+    first = cli(*flags, "--preset=fast", "--model=dense4", "--save_data", "--weights_dir=first").json
+    assert first["test_images"] == cli(*flags, "--init_from=first").json["test_images"] == 20

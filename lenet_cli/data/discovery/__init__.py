@@ -5,11 +5,11 @@ a table that names pictures. A *part* is the samples of one split, and a *layout
 
 To see why a folder became a class, read these files in order:
 
-1. `grammar.py` reads a picture's path as wrapper folders, a split, a class and group folders.
+1. `grammar.py` reads a picture's path as wrapper folders, a split, a class and subfolders.
 2. `split_folders.py` decides whether a folder such as `train/` is a split or a class.
 3. `pictures.py` decides whether the labels come from those folders, from `--label_pattern` or from lists.
 4. `ambiguity.py` refuses folders that could also be read in another way.
 
-The calls run from `finding.find_layout` through `finder.py`, which follows the data flags, to `survey.py`,
+The calls run from `layout.find_layout` through `finder.py`, which follows the data flags, to `survey.py`,
 which gathers the candidates in one folder from `pictures.py` and `bundles.py`.
 """

@@ -1,10 +1,14 @@
 """What the folders on a picture's path mean. docs/data.md gives the rules, and they follow this grammar:
 
-    [wrapper folders/] [split/] class/ [group folders/] picture
+    [wrapper folders/] [split/] class/ [subfolders/] picture
 
 The splits are found first, at any depth. In each split, the classes are then the first folders that differ.
 So in `pets/train/cat/clip1/7.jpg`, with `test/` beside `train/` and `dog/` beside `cat/`, `pets/` is a
-wrapper, `train/` is a split, `cat/` is a class and `clip1/` is a group. Nothing is refused here.
+wrapper, `train/` is a split, and `cat/` is a class. The pictures in `clip1/` are of that class, and
+`splits/name_groups.py` decides whether they form a group.
+
+Nothing is refused here. `ambiguity.py` refuses, for example, `cat/` and `dog/` that both hold `2021/` and
+`2022/`, because either level could be the classes.
 """
 
 from collections.abc import Collection, Iterator, Mapping

@@ -43,4 +43,7 @@ class Reader(NamedTuple):
     # Reads a separate file of labels in this format, and adds them to images that are read already.
     add_labels: Callable[[Stored, File, Request], Stored] | None = None
     class_lists: tuple[str, ...] = ()  # the names of files, beside the data, that may list the class names
-    is_verbatim: bool = False  # whether to skip the handwriting clean-up of test images, as lenet.cu does
+    # True only for IDX and CIFAR, the formats of published benchmarks. Their images get no handwriting
+    # clean-up, a file of a published size is not searched for copies, and its training file is trained on
+    # whole unless the run holds images out.
+    is_verbatim: bool = False

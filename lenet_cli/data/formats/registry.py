@@ -33,7 +33,7 @@ class Format(NamedTuple):
     name: str  # for messages
     # Tells whether a file is in this format. It gets the file, and its first `HEAD_BYTES` after any gzip.
     test: Callable[[File, bytes], object]
-    # The module in this package that has the `READER`. It is imported only when it is needed.
+    # The module in this package that has the `READER`. It is named, so that it can be imported late.
     module: str | None = None
     # A regular expression for the whole file name, in lower case and without `.gz`. Only files that match
     # are found in a folder; any other has to be named by a flag.

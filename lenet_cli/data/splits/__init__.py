@@ -1,8 +1,12 @@
 """Deciding which images are for training, validation and testing.
 
-If the data has a test set, that is used, without any copies of training images. Otherwise about 200 images
-are held out, but between a tenth and a fifth of the set. They are taken evenly from the classes, in whole
-groups, and do not depend on the seed. If only the class layer learns, cross-validation may replace this.
+If the data has a test set, that is used, without any copies of training images. Otherwise:
+
+- A run that fits only the last layer, by ridge regression, is usually cross-validated, and holds nothing out.
+  That is what photos get by default (`config/recipes.py`).
+- Any other run holds out a fifth of up to 1,000 images, 200 of up to 2,000, and a tenth of more. They are
+  taken evenly from the classes, in whole groups, and do not depend on the seed. Images that are added
+  later are split among themselves by the same rule.
 
 An image's *role* is the set that it is in. A network stores its images' roles in a `SplitManifest`, so that
 an image which it has trained on never becomes a test image. A *group* is images that are not independent,

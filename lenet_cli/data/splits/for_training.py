@@ -52,7 +52,7 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
     data = Data(training, own_validation, own_test)
     config = _fit_to_data(config, data)
 
-    roles = _roles_to_keep(known, data, holds_out_validation=bool(config.validation))
+    roles = _roles_to_keep(known, data, config)
     holds_out_any = config.holds_out_test or config.validation or is_held_out(roles).any()
     if holds_out_any or config.train_size:
         training = with_groups(training)
@@ -137,14 +137,14 @@ def _fit_to_data(config: SplitConfig, data: Data) -> SplitConfig:
     return config
 
 
-def _roles_to_keep(known: SplitRoles, data: Data, *, holds_out_validation: bool) -> SplitRoles:
+def _roles_to_keep(known: SplitRoles, data: Data, config: SplitConfig) -> SplitRoles:
     """Return the known roles, with NEW for the images that are free to be split again."""
     assert data.training
     is_free = known == SplitRole.CROSS_VALIDATED
     # Where the data names its splits, the user has said that these are training images.
-    if _has_usable_test(data) or data.training.is_verbatim:
+    if not config.holds_out_test and (_has_usable_test(data) or data.training.is_verbatim):
         is_free |= known == SplitRole.TEST
-    if not holds_out_validation and (data.validation or data.training.is_verbatim):
+    if not config.validation and (data.validation or data.training.is_verbatim):
         is_free |= known == SplitRole.VALIDATION
     if is_held_out(known).all():  # keeping every role would leave nothing to train on
         log.info("The network was only ever tested or validated on these images, so they are split anew")

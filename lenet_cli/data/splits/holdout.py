@@ -14,7 +14,8 @@ from lenet_cli.model.manifest import Groups, SplitRole, SplitRoles
 FOLDS = 10
 NO_FOLD = -1
 _USUAL_TEST_IMAGES = 200
-# A group with more than this share of its class is held out last. It may be all that shows one look of it.
+# A group with more than this share of its class is held out last, since it may hold the only examples of
+# one appearance of the class.
 _LARGE_GROUP = 0.25
 _MOST_FILLERS = 1000  # further groups that are tried, to fill the room that is left
 
