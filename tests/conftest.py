@@ -20,12 +20,13 @@ def in_an_empty_folder(tmp_path, monkeypatch, caplog):
 
 @pytest.fixture
 def cli(capsys):
-    """Runs the command in this process."""
+    """Run the command in this process. It must succeed, unless the call names another exit `status`."""
     from lenet_cli.cli.main import execute
     from tests.support.commands import Outcome
 
-    def run(*arguments):
+    def run(*arguments, status=0):
+        __tracebackhide__ = True
         capsys.readouterr()
-        return Outcome(execute([str(each) for each in arguments]), *capsys.readouterr())
+        return Outcome(execute([str(each) for each in arguments]), *capsys.readouterr()).expecting(status)
 
     return run

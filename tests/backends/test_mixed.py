@@ -98,8 +98,8 @@ def test_it_resumes_exactly_and_scores_one_image_as_it_did_among_many(cli):
     assert all(
         np.array_equal(each, resumed.network.weights[name]) for name, each in whole.network.weights.items()
     )
-    assert cli("--resume=broken", "--precision=float32").refused(
-        1, "--precision=mixed", "--precision=float32"
+    assert cli("--resume=broken", "--precision=float32", status=1).refused(
+        "--precision=mixed", "--precision=float32"
     )
 
     saved, images = lenet_cli.Network.load("."), tiny("t10k")[0]

@@ -54,7 +54,7 @@ def test_the_original_job_keeps_its_line_and_gives_the_corrected_error_too(cli):
 def test_the_original_job_keeps_its_line_when_every_test_image_is_a_copy(cli, more):
     write_idx("set", "train", DIGITS[:64], ANSWERS[:64])
     write_idx("set", "t10k", DIGITS[:64], ANSWERS[:64])
-    assert cli(*ORIGINAL, "--save_data").status == 0
+    cli(*ORIGINAL, "--save_data")
     outcome = cli(*ORIGINAL, *more)
     assert outcome.out.endswith("error (used 64 images)\n") and "there is no test error" in outcome.err
     assert cli(*ORIGINAL, *more, "--json").json["test_error"] is None
@@ -66,8 +66,10 @@ def test_named_classes_are_not_guessed_for_a_network_that_has_only_numbers(cli):
     write_idx("set", "t10k", images, labels)
     write_folders("named", images, NAMES[labels])
     expected = cli(*LEARN, "--data_dir=set", "--save_data", "--json").json["test_error"]
-    assert cli("evaluate", "--test_images=named").refused(1, "only the numbers 0 to 9", "--class_names")
-    assert cli(*LEARN, "--data_dir=set", "--test_images=named").refused(1, "--class_names")
+    assert cli("evaluate", "--test_images=named", status=1).refused(
+        "only the numbers 0 to 9", "--class_names"
+    )
+    assert cli(*LEARN, "--data_dir=set", "--test_images=named", status=1).refused("--class_names")
     names = f"--class_names={','.join(NAMES)}"
     for command in (["evaluate"], [*LEARN, "--data_dir=set"]):
         found = cli(*command, "--test_images=named", names, "--json").json
@@ -77,7 +79,7 @@ def test_named_classes_are_not_guessed_for_a_network_that_has_only_numbers(cli):
 def test_a_test_set_of_other_classes_is_refused(cli):
     write_folders("set/train", DIGITS[:60], NAMES[ANSWERS[:60] % 2])
     write_folders("set/test", DIGITS[60:90], np.array(["new", "old"])[ANSWERS[60:90] % 2])
-    assert cli(*LEARN, "--data_dir=set").refused(3, "30 of the 30 test images", "'new'", "--exclude")
+    assert cli(*LEARN, "--data_dir=set", status=3).refused("30 of the 30 test images", "'new'", "--exclude")
 
 
 @pytest.mark.parametrize("form", ["pictures", "arrays", "floats", "idx"])
@@ -110,7 +112,7 @@ def test_small_bright_spots_are_not_taken_for_dark_images(cli):
     images = np.zeros((40, 100, 100), np.uint8)
     images[np.arange(40), np.arange(40) * 2, 50] = 255
     write_folders("set", images, np.arange(40) % 2)
-    assert cli(*LEARN, "--data_dir=set", "--image_size=20", "--save_data", "--classify=0").status == 0
+    cli(*LEARN, "--data_dir=set", "--image_size=20", "--save_data", "--classify=0")
     assert json.loads(Path("model.json").read_text()).get("pixel_max") is None
 
 

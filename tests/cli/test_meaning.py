@@ -24,7 +24,6 @@ def folders(root, names, part=slice(None), images=X):
 
 
 def warnings(outcome):
-    assert outcome.status == 0, outcome.err
     return "\n".join(line for line in outcome.err.splitlines() if line.startswith("warning: "))
 
 
@@ -103,10 +102,10 @@ def test_a_network_of_other_classes_is_not_given_the_bundled_mnist(cli):
     cli(*LEARN, "--data_dir=set")
     assert cli("evaluate", "--json").json["test_images"] in range(30, 45)
     Path("set").rename("moved")
-    assert cli("evaluate").refused(3, "daisy", "no longer at", "--data_dir")
-    assert cli("--pretrained", "--iterations=0").refused(3, "daisy")
-    assert cli("--pretrained", "--save_data").refused(1, "daisy")
-    assert cli("export", "net.c").refused(1, "daisy")
+    assert cli("evaluate", status=3).refused("daisy", "no longer at", "--data_dir")
+    assert cli("--pretrained", "--iterations=0", status=3).refused("daisy")
+    assert cli("--pretrained", "--save_data", status=1).refused("daisy")
+    assert cli("export", "net.c", status=1).refused("daisy")
 
 
 @pytest.mark.parametrize("flag", ["nil,one,two", "names.txt", "names.csv"])
@@ -125,7 +124,7 @@ def test_class_names_name_the_numbers(cli, flag):
 
 def test_class_names_that_do_not_fit_are_refused(cli):
     for names, words in (("a,b", "the label 9"), ("a,a", "names 2 classes"), ("absent", "such as cat,dog")):
-        assert cli(*SMALL, f"--class_names={names}").refused(1, words)
+        assert cli(*SMALL, f"--class_names={names}", status=1).refused(words)
     result = lenet_cli.train((X, Y), class_names=["a, b", "c", "d"], iterations=0)
     assert result.network.class_names == ("a, b", "c", "d")
 
@@ -133,8 +132,8 @@ def test_class_names_that_do_not_fit_are_refused(cli):
 def test_dark_images_get_a_warning_and_the_network_remembers_the_cure(cli):
     small = np.rint(X[:, 2::3, 2::3][:, :8, :8] / 255 * 16)
     np.savez("set.npz", images=small, target=Y)
-    outcome = cli("--data_dir=set.npz", "--preset=original")
-    assert outcome.refused(1, "8x8", "--model=") and "--pixel_max=16" in outcome.err
+    outcome = cli("--data_dir=set.npz", "--preset=original", status=1)
+    assert outcome.refused("8x8", "--model=") and "--pixel_max=16" in outcome.err
     model = outcome.err.split("--model=")[-1].split()[0]
     trained = cli(*LEARN, "--data_dir=set.npz", f"--model={model}", "--pixel_max=16", "--json")
     assert not warnings(trained)

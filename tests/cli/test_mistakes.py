@@ -43,8 +43,8 @@ def test_the_images_of_one_file_go_by_their_numbers(cli):
     mistakes = cli("evaluate", "--test_images=set", "--json").json["mistakes"]
     assert len(mistakes) > 20 and all(each["file"] == f"set/{each['label']}.npy" for each in mistakes)
     assert {each["image"] for each in mistakes} == set(range(1, 11))
-    assert cli("evaluate", TINY, "--mistakes=ip1.bin").refused(1, "saved network")
-    assert cli("evaluate", TINY, "--mistakes=a.png", "--plot=a.png").refused(1, "two outputs")
+    assert cli("evaluate", TINY, "--mistakes=ip1.bin", status=1).refused("saved network")
+    assert cli("evaluate", TINY, "--mistakes=a.png", "--plot=a.png", status=1).refused("two outputs")
 
 
 def test_many_classes_get_pairs_and_captions_that_do_not_overlap(cli, monkeypatch):

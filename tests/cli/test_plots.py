@@ -25,7 +25,7 @@ def figures(monkeypatch):
 @pytest.mark.parametrize(("x", "positions"), [("step", [1, 2]), ("epoch", [0.5, 1]), ("seconds", [3, 7])])
 def test_runs_are_laid_against_the_chosen_column(cli, figures, x, positions):
     Path("new.csv").write_text(NEW)
-    assert cli("plot", "new.csv", "--output=runs.png", f"--x={x}").status == 0
+    cli("plot", "new.csv", "--output=runs.png", f"--x={x}")
     for axes in figures[0].axes:
         drawn = [line.get_xdata().tolist() for line in axes.lines if len(line.get_xdata())]
         assert axes.get_xlabel() == x and drawn and all(each == positions for each in drawn)
@@ -35,9 +35,9 @@ def test_an_axis_that_a_log_lacks_is_refused(cli):
     Path("old.csv").write_text(OLD)
     Path("part.csv").write_text(NEW.replace(",3\n", ",\n"))
     plot = "plot", "--output=runs.png"
-    assert cli(*plot, "old.csv", "--x=seconds").refused(1, "old.csv has no seconds column", "--x=step")
-    assert cli(*plot, "part.csv", "--x=seconds").refused(1, "part.csv", "1 of its 2 rows")
-    assert cli(*plot, "old.csv", "--x=time").refused(1, "--x", "step, epoch, seconds")
+    assert cli(*plot, "old.csv", "--x=seconds", status=1).refused("old.csv has no seconds column", "--x=step")
+    assert cli(*plot, "part.csv", "--x=seconds", status=1).refused("part.csv", "1 of its 2 rows")
+    assert cli(*plot, "old.csv", "--x=time", status=1).refused("--x", "step, epoch, seconds")
     assert not Path("runs.png").exists()
 
 

@@ -1,9 +1,7 @@
 import errno
-import json
 import os
 import re
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +12,19 @@ import lenet_cli
 from lenet_cli.backends import backend
 from lenet_cli.backends.cuda import probe
 from lenet_cli.cli.main import COMMANDS
-from tests.support.commands import COMMAND, PLAIN, ROOT, SMALL, TINY, files_in, tiny, write_idx
+from tests.support.commands import (
+    COMMAND,
+    PLAIN,
+    ROOT,
+    SMALL,
+    TINY,
+    files_in,
+    finish,
+    run_program,
+    spawn,
+    tiny,
+    write_idx,
+)
 
 LENET = (*PLAIN, "--iterations=1", "--batch_size=4", "--classify=5")
 
@@ -46,7 +56,7 @@ def test_a_random_seed_is_told_and_repeats_the_run(cli):
 def test_each_part_needs_only_its_own_files(cli):
     write_idx("train", "train", *tiny())
     write_idx("test", "t10k", *tiny("t10k"))
-    assert cli(*SMALL, "--data_dir=train").refused(3, "--classify=0")
+    assert cli(*SMALL, "--data_dir=train", status=3).refused("--classify=0")
     assert "Classification" not in cli(*SMALL, "--data_dir=train", "--classify=0", "--save_data").out
     outcome = cli(*PLAIN, "--data_dir=test", "--pretrained", "--iterations=0", "--classify=999")
     assert "Iteration time" not in outcome.out and "used 200 images" in outcome.out
@@ -64,9 +74,9 @@ def test_bare_files_load_as_lenet_with_their_own_class_count(cli):
     Path("model.json").unlink()
     Path("model.seen").unlink()
     before = files_in(".")
-    assert cli(*LENET, "--data_dir=data", "--pretrained", "--iterations=0", "--save_data").status == 0
+    cli(*LENET, "--data_dir=data", "--pretrained", "--iterations=0", "--save_data")
     assert before.items() < files_in(".").items()
-    assert cli(*LENET, "--pretrained").refused(1, "28x28", "27x26")
+    assert cli(*LENET, "--pretrained", status=1).refused("28x28", "27x26")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +92,7 @@ def test_bad_weight_files_are_refused_and_left_alone(cli, damage, words):
     cli(*LENET, "--save_data")
     damage(Path("conv2.bias.bin"))
     before = files_in(".")
-    assert cli(*LENET, "--pretrained", "--save_data").refused(1, "conv2.bias.bin", *words)
+    assert cli(*LENET, "--pretrained", "--save_data", status=1).refused("conv2.bias.bin", *words)
     assert files_in(".") == before
 
 
@@ -106,13 +116,13 @@ def test_bad_weight_files_are_refused_and_left_alone(cli, damage, words):
 def test_refusals_come_before_training(cli, flags, status, words, monkeypatch):
     monkeypatch.setattr(backend, "available_host_bytes", lambda: 8 << 30)
     Path("taken").touch()
-    outcome = cli(*SMALL, *flags)
-    assert outcome.refused(status, words) and "Training..." not in outcome.out
+    outcome = cli(*SMALL, *flags, status=status)
+    assert outcome.refused(words) and "Training..." not in outcome.out
 
 
 def test_a_batch_beyond_memory_is_refused(cli, monkeypatch):
     monkeypatch.setattr(backend, "available_host_bytes", lambda: 50 << 20)
-    assert cli(*PLAIN, "--batch_size=500").refused(1, "--batch_size", "does not fit in memory")
+    assert cli(*PLAIN, "--batch_size=500", status=1).refused("--batch_size", "does not fit in memory")
 
 
 def test_auto_says_how_to_use_a_card_that_lacks_the_extra(cli, monkeypatch):
@@ -120,7 +130,7 @@ def test_auto_says_how_to_use_a_card_that_lacks_the_extra(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     outcome = cli(TINY, "--iterations=0", "--classify=0", "--json")
     assert outcome.json["backend"] == "cpu" and re.search(r"using the CPU.*pip install", outcome.err)
-    assert cli(*SMALL, "--backend=cuda").refused(4, "pip install")
+    assert cli(*SMALL, "--backend=cuda", status=4).refused("pip install")
 
 
 def test_auto_keeps_plain_code_on_the_cpu_and_says_why(cli, monkeypatch):
@@ -143,7 +153,7 @@ def test_a_diverged_run_keeps_the_old_files(cli, name, rate):
         "--save_data",
         "--checkpoint=run",
     )
-    assert cli(*LENET, *flags).refused(5, "diverged", "--learning_rate")
+    assert cli(*LENET, *flags, status=5).refused("diverged", "--learning_rate")
     assert files_in(".") == before
 
 
@@ -157,7 +167,7 @@ def test_a_full_disk_keeps_the_old_files(cli, monkeypatch, flag, successes):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fill_up)
-    assert cli(*SMALL, flag, "--random_seed=2").refused(2, "No space left")
+    assert cli(*SMALL, flag, "--random_seed=2", status=2).refused("No space left")
     assert files_in(".") == before
 
 
@@ -166,18 +176,17 @@ def test_a_full_disk_keeps_the_old_files(cli, monkeypatch, flag, successes):
 )
 def test_ctrl_c_is_exit_130_without_a_traceback(flags, may_leave):
     command = [*COMMAND, TINY, "--backend=cpu", "--iterations=10000000", *flags]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    process = spawn(*command)
     assert "Training...\n" in iter(process.stdout.readline, "")
     process.send_signal(signal.SIGINT)
-    errors = process.communicate(timeout=30)[1]
-    assert (process.returncode, errors.splitlines()[-1]) == (130, "error: interrupted")
+    assert finish(process, status=130).err.splitlines()[-1] == "error: interrupted"
     assert files_in(".").keys() <= may_leave  # the signal may come before the first step
 
 
 def test_help_imports_nothing_heavy():
     command = [COMMAND[0], "-X", "importtime", *COMMAND[1:], "-h"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "Examples:" in done.stdout and "numpy" not in done.stderr
+    outcome = run_program(*command)
+    assert "Examples:" in outcome.out and "numpy" not in outcome.err
 
 
 def test_version(cli):
@@ -206,13 +215,13 @@ def test_other_peoples_files_are_not_replaced(cli):
     Path("model.json").write_text('{"modelTopology": {}}')
     Path("train.py").write_text("keep me")
     before = files_in(".")
-    assert cli(*SMALL, "--save_data").refused(1, "model.json", "not written by")
-    assert cli(*SMALL, "--checkpoint=train.py").refused(1, "not written by")
+    assert cli(*SMALL, "--save_data", status=1).refused("model.json", "not written by")
+    assert cli(*SMALL, "--checkpoint=train.py", status=1).refused("not written by")
     assert files_in(".") == before
 
 
 def test_divergence_on_the_last_step_saves_nothing(cli):
-    assert cli(*SMALL, "--iterations=1", "--learning_rate=1e25", "--save_data").refused(5, "diverged")
+    assert cli(*SMALL, "--iterations=1", "--learning_rate=1e25", "--save_data", status=5).refused("diverged")
     assert files_in(".") == {}
 
 
@@ -220,11 +229,8 @@ def test_weights_that_overflow_give_no_answers(cli):
     cli(*SMALL, "--save_data")
     for name in ("ip1.bin", "ip2.bin"):
         (np.fromfile(name, "<f4") * np.float32(1e30)).tofile(name)
-    assert cli("evaluate", TINY, "--json").refused(5, "overflow")
+    assert cli("evaluate", TINY, "--json", status=5).refused("overflow")
 
 
 def test_a_closed_standard_error_does_not_spoil_the_json():
-    done = subprocess.run(
-        ["sh", "-c", '"$@" 2>&-', "sh", *COMMAND, *SMALL, "--json"], capture_output=True, check=True
-    )
-    assert json.loads(done.stdout)["iterations"] == 6
+    assert run_program("sh", "-c", '"$@" 2>&-', "sh", *COMMAND, *SMALL, "--json").json["iterations"] == 6

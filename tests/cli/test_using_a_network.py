@@ -1,7 +1,6 @@
 """evaluate, predict, info and check."""
 
 import csv
-import json
 import platform
 import sys
 from pathlib import Path
@@ -40,7 +39,7 @@ def test_one_set_in_each_format_trains_to_the_same_weights(cli):
     sources = ["idx", "set.csv", "set.npz", "x_train.npy"]
     for index, source in enumerate(sources):
         flags = f"--train_images={source}", "--classify=0", "--save_data", f"--weights_dir={index}"
-        assert cli(*SMALL[1:], "--preset=original", *flags).status == 0
+        cli(*SMALL[1:], "--preset=original", *flags)
         assert files_in(str(index)) | {"model.json": b""} == files_in("0") | {"model.json": b""}
 
 
@@ -61,9 +60,9 @@ def test_predict_reads_a_dark_on_light_picture_and_survives_a_bad_file(cli, trai
     seven = ImageOps.invert(Image.fromarray(tiny("t10k")[0][0]).resize((200, 200)))
     ImageOps.expand(seven, (150, 20, 30, 90), 255).save("seven.jpg")
     Path("broken.png").write_bytes(b"not a picture")
-    outcome = cli("predict", "broken.png", "seven.jpg", "--json", "--show")
-    (answer,) = json.loads(outcome.out)
-    assert outcome.refused(1, "broken.png") and "@@" in outcome.err
+    outcome = cli("predict", "broken.png", "seven.jpg", "--json", "--show", status=1)
+    (answer,) = outcome.json
+    assert outcome.refused("broken.png") and "@@" in outcome.err
     assert (answer["file"], answer["label"]) == ("seven.jpg", "7")
     assert answer["confidence"] == answer["probabilities"][7] and sum(
         answer["probabilities"]
@@ -74,9 +73,9 @@ def test_predict_reads_a_dark_on_light_picture_and_survives_a_bad_file(cli, trai
 def test_predict_writes_a_kaggle_submission(cli, trained):
     header = ",".join(f"pixel{index}" for index in range(784))
     np.savetxt("test.csv", tiny("t10k")[0][[0, 2, 3]].reshape(3, -1), "%d", ",", header=header, comments="")
-    assert cli("predict", "test.csv", "--output=submission.csv").status == 0
+    cli("predict", "test.csv", "--output=submission.csv")
     assert Path("submission.csv").read_text() == "ImageId,Label\n1,7\n2,1\n3,0\n"
-    assert cli("predict", "test.csv", "--output=test.csv").refused(1, "also a file to read")
+    assert cli("predict", "test.csv", "--output=test.csv", status=1).refused("also a file to read")
 
 
 def test_class_names_stay_text_everywhere(cli):
@@ -85,10 +84,10 @@ def test_class_names_stay_text_everywhere(cli):
     outcome = cli("evaluate", "--data_dir=shapes", "--plot=report.png")
     assert f"{result['test_error']:.2%} error (used {result['test_images']} images)" in outcome.out
     assert "\x1b" not in outcome.out + cli("predict", "shapes").out
-    assert cli("predict", "shapes", "--plot=why.png").status == 0
+    cli("predict", "shapes", "--plot=why.png")
     assert Image.open("report.png").format == Image.open("why.png").format == "PNG"
     picture = next(Path("shapes").rglob("*.png"))
-    assert cli("predict", "shapes", f"--plot={picture}").refused(1, "to read")
+    assert cli("predict", "shapes", f"--plot={picture}", status=1).refused("to read")
     cli("predict", "shapes", "--output=answers.csv")
     labels = {row["Label"] for row in csv.DictReader(Path("answers.csv").read_text().splitlines())}
     assert labels == {"'=1+1", "$x^$", 'a"b\x1b[31m'}
@@ -103,10 +102,10 @@ def test_a_test_class_that_the_network_lacks_counts_as_wrong(cli, trained):
 
 
 def test_training_draws_its_curves(cli, monkeypatch):
-    assert cli(*SMALL, "--validation=50", "--plot=curves.png").status == 0
+    cli(*SMALL, "--validation=50", "--plot=curves.png")
     assert np.asarray(Image.open("curves.png").convert("L")).std() > 10
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert cli(*SMALL, "--plot=curves.png").refused(1, "pip install", "[plot]")
+    assert cli(*SMALL, "--plot=curves.png", status=1).refused("pip install", "[plot]")
 
 
 def test_info_on_a_model(cli):
@@ -133,8 +132,8 @@ def test_info_on_weights(cli, trained):
         [values.min(), values.max(), values.std()]
     )
     assert cli("info", "--checkpoint=run").out == cli("info", "--weights_dir=.").out
-    assert cli("info", "--checkpoint=run", "--weights_dir=.").refused(1, "leave one out")
-    assert cli(*PLAIN, "--pretrained", "--model=mlp").refused(1, "contradicts")
+    assert cli("info", "--checkpoint=run", "--weights_dir=.", status=1).refused("leave one out")
+    assert cli(*PLAIN, "--pretrained", "--model=mlp", status=1).refused("contradicts")
 
 
 def test_check_passes_and_notices_a_wrong_kernel(cli, monkeypatch):
@@ -147,7 +146,7 @@ def test_check_passes_and_notices_a_wrong_kernel(cli, monkeypatch):
     assert verdict["images_per_second"] == pytest.approx(64_000 / verdict["step_ms"])
     assert set(verdict["differences"]) == {"outputs", "gradients", "update", "run"}
     monkeypatch.setattr(CpuBackend, "update", lambda *arguments, real=CpuBackend.update: real(*arguments)[1:])
-    assert cli("check", "--backend=cpu").refused(6, "cpu failed")
+    assert cli("check", "--backend=cpu", status=6).refused("cpu failed")
 
 
 @pytest.mark.parametrize(
@@ -170,6 +169,6 @@ def test_check_ends_with_a_verdict_and_the_best_speed(cli, monkeypatch, cuda, li
 
 def test_check_fails_without_the_back_end_that_was_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    outcome = cli("check", "--backend=cuda", "--json")
-    assert outcome.refused(4, "pip install") and json.loads(outcome.out)["passed"] is False
+    outcome = cli("check", "--backend=cuda", "--json", status=4)
+    assert outcome.refused("pip install") and outcome.json["passed"] is False
     assert cli("check", "--backend=cuda").out.splitlines()[-1] == "Failed: cuda cannot be used."

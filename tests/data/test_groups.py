@@ -181,7 +181,7 @@ def test_a_test_set_of_copies_gives_way_to_the_same_images_in_every_command(cli,
 def test_the_images_that_chose_the_best_weights_are_never_a_test_set(cli):
     write_folders("set", DIGITS[:100], ANSWERS[:100] % 2)
     cli(*QUICK, "--data_dir=set", "--save_data", "--classify=0", "--keep_best")
-    assert cli("evaluate").refused(3, "none can be held out")
+    assert cli("evaluate", status=3).refused("none can be held out")
 
 
 @pytest.mark.parametrize("large", range(4))

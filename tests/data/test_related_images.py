@@ -115,7 +115,7 @@ def test_a_class_of_one_picture_and_its_copy_gives_no_test_set(cli):
     for number in range(8):
         write(f"set/{number}/a.png", encoded(scene(number)))
         write(f"set/{number}/b.png", encoded(saved_again(scene(number), 0.7)))
-    assert cli("--data_dir=set").refused(1, "no class has an image or a group to spare")
+    assert cli("--data_dir=set", status=1).refused("no class has an image or a group to spare")
 
 
 def test_a_run_counts_the_groups_and_says_what_very_few_mean(cli):

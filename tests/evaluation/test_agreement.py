@@ -132,8 +132,9 @@ def test_a_file_of_arrays_gets_one_answer_too(cli, inputs, kind):
         training = np.array([KINDS[kind](digit, place) for place, digit in enumerate(training)])
     np.savez("train.npz", x=training, y=ANSWERS[: len(training)])
     np.savez("test.npz", x=test, y=ANSWERS[:9])
-    assert cli(*RUN, "--train_images=train.npz", "--test_images=test.npz").status == 0
-    assert cli("evaluate").status == cli("predict", "test.npz").status == 0
+    cli(*RUN, "--train_images=train.npz", "--test_images=test.npz")
+    cli("evaluate")
+    cli("predict", "test.npz")
     Network.load(".").predict(test)
     assert inputs == inputs[:1] * 4
 
@@ -185,7 +186,7 @@ def test_one_hot_pixel_does_not_darken_a_set_and_a_wrong_white_is_refused(cli):
     Image.fromarray(np.pad([[65535]], (0, 27)).astype(np.uint16)).save("set/a/hot.png")
     cli(*RUN, "--data_dir=set")
     assert json.loads(Path("model.json").read_text())["levels"] == [0, 4080]
-    assert cli(*RUN, "--data_dir=set", "--pixel_max=16").refused(1, "--pixel_max=4080")
+    assert cli(*RUN, "--data_dir=set", "--pixel_max=16", status=1).refused("--pixel_max=4080")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "12-bit colour.png"])
@@ -214,7 +215,7 @@ def test_an_export_is_the_whole_network_and_names_no_path(cli):
         cli("--init_from=net.safetensors", "--iterations=0", *flags).json["test_errors"]
         == tested["test_errors"]
     )
-    assert cli("--resume=net.safetensors").refused(1, "not a lenet-train checkpoint")
+    assert cli("--resume=net.safetensors", status=1).refused("not a lenet-train checkpoint")
 
 
 def test_mnist_is_no_other_networks_test_set(cli):
@@ -224,7 +225,7 @@ def test_mnist_is_no_other_networks_test_set(cli):
     )  # which look like digits in every other way
     write_idx(".", "train", *tiny())
     write_idx(".", "t10k", *tiny("t10k"))
-    assert cli("evaluate").refused(3, "no record of where", "--test_images")
+    assert cli("evaluate", status=3).refused("no record of where", "--test_images")
     lenet_cli.train(tiny(), **flags)
     assert cli("evaluate", "--json").json["test_images"] == 200
     write_idx("turned", "train", DIGITS.transpose(0, 2, 1), ANSWERS)

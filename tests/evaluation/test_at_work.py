@@ -30,7 +30,7 @@ def files(cli):
     """The test pictures of a network that is saved in the working folder."""
     write_folders("set/train", DIGITS[:200], ANSWERS[:200])
     write_folders("set/test", DIGITS[200:300], ANSWERS[200:300])
-    assert cli(*LEARN, "--save_data").status == 0
+    cli(*LEARN, "--save_data")
     return sorted(Path("set/test").rglob("*.png"))
 
 
@@ -73,12 +73,12 @@ def test_a_threshold_marks_the_answers_that_evaluate_counts(cli, files):
     expected = {"min_confidence": 0.8, "answered": len(answered) / 100, "error": np.mean(answered)}
     assert expected in cli("evaluate", "--json").json["thresholds"]
     assert "min_confidence" in cli("evaluate").out
-    assert cli("predict", files[0], "--min_confidence=90").refused(1, "--min_confidence", "0.9")
+    assert cli("predict", files[0], "--min_confidence=90", status=1).refused("--min_confidence", "0.9")
 
 
 def test_a_table_keeps_kaggles_two_columns(cli, files):
     np.save("many.npy", DIGITS[:3])
-    assert cli("predict", "many.npy", "--output=answers.csv").status == 0
+    cli("predict", "many.npy", "--output=answers.csv")
     assert [*rows_of("answers.csv")[0]] == ["ImageId", "Label"]
 
 
@@ -94,7 +94,7 @@ def test_mcnemars_p_value_is_the_binomial_one(first, second):
 def test_two_networks_are_compared_on_what_neither_has_trained_on(cli, files):
     write_folders("wider", DIGITS[:230], ANSWERS[:230])  # with 30 of the test images
     other = "--data_dir=wider", "--classify=0", "--image_size=14", "--epochs=1", "--weights_dir=other"
-    assert cli(*LEARN, *other, "--save_data").status == 0
+    cli(*LEARN, *other, "--save_data")
     right = [
         Network.load(each).predict(DIGITS[230:300]).astype(int) == ANSWERS[230:300] for each in (".", "other")
     ]
@@ -103,7 +103,9 @@ def test_two_networks_are_compared_on_what_neither_has_trained_on(cli, files):
     assert (found["images"], [found["only_this_right"], found["only_other_right"]]) == (70, alone)
     assert (found["errors"], found["other_errors"]) == ((~right[0]).sum(), (~right[1]).sum())
     assert found["p_value"] == mcnemar(*alone) and "McNemar" in cli("evaluate", "--against=other").out
-    assert cli("evaluate", "--against=other", "--test_images=set/train").refused(3, "--against", "trained on")
+    assert cli("evaluate", "--against=other", "--test_images=set/train", status=3).refused(
+        "--against", "trained on"
+    )
 
 
 def test_a_cross_validated_network_lists_and_compares_its_out_of_fold_answers(cli, files):
@@ -137,8 +139,8 @@ def test_the_answers_so_far_are_kept_after_ctrl_c(cli, files, monkeypatch, comma
     monkeypatch.setattr(InferenceContext, "_score", interrupted)
     monkeypatch.setattr("lenet_cli.backends.backend.Backend.evaluation_batch", 10)
     monkeypatch.setattr(predicting, "MOST_FILES", 20)
-    outcome = cli(*command, "--output=answers.csv")
-    assert outcome.status == 130 and len(rows_of("answers.csv")) == 30
+    outcome = cli(*command, "--output=answers.csv", status=130)
+    assert len(rows_of("answers.csv")) == 30
     assert command[0] == "evaluate" or len(json.loads(outcome.out)) == 30
 
 
@@ -181,7 +183,7 @@ def test_a_failure_to_print_cuts_no_file_short(cli, files, monkeypatch, printing
         raise OSError(5, "Input/output error")  # click would end the process on a real EPIPE
 
     monkeypatch.setattr(f"lenet_cli.cli.prediction_outputs.{printing}.add", closed)
-    assert cli("predict", *files, "--sort_into=sorted", *["--json"] * (printing == "JsonList")).status == 1
+    cli("predict", *files, "--sort_into=sorted", *["--json"] * (printing == "JsonList"), status=1)
     assert len([*Path("sorted").rglob("*.png")]) == 100
 
 

@@ -121,7 +121,7 @@ def test_strange_pictures_are_unsure_and_sorted_apart_and_none_is_overwritten(cl
     ).exists()
     assert "Copied 3 pictures" in cli("predict", "new/x", "new/y", "new/z", "--sort_into=new").err
     np.save("many.npy", DIGITS[:3])
-    assert cli("predict", "many.npy", "--sort_into=out").refused(1, "copies pictures")
+    assert cli("predict", "many.npy", "--sort_into=out", status=1).refused("copies pictures")
 
 
 def test_the_interval_leaves_the_originals_lines_alone(cli):

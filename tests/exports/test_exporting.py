@@ -22,7 +22,7 @@ LEARN = "--backend=reference", "--random_seed=1", "--model=conv4x5,pool2,relu", 
 def test_the_command_and_python_write_the_same(cli, name, classify):
     write_folders("set", DIGITS[:100], ANSWERS[:100])
     cli(*LEARN, f"--classify={classify}", "--save_data")
-    assert cli("export", f"command/{name}").status == 0
+    cli("export", f"command/{name}")
     Network.load(".").export(f"python/{name}")
     if name.endswith("safetensors"):  # whose header has its keys in any order
         first, second = (Network.load(f"{folder}/{name}").weights for folder in ("command", "python"))
@@ -63,7 +63,9 @@ def test_a_network_whose_data_is_elsewhere_is_refused_before_mnist_is_resized(cl
     cli("export", "net.safetensors")
     counts, allocate = [], pixels.allocate
     monkeypatch.setattr(pixels, "allocate", lambda *given: counts.append(given[1]) or allocate(*given))
-    assert cli("evaluate", "--checkpoint=net.safetensors").refused(3, "no record of where", "--data_dir")
+    assert cli("evaluate", "--checkpoint=net.safetensors", status=3).refused(
+        "no record of where", "--data_dir"
+    )
     assert 0 < sum(counts) <= 200
 
 
@@ -79,7 +81,7 @@ def test_bare_files_take_the_named_training_set_for_their_own(cli):
     cli(*LEARN, "--model=lenet", "--epochs=1", "--save_data")
     for name in ("model.json", "model.seen"):
         Path(name).unlink()
-    assert cli("export", "net.h", "--train_images=set").status == 0
+    cli("export", "net.h", "--train_images=set")
     for flags in (["net.h", "--int8"], ["net.c"]):
         result = cli("export", *flags, "--train_images=set", "--test_images=set")
         assert result.out.startswith("Rounding changes")

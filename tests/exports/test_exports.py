@@ -130,7 +130,7 @@ def test_any_names_and_layers_make_valid_c():
 
 def test_safetensors_has_pytorchs_names(cli):
     cli(*PLAIN, "--model=conv2x3,bn,bilstm3", "--iterations=1", "--save_data")
-    assert cli("export", "net.safetensors").status == 0
+    cli("export", "net.safetensors")
     tensors = safetensors.numpy.load_file("net.safetensors")
     assert np.array_equal(tensors["conv1.weight"].ravel(), np.fromfile("conv1.bin", "<f4"))
     assert np.array_equal(tensors["bn1.running_var"], np.fromfile("bn1.variance.bin", "<f4"))
@@ -141,10 +141,10 @@ def test_safetensors_has_pytorchs_names(cli):
 
 def test_export_refusals(cli):
     cli(*PLAIN, "--iterations=0", "--classify=0", "--checkpoint=run.safetensors")
-    assert cli("export", "run.safetensors", "--checkpoint=run.safetensors").refused(1, "to read")
-    assert cli("export", "net.pt", "--checkpoint=run.safetensors").refused(
-        1, ".onnx, .safetensors, .h, .c, .html"
+    assert cli("export", "run.safetensors", "--checkpoint=run.safetensors", status=1).refused("to read")
+    assert cli("export", "net.pt", "--checkpoint=run.safetensors", status=1).refused(
+        ".onnx, .safetensors, .h, .c, .html"
     )
-    assert cli("export", "net.onnx", "--int8", "--checkpoint=run.safetensors").refused(1, "--int8")
-    assert cli("export", "net.onnx").refused(1, "conv1.bin", "--save_data")
-    assert cli("export").refused(1, "OUT")
+    assert cli("export", "net.onnx", "--int8", "--checkpoint=run.safetensors", status=1).refused("--int8")
+    assert cli("export", "net.onnx", status=1).refused("conv1.bin", "--save_data")
+    assert cli("export", status=1).refused("OUT")

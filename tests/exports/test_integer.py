@@ -237,7 +237,7 @@ def test_the_command_prints_the_error_of_the_c_on_every_test_image(cli, rounded)
 @pytest.mark.parametrize("model", ["lenet", "whiten2,gelu,conv6x3s2same,bn,tanh,avgpool2,res8s2,gap"])
 def test_trained_networks_match_on_every_test_image(cli, rounded, model):
     cli(*PLAIN, f"--model={model}", "--preset=fast", "--epochs=1", "--save_data")
-    assert cli("export", "net.c", TINY).status == 0
+    cli("export", "net.c", TINY)
     images = with_extremes(tiny("t10k")[0][:, None])
     assert np.array_equal(run_on(compiled("net"), images)[1], rounded.program.scores(images))
 
@@ -267,12 +267,16 @@ def test_refusals_write_nothing(cli):
     cli(*PLAIN, "--model=lstm2", "--iterations=0", "--classify=0", "--checkpoint=run")
     Path("mine_api.h").write_text("/* mine */")
     before = files_in(".")
-    assert cli("export", "net.c", "--checkpoint=run").refused(1, "lstm1 (lstm2)", "--preset=photos_small")
+    assert cli("export", "net.c", "--checkpoint=run", status=1).refused(
+        "lstm1 (lstm2)", "--preset=photos_small"
+    )
     assert cli("info", "--checkpoint=run", "--json").json["c_export"] is None
-    assert cli("export", "net.c", "--test_images=nowhere").refused(3, "nowhere")
-    assert cli("export", "net.c", TINY).refused(1, "not trained on")
-    assert cli("export", "mine.c", "--data_dir=own").refused(1, "mine_api.h was not written by lenet-train")
-    assert cli("export", 'a"b.c', TINY).refused(1, "#include")
+    assert cli("export", "net.c", "--test_images=nowhere", status=3).refused("nowhere")
+    assert cli("export", "net.c", TINY, status=1).refused("not trained on")
+    assert cli("export", "mine.c", "--data_dir=own", status=1).refused(
+        "mine_api.h was not written by lenet-train"
+    )
+    assert cli("export", 'a"b.c', TINY, status=1).refused("#include")
     Path("net_api.h").mkdir()
     assert (
         "net_api.h: it is a folder"

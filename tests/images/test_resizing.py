@@ -54,8 +54,8 @@ def test_arrays_are_resized_as_pictures_are(channels):
 def test_the_script_in_the_docs_gives_the_answers_of_predict(cli, fit):
     write_photos()
     model = "--model=normalise,conv4x3same,relu"
-    assert cli(*TRAIN, model, "--data_dir=photos", "--image_size=12x20", f"--fit={fit}").status == 0
-    assert cli("export", "network.onnx").status == 0
+    cli(*TRAIN, model, "--data_dir=photos", "--image_size=12x20", f"--fit={fit}")
+    cli("export", "network.onnx")
     turned = Image.Exif()
     turned[0x0112] = 6
     photo(1, (2100, 1000)).save("large.jpg", exif=turned)
@@ -85,8 +85,8 @@ def test_the_network_keeps_its_size_and_fit(cli):
     ):
         outcome = cli(*later, *flags, "--backend=reference")
         assert outcome.json["test_errors"] == trained.json["test_errors"] and "warning" not in outcome.err
-    assert cli("evaluate", *flags, "--fit=crop").refused(1, "contradicts", "--fit=pad")
-    assert cli("--resume=run", "--image_size=16").refused(1, "contradicts", "--image_size=10x16")
+    assert cli("evaluate", *flags, "--fit=crop", status=1).refused("contradicts", "--fit=pad")
+    assert cli("--resume=run", "--image_size=16", status=1).refused("contradicts", "--image_size=10x16")
 
 
 def test_arrays_of_any_size_follow_the_network(cli):
@@ -130,15 +130,16 @@ def test_dim_pictures_are_recognised_as_the_arrays_that_were_trained_on(cli):
 def test_a_saved_size_beats_a_presets_and_one_colour_array_is_one_image(cli):
     write_photos()
     flags = *TRAIN, "--data_dir=photos", "--preset=cifar"
-    assert cli(*flags, "--image_size=12", "--checkpoint=run").status == 0
-    assert cli(*flags, "--pretrained").status == cli(*flags, "--resume=run").status == 0
-    assert cli("info", "--weights_dir=.", "--image_size=13").refused(1, "--image_size=12x12")
+    cli(*flags, "--image_size=12", "--checkpoint=run")
+    cli(*flags, "--pretrained")
+    cli(*flags, "--resume=run")
+    assert cli("info", "--weights_dir=.", "--image_size=13", status=1).refused("--image_size=12x12")
     np.save("one.npy", np.asarray(photo(0, (30, 20))).transpose(2, 0, 1))
     assert len(cli("predict", "one.npy", "--json").json) == 1
 
 
 def test_a_size_that_memory_cannot_hold_is_blamed(cli):
-    assert cli(*SMALL[1:], "--image_size=512").refused(1, "smaller --image_size")
+    assert cli(*SMALL[1:], "--image_size=512", status=1).refused("smaller --image_size")
 
 
 def test_a_fit_alone_gives_test_images_the_size_of_the_training_images():
@@ -159,7 +160,7 @@ def test_large_photos_keep_their_proportions_and_only_the_original_job_shrinks_t
 
 @pytest.mark.parametrize("size", ["0", "64x", "3x4x5", "513", "1e3", "-5", "9" * 5000])
 def test_a_bad_size_is_refused(cli, size):
-    assert cli(*SMALL, f"--image_size={size}").refused(1, "--image_size")
+    assert cli(*SMALL, f"--image_size={size}", status=1).refused("--image_size")
 
 
 @pytest.mark.parametrize(

@@ -63,9 +63,9 @@ def test_the_identity_start_copies_the_first_channels():
 
 
 def test_refusals(cli):
-    assert cli(*PLAIN, "--model=conv3x3,whiten2").refused(1, "whiten2", "first layer")
-    assert cli(*PLAIN, "--model=whiten0").refused(1, "whiten0", "from 1 to 7")
-    assert cli(*PLAIN, "--model=whiten2", "--iterations=0").refused(1, "whiten2", "training images")
+    assert cli(*PLAIN, "--model=conv3x3,whiten2", status=1).refused("whiten2", "first layer")
+    assert cli(*PLAIN, "--model=whiten0", status=1).refused("whiten0", "from 1 to 7")
+    assert cli(*PLAIN, "--model=whiten2", "--iterations=0", status=1).refused("whiten2", "training images")
     with pytest.raises(lenet_cli.LenetError, match="limit is 1,024"):
         Model.build("whiten7", (30, 9, 9), 2)
     with pytest.raises(lenet_cli.LenetError, match="does not fit"):

@@ -32,11 +32,11 @@ def port(request):
     if done.returncode:
         pytest.fail(f"{request.param}.sh failed:\n{done.stderr}", False)
 
-    def run(*arguments, code=""):
+    def run(*arguments, code="", status=0):
         command = [work / "python", "-c", f"{code}\nfrom lenet_cli.cli.main import main\nmain()", *arguments]
         encoding = "cp1252" if request.param == "windows" else "utf-8"  # of a pipe
         done = subprocess.run(command, input="", capture_output=True, encoding=encoding, timeout=400)
-        return Outcome(done.returncode, done.stdout, done.stderr)
+        return Outcome(done.returncode, done.stdout, done.stderr).expecting(status)
 
     return run
 
@@ -44,7 +44,7 @@ def port(request):
 @pytest.fixture
 def network(cli):
     flags = "--model=conv4x5,pool2,bn,relu,dense16,relu", "--iterations=60", "--momentum=0.9", "--save_data"
-    assert cli(*SMALL, *flags).status == 0
+    cli(*SMALL, *flags)
     for number, image in enumerate(tiny("t10k")[0][:3]):
         Image.fromarray(image).save(f"é {number}.png")
     return lenet_cli.Network.load(".")
@@ -63,9 +63,9 @@ def test_a_run_agrees_with_the_reference_and_resumes_exactly(port):
         "import os\nfrom lenet_cli.storage.checkpoint import CheckpointFile as File\nsave = File.save\n"
         "File.save = lambda *given, **named: (save(*given, **named), os._exit(9))"
     )
-    assert port(*flags, "--checkpoint=broken", "--checkpoint_every=3", code=dying).status == 9
+    port(*flags, "--checkpoint=broken", "--checkpoint_every=3", code=dying, status=9)
     assert load_checkpoint(Path("broken")).step == 3
-    assert port("--resume=broken", "--backend=cpu", "--threads=2", "--classify=0").status == 0
+    port("--resume=broken", "--backend=cpu", "--threads=2", "--classify=0")
     resumed = load_checkpoint(Path("broken"))
     np.testing.assert_array_equal(resumed.weights.parameters, whole.weights.parameters)
     np.testing.assert_array_equal(resumed.moments, whole.moments)
@@ -89,7 +89,8 @@ def test_a_number(port, cli, network):
 def test_exports(port, cli, network):
     images, labels = tiny("t10k")
     for name in ("net.safetensors", "net.h", "net.onnx"):
-        assert port("export", name).status == cli("export", f"here/{name}").status == 0
+        port("export", name)
+        cli("export", f"here/{name}")
     # The header has each layer's output for one image, which another processor rounds differently.
     found, expected = (re.split(rb"(-?\d\.\d+e.\d+)", Path(to, "net.h").read_bytes()) for to in (".", "here"))
     assert found[::2] == expected[::2]
@@ -98,8 +99,9 @@ def test_exports(port, cli, network):
     sessions = [onnxruntime.InferenceSession(path) for path in ("net.onnx", "here/net.onnx")]
     given = {sessions[0].get_inputs()[0].name: images[:, None] / np.float32(255)}
     np.testing.assert_array_equal(*(session.run(None, given)[0] for session in sessions))
-    assert port("export", "digits.html", TINY).status == 0 and " → " in Path("digits.html").read_text("utf-8")
-    assert port("export", "digits.c", TINY).status == 0
+    port("export", "digits.html", TINY)
+    assert " → " in Path("digits.html").read_text("utf-8")
+    port("export", "digits.c", TINY)
     assert np.mean(run_on(compiled("digits"), images)[0] == labels) > 0.7
 
 
@@ -113,14 +115,14 @@ def test_wildcards(port, network):
 @on_windows
 def test_the_home_folder(port):
     code = "import os\nos.environ['USERPROFILE'] = os.path.abspath('home')"
-    assert port(*SMALL, "--save_data", r"--weights_dir=~\w", code=code).status == 0
+    port(*SMALL, "--save_data", r"--weights_dir=~\w", code=code)
     assert Path("home/w/ip1.bin").exists() and not Path("~").exists()
 
 
 @on_windows
 def test_an_unwritable_folder_is_refused(port):
     Path("locked").mkdir(0o555)
-    assert port(*SMALL, "--save_data", "--weights_dir=locked").refused(2, "cannot write", "locked")
+    assert port(*SMALL, "--save_data", "--weights_dir=locked", status=2).refused("cannot write", "locked")
 
 
 @on_windows
@@ -137,13 +139,13 @@ def test_a_checkpoint_that_is_held_open(port, seconds, place):
         "File.save = save_and_hold"
     )
     outcome = port(*SMALL, "--checkpoint=run", "--checkpoint_every=2", code=holding)
-    assert outcome.status == 0 and ("Training goes on" in outcome.err) == (place != "run")
+    assert ("Training goes on" in outcome.err) == (place != "run")
     assert load_checkpoint(Path(place)).step == 6
 
 
 @on_windows
 def test_a_suggested_command_runs_in_cmd(port):
-    assert port(*SMALL, r"--checkpoint=Bob's runs\a").status == 0
+    port(*SMALL, r"--checkpoint=Bob's runs\a")
     advice = port(r"--resume=Bob's runs\a", "--iterations=9").err
     line = " -m lenet_cli" + re.search(r"lenet-train(.*)", advice)[1] + " --backend=reference --json"
     through_cmd = f"import subprocess, sys\nsys.exit(subprocess.call(sys.executable + {line!r}, shell=True))"

@@ -54,26 +54,26 @@ def test_no_export_holds_a_picture_and_no_file_the_home_folder(cli, home, from_p
     write_folders(own / "digits", DIGITS[:100], ANSWERS[:100])
     write(own / "names.txt", "\n".join("abcdefghij"))
     flags = f"--data_dir={own / 'digits'}", f"--class_names={own / 'names.txt'}"
-    assert cli(*LEARN, *flags, f"--checkpoint={own / 'first'}").status == 0
+    cli(*LEARN, *flags, f"--checkpoint={own / 'first'}")
     more = f"--init_from={own / 'first'}", "--save_data", "--weights_dir=out", "--checkpoint=out/run"
-    assert cli(*LEARN, *more, "--log=out/log.csv").status == 0
+    cli(*LEARN, *more, "--log=out/log.csv")
     for name in EXPORTS:
         if from_python:
             Network.load("out").export(f"out/{name}", DIGITS[:100])
         else:
-            assert cli("export", f"out/{name}", "--weights_dir=out").status == 0
+            cli("export", f"out/{name}", "--weights_dir=out")
 
     for path in [own / "first", *Path("out").iterdir()]:
         assert b"alice-home" not in path.read_bytes() and not holds_a_picture(path.read_bytes()), path
     seen = safetensors.numpy.load(base64.b64decode(metadata_of(Path("out/net.safetensors"))["seen"]))
     assert "hashes" not in seen and len(seen["fingerprints"]) == 100
     assert holds_a_picture(", ".join(map(str, DIGITS[7].flat)).encode())  # so the search can find one
-    assert cli("--resume=out/run", more[0], "--backend=reference").status == 0
+    cli("--resume=out/run", more[0], "--backend=reference")
 
 
 def test_a_public_set_gives_its_first_test_image(cli):
-    assert cli(*LEARN, "--dataset=mnist", "--classify=0", "--save_data").status == 0
-    assert cli("export", "net.h").status == 0
+    cli(*LEARN, "--dataset=mnist", "--classify=0", "--save_data")
+    cli("export", "net.h")
     first = np.fromfile(ROOT / "data" / "tiny" / "t10k-images-idx3-ubyte", np.uint8, 784, offset=16)
     stored = re.search(r"net_test_image.*?\{(.*?)\}", Path("net.h").read_text(), re.DOTALL)[1]
     assert [*map(int, stored.split(","))] == first.tolist() and "NET_TEST_LABEL 7" in Path(
@@ -81,7 +81,7 @@ def test_a_public_set_gives_its_first_test_image(cli):
     ).read_text()
 
     write_folders("mine", DIGITS[:100], ANSWERS[:100])
-    assert cli("export", "net.h", "--dataset=mnist", "--test_images=mine").status == 0
+    cli("export", "net.h", "--dataset=mnist", "--test_images=mine")
     assert not holds_a_picture(Path("net.h").read_bytes())
 
 
@@ -111,7 +111,7 @@ def test_a_rescue_copy_is_private_and_so_are_earlier_ones(cli, monkeypatch):
     monkeypatch.setenv("LENET_CACHE", "cache")
     monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 0)
     Path("cache/runs").mkdir(0o755, parents=True)
-    assert cli(*SMALL).status == 0
+    cli(*SMALL)
     (copy,) = Path("cache/runs").iterdir()
     assert (mode(copy), mode(copy.parent)) == (0o600, 0o700)
 
@@ -127,7 +127,7 @@ def test_a_sorted_picture_is_no_more_readable_than_it_was(cli, picture, folder, 
     Path("new").chmod(folder)
     umask = os.umask(0o022)
     try:
-        assert cli("predict", "new", "--sort_into=sorted").status == 0
+        cli("predict", "new", "--sort_into=sorted")
     finally:
         os.umask(umask)
     assert [mode(path) for path in Path("sorted").glob("*/*")] == [expected]
@@ -149,4 +149,4 @@ def test_a_whole_path_to_exclude_is_refused_since_it_would_match_nothing(cli, ho
     folder = home("alice") / "digits"
     write_folders(folder, DIGITS[:100], ANSWERS[:100])
     for path in (folder / "7", "~/digits/7"):
-        assert cli(f"--data_dir={folder}", f"--exclude={path}").refused(1, "whole path", "--exclude=7")
+        assert cli(f"--data_dir={folder}", f"--exclude={path}", status=1).refused("whole path", "--exclude=7")

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import stat
-import subprocess
 import threading
 from pathlib import Path
 
@@ -15,7 +14,18 @@ import lenet_cli
 from lenet_cli import LenetError, Network
 from lenet_cli.storage.checkpoint import load_checkpoint
 from tests.data.samples import csv_text, table, write, write_folders
-from tests.support.commands import COMMAND, PLAIN, SMALL, TINY, files_in, tiny, wait_for
+from tests.support.commands import (
+    COMMAND,
+    PLAIN,
+    SMALL,
+    TINY,
+    files_in,
+    finish,
+    run_program,
+    spawn,
+    tiny,
+    wait_for,
+)
 
 
 def network(model, seed):
@@ -90,7 +100,7 @@ def test_saving_over_links_leaves_the_network_that_they_lead_to(cli):
     for name in before:
         Path("links", name).symlink_to(f"../good/{name}")
     again = "--random_seed=2", "--save_data", "--weights_dir=links", "--checkpoint=links/run"
-    assert cli(*SMALL, *again).status == 0
+    cli(*SMALL, *again)
     assert files_in("good") == before and not same(Network.load("links"), Network.load("good"))
     assert same(Network.load("links/.replaced/network-1"), Network.load("good"))
 
@@ -104,8 +114,8 @@ def test_a_file_that_was_replaced_by_hand_loads():
 def test_files_under_other_names_are_listed_beside_the_names_they_need(cli):
     for name in ("conv1", "conv2", "dense1", "dense2"):
         write(f"net/{name}.bin", "")
-    assert cli("evaluate", "--weights_dir=net", TINY).refused(
-        1, "dense1.bin, dense2.bin", "ip1.bin, ip1.bias.bin"
+    assert cli("evaluate", "--weights_dir=net", TINY, status=1).refused(
+        "dense1.bin, dense2.bin", "ip1.bin, ip1.bias.bin"
     )
 
 
@@ -165,17 +175,18 @@ def test_every_command_keeps_what_it_replaces(cli, command):
     np.save("digit.npy", tiny()[0][0])
     name = "out" + Path(command).suffix
     write(name, "mine")
-    assert cli(*command.split()).status == 0
+    cli(*command.split())
     assert files_in(f".replaced/{name}-1") == {name: b"mine"} and Path(name).read_bytes() != b"mine"
 
 
 def test_only_an_export_of_ours_is_replaced_by_another(cli):
     cli(*SMALL, "--save_data")
     write("board.h", "/* for lenet-train's network */")
-    assert cli("export", "board.h").refused(1, "board.h was not written by")
+    assert cli("export", "board.h", status=1).refused("board.h was not written by")
     with pytest.raises(LenetError, match="not written by"):
         Network.load(".").export("board.h")
-    assert cli("export", "net.h").status == cli("export", "net.h", "--int8").status == 0
+    cli("export", "net.h")
+    cli("export", "net.h", "--int8")
 
 
 def test_two_runs_at_once_lose_neither_network():
@@ -225,7 +236,7 @@ def test_no_output_replaces_an_input_or_a_network(cli, command):
         write(name, text)
     before = files_in("."), files_in("set/5")
     run = (*SMALL, "--batch_size=4") if command.startswith("--") else ()
-    assert cli(*run, *command.split()).refused(1, "choose another name")
+    assert cli(*run, *command.split(), status=1).refused("choose another name")
     assert (files_in("."), files_in("set/5")) == before
 
 
@@ -234,30 +245,27 @@ def test_a_run_outlives_its_standard_output(output, status):
     reader, writer = os.pipe()
     os.close(reader)
     with Path("/dev/full").open("wb") as full:
-        command = [*COMMAND, *SMALL, "--save_data"]
-        done = subprocess.run(command, stdout=writer if output == "pipe" else full, stderr=subprocess.PIPE)
+        stdout = writer if output == "pipe" else full
+        outcome = run_program(*COMMAND, *SMALL, "--save_data", stdout=stdout, status=status)
     os.close(writer)
-    assert done.returncode == status and b"Traceback" not in done.stderr and Network.load(".")
+    assert "Traceback" not in outcome.err and Network.load(".")
 
 
 @pytest.mark.parametrize(("prefix", "status"), [([], 129), (["nohup"], 0)])
 def test_a_hangup_stops_a_run_as_sigterm_does(prefix, status):
     command = [*prefix, *COMMAND, *SMALL, "--iterations=800", "--checkpoint=run", "--checkpoint_every=20"]
     listens = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # noqa: E731
-    process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=listens
-    )
+    process = spawn(*command, preexec_fn=listens)
     wait_for("run", process)
     process.send_signal(signal.SIGHUP)
-    errors, step = process.communicate()[1], load_checkpoint(Path("run")).step
-    assert process.returncode == status
+    errors, step = finish(process, status).err, load_checkpoint(Path("run")).step
     assert f"stopped after step {step}; continue with --resume=run" in errors if status else step == 800
 
 
 def test_a_history_beside_a_new_checkpoint_is_kept_with_the_old_one(cli):
     for name in ("run", "run.history"):
         Path(name).write_text(name)
-    assert cli(*SMALL, "--checkpoint=run").status == 0
+    cli(*SMALL, "--checkpoint=run")
     kept = {path.name: path.read_text() for path in Path(".replaced").glob("*/*")}
     assert kept == {"run": "run", "run.history": "run.history"}
 
@@ -266,11 +274,12 @@ def test_answers_never_replace_the_labels_beside_the_pictures(cli):
     cli(*SMALL, "--save_data")
     write_folders("set")
     Path("set/labels.csv").write_text("file,label")
-    assert cli("predict", "set", "--output=set/labels.csv").refused(1, "also a file to read")
-    assert [cli("predict", "set/0", "--output=set/0/answers.txt").status for _ in range(2)] == [0, 0]
+    assert cli("predict", "set", "--output=set/labels.csv", status=1).refused("also a file to read")
+    for _ in range(2):
+        cli("predict", "set/0", "--output=set/0/answers.txt")
 
 
 def test_the_file_that_takes_standard_output_is_no_output():
     with Path("all.txt").open("w") as file:
-        result = subprocess.run([*COMMAND, *SMALL, "--log=all.txt"], stdout=file, stderr=subprocess.PIPE)
-    assert result.returncode == 1 and b"where this command prints" in result.stderr
+        outcome = run_program(*COMMAND, *SMALL, "--log=all.txt", stdout=file, status=1)
+    assert outcome.refused("where this command prints")

@@ -91,8 +91,10 @@ def test_a_record_of_held_out_images_is_followed(cli, network):
 
 def test_with_no_record_a_test_set_is_named(cli):
     copied("held_out_v1")
-    assert cli("evaluate", "--weights_dir=old").refused(3, "no record", "--test_images")
-    assert cli("evaluate", "--weights_dir=old", "--data_dir=set").refused(3, "no record", "--test_images")
+    assert cli("evaluate", "--weights_dir=old", status=3).refused("no record", "--test_images")
+    assert cli("evaluate", "--weights_dir=old", "--data_dir=set", status=3).refused(
+        "no record", "--test_images"
+    )
     assert cli("evaluate", "--weights_dir=old", "--test_images=set", "--json").json["test_images"] == 120
 
 

@@ -1,6 +1,7 @@
 """Running the command, and the small jobs that tests give it."""
 
 import json
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -42,17 +43,44 @@ class Outcome(NamedTuple):
 
     @property
     def json(self):
-        assert self.status == 0, self.err
         return json.loads(self.out)
 
-    def refused(self, status, *words):
-        """There is one error message, and it has all these words."""
+    def expecting(self, status):
+        """Fail the test, and show standard error, unless this is the exit status. None allows any."""
+        __tracebackhide__ = True
+        assert status in (None, self.status), f"exit status {self.status}, not {status}:\n{self.err}"
+        return self
+
+    def refused(self, *words):
+        """Check that the command failed with one error message, which has all these words."""
+        __tracebackhide__ = True
         errors = [line for line in self.err.splitlines() if line.startswith("error: ")]
-        assert (self.status, len(errors)) == (status, 1), self.err
-        assert "Traceback" not in self.err
+        assert self.status and len(errors) == 1 and "Traceback" not in self.err, self.err
         for word in words:
-            assert word in errors[0]
+            assert word in errors[0], f"{word!r} is not in {errors[0]!r}"
         return True
+
+
+def spawn(*command, **options):
+    """Start a program, with pipes for what it prints. `options` are those of `Popen`."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, **pipes | options, text=True)
+
+
+def finish(process, status=0):
+    """Wait for a process, which must end with this exit status."""
+    __tracebackhide__ = True
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    return Outcome(process.returncode, out, err).expecting(status)
+
+
+def run_program(*command, status=0, **options):
+    """Run a program, which must end with this exit status."""
+    __tracebackhide__ = True
+    return finish(spawn(*command, **options), status)
 
 
 def as_flags(options):

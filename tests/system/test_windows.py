@@ -29,7 +29,7 @@ def held(monkeypatch):
 def test_a_file_that_is_held_for_a_moment_is_waited_for(cli, held):
     held |= {"run": 2, "ip1.bin": 2, "log.csv": 2}
     outcome = cli(*SMALL, "--checkpoint=run", "--save_data", "--log=log.csv", "--classify=0", "--quiet")
-    assert (outcome.status, outcome.err, any(held.values())) == (0, "", False)
+    assert outcome.err == "" and not any(held.values())
     assert load_checkpoint(Path("run")).step == 6
 
 
@@ -38,7 +38,7 @@ def test_training_goes_on_while_the_checkpoint_is_held(cli, held, tries, place):
     cli(*SMALL, "--checkpoint=run", "--iterations=1")
     held["run"] = tries
     outcome = cli(*SMALL, "--checkpoint=run", "--checkpoint_every=2")
-    assert outcome.status == 0 and "Training goes on" in outcome.err
+    assert "Training goes on" in outcome.err
     assert load_checkpoint(Path(place)).step == 6 and set(files_in(".")) == {"run", place}
 
 
@@ -46,7 +46,7 @@ def test_a_held_log_costs_no_weights(cli, held):
     cli(*SMALL, "--log=log.csv", "--iterations=1")
     held["log.csv"] = 99
     outcome = cli(*SMALL, "--log=log.csv", "--save_data", "--checkpoint=run", "--checkpoint_every=2")
-    assert outcome.status == 0 and "log-2.csv" in outcome.err and Path("ip1.bin").exists()
+    assert "log-2.csv" in outcome.err and Path("ip1.bin").exists()
     assert len(Path("log-2.csv").read_text().splitlines()) == 7
 
 
@@ -54,7 +54,9 @@ def test_weights_wait_beside_a_held_file(cli, held):
     cli(*SMALL, "--save_data", "--random_seed=2", "--weights_dir=expected")
     cli(*SMALL, "--save_data", "--weights_dir=found")
     held["ip2.bin"] = 3
-    assert cli(*SMALL, "--save_data", "--random_seed=2", "--weights_dir=found").refused(2, "ip2.bin", "safe")
+    assert cli(*SMALL, "--save_data", "--random_seed=2", "--weights_dir=found", status=2).refused(
+        "ip2.bin", "safe"
+    )
     Network.load("found")
     assert files_in("found") == files_in("expected")
 

@@ -75,4 +75,4 @@ def test_views_are_mirrored_only_if_training_was(cli, flip):
 
 @pytest.mark.parametrize("flag", ["--shift=28", "--cutout=28", "--jitter=1", "--ema=1", "--shift=-1"])
 def test_too_much_is_refused(cli, flag):
-    assert cli(*SMALL, flag).refused(1, flag.split("=")[0])
+    assert cli(*SMALL, flag, status=1).refused(flag.split("=")[0])

@@ -104,7 +104,7 @@ def test_the_class_layer_is_kept_if_none_of_its_images_is_held_out(cli, held_out
         shutil.rmtree("set")
         write_folders("set", DIGITS[TWO[60:]], WORDS[ANSWERS[TWO[60:]]])
     classify = 0 if held_out == "nothing" else -1
-    assert cli(*RUN, "--init_from=net", *STILL, f"--classify={classify}", "--save_data").status == 0
+    cli(*RUN, "--init_from=net", *STILL, f"--classify={classify}", "--save_data")
     assert Path("ip2.bin").read_bytes() == Path("net/ip2.bin").read_bytes()
     write_folders("first", DIGITS[TWO[:60]], WORDS[ANSWERS[TWO[:60]]])
     assert cli("evaluate", "--test_images=first", "--json").json["test_error"] is None
@@ -115,19 +115,21 @@ def test_the_stored_answers_do_not_speak_for_damaged_files(cli, file):
     write_folders("set", DIGITS[TWO], WORDS[ANSWERS[TWO]])
     cli(*SOLVE, *SAVE)
     np.full(150, 1000, "<f4").tofile(Path("net", file))
-    assert cli("evaluate", "--weights_dir=net").refused(3, "files were changed")
+    assert cli("evaluate", "--weights_dir=net", status=3).refused("files were changed")
 
 
 def test_the_stored_answers_do_not_speak_for_a_broken_network_or_for_other_groups(cli):
     write_folders("set", DIGITS[:200], np.array([*"abcdefghij"])[ANSWERS[:200]])
     cli(*SOLVE, *SAVE)
-    assert cli("evaluate", "--weights_dir=net", r"--group_by=(\d)\.png").refused(3, "train it again with")
+    assert cli("evaluate", "--weights_dir=net", r"--group_by=(\d)\.png", status=3).refused(
+        "train it again with"
+    )
     description = json.loads(Path("net/model.json").read_text())
     del description["seen"]["statistics_crc32"]  # which earlier formats lack
     Path("net/model.json").write_text(json.dumps(description))
     np.full(150, 1000, "<f4").tofile("net/bn1.mean.bin")
     for command in (("evaluate",), ("--pretrained", "--iterations=0")):
-        assert cli(*command, "--weights_dir=net").refused(3, "of its own training images")
+        assert cli(*command, "--weights_dir=net", status=3).refused("of its own training images")
 
 
 def test_a_checkpoint_keeps_the_answers(cli):

@@ -40,4 +40,4 @@ def test_launches(monkeypatch, variables, has_terminal, size, remark):
 
 def test_a_bad_switch_is_refused(cli, monkeypatch):
     monkeypatch.setenv("LENET_MPI", "off")
-    assert cli(*SMALL).refused(1, "LENET_MPI", "0", "1")
+    assert cli(*SMALL, status=1).refused("LENET_MPI", "0", "1")

@@ -151,7 +151,8 @@ def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
                 "test": ("--pretrained", "--iterations=0", "--backend=reference", *SAVE[-3:]),
                 "checkpoint": ("evaluate", "--checkpoint=run"),
                 "resume": ("--resume=run", "--backend=reference"),
-            }[command]
+            }[command],
+            status=None,
         )
         trained, *others = (set().union(*map(pictures.serials, each)) for each in watched.values())
         scored = set().union(*others)
@@ -236,7 +237,7 @@ def test_no_image_is_scored_by_weights_that_it_has_influenced(cli, watched, seed
                 continue
             for each in (*watched.values(), influence.solves):
                 each.clear()
-            outcome = cli(*COMMANDS[action], "--json")
+            outcome = cli(*COMMANDS[action], "--json", status=None)
             if outcome.status:
                 assert "has trained on its images" in outcome.err
                 continue
@@ -276,8 +277,8 @@ def test_a_test_image_that_has_gone_is_spoilt_by_training_on_its_copy(cli):
     larger = [np.asarray(Image.fromarray(image).resize((56, 56))) for image in DIGITS[:60]]
     write_folders("other/train", larger, ANSWERS[:60] % 2)
     write_folders("other/test", DIGITS[300:320], ANSWERS[300:320] % 2)
-    assert cli(*SAVE, "--pretrained", "--data_dir=other").status == 0
-    assert cli(*EVALUATE).refused(3, "has trained on its images")
+    cli(*SAVE, "--pretrained", "--data_dir=other")
+    assert cli(*EVALUATE, status=3).refused("has trained on its images")
 
 
 @pytest.mark.parametrize("use", ["cross-validation", "picking the best weights"])
@@ -296,7 +297,7 @@ def test_a_test_image_is_spoilt_by_any_other_use_of_its_copy(cli, use):
         flags = "--data_dir=other/val", "--freeze=all", "--ridge"
         assert cli(*RUN[:1], *SAVE[-2:], "--pretrained", *flags, "--json").json["cross_validated"]
     else:
-        assert cli(*SAVE, "--pretrained", "--data_dir=other", "--keep_best").status == 0
+        cli(*SAVE, "--pretrained", "--data_dir=other", "--keep_best")
     assert cli(*EVALUATE).json["test_images"] == 0
 
 
@@ -322,7 +323,7 @@ def test_named_groups_keep_their_roles_in_another_folder(cli):
         write(f"{folder}/{index % 2}/p{index % 10}-{index}.png", encoded(DIGITS[index]))
     cli(*SAVE, r"--group_by=p\d+")
     first = load_weights(Path("net")).manifest
-    assert cli(*SAVE, "--pretrained", "--data_dir=other").status == 0
+    cli(*SAVE, "--pretrained", "--data_dir=other")
     later = load_weights(Path("net")).manifest
     for role in (SplitRole.TEST, SplitRole.TRAIN):
         assert {*later.groups[later.roles == role]} == {*first.groups[first.roles == role]}
@@ -336,7 +337,7 @@ def test_every_image_keeps_its_role_in_the_networks_that_descend(cli):
     for path in Path("more").glob("*/*"):
         path.rename(Path("set", path.parent.name, f"more{path.name}"))
     for flags in (["--keep_best"], ["--classify=0"], []):
-        assert cli(*SAVE, "--pretrained", *flags).status == 0
+        cli(*SAVE, "--pretrained", *flags)
         later = load_weights(Path("net")).manifest
         assert np.array_equal(later.roles_of(first.fingerprints), first.roles)
     assert {*first.roles} == {SplitRole.TEST, SplitRole.VALIDATION, SplitRole.TRAIN}
@@ -364,9 +365,9 @@ def test_deleting_a_picture_does_not_draw_the_test_set_anew(cli, watched):
 def test_after_training_on_everything_only_new_images_are_held_out(cli):
     write_folders("set", DIGITS[:100], ANSWERS[:100] % 2)
     cli(*SAVE, "--classify=0")
-    assert cli(*SAVE, "--pretrained").refused(3, "has trained on its images", "--test_images")
-    assert cli(*EVALUATE).refused(3, "has trained on its images")
-    assert cli("export", "net.h", *EVALUATE[1:3]).status == 0
+    assert cli(*SAVE, "--pretrained", status=3).refused("has trained on its images", "--test_images")
+    assert cli(*EVALUATE, status=3).refused("has trained on its images")
+    cli("export", "net.h", *EVALUATE[1:3])
     write_folders("new", DIGITS[100:140], ANSWERS[100:140] % 2)
     for path in Path("new").glob("*/*"):
         path.rename(Path("set", path.parent.name, f"new{path.name}"))
@@ -391,9 +392,9 @@ def test_a_network_with_no_record_of_what_it_has_seen_needs_a_named_test_set(cli
     else:
         record.unlink() if loss == "model.seen" else record.write_bytes(record.read_bytes()[::-1])
     for command in (EVALUATE, (*SAVE, "--pretrained")):
-        assert cli(*command).refused(3, "no record of what it has trained on", "--test_images")
-        assert cli(*command, "--test_images=other").status == 0
-    assert cli(*EVALUATE).refused(3, "no record")
+        assert cli(*command, status=3).refused("no record of what it has trained on", "--test_images")
+        cli(*command, "--test_images=other")
+    assert cli(*EVALUATE, status=3).refused("no record")
 
 
 def test_fingerprints_never_change_and_tell_single_pixels_apart():

@@ -37,10 +37,7 @@ def assert_same(first, second):
 
 def test_a_run_with_no_flag_to_save_says_how_to_get_its_network(cli, rescued):
     remarks = cli(*as_flags(FLAGS)).err
-    assert (
-        cli(*shlex.split(remarks.split("save it with ")[1].splitlines()[0]), "--backend=reference").status
-        == 0
-    )
+    cli(*shlex.split(remarks.split("save it with ")[1].splitlines()[0]), "--backend=reference")
     assert_same(Network.load("."), lenet_cli.train(**FLAGS, save_data=True, weights_dir="whole").network)
     assert len(rescued()) == 1  # that of a run which has saved is gone
 
@@ -68,8 +65,8 @@ def test_a_full_disk_at_the_end_costs_neither_the_network_nor_another_output(cli
 
     monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     monkeypatch.setattr(weight_files, "write_beside", full)
-    outcome = cli(*as_flags(FLAGS), "--save_data", "--log=log.csv", "--plot=plot.png")
-    assert outcome.refused(2, "No space left") and "Classification result" in outcome.out
+    outcome = cli(*as_flags(FLAGS), "--save_data", "--log=log.csv", "--plot=plot.png", status=2)
+    assert outcome.refused("No space left") and "Classification result" in outcome.out
     assert len(read_log(Path("log.csv"))) == 40 and Path("plot.png").exists()
     assert_same(Network.load(*rescued()), lenet_cli.train(**FLAGS).network)
 
@@ -80,8 +77,8 @@ def test_a_checkpoint_that_cannot_be_written_stops_neither_training_nor_saving(c
 
     monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     monkeypatch.setattr(checkpoint.CheckpointFile, "write", refusing)
-    assert cli(*as_flags(FLAGS), "--save_data", "--checkpoint=run", "--checkpoint_every=9").refused(
-        1, "no room"
+    assert cli(*as_flags(FLAGS), "--save_data", "--checkpoint=run", "--checkpoint_every=9", status=1).refused(
+        "no room"
     )
     assert_same(Network.load("."), lenet_cli.train(**FLAGS).network)
 
@@ -98,8 +95,8 @@ def test_divergence_leaves_the_best_weights_the_log_and_the_plot(cli, rescued, m
     monkeypatch.setattr(checkpointing, "RESCUE_SECONDS", 1000)
     flags = FLAGS | {"model": "dense8,relu", "learning_rate": 0.1, "lr_policy": "step", "lr_stages": 2}
     flags |= {"lr_factor": 1e30, "validation": 50, "validate_every": 5, "keep_best": True}
-    outcome = cli(*as_flags(flags), f"--save_data={saves}", "--plot=plot.png", "--log=log.csv")
-    assert outcome.refused(5, "diverged") and Path("plot.png").exists()
+    outcome = cli(*as_flags(flags), f"--save_data={saves}", "--plot=plot.png", "--log=log.csv", status=5)
+    assert outcome.refused("diverged") and Path("plot.png").exists()
     assert 20 <= len(read_log(Path("log.csv"))) < 25
     good = lenet_cli.train(
         **flags | {"iterations": 20, "lr_policy": "constant", "lr_factor": None, "lr_stages": None}

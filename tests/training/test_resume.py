@@ -1,7 +1,6 @@
 import json
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +20,8 @@ from tests.support.commands import (
     SMALL,
     as_flags,
     files_in,
+    finish,
+    spawn,
     tiny,
     untimed_log,
     wait_for,
@@ -62,15 +63,15 @@ def test_resuming_and_chunking_change_no_bit(backend, monkeypatch):
 )
 def test_a_run_survives_a_signal(cli, number, status):
     flags = [*as_flags(EVERYTHING), "--backend=cpu", "--iterations=2500", "--checkpoint_every=50"]
-    process = subprocess.Popen([*COMMAND, *flags, "--checkpoint=broken"], stderr=subprocess.PIPE, text=True)
+    process = spawn(*COMMAND, *flags, "--checkpoint=broken")
     wait_for("broken", process)
     process.send_signal(number)
-    errors = process.communicate()[1]
+    errors = finish(process, status).err
     step = load_checkpoint(Path("broken")).step
-    assert process.returncode == status and "Traceback" not in errors and 0 < step < 2500
+    assert "Traceback" not in errors and 0 < step < 2500
     assert number == signal.SIGKILL or f"stopped after step {step}; continue with --resume=broken" in errors
-    assert cli("--resume=broken", "--backend=cpu").status == 0
-    assert cli(*flags, "--checkpoint=whole", "--checkpoint_every=5000").status == 0
+    cli("--resume=broken", "--backend=cpu")
+    cli(*flags, "--checkpoint=whole", "--checkpoint_every=5000")
     assert_same_bits("whole", "broken")
 
 
@@ -79,7 +80,7 @@ def test_a_run_survives_a_signal(cli, number, status):
 )
 def test_a_contradiction_is_refused(cli, flag):
     cli(*SMALL, "--checkpoint=run")
-    assert cli("--resume=run", flag).refused(1, "contradict")
+    assert cli("--resume=run", flag, status=1).refused("contradict")
 
 
 def test_the_same_flags_are_no_contradiction(cli):
@@ -94,11 +95,11 @@ def test_data_is_found_from_another_folder_and_may_move_but_not_change(cli, monk
     monkeypatch.chdir("..")
     assert cli("--resume=run", "--backend=reference", "--json").json["test_images"] == 200
     Path("first").rename("second")
-    assert cli("--resume=run", "--backend=reference", "--data_dir=second").status == 0
+    cli("--resume=run", "--backend=reference", "--data_dir=second")
     images, labels = tiny()
     images[7, 3, 3] += 1
     write_idx("second", "train", images, labels)
-    assert cli("--resume=run").refused(1, "different data")
+    assert cli("--resume=run", status=1).refused("different data")
 
 
 def test_damaged_and_foreign_files_are_refused(cli, monkeypatch):
@@ -114,13 +115,13 @@ def test_damaged_and_foreign_files_are_refused(cli, monkeypatch):
     }
     for content, words in versions.items():
         Path("bad").write_bytes(content)
-        assert cli("--resume=bad").refused(1, "bad", words)
+        assert cli("--resume=bad", status=1).refused("bad", words)
         assert Path("bad").read_bytes() == content
-    assert cli("--resume=absent").refused(1, "absent", "No such file")
+    assert cli("--resume=absent", status=1).refused("absent", "No such file")
     with monkeypatch.context() as future:
         future.setattr(format_, "VERSION", 4)
         cli(*SMALL, "--checkpoint=newer")
-    assert cli("--resume=newer").refused(1, "version 4", "upgrade")
+    assert cli("--resume=newer", status=1).refused("version 4", "upgrade")
 
 
 def test_a_checkpoint_of_version_1_resumes(cli):
@@ -142,15 +143,15 @@ def test_outputs_replace_no_data_and_no_checkpoint_by_accident(cli):
         ["--log=a.png", "--plot=a.png"],
         ["--save_data", "--log=ip1.bin"],
     ):
-        assert cli(*flags, *outputs).refused(1, "choose another name")
-    assert cli("--resume=run", "--log=run", "--checkpoint=other").refused(1, "choose another name")
+        assert cli(*flags, *outputs, status=1).refused("choose another name")
+    assert cli("--resume=run", "--log=run", "--checkpoint=other", status=1).refused("choose another name")
     assert files_in(".") == before
 
 
 def test_a_held_out_part_stays_held_out_on_resuming(cli):
     np.savez("set.npz", x=tiny()[0], y=tiny()[1])
     first = cli(*SMALL[1:], "--train_images=set.npz", "--checkpoint=run", "--json").json
-    assert cli("--resume=run", "--backend=reference", "--classify=0").status == 0
+    cli("--resume=run", "--backend=reference", "--classify=0")
     assert (
         cli("--resume=run", "--backend=reference", "--classify=-1", "--json").json["test_errors"]
         == first["test_errors"]
@@ -192,10 +193,9 @@ def test_a_part_that_was_trained_on_is_not_passed_off_as_held_out(cli):
             "--save_data",
             f"--checkpoint=c{classify}",
         )
-        assert ("has trained on its images" in cli("evaluate", "--train_images=set.npz").err) == (
-            classify == 0
-        )
-    assert cli("--resume=c0", "--classify=-1").refused(3, "--test_images")
+        outcome = cli("evaluate", "--train_images=set.npz", status=0 if classify else 3)
+        assert ("has trained on its images" in outcome.err) == (classify == 0)
+    assert cli("--resume=c0", "--classify=-1", status=3).refused("--test_images")
     write_idx("new", "t10k", *tiny("t10k"))
     flags = "--backend=reference", "--test_images=new/t10k-images-idx3-ubyte", "--json"
     assert cli("--resume=c-1", *flags).json["test_images"] == 200
@@ -203,6 +203,6 @@ def test_a_part_that_was_trained_on_is_not_passed_off_as_held_out(cli):
 
 def test_a_pretrained_run_stores_its_true_model(cli):
     cli(*SMALL, "--save_data")
-    assert cli(*SMALL, "--pretrained", "--model=lenet").refused(1, "contradicts")
+    assert cli(*SMALL, "--pretrained", "--model=lenet", status=1).refused("contradicts")
     cli(*SMALL[:3], "--pretrained", "--preset=fast", "--iterations=2", "--checkpoint=run")
-    assert cli("--resume=run", "--model=dense16,relu", "--preset=fast", "--backend=reference").status == 0
+    cli("--resume=run", "--model=dense16,relu", "--preset=fast", "--backend=reference")

@@ -55,19 +55,16 @@ def test_a_checkpoint_holds_the_solved_network(base):
 
 
 def test_flags_that_ask_for_steps_contradict_it(base, cli):
-    assert cli(*PLAIN, "--init_from=base", "--ridge").refused(1, "--freeze=all")
-    assert cli(*PLAIN, "--init_from=base", "--freeze=all", "--ridge", "--epochs=2").refused(1, "--epochs")
+    assert cli(*PLAIN, "--init_from=base", "--ridge", status=1).refused("--freeze=all")
+    assert cli(*PLAIN, "--init_from=base", "--freeze=all", "--ridge", "--epochs=2", status=1).refused(
+        "--epochs"
+    )
 
 
 def test_a_solved_run_says_how_to_train_on(base, cli):
-    assert (
-        cli(
-            *PLAIN, "--preset=photos", "--init_from=base", "--noshuffle", "--ridge", "--checkpoint=run"
-        ).status
-        == 0
-    )
-    assert cli("--resume=run", "--ridge").status == 0
-    assert cli("--resume=run", "--epochs=1").refused(1, "has --ridge", "--init_from=run")
+    cli(*PLAIN, "--preset=photos", "--init_from=base", "--noshuffle", "--ridge", "--checkpoint=run")
+    cli("--resume=run", "--ridge")
+    assert cli("--resume=run", "--epochs=1", status=1).refused("has --ridge", "--init_from=run")
     flags = cli("--init_from=run", "--epochs=1", "--backend=reference", "--json").json["flags"]
     assert (flags["ridge"], flags["freeze"], flags["epochs"]) == (False, "all", 1)
 

@@ -47,7 +47,7 @@ def assert_same(first, second):
 
 
 def test_a_kernel_far_larger_than_its_input_is_refused(cli):
-    assert cli(*SMALL, "--model=conv8x301same").refused(1, "conv1", "padding")
+    assert cli(*SMALL, "--model=conv8x301same", status=1).refused("conv1", "padding")
 
 
 def test_keep_best_returns_saves_and_tests_the_weights_of_the_lowest_error(cli):
@@ -114,7 +114,7 @@ def test_the_test_set_never_chooses(cli, flag):
 def test_validation_takes_a_share(cli):
     assert "Validation data: 50 images" in cli(*as_flags(JUMPY), "--validation=0.1", "--iterations=1").err
     assert "Validation data: 1 images" in cli(*as_flags(JUMPY), "--validation=1", "--iterations=1").err
-    assert cli(TINY, "--validation=1.5").refused(1, "whole number")
+    assert cli(TINY, "--validation=1.5", status=1).refused("whole number")
 
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
@@ -161,10 +161,7 @@ def test_ctrl_c_keeps_a_run_that_was_to_save_and_replaces_nothing(cli, caplog, c
     assert left.pop("interrupted.safetensors") == b"mine" and list(left) == ["interrupted-2.safetensors"]
     rescued = "my weights/interrupted-2.safetensors"
     assert f'continue with train(resume="{rescued}", save_data=True, weights_dir="my weights")' in caplog.text
-    assert (
-        cli(f"--resume={rescued}", "--save_data", "--weights_dir=my weights", "--backend=reference").status
-        == 0
-    )
+    cli(f"--resume={rescued}", "--save_data", "--weights_dir=my weights", "--backend=reference")
     assert np.array_equal(lenet_cli.Network.load("my weights").weights["ip1"], whole.network.weights["ip1"])
     with pytest.raises(KeyboardInterrupt):
         lenet_cli.train(**JUMPY, callback=interrupt)
@@ -175,7 +172,7 @@ def test_ctrl_c_keeps_a_run_that_was_to_save_and_replaces_nothing(cli, caplog, c
 def test_a_resumed_run_that_is_asked_for_more_names_the_flag_that_trains_on(cli, longer, steps):
     cli(*SMALL[:-1], "--epochs=5", "--learning_rate=0.1", "--checkpoint=my run", "--log=first.csv")
     before = files_in(".")
-    assert cli("--resume=my run", longer).refused(1, "has --epochs=5", "--init_from='my run'")
+    assert cli("--resume=my run", longer, status=1).refused("has --epochs=5", "--init_from='my run'")
     result = cli("--init_from=my run", longer, "--backend=reference", "--log=second.csv", "--json").json
     assert (result["iterations"], result["test_images"]) == (steps, 200)
     assert files_in(".").items() >= before.items()
@@ -197,7 +194,7 @@ def test_plot_lays_runs_over_each_other(cli, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda self, *a, **k: figures.append(self) or save(self, *a, **k))
     history = lenet_cli.train(**JUMPY, log="_a$b$.csv").history
     Path("old.csv").write_text("step,loss,rate,validation_error\n1,2.5,0.1,\n2,2,0.1,0.5\n")
-    assert cli("plot", "_a$b$.csv", "old.csv", "--output=runs.png").status == 0
+    cli("plot", "_a$b$.csv", "old.csv", "--output=runs.png")
     assert Path("runs.png").read_bytes().startswith(b"\x89PNG")
     loss, error, _ = figures[0].axes
     assert loss.lines[0].get_ydata() == pytest.approx(history["loss"], rel=1e-5)
@@ -229,9 +226,9 @@ def test_a_header_may_be_in_words():
 )
 def test_plot_refuses_what_is_no_log(cli, content, words):
     Path("log.csv").write_text(content)
-    assert cli("plot", "log.csv", "--output=runs.png").refused(1, "log.csv", words)
-    assert cli("plot", "absent.csv", "--output=runs.png").refused(1, "absent.csv")
-    assert cli("plot", "log.csv").refused(1, "--output")
+    assert cli("plot", "log.csv", "--output=runs.png", status=1).refused("log.csv", words)
+    assert cli("plot", "absent.csv", "--output=runs.png", status=1).refused("absent.csv")
+    assert cli("plot", "log.csv", status=1).refused("--output")
 
 
 def test_the_bar_is_still_a_bar_at_80_columns(capsys):
@@ -250,4 +247,4 @@ def test_the_bar_is_still_a_bar_at_80_columns(capsys):
     [("--seed=1", "--random_seed?"), ("--lr=0.1", "--learning_rate?"), ("evalute", "evaluate?")],
 )
 def test_suggestions(cli, word, meant):
-    assert cli(word).refused(1, f"did you mean {meant}")
+    assert cli(word, status=1).refused(f"did you mean {meant}")

@@ -14,8 +14,8 @@ from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.distributed.traffic import TrafficWatch
 from lenet_cli.model.model import Model
 from lenet_cli.storage.checkpoint import load_checkpoint
-from tests.support.commands import COMMAND, EVERYTHING, SMALL, as_flags
-from tests.support.mpi import finish, start
+from tests.support.commands import COMMAND, EVERYTHING, SMALL, as_flags, finish
+from tests.support.mpi import start
 
 LENET = Model.build("lenet", (1, 28, 28), 10)
 # Neither the 7 images nor any layer's units divide evenly.
@@ -39,9 +39,7 @@ for flags in ast.literal_eval(sys.argv[1]):
 
 
 def train_on(ranks, *jobs):
-    outcome = finish(start(ranks, repr(jobs), program=[sys.executable, "-c", SCRIPT]))
-    assert outcome.status == 0, outcome.err
-    return outcome.err
+    return finish(start(ranks, repr(jobs), program=[sys.executable, "-c", SCRIPT])).err
 
 
 def assert_same_run(found, expected, tolerance):
@@ -133,20 +131,20 @@ def test_only_layers_that_gain_are_split():
 def test_a_flag_with_nothing_to_split_is_remarked_on(cli):
     assert "--split_dense has no effect without several" in cli(*SMALL, "--split_dense").err
     outcome = finish(start(2, *SMALL, "--split_dense"))
-    assert outcome.status == 0 and outcome.err.count("no dense layer is large enough") == 1
+    assert outcome.err.count("no dense layer is large enough") == 1
 
 
 def test_lone_steps_are_refused_even_from_a_checkpoint(cli):
-    assert cli(*SMALL, "--split_dense", "--sync_every=4").refused(1, "--split_dense", "--sync_every=4")
-    assert cli(*SMALL, "--sync_every=4", "--checkpoint=run").status == 0
-    assert cli("--resume=run", "--split_dense").refused(1, "--sync_every=4", "give --sync_every=1")
-    assert cli("--resume=run", "--split_dense", "--sync_every=1", "--backend=reference").status == 0
+    assert cli(*SMALL, "--split_dense", "--sync_every=4", status=1).refused("--split_dense", "--sync_every=4")
+    cli(*SMALL, "--sync_every=4", "--checkpoint=run")
+    assert cli("--resume=run", "--split_dense", status=1).refused("--sync_every=4", "give --sync_every=1")
+    cli("--resume=run", "--split_dense", "--sync_every=1", "--backend=reference")
 
 
 def test_the_flag_is_for_all_ranks_or_none():
     flags = as_flags(JOB)
-    outcome = finish(start(1, *flags, ":", "-n", "1", *COMMAND, *flags, "--split_dense"))
-    assert outcome.refused(1, "different flags")
+    outcome = finish(start(1, *flags, ":", "-n", "1", *COMMAND, *flags, "--split_dense"), status=1)
+    assert outcome.refused("different flags")
 
 
 class TestTrafficWatch:

@@ -40,7 +40,6 @@ def test_images_on_disk_give_the_same_network_and_answers(more, cli, monkeypatch
         result = cli(*flags, *more, "--data_dir=set", "--save_data", f"--weights_dir={folder}", "--json").json
         uses = ("evaluate",), ("predict", "set")
         later = [cli(*each, f"--weights_dir={folder}", "--backend=reference") for each in uses]
-        assert [each.status for each in later] == [0, 0]
         return result["test_errors"], files_in(folder), [each.out for each in later]
 
     write_folders("set", IMAGES, LABELS)

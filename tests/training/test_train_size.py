@@ -92,9 +92,9 @@ def test_a_resumed_run_has_the_same_images(cli, folder):
     flags = QUICK | {"data_dir": folder, "validation": 20, "train_size": 50}
     whole = lenet_cli.train(**flags)
     lenet_cli.train(**flags, checkpoint="run", callback=lambda now: now.step >= 2, callback_every=1)
-    assert cli("--resume=run", "--train_size=60").refused(1, "--train_size=50")
+    assert cli("--resume=run", "--train_size=60", status=1).refused("--train_size=50")
     write_folders("other", DIGITS[:150], np.array([*"abcd"])[ANSWERS[:150] % 4])
-    assert cli("--resume=run", "--data_dir=other").refused(1, "different data")
+    assert cli("--resume=run", "--data_dir=other", status=1).refused("different data")
     resumed = lenet_cli.train(resume="run", backend="reference")
     assert np.array_equal(resumed.network.weights["ip1"], whole.network.weights["ip1"])
     assert (resumed.test_images, resumed.validation_error) == (whole.test_images, whole.validation_error)
@@ -108,8 +108,8 @@ def test_info_shows_the_part(cli):
 
 
 def test_sizes_that_cannot_be_met(cli):
-    assert cli(*SMALL, "--train_size=9").refused(1, "--train_size", "10 classes", "at least 10")
-    assert cli(*SMALL, "--train_size=0").refused(1, "--train_size", "at least 1")
+    assert cli(*SMALL, "--train_size=9", status=1).refused("--train_size", "10 classes", "at least 10")
+    assert cli(*SMALL, "--train_size=0", status=1).refused("--train_size", "at least 1")
     outcome = cli(*SMALL, "--train_size=501", "--json")
     assert outcome.json["trained_images"] == 500 and "uses all 500" in outcome.err
 

@@ -48,7 +48,7 @@ def test_classes_that_remain_keep_their_rows_even_when_the_earlier_data_has_gone
     cli(*flags, "--data_dir=first", "--model=dense8,relu", "--iterations=5", "--weights_dir=old")
     shutil.rmtree("first")
     write_folders("later", tiny()[0][100:190], words[1 + tiny()[1][100:190] % 3])
-    assert cli(*flags, "--data_dir=later", "--init_from=old", "--freeze=all", "--learning_rate=0").status == 0
+    cli(*flags, "--data_dir=later", "--init_from=old", "--freeze=all", "--learning_rate=0")
     old, new = lenet_cli.Network.load("old"), lenet_cli.Network.load(".")
     assert new.class_names == ("bee", "cow", "dog")
     for name in ("ip2", "ip2.bias"):
@@ -167,7 +167,7 @@ def test_a_stored_network_and_checkpoint_with_a_fit_an_average_and_frozen_layers
     np.savez("set.npz", x=IMAGES, y=DIGITS % 3)
     stored = lenet_cli.Network.load("old")
     assert stored.probabilities(IMAGES[:1])[0, :3] == pytest.approx([0.442399, 0.178281, 0.242439], abs=1e-5)
-    assert cli("--resume=old/run", "--backend=reference", "--save_data").status == 0
+    cli("--resume=old/run", "--backend=reference", "--save_data")
     assert json.loads(Path("model.json").read_text()).items() >= {"fit": "pad", "mirrors": True}.items()
     for name, values in lenet_cli.Network.load(".").weights.items():
         assert values == pytest.approx(stored.weights[name], abs=1e-5)
@@ -176,14 +176,16 @@ def test_a_stored_network_and_checkpoint_with_a_fit_an_average_and_frozen_layers
 def test_refusals(base, cli):
     start = *PLAIN, "--init_from=base"
     before = files_in("base"), files_in(".")
-    assert cli(*start, "--save_data", "--weights_dir=./base/").refused(1, "to read", "--weights_dir")
-    assert cli(*PLAIN, "--init_from=base.safetensors", "--checkpoint=base.safetensors").refused(1, "to read")
-    assert cli(*start, "--freeze=ip2").refused(1, "--freeze", "res1, res2, gap1")
-    assert cli(*start, "--pretrained").refused(1, "leave one out")
-    assert cli(*start, "--model=mlp").refused(1, "contradicts")
-    assert cli(*PLAIN, "--freeze=conv1").refused(1, "--init_from")
-    assert cli(*PLAIN, "--init_from=absent").refused(1, "no weights at absent")
-    assert cli(*PLAIN, "--init_from=base/ip1.bin").refused(1, "neither a checkpoint")
+    assert cli(*start, "--save_data", "--weights_dir=./base/", status=1).refused("to read", "--weights_dir")
+    assert cli(*PLAIN, "--init_from=base.safetensors", "--checkpoint=base.safetensors", status=1).refused(
+        "to read"
+    )
+    assert cli(*start, "--freeze=ip2", status=1).refused("--freeze", "res1, res2, gap1")
+    assert cli(*start, "--pretrained", status=1).refused("leave one out")
+    assert cli(*start, "--model=mlp", status=1).refused("contradicts")
+    assert cli(*PLAIN, "--freeze=conv1", status=1).refused("--init_from")
+    assert cli(*PLAIN, "--init_from=absent", status=1).refused("no weights at absent")
+    assert cli(*PLAIN, "--init_from=base/ip1.bin", status=1).refused("neither a checkpoint")
     assert (files_in("base"), files_in(".")) == before
 
 

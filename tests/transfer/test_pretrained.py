@@ -146,9 +146,9 @@ def test_the_small_preset_saves_and_exports_in_its_sizes(random_mobilenet, cli):
     write_photos()
     flags = "--preset=photos_small", "--data_dir=photos", "--image_size=32", "--backend=reference"
     assert "dw5s2same in uib1" in cli("info", *flags).out
-    assert cli(*flags, f"--init_from={random_mobilenet}", "--save_data", "--weights_dir=net").status == 0
+    cli(*flags, f"--init_from={random_mobilenet}", "--save_data", "--weights_dir=net")
     assert sum(path.stat().st_size for path in Path("net").iterdir()) < 11e6
-    assert cli("export", "net.html", "--weights_dir=net", "--backend=reference").status == 0
+    cli("export", "net.html", "--weights_dir=net", "--backend=reference")
     assert Path("net.html").stat().st_size < 4e6
 
 
@@ -189,9 +189,11 @@ def test_another_file_may_have_trained_on_anything_and_grey_arrays_will_do(publi
         "--backend=reference",
         "--iterations=1",
     )
-    assert cli(*flags, f"--init_from={published}").status == 0
-    assert cli(*flags, "--init_from=own.safetensors").refused(3, "no record", "--test_images")
-    assert cli(*flags, "--iterations=0", "--classify=0", "--save_data").refused(1, "no trained class layer")
+    cli(*flags, f"--init_from={published}")
+    assert cli(*flags, "--init_from=own.safetensors", status=3).refused("no record", "--test_images")
+    assert cli(*flags, "--iterations=0", "--classify=0", "--save_data", status=1).refused(
+        "no trained class layer"
+    )
     assert "conv512x3same in res8" in cli("info", "--preset=photos").out
 
 

@@ -1,7 +1,6 @@
 import functools
 import logging
 import os
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 from lenet_cli.backends.cpu.compiler import cache, machine
 from lenet_cli.backends.cpu.compiler.arguments import signature_of, table_of
 from lenet_cli.backends.cpu.compiler.language import ENTRY_POINT
-from tests.support.commands import COMMAND, ROOT, TINY
+from tests.support.commands import COMMAND, ROOT, TINY, run_program
 from tests.support.kernels import HOST, module_of
 
 KERNELS = Path("kernels")
@@ -132,22 +131,16 @@ def test_a_failure_of_llvm_names_the_way_round(cli, monkeypatch, step):
         raise OSError("LLVM has\nfailed")
 
     monkeypatch.setattr(machine, step, fail)
-    assert cli(TINY, "--backend=cpu", "--model=dense3").refused(1, "LLVM has failed", "--backend=reference")
+    assert cli(TINY, "--backend=cpu", "--model=dense3", status=1).refused(
+        "LLVM has failed", "--backend=reference"
+    )
 
 
 def test_without_llvmlite_the_reference_still_runs():
     Path("llvmlite.py").write_text("raise OSError('cannot load libllvmlite')")
-
-    def run(*flags):
-        return subprocess.run([*COMMAND, *flags], capture_output=True, text=True)
-
-    failure = run(TINY, "--backend=cpu")
-    assert (
-        failure.returncode == 1
-        and "--backend=reference" in failure.stderr
-        and "Traceback" not in failure.stderr
-    )
-    assert run(TINY, "--backend=reference", "--iterations=1").returncode == run("info").returncode == 0
+    assert run_program(*COMMAND, TINY, "--backend=cpu", status=1).refused("--backend=reference")
+    run_program(*COMMAND, TINY, "--backend=reference", "--iterations=1")
+    run_program(*COMMAND, "info")
 
 
 TWO_THREADS = """
@@ -169,7 +162,7 @@ print(hash(tuple(results[0])))
 
 def test_threads_can_train_at_once_and_cold_and_warm_runs_give_the_same_bits():
     command = [sys.executable, "-c", TWO_THREADS, ROOT / "data" / "tiny"]
-    assert len({subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout for _ in range(5)}) == 1
+    assert len({run_program(*command).out for _ in range(5)}) == 1
 
 
 def test_a_warm_run_imports_neither_the_front_end_nor_mpi():
@@ -183,7 +176,5 @@ def test_a_warm_run_imports_neither_the_front_end_nor_mpi():
         "--backend=cpu",
         "--model=dense3",
     ]
-    cold, warm = (
-        subprocess.run(command, capture_output=True, text=True, check=True).stderr for _ in range(2)
-    )
+    cold, warm = (run_program(*command).err for _ in range(2))
     assert "frontend" in cold and "frontend" not in warm and "mpi4py" not in warm and "tqdm" not in warm
