@@ -78,6 +78,9 @@ class Pictures:
     def _serial(self, path):
         return min(self.serials(np.array(Image.open(path))[None, None]))
 
+    def present(self):
+        return {self._serial(path) for path in Path("set").rglob("*.*")}
+
     def relabel(self):
         folder = f"set/{self.random.choice('abc')}"
         for path in self._copies(4):
@@ -125,7 +128,10 @@ def watched(monkeypatch):
 
 @pytest.mark.parametrize("seed", [*range(20), 65, 74, 96])
 def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
-    pictures, known, results = Pictures(seed), set(), 0
+    """Refusing to score would leak nothing either, so every refusal must have a reason."""
+    pictures = Pictures(seed)
+    known, tested = set(), set()  # what the network's runs have trained on, and what they have held out
+    is_edited = False  # since the checkpoint was written
     choose = pictures.random.choice
     edits = [
         pictures.add,
@@ -143,30 +149,36 @@ def test_no_sequence_of_commands_and_edits_leaks(seed, cli, watched):
             if step
             else "new"
         )
-        outcome = cli(
-            *{
-                "new": (*SAVE, *options, "--checkpoint=run"),
-                "tune": (*SAVE, *options, "--checkpoint=run", "--pretrained"),
-                "evaluate": EVALUATE,
-                "test": ("--pretrained", "--iterations=0", "--backend=reference", *SAVE[-3:]),
-                "checkpoint": ("evaluate", "--checkpoint=run"),
-                "resume": ("--resume=run", "--backend=reference"),
-            }[command],
-            status=None,
-        )
-        trained, *others = (set().union(*map(pictures.serials, each)) for each in watched.values())
-        scored = set().union(*others)
+        arguments = {
+            "new": (*SAVE, *options, "--checkpoint=run"),
+            "tune": (*SAVE, *options, "--checkpoint=run", "--pretrained"),
+            "evaluate": EVALUATE,
+            "test": ("--pretrained", "--iterations=0", "--backend=reference", *SAVE[-3:]),
+            "checkpoint": ("evaluate", "--checkpoint=run"),
+            "resume": ("--resume=run", "--backend=reference"),
+        }[command]
+        outcome = cli(*arguments, status=0 if command == "new" else None)
+        trained, scored, validated = (set().union(*map(pictures.serials, each)) for each in watched.values())
         for each in watched.values():
             each.clear()
-        if outcome.status:
-            assert "has trained on its images" in outcome.err or "different data" in outcome.err
+        if command == "new":
+            known, tested = set(), set()
+        if outcome.status == 0:
+            known |= trained
+            tested |= scored if trained else set()
+            is_edited = is_edited and not trained
+            assert not (scored | validated | tested) & known, (step, command)
+            assert scored or "--classify=0" in arguments or command == "resume", (step, command)
+        elif command == "resume" and is_edited:
+            assert outcome.refused("different data")
+        elif "no validation set can be held out" in outcome.err:
+            assert "--validation=6" in arguments and outcome.refused("has trained on its images")
         else:
-            known = trained if command == "new" else known | trained
-            assert not scored & known, (step, command)
-            results += bool(scored)
+            assert outcome.refused("has trained on its images")
+            assert not tested & pictures.present(), (step, command)
         for _ in range(choose([0, 1, 2])):
             choose(edits)()
-    assert results  # refusing every time would pass too
+            is_edited = True
 
 
 class Influence:

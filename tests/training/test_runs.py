@@ -105,8 +105,31 @@ def test_the_best_the_patience_and_the_history_survive_resuming(more, stop):
     assert untimed_log("resumed.csv") == untimed_log("whole.csv")
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        JUMPY | {"keep_best": True},
+        JUMPY | {"patience": 2},
+        {"init_from": "base", "freeze": "all", "ridge": True, "backend": "reference", "random_seed": 1},
+    ],
+    ids=["the best weights", "the early stop", "the ridge solution"],
+)
+def test_the_test_set_never_chooses(flags):
+    """Test sets that would favour different networks get the same one."""
+    lenet_cli.train(**JUMPY | {"iterations": 1, "learning_rate": 0.01}).network.save("base")
+    flags = {name: value for name, value in flags.items() if name not in ("data_dir", "validation")}
+    images, labels = tiny("t10k")
+    first, *others = (
+        lenet_cli.train(tiny(), test, **flags)
+        for test in [(images, labels), (images, (labels + 1) % 10), (images[:50, ::-1], labels[:50])]
+    )
+    for other in others:
+        assert_same(first, other)
+        assert other.test_error > first.test_error
+
+
 @pytest.mark.parametrize("flag", ["--keep_best", "--patience=2"])
-def test_the_test_set_never_chooses(cli, flag):
+def test_a_flag_that_chooses_weights_holds_out_a_validation_set(cli, flag):
     said = cli(*SMALL, flag, "--validate_every=2").err
     assert "Validation data: 50 images" in said and "Keeping the weights of step" in said
 

@@ -124,6 +124,21 @@ def test_neither_candidates_test_images_take_part(monkeypatch):
     assert used == set(range(150)) - scratch - enlarged
 
 
+def test_a_named_test_set_never_chooses_the_recipe(caplog):
+    images, labels = tinted(190)
+
+    def trial_with(test_labels):
+        caplog.clear()
+        arrays = {"train": Stored(images[:150], labels[:150]), "test": Stored(images[150:], test_labels)}
+        flags = {"random_seed": 1, "backend": "reference"}
+        plan = trial.chosen_by_trial(flags, set_up(flags, Ranks(), arrays), Ranks(), arrays)
+        return plan.config.preset, [message for message in caplog.messages if "A short run of" in message]
+
+    preset, errors = trial_with(labels[150:])
+    assert len(errors) == 2
+    assert trial_with((labels[150:] + 1) % 3) == (preset, errors)
+
+
 def test_the_printed_flags_repeat_the_result(caplog):
     found = lenet_cli.train(**FLAGS)
     assert caplog.text.count("A short run of") == 2 and "since the trial chose it" in caplog.text
