@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -8,6 +9,32 @@ import pytest
 os.environ.setdefault("LENET_KERNEL_CACHE", str(Path(__file__).parent.parent / ".kernel_cache"))
 os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parent.parent / ".kernel_cache")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_collection():
+    gc.set_threshold(100_000)  # as the command does: imports make many objects and little garbage
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    """Keep BLAS on one thread, though a run offers it every core.
+
+    Its threads spin while they wait for each other. When another test has the other core, a small job takes
+    ten times as long on two threads as on one.
+    """
+    try:
+        from threadpoolctl import ThreadpoolController
+    except ImportError:  # `make test-gpu` takes any Python as it is
+        yield
+        return
+    limit = ThreadpoolController.limit
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(ThreadpoolController, "limit", lambda self, limits: limit(self, limits=1))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -164,11 +164,11 @@ def test_check_ends_with_a_verdict_and_the_best_speed(cli, monkeypatch, cuda, li
         return selftest.SelfTestResult(name, status, "", step_ms=step_ms)
 
     monkeypatch.setattr(selftest, "self_test", self_test)
-    assert cli("check").out.splitlines()[-1] == line
+    assert cli("check", status=6 if cuda == "failed" else 0).out.splitlines()[-1] == line
 
 
 def test_check_fails_without_the_back_end_that_was_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     outcome = cli("check", "--backend=cuda", "--json", status=4)
     assert outcome.refused("pip install") and outcome.json["passed"] is False
-    assert cli("check", "--backend=cuda").out.splitlines()[-1] == "Failed: cuda cannot be used."
+    assert cli("check", "--backend=cuda", status=4).out.splitlines()[-1] == "Failed: cuda cannot be used."

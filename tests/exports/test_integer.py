@@ -67,9 +67,10 @@ def with_extremes(images):
     return np.concatenate([images, np.zeros_like(images[:1]), np.full_like(images[:1], 255), speckled])
 
 
-def assert_c_equals_the_reference(program, weights, images, language="c"):
+def assert_c_equals_the_reference(program, weights, images, language="c", optimisation="-O0"):
+    """Optimising takes three times as long, and brings a few more warnings."""
     write_files(to_c(program, weights, Path("net.c"), images[0]))
-    answers, scores, names = run_on(compiled("net", language), images := with_extremes(images))
+    answers, scores, names = run_on(compiled("net", language, optimisation), images := with_extremes(images))
     assert np.array_equal(scores, program.scores(images))
     assert np.array_equal(answers, scores.argmax(axis=1)) and tuple(names) == weights.labels
     return scores
@@ -85,7 +86,8 @@ def test_the_c_equals_the_reference_and_that_is_near_the_floats(layers, language
     weights, images = network(layers, MODELS[layers])
     program = quantise(weights, images)
     assert_near_the_floats(program, weights, images)
-    assert len(np.unique(assert_c_equals_the_reference(program, weights, images, language))) > 50
+    scores = assert_c_equals_the_reference(program, weights, images, language, "-O1")
+    assert len(np.unique(scores)) > 50
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -189,7 +191,7 @@ def test_names_stay_text_and_the_self_test_is_optional_and_can_fail():
     included = re.findall(r"#include <(.*)>", source + Path("net_api.h").read_text())
     assert included == ["string.h", "arm_acle.h", "stdint.h"]
     Path("net.c").write_text(source.replace("wide < 0 ? 0 :", "wide < 0 ? 9 :"))
-    assert subprocess.run([compiled("net")], input=b"").returncode == 1
+    assert subprocess.run([compiled("net", optimisation="-O0")], input=b"").returncode == 1
 
     write_files(to_c(program, weights, Path("2 odd-name.c"), images[0]))
     subprocess.run(["gcc", "-std=c99", *WARNINGS, "-c", "2 odd-name.c", "-o", "odd.o"], check=True)
@@ -278,8 +280,6 @@ def test_refusals_write_nothing(cli):
     )
     assert cli("export", 'a"b.c', TINY, status=1).refused("#include")
     Path("net_api.h").mkdir()
-    assert (
-        "net_api.h: it is a folder"
-        in cli("export", "net.c", "--data_dir=own", f"--test_images={ROOT / 'data' / 'tiny'}").err
-    )
+    test = f"--test_images={ROOT / 'data' / 'tiny'}"
+    assert cli("export", "net.c", "--data_dir=own", test, status=2).refused("net_api.h: it is a folder")
     assert files_in(".") == before

@@ -14,13 +14,17 @@ from lenet_cli.storage.torch_file import to_safetensors
 from tests.support.commands import ROOT
 from tests.support.conformance import CASES, WITH_PEERS, answers, inputs
 
-torch = pytest.importorskip("torch")
+
+@pytest.fixture
+def torch():
+    """Its import takes seconds, which only the worker that runs these tests should spend."""
+    return pytest.importorskip("torch")
 
 
 @pytest.mark.parametrize(
     "name", [name for name, case in WITH_PEERS.items() if not (case.augment or case.edits)]
 )
-def test_three_steps(name):
+def test_three_steps(torch, name):
     from benchmarks.peer import twin
 
     case = CASES[name]
@@ -65,7 +69,7 @@ def test_three_steps(name):
     )
 
 
-def test_the_module_in_the_docs_loads_the_export():
+def test_the_module_in_the_docs_loads_the_export(torch):
     weights, images, _, _ = inputs(CASES["lenet"])
     Path("lenet.safetensors").write_bytes(to_safetensors(weights))
     names = {}

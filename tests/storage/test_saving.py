@@ -254,6 +254,7 @@ def test_a_run_outlives_its_standard_output(output, status):
 @pytest.mark.parametrize(("prefix", "status"), [([], 129), (["nohup"], 0)])
 def test_a_hangup_stops_a_run_as_sigterm_does(prefix, status):
     command = [*prefix, *COMMAND, *SMALL, "--iterations=800", "--checkpoint=run", "--checkpoint_every=20"]
+    command += ["--threads=1"]
     listens = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)  # noqa: E731
     process = spawn(*command, preexec_fn=listens)
     wait_for("run", process)

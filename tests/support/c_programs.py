@@ -36,10 +36,10 @@ int main(int count, char **words) {
 """
 
 
-def compiled(name, language="c"):
+def compiled(name, language="c", optimisation="-O1"):
     """The export is compiled as C or as C++, and its caller always as C."""
     Path("caller.c").write_text(CALLER.replace("@", name).replace("$", name.upper()))
-    flags = [*WARNINGS, *SANITIZERS, "-O1", f"-D{name.upper()}_SELF_TEST"]
+    flags = [*WARNINGS, *SANITIZERS, optimisation, f"-D{name.upper()}_SELF_TEST"]
     standard = "-std=c99" if language == "c" else "-std=c++98"
     subprocess.run(["gcc", "-x", language, standard, *flags, "-c", f"{name}.c", "-o", "export.o"], check=True)
     subprocess.run(["gcc", "-std=c99", *flags, "caller.c", "export.o", "-o", "caller"], check=True)

@@ -1,8 +1,10 @@
 """Real ranks under mpiexec."""
 
+import functools
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +13,56 @@ import pytest
 import lenet_cli
 from lenet_cli.storage.checkpoint import load_checkpoint
 from lenet_cli.system.cores import usable_cores
-from tests.support.commands import COMMAND, EVERYTHING, SMALL, as_flags, finish, tiny, wait_for, write_idx
-from tests.support.mpi import start
+from tests.support.commands import (
+    COMMAND,
+    EVERYTHING,
+    SMALL,
+    TINY,
+    as_flags,
+    finish,
+    tiny,
+    wait_for,
+    write_idx,
+)
+from tests.support.mpi import run_commands, start
 from tests.support.recorded import RUNS, assert_weights_match
 
 ENDLESS = (*SMALL, "--iterations=100000000", "--checkpoint=run", "--checkpoint_every=20")
-with_and_without_splitting = pytest.mark.parametrize(
-    "split", [[], ["--split_dense"]], ids=["summed", "split"]
-)
+# After one step, the momentum is the gradient, clipped after the sum.
+ONE_STEP = EVERYTHING | {"model": "whiten2,conv4x5,pool2,dense99,relu,dropout0.3", "iterations": 1}
+ONE_STEP |= {"optimizer": "sgd", "momentum": 0.5, "clip_norm": 0.5, "backend": "cpu"}
+RECORDED = {2: "seed1", 3: "seed7"}  # by the number of ranks
+FOUR_STEPS = {"preset": "original", "init": "he", "iterations": 4, "random_seed": 1}
+FOUR_STEPS |= {"backend": "reference", "classify": 0}
+MOMENTUM = FOUR_STEPS | {"model": "dense16,bn,relu", "momentum": 0.5}
+AVERAGED = FOUR_STEPS | {"model": "dense16,relu", "ema": 0.7}
+UNEVEN = {"data_dir": "../wide", "classify": 0, "model": "dense4", "batch_size": 2049, "iterations": 60}
+WIDE_IMAGES = np.random.default_rng(0).integers(0, 256, (2100, 2, 2))
+with_and_without_splitting = pytest.mark.parametrize("sharing", ["summed", "split"])
+
+
+def summed_and_split(ranks):
+    one_step = *as_flags(ONE_STEP), "--checkpoint=run", "--json"
+    recorded = *as_flags(RUNS[RECORDED[ranks]]), "--save_data", "--backend=cpu", "--classify=100"
+    return {
+        "one step, summed": one_step,
+        "one step, split": (*one_step, "--split_dense"),
+        "recorded, summed": recorded,
+        "recorded, split": (*recorded, "--split_dense"),
+    }
+
+
+# The commands that succeed, by the number of ranks and by name.
+JOBS = {
+    2: {
+        **summed_and_split(2),
+        "lone steps": (TINY, *as_flags(MOMENTUM), "--batch_size=9", "--sync_every=4", "--checkpoint=run"),
+        "lone averages": (TINY, *as_flags(AVERAGED), "--batch_size=8", "--sync_every=4", "--save_data"),
+        "uneven shares": (*SMALL, *as_flags(UNEVEN), "--json"),
+        "nothing to split": (*SMALL, "--split_dense"),
+    },
+    3: summed_and_split(3),
+}
 
 
 def rank_processes():
@@ -36,20 +80,31 @@ def rank_processes():
     return found
 
 
+@pytest.fixture(scope="module")
+def result_of(tmp_path_factory):
+    """Give the outcome and the folder of one of `JOBS`. The same ranks run them all, one after another."""
+
+    @functools.cache
+    def run_all(ranks):
+        root = tmp_path_factory.mktemp(f"{ranks} ranks")
+        write_idx(root / "wide", "train", WIDE_IMAGES, np.arange(len(WIDE_IMAGES)) % 3)
+        return root, run_commands(ranks, {root / name: flags for name, flags in JOBS[ranks].items()})
+
+    def result(ranks, name):
+        root, outcomes = run_all(ranks)
+        return outcomes[root / name], root / name
+
+    return result
+
+
 @with_and_without_splitting
 @pytest.mark.parametrize("ranks", [2, 3])
-def test_gradients_match_one_process(ranks, split):
-    # After one step, the momentum is the gradient, clipped after the sum.
-    flags = EVERYTHING | {
-        "model": "whiten2,conv20x5,pool2,conv50x5,pool2,dense99,relu,dropout0.3",
-        "iterations": 1,
-    }
-    flags |= {"optimizer": "sgd", "momentum": 0.5, "clip_norm": 0.5, "backend": "cpu"}
-    alone = lenet_cli.train(**flags, checkpoint="alone")
-    together = finish(start(ranks, *as_flags(flags), "--checkpoint=together", "--json", *split))
-    assert ("Splitting ip1" in together.err) == bool(split)
+def test_gradients_match_one_process(result_of, ranks, sharing):
+    alone = lenet_cli.train(**ONE_STEP, checkpoint="alone")
+    together, folder = result_of(ranks, f"one step, {sharing}")
+    assert ("Splitting ip1" in together.err) == (sharing == "split")
     assert together.json["test_errors"] == alone.test_errors and together.err.count("Back end") == 1
-    expected, found = (load_checkpoint(Path(name)) for name in ("alone", "together"))
+    expected, found = load_checkpoint(Path("alone")), load_checkpoint(folder / "run")
     model = expected.weights.model
     assert np.array_equal(found.weights.tensors()["whiten1"], expected.weights.tensors()["whiten1"])
     for slot in model.trainable:
@@ -60,42 +115,45 @@ def test_gradients_match_one_process(ranks, split):
 
 
 @with_and_without_splitting
-@pytest.mark.parametrize(("ranks", "name"), [(2, "seed1"), (3, "seed7")])
-def test_the_recorded_runs_hold(ranks, name, split):
-    flags = "--save_data", "--backend=cpu", "--classify=100", *split
-    outcome = finish(start(ranks, *as_flags(RUNS[name]), *flags))
+@pytest.mark.parametrize("ranks", RECORDED)
+def test_the_recorded_runs_hold(result_of, ranks, sharing):
+    outcome, folder = result_of(ranks, f"recorded, {sharing}")
     assert len(outcome.out.splitlines()) == 8
-    assert ("Splitting ip1" in outcome.err) == bool(split)
-    assert_weights_match(lenet_cli.Network.load(".").weights, name)
+    assert ("Splitting ip1" in outcome.err) == (sharing == "split")
+    assert_weights_match(lenet_cli.Network.load(folder).weights, RECORDED[ranks])
 
 
-def test_lone_steps_are_averaged_on_a_sync():
+def test_lone_steps_are_averaged_on_a_sync(result_of):
     images, labels = tiny()
-    flags = {"model": "dense16,bn,relu", "init": "he", "iterations": 4, "momentum": 0.5, "random_seed": 1}
-    flags |= {"preset": "original", "backend": "reference", "classify": 0}
     place = np.arange(36).reshape(4, 9)
     for name, part in (("first", place[:, :4].ravel()), ("second", place[:, 4:].ravel())):
-        lenet_cli.train((images[part], labels[part]), batch_size=len(part) // 4, checkpoint=name, **flags)
-    job = start(2, SMALL[0], *as_flags(flags), "--batch_size=9", "--sync_every=4", "--checkpoint=both")
-    finish(job)
-    first, second, both = (load_checkpoint(Path(name)) for name in ("first", "second", "both"))
+        lenet_cli.train((images[part], labels[part]), batch_size=len(part) // 4, checkpoint=name, **MOMENTUM)
+    _, folder = result_of(2, "lone steps")
+    first, second, both = map(load_checkpoint, (Path("first"), Path("second"), folder / "run"))
     np.testing.assert_allclose(both.moments, (4 * first.moments + 5 * second.moments) / 9, atol=1e-5)
     mean = (4 * first.weights.parameters + 5 * second.weights.parameters) / 9
     np.testing.assert_allclose(both.weights.parameters, mean, atol=1e-5)
 
 
-def test_lone_ranks_average_their_moving_averages():
+def test_lone_ranks_average_their_moving_averages(result_of):
     images, labels = tiny()
-    flags = {"model": "dense16,relu", "init": "he", "iterations": 4, "ema": 0.7, "random_seed": 1}
-    flags |= {"preset": "original", "backend": "reference", "classify": 0}
     halves = np.arange(32).reshape(4, 2, 4).swapaxes(0, 1).reshape(2, -1)
     first, second = (
-        lenet_cli.train((images[part], labels[part]), batch_size=4, **flags).network for part in halves
+        lenet_cli.train((images[part], labels[part]), batch_size=4, **AVERAGED).network for part in halves
     )
-    job = start(2, SMALL[0], *as_flags(flags), "--batch_size=8", "--sync_every=4", "--save_data")
-    finish(job)
-    for name, tensor in lenet_cli.Network.load(".").weights.items():
+    _, folder = result_of(2, "lone averages")
+    for name, tensor in lenet_cli.Network.load(folder).weights.items():
         np.testing.assert_allclose(tensor, (first.weights[name] + second.weights[name]) / 2, atol=1e-6)
+
+
+def test_ranks_with_uneven_shares_cut_their_chunks_alike(result_of):
+    outcome, _ = result_of(2, "uneven shares")
+    assert outcome.json["iterations"] == 60
+
+
+def test_splitting_with_no_layer_to_split_is_remarked_on_once(result_of):
+    outcome, _ = result_of(2, "nothing to split")
+    assert outcome.err.count("no dense layer is large enough") == 1
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
@@ -124,7 +182,9 @@ def test_a_failure_of_every_rank_is_told_once():
 
 
 def test_a_failure_of_one_rank_stops_them_all():
-    outcome = finish(start(1, *SMALL, ":", "-n", "1", *COMMAND, *SMALL, "--data_dir=absent"), status=1)
+    code = "import lenet_cli.distributed.ranks as r; r.GRACE_SECONDS = 0.1; import lenet_cli.__main__"
+    impatient = sys.executable, "-c", code
+    outcome = finish(start(1, *SMALL, ":", "-n", "1", *impatient, *SMALL, "--data_dir=absent"), status=1)
     assert outcome.refused("rank 1", "absent")
 
 
@@ -152,10 +212,3 @@ def test_a_launcher_without_the_extra_gets_the_install_command():
     Path("mpi4py.py").write_text("raise ModuleNotFoundError(name='mpi4py')")
     assert finish(start(2, *SMALL, "--save_data"), status=1).refused("pip install", "[mpi]")
     assert not list(Path().glob("*.bin"))
-
-
-def test_ranks_with_uneven_shares_cut_their_chunks_alike():
-    random = np.random.default_rng(0)
-    write_idx("wide", "train", random.integers(0, 256, (2100, 2, 2)), np.arange(2100) % 3)
-    flags = "--data_dir=wide", "--classify=0", "--model=dense4", "--batch_size=2049", "--iterations=60"
-    finish(start(2, *SMALL, *flags))

@@ -49,7 +49,7 @@ def test_a_short_run_leaves_nothing(cli, rescued, monkeypatch):
 
 def test_a_killed_run_goes_on_to_the_same_weights(rescued):
     code = "import lenet_cli.training.checkpointing as c; c.RESCUE_SECONDS = 0; import lenet_cli.__main__"
-    flags = FLAGS | {"iterations": 1500}
+    flags = FLAGS | {"iterations": 1500, "batch_size": 8, "threads": 1}
     command = [sys.executable, "-c", code, *as_flags(flags)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         advice = next(line for line in process.stderr if "continue with" in line)

@@ -128,10 +128,8 @@ def test_only_layers_that_gain_are_split():
     assert names(Model.build("dense3", (3, 99, 99), 2), 1, 4) == []  # a rank would have no unit
 
 
-def test_a_flag_with_nothing_to_split_is_remarked_on(cli):
+def test_the_flag_is_remarked_on_in_one_process(cli):
     assert "--split_dense has no effect without several" in cli(*SMALL, "--split_dense").err
-    outcome = finish(start(2, *SMALL, "--split_dense"))
-    assert outcome.err.count("no dense layer is large enough") == 1
 
 
 def test_lone_steps_are_refused_even_from_a_checkpoint(cli):

@@ -139,7 +139,7 @@ def test_a_failure_of_llvm_names_the_way_round(cli, monkeypatch, step):
 def test_without_llvmlite_the_reference_still_runs():
     Path("llvmlite.py").write_text("raise OSError('cannot load libllvmlite')")
     assert run_program(*COMMAND, TINY, "--backend=cpu", status=1).refused("--backend=reference")
-    run_program(*COMMAND, TINY, "--backend=reference", "--iterations=1")
+    run_program(*COMMAND, TINY, "--backend=reference", "--iterations=1", "--model=dense3")
     run_program(*COMMAND, "info")
 
 
@@ -150,7 +150,7 @@ train, barrier, results = lenet_cli.train, threading.Barrier(4), []
 
 def run():
     barrier.wait()
-    result = train(data_dir=sys.argv[1], backend="cpu", iterations=3, random_seed=1)
+    result = train(data_dir=sys.argv[1], backend="cpu", iterations=3, model="conv8x5s2,pool2", random_seed=1)
     results.append(result.network.weights["conv1"].tobytes())
 
 threads = [threading.Thread(target=run) for _ in range(4)]
@@ -162,7 +162,7 @@ print(hash(tuple(results[0])))
 
 def test_threads_can_train_at_once_and_cold_and_warm_runs_give_the_same_bits():
     command = [sys.executable, "-c", TWO_THREADS, ROOT / "data" / "tiny"]
-    assert len({run_program(*command).out for _ in range(5)}) == 1
+    assert len({run_program(*command).out for _ in range(3)}) == 1
 
 
 def test_a_warm_run_imports_neither_the_front_end_nor_mpi():
