@@ -103,9 +103,9 @@ def test_nearly_black_images_are_scaled_by_their_own_white(cli, form):
 def test_the_original_job_and_a_saved_network_keep_their_levels(cli):
     write_idx("set", "train", DIGITS[:400] // 15, ANSWERS[:400])
     write_idx("set", "t10k", DIGITS[400:] // 15, ANSWERS[400:])
-    for more in ((), ("--init_from=.", "--momentum=0.9")):
-        assert "nearly black" in cli(*ORIGINAL, "--save_data", *more).err
-        assert json.loads(Path("model.json").read_text()).get("pixel_max") is None
+    for folder, more in {"first": (), "tuned": ("--init_from=first",)}.items():
+        assert "nearly black" in cli(*ORIGINAL, "--save_data", f"--weights_dir={folder}", *more).err
+        assert json.loads(Path(folder, "model.json").read_text()).get("pixel_max") is None
 
 
 def test_small_bright_spots_are_not_taken_for_dark_images(cli):

@@ -189,7 +189,8 @@ def test_the_memory_of_evaluate_follows_the_images(cli, monkeypatch):
         x_test=np.resize(DIGITS[:, 12:16, 12:16], (3000, 4, 4)),
         y_test=labels,
     )
-    cli("--data_dir=set.npz", "--model=dense2", "--iterations=1", "--save_data", "--backend=reference")
+    flags = "--model=dense2", "--iterations=1", "--classify=0", "--save_data", "--backend=reference"
+    cli("--data_dir=set.npz", *flags)
     from matplotlib.figure import Figure
 
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)  # slow to trace, and of a fixed size
@@ -225,7 +226,7 @@ def test_a_number_that_was_never_trained_on_gets_a_warning(cli):
 @pytest.mark.parametrize("names", [("memes", "pictures", "test"), ("controls", "images", "images")])
 def test_a_folder_called_as_a_class_of_the_network_is_one(cli, names):
     folders("set", names)
-    assert "--label_pattern='^([^/]+)/'" in cli(*LEARN, "--data_dir=set").err
+    assert cli(*LEARN, "--data_dir=set", status=1).refused("--label_pattern='^([^/]+)/'")
     first = cli(*LEARN, "--data_dir=set", "--label_pattern=^([^/]+)/", "--json").json
     outcome = cli("evaluate", "--data_dir=set", "--json")
     assert outcome.json["test_images"] == first["test_images"] and not warnings(outcome)

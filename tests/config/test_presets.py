@@ -27,7 +27,7 @@ def test_they_take_images_of_other_sizes(name, shape):
     result = lenet_cli.train(
         (images, [0, 1, 0, 1]), preset=name, iterations=1, batch_size=2, classify=0, backend="reference"
     )
-    assert result.network.probabilities(images).shape == (4, 10)
+    assert result.network.probabilities(images, backend="reference").shape == (4, 10)
 
 
 def test_camera_and_tiny_fit_other_sizes_and_keep_their_budgets(cli):

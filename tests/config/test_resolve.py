@@ -79,8 +79,8 @@ PROPERTY |= {"suppress_health_check": [HealthCheck.function_scoped_fixture]}
 @pytest.fixture
 def data_and_networks():
     images, labels = (each[:100] for each in tiny())
-    write_idx("idx", "train", images, labels)
-    write_idx("idx", "t10k", *(each[:10] for each in tiny("t10k")))
+    write_idx("idx", "train", images, labels % 2)
+    write_idx("idx", "t10k", tiny("t10k")[0][:10], [0, 1] * 5)
     np.savez("set.npz", x=~images, y=np.array(["even", "odd"])[labels % 2])
     noise = np.random.default_rng(0).integers(0, 256, (8, 28, 28), np.uint8), [0, 1] * 4
     flags = {"iterations": 1, "backend": "reference", "random_seed": 1}

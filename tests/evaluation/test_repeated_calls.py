@@ -15,10 +15,15 @@ from lenet_cli.backends.cpu.runtime.team import Team
 from tests.data.samples import ANSWERS, DIGITS
 
 
-@pytest.fixture
-def network():
-    flags = {"model": "conv4x5,bn,relu,pool2", "iterations": 5, "backend": "reference"}
+@pytest.fixture(scope="module")
+def trained_once():
+    flags = {"model": "conv4x5,bn,relu,pool2", "iterations": 5, "backend": "reference", "random_seed": 1}
     return lenet_cli.train((DIGITS, ANSWERS), **flags).network
+
+
+@pytest.fixture
+def network(trained_once):
+    return copy.deepcopy(trained_once)
 
 
 def test_it_sets_up_once_and_takes_no_checksum(network, monkeypatch):

@@ -27,9 +27,11 @@ from tests.support.commands import (
     wait_for,
 )
 
+FEW = tuple(each[:40] for each in tiny())
+
 
 def network(model, seed):
-    return lenet_cli.train(tiny(), model=model, random_seed=seed, iterations=1, backend="reference").network
+    return lenet_cli.train(FEW, model=model, random_seed=seed, iterations=1, backend="reference").network
 
 
 def same(first, second):
@@ -144,10 +146,10 @@ def test_twenty_runs_in_one_folder_leave_twenty_networks_and_one_copy_of_the_fro
     monkeypatch, caplog
 ):
     flags = {"iterations": 1, "backend": "reference", "save_data": True}
-    networks = [lenet_cli.train(tiny(), model="dense8,relu", **flags).network]
+    networks = [lenet_cli.train(FEW, model="dense8,relu", **flags).network]
     for seed in range(19):
         more = {"network": Network.load("."), "freeze": "ip1", "preset": "finetune", "random_seed": seed}
-        networks.append(lenet_cli.train(tiny(), **more, **flags).network)
+        networks.append(lenet_cli.train(FEW, **more, **flags).network)
     folders = [*(f".replaced/network-{number}" for number in range(1, 20)), "."]
     assert all(same(Network.load(folder), each) for folder, each in zip(folders, networks, strict=True))
     assert len({path.stat().st_ino for path in Path(".replaced").glob("*/ip1.bin")}) == 1

@@ -23,10 +23,15 @@ TWO = np.flatnonzero(ANSWERS < 2)
 WORDS = np.array(["nought", "one"])
 
 
-@pytest.fixture(autouse=True)
-def base():
+@pytest.fixture(scope="module")
+def trained_once():
     flags = {"model": "dense150,bn,relu", "iterations": 1, "backend": "reference", "random_seed": 1}
-    lenet_cli.train(tiny("t10k"), **flags).network.save("base")
+    return lenet_cli.train(tiny("t10k"), **flags).network
+
+
+@pytest.fixture(autouse=True)
+def base(trained_once):
+    trained_once.save("base")
 
 
 def by_lot(count):

@@ -19,9 +19,14 @@ MODEL = "conv4x5,pool2,bn,relu"
 IMAGES, LABELS = tiny("t10k")
 
 
-@pytest.fixture
-def network():
+@pytest.fixture(scope="module")
+def trained_once():
     return lenet_cli.train(tiny(), model=MODEL, epochs=3, classify=0, **FLAGS).network
+
+
+@pytest.fixture
+def network(trained_once):
+    return copy.deepcopy(trained_once)
 
 
 @pytest.fixture(autouse=True)

@@ -243,7 +243,7 @@ def test_no_image_is_scored_by_weights_that_it_has_influenced(cli, watched, seed
         influence = Influence(monkeypatch)
         # This check runs some training images, and reports nothing of them.
         monkeypatch.setattr("lenet_cli.transfer.held_out.require_true_to_stored_answers", lambda *_: None)
-        for action in [*actions, "evaluate"]:
+        for number, action in enumerate([*actions, "evaluate"]):
             if action in EDITS:
                 getattr(pictures, action)()
                 continue
@@ -251,7 +251,8 @@ def test_no_image_is_scored_by_weights_that_it_has_influenced(cli, watched, seed
                 each.clear()
             outcome = cli(*COMMANDS[action], "--json", status=None)
             if outcome.status:
-                assert "has trained on its images" in outcome.err
+                assert outcome.refused("has trained on its images")
+                assert any("steps" in earlier for earlier in actions[:number])  # or no layer has trained
                 continue
             stepped, scored, validated = (
                 set().union(*map(pictures.serials, each)) for each in watched.values()

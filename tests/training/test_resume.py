@@ -61,17 +61,18 @@ def test_resuming_and_chunking_change_no_bit(backend, monkeypatch):
 @pytest.mark.parametrize(
     ("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
 )
-def test_a_run_survives_a_signal(cli, number, status):
-    flags = [*as_flags(EVERYTHING), "--backend=cpu", "--iterations=2500", "--checkpoint_every=50"]
-    process = spawn(*COMMAND, *flags, "--checkpoint=broken")
+def test_a_run_survives_a_signal(number, status):
+    endless = EVERYTHING | {"backend": "cpu", "threads": 2, "iterations": 1_000_000, "warmup": 0}
+    process = spawn(*COMMAND, *as_flags(endless), "--checkpoint=broken", "--checkpoint_every=50")
     wait_for("broken", process)
     process.send_signal(number)
     errors = finish(process, status).err
     step = load_checkpoint(Path("broken")).step
-    assert "Traceback" not in errors and 0 < step < 2500
+    assert "Traceback" not in errors and step > 0
     assert number == signal.SIGKILL or f"stopped after step {step}; continue with --resume=broken" in errors
-    cli("--resume=broken", "--backend=cpu")
-    cli(*flags, "--checkpoint=whole", "--checkpoint_every=5000")
+    stop_later = {"callback": lambda _: True, "callback_every": step + 60}
+    lenet_cli.train(resume="broken", backend="cpu", threads=2, **stop_later)
+    assert lenet_cli.train(**endless, checkpoint="whole", **stop_later).iterations == step + 60
     assert_same_bits("whole", "broken")
 
 

@@ -96,20 +96,21 @@ def test_patience_stops_that_many_validations_after_the_best():
 
 
 @pytest.mark.parametrize("more", [{}, {"ema": 0.5}, {"patience": 3}])
-@pytest.mark.parametrize("stop", [4, 22, 60])
-def test_the_best_the_patience_and_the_history_survive_resuming(more, stop):
+def test_the_best_the_patience_and_the_history_survive_resuming(more):
     flags = JUMPY | more | {"keep_best": True}
     whole = lenet_cli.train(**flags, log="whole.csv")
-    lenet_cli.train(**flags, checkpoint="run", checkpoint_every=stop, callback=lambda now: now.step >= stop)
-    assert_same(whole, lenet_cli.train(resume="run", backend="reference", log="resumed.csv"))
-    assert untimed_log("resumed.csv") == untimed_log("whole.csv")
+    for stop in (4, 22, 60):
+        run = {"checkpoint": f"run{stop}", "checkpoint_every": stop}
+        lenet_cli.train(**flags, **run, callback=lambda now, stop=stop: now.step >= stop)
+        assert_same(whole, lenet_cli.train(resume=f"run{stop}", backend="reference", log="resumed.csv"))
+        assert untimed_log("resumed.csv") == untimed_log("whole.csv")
 
 
 @pytest.mark.parametrize(
     "flags",
     [
-        JUMPY | {"keep_best": True},
-        JUMPY | {"patience": 2},
+        JUMPY | {"preset": "original", "keep_best": True},
+        JUMPY | {"preset": "original", "patience": 2},
         {"init_from": "base", "freeze": "all", "ridge": True, "backend": "reference", "random_seed": 1},
     ],
     ids=["the best weights", "the early stop", "the ridge solution"],

@@ -22,12 +22,19 @@ IMAGES, DIGITS = (each[:40] for each in tiny())
 NAMES = np.array(["even", "odd"])[DIGITS % 2]
 
 
+@pytest.fixture(scope="module")
+def trained_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("base")
+    flags = {"model": MODEL, "init": "he", "iterations": 3, "checkpoint": folder / "base.safetensors"}
+    lenet_cli.train(tiny("t10k"), **flags, **FLAGS).network.save(folder / "base")
+    return folder
+
+
 @pytest.fixture
-def base():
-    flags = {"model": MODEL, "init": "he", "iterations": 3, "checkpoint": "base.safetensors"}
-    network = lenet_cli.train(tiny("t10k"), **flags, **FLAGS).network
-    network.save("base")
-    return network.weights
+def base(trained_once):
+    """The weights of a network that is in the working folder twice, as files and as a checkpoint."""
+    shutil.copytree(trained_once, ".", dirs_exist_ok=True)
+    return lenet_cli.Network.load("base").weights
 
 
 @pytest.mark.parametrize("origin", ["base", "base.safetensors"])
@@ -70,8 +77,14 @@ def test_frozen_layers_stay_frozen_unless_a_preset_is_named(base, freeze, preset
 
 @pytest.mark.parametrize("preset", [[], ["--preset=small"]])
 def test_photos_of_digits_are_prepared_as_the_network_prepares_them(cli, preset):
-    cli(*PLAIN, "--preset=fast", "--model=dense64,relu", "--save_data", "--weights_dir=net")
-    images, labels = (each[:100] for each in tiny("t10k"))
+    cli(
+        *PLAIN,
+        "--preset=fast",
+        "--model=dense64,relu",
+        "--save_data",
+        "--weights_dir=net",
+    )
+    images, labels = (each[:60] for each in tiny("t10k"))
     pages = [np.pad(220 - image.repeat(3, 0).repeat(3, 1) // 2, 30, constant_values=220) for image in images]
     write_folders("mine", pages, labels)
     flags = "--backend=reference", "--json"
@@ -81,6 +94,7 @@ def test_photos_of_digits_are_prepared_as_the_network_prepares_them(cli, preset)
         "--init_from=net",
         *preset,
         "--iterations=20",
+        "--random_seed=1",
         "--checkpoint=run",
         "--save_data",
         *flags,
