@@ -64,6 +64,8 @@ def test_the_command_replaces_only_its_own_page_and_refuses_by_name(cli):
     for _ in range(2):
         assert "In integers" in cli("export", "a.html", "--weights_dir=dense8").out
     Path("index.html").write_text("<p>Mine")
-    assert cli("export", "index.html", "--weights_dir=dense8").refused(1, "not written by")
-    assert cli("export", "b.html", "--weights_dir=dense8,ln").refused(1, "ln1 (ln) has no integer form")
+    assert cli("export", "index.html", "--weights_dir=dense8", status=1).refused("not written by")
+    assert cli("export", "b.html", "--weights_dir=dense8,ln", status=1).refused(
+        "ln1 (ln) has no integer form"
+    )
     assert sorted(path.name for path in Path().glob("*.html")) == ["a.html", "index.html"]

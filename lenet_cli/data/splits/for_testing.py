@@ -86,7 +86,7 @@ def _hold_out_by_record(training: Dataset, manifest: SplitManifest) -> NDArray[n
 
     count = is_test.sum()
     if (exact[is_test] == SplitRole.CROSS_VALIDATED).any():
-        log.info(f"No test set was found: {count:,} images have the answers that they got while held out")
+        log.info(f"No test set was found: using the cross-validation answers of {count:,} images")
     else:
         log.info(f"No test set was found: holding out {count:,} images, that the network has not trained on")
     return is_test
