@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks import made_forms, made_photos
 from tests.images.test_forms import page_with
+from tests.images.test_lost_digits import SCENES
 from tests.images.test_numbers import IMAGES, TWO_STROKES, printed
 from tests.images.test_small_digits import BRUSH_PATHS, FILLING_PATHS, drawn, frame, placed
 from tests.page.driving import as_file
@@ -154,6 +155,7 @@ def chalk():
 
 
 _MAKERS = {
+    **{name: picture.copy for name, (picture, *_) in SCENES.items()},
     "desk at the left": partial(beside_desk, 0, 12, 20),
     "desk at the top": partial(beside_desk, 1, 90, 110),
     "desk at the right": partial(beside_desk, 2, 400, 20),

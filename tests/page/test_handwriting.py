@@ -10,7 +10,7 @@ import pytest
 from lenet_cli.exports import page as page_package
 from lenet_cli.images import handwriting
 from lenet_cli.images.decoding import decode
-from lenet_cli.images.handwriting.writing import NO_NUMBER, STRAY, TOUCHING
+from lenet_cli.images.handwriting.writing import BRACKETED, NO_NUMBER, PARTED, STRAY, TOUCHING
 from lenet_cli.images.preparing import BLANK, SEVERAL, network_input
 from tests.page.networks import PAGE, small_network, write_page
 from tests.page.pictures import PICTURES
@@ -49,7 +49,7 @@ def compare(page, name, metadata):
 def test_every_picture_gives_the_same_rows_doubt_and_bytes(page):
     metadata = open_page(page, (1, 28, 28))
     doubts = {compare(page, name, metadata) for name in PICTURES}
-    assert doubts == {None, BLANK, SEVERAL, NO_NUMBER, TOUCHING, STRAY}
+    assert doubts == {None, BLANK, SEVERAL, NO_NUMBER, TOUCHING, STRAY, BRACKETED, PARTED}
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ MOST_MARKS = 300
 _GRID = 160  # cells a side, on which the writing is looked for. That bridges small gaps.
 _SMALLEST_MARK = 3  # cells
 _MARGIN = 0.1  # the centrality of a mark in the outer tenth of the picture
-_FLAT = 2.5  # times as wide as high
+_FLAT, _PRINT = 2.5, 4  # times as wide as high: an underline, and a line of letters
 
 
 class Written(NamedTuple):
@@ -47,10 +47,13 @@ def find_written(ink: FoundInk, within: Box = (0, 0, 1, 1)) -> Written | None:
         return None
     marks = [mark for mark in marks if mark is lead or not _is_scrap_at_side(mark, lead, shape)]
     digits = _digits_around(lead, marks)
+    possible_digits = [mark for mark in marks if mark in digits or _is_digit_high(mark, lead.height)]
     others = []
     for line in _in_lines([mark for mark in marks if mark not in digits], lead.height):
         if not _is_print_or_underline(Mark.of_all(line), digits, lead.height):
-            others += [mark for mark in line if not _is_far_in_margin(mark, digits, lead.height, shape)]
+            others += [
+                mark for mark in line if not _is_far_in_margin(mark, possible_digits, lead.height, shape)
+            ]
     return Written(digits + others, lead, cell, shape)
 
 
@@ -63,13 +66,23 @@ def _is_scrap_at_side(mark: Mark, digit: Mark, shape: tuple[int, ...]) -> bool:
     """Tell whether a mark is a sliver at the picture's rim, is cut off by it, or follows it for long."""
     depths = np.minimum(mark.cells, np.subtract(shape, 1) - mark.cells).min(axis=1) / digit.height
     is_at_rim = depths.max() < 0.35 and (depths.min() < 0.07 or mark.height > 1.4 * digit.height)
-    is_level = (
-        max(abs(mark.top - digit.top), abs(mark.bottom - digit.bottom)) < 0.2 * digit.height
-    )  # as a 1 is
-    is_sliver = is_at_rim and digit.height < 0.8 * shape[0] and not is_level
-    is_cut_off = depths.min() == 0 and min(mark.gaps(digit)) > 0 and 4 * digit.height < max(shape)
+    is_sliver = is_at_rim and digit.height < 0.8 * shape[0] and not _may_be_in_row(mark, digit, shape)
+    is_apart = min(mark.gaps(digit)) > 0 and 4 * digit.height < max(shape)
+    is_cut_off = depths.min() == 0 and is_apart and not _is_digit_high(mark, digit.height)
     is_long = mark.size > max(1.25 * digit.size, SHORTEST_LINE * max(shape))
     return bool(is_sliver or is_cut_off or (is_long and mark.centrality(shape) < _MARGIN))
+
+
+def _may_be_in_row(mark: Mark, digit: Mark, shape: tuple[int, ...]) -> bool:
+    """Tell whether a thin or small mark may be a 1 or a point in the digit's row."""
+    down, _ = mark.gaps(digit)
+    if _is_digit_high(mark, digit.height):
+        return -down > 0.5 * digit.height and mark.mass > digit.mass / 5
+    return mark.size < 0.3 * digit.height and down < 0 and mark.left > 0 and mark.right < shape[1]
+
+
+def _is_digit_high(mark: Mark, height: int) -> bool:
+    return 0.7 < mark.height / height < 1.4
 
 
 def _digits_around(lead: Mark, marks: list[Mark]) -> list[Mark]:
@@ -104,14 +117,19 @@ def _in_lines(marks: list[Mark], height: int) -> list[list[Mark]]:
 
 def _is_print_or_underline(line: Mark, digits: list[Mark], height: int) -> bool:
     """Tell whether a line of marks is flat, and lies above or below the digits."""
-    if line.width < _FLAT * line.thickness or line.thickness > 0.7 * height:
+    is_thin = line.thickness < 0.35 * height
+    if line.width < (_FLAT if is_thin else _PRINT) * line.thickness or line.thickness > 0.7 * height:
         return False
-    if line.width > 1.5 * height:  # which no sign is, and no bar of a 5
-        return True
     nearest = min(digits, key=line.distance)
+    if nearest.top + 0.25 * height < line.y < nearest.bottom - 0.2 * height:  # a sign, or smaller digits
+        return False
+    if line.width > 1.5 * height:  # which no bar of a 5 is
+        return True
     down, _ = line.gaps(nearest)
     return line.y > nearest.bottom or down > 0.15 * height
 
 
 def _is_far_in_margin(mark: Mark, digits: list[Mark], height: int, shape: tuple[int, ...]) -> bool:
-    return mark.centrality(shape) < _MARGIN and all(max(mark.gaps(digit)) > height for digit in digits)
+    """Tell whether a mark is in the margin, and far from all the digits."""
+    is_far = all(max(mark.gaps(digit)) > height for digit in digits)
+    return is_far and mark.centrality(shape) < _MARGIN

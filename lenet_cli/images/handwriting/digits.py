@@ -49,6 +49,16 @@ def find_digits(picture: Image.Image, *, are_letters: bool) -> FoundDigits | Non
     """Find the digits of a picture, or return None if it is blank. Letters may have more strokes."""
     grey = picture.convert("L")
     paper = find_paper(np.asarray(grey))
+    found = _find_digits_on(grey, paper, are_letters=are_letters)
+    whole = 0, 0, *grey.size
+    if not found and paper != whole:  # the dark part may be what is written on, as a blackboard is
+        return _find_digits_on(grey, whole, are_letters=are_letters)
+    return found
+
+
+def _find_digits_on(
+    grey: Image.Image, paper: tuple[int, int, int, int], *, are_letters: bool
+) -> FoundDigits | None:
     ink = find_ink(grey.crop(paper))
     written = find_written(ink)
     if not written:

@@ -18,7 +18,7 @@ _SMALLEST_WRITING = 7  # pixels
 _RIM = 2  # pixels, within which a line meets a side
 # The least lengths in heights of the writing: of a free line, one that meets a side, a wall, and a box top.
 _FREE_LINE, _RULE, _WALL, _TOP = 3.5, 2.0, 1.1, 0.7
-_FEWEST_WALLS = 3
+_FEWEST_WALLS = 4
 _HELD_SHARE = 0.7  # of a short line lies between the lines that hold it
 _ROUNDS = 3  # of dropping the runs that nothing holds
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from lenet_cli.images.handwriting.morphology import Pixels
 
-# As shares of the paper's level: a strip is black, or else dim and unwritten. A shadow is dim too.
+# As shares of the paper's level: a strip is black or dim. Unlike a shadow, it has no writing.
 _BLACK, _DIM = 0.35, 0.65
 _INK = 0.7  # of the level of its row
+_LEAST_CONTRAST = 24  # of 255, which the grain of a dark strip does not reach
 _LEAST_PAPER = 0.25  # of the rows
 _MOST_INK = 0.2  # of a row of paper
 
@@ -26,8 +27,9 @@ def _rows_of_paper(pixels: Pixels) -> tuple[int, int]:
     in_order = np.sort(pixels, axis=1, kind="stable")
     darkest, without_ink, medians = in_order[:, [0, int(_MOST_INK * width), width // 2]].T
     paper_level = np.sort(without_ink)[int((1 - _LEAST_PAPER) * height)]
-    is_black, is_dim = medians < _BLACK * paper_level, medians < _DIM * paper_level
-    is_written = (darkest < _INK * medians) & ~is_black
+    is_written = (darkest < _INK * medians) & (medians - darkest > _LEAST_CONTRAST)
+    is_black = (medians < _BLACK * paper_level) & ~is_written
+    is_dim = medians < _DIM * paper_level
 
     def depth_of_strip(order: slice) -> int:
         dim_rows = int(is_dim[order].argmin())

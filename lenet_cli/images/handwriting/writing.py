@@ -18,8 +18,11 @@ TOUCHING = (
     "digits seem to touch, and are read as one; write them apart, or crop the picture if they are small"
 )
 STRAY = "a point, a sign or another mark by the digits is not read"
+BRACKETED = "the ends of a box or brackets seem to be read as 1s; crop them away"
+PARTED = "a gap may part two numbers, which are read as one; crop the picture to one of them"
 
 _LEAST_DOT = 0.015  # of a digit's mass
+_LEAST_DOT_IN_GAP = 0.004  # where erasing a line may have taken most of a point
 _WIDEST_GAP = 2.5  # between two digits of a number, in heights
 _CROSSINGS_OF_TWO, _CROSSINGS_OF_MANY = 1.9, 4  # strokes in a row of pixels, on average
 
@@ -56,6 +59,10 @@ def find_writing(ink: Ink, written: Written, *, are_letters: bool) -> Writing:
         return Writing(main, [[main]], NO_NUMBER)
     if any(_is_two_digits(digit, hand, are_letters=are_letters) for digit in digits):
         return Writing(main, rows, TOUCHING)
+    if any(map(_is_bracketed, rows)):
+        return Writing(main, rows, BRACKETED)
+    if any(_is_parted(row, hand) for row in rows):
+        return Writing(main, rows, PARTED)
 
     has_point = any(_is_point(stroke, *pair, hand) for stroke in strokes for pair in neighbours)
     unread = [mark for mark in others if not any(_is_full_stop(mark, row[-1], hand) for row in rows)]
@@ -87,9 +94,28 @@ def _is_two_digits(mark: Mark, hand: _Hand, *, are_letters: bool) -> bool:
     return not are_letters and mark.width > 0.8 * mark.height and mark.crossings > _CROSSINGS_OF_TWO
 
 
+def _is_bracketed(row: list[Mark]) -> bool:
+    """Tell whether both ends of a row are narrow, and reach beyond the rest above and below."""
+    if len(row) < 3:
+        return False
+    top, bottom = np.median([(mark.top, mark.bottom) for mark in row[1:-1]], axis=0)
+    beyond = 0.1 * (bottom - top)
+    ends = row[0], row[-1]
+    are_narrow = all(end.width < 0.4 * end.height for end in ends)
+    return are_narrow and all(end.top < top - beyond and end.bottom > bottom + beyond for end in ends)
+
+
+def _is_parted(row: list[Mark], hand: _Hand) -> bool:
+    """Tell whether one gap of a row is far wider than the others, as between two cells of a table."""
+    gaps = sorted(left.gaps(right)[1] for left, right in itertools.pairwise(row))
+    return len(gaps) > 1 and gaps[-1] > max(1.2 * hand.height, 3 * gaps[-2])
+
+
 def _is_point(stroke: Mark, left: Mark, right: Mark, hand: _Hand) -> bool:
     """Tell whether a stroke is a point between two digits. It may have been joined to either of them."""
-    is_dot = stroke.mass > _LEAST_DOT * hand.mass and stroke.size < 0.7 * hand.height
+    is_in_gap = left.right < stroke.left and stroke.right < right.left
+    least_mass = _LEAST_DOT_IN_GAP if is_in_gap else _LEAST_DOT
+    is_dot = stroke.mass > least_mass * hand.mass and stroke.size < 0.7 * hand.height
     below_middle = (stroke.y - (left.y + right.y) / 2) / hand.height
     return is_dot and left.x < stroke.x < right.x and 0.3 < below_middle < 0.8
 

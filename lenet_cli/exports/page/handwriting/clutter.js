@@ -20,10 +20,11 @@ function findWritten(ink, within = [0, 0, 1, 1]) {
   marks = marks.filter((mark) => mark === lead || !_isScrapAtSide(mark, lead, shape));
   const digits = _digitsAround(lead, marks);
   const rest = marks.filter((mark) => !digits.includes(mark));
+  const possibleDigits = marks.filter((mark) => digits.includes(mark) || _isDigitHigh(mark, lead.height));
   const others = [];
   for (const line of _inLines(rest, lead.height)) {
     if (_isPrintOrUnderline(Mark.ofAll(line), digits, lead.height)) continue;
-    others.push(...line.filter((mark) => !_isFarInMargin(mark, digits, lead.height, shape)));
+    others.push(...line.filter((mark) => !_isFarInMargin(mark, possibleDigits, lead.height, shape)));
   }
   return { marks: [...digits, ...others], lead, cell, shape };
 }
@@ -39,13 +40,23 @@ function _isScrapAtSide(mark, digit, shape) {
   const depthOf = ({ x, y }) => Math.min(x, y, shape.width - 1 - x, shape.height - 1 - y);
   const depths = mark.cells.map((cell) => depthOf(cell) / digit.height);
   const isAtRim = maxOf(depths) < 0.35 && (minOf(depths) < 0.07 || mark.height > 1.4 * digit.height);
-  const offset = Math.max(Math.abs(mark.top - digit.top), Math.abs(mark.bottom - digit.bottom));
-  const isLevel = offset < 0.2 * digit.height; // as a 1 is
-  const isSliver = isAtRim && digit.height < 0.8 * shape.height && !isLevel;
+  const isSliver = isAtRim && digit.height < 0.8 * shape.height && !_mayBeInRow(mark, digit, shape);
   const { down, across } = mark.gaps(digit);
-  const isCutOff = minOf(depths) === 0 && Math.min(down, across) > 0 && 4 * digit.height < longerSide(shape);
+  const isApart = Math.min(down, across) > 0 && 4 * digit.height < longerSide(shape);
+  const isCutOff = minOf(depths) === 0 && isApart && !_isDigitHigh(mark, digit.height);
   const isLong = mark.size > Math.max(1.25 * digit.size, SHORTEST_LINE * longerSide(shape));
   return isSliver || isCutOff || (isLong && mark.centrality(shape) < _MARGIN);
+}
+
+// Tells whether a thin or small mark may be a 1 or a point in the digit's row.
+function _mayBeInRow(mark, digit, shape) {
+  const { down } = mark.gaps(digit);
+  if (_isDigitHigh(mark, digit.height)) return -down > 0.5 * digit.height && mark.mass > digit.mass / 5;
+  return mark.size < 0.3 * digit.height && down < 0 && mark.left > 0 && mark.right < shape.width;
+}
+
+function _isDigitHigh(mark, height) {
+  return 0.7 < mark.height / height && mark.height / height < 1.4;
 }
 
 // Returns the marks of about the lead's height that it reaches, from neighbour to neighbour.
@@ -81,14 +92,18 @@ function _inLines(marks, height) {
 
 // Tells whether a line of marks is flat, and lies above or below the digits.
 function _isPrintOrUnderline(line, digits, height) {
-  if (line.width < _FLAT * line.thickness || line.thickness > 0.7 * height) return false;
-  if (line.width > 1.5 * height) return true; // which no sign is, and no bar of a 5
+  const isThin = line.thickness < 0.35 * height;
+  if (line.width < (isThin ? _FLAT : _PRINT) * line.thickness || line.thickness > 0.7 * height) return false;
   const nearest = maxBy(digits, (digit) => -line.distance(digit));
+  const isLevel = nearest.top + 0.25 * height < line.y && line.y < nearest.bottom - 0.2 * height;
+  if (isLevel) return false; // a sign, or smaller digits
+  if (line.width > 1.5 * height) return true; // which no bar of a 5 is
   return line.y > nearest.bottom || line.gaps(nearest).down > 0.15 * height;
 }
 
+// Tells whether a mark is in the margin, and far from all the digits.
 function _isFarInMargin(mark, digits, height, shape) {
   const gaps = digits.map((digit) => mark.gaps(digit));
   const isFar = gaps.every(({ down, across }) => Math.max(down, across) > height);
-  return mark.centrality(shape) < _MARGIN && isFar;
+  return isFar && mark.centrality(shape) < _MARGIN;
 }

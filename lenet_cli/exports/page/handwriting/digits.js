@@ -6,6 +6,14 @@
 function findDigits(picture, { areLetters }) {
   const grey = greyOf(picture);
   const paper = findPaper(grey);
+  const found = _findDigitsOn(grey, paper, { areLetters });
+  const whole = [0, 0, grey.width, grey.height];
+  const isCut = paper.some((side, index) => side !== whole[index]);
+  // The dark part may be what is written on, as a blackboard is.
+  return !found && isCut ? _findDigitsOn(grey, whole, { areLetters }) : found;
+}
+
+function _findDigitsOn(grey, paper, { areLetters }) {
   const ink = findInk(cropped(grey, paper));
   const written = findWritten(ink);
   if (!written) return null;

@@ -17,9 +17,9 @@ function _rowsOfPaper(pixels, left, right) {
   const levels = range(height).map((y) => _levelsOf(rowOf(pixels, y).subarray(left, right)));
   const withoutInk = Uint8Array.from(levels, (row) => row.withoutInk).sort();
   const paperLevel = withoutInk[Math.floor((1 - _LEAST_PAPER) * height)];
-  const isBlack = (row) => row.middle < _BLACK * paperLevel;
+  const isWritten = (row) => row.darkest < _INK * row.middle && row.middle - row.darkest > _LEAST_CONTRAST;
+  const isBlack = (row) => row.middle < _BLACK * paperLevel && !isWritten(row);
   const isDim = (row) => row.middle < _DIM * paperLevel;
-  const isWritten = (row) => row.darkest < _INK * row.middle && !isBlack(row);
 
   function depthOfStrip(rows) {
     const dimRows = rows.findIndex((row) => !isDim(row));

@@ -24,6 +24,8 @@ function findWriting(ink, written, { areLetters }) {
   if (isCrowded || hasWideGap || isMuchUnread) return { main, rows: [[main]], doubt: NO_NUMBER };
   const areTouching = digits.some((digit) => _isTwoDigits(digit, hand, { areLetters }));
   if (areTouching) return { main, rows, doubt: TOUCHING };
+  if (rows.some(_isBracketed)) return { main, rows, doubt: BRACKETED };
+  if (rows.some((row) => _isParted(row, hand))) return { main, rows, doubt: PARTED };
 
   const hasPoint = strokes.some((stroke) => neighbours.some((pair) => _isPoint(stroke, ...pair, hand)));
   const unread = others.filter((mark) => !rows.some((row) => _isFullStop(mark, row.at(-1), hand)));
@@ -56,9 +58,29 @@ function _isTwoDigits(mark, hand, { areLetters }) {
   return !areLetters && mark.width > 0.8 * mark.height && mark.crossings > _CROSSINGS_OF_TWO;
 }
 
+// Tells whether both ends of a row are narrow, and reach beyond the rest above and below.
+function _isBracketed(row) {
+  if (row.length < 3) return false;
+  const top = median(row.slice(1, -1).map((mark) => mark.top));
+  const bottom = median(row.slice(1, -1).map((mark) => mark.bottom));
+  const beyond = 0.1 * (bottom - top);
+  const ends = [row[0], row.at(-1)];
+  const areNarrow = ends.every((end) => end.width < 0.4 * end.height);
+  return areNarrow && ends.every((end) => end.top < top - beyond && end.bottom > bottom + beyond);
+}
+
+// Tells whether one gap of a row is far wider than the others, as between two cells of a table.
+function _isParted(row, hand) {
+  const gaps = row.slice(1).map((right, index) => row[index].gaps(right).across);
+  gaps.sort((one, other) => one - other);
+  return gaps.length > 1 && gaps.at(-1) > Math.max(1.2 * hand.height, 3 * gaps.at(-2));
+}
+
 // Tells whether a stroke is a point between two digits. It may have been joined to either of them.
 function _isPoint(stroke, left, right, hand) {
-  const isDot = stroke.mass > _LEAST_DOT * hand.mass && stroke.size < 0.7 * hand.height;
+  const isInGap = left.right < stroke.left && stroke.right < right.left;
+  const leastMass = isInGap ? _LEAST_DOT_IN_GAP : _LEAST_DOT;
+  const isDot = stroke.mass > leastMass * hand.mass && stroke.size < 0.7 * hand.height;
   const belowMiddle = (stroke.y - (left.y + right.y) / 2) / hand.height;
   return isDot && _isBetween(stroke.x, left.x, right.x) && _isBetween(belowMiddle, 0.3, 0.8);
 }

@@ -1,0 +1,78 @@
+"""The clean-up of a page never drops a digit, a point or a sign in silence, and adds no digit."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+from lenet_cli.images.handwriting.writing import BRACKETED, PARTED, STRAY
+from lenet_cli.images.preparing import network_input
+from lenet_cli.model.metadata import ModelMetadata
+
+
+def written(*texts, size=(500, 260)):
+    """Each text has its left, its baseline and the size of its font."""
+    page = Image.new("L", size, 230)
+    for text, left, baseline, font_size in texts:
+        ImageDraw.Draw(page).text((left, baseline), text, 30, ImageFont.load_default(font_size), "ls")
+    return page
+
+
+def with_lines(page, *lines, width=3):
+    for line in lines:
+        ImageDraw.Draw(page).line(line, 30, width)
+    return page
+
+
+def in_deep_shadow():
+    page = np.asarray(written(("8235", 130, 160, 90)))
+    return Image.fromarray(np.where(np.arange(500) < 182, page // 10 * 3, page))
+
+
+def on_blackboard():
+    board = 255 - np.asarray(written(("823", 130, 160, 90)))
+    return Image.fromarray(np.pad(board, ((0, 0), (0, 250)), constant_values=220))
+
+
+def in_round_box():
+    page = written(("742", 170, 162, 90))
+    ImageDraw.Draw(page).rounded_rectangle((60, 70, 440, 190), 24, None, 30, 3)
+    return page
+
+
+# Each scene, with the digits in each of its rows, and its doubt.
+SCENES = {
+    "a list with wide spacing": (
+        written(*(("268", 20, 60 + 130 * row, 60) for row in range(5)), size=(400, 620)),
+        [3] * 5,
+        None,
+    ),
+    "a row at the top edge": (
+        written(("862", 10, 42, 60), ("354", 150, 150, 60), size=(400, 260)),
+        [3, 3],
+        None,
+    ),
+    "smaller digits at the end": (written(("27", 60, 160, 90), ("43928", 175, 152, 50)), [7], None),
+    "a short 1 near the edge": (
+        with_lines(written(("69", 50, 160, 90)), (5, 112, 5, 162), width=7),
+        [3],
+        None,
+    ),
+    "a deep shadow": (in_deep_shadow(), [4], None),
+    "a blackboard beside a wall": (on_blackboard(), [3], None),
+    "a long minus": (with_lines(written(("24", 240, 160, 90)), (110, 128, 220, 128), width=6), [2], STRAY),
+    "a point on a line": (
+        with_lines(written(("86.42", 130, 160, 90)), (20, 156, 480, 156), width=4),
+        [4],
+        STRAY,
+    ),
+    "a round box": (in_round_box(), [5], BRACKETED),
+    "two cells of a table": (written(("69", 90, 160, 90), ("37", 310, 160, 90)), [4], PARTED),
+}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_all_is_read_or_doubted(name):
+    picture, counts, doubt = SCENES[name]
+    note = network_input(picture, ModelMetadata()).note
+    assert np.bincount([digit.row for digit in note.digits])[1:].tolist() == counts
+    assert note.remark == doubt
