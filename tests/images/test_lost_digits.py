@@ -33,6 +33,13 @@ def on_blackboard():
     return Image.fromarray(np.pad(board, ((0, 0), (0, 250)), constant_values=220))
 
 
+def point_on_line():
+    draw = ImageDraw.Draw(page := with_lines(written(), (20, 162, 480, 162)))
+    draw.text((130, 160), "86 42", 30, ImageFont.load_default(90), "ls", stroke_width=2)
+    draw.circle((243, 159), 4, 30)
+    return page
+
+
 def in_round_box():
     page = written(("742", 170, 162, 90))
     ImageDraw.Draw(page).rounded_rectangle((60, 70, 440, 190), 24, None, 30, 3)
@@ -60,11 +67,7 @@ SCENES = {
     "a deep shadow": (in_deep_shadow(), [4], None),
     "a blackboard beside a wall": (on_blackboard(), [3], None),
     "a long minus": (with_lines(written(("24", 240, 160, 90)), (110, 128, 220, 128), width=6), [2], STRAY),
-    "a point on a line": (
-        with_lines(written(("86.42", 130, 160, 90)), (20, 156, 480, 156), width=4),
-        [4],
-        STRAY,
-    ),
+    "a point on a line": (point_on_line(), [4], STRAY),
     "a round box": (in_round_box(), [5], BRACKETED),
     "two cells of a table": (written(("69", 90, 160, 90), ("37", 310, 160, 90)), [4], PARTED),
 }
