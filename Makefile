@@ -21,7 +21,8 @@ smoke: $(VENV)/with-product ## Train the installed command on data/tiny, and see
 
 test: $(VENV)/with-dev ## Run the tests
 	@$(BIN)/python -m compileall -q lenet_cli  # once, for the many commands that they start
-	$(BIN)/pytest -n 2 --dist worksteal -q -m "not kernels" $(ARGS)
+	@# A third worker uses the time in which the others wait for a child process.
+	$(BIN)/pytest -n 3 --dist worksteal -q -m "not kernels" $(ARGS)
 
 test-kernels: $(VENV)/with-dev ## Run the CPU kernels as Python with their bounds checked, and at other vector widths
 	$(BIN)/pytest -n 2 --dist worksteal -q -m kernels tests/backends $(ARGS)
