@@ -1,6 +1,10 @@
 """Train small convnets fast. Only the names in `__all__` are public.
 
 This replaces `lenet.cu`, a C++ sample that trains LeNet on MNIST with cuDNN. Comments call it "the original".
+
+`cli/` parses the flags, `config/` decides the settings, `data/` reads and splits the images, `model/` defines
+the layers, `training/` runs the loop, and `backends/` computes the steps.
+The *class layer* is a network's last layer, which gives a score for each class.
 """
 
 import importlib

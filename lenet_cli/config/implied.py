@@ -24,7 +24,7 @@ FOR_GRADIENT_DESCENT = [
 
 
 def implied_by_flags(flags: Settings, lower: Settings) -> dict[str, Any]:
-    """Return the settings that follow from the flags. `lower` holds what the lower layers have set."""
+    """Return the settings that follow from the flags. `lower` holds what the earlier levels have set."""
     wanted = {**lower, **flags}
     implied: dict[str, Any] = {}
     if wanted["optimizer"] != lower["optimizer"]:

@@ -53,7 +53,7 @@ class Recipe(NamedTuple):
         return self.flags.get("init_from") or preset_of(self.flags).get("init_from")
 
     def settings(self, start: StartingPoint) -> dict[str, Any]:
-        """Return the preset's settings, less those that only the starting network may decide."""
+        """Return the preset's settings, without those that only the starting network may decide."""
         settings = {**preset_of(self.flags), **self.flags}
         left_out = {"init_from"}
         if start.weights or start.adapts:

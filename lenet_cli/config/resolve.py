@@ -1,6 +1,6 @@
 """Deciding the value of every setting of a run, such as its base learning rate.
 
-The settings come from these sources, which the code calls layers. Later sources override earlier ones:
+The settings come from these sources, or levels. Later sources override earlier ones:
 
     default    the table of flags in `flags.py`
     preset     a preset from `presets.py`, if `recipes.py` chose it for the run
@@ -31,31 +31,31 @@ from lenet_cli.system.flags import flag
 def resolve_config(
     flags: Settings, recipe: Recipe, start: StartingPoint, loaded: LoadedData, seed: int
 ) -> Config:
-    """Return the configuration for checked `flags`. It takes `seed` if no layer has one."""
-    layers = _Layers()
-    layers.add("default", {"random_seed": seed})
+    """Return the configuration for checked `flags`. It takes `seed` if no level has one."""
+    levels = _Levels()
+    levels.add("default", {"random_seed": seed})
     if start.checkpoint:
-        layers.add("checkpoint", stored_settings(start.checkpoint, flags))
+        levels.add("checkpoint", stored_settings(start.checkpoint, flags))
     else:
         preset = recipe.settings(start)
-        layers.add("preset", preset)
-        layers.add("network", _network_settings(start, loaded))
+        levels.add("preset", preset)
+        levels.add("network", _network_settings(start, loaded))
         if "preset" in flags:
-            layers.add("preset", preset)
-        require_ridge_allowed(flags, layers.values)
-        layers.add("implied", implied_by_flags(flags, layers.values))
-        if layers.values["preset"] != ORIGINAL:
-            layers.add("data", adapt_to_data(layers.values | dict(flags), flags, start, loaded))
-    layers.add("flag", flags)
-    if layers.values["ridge"]:
-        layers.add("implied", dict.fromkeys(LENGTHS))  # ridge regression takes no steps
-    config = Config(**layers.values, origins=layers.origins)
+            levels.add("preset", preset)
+        require_ridge_allowed(flags, levels.values)
+        levels.add("implied", implied_by_flags(flags, levels.values))
+        if levels.values["preset"] != ORIGINAL:
+            levels.add("data", adapt_to_data(levels.values | dict(flags), flags, start, loaded))
+    levels.add("flag", flags)
+    if levels.values["ridge"]:
+        levels.add("implied", dict.fromkeys(LENGTHS))  # ridge regression takes no steps
+    config = Config(**levels.values, origins=levels.origins)
     _require_compatible(config)
     return config
 
 
-class _Layers:
-    """The settings so far, and the layer that each came from."""
+class _Levels:
+    """The settings so far, and the level that each came from."""
 
     def __init__(self) -> None:
         self.values: dict[str, Any] = {name: getattr(Config, name) for name in FLAGS}

@@ -34,7 +34,9 @@ class Dataset:
     # Each image's index among all that were read.
     original_indices: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
     originals: list[File] | NDArray[np.uint8] | None = None  # the images before resizing, if there was any
-    is_verbatim: bool = False  # whether it is from an IDX or a CIFAR file; see `Reader.is_verbatim`
+    is_benchmark_format: bool = (
+        False  # whether it is from an IDX or a CIFAR file; see `Reader.is_benchmark_format`
+    )
     is_published: bool = False  # whether it is taken for a published set, which is not searched for copies
     groups: Array = None  # a uint64 key for each image, or None until known. A group stays in one split.
     has_named_groups: bool = False  # whether --group_by gave them, so that they mean the same in every set

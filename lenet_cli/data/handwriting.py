@@ -32,7 +32,7 @@ def choose_preparation(training: Dataset, metadata: ModelMetadata) -> Preparatio
 
 def prepared(dataset: Dataset, metadata: ModelMetadata) -> Dataset:
     """Return the set with its images cleaned up as `predict` would clean them up."""
-    if metadata.preparation != "strokes" or dataset.is_verbatim:
+    if metadata.preparation != "strokes" or dataset.is_benchmark_format:
         return dataset
     inputs = _network_inputs(dataset, metadata)
     if count := _count_changed(dataset.images, inputs):

@@ -37,7 +37,7 @@ class LoadedData(NamedTuple):
     sources: Sources
     layout: Layout
     data: Data
-    metadata: ModelMetadata  # complete except for the classes, which `fitting.with_classes` decides
+    metadata: ModelMetadata  # complete except for the classes, which `network_classes.with_classes` decides
 
 
 def load_data(sources: Sources, needs: Needs, network: Weights | None) -> LoadedData:

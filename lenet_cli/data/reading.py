@@ -181,7 +181,7 @@ def _from_array(
     require_shape(originals.shape[1:], metadata, f"{source}: the {job.split} images", whose)
     images = resized(originals, source, metadata, streams=job.needs.streams)
 
-    is_verbatim = bool(job.part and reader_of(job.part.files[0]).is_verbatim)
+    is_benchmark_format = bool(job.part and reader_of(job.part.files[0]).is_benchmark_format)
     dataset = Dataset(
         images,
         labels.numbers,
@@ -191,8 +191,8 @@ def _from_array(
         files=job.part.files if job.part else (),
         origins=origins,
         originals=None if images is originals else originals,
-        is_verbatim=is_verbatim,
-        is_published=is_verbatim and has_published_size(originals.shape),
+        is_benchmark_format=is_benchmark_format,
+        is_published=is_benchmark_format and has_published_size(originals.shape),
     )
     if job.is_labelled_by_names:  # the images came class by class
         dataset = dataset.subset(interleaved(labels.numbers))
@@ -216,7 +216,7 @@ def _with_groups(
             is_remembered=is_remembered,
         )
     is_named_set = bool(sources.dataset) or not sources.has_data_flags
-    if dataset.is_verbatim and (is_named_set or job.split == "test"):
+    if dataset.is_benchmark_format and (is_named_set or job.split == "test"):
         return replace(dataset, groups=dataset.fingerprints)
     return dataset
 

@@ -187,7 +187,7 @@ def _read_many(file: File, metadata: ModelMetadata) -> Iterable[Unlabelled | Len
     values = read_images(file, Request(_reading_options(metadata), metadata)).images
     if isinstance(values, list):
         return _read_pictures(values, metadata)
-    if reader_of(file).is_verbatim:  # IDX images are only resized, as they are in a test
+    if reader_of(file).is_benchmark_format:  # IDX images are only resized, as they are in a test
         metadata = replace(metadata, preparation="resize")
     return [Unlabelled(file, _prepared_array(values, file.path, metadata), is_picture=False)]
 

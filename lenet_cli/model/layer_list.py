@@ -48,7 +48,7 @@ def _parse_layer(word: str) -> Layer:
     for kind in candidates:
         if match := re.fullmatch(kind.syntax, word, re.ASCII):
             try:
-                return kind.from_groups(*match.groups())
+                return kind.from_match(*match.groups())
             except ValueError as error:
                 raise LenetError(f"layer '{word}' in the model: {error}") from None
     raise LenetError(

@@ -60,7 +60,7 @@ class GradientDescent(Solver):
         validator = Validator(plan, runtime.features, runner)
         runtime.listener(Training(plan.first_step, plan.iterations, plan.sampler.steps_per_epoch))
         if plan.config.keep_best and not (plan.start.is_new or plan.start.checkpoint):
-            # More training may make a saved network worse, so its first weights may stay the best.
+            # More training may make a saved network worse, so the starting weights compete for best too.
             checkpoints.history.add_start(validator.validate())
         runtime.ranks.barrier()  # the wait for a rank that is still compiling must not be timed as a step
         checkpoints.start_clock()
@@ -81,7 +81,7 @@ class GradientDescent(Solver):
     def _ready_for_steps(self, runtime: Runtime) -> Plan:
         """Return the plan with the weights that its first step starts from."""
         plan = self.plan
-        if plan.splits.solves_class_layer_first:
+        if plan.splits.refits_class_layer:
             plan = replace(plan, weights=_with_class_layer_solved(plan, runtime, self.frozen_layers))
         if plan.start.has_trained and not plan.start.checkpoint:
             plan = replace(plan, weights=_with_batch_norms_unfrozen(plan))

@@ -130,7 +130,7 @@ def _original_test_set(config: Config, loaded: LoadedData) -> Dataset | None:
     lenet.cu scores every image of its test files, and never holds out training images instead.
     """
     test = loaded.data.test
-    if test and test.is_verbatim and is_original_job(config.values()):
+    if test and test.is_benchmark_format and is_original_job(config.values()):
         return test
     return None
 
@@ -152,7 +152,7 @@ def _metadata(config: Config, start: StartingPoint, as_read: ModelMetadata, spli
         return metadata
     if start.has_trained:
         preparation = (start.metadata or ModelMetadata()).preparation
-        if preparation == "strokes" and training.is_verbatim:  # IDX files are never altered
+        if preparation == "strokes" and training.is_benchmark_format:  # IDX files are never altered
             preparation = choose_preparation(training, metadata)
         metadata = replace(metadata, preparation=preparation)
     frozen = config.freeze if config.freezes else None

@@ -1,7 +1,8 @@
 """Finding the files of each split and their labels, from names and first rows, without decoding any pixels.
 
 A *picture* is a file of one image. A *bundle* is a file of many, such as an IDX file or an array. A *list* is
-a table that names pictures. A *part* is the samples of one split, and a *layout* has a part for each split.
+a table that names pictures. A *part* (`SplitFiles`) is the samples of one split, and a *layout* has a part
+for each split.
 
 To see why a folder became a class, read these files in order:
 

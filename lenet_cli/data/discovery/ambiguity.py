@@ -113,7 +113,7 @@ def _reserved_name(listing: Listing, meanings: Meanings, classes: dict[str, _Cla
     if not reserved:
         return None
     readings = [_suggest_without(listing, meanings, reserved), *_suggest_only(listing, classes[reserved[0]])]
-    return _Ambiguity(f"{reserved[0]}/ may be no class", readings)
+    return _Ambiguity(f"{reserved[0]}/ might not be a class", readings)
 
 
 def _other_labels_in_list(samples: list[Sample], lists: Lists) -> _Ambiguity | None:

@@ -6,6 +6,7 @@ The splits are found first, at any depth. In each split, the classes are then th
 So in `pets/train/cat/clip1/7.jpg`, with `test/` beside `train/` and `dog/` beside `cat/`, `pets/` is a
 wrapper, `train/` is a split, and `cat/` is a class. The pictures in `clip1/` are of that class, and
 `splits/name_groups.py` decides whether they form a group.
+If there were no `dog/`, the folders inside `cat/` would be the classes.
 
 Nothing is refused here. `ambiguity.py` refuses, for example, `cat/` and `dog/` that both hold `2021/` and
 `2022/`, because either level could be the classes.
@@ -46,7 +47,7 @@ class Meaning(NamedTuple):
 Meanings: TypeAlias = Mapping[Parts, Meaning]  # by the path of each folder that holds pictures
 
 
-class _Step(NamedTuple):
+class _PathFolder(NamedTuple):
     """A folder on a path that may turn out to be a wrapper, a class or a group."""
 
     name: str
@@ -57,7 +58,7 @@ class _Path(NamedTuple):
     """What is known of a folder once the splits are found, and before the classes are."""
 
     meaning: Meaning = Meaning()
-    steps: tuple[_Step, ...] = ()
+    steps: tuple[_PathFolder, ...] = ()
     # Whether to stop looking for splits further down. A lone `train/` may only wrap the real splits.
     is_split_final: bool = False
 
@@ -154,7 +155,7 @@ def _enter_split(path: _Path, folder: Folder, found: SplitFolder, *, is_final: b
 
 
 def _add_step(path: _Path, name: str, folder: Folder) -> _Path:
-    return path._replace(steps=(*path.steps, _Step(name, folder.parts)))
+    return path._replace(steps=(*path.steps, _PathFolder(name, folder.parts)))
 
 
 def _set_aside(path: _Path) -> _Path:

@@ -42,4 +42,4 @@ def _label_bytes(file: File) -> int:
     return next((count for count in (1, 2) if file.size % (count + _PIXELS) == 0), 0)
 
 
-READER = Reader(_read, class_lists=("batches.meta.txt", "fine_label_names.txt"), is_verbatim=True)
+READER = Reader(_read, class_lists=("batches.meta.txt", "fine_label_names.txt"), is_benchmark_format=True)

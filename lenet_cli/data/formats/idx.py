@@ -140,4 +140,4 @@ def _memory_mapped(copy: Path, checksum: int) -> NDArray[Any] | None:
     return None
 
 
-READER = Reader(_read, contents=one_set_without_labels, add_labels=_add_labels, is_verbatim=True)
+READER = Reader(_read, contents=one_set_without_labels, add_labels=_add_labels, is_benchmark_format=True)

@@ -46,4 +46,4 @@ class Reader(NamedTuple):
     # True only for IDX and CIFAR, the formats of published benchmarks. Their images get no handwriting
     # clean-up, a file of a published size is not searched for copies, and its training file is trained on
     # whole unless the run holds images out.
-    is_verbatim: bool = False
+    is_benchmark_format: bool = False

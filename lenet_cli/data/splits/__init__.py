@@ -1,12 +1,14 @@
 """Deciding which images are for training, validation and testing.
 
-If the data has a test set, that is used, without any copies of training images. Otherwise:
+If the data has a test set, or else a validation set, that is the test set. Copies of training images are left
+out of it, unless it is a published set. If the data has neither:
 
 - A run that fits only the last layer, by ridge regression, is usually cross-validated, and holds nothing out.
-  That is what photos get by default (`config/recipes.py`).
-- Any other run holds out a fifth of up to 1,000 images, 200 of up to 2,000, and a tenth of more. They are
-  taken evenly from the classes, in whole groups, and do not depend on the seed. Images that are added
-  later are split among themselves by the same rule.
+  That is what photos get by default (`config/recipes.py`). A later run splits the old and the new images
+  together. It turns to gradient descent if some old images have gone (`config/adaptation.py`).
+- Any other run holds out 20% of up to 1,000 images, 200 images of 1,000 to 2,000, and 10% above that. They
+  are taken evenly from the classes, in whole groups, and do not depend on the seed. In a later run, the old
+  images keep their roles, and the new ones are split by the same rule.
 
 An image's *role* is the set that it is in. A network stores its images' roles in a `SplitManifest`, so that
 an image which it has trained on never becomes a test image. A *group* is images that are not independent,

@@ -79,7 +79,7 @@ def split_for_training(data: Data, manifest: SplitManifest, config: SplitConfig)
     return replace(
         splits,
         earlier=manifest.with_class_layer_solved() if is_solved_anew else manifest.with_class_layer_kept(),
-        solves_class_layer_first=must_forget,
+        refits_class_layer=must_forget,
         validation_picks_weights=config.picks_best_weights,
     )
 
@@ -142,9 +142,9 @@ def _roles_to_keep(known: SplitRoles, data: Data, config: SplitConfig) -> SplitR
     assert data.training
     is_free = known == SplitRole.CROSS_VALIDATED
     # Where the data names its splits, the user has said that these are training images.
-    if not config.holds_out_test and (_has_usable_test(data) or data.training.is_verbatim):
+    if not config.holds_out_test and (_has_usable_test(data) or data.training.is_benchmark_format):
         is_free |= known == SplitRole.TEST
-    if not config.validation and (data.validation or data.training.is_verbatim):
+    if not config.validation and (data.validation or data.training.is_benchmark_format):
         is_free |= known == SplitRole.VALIDATION
     if is_held_out(known).all():  # keeping every role would leave nothing to train on
         log.info("The network was only ever tested or validated on these images, so they are split anew")

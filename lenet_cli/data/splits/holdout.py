@@ -34,8 +34,8 @@ def assign_roles(
 ) -> SplitRoles:
     """Return a role for every image. Known roles stay, and the new images are split in whole groups.
 
-    The test set gets about 200 of them, but between a tenth and a fifth. `validation` is the size of the
-    whole validation set, as a count or as a share of the images that are not test images.
+    The test set gets about 200 of the new images, but between a tenth and a fifth. `validation` is the
+    size of the whole validation set, as a count or as a share of the images that are not test images.
     """
     roles = inherit_roles(known, groups)
     if holds_out_test:

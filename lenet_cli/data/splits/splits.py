@@ -20,7 +20,7 @@ class Splits:
     roles: SplitRoles = field(default_factory=lambda: np.empty(0, np.uint8))
     folds: NDArray[np.intp] | None = None  # the fold of each training image, if the run cross-validates
     # Whether the class layer was fitted to images that are now held out, and must be solved without them.
-    solves_class_layer_first: bool = False
+    refits_class_layer: bool = False
     validation_picks_weights: bool = False  # whether the run keeps the weights that validate best
     # With --train_size, which images of the whole training set, as it was read, the run does not use.
     left_out: NDArray[np.bool_] | None = None

@@ -67,7 +67,7 @@ class Layer(ABC):
     A subclass is a frozen dataclass whose fields are its settings. It sets `prefix`, `syntax` and `examples`,
     and implements `forward`. The rest is optional:
 
-    - With settings, override `from_groups` and `__str__`.
+    - With settings, override `from_match` and `__str__`.
     - With weights, override `parameters`.
     - If the output's shape differs from the input's, override `output_shape`.
 
@@ -87,7 +87,7 @@ class Layer(ABC):
         """
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         """Build the layer from the groups that `syntax` matched. Raise ValueError for a bad setting."""
         return cls()
 
@@ -129,4 +129,4 @@ class Block(Layer):
     """A layer that stands for others, such as `res64`. It overrides `sublayers`, and not `forward`."""
 
     def forward(self, x: Array, context: LayerContext) -> tuple[Array, Backward]:
-        raise TypeError("a model runs the parts of a block, and never the block")
+        raise TypeError("a model runs the sublayers of a block, and never the block")

@@ -75,7 +75,7 @@ class Conv(Sliding):
     examples = "conv20x5, conv32x3same, conv64x3s2same"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         filters, size, stride, padding = groups
         if not int(filters):
             raise ValueError("the filter count must be at least 1")

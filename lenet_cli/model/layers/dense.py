@@ -17,7 +17,7 @@ class Dense(Layer):
     examples = "dense500"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         units = int(groups[0])
         if units < 1:
             raise ValueError("it needs at least one unit")

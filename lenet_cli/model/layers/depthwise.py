@@ -22,7 +22,7 @@ class Depthwise(Sliding):
     examples = "dw3same, dw3s2same"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         size, stride, padding = groups
         return cls(int(size), same=padding == "same", stride=stride_of(stride) or 1)
 

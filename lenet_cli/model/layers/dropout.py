@@ -19,7 +19,7 @@ class Dropout(Layer):
     examples = "dropout0.25"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         if float(groups[0]) >= 1:
             raise ValueError("the share to drop must be below 1, as in dropout0.25")
         return cls(float(groups[0]))

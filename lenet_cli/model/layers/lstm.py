@@ -22,7 +22,7 @@ class LSTM(Layer):
     examples = "lstm128, bilstm64"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         bidirectional, units = groups
         if int(units) < 1:
             raise ValueError("it needs at least one unit")

@@ -58,7 +58,7 @@ class Whiten(Measured):
     examples = "whiten2"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         if not 1 <= int(groups[0]) <= MAX_PATCH_SIDE:
             raise ValueError(f"the patch size must be from 1 to {MAX_PATCH_SIDE}")
         return cls(int(groups[0]))

@@ -20,7 +20,7 @@ class Pool(Layer):
     prefix = "pool"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         size = int(groups[0])
         stride = stride_of(groups[1])
         same = bool(groups[2])

@@ -34,7 +34,7 @@ class Residual(Block):
     examples = "res64, res128s2"
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         if int(groups[0]) < 1:
             raise ValueError("the filter count must be at least 1")
         return cls(int(groups[0]), stride_of(groups[1]) or 1)
@@ -92,7 +92,7 @@ class InvertedBottleneck(Block):
             raise ValueError("the second kernel carries the stride, so its size cannot be 0")
 
     @classmethod
-    def from_groups(cls, *groups: str) -> Self:
+    def from_match(cls, *groups: str) -> Self:
         filters, expansion, first_size, second_size = map(int, groups[:4])
         return cls(filters, expansion, first_size, second_size, stride_of(groups[4]) or 1)
 
