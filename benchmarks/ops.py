@@ -35,14 +35,14 @@ def timed(team, program):
     return time.perf_counter() - start
 
 
-def flops_done(nodes, backward, has_dx):
+def flops_done(resources, nodes, backward, has_dx):
     """Of one image in one op, after what Winograd and a pool save. Blank patches are counted."""
     node, pooled = nodes[0], any(isinstance(each.layer, MaxPool) for each in nodes)
     layer, flops = node.layer, node.layer.flops(node.input_shape)
     if isinstance(layer, Conv) and winograd.pays(layer, node.input_shape):
         filters, *sides = node.output_shape
         sides = [side - side % 2 * pooled for side in sides]
-        side = winograd_tiles.best_side(layer, node.input_shape[0], *sides)
+        side = winograd_tiles.best_side(resources, layer, node.input_shape[0], sides, True)
         tiles = ceil_divide(sides[0], side) * ceil_divide(sides[1], side)
         products = tiles * span_of(Matrix("input", side, layer.size, layer.stride)) ** 2
         flops = 2 * products * filters * node.input_shape[0]
@@ -70,10 +70,11 @@ def profile(plan):
     print(f"{'op':18}{'ms':>7}{'of step':>9}{'of peak':>9}")
     ops = {nodes[0].name: nodes for nodes, _ in match_ops(plan.weights.model, backend.patterns)}
     lowest = next(node.position for node in plan.weights.model.nodes if node.parameters and not node.frozen)
+    resources = backend.resources(context.feed)
     total, floor = sum(seconds.values()), 0
     for name, taken in seconds.items():
         nodes = ops.get(name.split()[0])
-        flops = flops_done(nodes, "backward" in name, nodes[0].position > lowest) if nodes else 0
+        flops = flops_done(resources, nodes, "backward" in name, nodes[0].position > lowest) if nodes else 0
         at_peak = plan.batch_size * flops / peak_rate
         floor += at_peak
         print(

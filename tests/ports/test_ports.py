@@ -132,7 +132,7 @@ def test_a_checkpoint_that_is_held_open(port, seconds, place):
         "import threading\nfrom lenet_cli.storage.checkpoint import CheckpointFile as File\n"
         "save, held = File.save, []\n"
         "def save_and_hold(file, checkpoint, is_last):\n"
-        "    save(file, checkpoint, is_last)\n"
+        "    save(file, checkpoint, is_last=is_last)\n"
         "    if not held:\n"
         "        held.append(open(file.path))\n"
         f"        timer = threading.Timer({seconds}, held[0].close); timer.daemon = True; timer.start()\n"
@@ -144,9 +144,10 @@ def test_a_checkpoint_that_is_held_open(port, seconds, place):
 
 
 @on_windows
-def test_a_suggested_command_runs_in_cmd(port):
+def test_a_suggested_flag_works_in_cmd(port):
     port(*SMALL, r"--checkpoint=Bob's runs\a")
-    advice = port(r"--resume=Bob's runs\a", "--iterations=9").err
-    line = " -m lenet_cli" + re.search(r"lenet-train(.*)", advice)[1] + " --backend=reference --json"
+    advice = port(r"--resume=Bob's runs\a", "--iterations=9", status=1).err
+    suggested = re.search(r'--init_from=".*?"', advice)[0]
+    line = f" -m lenet_cli {suggested} --iterations=3 --backend=reference --json"
     through_cmd = f"import subprocess, sys\nsys.exit(subprocess.call(sys.executable + {line!r}, shell=True))"
     assert port(code=through_cmd).json["iterations"] == 3
