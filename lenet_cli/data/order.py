@@ -15,6 +15,12 @@ def interleaved(labels: NDArray[np.int32]) -> NDArray[np.intp]:
     return np.argsort(relative_ranks, kind="stable")
 
 
+def evenly_spaced(indices: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """Return `count` of these indices at even distances, or all of them if there are no more."""
+    positions = np.linspace(0, len(indices) - 1, min(count, len(indices))).astype(int)
+    return np.asarray(indices[positions])
+
+
 def stratified_sample(labels: NDArray[np.int32], count: int) -> NDArray[np.intp]:
     """Return the indices of `count` images, or of one a class if that is more. The classes take turns."""
     by_class = np.argsort(labels.astype(np.uint16), kind="stable")

@@ -14,6 +14,7 @@ from lenet_cli.backends.comparison import ShortRun, affordable_images, compare_s
 from lenet_cli.backends.context import require_room_on_card
 from lenet_cli.config.flags import Config
 from lenet_cli.data.dataset import describe_shape
+from lenet_cli.data.order import evenly_spaced
 from lenet_cli.data.pixels import require_room
 from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.model.layers.base import Shape
@@ -174,14 +175,13 @@ def _require_augmentation_fits(config: Config, shape: Shape) -> None:
 def _with_batch_norms_unfrozen(plan: Plan) -> Weights:
     """Return the first weights, in which the batch norms that start to learn suit the training images."""
     assert plan.training
-    weights, indices = plan.weights, plan.train_indices
+    weights = plan.weights
     frozen_before = (plan.start.metadata or ModelMetadata()).frozen
     batch_norms = unfrozen_batch_norms(weights.model, frozen_before)
     if not batch_norms:
         return weights
-    count = min(len(indices), images_to_measure(weights.model))
-    evenly_spaced = indices[np.linspace(0, len(indices) - 1, count).astype(int)]
-    return with_statistics_of(plan.training.images.take(evenly_spaced, axis=0), weights, batch_norms)
+    indices = evenly_spaced(plan.train_indices, images_to_measure(weights.model))
+    return with_statistics_of(plan.training.images.take(indices, axis=0), weights, batch_norms)
 
 
 def _with_class_layer_solved(plan: Plan, runtime: Runtime, frozen: FrozenLayers | None) -> Weights:

@@ -12,6 +12,7 @@ from lenet_cli.config.flags import Config
 from lenet_cli.data.classes import has_classes_of
 from lenet_cli.data.dataset import Data, Dataset, describe_shape
 from lenet_cli.data.network_classes import with_classes
+from lenet_cli.data.order import evenly_spaced
 from lenet_cli.data.sources import Sources
 from lenet_cli.model.initialisers import initialise
 from lenet_cli.model.layer_list import DEFAULT_MODEL
@@ -109,6 +110,5 @@ def _sample_to_measure(
     if not (training and isinstance(model.layers[0], Measured)):
         return None
     indices = train_indices if len(train_indices) else np.arange(len(training))
-    count = min(len(indices), max(1, _MEASURED_VALUES // training.images[0].size))
-    evenly_spaced = np.linspace(0, len(indices) - 1, count).astype(int)
-    return np.asarray(training.images[indices[evenly_spaced]])
+    count = max(1, _MEASURED_VALUES // training.images[0].size)
+    return np.asarray(training.images[evenly_spaced(indices, count)])

@@ -23,7 +23,7 @@ _FLAT, _PRINT = 2.5, 4  # times as wide as high: an underline, and a line of let
 
 
 class Written(NamedTuple):
-    """The marks that are no clutter, on a grid of cells."""
+    """The marks that may be part of a number. They lie on a grid whose cells are squares of pixels."""
 
     marks: list[Mark]
     lead: Mark  # the likeliest digit among them

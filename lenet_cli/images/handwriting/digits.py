@@ -21,7 +21,8 @@ from lenet_cli.images.resizing import Box
 # Writing gets a closer look if it is lower than so many pixels, and than this share of the picture's side.
 _SMALL_HEIGHT, _SMALL_SHARE = 48, 0.25
 _CLOSE_HEIGHT = 64  # of the writing in that look, in pixels
-_PAPER_AROUND, _WRITING_AROUND = 1.2, 0.3  # in heights: what that look takes in, and where it finds writing
+_PAPER_AROUND = 1.2  # the margin that is cut out with the writing, in heights of a digit
+_WRITING_AROUND = 0.3  # marks within so many heights of the writing still belong to it
 _SOLID = 0.45  # a speck covers this share of the square around it
 
 

@@ -49,7 +49,7 @@ def without_lines(ink: Pixels, strength: float) -> Pixels:
 
 
 def _lines_among(across: StraightRuns, upright: StraightRuns, height: float) -> _Lines:
-    """Choose the runs that are no strokes of writing of this height."""
+    """Choose the runs that are lines of a form, given the height of the writing in pixels."""
     rim = np.ones(across.shape, bool)
     rim[_RIM:-_RIM, _RIM:-_RIM] = False
 
@@ -78,7 +78,7 @@ def _lines_among(across: StraightRuns, upright: StraightRuns, height: float) -> 
 
 
 def _erased(ink: Pixels, across: StraightRuns, upright: StraightRuns, lines: _Lines) -> Pixels:
-    """Erase the lines but for darker ink on them, and mend the strokes that they cut."""
+    """Erase the lines, except where darker ink lies on them, and mend the strokes that they cut."""
     if not (lines.across.any() or lines.upright.any()):
         return ink
     peaks = dilate(ink, 1)

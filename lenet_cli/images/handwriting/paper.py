@@ -16,7 +16,8 @@ def find_paper(pixels: Pixels) -> tuple[int, int, int, int]:
     """Return the left, top, right and bottom of what remains without dark strips along the sides."""
     left, right = _rows_of_paper(pixels.T)
     top, bottom = _rows_of_paper(pixels[:, left:right])
-    if (left, right) == (0, pixels.shape[1]):  # strips at the top and the bottom may have hidden others
+    height, width = pixels.shape
+    if right - left == width and bottom - top < height:  # strips at the top or bottom may have hidden others
         left, right = _rows_of_paper(pixels[top:bottom].T)
     return left, top, right, bottom
 
