@@ -46,6 +46,23 @@ def in_round_box():
     return page
 
 
+def with_strokes(*strokes, width=7):
+    """An 8 and a 2, with room for some strokes between them."""
+    page = written(("8", 120, 160, 90), ("2", 280, 160, 90))
+    return with_lines(page, *strokes, width=width)
+
+
+def half_in_light():
+    page = np.asarray(written(("6742", 20, 70, 80), size=(230, 80))).clip(60)
+    y, x = np.indices(page.shape)
+    return Image.fromarray(np.where(x + y / 2 < 123, page, page * 0.6).astype(np.uint8))
+
+
+THREE = (200, 100, 240, 104, 215, 126, 245, 142, 228, 158)
+BROKEN_THREE = THREE, (218, 160, 192, 156)
+WIDE_SIX = 225, 96, 198, 112, 192, 145, 215, 160, 248, 148, 248, 112, 222, 118, 218, 152
+FLAT_FIVE = (212, 126, 222, 138, 210, 154, 184, 152), (214, 118, 222, 106, 272, 98)
+
 # Each scene, with the digits in each of its rows, and its doubt.
 SCENES = {
     "a list with wide spacing": (
@@ -68,6 +85,13 @@ SCENES = {
     "a blackboard beside a wall": (on_blackboard(), [3], None),
     "a long minus": (with_lines(written(("24", 240, 160, 90)), (110, 128, 220, 128), width=6), [2], STRAY),
     "a point on a line": (point_on_line(), [4], STRAY),
+    "a leaning comma": (with_strokes(THREE, (222, 165, 206, 178)), [3], STRAY),
+    "a raised point": (with_strokes(THREE, (184, 125, 184, 130), width=6), [3], STRAY),
+    "a speck at the top": (with_strokes(THREE, (184, 98, 184, 102), width=6), [3], None),
+    "a 3 with a broken tail": (with_strokes(*BROKEN_THREE), [3], None),
+    "a flat 5 in two strokes": (with_strokes(*FLAT_FIVE), [3], None),
+    "a patch of light": (half_in_light(), [4], None),
+    "a 6 with a wide loop": (with_strokes(WIDE_SIX, width=5), [3], None),
     "a round box": (in_round_box(), [5], BRACKETED),
     "two cells of a table": (written(("69", 90, 160, 90), ("37", 310, 160, 90)), [4], PARTED),
 }

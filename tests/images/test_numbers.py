@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 import lenet_cli
 from benchmarks import made_photos
@@ -80,6 +80,20 @@ def test_a_digit_in_two_strokes_stays_one(name, count):
         for stroke in TWO_STROKES[name]:
             draw.line([(x + 100 + 100 * place, y + 70) for x, y in stroke], 0, 7, "curve")
     assert len(connected_parts(np.asarray(page) < 128)) == 2 * count and layout(page) == [count]
+
+
+def with_blot():
+    """A thin stroke runs close to the blot, so the paper around the blot is not all white."""
+    draw = ImageDraw.Draw(page := Image.new("L", (400, 240), 230))
+    draw.ellipse((170, 50, 230, 120), None, 40, 12)
+    draw.ellipse((165, 112, 235, 190), None, 40, 12)
+    draw.circle((200, 116), 19, 40)
+    return page.filter(ImageFilter.GaussianBlur(1.5))
+
+
+def test_the_wide_middle_of_an_8_is_as_bright_as_its_strokes():
+    (digit,) = note_on(with_blot()).digits
+    assert digit.image[0, 13:15, 13:15].min() > 230
 
 
 def test_the_ones_of_a_closely_cropped_row_are_no_ruling():

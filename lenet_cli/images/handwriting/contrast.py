@@ -5,6 +5,7 @@ import numpy as np
 from lenet_cli.images.handwriting.morphology import Ink, PadMode, Pixels, close
 
 FAINTEST_INK = 8  # of 255
+CLEAR_INK = 4 * FAINTEST_INK  # a soft shadow stands out less than this
 _NARROWEST_REACH = 16
 
 
@@ -26,11 +27,11 @@ def narrowest_contrast(pixels: Pixels, *, is_ink: bool) -> tuple[int, Ink]:
     """Return the least reach that takes in the strokes, and its contrast. Wider things are shadows."""
     reach = max(pixels.shape) // 7 + 1
     contrast = contrast_of(pixels, reach, is_ink=is_ink)
-    strokes = contrast >= min(contrast.max(), 0.8 * strength_of(contrast))
+    strokes = contrast >= min(contrast.max(), 0.8 * strength_of(contrast, CLEAR_INK))
     while reach > _NARROWEST_REACH:
         narrower = contrast_of(pixels, reach // 2, is_ink=is_ink)
-        is_lost = narrower[strokes] < contrast[strokes] / 3
-        if is_lost.mean() > 0.02:
+        is_faded = narrower[strokes] < 0.7 * contrast[strokes]  # as the middle of a wide stroke would be
+        if is_faded.mean() > 0.02:
             break
         reach, contrast = reach // 2, narrower
     return reach, contrast

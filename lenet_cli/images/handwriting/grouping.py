@@ -43,18 +43,17 @@ def _are_one_digit(one: Mark, other: Mark, distance: float, tallest: float, brid
     is_too_wide = across > 0 and width > 1.3 * height
     if _are_in_two_rows(small, large, height, width, tallest) or small.size > 2 * large.size or is_too_wide:
         return False
-    is_narrow = width < 1.2 * height
     are_side_by_side = -down > 0.4 * height and -across < 0.7 * min(small.width, large.width)  # as digits are
     if are_side_by_side:
         ends_high = abs(small.bottom - large.bottom) > 0.35 * height  # as the left half of a 4 does
-        return distance < (0.15 if ends_high else 0.05) * height and is_narrow
+        return distance < (0.15 if ends_high else 0.05) * height and width < 1.2 * height
     is_to_the_side = across > 0 or small.x > large.right - 0.1 * large.size
     is_beside = is_to_the_side and small.y > large.top + 0.3 * large.height  # unlike the bar of a 5
     if small.size < 0.2 * large.size or is_beside:
         return max(down, across) < 0.06 * large.size
     are_halves = small.height > 0.6 * large.height and small.mass > large.mass / 4
     if are_halves:
-        return down < 0.2 * large.size and across < 0.05 * large.size and is_narrow
+        return down < 0.2 * large.size and across < 0.05 * large.size and width < 1.65 * height
     return max(down, across) < 0.3 * large.size
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageFilter
 
-from lenet_cli.images.handwriting.contrast import FAINTEST_INK, strength_of
+from lenet_cli.images.handwriting.contrast import CLEAR_INK, strength_of
 from lenet_cli.images.handwriting.morphology import Mask, Pixels, close, dilate, erode
 
 _LARGEST_SIDE = 400
@@ -15,6 +15,7 @@ _BOLDEST_REACH = 7  # half the width of the widest blot, in its pixels
 _PAPER_SPREAD, _STROKE_LEVEL = 0.15, 0.4  # distances from the paper's level, as shares of the contrast
 _LEAST_PAPER = 0.4  # of the picture
 _CROWDED = 0.25  # of its middle
+_MOST_AT_RIM = 0.4  # of its rim
 _PAGE_OUTLINE, _PAGE_UNWRITTEN = 0.85, 0.65  # of the least rectangle around a page
 
 
@@ -28,7 +29,7 @@ def has_dark_ink(grey: Image.Image) -> bool:
     medians = np.asarray(coarse.filter(ImageFilter.MedianFilter(_PAPER_WINDOW)))
     pixels = np.asarray(grey)
     dark, light = _strength_of_dark_marks(pixels, medians), _strength_of_dark_marks(~pixels, ~medians)
-    return 1.3 * dark + 4 * FAINTEST_INK >= light
+    return 1.3 * dark + CLEAR_INK >= light
 
 
 def _strength_of_dark_marks(pixels: Pixels, medians: Pixels) -> float:
@@ -50,7 +51,7 @@ def _are_bold_strokes_dark(grey: Image.Image) -> bool | None:
     darkest, paper, lightest = np.percentile(pixels, (3, 50, 97))
     contrast = max(paper - darkest, lightest - paper)
     is_paper = np.abs(pixels - paper) < _PAPER_SPREAD * contrast
-    if contrast < 4 * FAINTEST_INK or is_paper.mean() < _LEAST_PAPER:
+    if contrast < CLEAR_INK or is_paper.mean() < _LEAST_PAPER:
         return None
     is_dark = bool(paper - darkest > lightest - paper)
     strokes = (paper - pixels if is_dark else pixels - paper) > _STROKE_LEVEL * contrast
@@ -58,7 +59,9 @@ def _are_bold_strokes_dark(grey: Image.Image) -> bool | None:
     if strokes[margin:-margin, margin:-margin].mean() < _CROWDED:
         return None
     is_too_wide = not dilate(~strokes, _BOLDEST_REACH).all()
-    return None if is_too_wide or _is_page(strokes) else is_dark
+    rim = np.concatenate([strokes[0], strokes[-1], strokes[:, 0], strokes[:, -1]])
+    is_lighting = rim.mean() > _MOST_AT_RIM  # a patch of light or shadow, which goes on beyond the picture
+    return None if is_too_wide or is_lighting or _is_page(strokes) else is_dark
 
 
 def _is_page(region: Mask) -> bool:

@@ -22,6 +22,7 @@ BRACKETED = "the ends of a box or brackets seem to be read as 1s; crop them away
 PARTED = "a gap may part two numbers, which are read as one; crop the picture to one of them"
 
 _LEAST_DOT = 0.015  # of a digit's mass
+_LEAST_HIGH_DOT = 0.04  # level with a digit's top, where a speck is likelier than a sign
 _LEAST_DOT_IN_GAP = 0.004  # where erasing a line may have taken most of a point
 _WIDEST_GAP = 2.5  # between two digits of a number, in heights
 _CROSSINGS_OF_TWO, _CROSSINGS_OF_MANY = 1.9, 4  # strokes in a row of pixels, on average
@@ -91,7 +92,7 @@ def _is_digit(mark: Mark, hand: _Hand) -> bool:
 def _is_two_digits(mark: Mark, hand: _Hand, *, are_letters: bool) -> bool:
     if mark.width > 1.6 * max(hand.height, mark.height):
         return True
-    return not are_letters and mark.width > 0.8 * mark.height and mark.crossings > _CROSSINGS_OF_TWO
+    return not are_letters and mark.width > mark.height and mark.crossings > _CROSSINGS_OF_TWO
 
 
 def _is_bracketed(row: list[Mark]) -> bool:
@@ -117,7 +118,15 @@ def _is_point(stroke: Mark, left: Mark, right: Mark, hand: _Hand) -> bool:
     least_mass = _LEAST_DOT_IN_GAP if is_in_gap else _LEAST_DOT
     is_dot = stroke.mass > least_mass * hand.mass and stroke.size < 0.7 * hand.height
     below_middle = (stroke.y - (left.y + right.y) / 2) / hand.height
-    return is_dot and left.x < stroke.x < right.x and 0.3 < below_middle < 0.8
+    is_between = left.x < stroke.x < right.x and 0.3 < below_middle < 0.8
+    return is_dot and is_between and not _is_tail(stroke, right, hand)
+
+
+def _is_tail(stroke: Mark, digit: Mark, hand: _Hand) -> bool:
+    """Tell whether a stroke is the broken-off end of a digit such as 3 or 5, and no point or comma."""
+    is_in_digit = max(stroke.gaps(digit)) < 0
+    is_flat = stroke.width > max(1.4 * stroke.height, 0.2 * hand.height)
+    return is_in_digit and is_flat
 
 
 def _is_full_stop(mark: Mark, last: Mark, hand: _Hand) -> bool:
@@ -129,7 +138,9 @@ def _is_full_stop(mark: Mark, last: Mark, hand: _Hand) -> bool:
 def _is_stray(mark: Mark, digit: Mark, hand: _Hand, shape: tuple[int, ...]) -> bool:
     """Tell whether a mark is a dot beside the digit, a sign near it, or smaller writing anywhere."""
     down, across = (gap / hand.height for gap in mark.gaps(digit))
-    is_dot = mark.mass > _LEAST_DOT * hand.mass and down < 0.1 and across < 0.6
+    is_high = mark.y < digit.top + 0.25 * digit.height
+    least_mass = _LEAST_HIGH_DOT if is_high else _LEAST_DOT
+    is_dot = mark.mass > least_mass * hand.mass and down < 0.1 and across < 0.6
     is_sign = mark.mass > hand.mass / 10 and max(down, across) < 1
     has_size_of_writing = 0.3 < mark.height / hand.height < 2 and mark.mass > hand.mass / 20
     return is_dot or is_sign or (has_size_of_writing and mark.centrality(shape) > 0.03)

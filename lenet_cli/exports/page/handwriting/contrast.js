@@ -15,15 +15,15 @@ function contrastOf(pixels, reach, { isInk, beyondPicture = "edge" }) {
 function narrowestContrast(pixels, { isInk }) {
   let reach = Math.floor(longerSide(pixels) / 7) + 1;
   let contrast = contrastOf(pixels, reach, { isInk });
-  const strokeLevel = Math.min(maxOf(contrast.values), float32(0.8 * strengthOf(contrast)));
+  const strokeLevel = Math.min(maxOf(contrast.values), float32(0.8 * strengthOf(contrast, CLEAR_INK)));
   const strokes = []; // the indices of their pixels
   for (let at = 0; at < contrast.values.length; at++) {
     if (contrast.values[at] >= strokeLevel) strokes.push(at);
   }
   while (reach > _NARROWEST_REACH) {
     const narrower = contrastOf(pixels, reach >> 1, { isInk });
-    const isLost = (at) => narrower.values[at] < float32(contrast.values[at] / 3);
-    if (shareOf(strokes, isLost) > 0.02) break;
+    const isFaded = (at) => narrower.values[at] < float32(float32(0.7) * contrast.values[at]);
+    if (shareOf(strokes, isFaded) > 0.02) break;
     reach >>= 1;
     contrast = narrower;
   }

@@ -39,17 +39,16 @@ function _areOneDigit(one, other, distance, tallest, bridge) {
   if (_areInTwoRows(small, large, height, width, tallest) || small.size > 2 * large.size || isTooWide) {
     return false;
   }
-  const isNarrow = width < 1.2 * height;
   const areSideBySide = -down > 0.4 * height && -across < 0.7 * Math.min(small.width, large.width);
   if (areSideBySide) {
     const endsHigh = Math.abs(small.bottom - large.bottom) > 0.35 * height; // as the left half of a 4 does
-    return distance < (endsHigh ? 0.15 : 0.05) * height && isNarrow;
+    return distance < (endsHigh ? 0.15 : 0.05) * height && width < 1.2 * height;
   }
   const isToTheSide = across > 0 || small.x > large.right - 0.1 * large.size;
   const isBeside = isToTheSide && small.y > large.top + 0.3 * large.height; // unlike the bar of a 5
   if (small.size < 0.2 * large.size || isBeside) return Math.max(down, across) < 0.06 * large.size;
   const areHalves = small.height > 0.6 * large.height && small.mass > large.mass / 4;
-  if (areHalves) return down < 0.2 * large.size && across < 0.05 * large.size && isNarrow;
+  if (areHalves) return down < 0.2 * large.size && across < 0.05 * large.size && width < 1.65 * height;
   return Math.max(down, across) < 0.3 * large.size;
 }
 

@@ -9,7 +9,7 @@ function hasDarkInk(picture) {
   const medians = medianFiltered(coarse, _PAPER_WINDOW);
   const dark = _strengthOfDarkMarks(grey, medians);
   const light = _strengthOfDarkMarks(inverted(grey), inverted(medians));
-  return 1.3 * dark + 4 * FAINTEST_INK >= light;
+  return 1.3 * dark + CLEAR_INK >= light;
 }
 
 // Adds up the strengths of the wide and the narrow marks that are darker than the paper.
@@ -33,7 +33,7 @@ function _areBoldStrokesDark(grey) {
   const [darkest, paper, lightest] = [3, 50, 97].map((percent) => percentile(pixels.values, percent));
   const contrast = Math.max(paper - darkest, lightest - paper);
   const isPaper = (byte) => Math.abs(byte - paper) < _PAPER_SPREAD * contrast;
-  if (contrast < 4 * FAINTEST_INK || shareOf(pixels.values, isPaper) < _LEAST_PAPER) return null;
+  if (contrast < CLEAR_INK || shareOf(pixels.values, isPaper) < _LEAST_PAPER) return null;
   const isDark = paper - darkest > lightest - paper;
   const fromPaper = (byte) => (isDark ? paper - byte : byte - paper);
   const strokes = maskWhere(pixels, (byte) => fromPaper(byte) > _STROKE_LEVEL * contrast);
@@ -42,7 +42,10 @@ function _areBoldStrokesDark(grey) {
   if (shareOf(middle.values, Boolean) < _CROWDED) return null;
   const gaps = maskWhere(strokes, (isStroke) => !isStroke);
   const isTooWide = dilate(gaps, _BOLDEST_REACH).values.includes(0);
-  return isTooWide || _isPage(strokes) ? null : isDark;
+  const ends = (mask) => [...rowOf(mask, 0), ...rowOf(mask, _THUMBNAIL - 1)];
+  const rim = [...ends(strokes), ...ends(transposed(strokes))];
+  const isLighting = shareOf(rim, Boolean) > _MOST_AT_RIM; // a patch that goes on beyond the picture
+  return isTooWide || isLighting || _isPage(strokes) ? null : isDark;
 }
 
 // Tells whether a region is a rectangle at some angle, whole but for the writing, as a page is.

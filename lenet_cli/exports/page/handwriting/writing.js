@@ -55,7 +55,7 @@ function _isDigit(mark, hand) {
 
 function _isTwoDigits(mark, hand, { areLetters }) {
   if (mark.width > 1.6 * Math.max(hand.height, mark.height)) return true;
-  return !areLetters && mark.width > 0.8 * mark.height && mark.crossings > _CROSSINGS_OF_TWO;
+  return !areLetters && mark.width > mark.height && mark.crossings > _CROSSINGS_OF_TWO;
 }
 
 // Tells whether both ends of a row are narrow, and reach beyond the rest above and below.
@@ -82,7 +82,16 @@ function _isPoint(stroke, left, right, hand) {
   const leastMass = isInGap ? _LEAST_DOT_IN_GAP : _LEAST_DOT;
   const isDot = stroke.mass > leastMass * hand.mass && stroke.size < 0.7 * hand.height;
   const belowMiddle = (stroke.y - (left.y + right.y) / 2) / hand.height;
-  return isDot && _isBetween(stroke.x, left.x, right.x) && _isBetween(belowMiddle, 0.3, 0.8);
+  const isBetween = _isBetween(stroke.x, left.x, right.x) && _isBetween(belowMiddle, 0.3, 0.8);
+  return isDot && isBetween && !_isTail(stroke, right, hand);
+}
+
+// Tells whether a stroke is the broken-off end of a digit such as 3 or 5, and no point or comma.
+function _isTail(stroke, digit, hand) {
+  const { down, across } = stroke.gaps(digit);
+  const isInDigit = Math.max(down, across) < 0;
+  const isFlat = stroke.width > Math.max(1.4 * stroke.height, 0.2 * hand.height);
+  return isInDigit && isFlat;
 }
 
 // Tells whether a mark is a dot after a row's last digit, where it changes nothing.
@@ -95,7 +104,9 @@ function _isStray(mark, digit, hand, shape) {
   const gaps = mark.gaps(digit);
   const down = gaps.down / hand.height;
   const across = gaps.across / hand.height;
-  const isDot = mark.mass > _LEAST_DOT * hand.mass && down < 0.1 && across < 0.6;
+  const isHigh = mark.y < digit.top + 0.25 * digit.height;
+  const leastMass = isHigh ? _LEAST_HIGH_DOT : _LEAST_DOT;
+  const isDot = mark.mass > leastMass * hand.mass && down < 0.1 && across < 0.6;
   const isSign = mark.mass > hand.mass / 10 && Math.max(down, across) < 1;
   const hasSizeOfWriting = _isBetween(mark.height / hand.height, 0.3, 2) && mark.mass > hand.mass / 20;
   return isDot || isSign || (hasSizeOfWriting && mark.centrality(shape) > 0.03);
