@@ -130,7 +130,7 @@ def cifar_calibration(_):
     with tempfile.TemporaryDirectory() as saved:
         run, network = trained(Path(folder).absolute(), saved), lenet_cli.Network.load(saved)
     test = set_up({"data_dir": folder, "iterations": 0}, Ranks()).test
-    others = np.delete(np.arange(len(test)), calibration_indices(len(test)))
+    others = np.delete(np.arange(len(test)), calibration_indices(len(test), classes=10))
     rows = network.probabilities(test.images[others])
     error = calibration_error(rows.max(axis=1), rows.argmax(axis=1) == test.labels[others])
     return f"{run['test_error']:.1%} error with {run['flags']['preset']}; calibration error {error:.1%}"

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import no_flags, own_images, steps
+from benchmarks import no_flags, own_images, steps, strangers
 from lenet_cli.config.presets import PRESETS
 
 CIFAR = (
@@ -93,9 +93,12 @@ def report_in_c(name, flags, seeds, _ranks):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or (*own_images.ROWS, *ROWS, "no_flags"):
+    for name in sys.argv[1:] or (*own_images.ROWS, *ROWS, "no_flags", "strangers"):
         if name == "no_flags":
             no_flags.main(no_flags.SETS)
+            continue
+        if name == "strangers":
+            strangers.main()
             continue
         if name in own_images.ROWS:
             print(f"{name}: {own_images.report(name)}", flush=True)

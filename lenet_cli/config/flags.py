@@ -80,7 +80,9 @@ class Config:
     )
     pretrained: bool = _flag(False, MODEL, "Start from the weights in --weights_dir.")
     init_from: str | None = _text(
-        MODEL, "Start from a saved network, resnet18, convnext_tiny or mobilenetv4_small; classes may differ."
+        MODEL,
+        "Start from a saved network, or from resnet18, convnext_tiny, convnext_symbols or mobilenetv4_small; "
+        "classes may differ.",
     )
     freeze: str | None = _text(
         MODEL, "Leave this layer and all before it as they are; or all, or none.", "LAYER"

@@ -167,6 +167,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "photos": _PHOTOS,
     "photos_best": _PHOTOS | {"init_from": "convnext_tiny"},
     "photos_small": _PHOTOS | {"init_from": "mobilenetv4_small"},
+    "symbols": _PHOTOS | {"init_from": "convnext_symbols"},
     "finetune": _FINETUNE,
     "cifar": _CIFAR,
     "cifar_best": _CIFAR | _CIFAR_BEST,

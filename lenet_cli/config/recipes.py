@@ -15,6 +15,7 @@ from lenet_cli.data.files import File
 from lenet_cli.data.loading import LoadedData
 from lenet_cli.data.samples import SplitFiles
 from lenet_cli.data.sources import parse_size
+from lenet_cli.data.symbols import are_symbols
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.storage.starting_point import StartingPoint
 
@@ -91,6 +92,15 @@ def recipe_for_images(flags: Settings, start: StartingPoint, loaded: LoadedData)
     if may_use_pretrained and _is_worth_a_trial(flags, training, metadata):
         return recipe._replace(rival=_for_enlarged_images(len(training), metadata))
     return recipe
+
+
+def recipe_for_symbols(recipe: Recipe, loaded: LoadedData) -> Recipe | None:
+    """Return another recipe if large images got `photos_best` for their size, but turn out to be symbols."""
+    training = loaded.data.training
+    was_chosen = recipe.reason is not None and recipe.flags["preset"] == "photos_best"
+    if was_chosen and training and are_symbols(training):
+        return Recipe({"preset": "symbols"}, f"{len(training):,} pictures look like drawn symbols")
+    return None
 
 
 def from_scratch(count: int, classes: int, metadata: ModelMetadata) -> Recipe:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.evaluation.unlabelled import PreparedImages
 from lenet_cli.images.preparing import Digit, Note
-from lenet_cli.model.outliers import outlier_limit
+from lenet_cli.model.outliers import OutlierDetector
 
 
 class Prediction(NamedTuple):
@@ -20,7 +20,7 @@ class Prediction(NamedTuple):
     output: int  # the class's number
     label: str
     confidence: float
-    outlier_score: float | None  # None if the network has no outlier detector
+    outlier_score: float  # 0 if the network has no outlier detector
     probabilities: NDArray[np.float32] | None  # only if they were asked for
 
 
@@ -29,6 +29,7 @@ class Answer(NamedTuple):
 
     parts: Sequence[Prediction]  # one for each digit, or else one for the whole image
     digits: Sequence[Digit]
+    detector: OutlierDetector | None  # the network's, which has the limits for the outlier scores
     has_warning: bool = False  # whether there is a warning about the picture, such as that it is blank
     min_confidence: float = 0.0  # an answer with less confidence is unsure
 
@@ -65,26 +66,25 @@ class Answer(NamedTuple):
         """Tell whether the answer should not be trusted. None means that the network cannot tell."""
         if self.has_warning or self.confidence < self.min_confidence:
             return True
-        rows = self.rows
-        if len(rows) > 1:
-            if any(row.unsure for row in rows):
-                return True
-            return rows[0].unsure  # False, or None if the network cannot tell
-        measured = [part.outlier_score for part in self.parts if part.outlier_score is not None]
-        if not measured:
+        if not self.detector:
             return False if self.min_confidence else None
-        return max(measured) > outlier_limit(len(measured))
+        for row in self.rows:
+            limit = self.detector.limit(len(row.parts))
+            if any(part.outlier_score > limit for part in row.parts):
+                return True
+        return False
 
 
 def answers(
     scorer: Scorer, inputs: PreparedImages, *, with_probabilities: bool = False, min_confidence: float = 0.0
 ) -> Iterator[Answer]:
     """Yield each image's answer as soon as it is known. Every class's probability is optional."""
+    detector = scorer.weights.outlier_detector
     on_digits = iter(_digit_predictions(scorer, inputs, with_probabilities=with_probabilities))
     for index, whole in enumerate(_predictions(scorer, inputs.images, with_probabilities=with_probabilities)):
         remark, digits = inputs.notes.get(index, Note())
         parts = [next(on_digits) for _ in digits] if len(digits) > 1 else [whole]
-        yield Answer(parts, digits, has_warning=bool(remark), min_confidence=min_confidence)
+        yield Answer(parts, digits, detector, has_warning=bool(remark), min_confidence=min_confidence)
 
 
 def _digit_predictions(
@@ -104,7 +104,7 @@ def _predictions(
     labels = scorer.weights.labels
     for rows, measured in scorer.batches(images, with_outlier_scores=True):
         best_classes = rows.argmax(axis=1).tolist()
-        outlier_scores = [None] * len(rows) if measured is None else measured.tolist()
+        outlier_scores = [0.0] * len(rows) if measured is None else measured.tolist()
         for row, best, outlier_score in zip(rows, best_classes, outlier_scores, strict=True):
             yield Prediction(
                 best, labels[best], float(row[best]), outlier_score, row if with_probabilities else None

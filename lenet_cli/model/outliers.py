@@ -1,10 +1,10 @@
 """Detecting images that are of none of a network's classes. Their answers are marked `unsure`.
 
 Two signals show that an image is of a known class: its top score, and the cosine between its features and the
-nearest class's mean. It is an outlier if either is far below what is usual for held-out images.
+nearest class's mean. Its outlier score says how far they fall short of what is usual. It is an outlier if few
+held-out images have so high a score.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,12 @@ from lenet_cli.model.randomness import draw
 
 WIDEST_FEATURES = 512  # `narrowed` reduces wider features to this many
 FEWEST_HELD_OUT = 20  # the number of images that is needed to estimate a signal's spread
-_LIMIT = 2.3  # how many deviations below the mean an outlier's signal lies
-_MOST_UNSURE = 0.02  # the largest share of the held-out images that each signal may mark
+_WEIGHTS = 1.0, 0.5  # the top score tells similar objects apart, and the cosine catches very different ones
+_COSINE_ALONE = 0.0, 1.0
+_UNSURE_IMAGES = 0.04  # the share of the held-out images that are outliers
+_UNSURE_ROWS = 0.032  # the same for a row of digits. It is lower, since a row also gets more warnings.
+_LEAST_LIMIT = 2.1  # an image with a lower score is an ordinary one, even if few others have more
+_LONGEST_ROW = 16  # a longer row has the same limit
 
 
 class OutlierDetector(NamedTuple):
@@ -23,7 +27,12 @@ class OutlierDetector(NamedTuple):
 
     class_means: NDArray[np.int8]  # the direction of each class's mean, in narrowed features
     centres: NDArray[np.float32]  # the usual top score and the usual cosine
-    deviations: NDArray[np.float32]  # their standard deviations; infinite where not measured
+    scales: NDArray[np.float32]  # each signal's weight, divided by its standard deviation
+    limits: NDArray[np.float32]  # the highest accepted score in an answer with 1, 2, 3 and more parts
+
+    def limit(self, parts: int = 1) -> float:
+        """Return the highest outlier score that is accepted for each part of an answer."""
+        return float(self.limits[min(parts, len(self.limits)) - 1])
 
 
 class Examples(NamedTuple):
@@ -32,6 +41,7 @@ class Examples(NamedTuple):
     features: NDArray[np.float32]  # as `narrowed` returns them
     labels: NDArray[np.integer]
     groups: NDArray[np.integer]
+    out_of_fold_scores: NDArray[np.float32] | None = None  # a row of NaN for an image that has none
 
 
 def narrowed(features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -58,33 +68,51 @@ def fit_outlier_detector(
     peaks = np.maximum(np.abs(sums).max(axis=1, keepdims=True), 1e-30)
     class_means = np.rint(127 * sums / peaks).astype(np.int8)
     if len(held_out_features) >= FEWEST_HELD_OUT:
-        cosines = _cosines(held_out_features, class_means).max(axis=1)
+        signals = _signals(held_out_scores, held_out_features, class_means)
     else:
-        cosines = _cosines_without_own_group(examples._replace(labels=class_of_example), sums)
-    if len(held_out_scores) < FEWEST_HELD_OUT:
-        held_out_scores = held_out_scores[:0]
-    top_scores = _top_scores(held_out_scores)
-    centres, deviations = np.array(
-        [_centre_and_deviation(top_scores), _centre_and_deviation(cosines)], np.float32
-    ).T
-    return OutlierDetector(class_means, centres.copy(), deviations.copy())
+        signals = _signals_as_if_held_out(examples._replace(labels=class_of_example), sums)
+
+    has_top_score = ~np.isnan(signals[:, 0])
+    if has_top_score.sum() >= FEWEST_HELD_OUT:
+        signals, weights = signals[has_top_score], _WEIGHTS
+    else:
+        signals, weights = np.nan_to_num(signals), _COSINE_ALONE
+    centres = signals.mean(axis=0)
+    deviations = np.maximum(signals.std(axis=0), 1e-4)
+    scales = np.array(weights if len(signals) > 1 else (0, 0), np.float32) / deviations
+    return OutlierDetector(class_means, centres, scales, _limits(_shortfalls(signals, centres, scales)))
 
 
 def outlier_score(
     detector: OutlierDetector, scores: NDArray[np.float32], features: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    """Return by how many deviations each image's lower signal falls short of the usual one."""
-    cosines = _cosines(narrowed(features), detector.class_means).max(axis=1)
-    signals = np.stack([_top_scores(scores), cosines], axis=1)
-    return np.asarray(((detector.centres - signals) / detector.deviations).max(axis=1))
+    """Return for each image how far its signals fall short of the usual ones."""
+    signals = _signals(scores, narrowed(features), detector.class_means)
+    return _shortfalls(signals, detector.centres, detector.scales)
 
 
-def outlier_limit(parts: int = 1) -> float:
-    """Return the limit for each part of an answer, so that a long answer is not unsure just for its length.
+def _shortfalls(
+    signals: NDArray[np.float32], centres: NDArray[np.float32], scales: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Add up how far each image's signals are below their centres. A high one does not offset a low one."""
+    return np.asarray(np.maximum(centres - signals, 0) @ scales)
 
-    The signals have heavy tails, of which the share beyond a limit falls about as the limit's square.
+
+def _limits(held_out: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the limit for each length of an answer, from the outlier scores of held-out images.
+
+    The digits of a row share one allowance, so that a number is not unsure just for its length.
     """
-    return _LIMIT * math.sqrt(parts)
+    shares = _UNSURE_ROWS / np.arange(1, _LONGEST_ROW + 1)
+    shares[0] = _UNSURE_IMAGES
+    return np.maximum(np.quantile(held_out, 1 - shares), _LEAST_LIMIT).astype(np.float32)
+
+
+def _signals(
+    scores: NDArray[np.float32], features: NDArray[np.float32], class_means: NDArray[np.int8]
+) -> NDArray[np.float32]:
+    """Return a row for each image, with its top score and its cosine to the nearest class mean."""
+    return np.stack([_top_scores(scores), _cosines(features, class_means).max(axis=1)], axis=1)
 
 
 def _top_scores(scores: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -92,31 +120,26 @@ def _top_scores(scores: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(scores.max(axis=1) - scores.mean(axis=1))
 
 
-def _centre_and_deviation(values: NDArray[np.float32]) -> tuple[float, float]:
-    """Return a signal's mean and its deviation, which is widened if too many values would be outliers."""
-    if len(values) < 2:
-        return 0.0, math.inf
-    mean = float(values.mean())
-    by_tail = (mean - float(np.quantile(values, _MOST_UNSURE, method="higher"))) / _LIMIT
-    return mean, max(float(values.std()), by_tail, 1e-4)
+def _signals_as_if_held_out(examples: Examples, sums: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the examples' signals, each without its own group. A top score is NaN unless it is out-of-fold.
 
-
-def _cosines_without_own_group(examples: Examples, sums: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Return each example's cosine to the nearest class mean, as if its group had been held out."""
-    features, labels, groups = examples
+    `sums` has the sum of the unit features of each class.
+    """
+    features, labels, groups, scores = examples
     pairs = np.stack([labels, np.unique(groups, return_inverse=True)[1]], axis=1)
     _, pair_of_example, pair_sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
     pair_of_example = pair_of_example.ravel()
-    others = (
-        sums[labels] - _sums_by_key(_unit_rows(features), pair_of_example, len(pair_sizes))[pair_of_example]
-    )
+    pair_sums = _sums_by_key(_unit_rows(features), pair_of_example, len(pair_sizes))
+    others = sums[labels] - pair_sums[pair_of_example]
     has_others = pair_sizes[pair_of_example] < np.bincount(labels)[labels]
     cosines = _cosines(features, sums)
     own = (_unit_rows(features) * _unit_rows(others)).sum(axis=1)
     cosines[np.arange(len(cosines)), labels] = np.where(has_others, own, -1)
-    nearest = cosines.max(axis=1)
+
+    top_scores = np.full(len(features), np.nan) if scores is None else _top_scores(scores)
+    signals = np.stack([top_scores, cosines.max(axis=1)], axis=1, dtype=np.float32)
     # A class of one group has only the other classes to be near. That is all there is, if most are so.
-    return np.asarray(nearest[has_others] if 2 * has_others.sum() >= len(nearest) else nearest)
+    return signals[has_others] if 2 * has_others.sum() >= len(signals) else signals
 
 
 def _sums_by_key(rows: NDArray[np.float32], keys: NDArray[np.integer], count: int) -> NDArray[np.float32]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from lenet_cli.backends.context import require_memory
 from lenet_cli.config.adaptation import MAX_RIDGE_FEATURES
 from lenet_cli.data.splits.holdout import NO_FOLD
-from lenet_cli.evaluation.calibration import fit_temperature, probabilities
+from lenet_cli.evaluation.calibration import MOST_SCORES, fit_temperature, probabilities
 from lenet_cli.evaluation.evaluator import Evaluator, outputs_of
 from lenet_cli.model.edits import views
 from lenet_cli.model.loss import Loss
@@ -27,8 +27,6 @@ from lenet_cli.training.solver import Fit, Runtime, Solver
 from lenet_cli.transfer.class_layer import class_layer_inputs, solve_class_layer, with_class_layer
 
 log = logging.getLogger(__name__)
-
-_MOST_SCORES = 1 << 21  # the most scores, counted as images times classes, that are in memory at once
 
 _ScoredBlock: TypeAlias = tuple[NDArray[np.intp], NDArray[np.float32]]  # images' indices, and their scores
 
@@ -142,7 +140,7 @@ class Ridge(Solver):
     @property
     def _block_size(self) -> int:
         """The number of images whose scores may be in memory at once."""
-        return _MOST_SCORES // self.plan.weights.model.classes
+        return MOST_SCORES // self.plan.weights.model.classes
 
     def _validation_error(self, runtime: Runtime, network: Weights) -> float | None:
         validation = self.plan.validation

@@ -11,7 +11,7 @@ from dataclasses import replace
 from lenet_cli.config.flags import Config, Settings, check_flags
 from lenet_cli.config.implied import idle_flags
 from lenet_cli.config.original import is_original_job
-from lenet_cli.config.recipes import Recipe, recipe_for_images, recipe_without_pixels
+from lenet_cli.config.recipes import Recipe, recipe_for_images, recipe_for_symbols, recipe_without_pixels
 from lenet_cli.config.resolve import resolve_config
 from lenet_cli.config.validation import INT32
 from lenet_cli.data.checks import check_test_classes
@@ -110,6 +110,10 @@ def _choose_recipe_and_read(
     flags: Settings, start: StartingPoint, reader: DataReader, *, downloads: bool
 ) -> tuple[Recipe, StartingPoint, LoadedData]:
     """Return the recipe, the starting point and the images. The recipe may bring a pretrained network."""
+
+    def pretrained_of(recipe: Recipe) -> StartingPoint:
+        return find_starting_point({**flags, "init_from": recipe.pretrained}, None, downloads=downloads)
+
     part = reader.layout.training if reader.needs.training else reader.layout.test
     recipe = recipe_without_pixels(flags, start, part)
     loaded = None
@@ -117,10 +121,12 @@ def _choose_recipe_and_read(
         loaded = reader.read(start, None)
         recipe = recipe_for_images(flags, start, loaded)
     if start.is_new and recipe.pretrained:
-        start = find_starting_point({**flags, "init_from": recipe.pretrained}, None, downloads=downloads)
+        start = pretrained_of(recipe)
         loaded = None  # the pretrained network needs the images at its own size
     if loaded is None:
         loaded = reader.read(start, recipe)
+    if for_symbols := recipe_for_symbols(recipe, loaded):  # its network takes images of the same size
+        return for_symbols, pretrained_of(for_symbols), loaded
     return recipe, start, loaded
 
 

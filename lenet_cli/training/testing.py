@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.order import stratified_sample
 from lenet_cli.data.splits.groups import with_groups
-from lenet_cli.evaluation.calibration import fit_temperature
+from lenet_cli.evaluation.calibration import MOST_SCORES, fit_temperature
 from lenet_cli.evaluation.evaluator import Outputs, outputs_of
 from lenet_cli.model.edits import views
 from lenet_cli.model.outliers import Examples, fit_outlier_detector
@@ -22,7 +22,7 @@ from lenet_cli.training.solver import Runtime
 log = logging.getLogger(__name__)
 
 _EXAMPLES = 512  # the training images that give the classes' means; at least one of each class is taken
-_MOST_HELD_OUT = 2000  # the most held-out images that calibration uses
+_MOST_HELD_OUT = 5000  # the most held-out images that calibration uses
 
 
 class _HeldOut(NamedTuple):
@@ -63,7 +63,7 @@ def score_test_set(plan: Plan, weights: Weights, runtime: Runtime, *, keeps_outp
     held_out = None
     if not is_stored.all():
         scored = np.flatnonzero(~is_stored)
-        kept = calibration_indices(len(scored) if keeps_outputs else 0)
+        kept = calibration_indices(len(scored) if keeps_outputs else 0, weights.model.classes)
         subset = None if len(scored) == len(test) else scored  # None saves a copy of the images
         outputs = _outputs(weights, runtime, test, subset, kept)
         answers[scored] = outputs.answers
@@ -90,33 +90,43 @@ def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | No
 
     They are fitted on the validation images, or else on the test images once those have been scored.
     """
-    assert plan.training
     held_out = score.held_out if score else None
     if plan.validation:
-        indices = calibration_indices(len(plan.validation))
+        indices = calibration_indices(len(plan.validation), weights.model.classes)
         outputs = _outputs(weights, runtime, plan.validation, indices, np.arange(len(indices)))
         held_out = _HeldOut(outputs, plan.validation.labels[indices])
 
-    examples = plan.train_indices[stratified_sample(plan.training.labels[plan.train_indices], _EXAMPLES)]
-    features = _outputs(weights, runtime, plan.training, examples, np.arange(len(examples))).features
-    groups = with_groups(plan.training.subset(examples)).groups
-    scores = held_out.outputs.scores if held_out else np.zeros((0, 1), np.float32)
-    if weights.out_of_fold and weights.out_of_fold.scores.size:
-        scores = weights.out_of_fold.scores
-    detector = fit_outlier_detector(
-        Examples(features, plan.training.labels[examples], groups),
-        scores,
-        held_out.outputs.features if held_out else features[:0],
-    )
+    examples = _examples(plan, weights, runtime)
+    no_rows = examples.features[:0]
+    scores = held_out.outputs.scores if held_out else no_rows
+    features = held_out.outputs.features if held_out else no_rows
+    detector = fit_outlier_detector(examples, scores, features)
     metadata = weights.metadata
     if held_out:
         metadata = replace(metadata, temperature=fit_temperature(held_out.outputs.scores, held_out.labels))
     return replace(weights, metadata=metadata, outlier_detector=detector)
 
 
-def calibration_indices(count: int) -> NDArray[np.intp]:
+def _examples(plan: Plan, weights: Weights, runtime: Runtime) -> Examples:
+    """Return a sample of the training images, for the outlier detector."""
+    training = plan.training
+    assert training
+    indices = plan.train_indices[stratified_sample(training.labels[plan.train_indices], _EXAMPLES)]
+    features = _outputs(weights, runtime, training, indices, np.arange(len(indices))).features
+    groups = with_groups(training.subset(indices)).groups
+    scores = None
+    if weights.out_of_fold and weights.out_of_fold.scores.size:
+        fingerprints = training.fingerprints[indices]
+        is_stored = weights.out_of_fold.has(fingerprints)
+        scores = np.full((len(indices), weights.model.classes), np.nan, np.float32)
+        scores[is_stored] = weights.out_of_fold.of(fingerprints[is_stored]).scores
+    return Examples(features, training.labels[indices], groups, scores)
+
+
+def calibration_indices(count: int, classes: int) -> NDArray[np.intp]:
     """Return the evenly spaced indices of the images to calibrate on, out of `count` images."""
-    return np.linspace(0, count - 1, min(count, _MOST_HELD_OUT)).round().astype(np.intp)
+    kept = min(count, _MOST_HELD_OUT, MOST_SCORES // classes)
+    return np.linspace(0, count - 1, kept).round().astype(np.intp)
 
 
 def _outputs(

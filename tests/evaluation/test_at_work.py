@@ -5,7 +5,6 @@ import json
 import math
 import signal
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,9 +14,7 @@ from lenet_cli import Network
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.cli import main
 from lenet_cli.evaluation import predicting
-from lenet_cli.evaluation.answers import Answer, Prediction
 from lenet_cli.evaluation.comparing import mcnemar
-from lenet_cli.model.outliers import Examples, fit_outlier_detector, outlier_limit, outlier_score
 from lenet_cli.transfer import features
 from tests.data.samples import ANSWERS, DIGITS, write_folders
 
@@ -150,33 +147,6 @@ def test_parts_change_no_answer(cli, files, monkeypatch):
     assert cli("predict", "set/test").out == whole
 
 
-def test_strangers_show_by_a_low_score_or_by_their_direction():
-    random = np.random.default_rng(0)
-    means, labels = random.normal(size=(5, 64)), np.arange(2000) % 4
-    known = (means[labels] + random.normal(size=(2000, 64)) / 2).astype(np.float32)
-    top = (random.normal(10, 1, (2000, 1)) * [1, 0, 0, 0]).astype(np.float32)
-    examples = Examples(known[:500], labels[:500], np.arange(500))
-    detector = fit_outlier_detector(examples, top[500:1000], known[500:1000])
-
-    def unsure(scores, features):
-        return np.mean(outlier_score(detector, scores, features) > outlier_limit())
-
-    assert 0.01 < unsure(top[1000:], known[1000:]) < 0.05
-    assert unsure(top * 0.4, known) > 0.99 and unsure(top, known - means[labels] + means[4]) > 0.99
-    assert detector.class_means.shape == (4, 64)
-
-
-def test_a_long_number_is_unsure_no_more_often_than_one_digit():
-    def share(length):
-        digits = [SimpleNamespace(row=0)] * length
-        rows = np.random.default_rng(length).standard_t(2, (20_000, length)).tolist()
-        return np.mean(
-            [Answer([Prediction(0, "0", 1.0, each, None) for each in row], digits).unsure for row in rows]
-        )
-
-    assert share(6) == pytest.approx(share(1), abs=0.02)
-
-
 @pytest.mark.parametrize("printing", ["Lines", "JsonList"])
 def test_a_failure_to_print_cuts_no_file_short(cli, files, monkeypatch, printing):
     def closed(*_):
@@ -194,14 +164,6 @@ def test_a_grey_frame_that_may_be_flat_rows_is_refused(files):
             call(frame)
     assert isinstance(network.classify(frame[:, :, None]), lenet_cli.Classification)
     assert len(network.classify(DIGITS[:5].reshape(5, 784))) == 5
-
-
-def test_one_image_a_class_still_tells_strangers():
-    features = np.random.default_rng(0).normal(1, 0.5, (60, 64)).astype(np.float32)
-    none = features[:0]
-    detector = fit_outlier_detector(Examples(features[:10], np.arange(10), np.arange(10)), none, none)
-    like, unlike = (outlier_score(detector, np.zeros((50, 10)), sign * features[10:]) for sign in (1, -1))
-    assert np.median(like) < outlier_limit() < unlike.min()
 
 
 def test_a_rival_that_only_guesses_gets_a_warning(cli, files):

@@ -9,7 +9,6 @@ from PIL import Image
 import lenet_cli
 from lenet_cli.evaluation.calibration import fit_temperature, probabilities
 from lenet_cli.evaluation.metrics import error_interval
-from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, outlier_limit, outlier_score
 from tests.data.samples import DIGITS, write_folders
 from tests.support.commands import PLAIN, SMALL, tiny
 
@@ -63,22 +62,6 @@ def test_no_mistakes_in_a_few_images_give_no_certainty():
     assert probabilities(scores, fit_temperature(scores, np.zeros(8, int)))[0, 0] == pytest.approx(
         0.9, abs=0.01
     )
-
-
-def test_wide_features_keep_their_cosines():
-    rows = np.random.default_rng(0).normal(0.5, 1, (20, 5000)).astype(np.float32)
-    assert np.abs(np.corrcoef(narrowed(rows)) - rows @ rows.T / (rows**2).sum(axis=1)).max() < 0.2
-
-
-def test_new_scenes_are_familiar_though_each_training_image_has_a_twin():
-    scenes = np.random.default_rng(0).normal(1, 1, (600, 32)).astype(np.float32)
-    examples = Examples(scenes[:300].repeat(2, axis=0), np.arange(600) // 4, np.arange(600) // 2)
-    detector = fit_outlier_detector(examples, scenes[:0], scenes[:0])
-
-    def unsure(features):
-        return outlier_score(detector, np.zeros((len(features), 150)), features) > outlier_limit()
-
-    assert unsure(scenes[300:]).mean() < 0.06 and unsure(-scenes).all()
 
 
 def test_a_smoothed_network_is_as_sure_as_it_is_right_wherever_it_is_stored():

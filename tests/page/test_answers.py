@@ -12,7 +12,7 @@ from lenet_cli.evaluation.calibration import probabilities
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.exports.integer.reference import SCORE_SCALE
 from lenet_cli.model.edits import edited, views
-from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, outlier_limit
+from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed
 from tests.page.driving import SCRIBBLE, STROKES, as_file
 from tests.page.networks import PAGE, small_network, write_page
 from tests.page.pictures import PICTURES
@@ -36,7 +36,8 @@ def with_detector(weights, images, *, has_scores):
     scores, features = rows[:, :5], narrowed(rows[:, 5:])
     indices = np.arange(len(images))
     examples = Examples(features, indices % 4, indices)  # so one class has no mean
-    detector = fit_outlier_detector(examples, scores if has_scores else scores[:0], features)
+    held_out = len(images) if has_scores else 0
+    detector = fit_outlier_detector(examples, scores[:held_out], features[:held_out])
     return replace(weights, outlier_detector=detector)
 
 
@@ -45,7 +46,7 @@ def with_detector(weights, images, *, has_scores):
     [
         ("conv4x3,relu,dense12,tanh", True, False),  # its features have a zero that is not the byte 0
         ("conv6x3,bn", True, False),  # 1,080 features, which are narrowed
-        ("conv6x3,bn", False, False),  # one deviation is infinite
+        ("conv6x3,bn", False, False),  # the top score has no weight
         ("conv4x3,relu,dense12,tanh", True, True),
     ],
 )
@@ -63,7 +64,7 @@ def test_the_outlier_score_is_that_of_predict(page, layers, has_scores, tta):
     np.testing.assert_allclose(
         found["outlierScore"], expected.outlier_score, rtol=0.05, atol=0.15
     )  # rounding
-    np.testing.assert_array_equal(found["isUnsure"], found["outlierScore"] > outlier_limit())
+    np.testing.assert_array_equal(found["isUnsure"], found["outlierScore"] > weights.outlier_detector.limit())
 
 
 def test_a_trained_network_is_unsure_of_the_same_images(page, digits, digit_network):
@@ -73,8 +74,9 @@ def test_a_trained_network_is_unsure_of_the_same_images(page, digits, digit_netw
     batches = Scorer(digit_network._weights).batches(images, with_outlier_scores=True)
     expected = np.concatenate([batch.outlier_score for batch in batches])
     np.testing.assert_allclose(found["outlierScore"], expected, atol=0.1)
-    is_clear = abs(expected - outlier_limit()) > 0.1
-    np.testing.assert_array_equal(found["isUnsure"][is_clear], expected[is_clear] > outlier_limit())
+    limit = digit_network._weights.outlier_detector.limit()
+    is_clear = abs(expected - limit) > 0.1
+    np.testing.assert_array_equal(found["isUnsure"][is_clear], expected[is_clear] > limit)
     assert 10 < found["isUnsure"].sum() < 45
 
 
@@ -132,11 +134,12 @@ def test_a_number_gets_the_answer_of_predict(page, digits, digit_network):
         assert (count, in_order[place - 1]) == (len(in_order), str(np.argmax(shares))), name
 
 
-def test_each_row_has_the_limit_for_its_length(page, digits):
+def test_each_row_has_the_limit_for_its_length(page, digits, digit_network):
+    limit = digit_network._weights.outlier_detector.limit
     known = tiny("t10k")[0][:40, None]
     images = np.concatenate([known, known.transpose(0, 1, 3, 2) | known[::-1]])
     outlier_score = answers_of(page.open(digits), images)["outlierScore"]
-    is_between = (outlier_score > outlier_limit(1)) & (outlier_score < outlier_limit(2))
+    is_between = (outlier_score > limit(1)) & (outlier_score < limit(2))
     odd, usual = images[is_between][0].ravel().tolist(), images[outlier_score.argmin()].ravel().tolist()
     is_unsure = "(rows) => answerTo(program, { pixels: rows[0][0], rows, doubt: null }).doubt !== null"
     assert not page.run(is_unsure, [[usual, odd]])

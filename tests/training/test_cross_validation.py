@@ -148,7 +148,7 @@ def test_a_checkpoint_keeps_the_answers(cli):
 def test_scores_are_taken_in_blocks_which_changes_no_answer(cli, monkeypatch):
     write_folders("set", DIGITS[:100], ANSWERS[:100].astype(str).astype(object) + "x")
     whole = cli(*SOLVE).json
-    monkeypatch.setattr(ridge, "_MOST_SCORES", 40)
+    monkeypatch.setattr(ridge, "MOST_SCORES", 40)
     assert cli(*SOLVE).json["test_interval"] == whole["test_interval"]
 
 
@@ -160,7 +160,7 @@ def test_memory_does_not_grow_as_images_times_classes(monkeypatch):
         tracemalloc.stop()
         return found
 
-    monkeypatch.setattr(ridge, "_MOST_SCORES", 1 << 16)
+    monkeypatch.setattr(ridge, "MOST_SCORES", 1 << 16)
     monkeypatch.setattr(ridge.Ridge, "_cross_validate", traced)
     count, classes, peaks = 4000, 800, []
     noise = np.random.default_rng(0).integers(0, 256, (count + 8, 6, 6), np.uint8)

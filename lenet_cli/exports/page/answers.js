@@ -25,7 +25,7 @@ function answerTo(program, { pixels, rows, doubt }) {
 // The limit grows with a row's length, so that a long number is not unsure just for that.
 function isStrange(detector, row) {
   if (!detector) return false;
-  return maxOf(row.map((part) => part.outlierScore)) > detector.limits[row.length];
+  return maxOf(row.map((part) => part.outlierScore)) > detector.limits[row.length - 1];
 }
 
 // Returns {label, confidence, probabilities, outlierScore, outputs} for one input of the network.
@@ -76,13 +76,13 @@ function featuresOf(program, outputs) {
   return Float64Array.from(outputs.at(-1).input.values, (byte) => byte - zero);
 }
 
-// By how many deviations the top score or the cosine to the nearest class falls short of the usual one.
-function outlierScoreOf({ classMeans, signs, centres, inverseDeviations }, scores, features) {
+// How far the top score and the cosine to the nearest class fall short of the usual ones.
+function outlierScoreOf({ classMeans, signs, centres, scales }, scores, features) {
   const topScore = maxOf(scores) - sumOf(scores) / scores.length;
   const narrow = signs ? narrowed(features, signs, classMeans[0].length) : features;
   const nearest = maxOf(classMeans.map((mean) => cosine(narrow, mean)));
-  const shortfalls = [topScore, nearest].map((value, at) => (centres[at] - value) * inverseDeviations[at]);
-  return maxOf(shortfalls);
+  const shortfalls = [topScore, nearest].map((value, at) => Math.max(centres[at] - value, 0));
+  return dot(shortfalls, scales);
 }
 
 function narrowed(features, signs, width) {

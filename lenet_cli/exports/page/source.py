@@ -17,7 +17,7 @@ from lenet_cli.images.handwriting.writing import MOST_DIGITS
 from lenet_cli.images.preparing import has_letters
 from lenet_cli.model.edits import Edit, views
 from lenet_cli.model.model import IMAGES, Model
-from lenet_cli.model.outliers import narrowing_signs, outlier_limit
+from lenet_cli.model.outliers import narrowing_signs
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 
@@ -80,8 +80,8 @@ def _detector(weights: Weights) -> dict[str, Any] | None:
         "classMeans": [_base64(mean) for mean in detector.class_means],
         "signs": _base64(narrowing_signs(features).astype(np.int8)) if is_narrowed else None,
         "centres": detector.centres.tolist(),
-        "inverseDeviations": (1 / detector.deviations).tolist(),  # since JSON has no infinity
-        "limits": [outlier_limit(parts) for parts in range(MOST_DIGITS + 1)],
+        "scales": detector.scales.tolist(),
+        "limits": [detector.limit(parts) for parts in range(1, MOST_DIGITS + 1)],
     }
 
 
