@@ -4,6 +4,7 @@ Every network is cross-validated on its training images, so the scored images ha
 """
 
 import itertools
+import math
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from PIL import Image
 import lenet_cli
 from benchmarks import own_images, steps
 
+MOST_PAIRS = 15
 SETS_OF_DIGITS = 30
 KNOWN_DIGITS, IMAGES_OF_A_DIGIT = 7, 7
 
@@ -32,10 +34,12 @@ def measured(folders, test_files, **flags):
 
 
 def photos(name):
-    """Leave out every pair of classes in turn."""
+    """Leave out pairs of classes in turn: all of them, or an even selection."""
     folders = sorted(path for path in (own_images.folder_of(name) / "train").iterdir() if path.is_dir())
     test_files = sorted(own_images.test_folder(name).glob("*/*"))
-    return [measured(known, test_files) for known in itertools.combinations(folders, len(folders) - 2)]
+    choices = list(itertools.combinations(folders, len(folders) - 2))
+    stride = math.ceil(len(choices) / MOST_PAIRS)
+    return [measured(known, test_files) for known in choices[::stride]]
 
 
 def digits(**flags):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lenet_cli.api.network import Network, weights_of
-from lenet_cli.config.flags import SOURCES
+from lenet_cli.config.flags import SOURCES, check_flags
 from lenet_cli.data.arrays import as_array
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.names import Split
@@ -116,7 +116,7 @@ def train(
     """
     with join_ranks().failing_together(), closing(Bar(stays=True)) as bar:
         _check_arguments(network, callback, callback_every)
-        arrays = _arrays({"training": training, "test": test}, flags)
+        arrays = _arrays({"training": training, "test": test}, check_flags(flags))
         caller: _Caller | None = None
         every = int(join_ranks().from_first(callback_every or 0)[0])  # the ranks must pause together
 

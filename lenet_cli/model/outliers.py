@@ -16,8 +16,7 @@ WIDEST_FEATURES = 512  # `narrowed` reduces wider features to this many
 FEWEST_HELD_OUT = 20  # the number of images that is needed to estimate a signal's spread
 _WEIGHTS = 1.0, 0.5  # the top score tells similar objects apart, and the cosine catches very different ones
 _COSINE_ALONE = 0.0, 1.0
-_UNSURE_IMAGES = 0.04  # the share of the held-out images that are outliers
-_UNSURE_ROWS = 0.032  # the same for a row of digits. It is lower, since a row also gets more warnings.
+_UNSURE = 0.032  # the share of the answers on held-out images that are outliers, whatever their length
 _LEAST_LIMIT = 2.1  # an image with a lower score is an ordinary one, even if few others have more
 _LONGEST_ROW = 16  # a longer row has the same limit
 
@@ -103,8 +102,7 @@ def _limits(held_out: NDArray[np.float32]) -> NDArray[np.float32]:
 
     The digits of a row share one allowance, so that a number is not unsure just for its length.
     """
-    shares = _UNSURE_ROWS / np.arange(1, _LONGEST_ROW + 1)
-    shares[0] = _UNSURE_IMAGES
+    shares = _UNSURE / np.arange(1, _LONGEST_ROW + 1)
     return np.maximum(np.quantile(held_out, 1 - shares), _LEAST_LIMIT).astype(np.float32)
 
 

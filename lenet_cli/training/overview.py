@@ -31,7 +31,8 @@ def describe_training(plan: Plan, solver: Solver) -> list[str]:
 
 def _describe_model(plan: Plan) -> str:
     model = plan.weights.model
-    name = next((name for name in NAMED_MODELS if model.has_layers(name)), model.layer_list)
+    unnamed = plan.start.init_from if plan.start.is_pretrained else model.layer_list
+    name = next((name for name in NAMED_MODELS if model.has_layers(name)), unnamed)
     text = f"{name}, with {model.parameter_count:,} parameters"
     if plan.trains and plan.config.freezes:
         text += f", of which {model.trainable_count:,} learn"

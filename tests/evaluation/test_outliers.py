@@ -34,9 +34,9 @@ def detector(request):
     return fit_outlier_detector(examples._replace(out_of_fold_scores=scores), scores[:0], features[:0])
 
 
-def test_one_known_image_in_25_is_unsure(detector):
+def test_about_one_known_image_in_30_is_unsure(detector):
     scores, features, _ = known_images(10_000, 3)
-    assert share_unsure(detector, scores, features) == pytest.approx(0.04, abs=0.008)
+    assert share_unsure(detector, scores, features) == pytest.approx(0.032, abs=0.007)
     assert detector.class_means.shape == (4, 64)
 
 
