@@ -98,7 +98,8 @@ def recipe_for_symbols(recipe: Recipe, loaded: LoadedData) -> Recipe | None:
     """Return another recipe if large images got `photos_best` for their size, but turn out to be symbols."""
     training = loaded.data.training
     was_chosen = recipe.reason is not None and recipe.flags["preset"] == "photos_best"
-    if was_chosen and training and are_symbols(training):
+    _, height, width = loaded.metadata.shape
+    if was_chosen and height == width and training and are_symbols(training):
         return Recipe({"preset": "symbols"}, f"{len(training):,} pictures look like drawn symbols")
     return None
 

@@ -4,6 +4,7 @@ import math
 import numbers
 import os
 import re
+import reprlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,9 +50,8 @@ class Flag:
     def _require_type(self, name: str, value: Any) -> None:
         accepted: Any = {int: numbers.Integral, float: numbers.Real}.get(self.kind, self.kind)
         if not isinstance(value, accepted) or (isinstance(value, bool) and self.kind is not bool):
-            raise LenetError(
-                f"{flag(name)}: {value!r} has the wrong type; give a value of type {self.kind.__name__}"
-            )
+            given, kind = reprlib.repr(value), self.kind.__name__
+            raise LenetError(f"{flag(name)}: {given} has the wrong type; give a value of type {kind}")
 
     def _require_range(self, name: str, value: float) -> None:
         most = self.most if self.kind is int else _MAX_FLOAT

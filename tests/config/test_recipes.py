@@ -125,7 +125,8 @@ def test_a_preset_takes_enough_steps_unless_it_is_given_a_length():
 
 
 @pytest.mark.parametrize(
-    "name", sorted(PRESETS.keys() - {"photos", "photos_best", "photos_small", "original", "finetune"})
+    "name",
+    sorted(PRESETS.keys() - {"photos", "photos_best", "photos_small", "symbols", "original", "finetune"}),
 )
 def test_a_presets_model_fits_any_size(name):
     own, side = PRESETS[name].get("model", "lenet"), int(PRESETS[name].get("image_size", 32))

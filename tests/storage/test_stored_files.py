@@ -63,6 +63,13 @@ def test_a_run_with_an_average_a_best_and_held_out_images_takes_the_steps_that_i
     np.testing.assert_allclose(result.history["loss"], expected["losses_of_unbroken_run"], rtol=1e-4)
 
 
+def test_a_network_is_unsure_of_the_images_that_it_was_unsure_of():
+    expected = copied("averaged_v3")
+    images = np.concatenate([PET_IMAGES, 255 - PET_IMAGES[:5]])
+    for path in ("old", "old/run", "old/export.safetensors"):
+        assert np.flatnonzero(Network.load(path).unsure(images)).tolist() == expected["unsure"]
+
+
 def test_dim_pixels_and_nameless_outputs():
     expected, dim = copied("renamed_v1"), PET_IMAGES // 16
     network = Network.load("old")

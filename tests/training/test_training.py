@@ -108,6 +108,7 @@ def test_gradients_are_what_a_step_of_sgd_follows():
     [
         ({"iteration": 5}, "try iterations"),
         ({"iterations": "5"}, "wrong type"),
+        ({"train_images": np.zeros((4, 8, 8))}, "wrong type"),
         ({"learning_rate": float("nan")}, "finite"),
         ({"training": np.zeros((3, 28, 28))}, "no pair"),
         ({"training": tiny(), "data_dir": "."}, "leave one out"),
