@@ -28,14 +28,14 @@ def detector(request):
     scores, features, labels = known_images(6000, 1)
     examples = Examples(features, labels, np.arange(6000))
     if request.param == "held out":
-        return fit_outlier_detector(examples, *known_images(6000, 2)[:2])
+        return fit_outlier_detector(examples, *known_images(20_000, 2)[:2])
     if request.param == "partly cross-validated":
         scores[:1000] = np.nan
     return fit_outlier_detector(examples._replace(out_of_fold_scores=scores), scores[:0], features[:0])
 
 
 def test_about_one_known_image_in_30_is_unsure(detector):
-    scores, features, _ = known_images(10_000, 3)
+    scores, features, _ = known_images(40_000, 3)
     assert share_unsure(detector, scores, features) == pytest.approx(0.032, abs=0.007)
     assert detector.class_means.shape == (4, 64)
 
