@@ -42,6 +42,12 @@ def photos(name):
     return [measured(known, test_files) for known in choices[::stride]]
 
 
+def clothes_among_flowers():
+    """Return the unsure share of photos that are far from every class."""
+    network = lenet_cli.train(data_dir=own_images.folder_of("flowers") / "train", random_seed=1).network
+    return network.unsure(own_images.test_folder("clothes")).mean()
+
+
 def digits(**flags):
     """Train on a few enlarged pictures of seven digits. Those of the other three are the strangers."""
     images, labels, *_ = steps.mnist()["train"]
@@ -70,8 +76,9 @@ def main():
     print("strangers:")
     print(describe("digits", digits()), flush=True)
     print(describe("digits with photos_best", digits(preset="photos_best")), flush=True)
-    for name in ("flowers", "clothes", "steel"):
-        try:
+    try:
+        for name in ("flowers", "clothes", "steel"):
             print(describe(name, photos(name)), flush=True)
-        except own_images.Missing as error:
-            print(f"  {name}: skipped; {error}")
+        print(f"  clothes, shown to the network for flowers: {clothes_among_flowers():.0%} unsure")
+    except own_images.Missing as error:
+        print(f"  photos: skipped; {error}")

@@ -1,8 +1,9 @@
 """Detecting images that are of none of a network's classes. Their answers are marked `unsure`.
 
 Two signals show that an image is of a known class: its top score, and the cosine between its features and the
-nearest class's mean. Its outlier score says how far they fall short of what is usual. It is an outlier if few
-held-out images have so high a score.
+nearest class's mean. Two tests ask how far these fall short of what is usual for held-out images. The first
+adds up both shortfalls, and catches objects that resemble a class. The second takes the cosine's alone, since
+a very different object can have any top score.
 """
 
 from typing import NamedTuple
@@ -14,10 +15,9 @@ from lenet_cli.model.randomness import draw
 
 WIDEST_FEATURES = 512  # `narrowed` reduces wider features to this many
 FEWEST_HELD_OUT = 20  # the number of images that is needed to estimate a signal's spread
-_WEIGHTS = 1.0, 0.5  # the top score tells similar objects apart, and the cosine catches very different ones
-_COSINE_ALONE = 0.0, 1.0
-_UNSURE = 0.032  # the share of the answers on held-out images that are outliers, whatever their length
-_LEAST_LIMIT = 2.1  # an image with a lower score is an ordinary one, even if few others have more
+_WEIGHTS = (1.0, 0.0), (0.5, 1.0)  # a row for each signal, and a column for each test
+_FAILING_SHARES = 0.032, 0.02  # for each test, the largest share of the held-out images that may fail it
+_LEAST_LIMITS = 2.1, 2.5  # for each test, the shortfall in standard deviations that always passes
 _LONGEST_ROW = 16  # a longer row has the same limit
 
 
@@ -26,7 +26,7 @@ class OutlierDetector(NamedTuple):
 
     class_means: NDArray[np.int8]  # the direction of each class's mean, in narrowed features
     centres: NDArray[np.float32]  # the usual top score and the usual cosine
-    scales: NDArray[np.float32]  # each signal's weight, divided by its standard deviation
+    scales: NDArray[np.float32]  # each signal's weight in each test, scaled so that the test's limit is 1
     limits: NDArray[np.float32]  # the highest accepted score in an answer with 1, 2, 3 and more parts
 
     def limit(self, parts: int = 1) -> float:
@@ -71,39 +71,59 @@ def fit_outlier_detector(
     else:
         signals = _signals_as_if_held_out(examples._replace(labels=class_of_example), sums)
 
-    has_top_score = ~np.isnan(signals[:, 0])
-    if has_top_score.sum() >= FEWEST_HELD_OUT:
-        signals, weights = signals[has_top_score], _WEIGHTS
-    else:
-        signals, weights = np.nan_to_num(signals), _COSINE_ALONE
-    centres = signals.mean(axis=0)
-    deviations = np.maximum(signals.std(axis=0), 1e-4)
-    scales = np.array(weights if len(signals) > 1 else (0, 0), np.float32) / deviations
-    return OutlierDetector(class_means, centres, scales, _limits(_shortfalls(signals, centres, scales)))
+    centres, scales = _fit_tests(signals)
+    held_out = _outlier_scores(signals, centres, scales)
+    return OutlierDetector(class_means, centres, scales, _limits_by_length(held_out))
 
 
 def outlier_score(
     detector: OutlierDetector, scores: NDArray[np.float32], features: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    """Return for each image how far its signals fall short of the usual ones."""
+    """Return each image's result in the test that it comes nearest to failing. Above 1, it fails."""
     signals = _signals(scores, narrowed(features), detector.class_means)
-    return _shortfalls(signals, detector.centres, detector.scales)
+    return _outlier_scores(signals, detector.centres, detector.scales)
 
 
-def _shortfalls(
+def _outlier_scores(
     signals: NDArray[np.float32], centres: NDArray[np.float32], scales: NDArray[np.float32]
 ) -> NDArray[np.float32]:
-    """Add up how far each image's signals are below their centres. A high one does not offset a low one."""
-    return np.asarray(np.maximum(centres - signals, 0) @ scales)
+    return np.asarray((_shortfalls(signals, centres) @ scales).max(axis=1))
 
 
-def _limits(held_out: NDArray[np.float32]) -> NDArray[np.float32]:
+def _shortfalls(signals: NDArray[np.float32], centres: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return how far each signal is below its centre, or 0. So a high one does not offset a low one."""
+    return np.asarray(np.fmax(centres - signals, 0))
+
+
+def _fit_tests(signals: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Return a detector's centres and scales, from the signals of held-out images."""
+    weights = np.array(_WEIGHTS, np.float32)
+    has_top_score = ~np.isnan(signals[:, 0])
+    if has_top_score.sum() >= FEWEST_HELD_OUT:
+        signals = signals[has_top_score]
+    else:  # the first test needs the top scores, so no image fails it
+        signals = np.nan_to_num(signals)
+        weights[:, 0] = 0
+    centres = signals.mean(axis=0)
+    if len(signals) < 2:
+        return centres, np.zeros_like(weights)
+
+    deviations = np.maximum(signals.std(axis=0), 1e-4)
+    weights /= deviations[:, None]
+    results = _shortfalls(signals, centres) @ weights
+    quantiles = [np.quantile(results[:, test], 1 - share) for test, share in enumerate(_FAILING_SHARES)]
+    weights /= np.maximum(quantiles, _LEAST_LIMITS)
+    return centres, weights
+
+
+def _limits_by_length(outlier_scores: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return the limit for each length of an answer, from the outlier scores of held-out images.
 
-    The digits of a row share one allowance, so that a number is not unsure just for its length.
+    The digits of a row share the allowance of one image, so that a number is not unsure just for its length.
     """
-    shares = _UNSURE / np.arange(1, _LONGEST_ROW + 1)
-    return np.maximum(np.quantile(held_out, 1 - shares), _LEAST_LIMIT).astype(np.float32)
+    shares = sum(_FAILING_SHARES) / np.arange(2, _LONGEST_ROW + 1)
+    for_rows = np.maximum(np.quantile(outlier_scores, 1 - shares), 1)
+    return np.array([1, *for_rows], np.float32)
 
 
 def _signals(
@@ -136,7 +156,7 @@ def _signals_as_if_held_out(examples: Examples, sums: NDArray[np.float32]) -> ND
 
     top_scores = np.full(len(features), np.nan) if scores is None else _top_scores(scores)
     signals = np.stack([top_scores, cosines.max(axis=1)], axis=1, dtype=np.float32)
-    # A class of one group has only the other classes to be near. That is all there is, if most are so.
+    # In a class of one group, the cosine is to another class. Such examples count only if they are the most.
     return signals[has_others] if 2 * has_others.sum() >= len(signals) else signals
 
 

@@ -57,13 +57,13 @@ def _refuse_other_starts(flags: Settings) -> None:
 
 def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
     """Load a saved or a pretrained network. Only the latter takes the image size that the flags ask for."""
-    from lenet_cli.transfer.early_features import ENDED_EARLY, ended_early
     from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained, without_weights
+    from lenet_cli.transfer.truncating import TRUNCATED, truncated
 
-    if name in ENDED_EARLY:
-        whole = _init_from(ENDED_EARLY[name], flags, downloads=downloads)
+    if name in TRUNCATED:
+        whole = _init_from(TRUNCATED[name], flags, downloads=downloads)
         assert whole.weights
-        return replace(whole, weights=ended_early(whole.weights), init_from=name)
+        return replace(whole, weights=truncated(whole.weights), init_from=name)
     sizing = Sources(image_size=flags.get("image_size"), fit=flags.get("fit", "stretch"))
     requested = requested_metadata(sizing, None)
     if name in PRETRAINED and not downloads:
@@ -73,7 +73,7 @@ def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
     if not (path.is_file() or is_described(path) or any(path.glob("*.bin"))):
         raise LenetError(
             f"{flag('init_from')}: there are no weights at {path}; name a folder of weights, "
-            f"a checkpoint, a .safetensors export, or one of {', '.join(PRETRAINED | ENDED_EARLY)}"
+            f"a checkpoint, a .safetensors export, or one of {', '.join(PRETRAINED | TRUNCATED)}"
         )
     is_ours = path.is_dir() or metadata_of(path).keys() & {"run", "model"}  # a checkpoint or an export
     if is_ours:

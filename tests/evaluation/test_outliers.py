@@ -34,9 +34,9 @@ def detector(request):
     return fit_outlier_detector(examples._replace(out_of_fold_scores=scores), scores[:0], features[:0])
 
 
-def test_about_one_known_image_in_30_is_unsure(detector):
+def test_about_one_known_image_in_25_is_unsure(detector):
     scores, features, _ = known_images(40_000, 3)
-    assert share_unsure(detector, scores, features) == pytest.approx(0.032, abs=0.007)
+    assert share_unsure(detector, scores, features) == pytest.approx(0.044, abs=0.007)
     assert detector.class_means.shape == (4, 64)
 
 
@@ -44,6 +44,17 @@ def test_strangers_show_by_a_low_score_or_by_their_direction_even_with_a_high_sc
     scores, features, labels = known_images(500, 3)
     assert share_unsure(detector, 0.4 * scores, features) == 1
     assert share_unsure(detector, 100 * scores, features - MEANS[labels] + MEANS[4]) == 1
+
+
+def test_a_very_different_image_is_unsure_though_the_known_ones_have_cosines_of_every_size():
+    """Photos of flowers are so: in some, the flower is small, and both signals are low."""
+    random, labels = np.random.default_rng(0), np.arange(1000) % 4
+    clarity = random.beta(3, 1, (1000, 1))
+    features = np.float32(clarity * MEANS[labels] + random.normal(size=(1000, 64)) / 2)
+    scores = np.float32(10 * clarity * np.eye(4)[labels])
+    detector = fit_outlier_detector(Examples(features, labels, np.arange(1000)), scores, features)
+    others = np.float32(random.normal(size=(1000, 64)))
+    assert share_unsure(detector, scores, others) > 0.9
 
 
 @pytest.mark.parametrize("length", [2, 4, 9])
@@ -54,7 +65,8 @@ def test_a_long_number_is_unsure_no_more_often_than_one_digit(detector, length):
     answers = [
         Answer([Prediction(0, "0", 1.0, each, None) for each in row], digits, detector) for row in rows
     ]
-    assert 0.015 < np.mean([answer.unsure for answer in answers]) < 0.045
+    alone = share_unsure(detector, scores, features)
+    assert np.mean([answer.unsure for answer in answers]) == pytest.approx(alone, abs=0.02)
 
 
 def test_no_ordinary_image_is_unsure_just_to_fill_the_share():

@@ -52,6 +52,12 @@ def with_strokes(*strokes, width=7):
     return with_lines(page, *strokes, width=width)
 
 
+def under_shadow_of_pen():
+    page = np.asarray(written(("823", 130, 160, 90))).clip(150)
+    light = 1 - 0.3 * np.exp(-(((np.arange(500) - 205) / 35) ** 2))
+    return Image.fromarray((page * light).astype(np.uint8))
+
+
 def half_in_light():
     page = np.asarray(written(("6742", 20, 70, 80), size=(230, 80))).clip(60)
     y, x = np.indices(page.shape)
@@ -59,7 +65,6 @@ def half_in_light():
 
 
 THREE = (200, 100, 240, 104, 215, 126, 245, 142, 228, 158)
-BROKEN_THREE = THREE, (218, 160, 192, 156)
 WIDE_SIX = 225, 96, 198, 112, 192, 145, 215, 160, 248, 148, 248, 112, 222, 118, 218, 152
 FLAT_FIVE = (212, 126, 222, 138, 210, 154, 184, 152), (214, 118, 222, 106, 272, 98)
 
@@ -88,8 +93,9 @@ SCENES = {
     "a leaning comma": (with_strokes(THREE, (222, 165, 206, 178)), [3], STRAY),
     "a raised point": (with_strokes(THREE, (184, 125, 184, 130), width=6), [3], STRAY),
     "a speck at the top": (with_strokes(THREE, (184, 98, 184, 102), width=6), [3], None),
-    "a 3 with a broken tail": (with_strokes(*BROKEN_THREE), [3], None),
+    "an oval point": (with_strokes(THREE, (196, 157, 210, 157), width=8), [3], STRAY),
     "a flat 5 in two strokes": (with_strokes(*FLAT_FIVE), [3], None),
+    "the shadow of a pen": (under_shadow_of_pen(), [3], None),
     "a patch of light": (half_in_light(), [4], None),
     "a 6 with a wide loop": (with_strokes(WIDE_SIX, width=5), [3], None),
     "a round box": (in_round_box(), [5], BRACKETED),

@@ -16,7 +16,7 @@ from lenet_cli.data.symbols import are_symbols
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.model.metadata import ModelMetadata
 from lenet_cli.transfer import pretrained
-from lenet_cli.transfer.early_features import ended_early
+from lenet_cli.transfer.truncating import truncated
 from tests.data.samples import ANSWERS, DIGITS, write_folders
 from tests.transfer.test_pretrained import pattern, random_convnext
 
@@ -74,7 +74,7 @@ def convnext_file(tmp_path_factory):
 def test_the_features_are_the_means_of_each_quarter_before_the_last_stage(convnext_file):
     whole = pretrained.load_pretrained(convnext_file, ModelMetadata((3, 64, 64)))
     images = np.asarray(pattern("blobs", 0).resize((64, 64))).transpose(2, 0, 1)[None]
-    ((_, rows),) = Scorer(ended_early(whole), Backend()).outputs(images, with_features=True)
+    ((_, rows),) = Scorer(truncated(whole), Backend()).outputs(images, with_features=True)
 
     cut = next(node for node in whole.model.nodes if node.name == "ln19")
     front = replace(whole, model=replace(whole.model, nodes=whole.model.nodes[: cut.position + 1]))
@@ -87,7 +87,7 @@ def test_the_features_are_the_means_of_each_quarter_before_the_last_stage(convne
     ("side", "pooling"), [(192, "avgpool6"), (32, "avgpool1"), (48, "avgpool2s1"), (112, "avgpool4s3")]
 )
 def test_the_quarters_cover_a_square_image_of_any_size(side, pooling):
-    model = ended_early(pretrained.without_weights("convnext_tiny", ModelMetadata((3, side, side)))).model
+    model = truncated(pretrained.without_weights("convnext_tiny", ModelMetadata((3, side, side)))).model
     assert (str(model.layers[-1]), model.nodes[-1].input_shape) == (pooling, (384, 2, 2))
 
 

@@ -76,13 +76,13 @@ function featuresOf(program, outputs) {
   return Float64Array.from(outputs.at(-1).input.values, (byte) => byte - zero);
 }
 
-// How far the top score and the cosine to the nearest class fall short of the usual ones.
-function outlierScoreOf({ classMeans, signs, centres, scales }, scores, features) {
+// The result of the test that the input comes nearest to failing. Above 1, it fails.
+function outlierScoreOf({ classMeans, signs, centres, tests }, scores, features) {
   const topScore = maxOf(scores) - sumOf(scores) / scores.length;
   const narrow = signs ? narrowed(features, signs, classMeans[0].length) : features;
   const nearest = maxOf(classMeans.map((mean) => cosine(narrow, mean)));
   const shortfalls = [topScore, nearest].map((value, at) => Math.max(centres[at] - value, 0));
-  return dot(shortfalls, scales);
+  return maxOf(tests.map((weights) => dot(shortfalls, weights)));
 }
 
 function narrowed(features, signs, width) {

@@ -80,7 +80,7 @@ def _detector(weights: Weights) -> dict[str, Any] | None:
         "classMeans": [_base64(mean) for mean in detector.class_means],
         "signs": _base64(narrowing_signs(features).astype(np.int8)) if is_narrowed else None,
         "centres": detector.centres.tolist(),
-        "scales": detector.scales.tolist(),
+        "tests": detector.scales.T.tolist(),
         "limits": [detector.limit(parts) for parts in range(1, MOST_DIGITS + 1)],
     }
 

@@ -25,16 +25,17 @@ def contrast_of(pixels: Pixels, reach: int, *, is_ink: bool, beyond_picture: Pad
 
 def narrowest_contrast(pixels: Pixels, *, is_ink: bool) -> tuple[int, Ink]:
     """Return the least reach that takes in the strokes, and its contrast. Wider things are shadows."""
-    reach = max(pixels.shape) // 7 + 1
+    reach = widest = max(pixels.shape) // 7 + 1
     contrast = contrast_of(pixels, reach, is_ink=is_ink)
     strokes = contrast >= min(contrast.max(), 0.8 * strength_of(contrast, CLEAR_INK))
     while reach > _NARROWEST_REACH:
         narrower = contrast_of(pixels, reach // 2, is_ink=is_ink)
-        is_faded = narrower[strokes] < 0.7 * contrast[strokes]  # as the middle of a wide stroke would be
-        if is_faded.mean() > 0.02:
+        is_lost = narrower[strokes] < contrast[strokes] / 3
+        if is_lost.mean() > 0.02:
             break
         reach, contrast = reach // 2, narrower
-    return reach, contrast
+    reach = min(widest, reach + reach // 5)  # with no room to spare, the middle of a wide stroke fades
+    return reach, contrast_of(pixels, reach, is_ink=is_ink)
 
 
 def strength_of(ink: Ink | Pixels, faintest: float = 0) -> float:

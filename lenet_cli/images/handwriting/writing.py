@@ -118,15 +118,7 @@ def _is_point(stroke: Mark, left: Mark, right: Mark, hand: _Hand) -> bool:
     least_mass = _LEAST_DOT_IN_GAP if is_in_gap else _LEAST_DOT
     is_dot = stroke.mass > least_mass * hand.mass and stroke.size < 0.7 * hand.height
     below_middle = (stroke.y - (left.y + right.y) / 2) / hand.height
-    is_between = left.x < stroke.x < right.x and 0.3 < below_middle < 0.8
-    return is_dot and is_between and not _is_tail(stroke, right, hand)
-
-
-def _is_tail(stroke: Mark, digit: Mark, hand: _Hand) -> bool:
-    """Tell whether a stroke is the broken-off end of a digit such as 3 or 5, and no point or comma."""
-    is_in_digit = max(stroke.gaps(digit)) < 0
-    is_flat = stroke.width > max(1.4 * stroke.height, 0.2 * hand.height)
-    return is_in_digit and is_flat
+    return is_dot and left.x < stroke.x < right.x and 0.3 < below_middle < 0.8
 
 
 def _is_full_stop(mark: Mark, last: Mark, hand: _Hand) -> bool:

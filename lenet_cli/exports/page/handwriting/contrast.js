@@ -13,7 +13,8 @@ function contrastOf(pixels, reach, { isInk, beyondPicture = "edge" }) {
 
 // Returns {reach, contrast} for the least reach that takes in the strokes. Wider things are shadows.
 function narrowestContrast(pixels, { isInk }) {
-  let reach = Math.floor(longerSide(pixels) / 7) + 1;
+  const widest = Math.floor(longerSide(pixels) / 7) + 1;
+  let reach = widest;
   let contrast = contrastOf(pixels, reach, { isInk });
   const strokeLevel = Math.min(maxOf(contrast.values), float32(0.8 * strengthOf(contrast, CLEAR_INK)));
   const strokes = []; // the indices of their pixels
@@ -22,12 +23,14 @@ function narrowestContrast(pixels, { isInk }) {
   }
   while (reach > _NARROWEST_REACH) {
     const narrower = contrastOf(pixels, reach >> 1, { isInk });
-    const isFaded = (at) => narrower.values[at] < float32(float32(0.7) * contrast.values[at]);
-    if (shareOf(strokes, isFaded) > 0.02) break;
+    const isLost = (at) => narrower.values[at] < float32(contrast.values[at] / 3);
+    if (shareOf(strokes, isLost) > 0.02) break;
     reach >>= 1;
     contrast = narrower;
   }
-  return { reach, contrast };
+  // With no room to spare, the middle of a wide stroke fades.
+  reach = Math.min(widest, reach + Math.floor(reach / 5));
+  return { reach, contrast: contrastOf(pixels, reach, { isInk }) };
 }
 
 // Returns the level of the strongest marks that are more than specks, leaving out the picture's rim.

@@ -82,16 +82,7 @@ function _isPoint(stroke, left, right, hand) {
   const leastMass = isInGap ? _LEAST_DOT_IN_GAP : _LEAST_DOT;
   const isDot = stroke.mass > leastMass * hand.mass && stroke.size < 0.7 * hand.height;
   const belowMiddle = (stroke.y - (left.y + right.y) / 2) / hand.height;
-  const isBetween = _isBetween(stroke.x, left.x, right.x) && _isBetween(belowMiddle, 0.3, 0.8);
-  return isDot && isBetween && !_isTail(stroke, right, hand);
-}
-
-// Tells whether a stroke is the broken-off end of a digit such as 3 or 5, and no point or comma.
-function _isTail(stroke, digit, hand) {
-  const { down, across } = stroke.gaps(digit);
-  const isInDigit = Math.max(down, across) < 0;
-  const isFlat = stroke.width > Math.max(1.4 * stroke.height, 0.2 * hand.height);
-  return isInDigit && isFlat;
+  return isDot && _isBetween(stroke.x, left.x, right.x) && _isBetween(belowMiddle, 0.3, 0.8);
 }
 
 // Tells whether a mark is a dot after a row's last digit, where it changes nothing.

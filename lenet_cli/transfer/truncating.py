@@ -1,4 +1,4 @@
-"""Ending a pretrained network early, so that its features still say which shapes are where in the image.
+"""Truncating a pretrained network, so that its features still say which shapes are where in the image.
 
 The last stage knows objects, and the global pooling after it forgets their places. But symbols such as
 6 and 9 have the same strokes, and differ only in where those are.
@@ -16,10 +16,10 @@ from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
 
 # The names that `--init_from` takes for such networks, and the pretrained network that each is a part of.
-ENDED_EARLY = {"convnext_symbols": "convnext_tiny"}
+TRUNCATED = {"convnext_symbols": "convnext_tiny"}
 
 
-def ended_early(weights: Weights) -> Weights:
+def truncated(weights: Weights) -> Weights:
     """Drop a ConvNeXt's last stage, and average the features before it over each quarter of the image."""
     model = weights.model
     _, height, width = model.input_shape
