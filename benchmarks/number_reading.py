@@ -15,7 +15,6 @@ from lenet_cli.training.setup import set_up
 
 FONTS = "dejavu", "freefont", "lato", "liberation", "open-sans"  # of Debian's fonts-* packages
 ODD_FONTS = "Italic", "Oblique", "Math", "Hairline", "Thin"
-MIN_CONFIDENCE = 0.98
 
 
 def sets(test, random):
@@ -66,10 +65,6 @@ def saved_as(picture, stem):
     return path
 
 
-def shares(right, unsure):
-    return f"{unsure.mean():.2%} unsure and {(~right & ~unsure).mean():.2%} wrong and not unsure"
-
-
 def report(_):
     lines = []
     with tempfile.TemporaryDirectory() as saved:
@@ -84,11 +79,11 @@ def report(_):
                     path = saved_as(picture, Path(folder, str(place)))
                     truths[str(path)] = truth
                 answers = steps.command("predict", folder, weights)
-            right = np.array([answer["label"] == truths[answer["file"]] for answer in answers])
-            unsure = np.array([bool(answer["unsure"]) for answer in answers])
-            stricter = unsure | [answer["confidence"] < MIN_CONFIDENCE for answer in answers]
+            right, unsure = np.transpose(
+                [(a["label"] == truths[a["file"]], bool(a["unsure"])) for a in answers]
+            )
             lines.append(
-                f"\n  {name}: {right.mean():.1%} of {len(right):,} right, {shares(right, unsure)}; "
-                f"with --min_confidence={MIN_CONFIDENCE}, {shares(right, stricter)}"
+                f"\n  {name}: {right.mean():.1%} of {len(right):,} right, {unsure.mean():.1%} unsure, "
+                f"{(~right & ~unsure).mean():.1%} wrong and not unsure"
             )
     return "".join(lines)

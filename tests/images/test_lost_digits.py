@@ -53,7 +53,7 @@ def with_strokes(*strokes, width=7):
 
 
 def under_shadow_of_pen():
-    page = np.asarray(written(("823", 130, 160, 90))).clip(150)
+    page = np.asarray(written(("823", 130, 160, 90))).clip(175)
     light = 1 - 0.3 * np.exp(-(((np.arange(500) - 205) / 35) ** 2))
     return Image.fromarray((page * light).astype(np.uint8))
 
