@@ -56,7 +56,8 @@ def make_new(random):
     for kind in KINDS:
         for letter in "abc":
             save(part_photo(kind, random), f"new/{kind}_{letter}.jpg")
-    save(part_photo("screw", random), "new/screw.jpg")
+    clear_case = np.random.default_rng(11)  # the guides show this screw as `unsure`, which not every one is
+    save(part_photo("screw", clear_case), "new/screw.jpg")
     save(paper_photo(written_number("42", random), random), "new/note.jpg")
 
 

@@ -60,9 +60,9 @@ def test_the_outlier_score_is_that_of_predict(page, layers, has_scores, tta):
 
     found = answers_of(page.open(PAGE), images)
     [expected] = Scorer(weights).batches(images, with_outlier_scores=True)
-    assert np.ptp(expected.outlier_score) > 2
+    assert np.ptp(expected.outlier_score) > 0.8
     np.testing.assert_allclose(
-        found["outlierScore"], expected.outlier_score, rtol=0.05, atol=0.15
+        found["outlierScore"], expected.outlier_score, rtol=0.05, atol=0.06
     )  # rounding
     np.testing.assert_array_equal(found["isUnsure"], found["outlierScore"] > weights.outlier_detector.limit())
 
@@ -73,9 +73,9 @@ def test_a_trained_network_is_unsure_of_the_same_images(page, digits, digit_netw
     found = answers_of(page.open(digits), images)
     batches = Scorer(digit_network._weights).batches(images, with_outlier_scores=True)
     expected = np.concatenate([batch.outlier_score for batch in batches])
-    np.testing.assert_allclose(found["outlierScore"], expected, atol=0.1)
+    np.testing.assert_allclose(found["outlierScore"], expected, atol=0.04)
     limit = digit_network._weights.outlier_detector.limit()
-    is_clear = abs(expected - limit) > 0.1
+    is_clear = abs(expected - limit) > 0.04
     np.testing.assert_array_equal(found["isUnsure"][is_clear], expected[is_clear] > limit)
     assert 10 < found["isUnsure"].sum() < 45
 

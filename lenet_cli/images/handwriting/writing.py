@@ -26,6 +26,7 @@ _LEAST_HIGH_DOT = 0.04  # level with a digit's top, where a speck is likelier th
 _LEAST_DOT_IN_GAP = 0.004  # where erasing a line may have taken most of a point
 _WIDEST_GAP = 2.5  # between two digits of a number, in heights
 _CROSSINGS_OF_TWO, _CROSSINGS_OF_MANY = 1.9, 4  # strokes in a row of pixels, on average
+_CROSSINGS_OF_LOOP = 2.1  # a round 0 or 6 with a curl has up to so many
 
 
 class Writing(NamedTuple):
@@ -92,7 +93,8 @@ def _is_digit(mark: Mark, hand: _Hand) -> bool:
 def _is_two_digits(mark: Mark, hand: _Hand, *, are_letters: bool) -> bool:
     if mark.width > 1.6 * max(hand.height, mark.height):
         return True
-    return not are_letters and mark.width > mark.height and mark.crossings > _CROSSINGS_OF_TWO
+    most_crossings = _CROSSINGS_OF_TWO if mark.width > mark.height else _CROSSINGS_OF_LOOP
+    return not are_letters and mark.width > 0.8 * mark.height and mark.crossings > most_crossings
 
 
 def _is_bracketed(row: list[Mark]) -> bool:

@@ -55,7 +55,8 @@ function _isDigit(mark, hand) {
 
 function _isTwoDigits(mark, hand, { areLetters }) {
   if (mark.width > 1.6 * Math.max(hand.height, mark.height)) return true;
-  return !areLetters && mark.width > mark.height && mark.crossings > _CROSSINGS_OF_TWO;
+  const mostCrossings = mark.width > mark.height ? _CROSSINGS_OF_TWO : _CROSSINGS_OF_LOOP;
+  return !areLetters && mark.width > 0.8 * mark.height && mark.crossings > mostCrossings;
 }
 
 // Tells whether both ends of a row are narrow, and reach beyond the rest above and below.
