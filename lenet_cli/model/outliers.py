@@ -18,7 +18,7 @@ FEWEST_HELD_OUT = 20  # the number of images that is needed to estimate a signal
 _WEIGHTS = (1.0, 0.0), (0.5, 1.0)  # a row for each signal, and a column for each test
 _FAILING_SHARES = 0.032, 0.02  # for each test, the largest share of the held-out images that may fail it
 _LEAST_LIMITS = 2.1, 2.5  # for each test, the shortfall in standard deviations that always passes
-_LONGEST_ROW = 16  # a longer row has the same limit
+_LONGEST_ROW = 16  # digits; a longer row has the same limit
 
 
 class OutlierDetector(NamedTuple):
