@@ -91,7 +91,7 @@ def _outlier_scores(
 
 
 def _shortfalls(signals: NDArray[np.float32], centres: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Return how far each signal is below its centre, or 0. So a high one does not offset a low one."""
+    """Return how far each signal is below its centre. A signal that is above it, or is NaN, gives 0."""
     return np.asarray(np.fmax(centres - signals, 0))
 
 
@@ -156,7 +156,8 @@ def _signals_as_if_held_out(examples: Examples, sums: NDArray[np.float32]) -> ND
 
     top_scores = np.full(len(features), np.nan) if scores is None else _top_scores(scores)
     signals = np.stack([top_scores, cosines.max(axis=1)], axis=1, dtype=np.float32)
-    # In a class of one group, the cosine is to another class. Such examples count only if they are the most.
+    # An example whose class has no other group is measured against another class. Leave such examples out,
+    # unless they are the majority.
     return signals[has_others] if 2 * has_others.sum() >= len(signals) else signals
 
 

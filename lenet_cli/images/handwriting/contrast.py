@@ -24,7 +24,7 @@ def contrast_of(pixels: Pixels, reach: int, *, is_ink: bool, beyond_picture: Pad
 
 
 def narrowest_contrast(pixels: Pixels, *, is_ink: bool) -> tuple[int, Ink]:
-    """Return the least reach that takes in the strokes, and its contrast. Wider things are shadows."""
+    """Return a reach that just takes in the strokes, and its contrast. Wider things are shadows."""
     reach = widest = max(pixels.shape) // 7 + 1
     contrast = contrast_of(pixels, reach, is_ink=is_ink)
     strokes = contrast >= min(contrast.max(), 0.8 * strength_of(contrast, CLEAR_INK))

@@ -11,7 +11,7 @@ function contrastOf(pixels, reach, { isInk, beyondPicture = "edge" }) {
   return combined(Float32Array, paper, pixels, shareTaken);
 }
 
-// Returns {reach, contrast} for the least reach that takes in the strokes. Wider things are shadows.
+// Returns {reach, contrast} for a reach that just takes in the strokes. Wider things are shadows.
 function narrowestContrast(pixels, { isInk }) {
   const widest = Math.floor(longerSide(pixels) / 7) + 1;
   let reach = widest;
