@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
@@ -22,6 +23,15 @@ OURS = (
     "import lenet_cli\n"
     "assert lenet_cli.train(preset='sprint', backend='cpu', random_seed=1).test_error < 0.012\n"
 )
+
+
+@pytest.fixture(autouse=True)
+def own_temporary_folder(monkeypatch):
+    """Remove what the notebook unpacks and installs. It leaves that behind, for the user's later cells."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        monkeypatch.setattr(tempfile, "tempdir", folder)
+        yield
 
 
 def python(*arguments, folder=".", **variables):
