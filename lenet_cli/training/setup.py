@@ -34,7 +34,7 @@ from lenet_cli.training.plan import Plan
 from lenet_cli.training.reading import DataReader
 from lenet_cli.training.schedule import run_length
 from lenet_cli.training.splitting import split_data
-from lenet_cli.transfer.starting import find_starting_point
+from lenet_cli.transfer.starting import find_starting_point, truncated_start
 
 log = logging.getLogger(__name__)
 
@@ -110,10 +110,6 @@ def _choose_recipe_and_read(
     flags: Settings, start: StartingPoint, reader: DataReader, *, downloads: bool
 ) -> tuple[Recipe, StartingPoint, LoadedData]:
     """Return the recipe, the starting point and the images. The recipe may bring a pretrained network."""
-
-    def pretrained_of(recipe: Recipe) -> StartingPoint:
-        return find_starting_point({**flags, "init_from": recipe.pretrained}, None, downloads=downloads)
-
     part = reader.layout.training if reader.needs.training else reader.layout.test
     recipe = recipe_without_pixels(flags, start, part)
     loaded = None
@@ -121,12 +117,13 @@ def _choose_recipe_and_read(
         loaded = reader.read(start, None)
         recipe = recipe_for_images(flags, start, loaded)
     if start.is_new and recipe.pretrained:
-        start = pretrained_of(recipe)
+        start = find_starting_point({**flags, "init_from": recipe.pretrained}, None, downloads=downloads)
         loaded = None  # the pretrained network needs the images at its own size
     if loaded is None:
         loaded = reader.read(start, recipe)
-    if for_symbols := recipe_for_symbols(recipe, loaded):  # its network takes images of the same size
-        return for_symbols, pretrained_of(for_symbols), loaded
+    if for_symbols := recipe_for_symbols(recipe, loaded):  # its network is a part of the one in `start`
+        assert for_symbols.pretrained
+        return for_symbols, truncated_start(start, for_symbols.pretrained), loaded
     return recipe, start, loaded
 
 

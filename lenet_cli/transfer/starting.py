@@ -48,6 +48,14 @@ def find_starting_point(flags: Settings, network: Weights | None, *, downloads: 
     return start
 
 
+def truncated_start(whole: StartingPoint, name: str) -> StartingPoint:
+    """Return the truncated network of this name, given the pretrained network that it is a part of."""
+    from lenet_cli.transfer.truncating import truncated
+
+    assert whole.weights
+    return replace(whole, weights=truncated(whole.weights), init_from=name)
+
+
 def _refuse_other_starts(flags: Settings) -> None:
     """Refuse flags that name weights, when the Python API has been given a network."""
     for name in ("resume", "pretrained", "init_from"):
@@ -58,12 +66,10 @@ def _refuse_other_starts(flags: Settings) -> None:
 def _init_from(name: str, flags: Settings, *, downloads: bool) -> StartingPoint:
     """Load a saved or a pretrained network. Only the latter takes the image size that the flags ask for."""
     from lenet_cli.transfer.pretrained import PRETRAINED, load_pretrained, without_weights
-    from lenet_cli.transfer.truncating import TRUNCATED, truncated
+    from lenet_cli.transfer.truncating import TRUNCATED
 
     if name in TRUNCATED:
-        whole = _init_from(TRUNCATED[name], flags, downloads=downloads)
-        assert whole.weights
-        return replace(whole, weights=truncated(whole.weights), init_from=name)
+        return truncated_start(_init_from(TRUNCATED[name], flags, downloads=downloads), name)
     sizing = Sources(image_size=flags.get("image_size"), fit=flags.get("fit", "stretch"))
     requested = requested_metadata(sizing, None)
     if name in PRETRAINED and not downloads:

@@ -13,8 +13,10 @@ from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.context import InferenceContext
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.symbols import are_symbols
+from lenet_cli.distributed.ranks import Ranks
 from lenet_cli.evaluation.scoring import Scorer
 from lenet_cli.model.metadata import ModelMetadata
+from lenet_cli.training.setup import set_up
 from lenet_cli.transfer import pretrained
 from lenet_cli.transfer.truncating import truncated
 from tests.data.samples import ANSWERS, DIGITS, write_folders
@@ -69,6 +71,15 @@ def convnext_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("convnext") / "model.safetensors"
     safetensors.numpy.save_file(random_convnext(), path)
     return path
+
+
+def test_a_run_that_chooses_the_preset_reads_the_pretrained_file_once(convnext_file, monkeypatch):
+    fetched = []
+    monkeypatch.setattr(pretrained.HubFile, "fetch", lambda file: fetched.append(file.name) or convnext_file)
+    write_folders("set", ~SYMBOLS, ANSWERS[:20] % 2)
+    model = set_up({"data_dir": "set"}, Ranks()).weights.model
+    assert model.nodes[-1].input_shape == (384, 2, 2)
+    assert fetched == ["convnext_tiny"]
 
 
 def test_the_features_are_the_means_of_each_quarter_before_the_last_stage(convnext_file):

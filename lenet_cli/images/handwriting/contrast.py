@@ -34,7 +34,9 @@ def narrowest_contrast(pixels: Pixels, *, is_ink: bool) -> tuple[int, Ink]:
         if is_lost.mean() > 0.02:
             break
         reach, contrast = reach // 2, narrower
-    reach = min(widest, reach + reach // 5)  # with no room to spare, the middle of a wide stroke fades
+    if reach == widest:
+        return reach, contrast
+    reach += reach // 5  # with no room to spare, the middle of a wide stroke fades
     return reach, contrast_of(pixels, reach, is_ink=is_ink)
 
 

@@ -28,8 +28,8 @@ function narrowestContrast(pixels, { isInk }) {
     reach >>= 1;
     contrast = narrower;
   }
-  // With no room to spare, the middle of a wide stroke fades.
-  reach = Math.min(widest, reach + Math.floor(reach / 5));
+  if (reach === widest) return { reach, contrast };
+  reach += Math.floor(reach / 5); // with no room to spare, the middle of a wide stroke fades
   return { reach, contrast: contrastOf(pixels, reach, { isInk }) };
 }
 
