@@ -76,11 +76,11 @@ def set_up_evaluation(
 
 def set_up_other_network(other: StartingPoint, evaluation: Evaluation, *, raw: bool) -> Evaluation:
     """Set another network up on the same data, and keep the test images that the first one has too."""
-    sources = replace(
-        evaluation.sources, image_size=None, fit=None, pixel_max=None
-    )  # each network has its own
+    # Each network has its own preprocessing.
+    sources = replace(evaluation.sources, image_size=None, fit=None, pixel_max=None)
     if not sources.has_data_flags:
         sources = with_absolute_paths(sources)
+    log.info("Reading the data again, for the network of %s", flag("against"))
     try:
         rival = set_up_evaluation(other, sources, raw=raw)
     except LenetError as error:

@@ -99,7 +99,10 @@ def test_two_networks_are_compared_on_what_neither_has_trained_on(cli, files):
     alone = [(right[0] & ~right[1]).sum(), (right[1] & ~right[0]).sum()]
     assert (found["images"], [found["only_this_right"], found["only_other_right"]]) == (70, alone)
     assert (found["errors"], found["other_errors"]) == ((~right[0]).sum(), (~right[1]).sum())
-    assert found["p_value"] == mcnemar(*alone) and "McNemar" in cli("evaluate", "--against=other").out
+    assert found["p_value"] == mcnemar(*alone)
+    printed = cli("evaluate", "--against=other")
+    assert "McNemar" in printed.out
+    assert [part.count("Test data:") for part in printed.err.split("the network of --against")] == [1, 1]
     assert cli("evaluate", "--against=other", "--test_images=set/train", status=3).refused(
         "--against", "trained on"
     )
