@@ -99,7 +99,8 @@ def recipe_for_symbols(recipe: Recipe, loaded: LoadedData) -> Recipe | None:
     training = loaded.data.training
     was_chosen = recipe.reason is not None and recipe.flags["preset"] == "photos_best"
     _, height, width = loaded.metadata.shape
-    if was_chosen and height == width and training and are_symbols(training):
+    is_padded = loaded.metadata.fit == "pad"
+    if was_chosen and height == width and training and are_symbols(training, is_padded=is_padded):
         return Recipe({"preset": "symbols"}, f"{len(training):,} pictures look like drawn symbols")
     return None
 

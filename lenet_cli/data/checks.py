@@ -3,7 +3,7 @@
 import logging
 
 from lenet_cli.data.classes import trained_classes
-from lenet_cli.data.dataset import Data, describe_shape
+from lenet_cli.data.dataset import Data, Dataset, describe_shape
 from lenet_cli.data.names import listed
 from lenet_cli.data.samples import Layout
 from lenet_cli.images.levels import peak_if_dark
@@ -48,6 +48,17 @@ def check_images(data: Data) -> None:
         )
         log.warning(
             f"{dataset.source}: the images are nearly black, with no pixel above {peak} of 255; {advice}"
+        )
+
+
+def check_training_classes(training: Dataset, weights: Weights) -> None:
+    """Warn if a trained network goes on training without some of its classes."""
+    counts = training.class_counts()
+    absent = [name for label, name in trained_classes(weights).items() if label not in counts]
+    if absent:
+        log.warning(
+            f"the data has no images of {listed(absent)}, so the network may forget them, and will be unsure "
+            "of them; to keep a class, add some of its images"
         )
 
 

@@ -19,11 +19,21 @@ _MOST_BLOTS = 0.03  # of the ink lies in the middle of something wider
 _LEAST_SPREAD, _MOST_OFF_CENTRE = 0.1, 0.15  # the ink's standard deviation and mean, as shares of a side
 
 
-def are_symbols(training: Dataset) -> bool:
+def are_symbols(training: Dataset, *, is_padded: bool) -> bool:
     """Tell whether most of the images show a symbol. Their labels have no part in it."""
     indices = evenly_spaced(np.arange(len(training)), _SAMPLE)
-    symbols = sum(_is_symbol(image) for image in training.images[indices])
+    symbols = 0
+    for image in training.images[indices]:
+        # Padding looks like ink beside light paper. But it cannot be told from black paper, so try both.
+        symbols += _is_symbol(image) or (is_padded and _is_symbol(_without_black_margins(image)))
     return symbols >= _LEAST_SHARE * len(indices)
+
+
+def _without_black_margins(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    rows, columns = np.nonzero(image.any(axis=0))
+    if not len(rows):
+        return image
+    return image[:, rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
 
 
 def _is_symbol(image: NDArray[np.uint8]) -> bool:

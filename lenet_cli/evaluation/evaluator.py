@@ -70,16 +70,24 @@ class Outputs(NamedTuple):
 
 
 def outputs_of(
-    backend: Backend, weights: Weights, inputs: Inputs, ranks: Ranks, kept: NDArray[np.intp]
+    backend: Backend,
+    weights: Weights,
+    inputs: Inputs,
+    ranks: Ranks,
+    kept: NDArray[np.intp],
+    *,
+    keeps_scores: bool = True,
 ) -> Outputs:
     """Run the network, and keep the scores and the features of the images at the sorted indices `kept`.
 
-    Each rank computes its share, and every rank gets the whole result.
+    Each rank computes its share, and every rank gets the whole result. Without `keeps_scores`, the scores
+    have no columns, which saves memory if there are many classes.
     """
     classes = weights.model.classes
     width = min(math.prod(weights.model.nodes[-1].input_shape), WIDEST_FEATURES)
     answers = np.zeros(len(inputs), np.int32)
-    scores = np.zeros((len(kept), classes), np.float32)
+    score_columns = classes if keeps_scores else 0
+    scores = np.zeros((len(kept), score_columns), np.float32)
     features = np.zeros((len(kept), width), np.float32)
     share = ranks.share(len(inputs))
     if share.stop > share.start:
@@ -89,7 +97,7 @@ def outputs_of(
             first, last = np.searchsorted(kept, [start, min(stop, share.stop)])  # this batch's part of `kept`
             if first < last:
                 kept_rows = rows[kept[first:last] - start]
-                scores[first:last] = kept_rows[:, :classes]
+                scores[first:last] = kept_rows[:, :score_columns]
                 features[first:last] = narrowed(kept_rows[:, classes:])
     for values in (answers, scores, features):
         ranks.add_up(values)

@@ -6,6 +6,7 @@ adds up both shortfalls, and catches objects that resemble a class. The second t
 a very different object can have any top score.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 from lenet_cli.model.randomness import draw
 
 WIDEST_FEATURES = 512  # `narrowed` reduces wider features to this many
-FEWEST_HELD_OUT = 20  # the number of images that is needed to estimate a signal's spread
+FEWEST_TOP_SCORES = 8  # the number of held-out images that the first test needs
+_ENOUGH_HELD_OUT = 20  # with fewer, the training images help to set the limits
+_MOST_COSINES = 1 << 21  # that are in memory at once
 _WEIGHTS = (1.0, 0.0), (0.5, 1.0)  # a row for each signal, and a column for each test
 _FAILING_SHARES = 0.032, 0.02  # for each test, the largest share of the held-out images that may fail it
 _LEAST_LIMITS = 2.1, 2.5  # for each test, the shortfall in standard deviations that always passes
@@ -29,6 +32,11 @@ class OutlierDetector(NamedTuple):
     scales: NDArray[np.float32]  # each signal's weight in each test, scaled so that the test's limit is 1
     limits: NDArray[np.float32]  # the highest accepted score in an answer with 1, 2, 3 and more parts
 
+    @property
+    def uses_top_score(self) -> bool:
+        """Whether it has the first test, which catches objects that resemble a class."""
+        return bool(self.scales[0].any())
+
     def limit(self, parts: int = 1) -> float:
         """Return the highest outlier score that is accepted for each part of an answer."""
         return float(self.limits[min(parts, len(self.limits)) - 1])
@@ -40,7 +48,7 @@ class Examples(NamedTuple):
     features: NDArray[np.float32]  # as `narrowed` returns them
     labels: NDArray[np.integer]
     groups: NDArray[np.integer]
-    out_of_fold_scores: NDArray[np.float32] | None = None  # a row of NaN for an image that has none
+    top_scores: NDArray[np.float32] | None = None  # out-of-fold; NaN for an image that has none
 
 
 def narrowed(features: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -66,10 +74,10 @@ def fit_outlier_detector(
     sums = _sums_by_key(_unit_rows(examples.features), class_of_example, len(classes))
     peaks = np.maximum(np.abs(sums).max(axis=1, keepdims=True), 1e-30)
     class_means = np.rint(127 * sums / peaks).astype(np.int8)
-    if len(held_out_features) >= FEWEST_HELD_OUT:
-        signals = _signals(held_out_scores, held_out_features, class_means)
-    else:
-        signals = _signals_as_if_held_out(examples._replace(labels=class_of_example), sums)
+    signals = _signals(held_out_scores, held_out_features, class_means)
+    if len(signals) < _ENOUGH_HELD_OUT:
+        of_examples = _signals_as_if_held_out(examples._replace(labels=class_of_example), sums)
+        signals = np.concatenate([signals, of_examples])
 
     centres, scales = _fit_tests(signals)
     held_out = _outlier_scores(signals, centres, scales)
@@ -99,19 +107,19 @@ def _fit_tests(signals: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArr
     """Return a detector's centres and scales, from the signals of held-out images."""
     weights = np.array(_WEIGHTS, np.float32)
     has_top_score = ~np.isnan(signals[:, 0])
-    if has_top_score.sum() >= FEWEST_HELD_OUT:
-        signals = signals[has_top_score]
-    else:  # the first test needs the top scores, so no image fails it
+    if has_top_score.sum() < FEWEST_TOP_SCORES:  # the first test needs the top scores, so no image fails it
         signals = np.nan_to_num(signals)
         weights[:, 0] = 0
-    centres = signals.mean(axis=0)
+    centres = np.nanmean(signals, axis=0)
     if len(signals) < 2:
         return centres, np.zeros_like(weights)
 
-    deviations = np.maximum(signals.std(axis=0), 1e-4)
+    precise = signals.astype(np.float64)  # the squares of huge scores would overflow float32
+    deviations = np.maximum(np.nanstd(precise, axis=0), 1e-4)
     weights /= deviations[:, None]
     results = _shortfalls(signals, centres) @ weights
-    quantiles = [np.quantile(results[:, test], 1 - share) for test, share in enumerate(_FAILING_SHARES)]
+    results[np.isnan(signals[:, 0]), 0] = np.nan  # an image with no top score has no say in the first limit
+    quantiles = [np.nanquantile(results[:, test], 1 - share) for test, share in enumerate(_FAILING_SHARES)]
     weights /= np.maximum(quantiles, _LEAST_LIMITS)
     return centres, weights
 
@@ -130,10 +138,10 @@ def _signals(
     scores: NDArray[np.float32], features: NDArray[np.float32], class_means: NDArray[np.int8]
 ) -> NDArray[np.float32]:
     """Return a row for each image, with its top score and its cosine to the nearest class mean."""
-    return np.stack([_top_scores(scores), _cosines(features, class_means).max(axis=1)], axis=1)
+    return np.stack([top_scores(scores), _cosines(features, class_means).max(axis=1)], axis=1)
 
 
-def _top_scores(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+def top_scores(scores: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return each image's highest score less its mean one, since softmax leaves their common part free."""
     return np.asarray(scores.max(axis=1) - scores.mean(axis=1))
 
@@ -143,19 +151,23 @@ def _signals_as_if_held_out(examples: Examples, sums: NDArray[np.float32]) -> ND
 
     `sums` has the sum of the unit features of each class.
     """
-    features, labels, groups, scores = examples
+    features, labels, groups, _ = examples
     pairs = np.stack([labels, np.unique(groups, return_inverse=True)[1]], axis=1)
     _, pair_of_example, pair_sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
     pair_of_example = pair_of_example.ravel()
     pair_sums = _sums_by_key(_unit_rows(features), pair_of_example, len(pair_sizes))
     others = sums[labels] - pair_sums[pair_of_example]
     has_others = pair_sizes[pair_of_example] < np.bincount(labels)[labels]
-    cosines = _cosines(features, sums)
-    own = (_unit_rows(features) * _unit_rows(others)).sum(axis=1)
-    cosines[np.arange(len(cosines)), labels] = np.where(has_others, own, -1)
+    own = np.where(has_others, (_unit_rows(features) * _unit_rows(others)).sum(axis=1), -1)
 
-    top_scores = np.full(len(features), np.nan) if scores is None else _top_scores(scores)
-    signals = np.stack([top_scores, cosines.max(axis=1)], axis=1, dtype=np.float32)
+    signals = np.full((len(features), 2), np.nan, np.float32)
+    if examples.top_scores is not None:
+        signals[:, 0] = examples.top_scores
+    block_count = math.ceil(len(features) * len(sums) / _MOST_COSINES)
+    for block in np.array_split(np.arange(len(features)), block_count):
+        cosines = _cosines(features[block], sums)
+        cosines[np.arange(len(block)), labels[block]] = own[block]
+        signals[block, 1] = cosines.max(axis=1)
     # An example whose class has no other group is measured against another class. Leave such examples out,
     # unless they are the majority.
     return signals[has_others] if 2 * has_others.sum() >= len(signals) else signals

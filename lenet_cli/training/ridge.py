@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from lenet_cli.evaluation.evaluator import Evaluator, outputs_of
 from lenet_cli.model.edits import views
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.manifest import OutOfFoldPredictions
+from lenet_cli.model.outliers import top_scores
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError
 from lenet_cli.system.flags import flag
@@ -29,6 +30,12 @@ from lenet_cli.transfer.class_layer import class_layer_inputs, solve_class_layer
 log = logging.getLogger(__name__)
 
 _ScoredBlock: TypeAlias = tuple[NDArray[np.intp], NDArray[np.float32]]  # images' indices, and their scores
+
+
+class _CrossValidation(NamedTuple):
+    predictions: OutOfFoldPredictions
+    temperature: float  # fitted to the out-of-fold scores
+    top_scores: NDArray[np.float32]  # for each training image; NaN if it is in no fold
 
 
 class Ridge(Solver):
@@ -50,12 +57,16 @@ class Ridge(Solver):
         plan = self.plan
         require_memory(runtime.backend, plan.weights.model)
         network = with_class_layer(plan.weights, self._solve(runtime, plan.train_indices))
+        out_of_fold_top_scores = None
         if plan.splits.folds is not None:
-            out_of_fold, temperature = self._cross_validate(runtime, plan.splits.folds)
+            out_of_fold, temperature, out_of_fold_top_scores = self._cross_validate(
+                runtime, plan.splits.folds
+            )
             metadata = replace(network.metadata, temperature=temperature)
             network = replace(network, metadata=metadata, out_of_fold=out_of_fold)
         runtime.checkpoints.finish(TrainState.without_steps(network))
-        return Fit(network, validation_error=self._validation_error(runtime, network))
+        validation_error = self._validation_error(runtime, network)
+        return Fit(network, validation_error=validation_error, top_scores=out_of_fold_top_scores)
 
     def describe(self) -> str:
         return "ridge regression for the last layer, which takes no steps"
@@ -72,10 +83,8 @@ class Ridge(Solver):
             features, plan.training.labels, indices, plan.weights.model.classes, balanced=plan.config.balance
         )
 
-    def _cross_validate(
-        self, runtime: Runtime, folds: NDArray[np.intp]
-    ) -> tuple[OutOfFoldPredictions, float]:
-        """Return each image's out-of-fold prediction, and the temperature that is fitted to those."""
+    def _cross_validate(self, runtime: Runtime, folds: NDArray[np.intp]) -> _CrossValidation:
+        """Score each image with a class layer that did not train on it."""
         training = self.plan.training
         assert training
         classes = self.plan.weights.model.classes
@@ -96,10 +105,12 @@ class Ridge(Solver):
             all_blocks = self._out_of_fold_scores(runtime, folds, class_layers, indices)
         answers = np.zeros(len(training), np.int32)
         confidence = np.zeros(len(training), np.float32)
+        tops = np.full(len(training), np.nan, np.float32)
         kept_scores = np.zeros((len(training), classes if keeps_scores else 0), np.float32)
         for block, block_scores in all_blocks:
             answers[block] = block_scores.argmax(axis=1)
             confidence[block] = probabilities(block_scores, temperature).max(axis=1)
+            tops[block] = top_scores(block_scores)
             if keeps_scores:
                 kept_scores[block] = block_scores
 
@@ -107,7 +118,7 @@ class Ridge(Solver):
         predictions = OutOfFoldPredictions(
             training.fingerprints[order], answers[order], confidence[order], kept_scores[order]
         )
-        return predictions, temperature
+        return _CrossValidation(predictions, temperature, tops)
 
     def _solve_folds(self, runtime: Runtime, folds: NDArray[np.intp]) -> dict[int, NDArray[np.float32]]:
         """Return a class layer for each fold, which is fitted to the images outside that fold."""

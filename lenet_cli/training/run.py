@@ -100,7 +100,7 @@ def run(
             score = score_test_set(plan, weights, runtime, keeps_outputs=calibrates)
             with_copies = score_with_copies(plan, weights, runtime)
             if calibrates:
-                weights = plan.with_manifest(calibrated(plan, weights, runtime, score))
+                weights = plan.with_manifest(calibrated(plan, weights, runtime, score, fit.top_scores))
                 checkpoints.replace_network(weights)
     finally:  # the network is saved even if the test fails or is interrupted
         is_saved = _save(plan, weights, runtime)

@@ -14,7 +14,7 @@ from lenet_cli.config.original import is_original_job
 from lenet_cli.config.recipes import Recipe, recipe_for_images, recipe_for_symbols, recipe_without_pixels
 from lenet_cli.config.resolve import resolve_config
 from lenet_cli.config.validation import INT32
-from lenet_cli.data.checks import check_test_classes
+from lenet_cli.data.checks import check_test_classes, check_training_classes
 from lenet_cli.data.dataset import Data, Dataset
 from lenet_cli.data.formats.stored import Stored
 from lenet_cli.data.handwriting import choose_preparation, prepared
@@ -181,7 +181,9 @@ def _require_resumable(plan: Plan) -> None:
 
 
 def _check_classes_and_flags(plan: Plan) -> None:
-    """Check the test set's classes against the network's, and warn of flags that have no effect."""
+    """Check the data's classes against the network's, and warn of flags that have no effect."""
+    if plan.training and plan.trains:
+        check_training_classes(plan.training, plan.weights)
     check_test_classes(plan.data, plan.weights)
     for remark in idle_flags(plan.config, validates=bool(plan.validation), is_new=plan.start.is_new):
         log.warning(remark)

@@ -2,6 +2,9 @@
 
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from lenet_cli.backends.backend import Backend
 from lenet_cli.backends.choice import Hardware
 from lenet_cli.backends.context import require_memory, require_room_on_card
@@ -34,6 +37,8 @@ class Fit(NamedTuple):
     iteration_ms: float = 0.0
     validation_error: float | None = None
     has_diverged: bool = False
+    # For each training image, its out-of-fold top score or NaN. None if the fit was not cross-validated.
+    top_scores: NDArray[np.float32] | None = None
 
 
 class Solver:

@@ -13,7 +13,7 @@ from lenet_cli.data.splits.groups import with_groups
 from lenet_cli.evaluation.calibration import MOST_SCORES, fit_temperature
 from lenet_cli.evaluation.evaluator import Outputs, outputs_of
 from lenet_cli.model.edits import views
-from lenet_cli.model.outliers import Examples, fit_outlier_detector
+from lenet_cli.model.outliers import FEWEST_TOP_SCORES, Examples, fit_outlier_detector
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.flags import flag
 from lenet_cli.training.plan import Plan
@@ -21,7 +21,8 @@ from lenet_cli.training.solver import Runtime
 
 log = logging.getLogger(__name__)
 
-_EXAMPLES = 512  # the training images that give the classes' means; at least one of each class is taken
+# The training images that give the classes' means. A mean of one image would give that image's features away.
+_EXAMPLES, _EXAMPLES_OF_A_CLASS = 512, 10
 _MOST_HELD_OUT = 5000  # the most held-out images that calibration uses
 
 
@@ -85,10 +86,17 @@ def score_with_copies(plan: Plan, weights: Weights, runtime: Runtime) -> dict[st
     return {"test_errors": int((answers != test.labels[indices]).sum()), "test_images": len(indices)}
 
 
-def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | None) -> Weights:
+def calibrated(
+    plan: Plan,
+    weights: Weights,
+    runtime: Runtime,
+    score: Score | None,
+    top_scores: NDArray[np.float32] | None,
+) -> Weights:
     """Return the network with its temperature and its outlier detector.
 
     They are fitted on the validation images, or else on the test images once those have been scored.
+    `top_scores` are those of a cross-validated `Fit`.
     """
     held_out = score.held_out if score else None
     if plan.validation:
@@ -96,31 +104,35 @@ def calibrated(plan: Plan, weights: Weights, runtime: Runtime, score: Score | No
         outputs = _outputs(weights, runtime, plan.validation, indices, np.arange(len(indices)))
         held_out = _HeldOut(outputs, plan.validation.labels[indices])
 
-    examples = _examples(plan, weights, runtime)
-    no_rows = examples.features[:0]
-    scores = held_out.outputs.scores if held_out else no_rows
-    features = held_out.outputs.features if held_out else no_rows
+    examples = _examples(plan, weights, runtime, top_scores)
+    scores = held_out.outputs.scores if held_out else np.zeros((0, weights.model.classes), np.float32)
+    features = held_out.outputs.features if held_out else examples.features[:0]
     detector = fit_outlier_detector(examples, scores, features)
+    if not detector.uses_top_score:
+        log.info(
+            f"With fewer than {FEWEST_TOP_SCORES} held-out images, the network will be unsure only of "
+            "pictures that are very unlike its classes"
+        )
     metadata = weights.metadata
     if held_out:
         metadata = replace(metadata, temperature=fit_temperature(held_out.outputs.scores, held_out.labels))
     return replace(weights, metadata=metadata, outlier_detector=detector)
 
 
-def _examples(plan: Plan, weights: Weights, runtime: Runtime) -> Examples:
+def _examples(
+    plan: Plan, weights: Weights, runtime: Runtime, top_scores: NDArray[np.float32] | None
+) -> Examples:
     """Return a sample of the training images, for the outlier detector."""
     training = plan.training
     assert training
-    indices = plan.train_indices[stratified_sample(training.labels[plan.train_indices], _EXAMPLES)]
-    features = _outputs(weights, runtime, training, indices, np.arange(len(indices))).features
+    count = max(_EXAMPLES, _EXAMPLES_OF_A_CLASS * weights.model.classes)
+    indices = plan.train_indices[stratified_sample(training.labels[plan.train_indices], count)]
+    layers, inputs = runtime.features.for_scoring(weights, training, indices)
+    everything = np.arange(len(indices))
+    outputs = outputs_of(runtime.backend, layers, inputs, runtime.ranks, everything, keeps_scores=False)
     groups = with_groups(training.subset(indices)).groups
-    scores = None
-    if weights.out_of_fold and weights.out_of_fold.scores.size:
-        fingerprints = training.fingerprints[indices]
-        is_stored = weights.out_of_fold.has(fingerprints)
-        scores = np.full((len(indices), weights.model.classes), np.nan, np.float32)
-        scores[is_stored] = weights.out_of_fold.of(fingerprints[is_stored]).scores
-    return Examples(features, training.labels[indices], groups, scores)
+    own_top_scores = None if top_scores is None else top_scores[indices]
+    return Examples(outputs.features, training.labels[indices], groups, own_top_scores)
 
 
 def calibration_indices(count: int, classes: int) -> NDArray[np.intp]:

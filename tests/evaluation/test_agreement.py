@@ -81,10 +81,10 @@ def inputs(monkeypatch):
     def note(images, views):
         found.append((sorted(image.tobytes() for image in images), len(views)))
 
-    def first_only(*given):  # a run goes on to score some training images
+    def first_only(*given, **named):  # a run goes on to score some training images
         if not found:
             note(given[2], scoring.Scorer(given[1]).views)
-        return tested(*given)
+        return tested(*given, **named)
 
     def noting(scorer, images, **named):
         note(images, scorer.views)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from lenet_cli.evaluation.answers import Answer, Prediction
-from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, outlier_score
+from lenet_cli.model import outliers
+from lenet_cli.model.outliers import Examples, fit_outlier_detector, narrowed, outlier_score, top_scores
 
 MEANS = np.random.default_rng(0).normal(size=(5, 64)).astype(np.float32)  # the last class is never trained on
 
@@ -31,7 +32,7 @@ def detector(request):
         return fit_outlier_detector(examples, *known_images(20_000, 2)[:2])
     if request.param == "partly cross-validated":
         scores[:1000] = np.nan
-    return fit_outlier_detector(examples._replace(out_of_fold_scores=scores), scores[:0], features[:0])
+    return fit_outlier_detector(examples._replace(top_scores=top_scores(scores)), scores[:0], features[:0])
 
 
 def test_about_one_known_image_in_25_is_unsure(detector):
@@ -67,6 +68,24 @@ def test_a_long_number_is_unsure_no_more_often_than_one_digit(detector, length):
     ]
     alone = share_unsure(detector, scores, features)
     assert np.mean([answer.unsure for answer in answers]) == pytest.approx(alone, abs=0.02)
+
+
+def test_ten_held_out_images_are_enough_to_catch_strangers_by_their_score():
+    _, features, labels = known_images(40, 0)
+    examples = Examples(features, labels, np.arange(40))
+    detectors = [fit_outlier_detector(examples, *known_images(10, seed)[:2]) for seed in range(1, 41)]
+    scores, features, _ = known_images(500, 50)
+    assert np.mean([share_unsure(each, 0.4 * scores, features) for each in detectors]) > 0.95
+    assert np.mean([share_unsure(each, scores, features) for each in detectors]) < 0.12
+
+
+def test_cosines_that_are_taken_in_blocks_give_the_same_detector(monkeypatch):
+    scores, features, labels = known_images(100, 0)
+    examples = Examples(features, labels, np.arange(100), top_scores(scores))
+    at_once = fit_outlier_detector(examples, scores[:0], features[:0])
+    monkeypatch.setattr(outliers, "_MOST_COSINES", 30)
+    in_blocks = fit_outlier_detector(examples, scores[:0], features[:0])
+    np.testing.assert_allclose(in_blocks.scales, at_once.scales, rtol=1e-4)
 
 
 def test_no_ordinary_image_is_unsure_just_to_fill_the_share():

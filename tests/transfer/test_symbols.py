@@ -46,10 +46,18 @@ SETS = {
 }
 
 
+@pytest.mark.parametrize("padding", [0, 24])
 @pytest.mark.parametrize("name", SETS)
-def test_only_thin_centred_strokes_on_plain_paper_are_symbols(name):
+def test_only_thin_centred_strokes_on_plain_paper_are_symbols(name, padding):
     images, expected = SETS[name]
-    assert are_symbols(Dataset(images[:, None], np.zeros(len(images), np.int32))) == expected
+    padded = np.pad(images, ((0, 0), (padding, padding), (0, 0)))
+    dataset = Dataset(padded[:, None], np.zeros(len(images), np.int32))
+    assert are_symbols(dataset, is_padded=padding > 0) == expected
+
+
+def test_wide_pictures_that_are_padded_still_get_the_preset(cli):
+    write_folders("set", ~np.pad(SYMBOLS, ((0, 0), (0, 0), (40, 40))), ANSWERS[:20] % 2)
+    assert cli("info", "--data_dir=set", "--fit=pad", "--json").json["flags"]["preset"] == "symbols"
 
 
 @pytest.mark.parametrize(
