@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from lenet_cli.model.loss import log_softmax
 
-MOST_SCORES = 1 << 21  # the most scores, counted as images times classes, that are in memory at once
 _LOG_RANGE = 3.0  # the temperature lies between exp(-3) and exp(3)
 _BISECTIONS = 14
 

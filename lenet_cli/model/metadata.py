@@ -20,6 +20,7 @@ Levels: TypeAlias = tuple[float, float]  # the stored values that mean black and
 MNIST_SHAPE = (1, 28, 28)
 MIN_CLASSES = 10  # outputs for numbered classes: as in the original, so that its files keep their sizes
 MAX_CLASSES = 10_000
+MOST_SCORES = 1 << 21  # the most scores, counted as images times classes, that are in memory at once
 MAX_LEVEL = 1e30  # a value past it stands for no data
 
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lenet_cli.model.metadata import MOST_SCORES
 from lenet_cli.model.randomness import draw
 
 WIDEST_FEATURES = 512  # `narrowed` reduces wider features to this many
 FEWEST_TOP_SCORES = 8  # the number of held-out images that the first test needs
 _ENOUGH_HELD_OUT = 20  # with fewer, the training images help to set the limits
-_MOST_COSINES = 1 << 21  # that are in memory at once
 _WEIGHTS = (1.0, 0.0), (0.5, 1.0)  # a row for each signal, and a column for each test
 _FAILING_SHARES = 0.032, 0.02  # for each test, the largest share of the held-out images that may fail it
 _LEAST_LIMITS = 2.1, 2.5  # for each test, the shortfall in standard deviations that always passes
@@ -155,15 +155,16 @@ def _signals_as_if_held_out(examples: Examples, sums: NDArray[np.float32]) -> ND
     pairs = np.stack([labels, np.unique(groups, return_inverse=True)[1]], axis=1)
     _, pair_of_example, pair_sizes = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
     pair_of_example = pair_of_example.ravel()
-    pair_sums = _sums_by_key(_unit_rows(features), pair_of_example, len(pair_sizes))
+    directions = _unit_rows(features)
+    pair_sums = _sums_by_key(directions, pair_of_example, len(pair_sizes))
     others = sums[labels] - pair_sums[pair_of_example]
     has_others = pair_sizes[pair_of_example] < np.bincount(labels)[labels]
-    own = np.where(has_others, (_unit_rows(features) * _unit_rows(others)).sum(axis=1), -1)
+    own = np.where(has_others, (directions * _unit_rows(others)).sum(axis=1), -1)
 
     signals = np.full((len(features), 2), np.nan, np.float32)
     if examples.top_scores is not None:
         signals[:, 0] = examples.top_scores
-    block_count = math.ceil(len(features) * len(sums) / _MOST_COSINES)
+    block_count = math.ceil(len(features) * len(sums) / MOST_SCORES)
     for block in np.array_split(np.arange(len(features)), block_count):
         cosines = _cosines(features[block], sums)
         cosines[np.arange(len(block)), labels[block]] = own[block]

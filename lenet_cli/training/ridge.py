@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from lenet_cli.backends.context import require_memory
 from lenet_cli.config.adaptation import MAX_RIDGE_FEATURES
 from lenet_cli.data.splits.holdout import NO_FOLD
-from lenet_cli.evaluation.calibration import MOST_SCORES, fit_temperature, probabilities
+from lenet_cli.evaluation.calibration import fit_temperature, probabilities
 from lenet_cli.evaluation.evaluator import Evaluator, outputs_of
 from lenet_cli.model.edits import views
 from lenet_cli.model.loss import Loss
 from lenet_cli.model.manifest import OutOfFoldPredictions
+from lenet_cli.model.metadata import MOST_SCORES
 from lenet_cli.model.outliers import top_scores
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.errors import LenetError

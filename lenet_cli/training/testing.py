@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from lenet_cli.data.dataset import Dataset
 from lenet_cli.data.order import stratified_sample
 from lenet_cli.data.splits.groups import with_groups
-from lenet_cli.evaluation.calibration import MOST_SCORES, fit_temperature
+from lenet_cli.evaluation.calibration import fit_temperature
 from lenet_cli.evaluation.evaluator import Outputs, outputs_of
 from lenet_cli.model.edits import views
+from lenet_cli.model.metadata import MOST_SCORES
 from lenet_cli.model.outliers import FEWEST_TOP_SCORES, Examples, fit_outlier_detector
 from lenet_cli.model.weights import Weights
 from lenet_cli.system.flags import flag

@@ -83,7 +83,7 @@ def test_cosines_that_are_taken_in_blocks_give_the_same_detector(monkeypatch):
     scores, features, labels = known_images(100, 0)
     examples = Examples(features, labels, np.arange(100), top_scores(scores))
     at_once = fit_outlier_detector(examples, scores[:0], features[:0])
-    monkeypatch.setattr(outliers, "_MOST_COSINES", 30)
+    monkeypatch.setattr(outliers, "MOST_SCORES", 30)
     in_blocks = fit_outlier_detector(examples, scores[:0], features[:0])
     np.testing.assert_allclose(in_blocks.scales, at_once.scales, rtol=1e-4)
 
